@@ -1,0 +1,28 @@
+//! Macros that put an instruction's PTX beside its CPU form.
+
+/// Evaluates `gpu` when compiling for the GPU and `cpu` elsewhere.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! by_target {
+    (gpu: $gpu:expr, cpu: $cpu:expr $(,)?) => {
+        ::core::cfg_select! {
+            // SAFETY: `gpu` is the instruction that the enclosing function wraps, and that
+            // function is `unsafe` whenever the instruction has preconditions.
+            target_arch = "nvptx64" => { unsafe { $gpu } }
+            _ => { $cpu }
+        }
+    };
+}
+
+/// An instruction whose one result, operand 0, depends on its other operands alone.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! pure_ptx {
+    ($class:ident = $template:expr $(, $($operands:tt)+)?) => {{
+        let result;
+        ::core::arch::asm!(
+            $template, out($class) result, $($($operands)+,)? options(pure, nomem, nostack)
+        );
+        result
+    }};
+}
