@@ -1,0 +1,24 @@
+//! The compiler flags for GPU code.
+
+pub(crate) const TRIPLE: &str = "nvptx64-nvidia-cuda";
+
+/// Flags that `core` and every crate over it must agree on.
+pub(crate) const BASELINE: [&str; 5] = [
+    // Whatever is newer is written as inline assembly, which LLVM passes through unread. So one
+    // compilation serves all targets.
+    "-Ctarget-cpu=sm_75",
+    "-Ctarget-feature=+ptx84",
+    // A panic becomes a `trap` instead of a call, and carries no file name.
+    "-Zunstable-options",
+    "-Cpanic=immediate-abort",
+    "-Zlocation-detail=none",
+];
+
+/// rustc does not mark `asm!` as convergent, so these two optimisations would copy a barrier into
+/// both arms of a branch. The canary shows on every build that turning them off is enough.
+pub(crate) const ONE_COPY_OF_EACH_BARRIER: [&str; 2] =
+    ["-Cllvm-args=-simplifycfg-max-small-block-size=0", "-Zmir-enable-passes=-JumpThreading"];
+
+/// The largest loop, by LLVM's cost, that is unrolled fully. An array that a loop indexes stays in
+/// registers only if the loop is unrolled; too high a value bloats the loops that need no unrolling.
+pub(crate) const UNROLL_THRESHOLD: u32 = 600;

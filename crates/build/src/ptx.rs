@@ -1,0 +1,11 @@
+//! Splits the compiler's PTX into one module per kernel, and checks what the text alone can show.
+
+mod declaration;
+mod module;
+mod program;
+mod requirements;
+mod target;
+
+pub(crate) use module::Module;
+pub(crate) use program::Program;
+pub use target::Target;
