@@ -1,0 +1,115 @@
+//! `cargo xtask build-ptx`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use falchion_build::Kernel;
+use flate2::read::GzDecoder;
+
+use crate::catalogue;
+use crate::toolchain::Toolchain;
+
+const REMEDY: &str = "run `cargo xtask build-ptx` and commit kernels/ptx";
+
+/// Writes the PTX to `out`, or else over the committed PTX.
+pub(crate) fn write(out: Option<PathBuf>) -> Result<()> {
+    let mut toolchain = Toolchain::prepare()?;
+    if let Err(error) = toolchain.fetch_ptxas() {
+        eprintln!("warning: not checking for spills or serialised wgmma: {error:#}");
+    }
+    match out {
+        Some(dir) => build(&toolchain, &dir),
+        None => {
+            // Taken first, so that an edit during the build leaves the hash stale and not wrong.
+            let hash = catalogue::source_hash()?;
+            build(&toolchain, &catalogue::committed_dir())?;
+            catalogue::record_hash(&hash)
+        }
+    }
+}
+
+pub(crate) fn check() -> Result<()> {
+    let mut toolchain = Toolchain::prepare()?;
+    toolchain.fetch_ptxas()?;
+    build(&toolchain, &catalogue::working_dir())?;
+
+    let stale = differing_kernels(&catalogue::working_dir(), &catalogue::committed_dir())?;
+    ensure!(stale.is_empty(), "the committed PTX is stale for {}; {REMEDY}", stale.join(", "));
+    ensure!(
+        catalogue::hash_is_current()?,
+        "the PTX is current but its source hash is not; {REMEDY}"
+    );
+    println!("The committed PTX is up to date.");
+    Ok(())
+}
+
+fn build(toolchain: &Toolchain, dir: &Path) -> Result<()> {
+    eprintln!("Compiling the catalogue's kernels.");
+    let kernels = catalogue::build(toolchain).write_to(dir)?;
+
+    let width = kernels.iter().map(|kernel| kernel.name.len()).fold("kernel".len(), usize::max);
+    println!("{:width$}  target  registers  bytes", "kernel");
+    let mut total = 0;
+    for Kernel { name, target, registers, .. } in &kernels {
+        let bytes = fs::metadata(dir.join(format!("{name}.ptx.gz")))?.len();
+        let registers = registers.map_or("?".to_owned(), |count| count.to_string());
+        println!("{name:width$}  {target:6}  {registers:>9}  {bytes:>5}");
+        total += bytes;
+    }
+    println!("{} kernels, {} KiB in {}", kernels.len(), total.div_ceil(1024), dir.display());
+    if let Some(plain_dir) = kernels.first().and_then(|kernel| kernel.ptx_file.parent()) {
+        println!("Plain PTX and machine code: {}", plain_dir.display());
+    }
+    Ok(())
+}
+
+/// The kernels that only one folder has, or whose text differs. Compressed bytes may differ freely.
+fn differing_kernels(left: &Path, right: &Path) -> Result<Vec<String>> {
+    let (left, right) = (read_modules(left)?, read_modules(right)?);
+    let names: BTreeSet<_> = left.keys().chain(right.keys()).collect();
+    Ok(names.into_iter().filter(|&name| left.get(name) != right.get(name)).cloned().collect())
+}
+
+fn read_modules(dir: &Path) -> Result<BTreeMap<String, String>> {
+    let unreadable = |path: &Path| format!("could not read {}; {REMEDY}", path.display());
+    let mut modules = BTreeMap::new();
+    for entry in fs::read_dir(dir).with_context(|| unreadable(dir))? {
+        let entry = entry?;
+        if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".ptx.gz") {
+            let text = io::read_to_string(GzDecoder::new(File::open(entry.path())?));
+            modules.insert(name.to_owned(), text.with_context(|| unreadable(&entry.path()))?);
+        }
+    }
+    Ok(modules)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use flate2::Compression;
+    use flate2::write::GzEncoder;
+    use tempfile::TempDir;
+
+    use super::*;
+
+    fn folder(level: Compression, modules: &[(&str, &str)]) -> TempDir {
+        let dir = TempDir::new().unwrap();
+        for (name, text) in modules {
+            let file = File::create(dir.path().join(format!("{name}.ptx.gz"))).unwrap();
+            GzEncoder::new(file, level).write_all(text.as_bytes()).unwrap();
+        }
+        dir
+    }
+
+    #[test]
+    fn changed_added_and_removed_kernels_are_stale_and_recompressed_ones_are_not() {
+        let built = folder(Compression::best(), &[("same", "a"), ("changed", "b"), ("added", "")]);
+        let kept = folder(Compression::none(), &[("same", "a"), ("changed", "c"), ("removed", "")]);
+        let stale = differing_kernels(built.path(), kept.path()).unwrap();
+        assert_eq!(stale, ["added", "changed", "removed"]);
+    }
+}

@@ -1,0 +1,33 @@
+//! `cargo xtask demo`
+
+use std::fs;
+
+use anyhow::Result;
+
+use crate::process::{Run, cargo};
+use crate::workspace::scratch;
+use crate::{catalogue, driver};
+
+const EXAMPLE: &str = "run --release --package falchion --example gemm";
+const SHAPES: &str = "class,m,n,k,batch\nlarge,4096,4096,4096,1\n";
+
+pub(crate) fn run() -> Result<()> {
+    if !driver::gpu_is_present() {
+        println!("No NVIDIA GPU was found, so the kernel runs on the emulator.");
+        return cargo(EXAMPLE).run();
+    }
+    if !catalogue::hash_is_current()? {
+        eprintln!("warning: the kernels' sources have changed since `cargo xtask build-ptx` ran");
+    }
+
+    let link = [driver::link_variable()?];
+    cargo(EXAMPLE).args(["--features", "cuda"]).envs(link.clone()).run()?;
+
+    let shapes = scratch("demo-shapes.csv");
+    fs::create_dir_all(scratch(""))?;
+    fs::write(&shapes, SHAPES)?;
+    cargo("run --release --package falchion-cli --features cuda -- bench --shapes")
+        .arg(shapes)
+        .envs(link)
+        .run()
+}

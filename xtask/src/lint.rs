@@ -1,0 +1,35 @@
+//! `cargo xtask lint`
+
+use anyhow::Result;
+
+use crate::process::{Run, cargo};
+use crate::toolchain::Toolchain;
+use crate::{catalogue, driver};
+
+/// Each of these compiles code that the others leave out.
+const HOST_CONFIGURATIONS: [&str; 3] = [
+    "--workspace --all-targets",
+    "--workspace --all-targets --features cuda",
+    "--package falchion --no-default-features --features cuda",
+];
+
+pub(crate) fn run() -> Result<()> {
+    cargo("fmt --all --check").run()?;
+
+    let toolchain = Toolchain::prepare()?;
+    let environment = [&toolchain.environment()[..], &[driver::link_variable()?]].concat();
+    for configuration in HOST_CONFIGURATIONS {
+        let mut clippy = cargo(&format!("clippy {configuration} -- --deny warnings"));
+        clippy.envs(environment.clone()).run()?;
+    }
+
+    eprintln!("Running clippy for the GPU target.");
+    catalogue::build(&toolchain).clippy()?;
+    toolchain.build("tests", "src/kernels.rs").clippy()?;
+
+    // Libraries only: the program has the same name as the facade, and would overwrite its pages.
+    cargo("doc --workspace --lib --no-deps --features cuda")
+        .envs(environment)
+        .env("RUSTDOCFLAGS", "--deny warnings")
+        .run()
+}

@@ -1,0 +1,58 @@
+//! The workspace's commands, run as `cargo xtask <command>`. Each fetches the tools that it needs.
+
+mod build_ptx;
+mod bundle;
+mod catalogue;
+mod demo;
+mod driver;
+mod lint;
+mod process;
+mod test;
+mod toolchain;
+mod workspace;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Builds, tests and packages Falchion.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run a checked GEMM: on the GPU beside cuBLAS if there is one, else on the emulator
+    Demo,
+    /// Run every package's tests, on the GPU too if there is one
+    Test,
+    /// Compile and check the shipped kernels, and write their PTX to kernels/ptx
+    BuildPtx {
+        /// Change nothing, and fail if kernels/ptx is not what the sources give
+        #[arg(long)]
+        check: bool,
+        /// Write to this folder instead
+        #[arg(long, value_name = "DIR", conflicts_with = "check")]
+        out: Option<PathBuf>,
+    },
+    /// Put the program and the GPU tests in dist/, for a GPU host that has no Rust
+    Bundle,
+    /// Run rustfmt, clippy and rustdoc with warnings denied
+    Lint,
+}
+
+fn main() -> ExitCode {
+    let result = match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test => test::run(),
+        Task::BuildPtx { check: true, .. } => build_ptx::check(),
+        Task::BuildPtx { check: false, out } => build_ptx::write(out),
+        Task::Bundle => bundle::run(),
+        Task::Lint => lint::run(),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

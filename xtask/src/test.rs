@@ -1,0 +1,63 @@
+//! `cargo xtask test`
+
+use anyhow::{Result, ensure};
+
+use crate::process::{Run, cargo};
+use crate::toolchain::Toolchain;
+use crate::{catalogue, driver, workspace};
+
+pub(crate) fn run() -> Result<()> {
+    let has_gpu = driver::gpu_is_present();
+    let mut skipped = Vec::new();
+    let mut failed = Vec::new();
+
+    let toolchain = match Toolchain::prepare() {
+        Ok(toolchain) => Some(toolchain),
+        Err(error) if has_gpu => return Err(error),
+        Err(error) => {
+            skipped.push(format!("Tests that compile kernels were skipped: {error:#}."));
+            None
+        }
+    };
+
+    // One run for each package, because cargo unifies the features of those it builds together.
+    let packages = workspace::packages()?;
+    for package in &packages {
+        let mut test = cargo("test --no-fail-fast --package");
+        test.arg(&package.name);
+        if let ("falchion-build", Some(toolchain)) = (&*package.name, &toolchain) {
+            // The tests that it ignores by default are those that need these tools.
+            test.envs(toolchain.environment()).args(["--", "--include-ignored"]);
+            if toolchain.ptxas.is_none() {
+                test.args(["--skip", "with_ptxas"]);
+                skipped.push("Tests of the ptxas checks were skipped: there is no ptxas.".into());
+            }
+        }
+        if test.run().is_err() {
+            failed.push(package.name.clone());
+        }
+    }
+
+    match toolchain {
+        Some(toolchain) if has_gpu => {
+            let gpu = [driver::link_variable()?, catalogue::from_working_tree(&toolchain)?];
+            for package in packages.iter().filter(|package| package.has_cuda_feature()) {
+                let mut test = cargo("test --no-fail-fast --features cuda --package");
+                test.arg(&package.name).envs(toolchain.environment()).envs(gpu.clone());
+                if test.run().is_err() {
+                    failed.push(format!("{} (cuda)", package.name));
+                }
+            }
+        }
+        _ => skipped.push("GPU tests were skipped: no NVIDIA GPU was found.".into()),
+    }
+
+    if failed.is_empty() {
+        println!("The tests of all {} packages passed.", packages.len());
+    }
+    for line in skipped {
+        println!("{line}");
+    }
+    ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));
+    Ok(())
+}
