@@ -32,7 +32,7 @@ impl Float for f32 {
 }
 
 macro_rules! float16 {
-    ($type:ty, $ptx:literal) => {
+    ($type:ty, $ptx:literal, $widen:literal) => {
         impl Float for $type {
             #[inline(always)]
             fn round_from(value: f32) -> Self {
@@ -47,9 +47,7 @@ macro_rules! float16 {
             #[inline(always)]
             fn widen(self) -> f32 {
                 by_target! {
-                    gpu: crate::pure_ptx!(
-                        reg32 = concat!("cvt.f32.", $ptx, " {}, {};"), in(reg16) self.to_bits()
-                    ),
+                    gpu: crate::pure_ptx!(reg32 = $widen, in(reg16) self.to_bits()),
                     cpu: self.to_f32(),
                 }
             }
@@ -70,8 +68,8 @@ macro_rules! float16 {
     };
 }
 
-float16!(half_t, "f16");
-float16!(bf16, "bf16");
+float16!(half_t, "f16", "cvt.f32.f16 {}, {};");
+float16!(bf16, "bf16", "mov.b32 {}, {{0, {}}};");
 
 #[cfg(test)]
 mod tests {

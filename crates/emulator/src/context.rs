@@ -1,0 +1,239 @@
+//! What an instruction's model can see and do.
+
+use crate::{
+    BadAccess, Clock, Fault, FaultKind, Grid, Place, Stamp,
+    fault::Site,
+    machine::{Deferred, Machine, ThreadId},
+    shared::{Accessor, SharedMemory},
+};
+use std::{cell::RefCell, fmt, rc::Rc};
+
+/// A shared address holds the block's rank in its cluster above this bit, as on the hardware.
+const RANK_SHIFT: u32 = 24;
+
+/// Something that threads can [`wait`](crate::wait) on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Signal {
+    /// Raised, within the cluster, by the model that keeps state at this shared address.
+    Shared(u32),
+    /// Raised, for the thread itself, by the asynchronous work that it started.
+    OwnWork,
+    /// Raised by every write to global memory.
+    GlobalWrite,
+}
+
+/// An access by an asynchronous unit, made on behalf of the thread or group that started it.
+#[derive(Clone, Copy, Debug)]
+pub struct AsyncAccess<'a> {
+    /// What was ordered before the work when it was started.
+    pub after: &'a Clock,
+    /// The moment at which it is over. Only a thread that acquires this may rely on it.
+    pub done: Stamp,
+}
+
+/// One thread at one instruction.
+pub struct Context<'a> {
+    pub(crate) machine: &'a mut Machine,
+    pub(crate) id: ThreadId,
+    pub(crate) site: Site,
+}
+
+impl Context<'_> {
+    /// The geometry of the launch.
+    pub fn grid(&self) -> Grid {
+        self.machine.grid
+    }
+
+    /// The block, the thread and the line.
+    pub fn place(&self) -> Place {
+        self.machine.place(self.id, self.site)
+    }
+
+    /// The thread's index in its block, with x varying fastest.
+    pub fn thread_index(&self) -> u32 {
+        self.place().thread
+    }
+
+    /// The block's rank in its cluster.
+    pub fn rank(&self) -> u32 {
+        (self.id.index / self.machine.grid.block_threads()) as u32
+    }
+
+    /// The same thread at another line, for finishing work that it started there.
+    #[must_use]
+    pub fn at(self, site: &'static std::panic::Location<'static>) -> Self {
+        Self { site, ..self }
+    }
+
+    /// A fault at this place.
+    pub fn fault(&self, kind: FaultKind, detail: impl fmt::Display) -> Fault {
+        Fault::new(kind, self.place(), detail)
+    }
+
+    /// Faults unless `address` is a multiple of `alignment`.
+    pub fn check_alignment(&self, address: u64, alignment: usize) -> Result<(), Fault> {
+        if address.is_multiple_of(alignment as u64) {
+            return Ok(());
+        }
+        let detail = format!("address {address:#x} is not a multiple of {alignment}");
+        Err(self.fault(FaultKind::Misaligned, detail))
+    }
+
+    /// This thread's value of type `T`.
+    pub fn thread_state<T: Default + 'static>(&mut self) -> Rc<RefCell<T>> {
+        self.machine.thread(self.id).state.get()
+    }
+
+    /// The value of type `T` of the block whose shared memory holds `address`.
+    pub fn block_state<T: Default + 'static>(
+        &mut self,
+        address: u32,
+    ) -> Result<Rc<RefCell<T>>, Fault> {
+        let rank = self.live_rank(address)?;
+        Ok(self.machine.clusters[self.id.slot].blocks[rank].state.get())
+    }
+
+    /// Runs `work` as this thread, at some time when no thread can run.
+    pub fn defer(&mut self, work: impl FnOnce(&mut Context) -> Result<(), Fault> + 'static) {
+        let work = Box::new(work);
+        self.machine.deferred.push(Deferred { issuer: self.id, site: self.site, work });
+    }
+
+    /// Has the threads that wait on `signal` test their conditions again.
+    pub fn raise(&mut self, signal: Signal) {
+        for id in self.machine.waiting.remove(&self.waiting_key(signal)).unwrap_or_default() {
+            self.machine.wake(id);
+        }
+    }
+
+    pub(crate) fn waiting_key(&self, signal: Signal) -> (usize, Signal) {
+        let scope = match signal {
+            Signal::Shared(_) => self.id.slot,
+            Signal::OwnWork => self.id.slot * self.grid().cluster_threads() + self.id.index,
+            Signal::GlobalWrite => 0,
+        };
+        (scope, signal)
+    }
+
+    fn refuse(&self, access: BadAccess) -> Fault {
+        self.fault(access.kind, access.detail)
+    }
+}
+
+/// Ordering.
+impl Context<'_> {
+    /// Orders all that the thread has done so far before `clock`.
+    pub fn release(&mut self, clock: &mut Clock) {
+        clock.join(&self.machine.thread(self.id).clock);
+        self.tick();
+    }
+
+    /// Orders `clock` before all that the thread does next.
+    pub fn acquire(&mut self, clock: &Clock) {
+        self.machine.thread(self.id).clock.join(clock);
+    }
+
+    /// Orders `stamp` before all that the thread does next.
+    pub fn acquire_stamp(&mut self, stamp: Stamp) {
+        self.machine.thread(self.id).clock.include(stamp);
+    }
+
+    /// The origin of a timeline for an asynchronous unit; its work is done some ticks after it.
+    pub fn new_timeline(&mut self) -> Stamp {
+        let timelines = &mut self.machine.clusters[self.id.slot].timelines;
+        *timelines += 1;
+        Stamp { timeline: *timelines - 1, time: 0 }
+    }
+
+    /// Lets asynchronous work that is ordered after this point see the thread's shared writes.
+    pub fn fence_async_proxy(&mut self) {
+        if !self.machine.options.omits(self.site) {
+            let time = self.tick().time;
+            self.machine.clusters[self.id.slot].fences[self.id.index].push(time);
+        }
+    }
+
+    fn now(&mut self) -> Stamp {
+        let timeline = self.id.index as u32;
+        Stamp { timeline, time: self.machine.thread(self.id).clock.time_of(timeline) }
+    }
+
+    fn tick(&mut self) -> Stamp {
+        let next = self.now().after(1);
+        self.acquire_stamp(next);
+        next
+    }
+}
+
+/// Memory. With `via`, an access to shared memory is an asynchronous unit's, not the thread's.
+impl Context<'_> {
+    /// Fills `bytes` from global memory.
+    pub fn read_global(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Fault> {
+        self.machine.memory.read(address, bytes).map_err(|access| self.refuse(access))
+    }
+
+    /// Copies `bytes` to global memory.
+    pub fn write_global(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
+        self.raise(Signal::GlobalWrite);
+        self.machine.memory.write(address, bytes).map_err(|access| self.refuse(access))
+    }
+
+    /// The address, in the block of this `rank`, of the byte that is at `address` in its own block.
+    pub fn map_shared(&self, address: u32, rank: u32) -> u32 {
+        rank << RANK_SHIFT | address & ((1 << RANK_SHIFT) - 1)
+    }
+
+    /// Fills `bytes` from shared memory.
+    pub fn read_shared(
+        &mut self,
+        via: Option<AsyncAccess>,
+        address: u32,
+        bytes: &mut [u8],
+    ) -> Result<(), Fault> {
+        self.access_shared(via, address, |shared, by, offset| shared.read(by, offset, bytes))
+    }
+
+    /// Copies `bytes` to shared memory.
+    pub fn write_shared(
+        &mut self,
+        via: Option<AsyncAccess>,
+        address: u32,
+        bytes: &[u8],
+    ) -> Result<(), Fault> {
+        self.access_shared(via, address, |shared, by, offset| shared.write(by, offset, bytes))
+    }
+
+    /// Faults unless the thread is ordered after a write of each of these shared bytes.
+    pub fn probe_shared(&mut self, address: u32, len: usize) -> Result<(), Fault> {
+        self.access_shared(None, address, |shared, by, at| shared.probe(by, at..at + len))
+    }
+
+    fn access_shared(
+        &mut self,
+        via: Option<AsyncAccess>,
+        address: u32,
+        access: impl FnOnce(&mut SharedMemory, &Accessor, usize) -> Result<(), BadAccess>,
+    ) -> Result<(), Fault> {
+        let (rank, place, now) = (self.live_rank(address)?, self.place(), self.now());
+        let offset = self.map_shared(address, 0) as usize;
+        let cluster = &mut self.machine.clusters[self.id.slot];
+        let by = Accessor {
+            place,
+            stamp: via.map_or(now, |via| via.done),
+            after: via.map_or(&cluster.threads[self.id.index].clock, |via| via.after),
+            fences: via.map(|_| cluster.fences.as_slice()),
+        };
+        access(&mut cluster.blocks[rank].shared, &by, offset).map_err(|access| self.refuse(access))
+    }
+
+    fn live_rank(&self, address: u32) -> Result<usize, Fault> {
+        let rank = (address >> RANK_SHIFT) as usize;
+        let problem = match self.machine.clusters[self.id.slot].blocks.get(rank) {
+            Some(block) if block.live_threads > 0 => return Ok(rank),
+            Some(_) => "belongs to a block that has exited",
+            None => "is in no block of the cluster",
+        };
+        Err(self.fault(FaultKind::OutOfBounds, format!("shared address {address:#x} {problem}")))
+    }
+}

@@ -1,0 +1,43 @@
+//! Runs a grid of GPU threads on the CPU, with checked memory and race detection.
+//!
+//! This is a test bench, and a hostile one: a seed shuffles the order of blocks and threads,
+//! asynchronous work lands only when no thread can run, and shared memory tracks which access
+//! happens before which, so a race is reported whether or not it changed the result.
+//!
+//! The crate knows no instruction. An instruction's model is written with [`execute`] (one
+//! thread acts), [`wait`] (one thread blocks) and [`rendezvous`] (a group acts as one).
+//!
+//! ```
+//! use falchion_emulator::{FaultKind, GlobalMemory, Grid, Options, execute, run};
+//!
+//! let mut memory = GlobalMemory::default();
+//! let bytes = memory.allocate(31);
+//! let kernel = || {
+//!     execute(|cx| cx.write_global(bytes + u64::from(cx.thread_index()), &[1]));
+//! };
+//! // SAFETY: the kernel pins nothing.
+//! let result = unsafe { run(&Options::default(), Grid::linear(1, 32), &mut memory, &kernel) };
+//! let fault = result.unwrap_err();
+//! assert_eq!((fault.kind(), fault.place().thread), (FaultKind::OutOfBounds, 31));
+//! ```
+
+mod clock;
+mod context;
+mod fault;
+mod global;
+mod grid;
+mod machine;
+mod rendezvous;
+mod scheduler;
+mod shared;
+mod stacks;
+mod thread;
+
+pub use clock::{Clock, Stamp};
+pub use context::{AsyncAccess, Context, Signal};
+pub use fault::{Fault, FaultKind, Place};
+pub use global::{BadAccess, GlobalMemory};
+pub use grid::{Grid, Options};
+pub use rendezvous::{Gathering, Group, rendezvous};
+pub use scheduler::run;
+pub use thread::{execute, wait};

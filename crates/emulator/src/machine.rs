@@ -1,0 +1,146 @@
+//! The state of a launch: the resident clusters, and who can run.
+
+use crate::{
+    Clock, Context, Fault, FaultKind, GlobalMemory, Grid, Group, Options, Place, Signal, Stamp,
+    fault::Site, rendezvous::Meeting, shared::SharedMemory,
+};
+use std::{any::Any, cell::RefCell, collections::BTreeMap, fmt::Write, rc::Rc};
+
+thread_local! {
+    /// The launch that this OS thread is running.
+    pub(crate) static MACHINE: RefCell<Option<Machine>> = const { RefCell::new(None) };
+}
+
+pub(crate) fn with_machine<R>(action: impl FnOnce(&mut Machine) -> R) -> R {
+    MACHINE.with_borrow_mut(|machine| {
+        action(machine.as_mut().expect("a GPU instruction ran outside an emulated kernel"))
+    })
+}
+
+/// A resident thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ThreadId {
+    /// Which of the resident clusters it belongs to.
+    pub(crate) slot: usize,
+    /// Its index in the cluster, which is also its timeline.
+    pub(crate) index: usize,
+}
+
+/// What instruction models keep for a thread or block: at most one value of each type.
+#[derive(Default)]
+pub(crate) struct ModelState(Vec<Rc<dyn Any>>);
+
+impl ModelState {
+    pub(crate) fn get<T: Default + 'static>(&mut self) -> Rc<RefCell<T>> {
+        self.0.iter().find_map(|state| Rc::clone(state).downcast().ok()).unwrap_or_else(|| {
+            let state = Rc::new(RefCell::new(T::default()));
+            self.0.push(state.clone());
+            state
+        })
+    }
+}
+
+pub(crate) struct Thread {
+    pub(crate) clock: Clock,
+    pub(crate) state: ModelState,
+    /// The last instruction that it reached.
+    pub(crate) site: Site,
+    pub(crate) waits_for: Option<&'static str>,
+}
+
+pub(crate) struct Block {
+    pub(crate) shared: SharedMemory,
+    pub(crate) state: ModelState,
+    pub(crate) live_threads: usize,
+}
+
+pub(crate) struct Cluster {
+    pub(crate) first_block: u64,
+    pub(crate) blocks: Vec<Block>,
+    pub(crate) threads: Vec<Thread>,
+    /// For each thread, the times of its proxy fences in order.
+    pub(crate) fences: Vec<Vec<u32>>,
+    pub(crate) timelines: u32,
+    /// The groups that have begun to gather, by kind and first member.
+    pub(crate) meetings: BTreeMap<(Group, usize), Meeting>,
+}
+
+impl Cluster {
+    pub(crate) fn new(grid: &Grid, index: u64, launch_site: Site) -> Self {
+        let block = |_| Block {
+            shared: SharedMemory::new(grid.shared_bytes as usize),
+            state: ModelState::default(),
+            live_threads: grid.block_threads(),
+        };
+        let thread = |timeline| {
+            let mut clock = Clock::default();
+            clock.include(Stamp { timeline, time: 1 });
+            Thread { clock, state: ModelState::default(), site: launch_site, waits_for: None }
+        };
+        let timelines = grid.cluster_threads() as u32;
+        Self {
+            first_block: index * u64::from(grid.cluster),
+            blocks: (0..grid.cluster).map(block).collect(),
+            threads: (0..timelines).map(thread).collect(),
+            fences: vec![Vec::new(); timelines as usize],
+            timelines,
+            meetings: BTreeMap::new(),
+        }
+    }
+}
+
+pub(crate) type Work = Box<dyn FnOnce(&mut Context) -> Result<(), Fault>>;
+
+/// Asynchronous work that a thread has started.
+pub(crate) struct Deferred {
+    pub(crate) issuer: ThreadId,
+    pub(crate) site: Site,
+    pub(crate) work: Work,
+}
+
+pub(crate) struct Machine {
+    pub(crate) options: Options,
+    pub(crate) grid: Grid,
+    pub(crate) memory: GlobalMemory,
+    pub(crate) clusters: Vec<Cluster>,
+    pub(crate) running: ThreadId,
+    pub(crate) runnable: Vec<ThreadId>,
+    pub(crate) waiting: BTreeMap<(usize, Signal), Vec<ThreadId>>,
+    pub(crate) deferred: Vec<Deferred>,
+}
+
+impl Machine {
+    pub(crate) fn thread(&mut self, id: ThreadId) -> &mut Thread {
+        &mut self.clusters[id.slot].threads[id.index]
+    }
+
+    pub(crate) fn place(&self, id: ThreadId, site: Site) -> Place {
+        let size = self.grid.block_threads();
+        let block = self.clusters[id.slot].first_block + (id.index / size) as u64;
+        Place { block, thread: (id.index % size) as u32, site }
+    }
+
+    pub(crate) fn wake(&mut self, id: ThreadId) {
+        self.thread(id).waits_for = None;
+        self.runnable.push(id);
+    }
+
+    /// Describes every blocked thread, or gives `None` if no thread is blocked.
+    pub(crate) fn deadlock(&self) -> Option<Fault> {
+        let mut groups = BTreeMap::<_, (Place, usize)>::new();
+        for (slot, cluster) in self.clusters.iter().enumerate() {
+            for (index, thread) in cluster.threads.iter().enumerate() {
+                if let Some(what) = thread.waits_for {
+                    let place = self.place(ThreadId { slot, index }, thread.site);
+                    groups.entry((place.block, place.site, what)).or_insert((place, 0)).1 += 1;
+                }
+            }
+        }
+        let (first, _) = *groups.values().next()?;
+        let mut detail = String::from("no thread can run");
+        for ((_, _, what), (place, count)) in groups {
+            let _ = write!(detail, "\n  {count} waiting for {what}, the first in {place}");
+        }
+        Some(Fault::new(FaultKind::Deadlock, first, detail))
+    }
+}

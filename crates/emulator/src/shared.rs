@@ -1,0 +1,164 @@
+//! One block's shared memory, and the history of accesses that finds races in it.
+
+use crate::{BadAccess, Clock, FaultKind, Place, Stamp};
+use smallvec::SmallVec;
+use std::ops::Range;
+
+/// History is kept for units of this many bytes, with a mask to tell the bytes apart.
+const UNIT: usize = 16;
+
+/// Who makes an access, and what is ordered before it.
+pub(crate) struct Accessor<'a> {
+    pub(crate) place: Place,
+    /// The moment at which the access is over.
+    pub(crate) stamp: Stamp,
+    pub(crate) after: &'a Clock,
+    /// For an asynchronous unit, which sees a thread's writes only once the thread has fenced
+    /// them: the times of each thread's proxy fences.
+    pub(crate) fences: Option<&'a [Vec<u32>]>,
+}
+
+#[derive(Clone, Copy)]
+struct Record {
+    place: Place,
+    stamp: Stamp,
+    bytes: u16,
+    is_write: bool,
+    is_async: bool,
+}
+
+/// The last write of each byte, and the reads since that no later read stands in for.
+type History = SmallVec<[Record; 2]>;
+
+pub(crate) struct SharedMemory {
+    bytes: Vec<u8>,
+    histories: Vec<History>,
+}
+
+impl SharedMemory {
+    pub(crate) fn new(len: usize) -> Self {
+        Self { bytes: vec![0; len], histories: vec![History::new(); len.div_ceil(UNIT)] }
+    }
+
+    /// Checks what a read would, and leaves no record.
+    pub(crate) fn probe(&self, by: &Accessor, range: Range<usize>) -> Result<(), BadAccess> {
+        self.check_bounds(&range)?;
+        for (unit, bytes) in units(range) {
+            let mut unwritten = bytes;
+            for record in self.histories[unit].iter().filter(|record| record.is_write) {
+                by.check_against(record, unit, bytes, "read")?;
+                unwritten &= !record.bytes;
+            }
+            if unwritten != 0 {
+                let detail = format!("nothing wrote shared byte {}", first_byte(unit, unwritten));
+                return Err(BadAccess { kind: FaultKind::Uninitialized, detail });
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn read(
+        &mut self,
+        by: &Accessor,
+        offset: usize,
+        data: &mut [u8],
+    ) -> Result<(), BadAccess> {
+        let range = offset..offset + data.len();
+        self.probe(by, range.clone())?;
+        for (unit, bytes) in units(range.clone()) {
+            // Whatever is ordered after this read is ordered after the reads that it follows.
+            self.histories[unit].retain(|record| {
+                record.is_write || record.bytes & !bytes != 0 || !by.follows(record)
+            });
+            self.histories[unit].push(by.record(bytes, false));
+        }
+        data.copy_from_slice(&self.bytes[range]);
+        Ok(())
+    }
+
+    pub(crate) fn write(
+        &mut self,
+        by: &Accessor,
+        offset: usize,
+        data: &[u8],
+    ) -> Result<(), BadAccess> {
+        let range = offset..offset + data.len();
+        self.check_bounds(&range)?;
+        for (unit, bytes) in units(range.clone()) {
+            let history = &mut self.histories[unit];
+            // Latest first: a read is the more telling partner than the write that it read.
+            for record in history.iter_mut().rev() {
+                by.check_against(record, unit, bytes, "write")?;
+                record.bytes &= !bytes;
+            }
+            history.retain(|record| record.bytes != 0);
+            history.push(by.record(bytes, true));
+        }
+        self.bytes[range].copy_from_slice(data);
+        Ok(())
+    }
+
+    fn check_bounds(&self, range: &Range<usize>) -> Result<(), BadAccess> {
+        if range.end <= self.bytes.len() {
+            return Ok(());
+        }
+        let detail = format!("bytes {range:?} of {} bytes of shared memory", self.bytes.len());
+        Err(BadAccess { kind: FaultKind::OutOfBounds, detail })
+    }
+}
+
+impl Accessor<'_> {
+    fn record(&self, bytes: u16, is_write: bool) -> Record {
+        let is_async = self.fences.is_some();
+        Record { place: self.place, stamp: self.stamp, bytes, is_write, is_async }
+    }
+
+    fn follows(&self, earlier: &Record) -> bool {
+        self.after.covers(earlier.stamp)
+    }
+
+    fn sees(&self, earlier: &Record) -> bool {
+        let Some(fences) = self.fences.filter(|_| earlier.is_write && !earlier.is_async) else {
+            return true;
+        };
+        let fences = &fences[earlier.stamp.timeline as usize];
+        let next = fences.get(fences.partition_point(|&time| time <= earlier.stamp.time));
+        next.is_some_and(|&time| self.after.covers(Stamp { time, ..earlier.stamp }))
+    }
+
+    fn check_against(
+        &self,
+        earlier: &Record,
+        unit: usize,
+        bytes: u16,
+        action: &str,
+    ) -> Result<(), BadAccess> {
+        let common = earlier.bytes & bytes;
+        if common == 0 || self.follows(earlier) && self.sees(earlier) {
+            return Ok(());
+        }
+        let manner = |is_async| if is_async { "asynchronous " } else { "" };
+        let detail = format!(
+            "{} orders this {}{action} of shared byte {} after the {}{} by {}",
+            if self.follows(earlier) { "no proxy fence" } else { "nothing" },
+            manner(self.fences.is_some()),
+            first_byte(unit, common),
+            manner(earlier.is_async),
+            if earlier.is_write { "write" } else { "read" },
+            earlier.place,
+        );
+        Err(BadAccess { kind: FaultKind::Race, detail })
+    }
+}
+
+/// The units that `range` touches, each with the mask of its bytes in the range.
+fn units(range: Range<usize>) -> impl Iterator<Item = (usize, u16)> {
+    (range.start / UNIT..range.end.div_ceil(UNIT)).map(move |unit| {
+        let below = |end: usize| (1u32 << end.saturating_sub(unit * UNIT).min(UNIT)) - 1;
+        (unit, (below(range.end) & !below(range.start)) as u16)
+    })
+}
+
+fn first_byte(unit: usize, bytes: u16) -> usize {
+    unit * UNIT + bytes.trailing_zeros() as usize
+}

@@ -1,0 +1,79 @@
+//! The running thread's side of the emulator: acting, blocking and failing.
+
+use crate::{Context, Fault, Signal, fault::Site, machine::with_machine};
+use corosensei::Yielder;
+use std::{cell::Cell, panic::Location, ptr};
+
+/// A thread suspends with `Ok` when it blocks, and with `Err` when it has faulted.
+pub(crate) type Suspension = Result<(), Fault>;
+
+thread_local! {
+    static YIELDER: Cell<*const Yielder<(), Suspension>> = const { Cell::new(ptr::null()) };
+}
+
+/// The body of a thread's coroutine.
+pub(crate) fn enter(yielder: &Yielder<(), Suspension>, kernel: &dyn Fn()) {
+    YIELDER.set(yielder);
+    kernel();
+}
+
+pub(crate) fn suspend(reason: Suspension) {
+    let yielder = YIELDER.get();
+    // SAFETY: callers have just used the machine, so they run inside a thread's coroutine, which
+    // set this to its own yielder when it was last entered or resumed.
+    unsafe { (*yielder).suspend(reason) };
+    YIELDER.set(yielder);
+}
+
+pub(crate) fn execute_at<R>(site: Site, model: impl FnOnce(&mut Context) -> Result<R, Fault>) -> R {
+    let result = with_machine(|machine| {
+        let id = machine.running;
+        machine.thread(id).site = site;
+        model(&mut Context { machine, id, site })
+    });
+    result.unwrap_or_else(|fault| {
+        suspend(Err(fault));
+        unreachable!("a thread that faulted is never resumed")
+    })
+}
+
+/// Whether a blocking instruction does nothing: because the options omit it, or because it is
+/// reached by the destructors of a thread that has already failed.
+pub(crate) fn skips(site: Site) -> bool {
+    std::thread::panicking() || with_machine(|machine| machine.options.omits(site))
+}
+
+/// Runs one instruction's `model` as the calling thread. A fault ends the launch.
+///
+/// # Panics
+/// Outside an emulated kernel.
+#[track_caller]
+pub fn execute<R>(model: impl FnOnce(&mut Context) -> Result<R, Fault>) -> R {
+    execute_at(Location::caller(), model)
+}
+
+/// Blocks the calling thread until `ready` holds, testing it again whenever `signal` is raised.
+/// A deadlock is reported as waiting for `what`.
+///
+/// # Panics
+/// Outside an emulated kernel.
+#[track_caller]
+pub fn wait(
+    what: &'static str,
+    signal: Signal,
+    mut ready: impl FnMut(&mut Context) -> Result<bool, Fault>,
+) {
+    let site = Location::caller();
+    let mut ready_or_enlist = |cx: &mut Context| {
+        let is_ready = ready(cx)?;
+        if !is_ready {
+            let key = cx.waiting_key(signal);
+            cx.machine.waiting.entry(key).or_default().push(cx.id);
+            cx.machine.thread(cx.id).waits_for = Some(what);
+        }
+        Ok(is_ready)
+    };
+    while !skips(site) && !execute_at(site, &mut ready_or_enlist) {
+        suspend(Ok(()));
+    }
+}
