@@ -1,0 +1,113 @@
+//! A kernel as the host sees it: something to load and launch, or to emulate.
+
+use crate::{Kernel, Param, SharedPtr, Target};
+use falchion_emulator::{Fault, GlobalMemory, Grid, Options};
+
+/// What a launch must know about a kernel, whatever its parameters.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Launch {
+    /// The name of its entry point.
+    pub name: &'static str,
+    /// [`Kernel::TARGET`].
+    pub target: Target,
+    /// [`Kernel::THREADS`].
+    pub threads: u32,
+    /// [`Kernel::CLUSTER`].
+    pub cluster: u32,
+    /// The size of [`Kernel::Shared`].
+    pub shared_bytes: u32,
+    /// [`Kernel::STARTS_EARLY`].
+    pub starts_early: bool,
+    /// Its PTX module in gzip form, when the `cuda` feature is on.
+    pub ptx: Option<&'static [u8]>,
+}
+
+/// [`emulate`] for one kernel.
+type Emulate<P> = unsafe fn(&Options, [u32; 3], &mut GlobalMemory, &P) -> Result<(), Fault>;
+
+/// A kernel that takes parameters of type `P`, as [`entry!`](crate::entry) defines it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Entry<P> {
+    /// Its name, geometry and PTX.
+    pub launch: Launch,
+    /// Its host copy, when the `emulator` feature is on.
+    pub emulate: Option<Emulate<P>>,
+}
+
+impl<P> Entry<P> {
+    #[doc(hidden)]
+    pub const fn new<K: Kernel<Params = P>>(
+        name: &'static str,
+        ptx: Option<&'static [u8]>,
+    ) -> Self {
+        let launch = Launch {
+            name,
+            target: K::TARGET,
+            threads: K::THREADS,
+            cluster: K::CLUSTER,
+            shared_bytes: size_of::<K::Shared>() as u32,
+            starts_early: K::STARTS_EARLY,
+            ptx,
+        };
+        let emulate: Option<Emulate<P>> = cfg_select! {
+            feature = "emulator" => { Some(emulate::<K>) }
+            _ => { None }
+        };
+        Self { launch, emulate }
+    }
+}
+
+/// Runs kernel `K` on the CPU, with this many `blocks` along x, y and z.
+///
+/// # Safety
+/// As for [`falchion_emulator::run`]. Bad `params` are no danger: they give a fault.
+pub unsafe fn emulate<K: Kernel>(
+    options: &Options,
+    blocks: [u32; 3],
+    memory: &mut GlobalMemory,
+    params: &K::Params,
+) -> Result<(), Fault> {
+    let mut grid = Grid::linear(1, K::THREADS);
+    grid.blocks = blocks;
+    grid.cluster = K::CLUSTER;
+    grid.shared_bytes = size_of::<K::Shared>() as u32;
+    // SAFETY: every thread gets the same parameters, and all that it does with them is checked.
+    let thread = || unsafe { K::run(Param::new(params, 0), SharedPtr::base()) };
+    // SAFETY: the caller's promise.
+    unsafe { falchion_emulator::run(options, grid, memory, &thread) }
+}
+
+/// Names kernels. `entry! { pub name: Type; }` is an entry point when `falchion-build` compiles
+/// the file for the GPU, and a `static` [`Entry`] of that name on the host.
+///
+/// With the `cuda` feature the static embeds the PTX from the folder that `FALCHION_PTX_DIR` names
+/// at compile time, which `falchion-build` sets.
+#[macro_export]
+macro_rules! entry {
+    ($($(#[$attribute:meta])* $visibility:vis $name:ident: $kernel:ty;)*) => {$(
+        $(#[$attribute])*
+        #[allow(missing_docs, non_upper_case_globals)]
+        $visibility static $name: $crate::Entry<<$kernel as $crate::Kernel>::Params> =
+            $crate::Entry::new::<$kernel>(stringify!($name), $crate::embedded_ptx!($name));
+    )*};
+}
+
+#[cfg(feature = "cuda")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! embedded_ptx {
+    ($name:ident) => {
+        Some(include_bytes!(concat!(env!("FALCHION_PTX_DIR"), "/", stringify!($name), ".ptx.gz")))
+    };
+}
+
+#[cfg(not(feature = "cuda"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! embedded_ptx {
+    ($name:ident) => {
+        None
+    };
+}

@@ -1,0 +1,18 @@
+//! Overlapping a kernel's start with the end of the one before it. Needs sm_90.
+//!
+//! The emulator runs one launch at a time, so there these do nothing.
+
+use falchion_numeric::by_target;
+
+/// Waits until the previous kernel of the stream has ended and its writes are visible.
+#[inline(always)]
+pub fn wait_for_previous() {
+    by_target! { gpu: ptx!("griddepcontrol.wait;"), cpu: () }
+}
+
+/// Lets the next kernel start once every block has called this, if that kernel
+/// [starts early](crate::Kernel::STARTS_EARLY).
+#[inline(always)]
+pub fn let_next_start() {
+    by_target! { gpu: ptx!("griddepcontrol.launch_dependents;"), cpu: () }
+}

@@ -1,0 +1,66 @@
+//! What a kernel is, and its entry point on the GPU.
+
+use crate::{Param, SharedPtr, Target};
+
+/// A GPU program with all that its launch must know. [`entry!`](crate::entry) gives it a name.
+pub trait Kernel {
+    /// What the host passes. It must be `repr(C)`, since two compilations have to agree on it.
+    type Params: Copy + 'static;
+    /// The block's shared memory, which starts uninitialised and aligned to 1024 bytes.
+    type Shared;
+
+    /// The instruction set that it needs.
+    const TARGET: Target;
+    /// The threads of each block.
+    const THREADS: u32;
+    /// How many blocks must fit one multiprocessor, which limits each thread's registers.
+    const BLOCKS_PER_SM: u32 = 1;
+    /// The blocks of each cluster.
+    const CLUSTER: u32 = 1;
+    /// Whether it may start before the previous kernel of its stream has ended. If so, it calls
+    /// [`grid::wait_for_previous`](crate::grid::wait_for_previous) before it touches global memory.
+    const STARTS_EARLY: bool = false;
+
+    /// What each thread does.
+    ///
+    /// # Safety
+    /// Every thread of a launch calls it once, with the same `params`, and these meet the
+    /// kernel's own stated needs.
+    unsafe fn run(params: Param<'_, Self::Params>, shared: SharedPtr<Self::Shared>);
+}
+
+#[cfg(target_arch = "nvptx64")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! entry {
+    ($($(#[$attribute:meta])* $visibility:vis $name:ident: $kernel:ty;)*) => {$(
+        $(#[$attribute])*
+        #[unsafe(no_mangle)]
+        #[allow(missing_docs, unreachable_pub, clippy::missing_safety_doc)]
+        pub unsafe extern "ptx-kernel" fn $name(params: <$kernel as $crate::Kernel>::Params) {
+            use $crate::Kernel;
+            const TARGET: $crate::Target = <$kernel>::TARGET;
+            let address;
+            // SAFETY: the launch is what `Kernel::run` asks for.
+            unsafe {
+                // Rust has no attributes for these, so `falchion-build` reads them from here.
+                ::core::arch::asm!(
+                    "// falchion-entry target={} specific={} threads={} blocks={} cluster={} param_align=64",
+                    const TARGET.capability().major * 10 + TARGET.capability().minor,
+                    const TARGET.is_specific() as u32,
+                    const <$kernel>::THREADS,
+                    const <$kernel>::BLOCKS_PER_SM,
+                    const <$kernel>::CLUSTER,
+                    options(nomem, nostack),
+                );
+                // Taking the address in Rust would copy the parameters to local memory.
+                ::core::arch::asm!(
+                    concat!("mov.u64 {0}, ", stringify!($name), "_param_0; cvta.param.u64 {0}, {0};"),
+                    out(reg64) address,
+                    options(pure, nomem, nostack),
+                );
+                <$kernel>::run($crate::Param::new(&params, address), $crate::SharedPtr::base());
+            }
+        }
+    )*};
+}

@@ -1,0 +1,264 @@
+//! Barriers in shared memory that count arrivals and bytes. Needs sm_90.
+//!
+//! A phase ends when all the expected arrivals and bytes have come, and the next begins at once.
+
+use crate::SharedPtr;
+use falchion_numeric::by_target;
+
+/// The storage of one barrier. Its operations are methods of `SharedPtr<Mbarrier>`.
+#[derive(Debug)]
+#[repr(transparent)]
+pub struct Mbarrier(u64);
+
+/// Tells a phase from its neighbours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Phase(u32);
+
+impl Phase {
+    /// The phase that a new barrier is in.
+    pub const FIRST: Self = Self(0);
+
+    /// The phase after this one, which is also the one before it.
+    #[inline(always)]
+    #[must_use]
+    pub const fn flipped(self) -> Self {
+        Self(self.0 ^ 1)
+    }
+}
+
+/// Waits for every thread of the cluster, and lets all of them use the barriers that any has
+/// initialised. It orders nothing else, which makes it cheaper than
+/// [`cluster::sync`](crate::cluster::sync). All threads must reach the same call.
+#[inline(always)]
+#[track_caller]
+pub fn publish_to_cluster() {
+    by_target! {
+        gpu: ptx!(
+            "fence.mbarrier_init.release.cluster;",
+            "barrier.cluster.arrive.relaxed.aligned;",
+            "barrier.cluster.wait.aligned;"
+        ),
+        cpu: model::publish(),
+    }
+}
+
+impl SharedPtr<Mbarrier> {
+    /// Starts the first phase. Each phase expects this many `arrivals`.
+    ///
+    /// # Safety
+    /// Nothing else uses these bytes, and others use the barrier only after [`publish_to_cluster`]
+    /// or another barrier.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn init(self, arrivals: u32) {
+        by_target! {
+            gpu: ptx!(
+                "mbarrier.init.shared::cta.b64 [{}], {};",
+                in(reg32) self.address(), in(reg32) arrivals
+            ),
+            cpu: falchion_emulator::execute(|cx| model::init(cx, self.address(), arrivals)),
+        }
+    }
+
+    /// Arrives, and orders the thread's earlier accesses before the end of the phase.
+    ///
+    /// # Safety
+    /// The barrier is initialised, and the phase still expects an arrival.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn arrive(self) {
+        by_target! {
+            gpu: ptx!("mbarrier.arrive.shared::cta.b64 _, [{}];", in(reg32) self.address()),
+            cpu: falchion_emulator::execute(|cx| model::arrive(cx, self.address(), 0)),
+        }
+    }
+
+    /// Arrives, and makes the phase wait for `bytes` more of asynchronous copies.
+    ///
+    /// # Safety
+    /// As for [`arrive`](Self::arrive).
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn arrive_expecting(self, bytes: u32) {
+        by_target! {
+            gpu: ptx!(
+                "mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};",
+                in(reg32) self.address(), in(reg32) bytes
+            ),
+            cpu: falchion_emulator::execute(|cx| model::arrive(cx, self.address(), bytes)),
+        }
+    }
+
+    /// Arrives at this barrier's counterpart in the block of that `rank`.
+    ///
+    /// # Safety
+    /// As for [`arrive`](Self::arrive), and that block has not exited.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn arrive_in(self, rank: u32) {
+        by_target! {
+            gpu: ptx!(
+                "{{ .reg .b32 remote; mapa.shared::cluster.u32 remote, {}, {};",
+                "mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
+                in(reg32) self.address(), in(reg32) rank
+            ),
+            cpu: falchion_emulator::execute(|cx| {
+                model::arrive(cx, cx.map_shared(self.address(), rank), 0)
+            }),
+        }
+    }
+
+    /// Blocks while the barrier is in `phase`, and then sees all that was ordered before its end.
+    ///
+    /// # Safety
+    /// The barrier is initialised, and the next phase cannot end before this returns.
+    #[inline(always)]
+    #[track_caller]
+    #[cfg_attr(target_arch = "nvptx64", allow(named_asm_labels, reason = "braces scope the label"))]
+    pub unsafe fn wait(self, phase: Phase) {
+        by_target! {
+            gpu: ptx!(
+                "{{ .reg .pred over; AGAIN:",
+                "mbarrier.try_wait.parity.shared::cta.b64 over, [{}], {};",
+                "@!over bra AGAIN; }}",
+                in(reg32) self.address(), in(reg32) phase.0
+            ),
+            cpu: model::wait(self.address(), phase),
+        }
+    }
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) mod model {
+    use super::Phase;
+    use falchion_emulator::{Clock, Context, Fault, FaultKind, Group, Signal, Stamp};
+    use std::collections::BTreeMap;
+
+    const LIMIT: u32 = (1 << 20) - 1;
+
+    /// The barriers of one block, by address.
+    type Barriers = BTreeMap<u32, Barrier>;
+
+    struct Barrier {
+        expected: u32,
+        missing_arrivals: u32,
+        /// Below zero while bytes have come before they were announced.
+        missing_bytes: i64,
+        phases_ended: u32,
+        is_published: bool,
+        /// Tick `n` of this timeline is the end of phase `n - 1`, and of the copies counted in it.
+        origin: Stamp,
+        arrived: Clock,
+        released: Clock,
+    }
+
+    impl Barrier {
+        fn end_of_phase(&self) -> Stamp {
+            self.origin.after(self.phases_ended + 1)
+        }
+
+        fn end_phase_if_due(&mut self, cx: &mut Context, address: u32) {
+            if self.missing_arrivals == 0 && self.missing_bytes == 0 {
+                self.arrived.include(self.end_of_phase());
+                self.released.clone_from(&self.arrived);
+                self.phases_ended += 1;
+                self.missing_arrivals = self.expected;
+                cx.raise(Signal::Shared(address));
+            }
+        }
+    }
+
+    fn with_barrier<R>(
+        cx: &mut Context,
+        address: u32,
+        action: impl FnOnce(&mut Context, &mut Barrier) -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
+        let barriers = cx.block_state::<Barriers>(address)?;
+        let mut barriers = barriers.borrow_mut();
+        let Some(barrier) = barriers.get_mut(&address) else {
+            return Err(cx.fault(FaultKind::Uninitialized, "no mbarrier was initialised here"));
+        };
+        if !barrier.is_published {
+            cx.probe_shared(address, 8)?;
+        }
+        action(cx, barrier)
+    }
+
+    pub(super) fn init(cx: &mut Context, address: u32, arrivals: u32) -> Result<(), Fault> {
+        if !(1..=LIMIT).contains(&arrivals) {
+            let detail = format!("an mbarrier expects 1 to {LIMIT} arrivals, not {arrivals}");
+            return Err(cx.fault(FaultKind::Illegal, detail));
+        }
+        cx.check_alignment(address.into(), 8)?;
+        cx.write_shared(None, address, &[0xFF; 8])?;
+        let barrier = Barrier {
+            expected: arrivals,
+            missing_arrivals: arrivals,
+            missing_bytes: 0,
+            phases_ended: 0,
+            is_published: false,
+            origin: cx.new_timeline(),
+            arrived: Clock::default(),
+            released: Clock::default(),
+        };
+        cx.block_state::<Barriers>(address)?.borrow_mut().insert(address, barrier);
+        Ok(())
+    }
+
+    #[track_caller]
+    pub(super) fn publish() {
+        falchion_emulator::rendezvous(Group::Cluster, "its cluster", &mut (), |cluster, _| {
+            let mut cx = cluster.member(0);
+            for rank in 0..cx.grid().cluster {
+                let barriers = cx.block_state::<Barriers>(cx.map_shared(0, rank))?;
+                barriers.borrow_mut().values_mut().for_each(|barrier| barrier.is_published = true);
+            }
+            Ok(())
+        });
+    }
+
+    pub(super) fn arrive(cx: &mut Context, address: u32, bytes: u32) -> Result<(), Fault> {
+        with_barrier(cx, address, |cx, barrier| {
+            if barrier.missing_arrivals == 0 {
+                let detail = format!(
+                    "one arrival too many: this phase of the mbarrier has had its {}",
+                    barrier.expected
+                );
+                return Err(cx.fault(FaultKind::Illegal, detail));
+            }
+            barrier.missing_arrivals -= 1;
+            barrier.missing_bytes += i64::from(bytes);
+            cx.release(&mut barrier.arrived);
+            barrier.end_phase_if_due(cx, address);
+            Ok(())
+        })
+    }
+
+    /// Counts `bytes` that `copy` writes. It is given the moment from which they may be read.
+    pub(crate) fn deliver(
+        cx: &mut Context,
+        address: u32,
+        bytes: usize,
+        copy: impl FnOnce(&mut Context, Stamp) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        with_barrier(cx, address, |cx, barrier| {
+            copy(cx, barrier.end_of_phase())?;
+            barrier.missing_bytes -= bytes as i64;
+            barrier.end_phase_if_due(cx, address);
+            Ok(())
+        })
+    }
+
+    #[track_caller]
+    pub(super) fn wait(address: u32, phase: Phase) {
+        falchion_emulator::wait("an mbarrier", Signal::Shared(address), |cx| {
+            with_barrier(cx, address, |cx, barrier| {
+                let is_over = barrier.phases_ended % 2 != phase.0;
+                if is_over {
+                    cx.acquire(&barrier.released);
+                }
+                Ok(is_over)
+            })
+        });
+    }
+}

@@ -1,0 +1,255 @@
+//! The tensor memory accelerator, which copies whole tiles between global and shared memory while
+//! the thread that asked goes on. Needs sm_90.
+//!
+//! A tile is named by the coordinates of its first element, innermost first. The part of it that
+//! lies outside the tensor is loaded as zeros, and is not stored.
+
+mod tensor_map;
+
+pub use tensor_map::{TensorMap, TensorMapSpec};
+
+use crate::{Param, SharedPtr, mbarrier::Mbarrier};
+#[cfg(not(target_arch = "nvptx64"))]
+use falchion_emulator::execute;
+use falchion_numeric::by_target;
+
+/// Starts fetching `map` itself, which shortens its first copy.
+#[inline(always)]
+#[track_caller]
+pub fn prefetch_map(map: Param<'_, TensorMap>) {
+    by_target! {
+        gpu: ptx!("prefetch.tensormap [{}];", in(reg64) map.address()),
+        cpu: execute(|cx| model::decode(cx, map).map(drop)),
+    }
+}
+
+/// Starts loading a tile to `tile`. Its bytes are counted on `barrier` as they come.
+///
+/// # Safety
+/// `map` describes live memory. `tile` has room and is aligned to 128 bytes, or to eight rows if
+/// swizzled, and nothing else touches it from here until the phase of `barrier` has ended.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn load<T>(
+    tile: SharedPtr<T>,
+    map: Param<'_, TensorMap>,
+    at: [u32; 3],
+    barrier: SharedPtr<Mbarrier>,
+) {
+    by_target! {
+        gpu: ptx!(
+            "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}, {{{}, {}, {}}}], [{}];",
+            in(reg32) tile.address(), in(reg64) map.address(),
+            in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) barrier.address()
+        ),
+        cpu: execute(|cx| {
+            model::load(cx, tile.address(), map, at, barrier.address(), 1 << cx.rank())
+        }),
+    }
+}
+
+/// As [`load`], to the same `tile` and `barrier` in each block whose rank is a set bit of `ranks`.
+///
+/// # Safety
+/// As for [`load`], in each of those blocks.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn multicast<T>(
+    tile: SharedPtr<T>,
+    map: Param<'_, TensorMap>,
+    at: [u32; 3],
+    barrier: SharedPtr<Mbarrier>,
+    ranks: u16,
+) {
+    by_target! {
+        gpu: ptx!(
+            "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [{}], [{}, {{{}, {}, {}}}], [{}], {};",
+            in(reg32) tile.address(), in(reg64) map.address(),
+            in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) barrier.address(),
+            in(reg16) ranks
+        ),
+        cpu: execute(|cx| model::load(cx, tile.address(), map, at, barrier.address(), ranks)),
+    }
+}
+
+/// Makes the thread's earlier writes to shared memory visible to TMA and wgmma. Each writing
+/// thread calls it, before the barrier that the issuing thread waits at.
+#[inline(always)]
+#[track_caller]
+pub fn fence_shared_writes() {
+    by_target! {
+        gpu: ptx!("fence.proxy.async.shared::cta;"),
+        cpu: execute(|cx| {
+            cx.fence_async_proxy();
+            Ok(())
+        }),
+    }
+}
+
+/// Starts storing `tile`.
+///
+/// # Safety
+/// As for [`load`], but the tile was written and [fenced](fence_shared_writes), and is neither
+/// written nor left behind by the block's exit until [`wait_for_store_reads`] has covered it.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn store<T>(tile: SharedPtr<T>, map: Param<'_, TensorMap>, at: [u32; 3]) {
+    by_target! {
+        gpu: ptx!(
+            "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [{}, {{{}, {}, {}}}], [{}];",
+            "cp.async.bulk.commit_group;",
+            in(reg64) map.address(), in(reg32) at[0], in(reg32) at[1], in(reg32) at[2],
+            in(reg32) tile.address()
+        ),
+        cpu: execute(|cx| model::store(cx, tile.address(), map, at)),
+    }
+}
+
+/// Blocks until all but the latest `PENDING` of this thread's stores have read their tiles.
+#[inline(always)]
+#[track_caller]
+pub fn wait_for_store_reads<const PENDING: u32>() {
+    by_target! {
+        gpu: ptx!("cp.async.bulk.wait_group.read {};", const PENDING),
+        cpu: model::wait_for_stores(PENDING),
+    }
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+mod model {
+    use super::{TensorMap, TensorMapSpec};
+    use crate::{Param, mbarrier};
+    use falchion_array::Swizzle;
+    use falchion_emulator::{AsyncAccess, Clock, Context, Fault, FaultKind, Signal, Stamp};
+    use std::{collections::BTreeSet, ops::Range};
+
+    /// The stores of one thread. Store `n` is done at tick `n` of its timeline, counting from 1.
+    #[derive(Default)]
+    struct Stores {
+        origin: Option<Stamp>,
+        started: u32,
+        unfinished: BTreeSet<u32>,
+    }
+
+    /// One copy, as it was asked for.
+    struct Transfer {
+        spec: TensorMapSpec,
+        at: [u32; 3],
+        after: Clock,
+    }
+
+    impl Transfer {
+        fn new(
+            cx: &mut Context,
+            tile: u32,
+            map: Param<'_, TensorMap>,
+            at: [u32; 3],
+        ) -> Result<Self, Fault> {
+            let spec = decode(cx, map)?;
+            let pattern =
+                if spec.swizzle == Swizzle::None { 0 } else { 8 * spec.swizzle.row_bytes() };
+            cx.check_alignment(tile.into(), pattern.max(128) as usize)?;
+            cx.check_alignment(u64::from(at[0]) * u64::from(spec.element_bytes), 16)?;
+            if at.iter().any(|&coordinate| i32::try_from(coordinate).is_err()) {
+                return Err(cx.fault(FaultKind::Illegal, format!("coordinates {at:?} exceed i32")));
+            }
+            let mut after = Clock::default();
+            cx.release(&mut after);
+            Ok(Self { spec, at, after })
+        }
+
+        /// The global address and the bytes of the unswizzled tile, for each row that is in bounds.
+        fn rows(&self) -> impl Iterator<Item = (u64, Range<usize>)> {
+            let (spec, [x, y, z]) = (self.spec, self.at);
+            let inside = |axis: usize| spec.extents[axis].saturating_sub(self.at[axis]);
+            let bytes = inside(0).min(spec.tile[0]) * spec.element_bytes;
+            let rows = if bytes == 0 || inside(2) == 0 { 0 } else { inside(1).min(spec.tile[1]) };
+            (0..rows).map(move |row| {
+                let address = spec.address
+                    + u64::from(x) * u64::from(spec.element_bytes)
+                    + u64::from(y + row) * spec.strides[0]
+                    + u64::from(z) * spec.strides[1];
+                let start = row * spec.tile[0] * spec.element_bytes;
+                (address, start as usize..(start + bytes) as usize)
+            })
+        }
+
+        /// Applies the swizzle, which is its own inverse.
+        fn swizzled(&self, tile: &[u8]) -> Vec<u8> {
+            let unit = |offset| &tile[self.spec.swizzle.apply(offset) as usize..][..16];
+            (0..tile.len() as u32).step_by(16).map(unit).collect::<Vec<_>>().concat()
+        }
+    }
+
+    pub(super) fn decode(cx: &Context, map: Param<'_, TensorMap>) -> Result<TensorMapSpec, Fault> {
+        cx.check_alignment(map.address(), 64)?;
+        let unencoded = || cx.fault(FaultKind::Illegal, "the tensor map was never encoded");
+        TensorMapSpec::decode(&map).ok_or_else(unencoded)
+    }
+
+    pub(super) fn load(
+        cx: &mut Context,
+        tile: u32,
+        map: Param<'_, TensorMap>,
+        at: [u32; 3],
+        barrier: u32,
+        ranks: u16,
+    ) -> Result<(), Fault> {
+        for rank in (0..u16::BITS).filter(|rank| ranks >> rank & 1 == 1) {
+            let transfer = Transfer::new(cx, tile, map, at)?;
+            let (tile, barrier) = (cx.map_shared(tile, rank), cx.map_shared(barrier, rank));
+            cx.defer(move |cx| {
+                let mut bytes = vec![0; transfer.spec.tile_bytes()];
+                for (address, row) in transfer.rows() {
+                    cx.read_global(address, &mut bytes[row])?;
+                }
+                mbarrier::model::deliver(cx, barrier, bytes.len(), |cx, done| {
+                    let via = AsyncAccess { after: &transfer.after, done };
+                    cx.write_shared(Some(via), tile, &transfer.swizzled(&bytes))
+                })
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn store(
+        cx: &mut Context,
+        tile: u32,
+        map: Param<'_, TensorMap>,
+        at: [u32; 3],
+    ) -> Result<(), Fault> {
+        let transfer = Transfer::new(cx, tile, map, at)?;
+        let stores = cx.thread_state::<Stores>();
+        let (number, done) = {
+            let stores = &mut *stores.borrow_mut();
+            stores.started += 1;
+            stores.unfinished.insert(stores.started);
+            let origin = stores.origin.get_or_insert_with(|| cx.new_timeline());
+            (stores.started, origin.after(stores.started))
+        };
+        cx.defer(move |cx| {
+            let mut bytes = vec![0; transfer.spec.tile_bytes()];
+            cx.read_shared(Some(AsyncAccess { after: &transfer.after, done }), tile, &mut bytes)?;
+            let bytes = transfer.swizzled(&bytes);
+            transfer.rows().try_for_each(|(address, row)| cx.write_global(address, &bytes[row]))?;
+            stores.borrow_mut().unfinished.remove(&number);
+            cx.raise(Signal::OwnWork);
+            Ok(())
+        });
+        Ok(())
+    }
+
+    #[track_caller]
+    pub(super) fn wait_for_stores(pending: u32) {
+        falchion_emulator::wait("its TMA stores", Signal::OwnWork, |cx| {
+            let stores = cx.thread_state::<Stores>();
+            let stores = stores.borrow();
+            let needed = stores.started.saturating_sub(pending);
+            let are_done = stores.unfinished.first().is_none_or(|&oldest| oldest > needed);
+            if let Some(origin) = stores.origin.filter(|_| are_done) {
+                cx.acquire_stamp(origin.after(needed));
+            }
+            Ok(are_done)
+        });
+    }
+}
