@@ -19,6 +19,13 @@ pub(crate) const BASELINE: [&str; 5] = [
 pub(crate) const ONE_COPY_OF_EACH_BARRIER: [&str; 2] =
     ["-Cllvm-args=-simplifycfg-max-small-block-size=0", "-Zmir-enable-passes=-JumpThreading"];
 
-/// The largest loop, by LLVM's cost, that is unrolled fully. An array that a loop indexes stays in
-/// registers only if the loop is unrolled; too high a value bloats the loops that need no unrolling.
-pub(crate) const UNROLL_THRESHOLD: u32 = 600;
+/// One rule for kernel authors, since Rust has no pragma for either: every function is inlined, a
+/// loop with constant bounds is unrolled, and any other loop is left as it is. An array stays in
+/// registers only if all of that happens to the code that indexes it.
+pub(crate) const INLINE_AND_UNROLL: [&str; 5] = [
+    "-Cllvm-args=-inline-threshold=1000000",
+    "-Cllvm-args=-unroll-threshold=20000",
+    "-Cllvm-args=-unroll-runtime=false",
+    "-Cllvm-args=-unroll-peel-max-count=0",
+    "-Cllvm-args=-unroll-allow-partial=false",
+];
