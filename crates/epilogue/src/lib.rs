@@ -1,0 +1,54 @@
+//! What a GEMM does with each sum before it is stored.
+//!
+//! An [`Epilogue`] is a function of values. It sees no pointer, tile or layout: the kernel does
+//! the bounds, the loads, the conversions and the stores.
+//!
+//! ```
+//! use falchion_epilogue::{Epilogue, LinearCombination, Position};
+//!
+//! let epilogue = LinearCombination { alpha: 2.0, beta: 0.5 };
+//! assert_eq!(epilogue.apply(3.0, 8.0, Position::default()), 10.0);
+//! ```
+#![no_std]
+
+mod linear_combination;
+mod values;
+
+pub use linear_combination::LinearCombination;
+pub use values::Values;
+
+/// Where an output element is, as the caller sees D, whatever its layout.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Position {
+    /// The matrix in the batch.
+    pub batch: u32,
+    /// The row.
+    pub row: u32,
+    /// The column.
+    pub column: u32,
+}
+
+/// Turns sums of A·B into output elements. The value itself carries its scalar parameters.
+pub trait Epilogue: bytemuck::Pod {
+    /// The sums behind one output. With `[f32; 2]`, output column `j` gets columns `2j` and
+    /// `2j + 1` of A·B, and so the output is half as wide.
+    type Sums: Values;
+    /// One value from each extra matrix, such as C. A vector is a matrix with a stride of zero.
+    type Inputs: Values;
+    /// One value for each output matrix.
+    type Outputs: Values;
+
+    /// Computes the outputs at one position. It may be called more than once for a position.
+    fn apply(&self, sums: Self::Sums, inputs: Self::Inputs, at: Position) -> Self::Outputs;
+
+    /// Whether the sums matter. If not, A and B are never read, and the sums are zero.
+    fn reads_sums(&self) -> bool {
+        true
+    }
+
+    /// Whether the input with this index matters. If not, it is never read, and is zero.
+    fn reads_input(&self, index: usize) -> bool {
+        let _ = index;
+        true
+    }
+}

@@ -1,0 +1,156 @@
+//! Prepares the parameters of a GEMM kernel.
+
+use super::View;
+use crate::{
+    Description, Params,
+    params::Operand,
+    scheduler::Tiling,
+    writer::{Output, PATCH_ROWS, Path, Tensor},
+};
+use bytemuck::Zeroable;
+use core::num::NonZeroU32;
+use falchion_arch::{
+    GlobalPtr,
+    tma::{TensorMap, TensorMapSpec},
+    wgmma::{Descriptor, Major},
+};
+use falchion_epilogue::{Epilogue, Values};
+use falchion_numeric::ElementType;
+
+/// The largest m, n, k or batch. TMA's coordinates are `i32`, and a tile may overhang the edge.
+pub const MAX_EXTENT: usize = (1 << 31) - 1024;
+/// The most tiles of one launch.
+pub const MAX_TILES: u64 = 1 << 31;
+
+/// One GEMM whose shapes agree, whose output is not empty, and whose extents are within limits.
+#[derive(Clone, Copy)]
+pub struct Problem<E: Epilogue> {
+    /// m by k.
+    pub a: View,
+    /// k by n.
+    pub b: View,
+    /// The epilogue's inputs, each of the outputs' shape. One that is absent reads as zero.
+    pub inputs: <E::Inputs as Values>::Each<Option<View>>,
+    /// The epilogue's outputs.
+    pub outputs: <E::Outputs as Values>::Each<View>,
+    /// The epilogue itself.
+    pub epilogue: E,
+}
+
+impl<E: Epilogue> Problem<E> {
+    /// Whether A and B are read at all.
+    pub fn reads_operands(&self) -> bool {
+        self.a.layout.shape().columns > 0 && self.epilogue.reads_sums()
+    }
+
+    /// How many tiles the clusters of `kernel` would share out, saturating.
+    pub fn tiles(&self, kernel: &Description) -> u64 {
+        let [rows, columns] = self.tile_counts(kernel).map(u64::from);
+        (rows * columns).saturating_mul(self.d().layout.shape().batch as u64)
+    }
+
+    /// The parameters for `kernel` and the blocks to launch, given how many `resident_clusters` the
+    /// device holds, and its way to `encode` a tensor map.
+    ///
+    /// # Panics
+    /// If an operand that is read is not [loadable](View::is_loadable), or there are more than
+    /// [`MAX_TILES`].
+    pub fn prepare<Error>(
+        &self,
+        kernel: &Description,
+        resident_clusters: u32,
+        encode: impl Fn(&TensorMapSpec) -> Result<TensorMap, Error>,
+    ) -> Result<(Params<E>, u32), Error> {
+        // The kernel takes both operands with k along their rows.
+        let (mut a, mut b) = (self.a, self.b.transposed());
+        if self.is_transposed() {
+            (a, b) = (b, a);
+        }
+        let operand = |view: View, tile_rows| {
+            if !self.reads_operands() {
+                return Ok((TensorMap::zeroed(), Operand { major: Major::K, batch_step: 0 }));
+            }
+            let major = view.major().expect("an operand that TMA cannot read is repacked first");
+            let spec = match major {
+                Major::K => view.tensor_map(tile_rows),
+                Major::Mn => view.transposed().tensor_map(Descriptor::SLAB_ROWS),
+            };
+            Ok((encode(&spec)?, Operand { major, batch_step: (view.strides().batch != 0).into() }))
+        };
+        let (a_map, a) = operand(a, kernel.tile[0])?;
+        let (b_map, b) = operand(b, kernel.tile[1] / kernel.cluster)?;
+        let output = self.output(kernel);
+        let d_map = match output.path {
+            Path::Tma => encode(&self.oriented(self.d()).tensor_map(PATCH_ROWS))?,
+            Path::Vectors | Path::Elements => TensorMap::zeroed(),
+        };
+        let (tiling, clusters) = self.tiling(kernel, resident_clusters);
+        Ok((Params { a_map, b_map, d_map, a, b, tiling, output }, clusters * kernel.cluster))
+    }
+
+    fn d(&self) -> View {
+        self.outputs.as_ref()[0]
+    }
+
+    /// Writers are fast along rows, so a column-major D is computed as Bᵀ·Aᵀ. That would part the
+    /// sums of an output that has several.
+    fn is_transposed(&self) -> bool {
+        E::Sums::LEN == 1 && self.d().runs_down_columns()
+    }
+
+    fn oriented(&self, view: View) -> View {
+        if self.is_transposed() { view.transposed() } else { view }
+    }
+
+    fn tile_counts(&self, kernel: &Description) -> [u32; 2] {
+        let shape = self.oriented(self.d()).layout.shape();
+        let rows = (shape.rows as u32).div_ceil(kernel.tile[0] * kernel.cluster);
+        [rows, ((shape.columns * E::Sums::LEN) as u32).div_ceil(kernel.tile[1])]
+    }
+
+    fn tiling(&self, kernel: &Description, resident_clusters: u32) -> (Tiling, u32) {
+        assert!(self.tiles(kernel) <= MAX_TILES);
+        let total = self.tiles(kernel) as u32;
+        // More clusters than it takes to finish in the fewest waves would only compete for L2.
+        let clusters = total.div_ceil(total.div_ceil(resident_clusters));
+        let [rows, columns] = self.tile_counts(kernel);
+        let band = (clusters * kernel.tile[1] / (kernel.tile[0] * kernel.cluster)).isqrt();
+        let k = if self.reads_operands() { self.a.layout.shape().columns as u32 } else { 0 };
+        let [rows, columns, per_matrix, band] = [rows, columns, rows * columns, band]
+            .map(|count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN));
+        (
+            Tiling { rows, columns, per_matrix, total, band, steps: k.div_ceil(kernel.tile[2]) },
+            clusters,
+        )
+    }
+
+    fn output(&self, kernel: &Description) -> Output<E> {
+        let inputs = E::Inputs::each(|index| {
+            let input = self.inputs.as_ref()[index].filter(|_| self.epilogue.reads_input(index));
+            input.map(|view| self.oriented(view))
+        });
+        let outputs = E::Outputs::each(|index| self.oriented(self.outputs.as_ref()[index]));
+        let views = || inputs.as_ref().iter().flatten().chain(outputs.as_ref());
+        let d = outputs.as_ref()[0];
+        let is_plain = E::Sums::LEN == 1 && views().count() == 1 && d.element == kernel.operand;
+        let path = if is_plain && d.has_tma_rows() {
+            Path::Tma
+        } else if views().all(View::has_vector_rows) {
+            Path::Vectors
+        } else {
+            Path::Elements
+        };
+        let unread = Tensor { base: GlobalPtr::new(0), strides: [0; 3], element: ElementType::F32 };
+        Output {
+            rows: d.layout.shape().rows as u32,
+            columns: d.layout.shape().columns as u32,
+            path,
+            is_transposed: self.is_transposed(),
+            inputs: E::Inputs::each(|index| {
+                inputs.as_ref()[index].map_or(unread, |it| it.tensor())
+            }),
+            outputs: E::Outputs::each(|index| outputs.as_ref()[index].tensor()),
+            epilogue: self.epilogue,
+        }
+    }
+}

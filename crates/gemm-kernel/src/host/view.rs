@@ -1,0 +1,101 @@
+//! A batch of matrices on a device, and the ways in which a kernel can reach it.
+
+use crate::writer::{Tensor, VECTOR};
+use falchion_arch::{GlobalPtr, tma::TensorMapSpec, wgmma::Major};
+use falchion_array::{Layout, Strides, Swizzle};
+use falchion_numeric::ElementType;
+
+/// A batch of matrices whose span fits the address space. A batch of one serves any batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct View {
+    /// The device address of the first element.
+    pub address: u64,
+    /// Where the others are.
+    pub layout: Layout,
+    /// Their type.
+    pub element: ElementType,
+}
+
+impl View {
+    /// The same elements with rows and columns exchanged.
+    #[must_use]
+    pub fn transposed(self) -> Self {
+        Self { layout: self.layout.transposed(), ..self }
+    }
+
+    /// Whether a main loop can read it as A or B where it lies.
+    pub fn is_loadable(&self) -> bool {
+        self.major().is_some()
+    }
+
+    pub(super) fn element_bytes(&self) -> u64 {
+        self.element.bits() as u64 / 8
+    }
+
+    /// The strides, with zero for an axis that is never stepped along.
+    pub(super) fn strides(&self) -> Strides {
+        let (shape, strides) = (self.layout.shape(), self.layout.strides());
+        let used = |stride, extent| if extent > 1 { stride } else { 0 };
+        Strides {
+            batch: used(strides.batch, shape.batch),
+            row: used(strides.row, shape.rows),
+            column: used(strides.column, shape.columns),
+        }
+    }
+
+    /// Whether neighbours in a column are closer than neighbours in a row.
+    pub(super) fn runs_down_columns(&self) -> bool {
+        let Strides { row, column, .. } = self.strides();
+        row != 0 && row < column
+    }
+
+    /// How TMA can read it, taking its columns as k.
+    pub(super) fn major(&self) -> Option<Major> {
+        let by_rows = self.has_tma_rows().then_some(Major::K);
+        by_rows.or_else(|| self.transposed().has_tma_rows().then_some(Major::Mn))
+    }
+
+    pub(super) fn has_tma_rows(&self) -> bool {
+        let [batch, row, _] = self.byte_strides();
+        self.has_contiguous_rows()
+            && TensorMapSpec::is_aligned(self.address)
+            && TensorMapSpec::is_stride(batch)
+            && TensorMapSpec::is_stride(row)
+            && (row != 0 || self.layout.shape().rows == 1)
+    }
+
+    pub(super) fn has_vector_rows(&self) -> bool {
+        let [batch, row, _] = self.byte_strides();
+        let vector = VECTOR as u64 * self.element_bytes();
+        self.has_contiguous_rows() && (self.address | batch | row).is_multiple_of(vector)
+    }
+
+    /// The map for tiles of this many rows of 128 bytes. It must [have such rows](Self::has_tma_rows).
+    pub(super) fn tensor_map(&self, tile_rows: u32) -> TensorMapSpec {
+        let (shape, [batch, row, _]) = (self.layout.shape(), self.byte_strides());
+        let matrices = if batch == 0 { 1 } else { shape.batch };
+        let (swizzle, element_bytes) = (Swizzle::Bytes128, self.element_bytes() as u32);
+        TensorMapSpec {
+            address: self.address,
+            element_bytes,
+            extents: [shape.columns, shape.rows, matrices].map(|extent| extent as u32),
+            strides: [row, batch].map(|stride| stride.max(16)),
+            tile: [swizzle.row_bytes() / element_bytes, tile_rows],
+            swizzle,
+        }
+    }
+
+    pub(super) fn tensor(&self) -> Tensor {
+        let base = GlobalPtr::new(self.address);
+        Tensor { base, strides: self.byte_strides(), element: self.element }
+    }
+
+    fn has_contiguous_rows(&self) -> bool {
+        self.layout.shape().columns == 1 || self.strides().column == 1
+    }
+
+    fn byte_strides(&self) -> [u64; 3] {
+        let Strides { batch, row, column } = self.strides();
+        [batch, row, column].map(|stride| stride as u64 * self.element_bytes())
+    }
+}

@@ -1,0 +1,34 @@
+//! Main loops: how a block brings in operands and sums a tile.
+
+mod wgmma;
+
+pub use wgmma::Wgmma;
+
+use crate::{Description, Params, scheduler::Work, sealed::Sealed, writer::FloatEpilogue};
+use falchion_arch::{Param, SharedPtr, Target};
+
+/// A way to sum tiles of A·B. It owns the block's threads and shared memory.
+pub trait MainLoop: Sealed {
+    #[doc(hidden)]
+    type Shared;
+    #[doc(hidden)]
+    const DESCRIPTION: Description;
+    #[doc(hidden)]
+    const TARGET: Target;
+    #[doc(hidden)]
+    const THREADS: u32;
+    #[doc(hidden)]
+    const STARTS_EARLY: bool;
+
+    /// Sums each piece of `work`, and hands it to a writer.
+    ///
+    /// # Safety
+    /// Every thread of a cluster calls it with the same work, and `params` were prepared for this
+    /// main loop from memory that is still live.
+    #[doc(hidden)]
+    unsafe fn run<E: FloatEpilogue>(
+        params: Param<'_, Params<E>>,
+        shared: SharedPtr<Self::Shared>,
+        work: impl Iterator<Item = Work>,
+    );
+}
