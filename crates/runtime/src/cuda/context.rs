@@ -1,0 +1,52 @@
+//! Using a CUDA context without changing which one the caller has current.
+
+use super::{check, failed};
+use crate::{driver::Handle, error::Result};
+use cust::sys;
+
+pub(super) struct Context {
+    handle: Handle,
+    /// Keeps a primary context alive. Any other is its creator's to keep.
+    _retained: Option<cust::context::Context>,
+}
+
+impl Context {
+    pub(super) fn primary(gpu: cust::device::Device) -> Result<Self> {
+        let callers = current()?;
+        let retained = cust::context::Context::new(gpu).map_err(failed("creating a context"))?;
+        // SAFETY: `cust` has replaced the thread's context, and this puts it back.
+        check("restoring a context", unsafe { sys::cuCtxSetCurrent(callers.0.cast()) } as u32)?;
+        Ok(Self { handle: Handle(retained.as_raw().cast()), _retained: Some(retained) })
+    }
+
+    /// # Safety
+    /// `handle` is a context that outlives the result.
+    pub(super) unsafe fn borrowed(handle: Handle) -> Self {
+        Self { handle, _retained: None }
+    }
+
+    pub(super) fn handle(&self) -> Handle {
+        self.handle
+    }
+
+    /// Runs `action` with this context current.
+    pub(super) fn with<R>(&self, action: impl FnOnce() -> Result<R>) -> Result<R> {
+        if current()? == self.handle {
+            return action();
+        }
+        // SAFETY: the context is alive.
+        check("entering a context", unsafe { sys::cuCtxPushCurrent_v2(self.handle.0.cast()) }
+            as u32)?;
+        let result = action();
+        // SAFETY: this pops what was pushed above.
+        unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
+        result
+    }
+}
+
+fn current() -> Result<Handle> {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: the output is a live pointer.
+    check("finding the current context", unsafe { sys::cuCtxGetCurrent(&raw mut context) } as u32)?;
+    Ok(Handle(context.cast()))
+}

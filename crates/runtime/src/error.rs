@@ -1,0 +1,45 @@
+//! Why a device refused.
+
+use crate::DriverVersion;
+use falchion_arch::{Capability, Target, emulator::Fault};
+use falchion_array::{Layout, Shape};
+use std::ops::Range;
+
+pub(crate) type Result<T> = std::result::Result<T, DeviceError>;
+
+/// Why a device, a matrix or a launch could not be had.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum DeviceError {
+    #[error("this build has no GPU support: turn on the `cuda` feature")]
+    CudaNotBuilt,
+    #[error("there is no GPU {ordinal}: the driver reports {count}")]
+    NoSuchGpu { ordinal: usize, count: usize },
+    #[error("the driver supports CUDA {found}, and Falchion's kernels need CUDA {needed} or later")]
+    DriverTooOld { found: DriverVersion, needed: DriverVersion },
+    #[error("kernel {kernel} is built for {needed}, which compute capability {found} cannot run")]
+    WrongArchitecture { kernel: &'static str, needed: Target, found: Capability },
+    #[error("kernel {kernel} needs {needed} bytes of shared memory, and a block can have {found}")]
+    TooLittleSharedMemory { kernel: &'static str, needed: usize, found: usize },
+    #[error("the device has no room for {bytes} more bytes")]
+    OutOfMemory { bytes: usize },
+    #[error("a {shape} matrix is larger than the address space")]
+    TooLarge { shape: Shape },
+    #[error("{found} elements cannot fill a {shape} matrix")]
+    WrongLength { shape: Shape, found: usize },
+    #[error("a view of {layout} at offset {offset} does not fit a buffer of {len} elements")]
+    ViewOutOfBounds { layout: Layout, offset: usize, len: usize },
+    #[error("{axis} {range:?} are not among the {extent} that the view has")]
+    SliceOutOfBounds { axis: &'static str, range: Range<usize>, extent: usize },
+    #[error("a view of {layout} may hold an element twice, so it cannot be written")]
+    Overlapping { layout: Layout },
+    #[error("address {address:#x} is not a multiple of {needed}")]
+    Misaligned { address: u64, needed: usize },
+    #[error("the {what} belongs to another device or context")]
+    Foreign { what: &'static str },
+    #[error("{action} failed: {message}")]
+    Driver { action: &'static str, message: String },
+    #[error("kernel {kernel}: {fault}")]
+    Fault { kernel: &'static str, fault: Box<Fault> },
+}

@@ -1,0 +1,44 @@
+//! Devices, matrices, streams and kernel launches, on an NVIDIA GPU or on the emulator.
+//!
+//! ```
+//! use falchion_runtime::Device;
+//!
+//! let device = Device::emulator();
+//! let matrix = device.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], (2, 3))?;
+//! let corner = matrix.t().slice(1.., ..1)?;
+//! assert_eq!(corner.shape(), (2, 1).into());
+//! assert_eq!(matrix.download()?[5], 6.0);
+//! # Ok::<(), falchion_runtime::DeviceError>(())
+//! ```
+//!
+//! # Order of work
+//!
+//! Work on one [`Stream`] runs in order. Uploads, downloads and frees wait for the work of every
+//! stream that safe code can make, so a matrix may be read or dropped at any time. Two streams are
+//! not ordered with each other: synchronise one before the other uses its results.
+
+mod buffer;
+#[cfg(feature = "cuda")]
+mod cuda;
+mod device;
+mod driver;
+#[cfg(feature = "emulator")]
+mod emulated;
+mod error;
+mod function;
+mod info;
+mod matrix;
+mod stream;
+mod view;
+mod workspace;
+
+pub use device::Device;
+#[cfg(feature = "emulator")]
+pub use emulated::EmulatorOptions;
+pub use error::DeviceError;
+pub use function::Function;
+pub use info::{Backend, DeviceInfo, DriverVersion};
+pub use matrix::Matrix;
+pub use stream::Stream;
+pub use view::{MatrixMut, MatrixRef};
+pub use workspace::Workspace;
