@@ -1,0 +1,24 @@
+//! Tensor-core matrix multiplication for NVIDIA GPUs, with kernels written in Rust.
+//!
+//! ```
+//! use falchion::{Device, Gemm, bf16};
+//!
+//! let device = Device::emulator(); // or Device::cuda(0)?, with the `cuda` feature
+//! let a = device.upload(&[1.0, 2.0, 3.0, 4.0].map(bf16::from_f32), (2, 2))?;
+//! let mut d = device.zeros::<f32>((2, 2))?;
+//! Gemm::new(&a, a.t()).run(&mut d)?;
+//! assert_eq!(d.download()?, [5.0, 11.0, 11.0, 25.0]);
+//! # Ok::<(), falchion::Error>(())
+//! ```
+#![doc = include_str!("guide.md")]
+
+pub use falchion_arch::{Capability, Target};
+pub use falchion_array::{Layout, Shape, Strides};
+pub use falchion_gemm_device::{Error, Gemm, KernelInfo, Operand, Plan, kernels};
+pub use falchion_numeric::{Element, ElementType, Float, bf16, half_t};
+#[cfg(feature = "emulator")]
+pub use falchion_runtime::EmulatorOptions;
+pub use falchion_runtime::{
+    Backend, Device, DeviceError, DeviceInfo, DriverVersion, Matrix, MatrixMut, MatrixRef, Stream,
+    Workspace,
+};

@@ -1,0 +1,20 @@
+//! An oracle and a testbed for GEMMs. They share no code with the kernels.
+//!
+//! ```
+//! use falchion_array::Layout;
+//! use falchion_reference::{Expected, Operand};
+//!
+//! let a = Operand::new(&[1.0f32, 2.0], Layout::row_major((1, 2)));
+//! let b = Operand::new(&[3.0f32, 4.0], Layout::row_major((2, 1)));
+//! let d = |value| Expected::new(a, b).check(Operand::new(&[value], Layout::row_major((1, 1))));
+//! assert!(d(11.0f32).is_ok());
+//! assert!(d(11.000001).is_err());
+//! ```
+
+mod oracle;
+mod random;
+mod testbed;
+
+pub use oracle::{Expected, Mismatch, Operand};
+pub use random::{normal, small_integers};
+pub use testbed::{Case, Failure, Fill, Placement};

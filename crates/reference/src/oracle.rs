@@ -1,0 +1,266 @@
+//! What each element of D may be.
+
+use falchion_array::{Layout, Shape};
+use falchion_numeric::Float;
+use rayon::prelude::*;
+use std::fmt;
+
+/// The relative error of one addition in `f32`. Tensor cores truncate, so it is a whole unit in
+/// the last place.
+const ULP: f64 = f32::EPSILON as f64;
+/// Integers up to this size are exact in `f32`.
+const EXACT_INTEGERS: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
+
+/// A matrix, or a batch of them, in host memory. A batch of one serves any batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand<'a, T> {
+    elements: &'a [T],
+    layout: Layout,
+}
+
+impl<'a, T: Float> Operand<'a, T> {
+    /// # Panics
+    /// If `layout` does not fit `elements`.
+    pub fn new(elements: &'a [T], layout: Layout) -> Self {
+        assert!(layout.span().is_some_and(|span| span <= elements.len()), "{layout} does not fit");
+        Self { elements, layout }
+    }
+
+    fn get(&self, [batch, row, column]: [usize; 3]) -> f64 {
+        let batch = if self.layout.shape().batch == 1 { 0 } else { batch };
+        self.elements[self.layout.offset(batch, row, column)].widen().into()
+    }
+}
+
+/// The first element of D that is wrong.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[error("D[{}, {}, {}] is {found}, not {expected} within {tolerance:e}", at[0], at[1], at[2])]
+pub struct Mismatch {
+    /// Its matrix, row and column.
+    pub at: [usize; 3],
+    /// What it is.
+    pub found: f64,
+    /// What exact arithmetic gives.
+    pub expected: f64,
+    /// How far from that it could be before it was rounded to D's type.
+    pub tolerance: f64,
+}
+
+type Reader<'a> = Box<dyn Fn([usize; 3]) -> f64 + Sync + 'a>;
+
+/// alpha·A·B + beta·C, computed in `f64`, to compare a D with element by element.
+///
+/// An element must be the correct rounding of a value within a tolerance of the exact one. The
+/// tolerance is zero where `f32` holds every intermediate exactly, as with small integers.
+/// Otherwise it is k·2⁻²³ times the largest sum of consecutive products, which bounds the error
+/// of adding them in order or in consecutive pieces, plus the epilogue's two roundings.
+pub struct Expected<'a> {
+    a: Reader<'a>,
+    b: Reader<'a>,
+    c: Option<Reader<'a>>,
+    extents: [usize; 3],
+    alpha: f64,
+    beta: f64,
+}
+
+/// A sum of products, and the extremes that it passed through.
+#[derive(Clone, Copy, Default)]
+struct Sum {
+    total: f64,
+    least: f64,
+    most: f64,
+}
+
+impl Sum {
+    fn add(&mut self, product: f64) {
+        self.total += product;
+        self.least = if self.total < self.least { self.total } else { self.least };
+        self.most = if self.total > self.most { self.total } else { self.most };
+    }
+}
+
+impl<'a> Expected<'a> {
+    /// A·B.
+    ///
+    /// # Panics
+    /// If A does not have as many columns as B has rows.
+    pub fn new<A: Float, B: Float>(a: Operand<'a, A>, b: Operand<'a, B>) -> Self {
+        let (shape_a, shape_b) = (a.layout.shape(), b.layout.shape());
+        assert_eq!(shape_a.columns, shape_b.rows, "the inner extents differ");
+        Self {
+            a: Box::new(move |at| a.get(at)),
+            b: Box::new(move |at| b.get(at)),
+            c: None,
+            extents: [shape_a.rows, shape_b.columns, shape_a.columns],
+            alpha: 1.0,
+            beta: 0.0,
+        }
+    }
+
+    /// Scales A·B. Zero drops it, NaNs and all.
+    #[must_use]
+    pub fn alpha(self, alpha: f64) -> Self {
+        Self { alpha, ..self }
+    }
+
+    /// Adds `beta` times `c`. Zero drops it, NaNs and all.
+    #[must_use]
+    pub fn c<C: Float>(self, c: Operand<'a, C>, beta: f64) -> Self {
+        Self { c: Some(Box::new(move |at| c.get(at))), beta, ..self }
+    }
+
+    /// Checks every element of `d`.
+    ///
+    /// # Panics
+    /// If `d` is not m by n.
+    pub fn check<D: Float>(&self, d: Operand<'_, D>) -> Result<(), Mismatch> {
+        let (shape, k) = (self.shape_of(&d), self.depth());
+        if shape.is_empty() {
+            return Ok(());
+        }
+        (0..shape.batch).try_for_each(|batch| {
+            let n = shape.columns;
+            let b: Vec<_> =
+                (0..k * n).into_par_iter().map(|i| (self.b)([batch, i / n, i % n])).collect();
+            let b_is_whole = b.iter().all(is_whole);
+            let mismatch = (0..shape.rows).into_par_iter().find_map_first(|row| {
+                let a: Vec<_> = (0..k).map(|k| (self.a)([batch, row, k])).collect();
+                let mut sums = vec![Sum::default(); n];
+                for (a, b) in a.iter().zip(b.chunks_exact(n)) {
+                    sums.iter_mut().zip(b).for_each(|(sum, b)| sum.add(a * b));
+                }
+                let whole = b_is_whole && a.iter().all(is_whole);
+                (0..n).find_map(|column| self.judge(&d, [batch, row, column], sums[column], whole))
+            });
+            mismatch.map_or(Ok(()), Err)
+        })
+    }
+
+    /// Checks the corners of `d`, `count` random elements, and as many again along its last row and
+    /// column: for a product too large to compute on the host.
+    ///
+    /// # Panics
+    /// If `d` is not m by n.
+    pub fn check_sample<D: Float>(
+        &self,
+        d: Operand<'_, D>,
+        count: usize,
+        seed: u64,
+    ) -> Result<(), Mismatch> {
+        let shape = self.shape_of(&d);
+        if shape.is_empty() {
+            return Ok(());
+        }
+        let last = [shape.batch - 1, shape.rows - 1, shape.columns - 1];
+        let corner = |bits: usize| std::array::from_fn(|axis| last[axis] * (bits >> axis & 1));
+        let mut places: Vec<[usize; 3]> = (0..8).map(corner).collect();
+        let mut random = fastrand::Rng::with_seed(seed);
+        for index in 0..count {
+            let inside = last.map(|last| random.usize(..=last));
+            let (mut on_edge, axis) = (inside, 1 + index % 2);
+            on_edge[axis] = last[axis];
+            places.extend([inside, on_edge]);
+        }
+        let mismatch = places.into_par_iter().find_map_first(|at @ [batch, row, column]| {
+            let (mut sum, mut whole) = (Sum::default(), true);
+            for k in 0..self.depth() {
+                let (a, b) = ((self.a)([batch, row, k]), (self.b)([batch, k, column]));
+                whole &= is_whole(&a) && is_whole(&b);
+                sum.add(a * b);
+            }
+            self.judge(&d, at, sum, whole)
+        });
+        mismatch.map_or(Ok(()), Err)
+    }
+
+    fn shape_of<D: Float>(&self, d: &Operand<'_, D>) -> Shape {
+        let shape = d.layout.shape();
+        assert_eq!([shape.rows, shape.columns], self.extents[..2], "D is not m by n");
+        shape
+    }
+
+    fn depth(&self) -> usize {
+        if self.alpha == 0.0 { 0 } else { self.extents[2] }
+    }
+
+    fn judge<D: Float>(
+        &self,
+        d: &Operand<'_, D>,
+        at: [usize; 3],
+        sum: Sum,
+        whole: bool,
+    ) -> Option<Mismatch> {
+        let c = self.c.as_ref().filter(|_| self.beta != 0.0).map_or(0.0, |c| c(at));
+        let (product, addend) = (self.alpha * sum.total, self.beta * c);
+        let expected = product + addend;
+
+        let range = sum.most - sum.least;
+        let sum_is_exact = whole && range <= EXACT_INTEGERS;
+        let fits = |value: f64| f64::from(value as f32) == value;
+        let exact = sum_is_exact && [self.alpha, self.beta, addend, expected].into_iter().all(fits);
+        let summing =
+            if sum_is_exact { 0.0 } else { self.depth() as f64 * range * self.alpha.abs() };
+        let finishing = 2.0 * (product.abs() + addend.abs());
+        let tolerance =
+            if exact || !expected.is_finite() { 0.0 } else { ULP * (summing + finishing) };
+
+        let round = |value: f64| f64::from(D::round_from(value as f32).widen());
+        let found = d.get(at);
+        let allowed = round(expected - tolerance)..=round(expected + tolerance);
+        let is_right = allowed.contains(&found) || found.is_nan() && expected.is_nan();
+        (!is_right).then_some(Mismatch { at, found, expected, tolerance })
+    }
+}
+
+fn is_whole(value: &f64) -> bool {
+    *value as i64 as f64 == *value
+}
+
+impl fmt::Debug for Expected<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Expected").field("extents", &self.extents).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::normal;
+    use falchion_numeric::bf16;
+
+    /// Judges `found` as the dot product of `a` and `b`, by both methods.
+    fn accepts<D: Float>(a: &[f32], b: &[f32], found: D) -> bool {
+        let a = Operand::new(a, Layout::row_major((1, a.len())));
+        let expected = Expected::new(a, Operand::new(b, Layout::row_major((b.len(), 1))));
+        let d = Operand::new(std::slice::from_ref(&found), Layout::row_major((1, 1)));
+        assert_eq!(expected.check(d).is_ok(), expected.check_sample(d, 1, 0).is_ok());
+        expected.check(d).is_ok()
+    }
+
+    #[test]
+    fn small_integers_allow_only_the_correct_rounding() {
+        assert!(accepts(&[1.0; 4096], &[3.0; 4096], 12288.0f32));
+        assert!(!accepts(&[1.0; 4096], &[3.0; 4096], 12288.0f32.next_up()));
+        assert!(accepts(&[257.0], &[1.0], bf16::from_f32(256.0)));
+        assert!(!accepts(&[257.0], &[1.0], bf16::from_f32(258.0)));
+    }
+
+    #[test]
+    fn real_values_allow_rounding_errors_but_not_a_lost_product() {
+        let (a, mut b) = (normal::<f32>(4096, 1), normal::<f32>(4096, 2));
+        b[7] = 0.25 / a[7];
+        let sum: f32 = a.iter().zip(&b).map(|(a, b)| a * b).sum();
+        assert!(accepts(&a, &b, sum));
+        assert!(!accepts(&a, &b, sum - 0.25));
+    }
+
+    #[test]
+    fn nan_and_infinity_match_only_themselves() {
+        assert!(!accepts(&[0.5], &[1.0], f32::NAN));
+        assert!(accepts(&[f32::NAN], &[1.0], f32::NAN));
+        assert!(!accepts(&[f32::NAN], &[1.0], 0.0f32));
+        assert!(accepts(&[f32::INFINITY], &[1.0], f32::INFINITY));
+        assert!(!accepts(&[f32::INFINITY], &[1.0], f32::MAX));
+    }
+}
