@@ -1,0 +1,248 @@
+//! The peer: cuBLASLt, loaded at run time.
+//!
+//! It thinks in columns. Our row-major D is its Dᵀ = Bᵀ·Aᵀ, so B is its first operand and A its
+//! second, over the very same buffers.
+
+use super::operands::Addresses;
+use crate::bench::case::{Case, Order};
+use anyhow::{Result, bail, ensure};
+use cudarc::cublaslt::{
+    result::{self, CublasError},
+    sys::{
+        self, cublasLtMatmulDescAttributes_t::*, cublasLtMatmulPreferenceAttributes_t::*,
+        cublasLtMatrixLayoutAttribute_t::*,
+    },
+};
+use falchion::{Device, ElementType, Matrix, Shape, Stream};
+use std::{ffi::c_void, mem::MaybeUninit, ptr};
+
+const WORKSPACE_BYTES: usize = 32 << 20;
+const HEURISTICS: usize = 4;
+
+/// The library, with its workspace.
+pub(super) struct CublasLt {
+    handle: Object<sys::cublasLtContext>,
+    workspace: Matrix<f32>,
+}
+
+impl CublasLt {
+    pub(super) fn load(device: &Device) -> Result<Self> {
+        // Asked first, because any other call panics if the library is missing.
+        // SAFETY: NVIDIA's library is sound to load at any time.
+        ensure!(unsafe { sys::is_culib_present() }, "libcublasLt is not on the loader's path");
+        Ok(Self {
+            handle: Object { raw: result::create_handle()?, destroy: result::destroy_handle },
+            workspace: device.zeros((1, WORKSPACE_BYTES / size_of::<f32>()))?,
+        })
+    }
+
+    pub(super) fn version(&self) -> String {
+        // SAFETY: the library is loaded, and the call takes nothing.
+        let version = unsafe { sys::cublasLtGetVersion() };
+        format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
+    }
+
+    /// Describes D = A·B with f32 sums, and keeps those of the first suggestions that launch.
+    ///
+    /// # Safety
+    ///
+    /// Each of `sets` must hold matrices of the case's type and layouts, which outlive the result
+    /// and its launches, and are used only in the order of `stream`.
+    pub(super) unsafe fn prepare<'a>(
+        &'a self,
+        case: &Case,
+        sets: &'a [Addresses],
+        stream: &'a Stream<'a>,
+    ) -> Result<Matmul<'a>> {
+        let element = data_type(case.element)?;
+        let ([a, b, d], [a_order, b_order, d_order]) = (case.problem.shapes(), case.orders());
+        let mut matmul = Matmul {
+            library: self,
+            operation: operation(b_order, a_order)?,
+            a: layout(element, a, a_order)?,
+            b: layout(element, b, b_order)?,
+            d: layout(element, d, d_order)?,
+            algorithms: Vec::new(),
+            sets,
+            stream,
+        };
+        // A first launch loads its kernels, which is better not done during a capture.
+        let mut algorithms = matmul.suggestions()?;
+        algorithms.retain(|algorithm| matmul.launch(algorithm, 0).is_ok());
+        ensure!(!algorithms.is_empty(), "it has no algorithm that runs");
+        matmul.algorithms = algorithms;
+        Ok(matmul)
+    }
+}
+
+/// One of cuBLASLt's suggestions.
+pub(super) struct Algorithm {
+    /// Its place among them, from 0.
+    pub(super) rank: usize,
+    raw: sys::cublasLtMatmulAlgo_t,
+}
+
+/// One case, ready to launch on any of its operand sets.
+pub(super) struct Matmul<'a> {
+    library: &'a CublasLt,
+    operation: Object<sys::cublasLtMatmulDescOpaque_t>,
+    a: Object<sys::cublasLtMatrixLayoutOpaque_t>,
+    b: Object<sys::cublasLtMatrixLayoutOpaque_t>,
+    d: Object<sys::cublasLtMatrixLayoutOpaque_t>,
+    algorithms: Vec<Algorithm>,
+    sets: &'a [Addresses],
+    stream: &'a Stream<'a>,
+}
+
+impl Matmul<'_> {
+    pub(super) fn algorithms(&self) -> &[Algorithm] {
+        &self.algorithms
+    }
+
+    /// Enqueues the product of one operand set.
+    pub(super) fn launch(&self, algorithm: &Algorithm, set: usize) -> Result<()> {
+        let Addresses { a, b, d } = self.sets[set];
+        let (alpha, beta) = (1.0f32, 0.0f32);
+        // SAFETY: the descriptors are alive, the scalars have the operation's scale type, the
+        // workspace has the size given, and `prepare`'s caller vouches for the matrices.
+        unsafe {
+            result::matmul(
+                self.library.handle.raw,
+                self.operation.raw,
+                ptr::from_ref(&alpha).cast(),
+                ptr::from_ref(&beta).cast(),
+                b as *const c_void,
+                self.b.raw,
+                a as *const c_void,
+                self.a.raw,
+                d as *const c_void,
+                self.d.raw,
+                d as *mut c_void,
+                self.d.raw,
+                &algorithm.raw,
+                self.library.workspace.view().address() as *mut c_void,
+                WORKSPACE_BYTES,
+                self.stream.as_raw().cast(),
+            )
+        }?;
+        Ok(())
+    }
+
+    fn suggestions(&self) -> Result<Vec<Algorithm>> {
+        let preference = preference(self.sets)?;
+        let mut found = [MaybeUninit::<sys::cublasLtMatmulHeuristicResult_t>::zeroed(); HEURISTICS];
+        let mut count = 0;
+        // SAFETY: the descriptors are alive, and `found` has room for as many as are asked for.
+        unsafe {
+            sys::cublasLtMatmulAlgoGetHeuristic(
+                self.library.handle.raw,
+                self.operation.raw,
+                self.b.raw,
+                self.a.raw,
+                self.d.raw,
+                self.d.raw,
+                preference.raw,
+                HEURISTICS as i32,
+                found.as_mut_ptr().cast(),
+                &mut count,
+            )
+        }
+        .result()?;
+        // SAFETY: the call filled in the first `count`.
+        let found = unsafe { found[..count.try_into()?].assume_init_ref() };
+        let usable = found.iter().enumerate().filter(|(_, found)| found.state.result().is_ok());
+        Ok(usable.map(|(rank, found)| Algorithm { rank, raw: found.algo }).collect())
+    }
+}
+
+fn data_type(element: ElementType) -> Result<sys::cudaDataType> {
+    Ok(match element {
+        ElementType::F16 => sys::cudaDataType::CUDA_R_16F,
+        ElementType::Bf16 => sys::cudaDataType::CUDA_R_16BF,
+        ElementType::F32 => sys::cudaDataType::CUDA_R_32F,
+        _ => bail!("it has no {element}"),
+    })
+}
+
+/// Read by columns, a row-major matrix is already the transpose that Dᵀ = Bᵀ·Aᵀ calls for.
+fn operation(first: Order, second: Order) -> Result<Object<sys::cublasLtMatmulDescOpaque_t>> {
+    // `cublasOperation_t`, which cudarc's cuBLASLt bindings lack.
+    const CUBLAS_OP_N: i32 = 0;
+    const CUBLAS_OP_T: i32 = 1;
+    let compute = sys::cublasComputeType_t::CUBLAS_COMPUTE_32F;
+    let raw = result::create_matmul_desc(compute, sys::cudaDataType::CUDA_R_32F)?;
+    let operation = Object { raw, destroy: result::destroy_matmul_desc };
+    for (key, order) in
+        [(CUBLASLT_MATMUL_DESC_TRANSA, first), (CUBLASLT_MATMUL_DESC_TRANSB, second)]
+    {
+        let transform = match order {
+            Order::RowMajor => CUBLAS_OP_N,
+            Order::ColumnMajor => CUBLAS_OP_T,
+        };
+        operation.set(result::set_matmul_desc_attribute, key, transform)?;
+    }
+    Ok(operation)
+}
+
+/// A dense batch as it lies in memory, where cuBLASLt calls each contiguous run a column.
+fn layout(
+    element: sys::cudaDataType,
+    shape: Shape,
+    order: Order,
+) -> Result<Object<sys::cublasLtMatrixLayoutOpaque_t>> {
+    let Shape { batch, rows, columns } = match order {
+        Order::RowMajor => shape.transposed(),
+        Order::ColumnMajor => shape,
+    };
+    let raw = result::create_matrix_layout(element, rows as u64, columns as u64, rows.try_into()?)?;
+    let layout = Object { raw, destroy: result::destroy_matrix_layout };
+    if batch > 1 {
+        let set = result::set_matrix_layout_attribute;
+        layout.set(set, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, i32::try_from(batch)?)?;
+        let stride = i64::try_from(rows * columns)?;
+        layout.set(set, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stride)?;
+    }
+    Ok(layout)
+}
+
+fn preference(sets: &[Addresses]) -> Result<Object<sys::cublasLtMatmulPreferenceOpaque_t>> {
+    let raw = result::create_matmul_pref()?;
+    let preference = Object { raw, destroy: result::destroy_matmul_pref };
+    let set = result::set_matmul_pref_attribute;
+    preference.set(set, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES as u64)?;
+    // The heuristic sees the strides but not the addresses. 256 bytes is the most it asks for.
+    let alignment = |address: fn(&Addresses) -> u64| {
+        1u32 << sets.iter().map(address).fold(256, |bits, address| bits | address).trailing_zeros()
+    };
+    preference.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(|set| set.b))?;
+    preference.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(|set| set.a))?;
+    preference.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(|set| set.d))?;
+    preference.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(|set| set.d))?;
+    Ok(preference)
+}
+
+/// Something that cuBLASLt made, with the function that destroys it.
+struct Object<T> {
+    raw: *mut T,
+    destroy: unsafe fn(*mut T) -> Result<(), CublasError>,
+}
+
+impl<T> Object<T> {
+    /// Sets an attribute through the setter of this kind of object.
+    fn set<Key, Value>(
+        &self,
+        setter: unsafe fn(*mut T, Key, *const c_void, usize) -> Result<(), CublasError>,
+        key: Key,
+        value: Value,
+    ) -> Result<(), CublasError> {
+        // SAFETY: the object is alive. cuBLASLt copies the value, and refuses one of a wrong size.
+        unsafe { setter(self.raw, key, ptr::from_ref(&value).cast(), size_of::<Value>()) }
+    }
+}
+
+impl<T> Drop for Object<T> {
+    fn drop(&mut self) {
+        // SAFETY: the object is ours, and is not used again.
+        _ = unsafe { (self.destroy)(self.raw) };
+    }
+}

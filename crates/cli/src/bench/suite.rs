@@ -1,0 +1,213 @@
+//! Reads a table of problems, as editors and spreadsheets save it.
+
+use super::case::Problem;
+use anyhow::{Context, Result, bail, ensure};
+use csv::StringRecord;
+use itertools::Itertools;
+use std::{fs::File, io::Read, path::Path};
+
+const BUILT_IN: &str = include_str!("shapes.csv");
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// The class of a problem that names none.
+const DEFAULT_CLASS: &str = "custom";
+
+/// The problems of a file, or the built-in ones.
+pub(super) fn load(path: Option<&Path>) -> Result<Vec<Problem>> {
+    let Some(path) = path else { return parse(BUILT_IN) };
+    let problems = read_text(path).and_then(|text| parse(&text));
+    problems.with_context(|| format!("cannot read the shapes in {}", path.display()))
+}
+
+/// Keeps the problems of these classes, or all if none is named.
+pub(super) fn select(mut problems: Vec<Problem>, classes: &[String]) -> Result<Vec<Problem>> {
+    let is_in = |problem: &Problem, class: &str| problem.class.eq_ignore_ascii_case(class.trim());
+    for class in classes {
+        ensure!(
+            problems.iter().any(|problem| is_in(problem, class)),
+            "no shape has the class `{class}`; the classes are {}",
+            problems.iter().map(|problem| &problem.class).unique().join(", ")
+        );
+    }
+    if !classes.is_empty() {
+        problems.retain(|problem| classes.iter().any(|class| is_in(problem, class)));
+    }
+    Ok(problems)
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 1 MiB");
+    Ok(decode(&bytes))
+}
+
+/// Follows a byte order mark, or else reads UTF-8, or else Latin-1.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect_vec())
+    };
+    match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => match str::from_utf8(rest) {
+            Ok(text) => text.into(),
+            Err(_) => rest.iter().copied().map(char::from).collect(),
+        },
+    }
+}
+
+/// Takes the first delimiter that reveals a header. What stands above the header is a title.
+fn parse(text: &str) -> Result<Vec<Problem>> {
+    for delimiter in *b",;\t|" {
+        let mut rows = rows(text, delimiter)?.into_iter();
+        let Some((_, header)) = rows.find(|(_, row)| Columns::is_header(row)) else { continue };
+        let columns = Columns::new(&header)?;
+        let problems: Vec<_> = rows
+            .map(|(line, row)| columns.problem(&row).with_context(|| format!("line {line}")))
+            .try_collect()?;
+        ensure!(!problems.is_empty(), "it has a header but no shapes");
+        return Ok(problems);
+    }
+    bail!("it has no header that names the columns m, n and k, such as `class,m,n,k,batch`")
+}
+
+/// The rows that are neither blank nor comments, each with its line number.
+fn rows(text: &str, delimiter: u8) -> Result<Vec<(usize, StringRecord)>> {
+    let mut format = csv::ReaderBuilder::new();
+    format.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+    let mut rows = Vec::new();
+    // Line by line, because the reader's own count is off after a blank line or a CR.
+    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+        let Some(row) = format.from_reader(line.as_bytes()).into_records().next() else { continue };
+        let row = row?;
+        if !line.starts_with('#') && row.iter().any(|cell| !cell.is_empty()) {
+            rows.push((number, row));
+        }
+    }
+    Ok(rows)
+}
+
+/// The names in the header, in lower case.
+struct Columns(Vec<String>);
+
+impl Columns {
+    const KNOWN: [&str; 5] = ["class", "m", "n", "k", "batch"];
+
+    fn is_header(row: &StringRecord) -> bool {
+        ["m", "n", "k"].iter().all(|name| row.iter().any(|cell| cell.eq_ignore_ascii_case(name)))
+    }
+
+    fn new(header: &StringRecord) -> Result<Self> {
+        let names = header.iter().map(str::to_lowercase).collect_vec();
+        let (known, other): (Vec<_>, Vec<_>) =
+            names.iter().partition(|name| Self::KNOWN.contains(&name.as_str()));
+        if let Some(name) = known.iter().duplicates().next() {
+            bail!("its header has two columns named {name}");
+        }
+        // A misspelt `batch` would otherwise go unnoticed.
+        for name in other.iter().filter(|name| !name.is_empty()) {
+            eprintln!("warning: ignoring the column {name:?} of the shapes file");
+        }
+        Ok(Self(names))
+    }
+
+    fn problem(&self, row: &StringRecord) -> Result<Problem> {
+        ensure!(
+            row.iter().skip(self.0.len()).all(str::is_empty),
+            "it has {} cells, and the header has {}",
+            row.len(),
+            self.0.len()
+        );
+        let cell = |name: &str| {
+            let column = self.0.iter().position(|found| found == name)?;
+            row.get(column).filter(|cell| !cell.is_empty())
+        };
+        let extent = |name| {
+            let text = cell(name).with_context(|| format!("{name} is missing"))?;
+            parse_extent(text).with_context(|| {
+                format!("{name} is {text:?}, and must be a positive whole number such as 4096")
+            })
+        };
+        let class = cell("class").unwrap_or(DEFAULT_CLASS);
+        ensure!(!class.contains(char::is_control), "the class {class:?} is not plain text");
+        Ok(Problem {
+            class: class.into(),
+            m: extent("m")?,
+            n: extent("n")?,
+            k: extent("k")?,
+            batch: if cell("batch").is_some() { extent("batch")? } else { 1 },
+        })
+    }
+}
+
+/// Accepts "4096.0" and "4.096E+03", but not "1.000", which may mean a thousand.
+fn parse_extent(text: &str) -> Option<usize> {
+    let digits = if text.contains(['e', 'E']) {
+        text.parse::<f64>().ok()?.to_string()
+    } else {
+        let whole = [".0", ".00", ",0", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros));
+        whole.unwrap_or(text).into()
+    };
+    digits.parse().ok().filter(|&extent| extent > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problem(class: &str, [m, n, k, batch]: [usize; 4]) -> Problem {
+        Problem { class: class.into(), m, n, k, batch }
+    }
+
+    #[test]
+    fn the_built_in_suite_has_every_class() {
+        let problems = load(None).unwrap();
+        let classes = problems.iter().map(|problem| &problem.class).dedup().collect_vec();
+        assert_eq!(classes, ["large", "mid", "skinny", "deep", "unaligned", "batched"]);
+    }
+
+    #[test]
+    fn files_are_read_as_people_save_them() {
+        let utf16 = "\u{FEFF}class\tm\tn\tk\tbatch\r\nzäh\t1\t20\t300\t4\r\n".encode_utf16();
+        let files: [&[u8]; _] = [
+            "class,m,n,k,batch\nzäh,1,20,3.0E+02,4".as_bytes(),
+            "\u{FEFF}CLASS;M;N;K;Batch\r\n\r\n;;;;\r\nzäh;1;20;300,0;4\r\n".as_bytes(),
+            "My shapes\n\nk, batch, n, m, class,\n# a note\n300.0,4,\"20\", 1 ,zäh,\n".as_bytes(),
+            b"sep=;\rclass;m;n;k;batch\rz\xE4h;1;20;300;4\r",
+            &utf16.flat_map(u16::to_le_bytes).collect_vec(),
+        ];
+        for file in files {
+            assert_eq!(parse(&decode(file)).unwrap(), [problem("zäh", [1, 20, 300, 4])]);
+        }
+    }
+
+    #[test]
+    fn class_and_batch_may_be_left_out() {
+        assert_eq!(parse("m,n,k\n1,2,3").unwrap(), [problem("custom", [1, 2, 3, 1])]);
+    }
+
+    #[test]
+    fn a_refusal_names_the_line_and_the_value() {
+        for (text, expected) in [
+            ("m;n;k\r\n\r\n1;2;3\r\n1.000;2;3", "line 4: m is \"1.000\""),
+            ("m,n,k\n1,0,3", "line 2: n is \"0\""),
+            ("m,n,k\n1,2", "line 2: k is missing"),
+            ("m,n,k\n4,096,2,3", "line 2: it has 4 cells"),
+            ("m,n,k,M\n1,2,3,4", "two columns named m"),
+            ("m,n,k\n", "no shapes"),
+            ("1,2,3\n", "no header"),
+        ] {
+            let refusal = format!("{:#}", parse(text).unwrap_err());
+            assert!(refusal.contains(expected), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn selection_keeps_the_order_of_the_file() {
+        let all = ["a", "b", "c"].map(|class| problem(class, [1; 4])).to_vec();
+        let kept = select(all.clone(), &["C".into(), "a".into()]).unwrap();
+        assert_eq!(kept, [all[0].clone(), all[2].clone()]);
+        assert!(select(all, &["d".into()]).unwrap_err().to_string().ends_with("a, b, c"));
+    }
+}

@@ -1,0 +1,13 @@
+//! Arrays in .npy and .safetensors files.
+
+mod destination;
+mod input;
+mod location;
+mod npy;
+mod output;
+mod safetensors;
+mod scalar;
+
+pub(crate) use destination::Destination;
+pub(crate) use input::Input;
+pub(crate) use output::Output;

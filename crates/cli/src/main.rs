@@ -1,0 +1,44 @@
+//! The `falchion` program: multiplies array files, and times the library beside cuBLASLt.
+
+mod backend;
+mod bench;
+mod catalogue;
+mod device;
+mod element;
+mod failure;
+mod files;
+mod gemm;
+mod kernels;
+
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// Matrix multiplication on NVIDIA tensor cores, or on an emulator of them
+#[derive(Parser)]
+#[command(name = "falchion", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compute D = alpha·A·B + beta·C on .npy and .safetensors files
+    Gemm(gemm::Arguments),
+    /// Time the GPU kernels beside cuBLASLt, and check their results
+    Bench(bench::Arguments),
+    /// List the kernels of this build
+    Kernels,
+    /// List the GPUs and the emulator
+    Device,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Gemm(arguments) => gemm::run(&arguments),
+        Command::Bench(arguments) => bench::run(&arguments),
+        Command::Kernels => kernels::run(),
+        Command::Device => device::run(),
+    };
+    outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,68 @@
+//! Arrays of small integers, whose products are exact in every type.
+
+use itertools::{Itertools, iproduct};
+
+/// An array in C order.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Array {
+    pub(crate) extents: Vec<usize>,
+    pub(crate) values: Vec<f32>,
+}
+
+impl Array {
+    pub(crate) fn new(extents: &[usize], values: &[f32]) -> Self {
+        assert_eq!(values.len(), extents.iter().product::<usize>());
+        Self { extents: extents.into(), values: values.into() }
+    }
+
+    /// Integers from -2 to 2.
+    pub(crate) fn random(extents: &[usize], seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let values = (0..extents.iter().product()).map(|_| random.i8(-2..=2).into());
+        Self::new(extents, &values.collect_vec())
+    }
+
+    /// The batch, the rows and the columns.
+    fn dimensions(&self) -> [usize; 3] {
+        match self.extents[..] {
+            [rows, columns] => [1, rows, columns],
+            [batch, rows, columns] => [batch, rows, columns],
+            _ => panic!("{:?} is not a matrix", self.extents),
+        }
+    }
+
+    /// A batch of one repeats.
+    fn at(&self, matrix: usize, row: usize, column: usize) -> f32 {
+        let [batch, rows, columns] = self.dimensions();
+        self.values[(matrix % batch * rows + row) * columns + column]
+    }
+
+    fn from_fn(
+        rank: usize,
+        extents @ [batch, rows, columns]: [usize; 3],
+        value: impl Fn(usize, usize, usize) -> f32,
+    ) -> Self {
+        let values = iproduct!(0..batch, 0..rows, 0..columns).map(|(b, i, j)| value(b, i, j));
+        Self::new(&extents[3 - rank..], &values.collect_vec())
+    }
+
+    pub(crate) fn transposed(&self) -> Self {
+        let [batch, rows, columns] = self.dimensions();
+        Self::from_fn(self.extents.len(), [batch, columns, rows], |b, i, j| self.at(b, j, i))
+    }
+
+    pub(crate) fn times(&self, other: &Self) -> Self {
+        let ([batch, m, k], [other_batch, _, n]) = (self.dimensions(), other.dimensions());
+        let rank = self.extents.len().max(other.extents.len());
+        Self::from_fn(rank, [batch.max(other_batch), m, n], |b, i, j| {
+            (0..k).map(|p| self.at(b, i, p) * other.at(b, p, j)).sum()
+        })
+    }
+
+    /// alpha·self + beta·c.
+    pub(crate) fn combined(&self, alpha: f32, beta: f32, c: &Self) -> Self {
+        Self::from_fn(self.extents.len(), self.dimensions(), |b, i, j| {
+            alpha * self.at(b, i, j) + beta * c.at(b, i, j)
+        })
+    }
+}

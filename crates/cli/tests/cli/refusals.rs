@@ -1,0 +1,111 @@
+//! Bad input gets one message and status 2, and D stays as it was.
+
+use crate::{array::Array, sandbox::Sandbox};
+use falchion::ElementType;
+use npyz::Order;
+use std::fs;
+
+/// Operands that would do, and a D to keep.
+fn sandbox() -> Sandbox {
+    let (sandbox, _) = Sandbox::with_operands();
+    sandbox.write("d.npy", "an earlier result");
+    sandbox
+}
+
+#[track_caller]
+fn refuse(sandbox: &Sandbox, arguments: &str, cause: &str) {
+    sandbox.refuse(&format!("gemm --backend emulator -o d.npy {arguments}"), cause);
+}
+
+/// A .npy file of f16 with this shape in its header, and no data.
+fn header_only(shape: &str) -> Vec<u8> {
+    let text = format!("{{'descr': '<f2', 'fortran_order': False, 'shape': {shape}}}\n");
+    [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat()
+}
+
+#[test]
+fn shapes_that_disagree() {
+    let sandbox = sandbox();
+    sandbox.save("two.npy", &Array::random(&[2, 3, 3], 1));
+    sandbox.save("three.npy", &Array::random(&[3, 3, 3], 1));
+    sandbox.save("4d.npy", &Array::random(&[1, 1, 3, 5], 1));
+    refuse(&sandbox, "a.npy a.npy", "A is 3x5 and B is 3x5");
+    refuse(&sandbox, "a.npy b.npy --transpose-b", "without --transpose-b");
+    refuse(&sandbox, "two.npy three.npy", "a batch of 2 and B of 3");
+    refuse(&sandbox, "4d.npy b.npy", "A has 4 dimensions");
+    refuse(&sandbox, "a.npy b.npy --c a.npy", "C is 3x5, but A·B is 3x4");
+}
+
+#[test]
+fn types_without_a_kernel_or_a_format() {
+    let sandbox = sandbox();
+    sandbox.save_as("int.npy", "<i8", Order::C, &[5, 5], [0i64; 25]);
+    sandbox.save_as("f32.npy", "<f4", Order::C, &[5, 5], [0f32; 25]);
+    refuse(
+        &sandbox,
+        "int.npy int.npy",
+        "hold int64, which no kernel takes; convert them with --type",
+    );
+    refuse(&sandbox, "f32.npy f32.npy", "--type bf16");
+    refuse(&sandbox, "a.npy f32.npy", "holds f16 and B (f32.npy) holds f32");
+    refuse(&sandbox, "a.npy b.npy --type f32", "no kernel takes f32");
+    refuse(&sandbox, "a.npy b.npy --out-type bf16", ".safetensors");
+}
+
+#[test]
+fn flags_that_make_no_sense() {
+    let sandbox = sandbox();
+    let bf16 = falchion::kernels().find(|kernel| kernel.operand_type() == ElementType::Bf16);
+    refuse(&sandbox, &format!("a.npy b.npy --kernel {}", bf16.unwrap().name()), "not f16");
+    refuse(&sandbox, "a.npy b.npy --kernel fastest", "`falchion kernels`");
+    refuse(&sandbox, "a.npy b.npy --beta 2", "--c");
+    let run = sandbox.run("gemm a.npy b.npy -o d.npy --alpha nan");
+    assert!(run.status == Some(2) && run.stderr.contains("finite"), "{run:?}");
+}
+
+#[test]
+fn files_that_hold_no_array() {
+    let sandbox = sandbox();
+    sandbox.write("empty.npy", "");
+    sandbox.write("text.npy", "1,2\n3,4\n");
+    sandbox.write("many.npz", "PK\x03\x04");
+    sandbox.write("lfs.safetensors", "version 1\noid sha256:0\nsize 1\n");
+    refuse(&sandbox, "a.npy missing.npy", "cannot read B (missing.npy)");
+    refuse(&sandbox, ". b.npy", "not a regular file");
+    refuse(&sandbox, "empty.npy b.npy", "it is empty");
+    refuse(&sandbox, "text.npy b.npy", "neither a .npy nor a .safetensors");
+    refuse(&sandbox, "many.npz b.npy", "zip archive");
+    refuse(&sandbox, "lfs.safetensors b.npy", "Git LFS");
+    refuse(&sandbox, "a.npy:x b.npy", "leave out the name");
+}
+
+#[test]
+fn headers_that_promise_too_much() {
+    let sandbox = sandbox();
+    sandbox.save_tensors("a.safetensors", &[("a", &Array::random(&[3, 5], 1))]);
+    for name in ["a.npy", "a.safetensors"] {
+        let whole = fs::read(sandbox.path(name)).unwrap();
+        sandbox.write(name, &whole[..whole.len() - 1]);
+        refuse(&sandbox, &format!("{name} b.npy"), "promises 30 bytes of data, and 29 follow");
+    }
+    sandbox.write("a.npy", header_only("(1000000000000, 5)"));
+    refuse(&sandbox, "a.npy b.npy", "truncated");
+    sandbox.write("a.npy", header_only("(4294967296, 4294967296, 5)"));
+    refuse(&sandbox, "a.npy b.npy", "impossibly large");
+}
+
+#[test]
+fn a_job_too_long_for_the_emulator() {
+    let sandbox = sandbox();
+    sandbox.write("tall.npy", header_only("(1000000, 0)"));
+    refuse(&sandbox, "tall.npy tall.npy --transpose-b", "would take the emulator about");
+}
+
+#[test]
+fn outputs_that_cannot_be_written() {
+    let sandbox = sandbox();
+    fs::create_dir(sandbox.path("folder.npy")).unwrap();
+    sandbox.refuse("gemm a.npy b.npy -o d.txt", "must end in .npy or .safetensors");
+    sandbox.refuse("gemm a.npy b.npy -o nowhere/d.npy", "cannot write nowhere/d.npy");
+    sandbox.refuse("gemm a.npy b.npy -o folder.npy", "it is a folder");
+}
