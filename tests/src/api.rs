@@ -1,0 +1,200 @@
+//! What the host API accepts, and what it says when it does not.
+
+use crate::{
+    harness::{Outcome, Suite, add_tests},
+    subject::assert_all,
+};
+use falchion::{
+    Device, DeviceError, EmulatorOptions, Error, Gemm, Layout, Matrix, MatrixRef, Operand, Shape,
+    Strides, bf16, half_t,
+};
+use falchion_reference::Case;
+
+pub(crate) fn add(suite: &mut Suite) {
+    add_tests!(suite.on_both:
+        wrong_arguments_are_named,
+        the_checks_do_not_overflow,
+        slices_are_checked_and_move_no_data,
+        a_plan_serves_other_matrices_of_its_kind,
+        queued_launches_see_each_others_results,
+        running_out_of_memory_is_survivable,
+        c_may_have_a_type_of_its_own,
+    );
+    add_tests!(suite.on_host:
+        an_old_driver_or_gpu_is_told_what_is_needed,
+        any_number_of_resident_blocks_will_do,
+        small_outputs_get_small_tiles,
+    );
+}
+
+fn ones(device: &Device, shape: impl Into<Shape>) -> Outcome<Matrix<bf16>> {
+    let shape = shape.into();
+    Ok(device.upload(&vec![bf16::ONE; shape.elements().ok_or("too large")?], shape)?)
+}
+
+#[track_caller]
+fn assert_refused<T>(result: Result<T, impl ToString>, message: &str) {
+    assert_eq!(result.err().map(|error| error.to_string()).as_deref(), Some(message));
+}
+
+fn wrong_arguments_are_named(device: &Device) -> Outcome {
+    let (a, b, mut d) = (ones(device, (2, 3))?, ones(device, (3, 4))?, ones(device, (2, 4))?);
+    let (three, elsewhere) = (ones(device, (3, 2, 3))?, ones(&Device::emulator(), (3, 4))?);
+    let (halves, singles) = (device.zeros::<half_t>((3, 4))?, device.zeros::<f32>((4, 4))?);
+    let gemm = Gemm::new(&a, &b);
+    let refusals = [
+        (Gemm::new(&a, &a), "A is 2x3 and B is 2x3: A needs as many columns as B has rows"),
+        (Gemm::new(b.t(), &b), "D is 2x4, and A·B is 4x4"),
+        (gemm.c(&b), "C is 3x4, and A·B is 2x4"),
+        (Gemm::new(&three, &b), "A is a batch of 3, and D of 1: it needs as many, or just one"),
+        (Gemm::new(&a, &elsewhere), "B is on another device than D"),
+        (gemm.beta(2), "beta is 2, and there is no C for it to scale"),
+        (gemm.alpha(1e60), "alpha is 1e60, which is outside the range of f32"),
+        (gemm.accumulate().beta(1e-60), "beta is 1e-60, which is outside the range of f32"),
+    ];
+    for (gemm, message) in refusals {
+        assert_refused(gemm.run(&mut d), message);
+    }
+    let mixed = Gemm::new(&a, &halves).run(&mut d);
+    assert!(matches!(mixed, Err(Error::UnsupportedTypes { .. })), "{mixed:?}");
+    let unknown = gemm.kernel("nonesuch").run(&mut d);
+    assert!(
+        matches!(&unknown, Err(Error::UnknownKernel { available, .. }) if !available.is_empty())
+    );
+    assert_refused(
+        device.upload(&[0f32; 5], singles.shape()),
+        "5 elements cannot fill a 4x4 matrix",
+    );
+    assert_all(&d.download()?, 1.0);
+    Ok(())
+}
+
+fn the_checks_do_not_overflow(device: &Device) -> Outcome {
+    let (empty, small) = (device.zeros::<bf16>((0, 0))?, ones(device, (4, 4))?);
+    let strided = |shape: (usize, usize), row, column| {
+        Layout::strided(shape, Strides { batch: 0, row, column })
+    };
+    let outside =
+        |view: Result<MatrixRef<bf16>, _>| matches!(view, Err(DeviceError::ViewOutOfBounds { .. }));
+    assert!(outside(small.view_as(0, strided((2, 2), usize::MAX, 1))));
+    assert!(outside(small.view_as(0, strided((3, 1), 1 << 63, 1))));
+    assert!(outside(small.view_as(usize::MAX, Layout::row_major((1, 1)))));
+    assert!(outside(empty.view_as(0, Layout::row_major((65536, 65536)))));
+    // SAFETY: it is refused, and so never used.
+    assert!(outside(unsafe {
+        MatrixRef::from_raw_parts(device, 256, strided((2, 1), 1 << 63, 1))
+    }));
+    assert!(matches!(device.zeros::<f32>((1 << 31, 1 << 31)), Err(DeviceError::TooLarge { .. })));
+
+    // A stride of zero describes a huge operand in a small buffer.
+    let mut d = device.zeros::<f32>((1, 1))?;
+    let long = small.view_as(0, strided((1, 1 << 40), 0, 0))?;
+    let refusal = Gemm::new(long, long.t()).run(&mut d);
+    assert!(matches!(refusal, Err(Error::ExtentTooLarge { operand: Operand::A, .. })));
+    let (mut d, wide) =
+        (device.zeros::<f32>((64, 64))?, small.view_as(0, strided((64, 1 << 30), 0, 0))?);
+    let refusal = Gemm::new(wide, wide.t()).run(&mut d);
+    assert!(matches!(refusal, Err(Error::TooLargeToAlign { operand: Operand::A, .. })));
+    Ok(())
+}
+
+fn slices_are_checked_and_move_no_data(device: &Device) -> Outcome {
+    let counting: Vec<_> = (0..24u8).map(bf16::from).collect();
+    let (a, b) = (device.upload(&counting, (2, 3, 4))?, ones(device, (2, 1))?);
+    let mut d = device.zeros::<f32>((3, 2))?;
+    let part = a.view().slice_batch(1..)?.slice(1.., 1..=2)?;
+    Gemm::new(part, &b).run(d.view_mut().slice(1.., 1..)?)?;
+    assert_eq!(d.download()?, [0.0, 0.0, 0.0, 17.0 + 18.0, 0.0, 21.0 + 22.0]);
+    assert_refused(a.view().slice(2..4, ..), "rows 2..4 are not among the 3 that the view has");
+    Ok(())
+}
+
+fn a_plan_serves_other_matrices_of_its_kind(device: &Device) -> Outcome {
+    let (a, b, mut d) =
+        (ones(device, (8, 16))?, ones(device, (16, 8))?, device.zeros::<f32>((8, 8))?);
+    let plan = Gemm::new(&a, &b).alpha(0).plan(&d)?;
+    assert_eq!(plan.workspace_size(), 0);
+    let stream = device.stream()?;
+    let mut workspace = plan.workspace(&stream)?;
+    let (other, c) = (ones(device, (1, 200))?, ones(device, (8, 8))?);
+    let at = |offset| other.view_as(offset, a.view().layout());
+    plan.launch(&Gemm::new(at(8)?, &b).alpha(2).c(&c), &mut d, &mut workspace)?;
+    assert_all(&d.download()?, 33.0);
+
+    let mut refusal = |gemm: Gemm| plan.launch(&gemm, &mut d, &mut workspace);
+    let differs = |operand, difference| Err(Error::NotAsPlanned { operand, difference });
+    assert_eq!(refusal(Gemm::new(at(1)?, &b)), differs(Operand::A, "alignment"));
+    assert_eq!(refusal(Gemm::new(&a, a.t())), differs(Operand::B, "shape or strides"));
+    assert_eq!(
+        refusal(Gemm::new(&device.zeros::<half_t>((8, 16))?, &b)),
+        differs(Operand::A, "type")
+    );
+    Ok(())
+}
+
+/// A kernel may start before the one ahead of it has ended, and must not touch memory until then.
+fn queued_launches_see_each_others_results(device: &Device) -> Outcome {
+    let (n, launches) =
+        if device.info().backend == falchion::Backend::Cuda { (1024, 200) } else { (64, 4) };
+    let shift: Vec<_> =
+        (0..n * n).map(|i| bf16::from(u8::from(i % n == (i / n + 1) % n))).collect();
+    let columns = |by: usize| (0..n * n).map(move |i| bf16::from(((i + n - by) % n % 251) as u8));
+    let shift = device.upload(&shift, (n, n))?;
+    let mut x = device.upload(&columns(0).collect::<Vec<_>>(), (n, n))?;
+    let mut y = device.zeros::<bf16>((n, n))?;
+    let (plan, stream) = (Gemm::new(&x, &shift).plan(&y)?, device.stream()?);
+    let mut workspace = plan.workspace(&stream)?;
+    for _ in 0..launches {
+        plan.launch(&Gemm::new(&x, &shift), &mut y, &mut workspace)?;
+        std::mem::swap(&mut x, &mut y);
+    }
+    assert!(x.download()?.into_iter().eq(columns(launches)));
+    Ok(())
+}
+
+fn running_out_of_memory_is_survivable(device: &Device) -> Outcome {
+    let refusal = device.zeros::<f32>((1 << 20, 1 << 20)).err();
+    assert_eq!(refusal, Some(DeviceError::OutOfMemory { bytes: 1 << 42 }));
+    Case::new(8, 8, 8).run::<bf16, f32>(device)?;
+    Ok(())
+}
+
+fn c_may_have_a_type_of_its_own(device: &Device) -> Outcome {
+    let (a, mut d) = (ones(device, (8, 8))?, device.zeros::<half_t>((8, 8))?);
+    Gemm::new(&a, &a).c(&device.upload(&[0.25f32; 64], (8, 8))?).run(&mut d)?;
+    assert_all(&d.download()?, 8.25);
+    Ok(())
+}
+
+fn an_old_driver_or_gpu_is_told_what_is_needed() -> Outcome {
+    let run = |options| Case::new(8, 8, 8).run::<bf16, f32>(&Device::emulator_with(options));
+    assert_refused(
+        run(EmulatorOptions::default().driver(11, 8)),
+        "the driver supports CUDA 11.8, and Falchion's kernels need CUDA 12.4 or later",
+    );
+    assert_refused(
+        run(EmulatorOptions::default().capability(7, 5)),
+        "no bf16 kernel runs on compute capability 7.5; they are built for sm_90a",
+    );
+    Ok(())
+}
+
+fn any_number_of_resident_blocks_will_do() -> Outcome {
+    for (seed, resident) in [1, 7, 16].into_iter().enumerate() {
+        let options = EmulatorOptions::default().multiprocessors(16).resident_blocks(resident);
+        let device = Device::emulator_with(options.seed(seed as u64));
+        Case::new(16, 2560, 320).run::<half_t, f32>(&device)?;
+    }
+    Ok(())
+}
+
+fn small_outputs_get_small_tiles() -> Outcome {
+    let device = Device::emulator_with(EmulatorOptions::default().multiprocessors(132));
+    let tile = |size| -> Outcome<_> {
+        let (a, d) = (ones(&device, (size, 64))?, device.zeros::<bf16>((size, size))?);
+        Ok(Gemm::new(&a, a.t()).plan(&d)?.kernel().map(|kernel| kernel.tile()))
+    };
+    assert_eq!(tile(1024)?, Some([128, 128, 64]));
+    assert_eq!(tile(4096)?, Some([128, 256, 64]));
+    Ok(())
+}

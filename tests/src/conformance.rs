@@ -1,0 +1,225 @@
+//! Each instruction and its model against one statement of what it does.
+//!
+//! The emulator could share a kernel's misunderstanding. These tests run the same kernel on both
+//! backends, and hold both to values worked out here.
+
+use crate::{
+    harness::{Outcome, Suite, add_tests},
+    kernels::{Io, basics, hopper},
+};
+use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
+use falchion::{Device, Float, Layout, Matrix, bf16, half_t};
+use falchion_arch::{Entry, GlobalPtr, matrix, tma::TensorMapSpec, wgmma};
+use falchion_array::Swizzle;
+use falchion_reference::{Expected, Operand, normal, small_integers};
+
+pub(crate) fn add(suite: &mut Suite) {
+    add_tests!(suite.on_both: thread_indices, loads_and_stores, flags, conversions);
+    add_tests!(suite.on_hopper: cluster_indices, stmatrix, tma_loads, tma_stores, wgmma_sums);
+}
+
+fn upload<T: Pod>(device: &Device, values: &[T]) -> Outcome<Matrix<f32>> {
+    let words = pod_collect_to_vec(values);
+    Ok(device.upload(&words, (1, words.len()))?)
+}
+
+fn pointer(words: &Matrix<f32>) -> GlobalPtr<u32> {
+    GlobalPtr::new(words.view().address())
+}
+
+fn launch<P>(device: &Device, kernel: &'static Entry<P>, blocks: u32, params: &P) -> Outcome {
+    let stream = device.default_stream();
+    // SAFETY: each test sizes its buffers for its kernel, which the emulator confirms.
+    unsafe { device.load(kernel)?.launch(&stream, [blocks, 1, 1], params) }?;
+    Ok(stream.synchronize()?)
+}
+
+/// Runs a kernel on `input`, and gives the `len` values of its output, which starts as zeros.
+fn run<I: Pod, O: Pod>(
+    device: &Device,
+    kernel: &'static Entry<Io>,
+    blocks: u32,
+    input: &[I],
+    len: usize,
+) -> Outcome<Vec<O>> {
+    let (input, output) = (upload(device, input)?, upload(device, &vec![O::zeroed(); len])?);
+    launch(device, kernel, blocks, &Io { input: pointer(&input), output: pointer(&output) })?;
+    Ok(pod_collect_to_vec(&output.download()?))
+}
+
+fn thread_indices(device: &Device) -> Outcome {
+    let found: Vec<[u32; 4]> = run(device, &basics::indices, 3, &[0u32], 3 * 96)?;
+    let expected = (0..3 * 96).map(|i| [3, i % 32, i % 96 / 32, i % 96 / 32 * 32]);
+    assert_eq!(found, expected.collect::<Vec<_>>());
+    Ok(())
+}
+
+fn loads_and_stores(device: &Device) -> Outcome {
+    let input: Vec<u8> = (0..1024).map(|i| (i % 251) as u8).collect();
+    let found: Vec<u8> = run(device, &basics::widths, 1, &input, 5 * 1024)?;
+    for (part, width) in found.chunks(1024).zip([1, 2, 4, 8, 16]) {
+        assert!(part[..64 * width].chunks(width).eq(input[..64 * width].rchunks(width)), "{width}");
+    }
+    Ok(())
+}
+
+fn flags(device: &Device) -> Outcome {
+    let found: Vec<u32> = run(device, &basics::relay, 4, &[0u32], 8)?;
+    assert_eq!(found, [1, 1, 3, 1, 7, 1, 15, 1]);
+    Ok(())
+}
+
+/// Every 16-bit pattern is widened. Each value of either type is rounded from just below, on, and
+/// just above the midpoint to its neighbour.
+fn conversions(device: &Device) -> Outcome {
+    let mut random = fastrand::Rng::with_seed(1);
+    let input: Vec<[u32; 4]> = (0..6 << 16)
+        .map(|i: u32| {
+            let half = |bits: u32| half_t::from_bits(bits as u16).to_f32();
+            let midpoint = if i >> 16 < 3 {
+                i << 16 | 0x8000
+            } else {
+                half(i).midpoint(half(i + 1)).to_bits()
+            };
+            [
+                midpoint.wrapping_add((i >> 16) % 3).wrapping_sub(1),
+                random.u32(..),
+                random.u32(..),
+                i,
+            ]
+        })
+        .collect();
+    let found: Vec<[[u32; 4]; 2]> = run(device, &basics::conversions, 6 << 8, &input, input.len())?;
+    // The payload of a NaN is the one thing that the two need not agree on.
+    let numbers = |[[singles, halves, brains, _], wide]: [[u32; 4]; 2]| {
+        let [half, brain]: [u16; 2] = bytemuck::cast(singles);
+        let halves =
+            [half, halves as u16, (halves >> 16) as u16].map(|it| half_t::from_bits(it).to_f32());
+        let brains =
+            [brain, brains as u16, (brains >> 16) as u16].map(|it| bf16::from_bits(it).to_f32());
+        let all = halves.into_iter().chain(brains).chain(wide.map(f32::from_bits));
+        all.map(|value| (!value.is_nan()).then_some(value.to_bits())).collect::<Vec<_>>()
+    };
+    for (input, found) in input.into_iter().zip(found) {
+        assert_eq!(numbers(found), numbers(basics::conversions_of(input)), "of {input:x?}");
+    }
+    Ok(())
+}
+
+fn cluster_indices(device: &Device) -> Outcome {
+    let found: Vec<[u32; 4]> = run(device, &hopper::cluster_indices, 6, &[0u32], 6 * 32)?;
+    for (block, lanes) in (0..).zip(found.chunks(32)) {
+        assert!(lanes.iter().all(|lane| lane[..3] == [block % 2, block / 2, 3]), "{lanes:?}");
+        assert_eq!(lanes.iter().map(|lane| lane[3]).sum::<u32>(), 1);
+    }
+    Ok(())
+}
+
+fn stmatrix(device: &Device) -> Outcome {
+    let input: Vec<u16> = (0..256).collect();
+    let found: Vec<[u16; 8]> = run(device, &hopper::store_matrices, 1, &input, 32)?;
+    for value in input {
+        let (lane, which, half) = (value / 8, value as usize % 8 / 2, value as usize % 2);
+        let (row, column) = matrix::fragment_position(lane.into());
+        assert_eq!(found[31 - (8 * which + row as usize)][column as usize + half], value);
+    }
+    Ok(())
+}
+
+/// Tiles of 16 rows in each swizzle: inside a 2x21x75 tensor of 16-bit elements whose rows are
+/// padded to 80, over its edges, and outside it.
+fn tiles(address: u64) -> impl Iterator<Item = (TensorMapSpec, [u32; 3])> {
+    let swizzles = [Swizzle::None, Swizzle::Bytes32, Swizzle::Bytes64, Swizzle::Bytes128];
+    swizzles.into_iter().flat_map(move |swizzle| {
+        let (extents, strides, tile) =
+            ([75, 21, 2], [160, 21 * 160], [swizzle.row_bytes() / 2, 16]);
+        let spec = TensorMapSpec { address, element_bytes: 2, extents, strides, tile, swizzle };
+        [[8, 3, 0], [72, 12, 1], [0, 32, 1]].map(|at| (spec, at))
+    })
+}
+
+const TENSOR_LEN: usize = 2 * 21 * 80;
+
+/// For each element of a tile in shared memory, its index in the tensor, if it has one.
+fn sources(spec: &TensorMapSpec, [x, y, z]: [u32; 3]) -> impl Iterator<Item = Option<usize>> {
+    (0..spec.tile_bytes() as u32 / 2).map(move |index| {
+        let index = spec.swizzle.apply(2 * index) / 2;
+        let (x, y) = (x + index % spec.tile[0], y + index / spec.tile[0]);
+        (x < 75 && y < 21).then_some(((z * 21 + y) * 80 + x) as usize)
+    })
+}
+
+fn tile_copy(
+    device: &Device,
+    spec: &TensorMapSpec,
+    at: [u32; 3],
+    raw: &Matrix<f32>,
+) -> Outcome<hopper::TileCopy> {
+    let (map, words) = (device.encode_tensor_map(spec)?, spec.tile_bytes() as u32 / 4);
+    Ok(hopper::TileCopy { map, raw: pointer(raw), at, words })
+}
+
+fn tma_loads(device: &Device) -> Outcome {
+    let values: Vec<u16> = (1..=TENSOR_LEN as u16).collect();
+    let tensor = upload(device, &values)?;
+    for (spec, at) in tiles(tensor.view().address()) {
+        let raw = upload(device, &vec![0xFFu8; 4 * spec.tile_bytes()])?;
+        launch(device, &hopper::load_tile, 2, &tile_copy(device, &spec, at, &raw)?)?;
+        let tile: Vec<_> =
+            sources(&spec, at).map(|source| source.map_or(0, |i| values[i])).collect();
+        assert_eq!(cast_slice::<_, u16>(&raw.download()?), tile.repeat(4), "{spec:?} at {at:?}");
+    }
+    Ok(())
+}
+
+fn tma_stores(device: &Device) -> Outcome {
+    let values: Vec<u16> = (1..=2 * hopper::TILE_WORDS as u16).collect();
+    let (raw, mut tensor) = (upload(device, &values)?, upload(device, &[0u16; TENSOR_LEN])?);
+    for (spec, at) in tiles(tensor.view().address()) {
+        tensor.write(&[0.0; TENSOR_LEN / 2])?;
+        launch(device, &hopper::store_tile, 1, &tile_copy(device, &spec, at, &raw)?)?;
+        let mut expected = [0; TENSOR_LEN];
+        for (source, &value) in sources(&spec, at).zip(&values) {
+            source.into_iter().for_each(|index| expected[index] = value);
+        }
+        let found = tensor.download()?;
+        let wrong = cast_slice::<_, u16>(&found).iter().zip(expected).position(|(&a, b)| a != b);
+        assert_eq!(wrong.map(|index| (index / 80, index % 80)), None, "{spec:?} at {at:?}");
+    }
+    Ok(())
+}
+
+fn wgmma_sums(device: &Device) -> Outcome {
+    multiply::<half_t>(device, &hopper::multiply_f16_64, 64)?;
+    multiply::<bf16>(device, &hopper::multiply_bf16_128, 128)?;
+    multiply::<half_t>(device, &hopper::multiply_f16_192, 192)?;
+    multiply::<bf16>(device, &hopper::multiply_bf16_256, 256)
+}
+
+/// Exact on small integers, and within the oracle's bound on reals.
+fn multiply<T: Float>(device: &Device, kernel: &'static Entry<Io>, n: usize) -> Outcome {
+    for values in [small_integers::<T>((64 + n) * 64, 1), normal((64 + n) * 64, 2)] {
+        let mut input = Vec::new();
+        for majors in 0..4 {
+            input.extend((0..values.len()).map(|index| {
+                let index = Swizzle::Bytes128.apply(2 * index as u32) as usize / 2;
+                let (slab, row, column) = (index / 4096, index / 64 % 64, index % 64);
+                let is_k_major = majors >> usize::from(slab == 0) & 1 == 0;
+                values[4096 * slab + if is_k_major { 64 * row + column } else { 64 * column + row }]
+            }));
+        }
+        let found: Vec<f32> = run(device, kernel, 4, &input, 4 * 64 * n)?;
+        let a = Operand::new(&values, Layout::row_major((64, 64)));
+        let b = Operand::new(&values[4096..], Layout::column_major((64, n)));
+        for registers in found.chunks(64 * n) {
+            let mut d = vec![f32::NAN; 64 * n];
+            for (index, &sum) in (0..).zip(registers) {
+                let (row, column) =
+                    wgmma::accumulator_position(index / (n as u32 / 2), index % (n as u32 / 2));
+                d[row as usize * n + column as usize] = sum;
+            }
+            Expected::new(a, b).alpha(2.0).check(Operand::new(&d, Layout::row_major((64, n))))?;
+        }
+    }
+    Ok(())
+}

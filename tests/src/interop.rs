@@ -1,0 +1,123 @@
+//! Living in a program that already has CUDA contexts, streams and buffers.
+
+use crate::{
+    harness::{Outcome, Suite, add_tests},
+    subject::assert_all,
+};
+use cust::{
+    memory::DeviceBuffer,
+    stream::StreamFlags,
+    sys::{self, CUresult},
+};
+use falchion::{Device, DeviceError, Gemm, Layout, MatrixMut, MatrixRef, Stream, bf16};
+use falchion_reference::Case;
+use std::{ptr::null_mut, thread};
+
+pub(crate) fn add(suite: &mut Suite) {
+    add_tests!(suite.on_gpu:
+        a_graph_replays_with_new_contents,
+        each_context_works_and_the_callers_stays_current,
+        cust_buffers_outlive_our_device,
+    );
+}
+
+#[track_caller]
+fn ok(status: CUresult) {
+    assert_eq!(status, CUresult::CUDA_SUCCESS);
+}
+
+fn current_context() -> sys::CUcontext {
+    let mut context = null_mut();
+    // SAFETY: the output is a live pointer.
+    ok(unsafe { sys::cuCtxGetCurrent(&raw mut context) });
+    context
+}
+
+/// Runs `test` on a new thread, with a context of its own that is not the primary one.
+fn in_new_context(test: impl FnOnce(sys::CUcontext) -> Outcome + Send) -> Outcome {
+    let run = || {
+        let mut context = null_mut();
+        // SAFETY: the output is a live pointer.
+        ok(unsafe { sys::cuCtxCreate_v2(&raw mut context, 0, 0) });
+        let outcome = test(context).map_err(|error| error.to_string());
+        // SAFETY: the test has dropped all that it made in the context.
+        ok(unsafe { sys::cuCtxDestroy_v2(context) });
+        outcome
+    };
+    Ok(thread::scope(|scope| scope.spawn(run).join()).map_err(|_| "the thread panicked")??)
+}
+
+fn a_graph_replays_with_new_contents(device: &Device) -> Outcome {
+    let _context = cust::quick_init()?;
+    // With k = 31 the graph holds the aligning copies too.
+    for k in [32, 31] {
+        let mut a = device.zeros::<bf16>((16, k))?;
+        let (b, mut d) =
+            (device.upload(&vec![bf16::ONE; 16 * k], (16, k))?, device.zeros::<f32>((16, 16))?);
+        let (plan, stream) = (Gemm::new(&a, b.t()).plan(&d)?, device.stream()?);
+        let mut workspace = plan.workspace(&stream)?;
+        let (raw, mut graph, mut runnable) = (stream.as_raw().cast(), null_mut(), null_mut());
+        // SAFETY: the stream is live, and what the graph uses outlives it.
+        unsafe {
+            ok(sys::cuStreamBeginCapture_v2(
+                raw,
+                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL,
+            ));
+            plan.launch(&Gemm::new(&a, b.t()), &mut d, &mut workspace)?;
+            ok(sys::cuStreamEndCapture(raw, &raw mut graph));
+            ok(sys::cuGraphInstantiate_v2(&raw mut runnable, graph, null_mut(), null_mut(), 0));
+            for value in [1.0, 2.0] {
+                a.write(&vec![bf16::from_f32(value); 16 * k])?;
+                ok(sys::cuGraphLaunch(runnable, raw));
+                assert_all(&d.download()?, value * k as f32);
+            }
+            ok(sys::cuGraphExecDestroy(runnable));
+            ok(sys::cuGraphDestroy(graph));
+        }
+    }
+    Ok(())
+}
+
+fn each_context_works_and_the_callers_stays_current(primary: &Device) -> Outcome {
+    let case = Case::new(200, 200, 200);
+    let on_a_new_thread = || {
+        let outcome = Device::cuda(0).map(|device| case.run::<bf16, bf16>(&device).is_ok());
+        assert_eq!((outcome, current_context()), (Ok(true), null_mut()));
+    };
+    thread::scope(|scope| scope.spawn(on_a_new_thread).join())
+        .map_err(|_| "the thread panicked")?;
+    in_new_context(|context| {
+        // SAFETY: the context outlives this closure.
+        let second = unsafe { Device::from_raw_context(context.cast()) }?;
+        assert!(Device::cuda(0)? == *primary && second != *primary);
+        for device in [primary, &second, primary] {
+            case.run::<bf16, bf16>(device)?;
+            assert_eq!(current_context(), context);
+        }
+        Ok(())
+    })
+}
+
+fn cust_buffers_outlive_our_device(primary: &Device) -> Outcome {
+    in_new_context(|context| {
+        let ones = DeviceBuffer::from_slice(&[bf16::ONE.to_bits(); 64])?;
+        let mut sums = DeviceBuffer::from_slice(&[0f32; 64])?;
+        let theirs = cust::stream::Stream::new(StreamFlags::DEFAULT, None)?;
+        let layout = Layout::row_major((8, 8));
+        let foreign = |what| Some(DeviceError::Foreign { what });
+        assert_eq!(MatrixRef::<bf16>::from_cust(primary, &ones, layout).err(), foreign("buffer"));
+        assert_eq!(Stream::from_cust(primary, &theirs).err(), foreign("stream"));
+        {
+            // SAFETY: the context outlives this closure.
+            let device = unsafe { Device::from_raw_context(context.cast()) }?;
+            let a = MatrixRef::<bf16>::from_cust(&device, &ones, layout)?;
+            let mut d = MatrixMut::<f32>::from_cust(&device, &mut sums, layout)?;
+            let (plan, stream) = (Gemm::new(a, a).plan(&d)?, Stream::from_cust(&device, &theirs)?);
+            plan.launch(&Gemm::new(a, a), &mut d, &mut plan.workspace(&stream)?)?;
+        }
+        theirs.synchronize()?;
+        assert_all(&sums.as_host_vec()?, 8.0);
+        assert_eq!(ones.as_host_vec()?, [bf16::ONE.to_bits(); 64]);
+        Ok(())
+    })
+}

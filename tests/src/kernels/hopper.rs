@@ -1,0 +1,177 @@
+//! Kernels that show what Hopper's instructions do.
+
+use super::{Io, test_kernel};
+use core::marker::PhantomData;
+use falchion_arch::{
+    GlobalPtr, Kernel, Param, SharedPtr, Target, cluster, field, matrix,
+    mbarrier::{self, Mbarrier, Phase},
+    thread,
+    tma::{self, TensorMap},
+    warp,
+    wgmma::{Accumulator, Columns, Descriptor, Major, Width},
+};
+use falchion_numeric::{Float16, bf16, half_t};
+
+/// The words of the largest tile that the TMA kernels copy.
+pub(crate) const TILE_WORDS: usize = 512;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct TileCopy {
+    pub(crate) map: TensorMap,
+    /// The tile as it lies in shared memory.
+    pub(crate) raw: GlobalPtr<u32>,
+    pub(crate) at: [u32; 3],
+    pub(crate) words: u32,
+}
+
+#[repr(C)]
+pub(crate) struct TileStorage {
+    tile: [u32; TILE_WORDS],
+    landed: Mbarrier,
+    ready: Mbarrier,
+}
+
+test_kernel! {
+    /// Four words for each thread; the last is whether it was elected.
+    cluster_indices: ClusterIndices {
+        const TARGET: Target = Target::Sm90;
+        const THREADS: u32 = 32;
+        const CLUSTER: u32 = 2;
+    }
+    |io: Io, _: ()| {
+        cluster::sync();
+        let words = [cluster::rank(), cluster::index(), cluster::count(), warp::elect().into()];
+        io.output.cast().add((32 * thread::block_idx_x() + warp::lane_id()).into()).write(words);
+    }
+}
+
+test_kernel! {
+    /// Loads a tile into both blocks of a cluster: first each for itself, and then, once the second
+    /// has said that it is ready, the first for both. Stores all four copies.
+    load_tile: LoadTile {
+        const TARGET: Target = Target::Sm90;
+        const THREADS: u32 = 32;
+        const CLUSTER: u32 = 2;
+    }
+    |copy: TileCopy, shared: TileStorage| {
+        let (tile, map) = (field!(shared, TileStorage, tile), field!(copy, TileCopy, map));
+        let (landed, ready) = (field!(shared, TileStorage, landed), field!(shared, TileStorage, ready));
+        let (leads, rank) = (warp::elect(), cluster::rank());
+        let dump = |round: u32| {
+            let target = copy.raw.add(((2 * round + rank) * copy.words).into());
+            for word in (warp::lane_id()..copy.words).step_by(32) {
+                target.add(word.into()).write(tile.at(word).read());
+            }
+        };
+        if leads {
+            landed.init(1);
+            ready.init(64);
+        }
+        mbarrier::publish_to_cluster();
+        if leads {
+            tma::prefetch_map(map);
+            landed.arrive_expecting(4 * copy.words);
+            tma::load(tile, map, copy.at, landed);
+        }
+        landed.wait(Phase::FIRST);
+        dump(0);
+        if rank == 0 { ready.arrive() } else { ready.arrive_in(0) }
+        warp::sync();
+        if leads {
+            landed.arrive_expecting(4 * copy.words);
+            if rank == 0 {
+                ready.wait(Phase::FIRST);
+                tma::multicast(tile, map, copy.at, landed, 0b11);
+            }
+        }
+        landed.wait(Phase::FIRST.flipped());
+        dump(1);
+        cluster::sync();
+    }
+}
+
+test_kernel! {
+    /// Stores a tile.
+    store_tile: StoreTile {
+        const TARGET: Target = Target::Sm90;
+        const THREADS: u32 = 32;
+    }
+    |copy: TileCopy, tile: [u32; TILE_WORDS]| {
+        for word in (warp::lane_id()..copy.words).step_by(32) {
+            tile.at(word).write(copy.raw.add(word.into()).read());
+        }
+        tma::fence_shared_writes();
+        warp::sync();
+        if warp::elect() {
+            tma::store(tile, field!(copy, TileCopy, map), copy.at);
+            tma::wait_for_store_reads::<0>();
+        }
+    }
+}
+
+test_kernel! {
+    /// Stores each lane's four words as four matrices, with the 32 rows in reverse order.
+    store_matrices: StoreMatrices {
+        const TARGET: Target = Target::Sm90;
+        const THREADS: u32 = 32;
+    }
+    |io: Io, rows: [[u16; 8]; 32]| {
+        let lane = warp::lane_id();
+        matrix::store_x4(rows.at(31 - lane), io.input.cast().add(lane.into()).read());
+        warp::sync();
+        io.output.cast().add(lane.into()).write(rows.at(lane).read());
+    }
+}
+
+/// Copies A and then B to shared memory as they are, and adds their product to the accumulator
+/// twice. Block 0 takes both as K-major, block 1 only A, block 2 only B and block 3 neither.
+pub(crate) struct Multiply<T, const N: usize>(PhantomData<T>);
+
+impl<T: Float16, const N: usize> Kernel for Multiply<T, N>
+where
+    Columns<N>: Width,
+{
+    type Params = Io;
+    type Shared = [[u32; 4]; (64 + 256) * 8];
+    const TARGET: Target = Target::Sm90a;
+    const THREADS: u32 = 128;
+
+    unsafe fn run(io: Param<'_, Io>, shared: SharedPtr<Self::Shared>) {
+        let (me, block, units) =
+            (thread::thread_idx_x(), thread::block_idx_x(), (64 + N as u32) * 8);
+        let mut sums = Accumulator::<Columns<N>>::zero();
+        // SAFETY: the test sizes the buffers, and the operands are fenced before they are read.
+        unsafe {
+            for unit in (me..units).step_by(128) {
+                shared.at(unit).write(io.input.cast().add((block * units + unit).into()).read());
+            }
+            tma::fence_shared_writes();
+            thread::sync_threads();
+            let mut multiply = |a, b| {
+                let (a, b) = (Descriptor::new(shared, a), Descriptor::new(shared.at(64 * 8), b));
+                let mut flight = sums.begin();
+                for accumulate in [true, false, true] {
+                    flight.multiply::<T>(a, b, Descriptor::SLICES, accumulate);
+                }
+            };
+            match block {
+                0 => multiply(Major::K, Major::K),
+                1 => multiply(Major::K, Major::Mn),
+                2 => multiply(Major::Mn, Major::K),
+                _ => multiply(Major::Mn, Major::Mn),
+            }
+            let mine = io.output.cast().add(u64::from(128 * block + me) * N as u64 / 2);
+            for (register, &sum) in sums.registers().iter().enumerate() {
+                mine.add(register as u64).write(sum);
+            }
+        }
+    }
+}
+
+falchion_arch::entry! {
+    pub(crate) multiply_f16_64: Multiply<half_t, 64>;
+    pub(crate) multiply_f16_192: Multiply<half_t, 192>;
+    pub(crate) multiply_bf16_128: Multiply<bf16, 128>;
+    pub(crate) multiply_bf16_256: Multiply<bf16, 256>;
+}

@@ -1,0 +1,65 @@
+//! One kernel of the catalogue on one device, whatever its element type.
+
+use crate::harness::Outcome;
+use falchion::{Backend, Device, Float, Gemm, KernelInfo, Matrix, MatrixRef, Shape};
+use falchion_reference::Case;
+use std::marker::PhantomData;
+
+/// A kernel whose operands are of type `T`.
+pub(crate) struct Subject<'a, T> {
+    pub(crate) device: &'a Device,
+    pub(crate) kernel: &'static KernelInfo,
+    operand: PhantomData<T>,
+}
+
+impl<'a, T: Float> Subject<'a, T> {
+    pub(crate) fn new(device: &'a Device, kernel: &'static KernelInfo) -> Self {
+        assert_eq!(kernel.operand_type(), T::TYPE);
+        Self { device, kernel, operand: PhantomData }
+    }
+
+    /// The first on a GPU, and on the emulator the second.
+    pub(crate) fn sized<S>(&self, full: S, shrunk: S) -> S {
+        if self.device.info().backend == Backend::Cuda { full } else { shrunk }
+    }
+
+    /// Runs `case` against the oracle with an output of type `D`, and gives D in row-major order.
+    pub(crate) fn run_to<D: Float>(&self, case: Case) -> Outcome<Vec<f32>> {
+        let d = case.kernel(self.kernel.name()).run::<T, D>(self.device);
+        let d = d.map_err(|failure| format!("{failure}\nwith D in {}, in {case:?}", D::TYPE))?;
+        Ok(d.into_iter().map(D::widen).collect())
+    }
+
+    /// Checks `case` with an output of the operands' type and with one of `f32`.
+    pub(crate) fn check(&self, case: Case) -> Outcome {
+        self.run_to::<T>(case).and(self.run_to::<f32>(case)).map(drop)
+    }
+
+    /// As `check`, and every element of D must be `value`.
+    pub(crate) fn expect(&self, case: Case, value: f32) -> Outcome {
+        assert_all(&self.run_to::<T>(case)?, T::round_from(value).widen());
+        assert_all(&self.run_to::<f32>(case)?, value);
+        Ok(())
+    }
+
+    pub(crate) fn gemm<'m>(
+        &self,
+        a: impl Into<MatrixRef<'m, T>>,
+        b: impl Into<MatrixRef<'m, T>>,
+    ) -> Gemm<'m> {
+        Gemm::new(a, b).kernel(self.kernel.name())
+    }
+
+    pub(crate) fn filled(&self, value: f32, shape: impl Into<Shape>) -> Outcome<Matrix<T>> {
+        let shape = shape.into();
+        let elements = vec![T::round_from(value); shape.elements().ok_or("too large")?];
+        Ok(self.device.upload(&elements, shape)?)
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_all<T: Float>(elements: &[T], value: f32) {
+    assert!(!elements.is_empty());
+    let wrong = elements.iter().enumerate().find(|(_, element)| element.widen() != value);
+    assert_eq!(wrong, None, "every element should be {value}");
+}

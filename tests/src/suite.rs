@@ -1,0 +1,26 @@
+//! Tests across the layers. Each runs on the emulator, on the GPU, or on both.
+
+mod api;
+mod cases;
+mod conformance;
+mod epilogues;
+mod harness;
+#[cfg(feature = "cuda")]
+mod interop;
+mod kernels;
+mod omissions;
+mod subject;
+
+fn main() -> std::process::ExitCode {
+    let mut suite = harness::Suite::new();
+    conformance::add(&mut suite);
+    cases::add(&mut suite);
+    epilogues::add(&mut suite);
+    api::add(&mut suite);
+    omissions::add(&mut suite);
+    cfg_select! {
+        feature = "cuda" => { interop::add(&mut suite) }
+        _ => { suite.skip("interop::gpu", harness::NO_GPU) }
+    }
+    suite.run()
+}
