@@ -19,6 +19,10 @@ pub(crate) const BASELINE: [&str; 5] = [
 pub(crate) const ONE_COPY_OF_EACH_BARRIER: [&str; 2] =
     ["-Cllvm-args=-simplifycfg-max-small-block-size=0", "-Zmir-enable-passes=-JumpThreading"];
 
+/// An instruction that starts both arms of a branch would be moved above it, which parts a
+/// `wgmma.fence` from its `wgmma`.
+pub(crate) const NO_HOISTING: &str = "-Cllvm-args=-simplifycfg-hoist-common=false";
+
 /// One rule for kernel authors, since Rust has no pragma for either: every function is inlined, a
 /// loop with constant bounds is unrolled, and any other loop is left as it is. An array stays in
 /// registers only if all of that happens to the code that indexes it.

@@ -41,7 +41,7 @@ impl GpuCrate {
         let ptx_file = self.dir().join("all.ptx");
         let mut cargo = self.cargo("rustc", &[flags, &["-Awarnings"]].concat());
         cargo.arg("--").arg(format!("--emit=asm={}", ptx_file.display()));
-        cargo.args(flags::INLINE_AND_UNROLL);
+        cargo.args(flags::INLINE_AND_UNROLL).arg(flags::NO_HOISTING);
         if !ptx_file.exists() {
             // Cargo does not know of that file, and would not make it again.
             let root = self.dir().join("lib.rs");

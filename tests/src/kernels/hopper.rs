@@ -151,7 +151,7 @@ where
             let mut multiply = |a, b| {
                 let (a, b) = (Descriptor::new(shared, a), Descriptor::new(shared.at(64 * 8), b));
                 let mut flight = sums.begin();
-                for accumulate in [true, false, true] {
+                for &accumulate in &[true, false, true] {
                     flight.multiply::<T>(a, b, Descriptor::SLICES, accumulate);
                 }
             };

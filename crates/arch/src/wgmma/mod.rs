@@ -5,6 +5,8 @@
 //! All 128 threads must reach each call together.
 
 mod descriptor;
+#[cfg(not(target_arch = "nvptx64"))]
+mod model;
 
 pub use descriptor::{Descriptor, Major};
 
@@ -129,6 +131,8 @@ impl<W: Width> Accumulator<W> {
     #[inline(always)]
     #[track_caller]
     pub fn begin(&mut self) -> InFlight<'_, W> {
+        #[cfg(target_arch = "nvptx64")]
+        pin_here(self.0.as_mut());
         InFlight {
             #[cfg(not(target_arch = "nvptx64"))]
             model: model::begin(self.registers()),
@@ -207,10 +211,7 @@ impl<W: Width> Drop for InFlight<'_, W> {
         by_target! {
             gpu: {
                 self.wait::<0>();
-                // Nothing else ties a later reader of a sum to the wait.
-                for sum in self.sums.as_mut() {
-                    ptx!("/* {} */", inout(reg32) *sum);
-                }
+                pin_here(self.sums.as_mut());
             },
             cpu: if self.model.is_some() && !std::thread::panicking() {
                 self.wait::<0>();
@@ -220,5 +221,13 @@ impl<W: Width> Drop for InFlight<'_, W> {
     }
 }
 
-#[cfg(not(target_arch = "nvptx64"))]
-mod model;
+/// Keeps the compiler from moving a write or a read of a sum across this point, which it otherwise
+/// would: it cannot see that the fence and the wait concern those registers.
+#[cfg(target_arch = "nvptx64")]
+#[inline(always)]
+fn pin_here(sums: &mut [f32]) {
+    for sum in sums {
+        // SAFETY: the instruction is a comment.
+        unsafe { ptx!("/* {} */", inout(reg32) * sum) };
+    }
+}
