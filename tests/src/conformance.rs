@@ -140,12 +140,17 @@ fn tiles(address: u64) -> impl Iterator<Item = (TensorMapSpec, [u32; 3])> {
 
 const TENSOR_LEN: usize = 2 * 21 * 80;
 
-/// For each element of a tile in shared memory, its index in the tensor, if it has one.
-fn sources(spec: &TensorMapSpec, [x, y, z]: [u32; 3]) -> impl Iterator<Item = Option<usize>> {
+/// For each element of a tile in shared memory, its index in the tensor, if it has one when rows
+/// are this long.
+fn sources(
+    spec: &TensorMapSpec,
+    [x, y, z]: [u32; 3],
+    row: u32,
+) -> impl Iterator<Item = Option<usize>> {
     (0..spec.tile_bytes() as u32 / 2).map(move |index| {
         let index = spec.swizzle.apply(2 * index) / 2;
         let (x, y) = (x + index % spec.tile[0], y + index / spec.tile[0]);
-        (x < 75 && y < 21).then_some(((z * 21 + y) * 80 + x) as usize)
+        (x < row && y < 21).then_some(((z * 21 + y) * 80 + x) as usize)
     })
 }
 
@@ -166,7 +171,7 @@ fn tma_loads(device: &Device) -> Outcome {
         let raw = upload(device, &vec![0xFFu8; 4 * spec.tile_bytes()])?;
         launch(device, &hopper::load_tile, 2, &tile_copy(device, &spec, at, &raw)?)?;
         let tile: Vec<_> =
-            sources(&spec, at).map(|source| source.map_or(0, |i| values[i])).collect();
+            sources(&spec, at, 75).map(|source| source.map_or(0, |i| values[i])).collect();
         assert_eq!(cast_slice::<_, u16>(&raw.download()?), tile.repeat(4), "{spec:?} at {at:?}");
     }
     Ok(())
@@ -179,7 +184,8 @@ fn tma_stores(device: &Device) -> Outcome {
         tensor.write(&[0.0; TENSOR_LEN / 2])?;
         launch(device, &hopper::store_tile, 1, &tile_copy(device, &spec, at, &raw)?)?;
         let mut expected = [0; TENSOR_LEN];
-        for (source, &value) in sources(&spec, at).zip(&values) {
+        // The padding shares a 16-byte unit with the end of the row, and so is written too.
+        for (source, &value) in sources(&spec, at, 80).zip(&values) {
             source.into_iter().for_each(|index| expected[index] = value);
         }
         let found = tensor.download()?;

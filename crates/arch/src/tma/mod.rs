@@ -2,7 +2,8 @@
 //! the thread that asked goes on. Needs sm_90.
 //!
 //! A tile is named by the coordinates of its first element, innermost first. The part of it that
-//! lies outside the tensor is loaded as zeros, and is not stored.
+//! lies outside the tensor is loaded as zeros, and is not stored, with one exception: **a store
+//! writes whole units of 16 bytes**, so it overruns a row whose length is not a multiple of that.
 
 mod tensor_map;
 
@@ -231,7 +232,9 @@ mod model {
             let mut bytes = vec![0; transfer.spec.tile_bytes()];
             cx.read_shared(Some(AsyncAccess { after: &transfer.after, done }), tile, &mut bytes)?;
             let bytes = transfer.swizzled(&bytes);
-            transfer.rows().try_for_each(|(address, row)| cx.write_global(address, &bytes[row]))?;
+            for (address, row) in transfer.rows() {
+                cx.write_global(address, &bytes[row.start..row.end.next_multiple_of(16)])?;
+            }
             stores.borrow_mut().unfinished.remove(&number);
             cx.raise(Signal::OwnWork);
             Ok(())

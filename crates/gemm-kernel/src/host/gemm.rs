@@ -59,14 +59,14 @@ impl<E: Epilogue> Problem<E> {
         &self,
         kernel: &Description,
         resident_clusters: u32,
-        encode: impl Fn(&TensorMapSpec) -> Result<TensorMap, Error>,
+        mut encode: impl FnMut(&TensorMapSpec) -> Result<TensorMap, Error>,
     ) -> Result<(Params<E>, u32), Error> {
         // The kernel takes both operands with k along their rows.
         let (mut a, mut b) = (self.a, self.b.transposed());
         if self.is_transposed() {
             (a, b) = (b, a);
         }
-        let operand = |view: View, tile_rows| {
+        let mut operand = |view: View, tile_rows| {
             if !self.reads_operands() {
                 return Ok((TensorMap::zeroed(), Operand { major: Major::K, batch_step: 0 }));
             }
@@ -133,7 +133,7 @@ impl<E: Epilogue> Problem<E> {
         let views = || inputs.as_ref().iter().flatten().chain(outputs.as_ref());
         let d = outputs.as_ref()[0];
         let is_plain = E::Sums::LEN == 1 && views().count() == 1 && d.element == kernel.operand;
-        let path = if is_plain && d.has_tma_rows() {
+        let path = if is_plain && d.is_tma_storable() {
             Path::Tma
         } else if views().all(View::has_vector_rows) {
             Path::Vectors

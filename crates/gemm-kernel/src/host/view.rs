@@ -55,7 +55,13 @@ impl View {
         by_rows.or_else(|| self.transposed().has_tma_rows().then_some(Major::Mn))
     }
 
-    pub(super) fn has_tma_rows(&self) -> bool {
+    /// TMA stores whole units of 16 bytes, so a row must also end on one.
+    pub(super) fn is_tma_storable(&self) -> bool {
+        let row_bytes = self.layout.shape().columns as u64 * self.element_bytes();
+        self.has_tma_rows() && TensorMapSpec::is_aligned(row_bytes)
+    }
+
+    fn has_tma_rows(&self) -> bool {
         let [batch, row, _] = self.byte_strides();
         self.has_contiguous_rows()
             && TensorMapSpec::is_aligned(self.address)
