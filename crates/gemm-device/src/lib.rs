@@ -1,6 +1,21 @@
 //! The host's side of a GEMM: arguments, checks, the choice of kernel, a plan, and its launch.
 //!
 //! Most programs use this through the `falchion` crate, whose documentation is the guide.
+//!
+//! ```
+//! use falchion_gemm_device::Gemm;
+//! use falchion_numeric::half_t;
+//!
+//! let device = falchion_runtime::Device::emulator();
+//! let a = device.upload(&[half_t::ONE; 15], (3, 5))?;
+//! let mut d = device.zeros::<f32>((3, 3))?;
+//! let gemm = Gemm::new(&a, a.t());
+//! // Rows of 10 bytes are not aligned, so the plan copies both operands first.
+//! assert_eq!(gemm.plan(&d)?.workspace_size(), 256 + 3 * 16);
+//! gemm.run(&mut d)?;
+//! assert_eq!(d.download()?, [5.0; 9]);
+//! # Ok::<(), falchion_gemm_device::Error>(())
+//! ```
 
 mod arguments;
 mod catalogue;

@@ -10,7 +10,7 @@ use falchion_gemm_kernel::{
     host::{MAX_REPACKED_BYTES, MAX_TILES, Problem, Repacking, View},
 };
 use falchion_numeric::Element;
-use falchion_runtime::{Device, DeviceError, Function, MatrixMut, Stream, Workspace};
+use falchion_runtime::{Device, DeviceError, Function, MatrixMut, Stream, TensorMaps, Workspace};
 use std::fmt;
 
 /// A GEMM that is ready to launch, as often as needed, with no allocation and no waiting.
@@ -31,12 +31,13 @@ struct Chosen {
     info: KernelInfo,
     description: Description,
     function: Function<Params<LinearCombination>>,
+    maps: TensorMaps,
 }
 
 /// The place in the workspace for an operand that the main loop cannot read where it lies.
 struct AlignedCopy {
     repacking: Repacking,
-    offset: usize,
+    offset: u64,
     function: Function<RepackParams>,
 }
 
@@ -61,7 +62,11 @@ impl Plan {
         }
         plan.copies = [plan.reserve(Operand::A, problem.a)?, plan.reserve(Operand::B, problem.b)?];
         let function = d.device.load(entry.entry)?;
-        plan.kernel = Some(Chosen { info: KernelInfo::of(entry), description, function });
+        // A rehearsal, with a stand-in for the workspace, leaves the maps encoded for each launch.
+        let mut maps = TensorMaps::new(d.device);
+        let rehearsal = plan.with_copies(problem, Workspace::ALIGNMENT as u64);
+        rehearsal.prepare(&description, function.resident_clusters(), |spec| maps.insert(spec))?;
+        plan.kernel = Some(Chosen { info: KernelInfo::of(entry), description, function, maps });
         Ok(plan)
     }
 
@@ -76,7 +81,7 @@ impl Plan {
         let offset = self.workspace_size.next_multiple_of(Workspace::ALIGNMENT);
         self.workspace_size = offset + repacking.bytes();
         let function = self.device.load(&falchion_kernels::repack_16)?;
-        Ok(Some(AlignedCopy { repacking, offset, function }))
+        Ok(Some(AlignedCopy { repacking, offset: offset as u64, function }))
     }
 
     /// The kernel that it launches, or `None` if D is empty and there is nothing to do.
@@ -106,25 +111,38 @@ impl Plan {
     }
 
     fn launch_erased(&self, gemm: &Gemm, d: Argument, workspace: &Workspace) -> Result<()> {
-        let mut problem = check(gemm, d)?;
+        let problem = check(gemm, d)?;
         self.check_agrees(&problem, d.device, workspace)?;
         let Some(kernel) = &self.kernel else { return Ok(()) };
         let stream = workspace.stream();
         if problem.reads_operands() {
-            for (view, copy) in [&mut problem.a, &mut problem.b].into_iter().zip(&self.copies) {
+            for (view, copy) in [problem.a, problem.b].iter().zip(&self.copies) {
                 let Some(AlignedCopy { repacking, offset, function }) = copy else { continue };
-                let (params, blocks, aligned) =
-                    repacking.prepare(view, workspace.address() + *offset as u64);
+                let (params, blocks) = repacking.prepare(view, workspace.address() + offset);
                 // SAFETY: the view is live, and the workspace has room and serves this stream alone.
                 unsafe { function.launch(stream, [blocks, 1, 1], &params) }?;
-                *view = aligned;
             }
         }
-        let encode = |spec: &_| self.device.encode_tensor_map(spec);
+        let (problem, clusters) =
+            (self.with_copies(problem, workspace.address()), kernel.function.resident_clusters());
         let (params, blocks) =
-            problem.prepare(&kernel.description, kernel.function.resident_clusters(), encode)?;
+            problem.prepare(&kernel.description, clusters, |spec| kernel.maps.get(spec))?;
         // SAFETY: the views are live and agree, and D is borrowed mutably, so it overlaps no input.
         Ok(unsafe { kernel.function.launch(stream, [blocks, 1, 1], &params) }?)
+    }
+
+    /// The problem that the main loop sees, with the copies in this `workspace` as its operands.
+    fn with_copies(
+        &self,
+        mut problem: Problem<LinearCombination>,
+        workspace: u64,
+    ) -> Problem<LinearCombination> {
+        for (view, copy) in [&mut problem.a, &mut problem.b].into_iter().zip(&self.copies) {
+            if let Some(AlignedCopy { repacking, offset, .. }) = copy {
+                *view = repacking.copy(view, workspace + offset);
+            }
+        }
+        problem
     }
 
     fn check_agrees(

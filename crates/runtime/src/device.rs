@@ -1,7 +1,6 @@
 //! A GPU, or the emulator in its place.
 
-use crate::{DeviceError, DeviceInfo, driver::Driver, error::Result};
-use falchion_arch::tma::{TensorMap, TensorMapSpec};
+use crate::{DeviceInfo, driver::Driver, error::Result};
 use std::{fmt, sync::Arc};
 
 pub(crate) struct Shared {
@@ -23,7 +22,7 @@ impl Device {
             feature = "cuda" => { crate::cuda::open(ordinal) }
             _ => {
                 let _ = ordinal;
-                Err(DeviceError::CudaNotBuilt)
+                Err(crate::DeviceError::CudaNotBuilt)
             }
         }
     }
@@ -32,22 +31,13 @@ impl Device {
     pub fn cuda_count() -> Result<usize> {
         cfg_select! {
             feature = "cuda" => { crate::cuda::count() }
-            _ => { Err(DeviceError::CudaNotBuilt) }
+            _ => { Err(crate::DeviceError::CudaNotBuilt) }
         }
     }
 
     /// The facts about it.
     pub fn info(&self) -> &DeviceInfo {
         &self.0.info
-    }
-
-    /// The form of `spec` that this device's kernels read.
-    pub fn encode_tensor_map(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
-        if let Some(rule) = spec.broken_rule() {
-            let message = format!("the rule is that {rule}, and it is {spec:?}");
-            return Err(DeviceError::Driver { action: "encoding a tensor map", message });
-        }
-        self.driver().encode(spec)
     }
 
     pub(crate) fn driver(&self) -> &dyn Driver {

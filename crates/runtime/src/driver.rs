@@ -56,6 +56,8 @@ pub(crate) trait Driver: Any + Send + Sync {
     unsafe fn synchronize(&self, stream: Handle) -> Result<()>;
 
     fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap>;
+    /// The map for `spec`, given one that differs from it only in its address.
+    fn readdress(&self, map: &TensorMap, spec: &TensorMapSpec) -> Result<TensorMap>;
     fn load(&self, launch: &Launch) -> Result<Loaded>;
     unsafe fn launch(&self, call: Call) -> Result<()>;
 }

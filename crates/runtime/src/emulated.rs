@@ -159,6 +159,10 @@ impl Driver for Emulated {
         Ok(spec.encode_for_emulator())
     }
 
+    fn readdress(&self, _: &TensorMap, spec: &TensorMapSpec) -> Result<TensorMap> {
+        self.encode(spec)
+    }
+
     fn load(&self, launch: &Launch) -> Result<Loaded> {
         let resident_clusters = (self.options.multiprocessors / launch.cluster).max(1);
         Ok(Loaded { function: Handle::NULL, resident_clusters })

@@ -29,6 +29,7 @@ mod function;
 mod info;
 mod matrix;
 mod stream;
+mod tensor_map;
 mod view;
 mod workspace;
 
@@ -40,5 +41,6 @@ pub use function::Function;
 pub use info::{Backend, DeviceInfo, DriverVersion};
 pub use matrix::Matrix;
 pub use stream::Stream;
+pub use tensor_map::TensorMaps;
 pub use view::{MatrixMut, MatrixRef};
 pub use workspace::Workspace;

@@ -39,14 +39,19 @@ impl Repacking {
         elements.map_or(usize::MAX, |elements| elements.saturating_mul(size_of::<u16>()))
     }
 
-    /// The parameters and blocks that copy `source` to `address`, and the view of that copy.
+    /// The view of the copy of `source` at `address`.
+    pub fn copy(&self, source: &View, address: u64) -> View {
+        let strides = Strides { batch: self.shape.rows * self.pitch, row: self.pitch, column: 1 };
+        self.lines(View { address, layout: Layout::strided(self.shape, strides), ..*source })
+    }
+
+    /// The parameters and blocks that copy `source` to `address`.
     ///
     /// # Panics
     /// If the copy is larger than [`MAX_REPACKED_BYTES`].
-    pub fn prepare(&self, source: &View, address: u64) -> (RepackParams, u32, View) {
+    pub fn prepare(&self, source: &View, address: u64) -> (RepackParams, u32) {
         assert!(self.bytes() <= MAX_REPACKED_BYTES);
-        let orient = |view: View| if self.by_columns { view.transposed() } else { view };
-        let Strides { batch, row, column } = orient(*source).strides();
+        let Strides { batch, row, column } = self.lines(*source).strides();
         let count = |count: usize| NonZeroU32::new(count as u32).unwrap_or(NonZeroU32::MIN);
         let vectors = (self.bytes() / size_of::<[u16; VECTOR]>()) as u32;
         let params = RepackParams {
@@ -58,8 +63,10 @@ impl Repacking {
             lines_per_matrix: count(self.shape.rows),
             vectors,
         };
-        let strides = Strides { batch: self.shape.rows * self.pitch, row: self.pitch, column: 1 };
-        let layout = Layout::strided(self.shape, strides);
-        (params, vectors.div_ceil(Repack::THREADS), orient(View { address, layout, ..*source }))
+        (params, vectors.div_ceil(Repack::THREADS))
+    }
+
+    fn lines(&self, view: View) -> View {
+        if self.by_columns { view.transposed() } else { view }
     }
 }

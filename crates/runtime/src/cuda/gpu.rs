@@ -148,6 +148,10 @@ impl Driver for Gpu {
         self.context.with(|| self.recent.encode(spec))
     }
 
+    fn readdress(&self, map: &TensorMap, spec: &TensorMapSpec) -> Result<TensorMap> {
+        self.context.with(|| self.recent.readdress(map, spec.address))
+    }
+
     fn load(&self, launch: &Launch) -> Result<Loaded> {
         let ptx = launch.ptx.expect("the cuda feature embeds PTX");
         let key = (launch.name, ptx.as_ptr().addr());

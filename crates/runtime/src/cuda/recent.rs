@@ -59,6 +59,7 @@ pub(super) struct Recent {
         unsafe extern "C" fn(&Config, *mut c_void, *const *const c_void, *mut c_void) -> u32,
     max_active_clusters: unsafe extern "C" fn(&mut i32, *mut c_void, &Config) -> u32,
     encode_tiled: EncodeTiled,
+    replace_address: unsafe extern "C" fn(&mut AlignedMap, u64) -> u32,
 }
 
 type EncodeTiled = unsafe extern "C" fn(
@@ -84,6 +85,7 @@ impl Recent {
                 launch_kernel: find(c"cuLaunchKernelEx")?,
                 max_active_clusters: find(c"cuOccupancyMaxActiveClusters")?,
                 encode_tiled: find(c"cuTensorMapEncodeTiled")?,
+                replace_address: find(c"cuTensorMapReplaceAddress")?,
             })
         }
     }
@@ -117,6 +119,13 @@ impl Recent {
         // SAFETY: the caller's promise.
         let status = unsafe { (self.max_active_clusters)(&mut count, function.0, &config) };
         check("counting resident clusters", status).map(|()| count as u32)
+    }
+
+    pub(super) fn readdress(&self, map: &TensorMap, address: u64) -> Result<TensorMap> {
+        let mut map = AlignedMap(*map);
+        // SAFETY: this changes only the map, and does not use the address.
+        let status = unsafe { (self.replace_address)(&mut map, address) };
+        check("moving a tensor map", status).map(|()| map.0)
     }
 
     pub(super) fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap> {

@@ -1,0 +1,49 @@
+//! Encoding tensor maps.
+
+use crate::{Device, DeviceError, error::Result};
+use falchion_arch::tma::{TensorMap, TensorMapSpec};
+
+impl Device {
+    /// The form of `spec` that this device's kernels read.
+    pub fn encode_tensor_map(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
+        if let Some(rule) = spec.broken_rule() {
+            let message = format!("the rule is that {rule}, and it is {spec:?}");
+            return Err(DeviceError::Driver { action: "encoding a tensor map", message });
+        }
+        self.driver().encode(spec)
+    }
+}
+
+/// Tensor maps that were encoded ahead of time. Giving one a new address is several times quicker
+/// than encoding it again.
+#[derive(Debug)]
+pub struct TensorMaps {
+    device: Device,
+    encoded: Vec<(TensorMapSpec, TensorMap)>,
+}
+
+impl TensorMaps {
+    /// None yet.
+    pub fn new(device: &Device) -> Self {
+        Self { device: device.clone(), encoded: Vec::new() }
+    }
+
+    /// Encodes `spec`, and keeps it.
+    pub fn insert(&mut self, spec: &TensorMapSpec) -> Result<TensorMap> {
+        let map = self.device.encode_tensor_map(spec)?;
+        self.encoded.push((*spec, map));
+        Ok(map)
+    }
+
+    /// The map for `spec`, made from a kept one if that differs only in its address.
+    pub fn get(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
+        let address = spec.address;
+        match self.encoded.iter().find(|(kept, _)| TensorMapSpec { address, ..*kept } == *spec) {
+            Some((kept, map)) if kept.address == address => Ok(*map),
+            Some((_, map)) if TensorMapSpec::is_aligned(address) => {
+                self.device.driver().readdress(map, spec)
+            }
+            _ => self.device.encode_tensor_map(spec),
+        }
+    }
+}
