@@ -306,7 +306,7 @@ fn cutlass_sweep<T: Float>(subject: &Subject<T>) -> Outcome {
 }
 
 fn every_layout<T: Float>(subject: &Subject<T>) -> Outcome {
-    let (m, n, k) = subject.sized((1160, 2440, 520), (264, 328, 72));
+    let (m, n, k) = subject.sized((1160, 2440, 136), (264, 328, 72));
     for layouts in 0..8 {
         let [a, b, d] = [0, 1, 2].map(|which| [ROWS, COLUMNS][layouts >> which & 1]);
         subject.check(Case::new(m, n, k).place(a, b, d).alpha(0.5))?;

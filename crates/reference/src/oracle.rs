@@ -10,6 +10,8 @@ use std::fmt;
 const ULP: f64 = f32::EPSILON as f64;
 /// Integers up to this size are exact in `f32`.
 const EXACT_INTEGERS: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
+/// The fewest multiply-adds that are worth another thread.
+const TASK: usize = 1 << 16;
 
 /// A matrix, or a batch of them, in host memory. A batch of one serves any batch.
 #[derive(Clone, Copy, Debug)]
@@ -119,12 +121,12 @@ impl<'a> Expected<'a> {
         if shape.is_empty() {
             return Ok(());
         }
-        (0..shape.batch).try_for_each(|batch| {
-            let n = shape.columns;
-            let b: Vec<_> =
-                (0..k * n).into_par_iter().map(|i| (self.b)([batch, i / n, i % n])).collect();
+        let n = shape.columns;
+        let mismatch = (0..shape.batch).into_par_iter().find_map_first(|batch| {
+            let b: Vec<_> = (0..k * n).map(|i| (self.b)([batch, i / n, i % n])).collect();
             let b_is_whole = b.iter().all(is_whole);
-            let mismatch = (0..shape.rows).into_par_iter().find_map_first(|row| {
+            let rows = (0..shape.rows).into_par_iter().with_min_len(TASK.div_ceil(n * (k + 1)));
+            rows.find_map_first(|row| {
                 let a: Vec<_> = (0..k).map(|k| (self.a)([batch, row, k])).collect();
                 let mut sums = vec![Sum::default(); n];
                 for (a, b) in a.iter().zip(b.chunks_exact(n)) {
@@ -132,9 +134,9 @@ impl<'a> Expected<'a> {
                 }
                 let whole = b_is_whole && a.iter().all(is_whole);
                 (0..n).find_map(|column| self.judge(&d, [batch, row, column], sums[column], whole))
-            });
-            mismatch.map_or(Ok(()), Err)
-        })
+            })
+        });
+        mismatch.map_or(Ok(()), Err)
     }
 
     /// Checks the corners of `d`, `count` random elements, and as many again along its last row and

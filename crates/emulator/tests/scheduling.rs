@@ -1,0 +1,104 @@
+//! What the scheduler promises, shown with made-up instructions.
+
+use falchion_emulator::{
+    Fault, FaultKind, GlobalMemory, Grid, Group, Options, Signal, execute, rendezvous, wait,
+};
+use std::{
+    cell::{Cell, RefCell},
+    rc::Rc,
+};
+
+fn run(seed: u64, grid: Grid, kernel: impl Fn()) -> Result<(), Fault> {
+    let mut options = Options::default();
+    options.seed = seed;
+    // SAFETY: the kernels pin nothing.
+    unsafe { falchion_emulator::run(&options, grid, &mut GlobalMemory::default(), &kernel) }
+}
+
+#[test]
+fn the_seed_alone_decides_the_order() {
+    let order = |seed| {
+        let order = RefCell::new(Vec::new());
+        let note =
+            || order.borrow_mut().push(execute(|cx| Ok((cx.place().block, cx.thread_index()))));
+        run(seed, Grid::linear(9, 32), note).unwrap();
+        order.into_inner()
+    };
+    assert_eq!(order(1), order(1));
+    assert_ne!(order(1), order(2));
+    let mut all = order(3);
+    all.sort_unstable();
+    assert!(all.into_iter().eq((0..9 * 32).map(|index| (u64::from(index / 32), index % 32))));
+}
+
+#[test]
+fn only_a_few_blocks_are_resident() {
+    let (resident, most) = (Cell::new(0), Cell::new(0));
+    let kernel = || {
+        resident.set(resident.get() + 1);
+        most.set(most.get().max(resident.get()));
+        rendezvous(Group::Block, "its block", &mut (), |_, _| Ok(()));
+        resident.set(resident.get() - 1);
+    };
+    run(0, Grid::linear(100_000, 1), kernel).unwrap();
+    assert_eq!(most.get(), Options::default().resident_blocks);
+}
+
+#[test]
+fn a_rendezvous_computes_once_for_each_group() {
+    let computed = Cell::new(0);
+    let kernel = || {
+        let me = execute(|cx| Ok(cx.thread_index()));
+        let mut value = me;
+        rendezvous(Group::Warp, "its warp", &mut value, |_, lanes| {
+            computed.set(computed.get() + 1);
+            let last = *lanes[lanes.len() - 1];
+            lanes.iter_mut().for_each(|lane| **lane = last);
+            Ok(())
+        });
+        assert_eq!(value, (me | 31).min(79));
+    };
+    run(0, Grid::linear(2, 80), kernel).unwrap();
+    assert_eq!(computed.get(), 6);
+}
+
+#[test]
+fn asynchronous_work_waits_until_no_thread_can_run() {
+    let started = Rc::new(Cell::new(0));
+    let kernel = || {
+        started.set(started.get() + 1);
+        let (started, seen) = (Rc::clone(&started), Rc::new(Cell::new(None)));
+        let report = Rc::clone(&seen);
+        execute(|cx| {
+            cx.defer(move |cx| {
+                report.set(Some(started.get()));
+                cx.raise(Signal::OwnWork);
+                Ok(())
+            });
+            Ok(())
+        });
+        wait("its work", Signal::OwnWork, |_| Ok(seen.get().is_some()));
+        assert_eq!(seen.get(), Some(64));
+    };
+    run(0, Grid::linear(1, 64), kernel).unwrap();
+}
+
+#[test]
+fn an_impossible_launch_is_refused() {
+    let mut odd_cluster = Grid::linear(3, 32);
+    odd_cluster.cluster = 2;
+    for grid in [Grid::linear(1, 1025), Grid::linear(1, 0), odd_cluster] {
+        assert_eq!(run(0, grid, || ()).unwrap_err().kind(), FaultKind::Illegal);
+    }
+}
+
+#[test]
+fn freed_memory_stays_out_of_bounds() {
+    let mut memory = GlobalMemory::default();
+    let [first, freed] = [memory.allocate(8), memory.allocate(8)];
+    memory.free(freed);
+    memory.allocate(8);
+    assert!(memory.write(first, &[0; 8]).is_ok());
+    assert!(memory.write(freed, &[0]).is_err());
+    assert!(memory.write(first - 1, &[0]).is_err());
+}
