@@ -22,3 +22,8 @@ pub use falchion_runtime::{
     Backend, Device, DeviceError, DeviceInfo, DriverVersion, Matrix, MatrixMut, MatrixRef, Stream,
     Workspace,
 };
+
+/// Compiles and runs the README's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
