@@ -32,7 +32,7 @@ impl<T: Float> Mirrored<T> {
     }
 
     fn get(&self, batch: u32, row: u32, column: u32) -> f32 {
-        self.0[self.2.offset(batch as usize, row as usize, column as usize)].widen()
+        self.0[self.2.offset(batch as usize, row as usize, column as usize)].as_f32()
     }
 
     fn refresh(&mut self) -> Outcome {
@@ -92,7 +92,7 @@ fn several_sums_inputs_and_outputs(device: &Device) -> Outcome {
             let inputs = [bias.get(batch, row, column), c.get(batch, row, column)];
             let [wide, narrow] = epilogue.apply(sums, inputs, at);
             let found = [first.get(batch, row, column), second.get(batch, row, column)];
-            assert_eq!(found, [wide, bf16::round_from(narrow).widen()], "{at:?} of {layout}");
+            assert_eq!(found, [wide, bf16::round_from(narrow).as_f32()], "{at:?} of {layout}");
         }
     }
     Ok(())
@@ -110,7 +110,7 @@ fn positions_are_the_callers(device: &Device) -> Outcome {
         for at @ Position { batch, row, column } in positions(layout.shape()) {
             let expected =
                 bf16::round_from(epilogue.apply(operands.sum(batch, row, column), [], at));
-            assert_eq!(d.get(batch, row, column), expected.widen(), "{at:?} of {layout}");
+            assert_eq!(d.get(batch, row, column), expected.as_f32(), "{at:?} of {layout}");
         }
     }
     Ok(())

@@ -27,7 +27,7 @@ impl<'a, T: Float> Subject<'a, T> {
     pub(crate) fn run_to<D: Float>(&self, case: Case) -> Outcome<Vec<f32>> {
         let d = case.kernel(self.kernel.name()).run::<T, D>(self.device);
         let d = d.map_err(|failure| format!("{failure}\nwith D in {}, in {case:?}", D::TYPE))?;
-        Ok(d.into_iter().map(D::widen).collect())
+        Ok(d.into_iter().map(D::as_f32).collect())
     }
 
     /// Checks `case` with an output of the operands' type and with one of `f32`.
@@ -37,7 +37,7 @@ impl<'a, T: Float> Subject<'a, T> {
 
     /// As `check`, and every element of D must be `value`.
     pub(crate) fn expect(&self, case: Case, value: f32) -> Outcome {
-        assert_all(&self.run_to::<T>(case)?, T::round_from(value).widen());
+        assert_all(&self.run_to::<T>(case)?, T::round_from(value).as_f32());
         assert_all(&self.run_to::<f32>(case)?, value);
         Ok(())
     }
@@ -60,6 +60,6 @@ impl<'a, T: Float> Subject<'a, T> {
 #[track_caller]
 pub(crate) fn assert_all<T: Float>(elements: &[T], value: f32) {
     assert!(!elements.is_empty());
-    let wrong = elements.iter().enumerate().find(|(_, element)| element.widen() != value);
+    let wrong = elements.iter().enumerate().find(|(_, element)| element.as_f32() != value);
     assert_eq!(wrong, None, "every element should be {value}");
 }

@@ -19,6 +19,8 @@ pub enum Target {
     Sm75,
     /// Ampere and every later GPU.
     Sm80,
+    /// Ada and every later GPU.
+    Sm89,
     /// Hopper and every later GPU.
     Sm90,
     /// Hopper alone, with wgmma.
@@ -31,6 +33,7 @@ impl Target {
         let (major, minor) = match self {
             Self::Sm75 => (7, 5),
             Self::Sm80 => (8, 0),
+            Self::Sm89 => (8, 9),
             Self::Sm90 | Self::Sm90a => (9, 0),
         };
         Capability { major, minor }

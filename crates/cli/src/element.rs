@@ -103,7 +103,7 @@ mod tests {
     fn check_every_tie<T: FromNumber>(largest: u16) {
         for (bits, sign) in (0..largest).flat_map(|bits| [(bits, 0), (bits, 0x8000)]) {
             let [inner, outer] = [bits | sign, (bits + 1) | sign];
-            let value = |bits| f64::from(bytemuck::cast::<u16, T>(bits).widen());
+            let value = |bits| f64::from(bytemuck::cast::<u16, T>(bits).as_f32());
             let tie = value(inner).midpoint(value(outer)).to_bits();
             let round = |bits| bytemuck::cast::<T, u16>(T::from_number(Real(f64::from_bits(bits))));
             assert_eq!(round(tie - 1), inner);
@@ -121,8 +121,8 @@ mod tests {
     #[test]
     fn integers_are_rounded_once() {
         let tie = (1 << 60) + (1 << 52);
-        assert_eq!(bf16::from_number(Integer(tie)).widen() as i128, 1 << 60);
-        assert_eq!(bf16::from_number(Integer(tie + 1)).widen() as i128, (1 << 60) + (1 << 53));
+        assert_eq!(bf16::from_number(Integer(tie)).as_f32() as i128, 1 << 60);
+        assert_eq!(bf16::from_number(Integer(tie + 1)).as_f32() as i128, (1 << 60) + (1 << 53));
     }
 
     #[test]

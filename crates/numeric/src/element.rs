@@ -1,6 +1,6 @@
 //! The types that a matrix can hold, and their run-time tags.
 
-use crate::{bf16, half_t};
+use crate::{bf16, half_t, tf32};
 use core::fmt;
 
 mod sealed {
@@ -52,7 +52,9 @@ macro_rules! elements {
 elements! {
     F16: half_t, "f16", 16, "IEEE half precision: 5 exponent bits, 10 fraction bits.";
     Bf16: bf16, "bf16", 16, "Brain float: 8 exponent bits, 7 fraction bits.";
+    Tf32: tf32, "tf32", 32, "TensorFloat-32: 8 exponent bits and 10 fraction bits, in 32.";
     F32: f32, "f32", 32, "IEEE single precision.";
+    F64: f64, "f64", 64, "IEEE double precision.";
 }
 
 impl fmt::Display for ElementType {

@@ -4,13 +4,29 @@
 
 use crate::{Element, bf16, by_target, half_t};
 
-/// A float type whose every value is an `f32`.
+/// A real float type.
 pub trait Float: Element {
     /// The nearest value, ties to even. What is too large becomes an infinity.
     fn round_from(value: f32) -> Self;
 
-    /// The same value as an `f32`.
-    fn widen(self) -> f32;
+    /// As [`round_from`](Self::round_from), rounding only once.
+    #[inline(always)]
+    fn round_from_f64(value: f64) -> Self {
+        // Rounding to odd keeps, in the last bit, all that the second rounding needs to know.
+        let near = value as f32;
+        let is_inexact = f64::from(near) != value && !value.is_nan();
+        let toward_zero = near.to_bits() - u32::from(f64::from(near).abs() > value.abs());
+        Self::round_from(f32::from_bits(toward_zero | u32::from(is_inexact)))
+    }
+
+    /// The nearest `f32`, which is the same value for every type but `f64`.
+    fn as_f32(self) -> f32;
+
+    /// The same value as an `f64`.
+    #[inline(always)]
+    fn as_f64(self) -> f64 {
+        self.as_f32().into()
+    }
 }
 
 /// A 16-bit float type, two of which share a register.
@@ -19,17 +35,33 @@ pub trait Float16: Float {
     fn round_pair(low: f32, high: f32) -> u32;
 }
 
-impl Float for f32 {
-    #[inline(always)]
-    fn round_from(value: f32) -> Self {
-        value
-    }
+macro_rules! native {
+    ($($type:ty)*) => {$(
+        impl Float for $type {
+            #[inline(always)]
+            fn round_from(value: f32) -> Self {
+                value as Self
+            }
 
-    #[inline(always)]
-    fn widen(self) -> f32 {
-        self
-    }
+            #[inline(always)]
+            fn round_from_f64(value: f64) -> Self {
+                value as Self
+            }
+
+            #[inline(always)]
+            fn as_f32(self) -> f32 {
+                self as f32
+            }
+
+            #[inline(always)]
+            fn as_f64(self) -> f64 {
+                self as f64
+            }
+        }
+    )*};
 }
+
+native!(f32 f64);
 
 macro_rules! float16 {
     ($type:ty, $ptx:literal, $widen:literal) => {
@@ -45,7 +77,7 @@ macro_rules! float16 {
             }
 
             #[inline(always)]
-            fn widen(self) -> f32 {
+            fn as_f32(self) -> f32 {
                 by_target! {
                     gpu: crate::pure_ptx!(reg32 = $widen, in(reg16) self.to_bits()),
                     cpu: self.to_f32(),

@@ -12,8 +12,13 @@
 mod element;
 mod float;
 pub mod math;
+mod sub_byte;
 mod target;
+mod tensor_float;
 
 pub use element::{Element, ElementType};
 pub use float::{Float, Float16};
 pub use half::{bf16, f16 as half_t};
+pub use math::Real;
+pub use sub_byte::{bin1, s4, u4};
+pub use tensor_float::tf32;

@@ -30,7 +30,7 @@ impl<'a, T: Float> Operand<'a, T> {
 
     fn get(&self, [batch, row, column]: [usize; 3]) -> f64 {
         let batch = if self.layout.shape().batch == 1 { 0 } else { batch };
-        self.elements[self.layout.offset(batch, row, column)].widen().into()
+        self.elements[self.layout.offset(batch, row, column)].as_f32().into()
     }
 }
 
@@ -207,7 +207,7 @@ impl<'a> Expected<'a> {
         let tolerance =
             if exact || !expected.is_finite() { 0.0 } else { ULP * (summing + finishing) };
 
-        let round = |value: f64| f64::from(D::round_from(value as f32).widen());
+        let round = |value: f64| f64::from(D::round_from(value as f32).as_f32());
         let found = d.get(at);
         let allowed = round(expected - tolerance)..=round(expected + tolerance);
         let is_right = allowed.contains(&found) || found.is_nan() && expected.is_nan();

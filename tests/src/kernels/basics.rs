@@ -14,7 +14,7 @@ pub(crate) fn conversions_of(bits: [u32; 4]) -> [[u32; 4]; 2] {
     let [x, y, z, _] = bits.map(f32::from_bits);
     let singles = bytemuck::cast([half_t::round_from(x).to_bits(), bf16::round_from(x).to_bits()]);
     let widened =
-        [half_t::from_bits(bits[3] as u16).widen(), bf16::from_bits(bits[3] as u16).widen()];
+        [half_t::from_bits(bits[3] as u16).as_f32(), bf16::from_bits(bits[3] as u16).as_f32()];
     [
         [singles, half_t::round_pair(x, y), bf16::round_pair(x, y), 0],
         [widened[0], widened[1], math::fma(x, y, z), 0.0].map(f32::to_bits),

@@ -84,7 +84,7 @@ pub(super) fn multiply<T: Float16>(
             sums: Rc::clone(sums),
             operands: (0..slices).map(|slice| [a.slice(slice), b.slice(slice)]).collect(),
             accumulate,
-            widen: |bits| bytemuck::cast::<u16, T>(bits).widen(),
+            widen: |bits| bytemuck::cast::<u16, T>(bits).as_f32(),
             after: group.common_past(),
             site,
         };

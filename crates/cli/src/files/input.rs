@@ -98,7 +98,7 @@ impl Input {
             values.extend(buffer.chunks_exact(scalar.bytes()).map(|entry| {
                 let number = scalar.decode(entry, byte_order);
                 let value = T::from_number(number);
-                overflows += usize::from(number.is_finite() && value.widen().is_infinite());
+                overflows += usize::from(number.is_finite() && value.as_f32().is_infinite());
                 value
             }));
         }

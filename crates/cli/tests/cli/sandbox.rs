@@ -140,5 +140,5 @@ impl Sandbox {
 
 fn decode<T: Float>(data: &[u8]) -> (&'static str, Vec<f32>) {
     let values = data.chunks(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
-    (T::TYPE.name(), values.map(T::widen).collect())
+    (T::TYPE.name(), values.map(T::as_f32).collect())
 }

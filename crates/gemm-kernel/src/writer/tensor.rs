@@ -70,7 +70,7 @@ impl Tensor {
     ) -> [[f32; N]; RUNS] {
         // SAFETY: the caller's promise.
         let runs = at.map(|at| unsafe { self.at::<[T; N]>(at).read() });
-        runs.map(|run| run.map(T::widen))
+        runs.map(|run| run.map(T::as_f32))
     }
 
     #[inline(always)]
