@@ -55,12 +55,15 @@ mod kernel;
 pub mod matrix;
 pub mod mbarrier;
 mod memory;
+pub mod mma;
 mod target;
+mod tensor_core;
 pub mod thread;
 pub mod tma;
 pub mod warp;
 pub mod warpgroup;
 pub mod wgmma;
+pub mod wmma;
 
 pub use kernel::Kernel;
 pub use memory::{GlobalPtr, Param, SharedPtr};

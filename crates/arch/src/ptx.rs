@@ -27,3 +27,49 @@ macro_rules! special_registers {
         }
     )*};
 }
+
+/// The template of a vector operand of this many registers.
+#[cfg(target_arch = "nvptx64")]
+#[rustfmt::skip]
+macro_rules! vector {
+    (1) => { "{{{}}}" };
+    (2) => { "{{{}, {}}}" };
+    (4) => { "{{{}, {}, {}, {}}}" };
+    (8) => { "{{{}, {}, {}, {}, {}, {}, {}, {}}}" };
+}
+
+/// As `ptx!`, where the operand `in(class) array[..4]` stands for the elements of a `vector!(4)`.
+#[cfg(target_arch = "nvptx64")]
+macro_rules! vector_ptx {
+    (@ [$($done:tt)*]) => { ptx!($($done)*) };
+    (@ $done:tt $way:tt $class:tt $array:ident[..1], $($rest:tt)*) => {
+        vector_ptx!(@ $done $way $class $array @ [0], $($rest)*)
+    };
+    (@ $done:tt $way:tt $class:tt $array:ident[..2], $($rest:tt)*) => {
+        vector_ptx!(@ $done $way $class $array @ [0 1], $($rest)*)
+    };
+    (@ $done:tt $way:tt $class:tt $array:ident[..4], $($rest:tt)*) => {
+        vector_ptx!(@ $done $way $class $array @ [0 1 2 3], $($rest)*)
+    };
+    (@ $done:tt $way:tt $class:tt $array:ident[..8], $($rest:tt)*) => {
+        vector_ptx!(@ $done $way $class $array @ [0 1 2 3 4 5 6 7], $($rest)*)
+    };
+    (@ [$($done:tt)*] $way:tt $class:tt $array:ident @ [$($index:tt)*], $($rest:tt)*) => {
+        vector_ptx!(@ [$($done)* $(, $way $class $array[$index])*] $($rest)*)
+    };
+    (@ [$($done:tt)*] $way:tt $class:tt $scalar:expr, $($rest:tt)*) => {
+        vector_ptx!(@ [$($done)*, $way $class $scalar] $($rest)*)
+    };
+    ($template:expr, $($operands:tt)+) => { vector_ptx!(@ [$template] $($operands)+) };
+}
+
+/// The suffix by which a matrix instruction names an element type.
+#[cfg(target_arch = "nvptx64")]
+#[rustfmt::skip]
+macro_rules! type_suffix {
+    (half_t) => { ".f16" };
+    (i32) => { ".s32" };
+    (i8) => { ".s8" };
+    (bin1) => { ".b1" };
+    ($same:ident) => { concat!(".", stringify!($same)) };
+}

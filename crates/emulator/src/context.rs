@@ -45,6 +45,11 @@ impl Context<'_> {
         self.machine.grid
     }
 
+    /// The launch's [seed](crate::Options::seed), for varying what the hardware leaves unspecified.
+    pub fn seed(&self) -> u64 {
+        self.machine.options.seed
+    }
+
     /// The block, the thread and the line.
     pub fn place(&self) -> Place {
         self.machine.place(self.id, self.site)

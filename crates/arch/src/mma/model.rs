@@ -1,0 +1,53 @@
+//! `mma.sync` on the CPU.
+
+use super::Atom;
+use crate::tensor_core::{
+    Packed,
+    model::{Narrow, Step, check_whole, get, multiply_add},
+};
+use bytemuck::bytes_of;
+use falchion_emulator::{Group, rendezvous};
+
+#[track_caller]
+pub(super) fn multiply<I, O, W, const M: usize, const N: usize, const K: usize>(
+    a: &I::FragmentA,
+    b: &I::FragmentB,
+    sums: &mut I::Sums,
+) where
+    I: Atom<A: Packed<Wide = W>, B: Packed<Wide = W>, Sum: Narrow<Wide = W>>,
+    O: Step<W>,
+    W: Copy + Default,
+{
+    let mut mine = (*a, *b, *sums);
+    rendezvous(Group::Warp, "its warp", &mut mine, |warp, lanes| {
+        check_whole(warp, lanes.len())?;
+        let a = gather::<I::A, M, K>(|lane| bytes_of(&lanes[lane].0), I::a_position);
+        let b = gather::<I::B, K, N>(|lane| bytes_of(&lanes[lane].1), I::b_position);
+        let mut sums = gather::<I::Sum, M, N>(|lane| bytes_of(&lanes[lane].2), I::sum_position);
+        multiply_add::<O, W, M, N, K>(&a, &b, &mut sums);
+        for (lane, operands) in (0..).zip(lanes) {
+            for (element, sum) in (0..).zip(operands.2.as_mut()) {
+                let (row, column) = I::sum_position(lane, element);
+                *sum = I::Sum::narrow(sums[row as usize][column as usize]);
+            }
+        }
+        Ok(())
+    });
+    *sums = mine.2;
+}
+
+/// The matrix that a warp holds, given each lane's `fragment` of it.
+#[inline(always)]
+fn gather<'a, T: Packed, const ROWS: usize, const COLUMNS: usize>(
+    fragment: impl Fn(usize) -> &'a [u8],
+    position: impl Fn(u32, u32) -> (u32, u32),
+) -> [[T::Wide; COLUMNS]; ROWS] {
+    let mut matrix = [[T::Wide::default(); COLUMNS]; ROWS];
+    for lane in 0..32 {
+        for element in 0..ROWS * COLUMNS / 32 {
+            let (row, column) = position(lane as u32, element as u32);
+            matrix[row as usize][column as usize] = T::widen(get::<T>(fragment(lane), element));
+        }
+    }
+    matrix
+}

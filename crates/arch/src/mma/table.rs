@@ -1,0 +1,102 @@
+//! Every `mma.sync` instruction.
+
+use super::{And, Atom, Mma, Product, Xor, sealed::Sealed};
+use crate::Target;
+use falchion_numeric::{bf16, bin1, by_target, half_t, s4, tf32, u4};
+
+/// Each row gives the types of `A * B`, the sums, the operation and the register; each line under
+/// it gives a shape, the registers of A, B and the sums, and the oldest target.
+macro_rules! atoms {
+    ($($($a:ident * $b:ident),+ => $common:tt $shapes:tt)*) => {
+        $($(atoms!(@types $a $b $common $shapes);)+)*
+    };
+    (@types $a:ident $b:ident $common:tt { $($shape:tt in $registers:tt from $target:ident;)* }) => {
+        $(atoms!(@one $a $b $common $shape $registers $target);)*
+    };
+    (@one $a:ident $b:ident ($sum:ident, $operation:ty, $suffix:literal, $register:ty: $class:ident)
+     ($m:literal, $n:literal, $k:literal) [$in_a:tt, $in_b:tt, $in_sums:tt] $target:ident) => {
+        impl Sealed for Mma<$a, $b, $sum, $m, $n, $k, $operation> {}
+
+        impl Atom for Mma<$a, $b, $sum, $m, $n, $k, $operation> {
+            type A = $a;
+            type B = $b;
+            type Sum = $sum;
+            type Register = $register;
+            type FragmentA = [$register; $in_a];
+            type FragmentB = [$register; $in_b];
+            type Sums = [$sum; $m * $n / 32];
+
+            const M: u32 = $m;
+            const N: u32 = $n;
+            const K: u32 = $k;
+            const TARGET: Target = Target::$target;
+
+            #[inline(always)]
+            fn multiply(a: &Self::FragmentA, b: &Self::FragmentB, sums: &mut Self::Sums) {
+                by_target! {
+                    gpu: {
+                        let c: [$register; $in_sums] = bytemuck::cast(*sums);
+                        let mut d = c;
+                        vector_ptx!(
+                            concat!(
+                                "mma.sync.aligned.m", $m, "n", $n, "k", $k, ".row.col",
+                                type_suffix!($sum), type_suffix!($a), type_suffix!($b),
+                                type_suffix!($sum), $suffix, " ", vector!($in_sums), ", ",
+                                vector!($in_a), ", ", vector!($in_b), ", ", vector!($in_sums), ";"
+                            ),
+                            lateout($class) d[..$in_sums],
+                            in($class) a[..$in_a], in($class) b[..$in_b], in($class) c[..$in_sums],
+                        );
+                        *sums = bytemuck::cast(d);
+                    },
+                    cpu: super::model::multiply::<Self, $operation, _, $m, $n, $k>(a, b, sums),
+                }
+            }
+        }
+    };
+}
+
+atoms! {
+    half_t * half_t => (half_t, Product, "", u32: reg32) {
+        (16, 8, 8) in [2, 1, 2] from Sm75;
+        (16, 8, 16) in [4, 2, 2] from Sm80;
+    }
+    half_t * half_t => (f32, Product, "", u32: reg32) {
+        (16, 8, 8) in [2, 1, 4] from Sm75;
+        (16, 8, 16) in [4, 2, 4] from Sm80;
+    }
+    bf16 * bf16 => (f32, Product, "", u32: reg32) {
+        (16, 8, 8) in [2, 1, 4] from Sm80;
+        (16, 8, 16) in [4, 2, 4] from Sm80;
+    }
+    tf32 * tf32 => (f32, Product, "", u32: reg32) {
+        (16, 8, 4) in [2, 1, 4] from Sm80;
+        (16, 8, 8) in [4, 2, 4] from Sm80;
+    }
+    f64 * f64 => (f64, Product, "", f64: reg64) {
+        (8, 8, 4) in [1, 1, 2] from Sm80;
+        (16, 8, 4) in [2, 1, 4] from Sm90;
+        (16, 8, 8) in [4, 2, 4] from Sm90;
+        (16, 8, 16) in [8, 4, 4] from Sm90;
+    }
+    i8 * i8, i8 * u8, u8 * i8, u8 * u8 => (i32, Product, "", u32: reg32) {
+        (8, 8, 16) in [1, 1, 2] from Sm75;
+        (16, 8, 16) in [2, 1, 4] from Sm80;
+        (16, 8, 32) in [4, 2, 4] from Sm80;
+    }
+    s4 * s4, s4 * u4, u4 * s4, u4 * u4 => (i32, Product, "", u32: reg32) {
+        (8, 8, 32) in [1, 1, 2] from Sm75;
+        (16, 8, 32) in [2, 1, 4] from Sm80;
+        (16, 8, 64) in [4, 2, 4] from Sm80;
+    }
+    bin1 * bin1 => (i32, Xor, ".xor.popc", u32: reg32) {
+        (8, 8, 128) in [1, 1, 2] from Sm75;
+        (16, 8, 128) in [2, 1, 4] from Sm80;
+        (16, 8, 256) in [4, 2, 4] from Sm80;
+    }
+    bin1 * bin1 => (i32, And, ".and.popc", u32: reg32) {
+        (8, 8, 128) in [1, 1, 2] from Sm80;
+        (16, 8, 128) in [2, 1, 4] from Sm80;
+        (16, 8, 256) in [4, 2, 4] from Sm80;
+    }
+}

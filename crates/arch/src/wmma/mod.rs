@@ -1,0 +1,173 @@
+//! Matrix multiplication by one warp, on fragments whose layout is the hardware's secret.
+//!
+//! A [`Fragment`] is one lane's part of a matrix. Which part differs between GPUs, and on the
+//! emulator between seeds, so an element's coordinates are known only in memory. All 32 lanes must
+//! reach each load, store and multiplication together.
+//!
+//! | A and B | Sums | M x N x K | Oldest target |
+//! |---|---|---|---|
+//! | `half_t` | `half_t`, `f32` | 16x16x16, 32x8x16, 8x32x16 | sm_75 |
+//! | `bf16` | `f32` | the same | sm_80 |
+//! | `i8`, `u8` | `i32` | the same | sm_75 |
+//! | `s4`, `u4` | `i32` | 8x8x32 | sm_75 |
+//! | `bin1` | `i32` | 8x8x128 | sm_75 for XOR, sm_80 for AND |
+//!
+//! Elements of less than a byte lie packed in memory, from the low bits of each byte, and need a
+//! row-major A and a column-major B.
+//!
+//! ```
+//! use falchion_arch::GlobalPtr;
+//! use falchion_arch::wmma::{Accumulator, Fragment, MatrixA, MatrixB, Order, RowMajor};
+//! use falchion_numeric::half_t;
+//!
+//! /// Multiplies two 16x16 matrices, each stored in either order.
+//! unsafe fn multiply<LA: Order, LB: Order>(
+//!     a: GlobalPtr<half_t>,
+//!     b: GlobalPtr<half_t>,
+//!     d: GlobalPtr<f32>,
+//! ) {
+//!     let mut sums = Fragment::<Accumulator, f32, 16, 16, 16>::filled(0.0);
+//!     unsafe {
+//!         let a = Fragment::<MatrixA<LA>, half_t, 16, 16, 16>::load(a, 16);
+//!         let b = Fragment::<MatrixB<LB>, half_t, 16, 16, 16>::load(b, 16);
+//!         sums.multiply_add(&a, &b);
+//!         sums.store::<RowMajor>(d, 16);
+//!     }
+//! }
+//! ```
+//!
+//! A fragment that the hardware lacks does not compile:
+//!
+//! ```compile_fail,E0277
+//! use falchion_arch::wmma::{ColumnMajor, Fragment, MatrixA};
+//!
+//! let _: Fragment<MatrixA<ColumnMajor>, falchion_numeric::s4, 8, 8, 32>;
+//! ```
+
+mod array;
+mod fragment;
+#[cfg(not(target_arch = "nvptx64"))]
+mod model;
+mod table;
+
+pub use crate::tensor_core::{And, Product, Xor};
+pub use array::WmmaFragmentArray;
+pub use fragment::Fragment;
+
+use crate::{GlobalPtr, SharedPtr, tensor_core::Packed};
+use bytemuck::Pod;
+use core::marker::PhantomData;
+
+mod sealed {
+    pub trait Sealed {}
+}
+use sealed::Sealed;
+
+/// How a matrix lies in memory: [`RowMajor`] or [`ColumnMajor`].
+pub trait Order: Sealed + Copy + 'static {
+    /// Whether the elements of a row are adjacent.
+    const IS_ROW_MAJOR: bool;
+}
+
+/// Each row is contiguous, and the stride leads from one row to the next.
+#[derive(Clone, Copy, Debug)]
+pub struct RowMajor;
+
+/// Each column is contiguous, and the stride leads from one column to the next.
+#[derive(Clone, Copy, Debug)]
+pub struct ColumnMajor;
+
+impl Sealed for RowMajor {}
+impl Order for RowMajor {
+    const IS_ROW_MAJOR: bool = true;
+}
+
+impl Sealed for ColumnMajor {}
+impl Order for ColumnMajor {
+    const IS_ROW_MAJOR: bool = false;
+}
+
+/// The role of the M x K left factor, loaded from memory in order `L`.
+#[derive(Clone, Copy, Debug)]
+pub struct MatrixA<L>(PhantomData<L>);
+
+/// The role of the K x N right factor, loaded from memory in order `L`.
+#[derive(Clone, Copy, Debug)]
+pub struct MatrixB<L>(PhantomData<L>);
+
+/// The role of the M x N sums.
+#[derive(Clone, Copy, Debug)]
+pub struct Accumulator;
+
+/// A [`SharedPtr`] or a [`GlobalPtr`] to the first element of a matrix.
+pub trait Pointer<T>: Sealed + Copy {
+    #[doc(hidden)]
+    fn address(self) -> Address;
+}
+
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Address {
+    Shared(u32),
+    Global(u64),
+}
+
+impl<T> Sealed for SharedPtr<T> {}
+impl<T> Pointer<T> for SharedPtr<T> {
+    #[inline(always)]
+    fn address(self) -> Address {
+        Address::Shared(self.address())
+    }
+}
+
+impl<T> Sealed for GlobalPtr<T> {}
+impl<T> Pointer<T> for GlobalPtr<T> {
+    #[inline(always)]
+    fn address(self) -> Address {
+        Address::Global(self.address())
+    }
+}
+
+/// A type that a [`Fragment`] of this role and shape can hold.
+#[diagnostic::on_unimplemented(
+    message = "WMMA has no `{Role}` fragment of `{Self}` in the shape {M}x{N}x{K}",
+    note = "the documentation of `falchion_arch::wmma` lists the types and shapes"
+)]
+pub trait Element<Role, const M: u32, const N: u32, const K: u32>: Packed {
+    #[doc(hidden)]
+    type Registers: Pod + AsRef<[u32]> + AsMut<[u32]>;
+
+    #[doc(hidden)]
+    #[track_caller]
+    unsafe fn load<L: Order>(address: Address, stride: u32) -> Self::Registers;
+}
+
+/// A type that an [`Accumulator`] of this shape can hold.
+#[diagnostic::on_unimplemented(
+    message = "WMMA has no sums of `{Self}` in the shape {M}x{N}x{K}",
+    note = "the documentation of `falchion_arch::wmma` lists the types and shapes"
+)]
+pub trait Sum<const M: u32, const N: u32, const K: u32>: Element<Accumulator, M, N, K> {
+    #[doc(hidden)]
+    #[track_caller]
+    unsafe fn store<L: Order>(registers: &Self::Registers, address: Address, stride: u32);
+}
+
+/// A type whose fragments, loaded in orders `LA` and `LB`, multiply into sums of type `S`.
+#[diagnostic::on_unimplemented(
+    message = "WMMA has no `{Operation}` of `{Self}` into `{S}` in the shape {M}x{N}x{K}",
+    note = "the documentation of `falchion_arch::wmma` lists the types and shapes"
+)]
+pub trait Factor<S, LA, LB, const M: u32, const N: u32, const K: u32, Operation = Product>:
+    Element<MatrixA<LA>, M, N, K> + Element<MatrixB<LB>, M, N, K>
+{
+    #[doc(hidden)]
+    #[track_caller]
+    fn multiply_add(a: &[u32], b: &[u32], sums: &mut [u32]);
+}
+
+/// A type whose fragments can be added: `half_t`, `f32`, or `i32`, which wraps.
+pub trait Addend: Packed {
+    #[doc(hidden)]
+    fn add_registers(left: u32, right: u32) -> u32;
+}
