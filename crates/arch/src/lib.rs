@@ -47,6 +47,7 @@
 #[macro_use]
 mod ptx;
 
+pub mod async_copy;
 pub mod cluster;
 #[cfg(not(target_arch = "nvptx64"))]
 mod entry;

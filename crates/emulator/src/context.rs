@@ -209,6 +209,18 @@ impl Context<'_> {
         self.access_shared(via, address, |shared, by, offset| shared.write(by, offset, bytes))
     }
 
+    /// Copies `bytes` to shared memory, in a write of this thread's that goes on until `done`.
+    pub fn write_shared_until(
+        &mut self,
+        done: Stamp,
+        address: u32,
+        bytes: &[u8],
+    ) -> Result<(), Fault> {
+        self.access_shared(None, address, |shared, by, offset| {
+            shared.write(&Accessor { stamp: done, ..*by }, offset, bytes)
+        })
+    }
+
     /// Faults unless the thread is ordered after a write of each of these shared bytes.
     pub fn probe_shared(&mut self, address: u32, len: usize) -> Result<(), Fault> {
         self.access_shared(None, address, |shared, by, at| shared.probe(by, at..at + len))

@@ -122,6 +122,7 @@ mod model {
     use crate::{Param, mbarrier};
     use falchion_array::Swizzle;
     use falchion_emulator::{AsyncAccess, Clock, Context, Fault, FaultKind, Signal, Stamp};
+    use falchion_numeric::{Float, tf32};
     use std::{collections::BTreeSet, ops::Range};
 
     /// The stores of one thread. Store `n` is done at tick `n` of its timeline, counting from 1.
@@ -203,6 +204,11 @@ mod model {
                 let mut bytes = vec![0; transfer.spec.tile_bytes()];
                 for (address, row) in transfer.rows() {
                     cx.read_global(address, &mut bytes[row])?;
+                }
+                if transfer.spec.rounds_to_tf32 {
+                    for word in bytes.as_chunks_mut().0 {
+                        *word = tf32::round_from(f32::from_le_bytes(*word)).to_bits().to_le_bytes();
+                    }
                 }
                 mbarrier::model::deliver(cx, barrier, bytes.len(), |cx, done| {
                     let via = AsyncAccess { after: &transfer.after, done };

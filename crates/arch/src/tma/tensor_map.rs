@@ -18,6 +18,8 @@ pub struct TensorMapSpec {
     pub address: u64,
     /// 1, 2, 4 or 8.
     pub element_bytes: u32,
+    /// Whether a load rounds each element, an `f32`, to the nearest tf32, with ties to even.
+    pub rounds_to_tf32: bool,
     /// The extents, innermost first, none of them zero. The innermost axis is contiguous.
     pub extents: [u32; 3],
     /// The bytes between steps of the two outer axes: multiples of 16, below 2⁴⁰.
@@ -52,6 +54,7 @@ impl TensorMapSpec {
         let rules = [
             (Self::is_aligned(self.address), "the address is a multiple of 16"),
             (matches!(self.element_bytes, 1 | 2 | 4 | 8), "an element has 1, 2, 4 or 8 bytes"),
+            (!self.rounds_to_tf32 || self.element_bytes == 4, "only f32 is rounded to tf32"),
             (!self.extents.contains(&0), "no extent is zero"),
             (
                 self.strides.into_iter().all(Self::is_stride),
@@ -78,31 +81,17 @@ impl TensorMapSpec {
         let [width, height] = self.tile.map(u64::from);
         let (size, swizzle) = (self.element_bytes.into(), self.swizzle.row_bytes().into());
         let [row, plane] = self.strides;
-        TensorMap([
-            self.address,
-            size,
-            x,
-            y,
-            z,
-            row,
-            plane,
-            width,
-            height,
-            swizzle,
-            0,
-            0,
-            0,
-            0,
-            0,
-            0,
-        ])
+        let rounds = self.rounds_to_tf32.into();
+        let used = [self.address, size, x, y, z, row, plane, width, height, swizzle, rounds];
+        TensorMap(core::array::from_fn(|word| used.get(word).copied().unwrap_or(0)))
     }
 
     pub(super) fn decode(map: &TensorMap) -> Option<Self> {
-        let [address, size, x, y, z, row, plane, width, height, swizzle, ..] = map.0;
+        let [address, size, x, y, z, row, plane, width, height, swizzle, rounds, ..] = map.0;
         Some(Self {
             address,
             element_bytes: size as u32,
+            rounds_to_tf32: rounds != 0,
             extents: [x, y, z].map(|extent| extent as u32),
             strides: [row, plane],
             tile: [width, height].map(|extent| extent as u32),

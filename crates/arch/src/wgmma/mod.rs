@@ -1,6 +1,7 @@
 //! Matrix multiplication by a whole warpgroup, from operands in shared memory. Needs sm_90a.
 //!
-//! One instruction adds the product of a 64x16 A and a 16xN B to an [`Accumulator`]. It runs while
+//! One instruction adds the product of 64 rows of A and N columns of B, over 32 bytes of k,
+//! to an [`Accumulator`]. It runs while
 //! the threads go on, so an [`InFlight`] guard holds the accumulator until it has been waited for.
 //! All 128 threads must reach each call together.
 
@@ -11,7 +12,7 @@ mod model;
 pub use descriptor::{Descriptor, Major};
 
 use bytemuck::Zeroable;
-use falchion_numeric::{Float16, by_target};
+use falchion_numeric::{Float, bf16, by_target, half_t, tf32};
 
 /// The rows of an accumulator.
 pub const ROWS: u32 = 64;
@@ -22,6 +23,13 @@ pub const fn accumulator_position(thread: u32, register: u32) -> (u32, u32) {
     let (row, column) = crate::matrix::fragment_position(thread % 32);
     (thread / 32 * 16 + register / 2 % 2 * 8 + row, register / 4 * 8 + register % 2 + column)
 }
+
+/// A type that wgmma multiplies. Only the 16-bit ones may be [`Major::Mn`].
+pub trait Operand: Float {}
+
+impl Operand for half_t {}
+impl Operand for bf16 {}
+impl Operand for tf32 {}
 
 /// An accumulator's number of columns, as a type.
 #[derive(Debug)]
@@ -36,7 +44,7 @@ mod sealed {
         type Registers: bytemuck::Pod + AsRef<[f32]> + AsMut<[f32]>;
 
         #[cfg(target_arch = "nvptx64")]
-        unsafe fn issue<T: falchion_numeric::Float16>(
+        unsafe fn issue<T: super::Operand>(
             sums: &mut Self::Registers,
             a: super::Descriptor,
             b: super::Descriptor,
@@ -47,15 +55,14 @@ mod sealed {
 
 #[cfg(target_arch = "nvptx64")]
 macro_rules! wgmma {
-    ($n:literal, $registers:literal, $type:literal, $major_a:literal, $major_b:literal;
+    ($n:literal, $registers:literal, $form:literal, $majors:literal;
      $sums:ident, $a:ident, $b:ident, $accumulate:ident) => {
         seq_macro::seq!(I in 1..$registers {
             core::arch::asm!(
                 concat!(
                     "{{ .reg .pred keep; setp.ne.b32 keep, {accumulate}, 0; ",
-                    "wgmma.mma_async.sync.aligned.m64n", $n, "k16.f32.", $type, ".", $type,
-                    " {{{0}", #(", {", I, "}",)* "}}, {a}, {b}, keep, 1, 1, ",
-                    $major_a, ", ", $major_b, "; }}"
+                    "wgmma.mma_async.sync.aligned.m64n", $n, $form,
+                    " {{{0}", #(", {", I, "}",)* "}}, {a}, {b}, keep, 1, 1", $majors, "; }}"
                 ),
                 inout(reg32) $sums[0],
                 #(inout(reg32) $sums[I],)*
@@ -66,12 +73,12 @@ macro_rules! wgmma {
             )
         })
     };
-    ($n:literal, $registers:literal, $type:literal; $sums:ident, $a:ident, $b:ident, $keep:ident) => {
+    ($n:literal, $registers:literal, $form:literal; $sums:ident, $a:ident, $b:ident, $keep:ident) => {
         match ($a.major, $b.major) {
-            (Major::K, Major::K) => wgmma!($n, $registers, $type, 0, 0; $sums, $a, $b, $keep),
-            (Major::K, Major::Mn) => wgmma!($n, $registers, $type, 0, 1; $sums, $a, $b, $keep),
-            (Major::Mn, Major::K) => wgmma!($n, $registers, $type, 1, 0; $sums, $a, $b, $keep),
-            (Major::Mn, Major::Mn) => wgmma!($n, $registers, $type, 1, 1; $sums, $a, $b, $keep),
+            (Major::K, Major::K) => wgmma!($n, $registers, $form, ", 0, 0"; $sums, $a, $b, $keep),
+            (Major::K, Major::Mn) => wgmma!($n, $registers, $form, ", 0, 1"; $sums, $a, $b, $keep),
+            (Major::Mn, Major::K) => wgmma!($n, $registers, $form, ", 1, 0"; $sums, $a, $b, $keep),
+            (Major::Mn, Major::Mn) => wgmma!($n, $registers, $form, ", 1, 1"; $sums, $a, $b, $keep),
         }
     };
 }
@@ -85,7 +92,7 @@ macro_rules! widths {
 
             #[cfg(target_arch = "nvptx64")]
             #[inline(always)]
-            unsafe fn issue<T: Float16>(
+            unsafe fn issue<T: Operand>(
                 sums: &mut Self::Registers,
                 a: Descriptor,
                 b: Descriptor,
@@ -93,10 +100,11 @@ macro_rules! widths {
             ) {
                 // SAFETY: the promise of `InFlight::multiply`.
                 unsafe {
-                    if T::TYPE == falchion_numeric::ElementType::F16 {
-                        wgmma!($n, $registers, "f16"; sums, a, b, accumulate)
-                    } else {
-                        wgmma!($n, $registers, "bf16"; sums, a, b, accumulate)
+                    use falchion_numeric::ElementType::{Bf16, F16};
+                    match T::TYPE {
+                        F16 => wgmma!($n, $registers, "k16.f32.f16.f16"; sums, a, b, accumulate),
+                        Bf16 => wgmma!($n, $registers, "k16.f32.bf16.bf16"; sums, a, b, accumulate),
+                        _ => wgmma!($n, $registers, "k8.f32.tf32.tf32", ""; sums, a, b, accumulate),
                     }
                 }
             }
@@ -160,7 +168,7 @@ impl<W: Width> InFlight<'_, W> {
     /// covered this group. The guard is not leaked.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn multiply<T: Float16>(
+    pub unsafe fn multiply<T: Operand>(
         &mut self,
         a: Descriptor,
         b: Descriptor,

@@ -1,15 +1,15 @@
 //! wgmma on the CPU. A group reads its operands only when it is waited for, the latest that the
 //! rules allow.
 
-use super::{Descriptor, Major, ROWS, accumulator_position};
+use super::{Descriptor, Major, Operand, ROWS, accumulator_position};
 use falchion_array::Swizzle;
 use falchion_emulator::{
     AsyncAccess, Clock, Context, Fault, FaultKind, Group, Stamp, execute, rendezvous,
 };
-use falchion_numeric::Float16;
 use std::{cell::RefCell, collections::VecDeque, panic::Location, rc::Rc};
 
-const DEPTH: usize = 16;
+/// The bytes of k that one instruction covers.
+const DEPTH_BYTES: usize = 32;
 const WHAT: &str = "its warpgroup";
 
 /// A warpgroup's accumulator while it is in flight.
@@ -26,7 +26,8 @@ struct PendingGroup {
     sums: Rc<RefCell<Sums>>,
     operands: Vec<[Descriptor; 2]>,
     accumulate: bool,
-    widen: fn(u16) -> f32,
+    element_bytes: usize,
+    widen: fn(&[u8]) -> f32,
     after: Clock,
     site: &'static Location<'static>,
 }
@@ -65,7 +66,7 @@ pub(super) fn begin(registers: &[f32]) -> Handle {
 }
 
 #[track_caller]
-pub(super) fn multiply<T: Float16>(
+pub(super) fn multiply<T: Operand>(
     sums: &Handle,
     a: Descriptor,
     b: Descriptor,
@@ -79,12 +80,18 @@ pub(super) fn multiply<T: Float16>(
             let detail = "its wgmma operands differ from those of its warpgroup's first thread";
             return Err(group.member(odd).fault(FaultKind::Divergence, detail));
         }
+        if size_of::<T>() != 2 && [a.major, b.major].contains(&Major::Mn) {
+            return Err(group
+                .member(0)
+                .fault(FaultKind::Illegal, "only 16-bit operands may be MN-major"));
+        }
         sums.borrow_mut().unfinished_groups += 1;
         let pending = PendingGroup {
             sums: Rc::clone(sums),
             operands: (0..slices).map(|slice| [a.slice(slice), b.slice(slice)]).collect(),
             accumulate,
-            widen: |bits| bytemuck::cast::<u16, T>(bits).as_f32(),
+            element_bytes: size_of::<T>(),
+            widen: |bytes| bytemuck::pod_read_unaligned::<T>(bytes).as_f32(),
             after: group.common_past(),
             site,
         };
@@ -137,7 +144,7 @@ impl PendingGroup {
         for &[a, b] in &self.operands {
             let a = self.gather(cx, via, a, ROWS as usize)?;
             let b = self.gather(cx, via, b, sums.columns)?;
-            for (row, sums) in sums.row_major.chunks_exact_mut(b.len() / DEPTH).enumerate() {
+            for (row, sums) in sums.row_major.chunks_exact_mut(sums.columns).enumerate() {
                 for (k, b) in b.chunks_exact(sums.len()).enumerate() {
                     let a = a[k * ROWS as usize + row];
                     sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += a * b);
@@ -160,23 +167,24 @@ impl PendingGroup {
         let field = |at: u32| (descriptor.bits >> at & 0x3FFF) as usize * 16;
         let (start, between_slabs, between_eight_rows) = (field(0), field(16), field(32));
         let row_at = |row: usize| start + row / 8 * between_eight_rows + row % 8 * 128;
-        let mut values = vec![0.0; DEPTH * extent];
-        for unit in 0..values.len() / 8 {
+        let depth = DEPTH_BYTES / self.element_bytes;
+        let mut values = vec![0.0; depth * extent];
+        for unit in 0..2 * extent {
             let (address, first, step) = match descriptor.major {
                 Major::K => {
-                    let (index, k) = (unit / 2, unit % 2 * 8);
-                    (row_at(index) + 2 * k, k * extent + index, extent)
+                    let (index, k) = (unit / 2, unit % 2 * depth / 2);
+                    (row_at(index) + k * self.element_bytes, k * extent + index, extent)
                 }
                 Major::Mn => {
-                    let (index, k) = (unit / DEPTH * 8, unit % DEPTH);
+                    let (index, k) = (unit / depth * 8, unit % depth);
                     (row_at(k) + index / 64 * between_slabs + index % 64 * 2, k * extent + index, 1)
                 }
             };
             let address = cx.map_shared(Swizzle::Bytes128.apply(address as u32), cx.rank());
-            let mut elements = [0u16; 8];
-            cx.read_shared(Some(via), address, bytemuck::bytes_of_mut(&mut elements))?;
-            for (i, bits) in elements.into_iter().enumerate() {
-                values[first + i * step] = (self.widen)(bits);
+            let mut bytes = [0; 16];
+            cx.read_shared(Some(via), address, &mut bytes)?;
+            for (i, element) in bytes.chunks_exact(self.element_bytes).enumerate() {
+                values[first + i * step] = (self.widen)(element);
             }
         }
         Ok(values)

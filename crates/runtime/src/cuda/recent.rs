@@ -130,8 +130,10 @@ impl Recent {
 
     pub(super) fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
         const PROMOTE_TO_256_BYTES: u32 = 3;
-        // TMA only moves the bytes, so an unsigned type of the right width serves every element.
+        const TF32: u32 = 11;
+        // Otherwise TMA only moves the bytes, so an unsigned type of the right width will do.
         let element = match spec.element_bytes {
+            _ if spec.rounds_to_tf32 => TF32,
             1 => 0,
             2 => 1,
             4 => 2,

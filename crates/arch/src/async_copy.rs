@@ -1,0 +1,104 @@
+//! `cp.async`: copies from global to shared memory that do not pass through registers, and run
+//! while the thread goes on. Needs sm_80.
+
+use crate::{GlobalPtr, SharedPtr};
+use bytemuck::Pod;
+use falchion_numeric::by_target;
+
+/// Starts copying one `T` of 4, 8 or 16 bytes, or, unless `is_inside`, writing zeros in its place.
+/// A copy of 16 bytes goes round L1.
+///
+/// # Safety
+/// `target` is in bounds, and `source` too if `is_inside`; both are aligned to the size of `T`.
+/// Nothing touches `target` until the copy is [committed](commit) and [waited](wait) for, and
+/// other threads need a barrier after that.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn copy<T: Pod>(target: SharedPtr<T>, source: GlobalPtr<T>, is_inside: bool) {
+    const { assert!(matches!(size_of::<T>(), 4 | 8 | 16), "cp.async moves 4, 8 or 16 bytes") };
+    #[cfg(target_arch = "nvptx64")]
+    macro_rules! copy_caching {
+        ($level:literal) => {
+            ptx!(
+                "{{ .reg .pred outside; setp.eq.b32 outside, {}, 0;",
+                concat!("cp.async.", $level, ".shared.global.L2::128B [{}], [{}], {}, outside; }}"),
+                in(reg32) u32::from(is_inside), in(reg32) target.address(),
+                in(reg64) source.address(), const size_of::<T>()
+            )
+        };
+    }
+    by_target! {
+        gpu: if size_of::<T>() == 16 { copy_caching!("cg") } else { copy_caching!("ca") },
+        cpu: model::copy(target, is_inside.then_some(source)),
+    }
+}
+
+/// Closes a group with the thread's copies since the last one, even if there are none.
+#[inline(always)]
+#[track_caller]
+pub fn commit() {
+    by_target! { gpu: ptx!("cp.async.commit_group;"), cpu: model::commit() }
+}
+
+/// Blocks until all but the latest `PENDING` of the thread's groups have landed.
+#[inline(always)]
+#[track_caller]
+pub fn wait<const PENDING: u32>() {
+    by_target! { gpu: ptx!("cp.async.wait_group {};", const PENDING), cpu: model::wait(PENDING) }
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+mod model {
+    use crate::{GlobalPtr, SharedPtr};
+    use bytemuck::Pod;
+    use falchion_emulator::{Context, Signal, Stamp, execute};
+
+    /// The groups of one thread. Group `n` has landed at tick `n` of its timeline, counting from 1.
+    #[derive(Default)]
+    struct Groups {
+        origin: Option<Stamp>,
+        committed: u32,
+    }
+
+    /// The origin of the thread's timeline, and how many groups it has closed.
+    fn groups(cx: &mut Context) -> (Stamp, u32) {
+        let groups = cx.thread_state::<Groups>();
+        let groups = &mut *groups.borrow_mut();
+        (*groups.origin.get_or_insert_with(|| cx.new_timeline()), groups.committed)
+    }
+
+    #[track_caller]
+    pub(super) fn copy<T: Pod>(target: SharedPtr<T>, source: Option<GlobalPtr<T>>) {
+        execute(|cx| {
+            let mut value = T::zeroed();
+            if let Some(source) = source {
+                cx.check_alignment(source.address(), size_of::<T>())?;
+                cx.read_global(source.address(), bytemuck::bytes_of_mut(&mut value))?;
+            }
+            cx.check_alignment(target.address().into(), size_of::<T>())?;
+            let (origin, committed) = groups(cx);
+            cx.write_shared_until(
+                origin.after(committed + 1),
+                target.address(),
+                bytemuck::bytes_of(&value),
+            )
+        });
+    }
+
+    #[track_caller]
+    pub(super) fn commit() {
+        execute(|cx| {
+            cx.thread_state::<Groups>().borrow_mut().committed += 1;
+            Ok(())
+        });
+    }
+
+    #[track_caller]
+    pub(super) fn wait(pending: u32) {
+        falchion_emulator::wait("its copies", Signal::OwnWork, |cx| {
+            let (origin, committed) = groups(cx);
+            cx.acquire_stamp(origin.after(committed.saturating_sub(pending)));
+            Ok(true)
+        });
+    }
+}
