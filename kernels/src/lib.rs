@@ -6,4 +6,4 @@
 mod catalogue;
 
 #[doc(hidden)]
-pub use catalogue::{GEMMS, repack_16};
+pub use catalogue::{F32_GEMMS, F64_GEMMS, repack_16, repack_32, repack_64};

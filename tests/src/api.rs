@@ -5,8 +5,8 @@ use crate::{
     subject::assert_all,
 };
 use falchion::{
-    Device, DeviceError, EmulatorOptions, Error, Gemm, Layout, Matrix, MatrixRef, Operand, Shape,
-    Strides, bf16, half_t,
+    Device, DeviceError, EmulatorOptions, Error, Float, Gemm, Layout, Matrix, MatrixRef, OpClass,
+    Operand, Shape, Strides, bf16, half_t,
 };
 use falchion_reference::Case;
 
@@ -24,6 +24,7 @@ pub(crate) fn add(suite: &mut Suite) {
         an_old_driver_or_gpu_is_told_what_is_needed,
         any_number_of_resident_blocks_will_do,
         small_outputs_get_small_tiles,
+        each_gpu_gets_the_best_kernel_that_it_runs,
     );
 }
 
@@ -41,6 +42,7 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
     let (a, b, mut d) = (ones(device, (2, 3))?, ones(device, (3, 4))?, ones(device, (2, 4))?);
     let (three, elsewhere) = (ones(device, (3, 2, 3))?, ones(&Device::emulator(), (3, 4))?);
     let (halves, singles) = (device.zeros::<half_t>((3, 4))?, device.zeros::<f32>((4, 4))?);
+    let (like_d, doubles) = (ones(device, (2, 4))?, device.zeros::<f64>((2, 4))?);
     let gemm = Gemm::new(&a, &b);
     let refusals = [
         (Gemm::new(&a, &a), "A is 2x3 and B is 2x3: A needs as many columns as B has rows"),
@@ -48,15 +50,25 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
         (gemm.c(&b), "C is 3x4, and A·B is 2x4"),
         (Gemm::new(&three, &b), "A is a batch of 3, and D of 1: it needs as many, or just one"),
         (Gemm::new(&a, &elsewhere), "B is on another device than D"),
-        (gemm.beta(2), "beta is 2, and there is no C for it to scale"),
+        (gemm.beta(2), "beta is given, and there is no C for it to scale"),
+        (
+            gemm.c(&like_d).accumulate(),
+            "C is given, and D is to be accumulated into: only one of them can be added",
+        ),
+        (gemm.alpha_from(&b), "alpha is 3x4, and A·B is 2x4"),
+        (gemm.c(&doubles), "C is f64, and with these operands it needs to be f16 or bf16 or f32"),
+        (Gemm::new(&a, &halves), "A is bf16 and B is f16: they need the same type"),
+        (
+            gemm.tf32(),
+            "A and B are bf16: to multiply as tf32 they need to be f32, with `Gemm::tf32` set",
+        ),
+        (gemm.op_class(OpClass::Simt), "no simt kernel multiplies bf16; use wgmma or mma"),
         (gemm.alpha(1e60), "alpha is 1e60, which is outside the range of f32"),
         (gemm.accumulate().beta(1e-60), "beta is 1e-60, which is outside the range of f32"),
     ];
     for (gemm, message) in refusals {
         assert_refused(gemm.run(&mut d), message);
     }
-    let mixed = Gemm::new(&a, &halves).run(&mut d);
-    assert!(matches!(mixed, Err(Error::UnsupportedTypes { .. })), "{mixed:?}");
     let unknown = gemm.kernel("nonesuch").run(&mut d);
     assert!(
         matches!(&unknown, Err(Error::UnknownKernel { available, .. }) if !available.is_empty())
@@ -94,7 +106,7 @@ fn the_checks_do_not_overflow(device: &Device) -> Outcome {
     let (mut d, wide) =
         (device.zeros::<f32>((64, 64))?, small.view_as(0, strided((64, 1 << 30), 0, 0))?);
     let refusal = Gemm::new(wide, wide.t()).run(&mut d);
-    assert!(matches!(refusal, Err(Error::TooLargeToAlign { operand: Operand::A, .. })));
+    assert!(matches!(refusal, Err(Error::TooLargeToCopy { operand: Operand::A, .. })));
     Ok(())
 }
 
@@ -121,14 +133,25 @@ fn a_plan_serves_other_matrices_of_its_kind(device: &Device) -> Outcome {
     plan.launch(&Gemm::new(at(8)?, &b).alpha(2).c(&c), &mut d, &mut workspace)?;
     assert_all(&d.download()?, 33.0);
 
-    let mut refusal = |gemm: Gemm| plan.launch(&gemm, &mut d, &mut workspace);
-    let differs = |operand, difference| Err(Error::NotAsPlanned { operand, difference });
-    assert_eq!(refusal(Gemm::new(at(1)?, &b)), differs(Operand::A, "alignment"));
-    assert_eq!(refusal(Gemm::new(&a, a.t())), differs(Operand::B, "shape or strides"));
-    assert_eq!(
-        refusal(Gemm::new(&device.zeros::<half_t>((8, 16))?, &b)),
-        differs(Operand::A, "type")
-    );
+    let taller = ones(device, (16, 16))?;
+    plan.launch(&Gemm::new(taller.view().slice(8.., ..)?, &b), &mut d, &mut workspace)?;
+    assert_all(&d.download()?, 16.0);
+
+    let halves = device.zeros::<half_t>((8, 16))?;
+    let refusals = [
+        (Gemm::new(at(1)?, &b), "A is off a multiple of 16 bytes, and was planned as on one"),
+        (
+            Gemm::new(&a, a.t()),
+            "B is 16x8 with strides (1, 16), and was planned as 16x8 with strides (8, 1)",
+        ),
+        (Gemm::new(&halves, &b), "A is f16, and was planned as bf16"),
+    ];
+    for (gemm, message) in refusals {
+        assert_refused(
+            plan.launch(&gemm, &mut d, &mut workspace),
+            &format!("{message}: make a new plan"),
+        );
+    }
     Ok(())
 }
 
@@ -153,8 +176,10 @@ fn queued_launches_see_each_others_results(device: &Device) -> Outcome {
 }
 
 fn running_out_of_memory_is_survivable(device: &Device) -> Outcome {
-    let refusal = device.zeros::<f32>((1 << 20, 1 << 20)).err();
-    assert_eq!(refusal, Some(DeviceError::OutOfMemory { bytes: 1 << 42 }));
+    assert_refused(
+        device.zeros::<f32>((1 << 20, 1 << 20)),
+        "the device has no room for 4398046511104 more bytes",
+    );
     Case::new(8, 8, 8).run::<bf16, f32>(device)?;
     Ok(())
 }
@@ -174,7 +199,7 @@ fn an_old_driver_or_gpu_is_told_what_is_needed() -> Outcome {
     );
     assert_refused(
         run(EmulatorOptions::default().capability(7, 5)),
-        "no bf16 kernel runs on compute capability 7.5; they are built for sm_90a",
+        "no bf16 kernel runs on compute capability 7.5; they are built for sm_90a or sm_80",
     );
     Ok(())
 }
@@ -196,5 +221,44 @@ fn small_outputs_get_small_tiles() -> Outcome {
     };
     assert_eq!(tile(1024)?, Some([128, 128, 64]));
     assert_eq!(tile(4096)?, Some([128, 256, 64]));
+    Ok(())
+}
+
+fn each_gpu_gets_the_best_kernel_that_it_runs() -> Outcome {
+    /// The class and target of the kernel that is chosen, which must also give the right result.
+    fn chosen<T: Float>(device: &Device, tf32: bool) -> Outcome<String> {
+        let (a, d) = (device.zeros::<T>((8, 8))?, device.zeros::<T>((8, 8))?);
+        let (gemm, case) = (Gemm::new(&a, &a), Case::new(8, 8, 8));
+        let (gemm, case) = if tf32 { (gemm.tf32(), case.tf32()) } else { (gemm, case) };
+        let plan = match gemm.plan(&d) {
+            Err(Error::UnsupportedArchitecture { .. }) => return Ok("none".to_owned()),
+            plan => plan?,
+        };
+        case.run::<T, T>(device)?;
+        let kernel = plan.kernel().ok_or("no kernel")?;
+        Ok(format!("{} {}", kernel.op_class(), kernel.target()))
+    }
+    let ampere = ["mma sm_80", "mma sm_80", "mma sm_80", "simt sm_80", "mma sm_80"];
+    let table = [
+        ((7, 0), ["none"; 5]),
+        ((7, 5), ["wmma sm_75", "none", "none", "simt sm_75", "none"]),
+        ((8, 0), ampere),
+        ((8, 6), ampere),
+        ((8, 9), ampere),
+        ((9, 0), ["wgmma sm_90a", "wgmma sm_90a", "wgmma sm_90a", "simt sm_80", "mma sm_90a"]),
+        ((10, 0), ampere),
+        ((12, 0), ampere),
+    ];
+    for ((major, minor), expected) in table {
+        let device = &Device::emulator_with(EmulatorOptions::default().capability(major, minor));
+        let found = [
+            chosen::<half_t>(device, false)?,
+            chosen::<bf16>(device, false)?,
+            chosen::<f32>(device, true)?,
+            chosen::<f32>(device, false)?,
+            chosen::<f64>(device, false)?,
+        ];
+        assert_eq!(found, expected, "on compute capability {major}.{minor}");
+    }
     Ok(())
 }

@@ -11,11 +11,12 @@ use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use falchion::{Device, Float, Layout, Matrix, bf16, half_t};
 use falchion_arch::{Entry, GlobalPtr, matrix, tma::TensorMapSpec, wgmma};
 use falchion_array::Swizzle;
+use falchion_numeric::tf32;
 use falchion_reference::{Expected, Operand, normal, small_integers};
 
 pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_both: thread_indices, loads_and_stores, flags, conversions);
-    add_tests!(suite.on_hopper: cluster_indices, stmatrix, tma_loads, tma_stores, wgmma_sums);
+    add_tests!(suite.on_hopper: cluster_indices, stmatrix, tma_loads, tma_rounds_to_tf32, tma_stores, wgmma_sums);
 }
 
 fn upload<T: Pod>(device: &Device, values: &[T]) -> Outcome<Matrix<f32>> {
@@ -133,7 +134,15 @@ fn tiles(address: u64) -> impl Iterator<Item = (TensorMapSpec, [u32; 3])> {
     swizzles.into_iter().flat_map(move |swizzle| {
         let (extents, strides, tile) =
             ([75, 21, 2], [160, 21 * 160], [swizzle.row_bytes() / 2, 16]);
-        let spec = TensorMapSpec { address, element_bytes: 2, extents, strides, tile, swizzle };
+        let spec = TensorMapSpec {
+            address,
+            element_bytes: 2,
+            rounds_to_tf32: false,
+            extents,
+            strides,
+            tile,
+            swizzle,
+        };
         [[8, 3, 0], [72, 12, 1], [0, 32, 1]].map(|at| (spec, at))
     })
 }
@@ -177,6 +186,37 @@ fn tma_loads(device: &Device) -> Outcome {
     Ok(())
 }
 
+fn tma_rounds_to_tf32(device: &Device) -> Outcome {
+    let starts =
+        [1.0, -3.0, f32::MIN_POSITIVE / 4.0, 0.0].map(f32::to_bits).map(|bits| bits + 0x1000 - 1);
+    let starts = starts.into_iter().chain([f32::MAX.to_bits() - 0x3000]);
+    // Below, on and above a tie, with an even and an odd bit before it.
+    let around = |start: u32| {
+        [0, 1, 2, 0x1000, 0x2000, 0x2001, 0x2002, 0x3000].map(|step| f32::from_bits(start + step))
+    };
+    let values: Vec<_> =
+        starts.flat_map(around).chain([f32::INFINITY, f32::NEG_INFINITY, -0.0, 0.0]).collect();
+    let (tensor, raw, len) =
+        (upload(device, &values)?, upload(device, &values.repeat(4))?, values.len() as u32);
+    let spec = TensorMapSpec {
+        address: tensor.view().address(),
+        element_bytes: 4,
+        rounds_to_tf32: true,
+        extents: [len, 1, 1],
+        strides: [16; 2],
+        tile: [len, 1],
+        swizzle: Swizzle::None,
+    };
+    launch(device, &hopper::load_tile, 2, &tile_copy(device, &spec, [0; 3], &raw)?)?;
+    let wrong = values
+        .iter()
+        .zip(raw.download()?)
+        .map(|(&value, found)| [value, found, tf32::round_from(value).as_f32()].map(f32::to_bits));
+    let wrong: Vec<_> = wrong.filter(|[_, found, expected]| found != expected).collect();
+    assert!(wrong.is_empty(), "given, found and expected: {wrong:08x?}");
+    Ok(())
+}
+
 fn tma_stores(device: &Device) -> Outcome {
     let values: Vec<u16> = (1..=2 * hopper::TILE_WORDS as u16).collect();
     let (raw, mut tensor) = (upload(device, &values)?, upload(device, &[0u16; TENSOR_LEN])?);
@@ -198,25 +238,30 @@ fn tma_stores(device: &Device) -> Outcome {
 fn wgmma_sums(device: &Device) -> Outcome {
     multiply::<half_t>(device, &hopper::multiply_f16_64, 64)?;
     multiply::<bf16>(device, &hopper::multiply_bf16_128, 128)?;
+    multiply::<tf32>(device, &hopper::multiply_tf32_128, 128)?;
     multiply::<half_t>(device, &hopper::multiply_f16_192, 192)?;
     multiply::<bf16>(device, &hopper::multiply_bf16_256, 256)
 }
 
 /// Exact on small integers, and within the oracle's bound on reals.
 fn multiply<T: Float>(device: &Device, kernel: &'static Entry<Io>, n: usize) -> Outcome {
-    for values in [small_integers::<T>((64 + n) * 64, 1), normal((64 + n) * 64, 2)] {
+    let (size, k) = (size_of::<T>(), 128 / size_of::<T>());
+    let major_pairs = if size == 2 { 4 } else { 1 };
+    for values in [small_integers::<T>((64 + n) * k, 1), normal((64 + n) * k, 2)] {
         let mut input = Vec::new();
-        for majors in 0..4 {
+        for majors in 0..major_pairs {
             input.extend((0..values.len()).map(|index| {
-                let index = Swizzle::Bytes128.apply(2 * index as u32) as usize / 2;
-                let (slab, row, column) = (index / 4096, index / 64 % 64, index % 64);
+                let index = Swizzle::Bytes128.apply((size * index) as u32) as usize / size;
+                let (slab, row, column) = (index / k / 64, index / k % 64, index % k);
                 let is_k_major = majors >> usize::from(slab == 0) & 1 == 0;
-                values[4096 * slab + if is_k_major { 64 * row + column } else { 64 * column + row }]
+                values
+                    [64 * k * slab + if is_k_major { k * row + column } else { 64 * column + row }]
             }));
         }
-        let found: Vec<f32> = run(device, kernel, 4, &input, 4 * 64 * n)?;
-        let a = Operand::new(&values, Layout::row_major((64, 64)));
-        let b = Operand::new(&values[4096..], Layout::column_major((64, n)));
+        let found: Vec<f32> =
+            run(device, kernel, major_pairs as u32, &input, major_pairs * 64 * n)?;
+        let a = Operand::new(&values, Layout::row_major((64, k)));
+        let b = Operand::new(&values[64 * k..], Layout::column_major((k, n)));
         for registers in found.chunks(64 * n) {
             let mut d = vec![f32::NAN; 64 * n];
             for (index, &sum) in (0..).zip(registers) {

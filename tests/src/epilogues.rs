@@ -66,15 +66,14 @@ fn launch<E: Epilogue>(device: &Device, kernel: &GemmEntry<E>, problem: &Problem
 
 fn positions(shape: Shape) -> impl Iterator<Item = Position> {
     let (rows, columns) = (shape.rows as u32, shape.columns as u32);
-    (0..shape.batch as u32 * rows * columns).map(move |index| Position {
-        batch: index / columns / rows,
-        row: index / columns % rows,
-        column: index % columns,
+    (0..shape.batch as u32 * rows * columns).map(move |index| {
+        Position::new(index / columns / rows, index / columns % rows, index % columns)
     })
 }
 
 fn several_sums_inputs_and_outputs(device: &Device) -> Outcome {
-    for layout in [Layout::row_major((BATCH, M, 108)), Layout::column_major((BATCH, M, 101))] {
+    let layouts = [Layout::row_major((BATCH, M, 108)), Layout::column_major((BATCH, M, 104))];
+    for (kernel, layout) in GATED.iter().flat_map(|kernel| layouts.map(|layout| (kernel, layout))) {
         let (shape, epilogue) = (layout.shape(), Gated { scale: 0.5 });
         let operands = Operands::new(device, 2 * shape.columns)?;
         let one_row = Layout::strided(shape, Strides { batch: 0, row: 0, column: 1 });
@@ -82,12 +81,12 @@ fn several_sums_inputs_and_outputs(device: &Device) -> Outcome {
             (Mirrored::<f32>::new(device, one_row, 3)?, Mirrored::<bf16>::new(device, layout, 4)?);
         let (mut first, mut second) =
             (Mirrored::<f32>::new(device, layout, 5)?, Mirrored::<bf16>::new(device, layout, 6)?);
-        let (a, b) = (operands.0.view(), operands.1.view());
+        let (a, bt) = (operands.0.view(), operands.1.view().transposed());
         let (inputs, outputs) =
             ([Some(bias.view()), Some(c.view())], [first.view(), second.view()]);
-        launch(device, &GATED[0], &Problem { a, b, inputs, outputs, epilogue })?;
+        launch(device, kernel, &Problem { a, bt, inputs, outputs, epilogue })?;
         first.refresh().and(second.refresh())?;
-        for at @ Position { batch, row, column } in positions(shape) {
+        for at @ Position { batch, row, column, .. } in positions(shape) {
             let sums = [0, 1].map(|which| operands.sum(batch, row, 2 * column + which));
             let inputs = [bias.get(batch, row, column), c.get(batch, row, column)];
             let [wide, narrow] = epilogue.apply(sums, inputs, at);
@@ -104,10 +103,10 @@ fn positions_are_the_callers(device: &Device) -> Outcome {
         let (operands, epilogue) =
             (Operands::new(device, layout.shape().columns)?, Causal { masked: -0.5 });
         let mut d = Mirrored::<bf16>::new(device, layout, 3)?;
-        let (a, b) = (operands.0.view(), operands.1.view());
-        launch(device, &CAUSAL[0], &Problem { a, b, inputs: [], outputs: [d.view()], epilogue })?;
+        let (a, bt) = (operands.0.view(), operands.1.view().transposed());
+        launch(device, &CAUSAL[0], &Problem { a, bt, inputs: [], outputs: [d.view()], epilogue })?;
         d.refresh()?;
-        for at @ Position { batch, row, column } in positions(layout.shape()) {
+        for at @ Position { batch, row, column, .. } in positions(layout.shape()) {
             let expected =
                 bf16::round_from(epilogue.apply(operands.sum(batch, row, column), [], at));
             assert_eq!(d.get(batch, row, column), expected.as_f32(), "{at:?} of {layout}");

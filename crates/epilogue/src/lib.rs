@@ -6,19 +6,23 @@
 //! ```
 //! use falchion_epilogue::{Epilogue, LinearCombination, Position};
 //!
-//! let epilogue = LinearCombination { alpha: 2.0, beta: 0.5 };
-//! assert_eq!(epilogue.apply(3.0, 8.0, Position::default()), 10.0);
+//! let (sum, c, unread) = (3.0, 8.0, 0.0);
+//! let epilogue = LinearCombination::new(2.0f32, 0.5);
+//! assert_eq!(epilogue.apply(sum, [c, unread, unread], Position::new(0, 4, 7)), 10.0);
 //! ```
 #![no_std]
 
 mod linear_combination;
+mod params;
 mod values;
 
-pub use linear_combination::LinearCombination;
-pub use values::Values;
+pub use linear_combination::{Factor, LinearCombination, ScaleMode};
+pub use params::LinearCombinationParams;
+pub use values::{Scalar, Values};
 
 /// Where an output element is, as the caller sees D, whatever its layout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Position {
     /// The matrix in the batch.
     pub batch: u32,
@@ -26,6 +30,14 @@ pub struct Position {
     pub row: u32,
     /// The column.
     pub column: u32,
+}
+
+impl Position {
+    /// This row and column of this matrix.
+    #[inline(always)]
+    pub const fn new(batch: u32, row: u32, column: u32) -> Self {
+        Self { batch, row, column }
+    }
 }
 
 /// Turns sums of A·B into output elements. The value itself carries its scalar parameters.

@@ -4,7 +4,15 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// What an epilogue takes or gives at one position: an `f32`, or an array of them.
+/// A type that an epilogue computes in: `f32`, or `f64` for a GEMM of `f64`.
+pub trait Scalar: falchion_numeric::Real + sealed::Sealed {}
+
+impl sealed::Sealed for f32 {}
+impl sealed::Sealed for f64 {}
+impl Scalar for f32 {}
+impl Scalar for f64 {}
+
+/// What an epilogue takes or gives at one position: a [`Scalar`], or an array of them.
 pub trait Values: Copy + sealed::Sealed {
     /// The type of each value.
     type Item: Copy;
@@ -23,15 +31,13 @@ pub trait Values: Copy + sealed::Sealed {
     fn get(self, index: usize) -> Self::Item;
 }
 
-impl sealed::Sealed for f32 {}
-
-impl Values for f32 {
-    type Item = f32;
+impl<S: Scalar> Values for S {
+    type Item = S;
     type Each<U: Copy> = [U; 1];
     const LEN: usize = 1;
 
     #[inline(always)]
-    fn from_fn(mut item: impl FnMut(usize) -> f32) -> Self {
+    fn from_fn(mut item: impl FnMut(usize) -> S) -> Self {
         item(0)
     }
 
@@ -41,20 +47,20 @@ impl Values for f32 {
     }
 
     #[inline(always)]
-    fn get(self, index: usize) -> f32 {
+    fn get(self, index: usize) -> S {
         [self][index]
     }
 }
 
-impl<const N: usize> sealed::Sealed for [f32; N] {}
+impl<S: Scalar, const N: usize> sealed::Sealed for [S; N] {}
 
-impl<const N: usize> Values for [f32; N] {
-    type Item = f32;
+impl<S: Scalar, const N: usize> Values for [S; N] {
+    type Item = S;
     type Each<U: Copy> = [U; N];
     const LEN: usize = N;
 
     #[inline(always)]
-    fn from_fn(item: impl FnMut(usize) -> f32) -> Self {
+    fn from_fn(item: impl FnMut(usize) -> S) -> Self {
         core::array::from_fn(item)
     }
 
@@ -64,7 +70,7 @@ impl<const N: usize> Values for [f32; N] {
     }
 
     #[inline(always)]
-    fn get(self, index: usize) -> f32 {
+    fn get(self, index: usize) -> S {
         self[index]
     }
 }

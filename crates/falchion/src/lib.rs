@@ -12,9 +12,12 @@
 //! ```
 #![doc = include_str!("guide.md")]
 
-pub use falchion_arch::{Capability, Target};
+pub use falchion_arch::{
+    Capability, Target,
+    emulator::{Fault, FaultKind},
+};
 pub use falchion_array::{Layout, Shape, Strides};
-pub use falchion_gemm_device::{Error, Gemm, KernelInfo, Operand, Plan, kernels};
+pub use falchion_gemm_device::{Error, Gemm, KernelInfo, OpClass, Operand, Plan, kernels};
 pub use falchion_numeric::{Element, ElementType, Float, bf16, half_t};
 #[cfg(feature = "emulator")]
 pub use falchion_runtime::EmulatorOptions;

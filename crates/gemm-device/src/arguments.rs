@@ -1,7 +1,7 @@
 //! What the caller asks for.
 
 use crate::{Plan, error::Result};
-use falchion_gemm_kernel::host::View;
+use falchion_gemm_kernel::{OpClass, host::View};
 use falchion_numeric::Element;
 use falchion_runtime::{Device, MatrixMut, MatrixRef};
 
@@ -19,27 +19,33 @@ impl<'a> Argument<'a> {
     }
 }
 
-/// Where C comes from.
+/// alpha or beta.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Addend<'a> {
-    Absent,
-    Separate(Argument<'a>),
-    SameAsD,
+pub(crate) enum Scale<'a> {
+    Value(f64),
+    Memory(Argument<'a>),
 }
 
 /// The inputs of D = alpha·A·B + beta·C.
 ///
 /// A is m by k, B is k by n, and C and D are m by n, each in any layout. They may be batches; an
-/// input that is one matrix serves the whole batch. Sums are kept in `f32`, and each element of D
-/// is rounded once.
+/// input that is one matrix serves the whole batch. Each element of D is rounded once.
+///
+/// | A and B | Sums, alpha and beta | C and D |
+/// |---|---|---|
+/// | `half_t`, `bf16` or `f32` | `f32` | `half_t`, `bf16` or `f32` |
+/// | `f64` | `f64` | `f64` |
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing is computed until it is run"]
 pub struct Gemm<'a> {
     pub(crate) a: Argument<'a>,
     pub(crate) b: Argument<'a>,
-    pub(crate) c: Addend<'a>,
-    pub(crate) alpha: f64,
-    pub(crate) beta: Option<f64>,
+    pub(crate) c: Option<Argument<'a>>,
+    pub(crate) accumulates: bool,
+    pub(crate) alpha: Scale<'a>,
+    pub(crate) beta: Option<Scale<'a>>,
+    pub(crate) rounds_to_tf32: bool,
+    pub(crate) op_class: Option<OpClass>,
     pub(crate) kernel: Option<&'a str>,
 }
 
@@ -49,28 +55,60 @@ impl<'a> Gemm<'a> {
         a: impl Into<MatrixRef<'a, A>>,
         b: impl Into<MatrixRef<'a, B>>,
     ) -> Self {
-        let (a, b) = (Argument::new(a.into()), Argument::new(b.into()));
-        Self { a, b, c: Addend::Absent, alpha: 1.0, beta: None, kernel: None }
+        Self {
+            a: Argument::new(a.into()),
+            b: Argument::new(b.into()),
+            c: None,
+            accumulates: false,
+            alpha: Scale::Value(1.0),
+            beta: None,
+            rounds_to_tf32: false,
+            op_class: None,
+            kernel: None,
+        }
     }
 
     /// Scales A·B. If it is zero, A and B are not read.
     pub fn alpha(self, alpha: impl Into<f64>) -> Self {
-        Self { alpha: alpha.into(), ..self }
+        Self { alpha: Scale::Value(alpha.into()), ..self }
     }
 
     /// Scales C, by 1 unless this is called. If it is zero, C is not read.
     pub fn beta(self, beta: impl Into<f64>) -> Self {
-        Self { beta: Some(beta.into()), ..self }
+        Self { beta: Some(Scale::Value(beta.into())), ..self }
+    }
+
+    /// Scales A·B by what device memory holds when the kernel runs: a 1 by 1 matrix is one factor,
+    /// 1 by n is one for each column, and m by 1 one for each row. It may have any type that C may.
+    pub fn alpha_from<S: Element>(self, alpha: impl Into<MatrixRef<'a, S>>) -> Self {
+        Self { alpha: Scale::Memory(Argument::new(alpha.into())), ..self }
+    }
+
+    /// Scales C by what device memory holds, as [`alpha_from`](Self::alpha_from) does A·B. Where
+    /// that is zero, C does not reach D.
+    pub fn beta_from<S: Element>(self, beta: impl Into<MatrixRef<'a, S>>) -> Self {
+        Self { beta: Some(Scale::Memory(Argument::new(beta.into()))), ..self }
     }
 
     /// Adds C, whose type and layout need not be D's.
     pub fn c<C: Element>(self, c: impl Into<MatrixRef<'a, C>>) -> Self {
-        Self { c: Addend::Separate(Argument::new(c.into())), ..self }
+        Self { c: Some(Argument::new(c.into())), ..self }
     }
 
     /// Takes what D holds as C: D = alpha·A·B + beta·D.
     pub fn accumulate(self) -> Self {
-        Self { c: Addend::SameAsD, ..self }
+        Self { accumulates: true, ..self }
+    }
+
+    /// Rounds `f32` operands to tf32, with its 10 fraction bits, and multiplies them on the tensor
+    /// cores, several times faster. Without this, `f32` is multiplied in full.
+    pub fn tf32(self) -> Self {
+        Self { rounds_to_tf32: true, ..self }
+    }
+
+    /// Plans with a kernel of this class, even if the device has a faster one.
+    pub fn op_class(self, op_class: OpClass) -> Self {
+        Self { op_class: Some(op_class), ..self }
     }
 
     /// Plans with the kernel of this name, one of [`kernels`](crate::kernels), whatever would have

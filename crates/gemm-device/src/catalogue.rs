@@ -2,7 +2,7 @@
 
 use falchion_arch::{Launch, Target};
 use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::{Description, host::GemmEntry};
+use falchion_gemm_kernel::{Description, OpClass, host::GemmEntry};
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::sync::LazyLock;
@@ -16,8 +16,10 @@ pub struct KernelInfo {
 
 /// Every shipped GEMM kernel.
 pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
-    static ALL: LazyLock<Vec<KernelInfo>> =
-        LazyLock::new(|| falchion_kernels::GEMMS.iter().map(KernelInfo::of).collect());
+    static ALL: LazyLock<Vec<KernelInfo>> = LazyLock::new(|| {
+        let singles = falchion_kernels::F32_GEMMS.iter().map(KernelInfo::of);
+        singles.chain(falchion_kernels::F64_GEMMS.iter().map(KernelInfo::of)).collect()
+    });
     ALL.iter()
 }
 
@@ -31,7 +33,13 @@ impl KernelInfo {
         self.launch.name
     }
 
-    /// The type of A and B.
+    /// The instructions that it multiplies with.
+    pub fn op_class(&self) -> OpClass {
+        self.description.op_class
+    }
+
+    /// The type that it multiplies. A tf32 kernel takes `f32` operands, with
+    /// [`Gemm::tf32`](crate::Gemm::tf32).
     pub fn operand_type(&self) -> ElementType {
         self.description.operand
     }

@@ -2,67 +2,111 @@
 
 use crate::{
     Error, Gemm, Operand,
-    arguments::{Addend, Argument},
+    arguments::{Argument, Scale},
     error::Result,
 };
-use falchion_array::Shape;
-use falchion_epilogue::LinearCombination;
-use falchion_gemm_kernel::host::{MAX_EXTENT, Problem};
+use falchion_array::{Layout, Shape};
+use falchion_epilogue::{Factor, LinearCombination, Scalar, ScaleMode};
+use falchion_gemm_kernel::host::{MAX_EXTENT, Problem, View, stored_types};
 use falchion_numeric::ElementType;
 
-pub(crate) fn check(gemm: &Gemm, d: Argument) -> Result<Problem<LinearCombination>> {
-    let (a, b) = (gemm.a, gemm.b);
-    let c = match gemm.c {
-        Addend::Absent => None,
-        Addend::Separate(c) => Some(c),
-        Addend::SameAsD => Some(d),
-    };
-    let shape = |argument: Argument| argument.view.layout.shape();
-    if shape(a).columns != shape(b).rows {
-        return Err(Error::InnerExtents { a: shape(a), b: shape(b) });
+/// The type that A and B are multiplied as, if they agree on one.
+pub(crate) fn operand_type(gemm: &Gemm) -> Result<ElementType> {
+    match (gemm.a.view.element, gemm.b.view.element, gemm.rounds_to_tf32) {
+        (a, b, _) if a != b => Err(Error::MixedTypes { a, b }),
+        (ElementType::F32, _, true) => Ok(ElementType::Tf32),
+        (found @ ElementType::Tf32, ..) | (found, _, true) => Err(Error::Tf32NeedsF32 { found }),
+        (element, _, false) => Ok(element),
     }
-    let needed = Shape { batch: shape(d).batch, rows: shape(a).rows, columns: shape(b).columns };
-    let all =
-        [(Operand::A, Some(a)), (Operand::B, Some(b)), (Operand::D, Some(d)), (Operand::C, c)];
-    for (operand, argument) in all {
-        let Some(argument) = argument else { continue };
-        let found = shape(argument);
-        if argument.device != d.device {
+}
+
+pub(crate) fn check<S: Scalar>(gemm: &Gemm, d: Argument) -> Result<Problem<LinearCombination<S>>> {
+    let (a, b) = (gemm.a.view.layout.shape(), gemm.b.view.layout.shape());
+    if a.columns != b.rows {
+        return Err(Error::InnerExtents { a, b });
+    }
+    let c = match (gemm.c, gemm.accumulates) {
+        (Some(_), true) => return Err(Error::TwoAddends),
+        (None, true) => Some(d),
+        (c, false) => c,
+    };
+    let beta = gemm.beta.unwrap_or(Scale::Value(if c.is_some() { 1.0 } else { 0.0 }));
+    if c.is_none() && !matches!(beta, Scale::Value(0.0)) {
+        return Err(Error::MissingC);
+    }
+    // An empty sum is no term at all, even for an infinite alpha.
+    let alpha = if a.columns == 0 { Scale::Value(0.0) } else { gemm.alpha };
+
+    let product = Shape { batch: d.view.layout.shape().batch, rows: a.rows, columns: b.columns };
+    let rules = Rules { d, product, stored: stored_types(gemm.a.view.element) };
+    let (a, b) = (rules.admit(Operand::A, gemm.a)?, rules.admit(Operand::B, gemm.b)?);
+    let d = rules.admit_like_d(Operand::D, d)?;
+    let c = c.map(|c| rules.admit_like_d(Operand::C, c)).transpose()?;
+    let (alpha, alphas) = rules.admit_scale(Operand::Alpha, alpha)?;
+    let (beta, betas) = rules.admit_scale(Operand::Beta, beta)?;
+    let epilogue = LinearCombination::with_mode(ScaleMode::Both(alpha, beta));
+    Ok(Problem { a, bt: b.transposed(), inputs: [c, alphas, betas], outputs: [d], epilogue })
+}
+
+/// What each argument must agree with.
+struct Rules<'a> {
+    d: Argument<'a>,
+    product: Shape,
+    stored: &'static [ElementType],
+}
+
+impl Rules<'_> {
+    fn admit(&self, operand: Operand, argument: Argument) -> Result<View> {
+        let (found, needed) = (argument.view.layout.shape(), self.product);
+        if argument.device != self.d.device {
             return Err(Error::WrongDevice { operand });
         }
         if found.batch != 1 && found.batch != needed.batch {
             return Err(Error::WrongBatch { operand, found: found.batch, needed: needed.batch });
         }
-        if matches!(operand, Operand::C | Operand::D)
-            && (Shape { batch: needed.batch, ..found }) != needed
-        {
-            return Err(Error::WrongShape { operand, found, needed });
-        }
         if !needed.is_empty() && found.batch.max(found.rows).max(found.columns) > MAX_EXTENT {
             return Err(Error::ExtentTooLarge { operand, found, limit: MAX_EXTENT });
         }
+        Ok(argument.view)
     }
-    let beta = gemm.beta.unwrap_or(if c.is_some() { 1.0 } else { 0.0 });
-    if c.is_none() && beta != 0.0 {
-        return Err(Error::MissingC { beta });
-    }
-    Ok(Problem {
-        a: a.view,
-        b: b.view,
-        inputs: [c.map(|c| c.view)],
-        outputs: [d.view],
-        epilogue: LinearCombination {
-            alpha: narrow("alpha", gemm.alpha)?,
-            beta: narrow("beta", beta)?,
-        },
-    })
-}
 
-/// Rounds a scalar, unless that would turn it into zero or an infinity.
-fn narrow(name: &'static str, value: f64) -> Result<f32> {
-    let narrow = value as f32;
-    if narrow.is_infinite() != value.is_infinite() || (narrow == 0.0) != (value == 0.0) {
-        return Err(Error::ScalarOutOfRange { name, value, needed: ElementType::F32 });
+    fn admit_like_d(&self, operand: Operand, argument: Argument) -> Result<View> {
+        let view = self.admit(operand, argument)?;
+        let (found, needed) = (view.layout.shape(), self.product);
+        if (found.rows, found.columns) != (needed.rows, needed.columns) {
+            return Err(Error::WrongShape { operand, found, needed });
+        }
+        if !self.stored.contains(&view.element) {
+            return Err(Error::WrongType { operand, found: view.element, needed: self.stored });
+        }
+        Ok(view)
     }
-    Ok(narrow)
+
+    fn admit_scale<S: Scalar>(
+        &self,
+        operand: Operand,
+        scale: Scale,
+    ) -> Result<(Factor<S>, Option<View>)> {
+        match scale {
+            Scale::Value(value) => {
+                let rounded = S::round_from_f64(value);
+                let kind = |value: f64| (value.is_infinite(), value == 0.0);
+                if kind(rounded.as_f64()) != kind(value) {
+                    return Err(Error::ScalarOutOfRange { operand, value, needed: S::TYPE });
+                }
+                Ok((Factor::Value(rounded), None))
+            }
+            Scale::Memory(mut argument) => {
+                let layout = argument.view.essential_layout();
+                let (found, needed) = (layout.shape(), self.product);
+                let spreads = |found, needed| found == 1 || found == needed;
+                if !spreads(found.rows, needed.rows) || !spreads(found.columns, needed.columns) {
+                    return Err(Error::WrongShape { operand, found, needed });
+                }
+                let spread = Shape { batch: found.batch, ..needed };
+                argument.view.layout = Layout::strided(spread, layout.strides());
+                Ok((Factor::Memory, Some(self.admit_like_d(operand, argument)?)))
+            }
+        }
+    }
 }

@@ -2,13 +2,14 @@
 
 use falchion_arch::{Capability, Target};
 use falchion_array::Shape;
+use falchion_gemm_kernel::OpClass;
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceError;
 use std::fmt;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-/// One of the matrices in D = alpha·A·B + beta·C.
+/// One of the arguments in D = alpha·A·B + beta·C.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -17,11 +18,17 @@ pub enum Operand {
     B,
     C,
     D,
+    Alpha,
+    Beta,
 }
 
 impl fmt::Display for Operand {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        match self {
+            Self::Alpha => f.write_str("alpha"),
+            Self::Beta => f.write_str("beta"),
+            matrix => fmt::Debug::fmt(matrix, f),
+        }
     }
 }
 
@@ -31,41 +38,78 @@ impl fmt::Display for Operand {
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
     #[error("A is {a} and B is {b}: A needs as many columns as B has rows")]
+    #[non_exhaustive]
     InnerExtents { a: Shape, b: Shape },
     #[error("{operand} is {found}, and A·B is {needed}")]
+    #[non_exhaustive]
     WrongShape { operand: Operand, found: Shape, needed: Shape },
     #[error("{operand} is a batch of {found}, and D of {needed}: it needs as many, or just one")]
+    #[non_exhaustive]
     WrongBatch { operand: Operand, found: usize, needed: usize },
+    #[error("{operand} is {found}, and with these operands it needs to be {}", list(needed))]
+    #[non_exhaustive]
+    WrongType { operand: Operand, found: ElementType, needed: &'static [ElementType] },
+    #[error("{operand} is on another device than D")]
+    #[non_exhaustive]
+    WrongDevice { operand: Operand },
     #[error("{operand} is {found}, and no extent may be above {limit}")]
+    #[non_exhaustive]
     ExtentTooLarge { operand: Operand, found: Shape, limit: usize },
     #[error("D is {found}, which is more tiles than the {limit} of one launch: split the batch")]
+    #[non_exhaustive]
     TooManyTiles { found: Shape, limit: u64 },
     #[error(
-        "{operand} is not aligned to 16 bytes, and its aligned copy would be above {limit} bytes: \
-         align its address and strides, or split it"
+        "the kernel cannot read {operand} at its address and strides, and a dense copy of it would \
+         be above {limit} bytes: split it, or make it dense and aligned to 16 bytes"
     )]
-    TooLargeToAlign { operand: Operand, limit: usize },
-    #[error("{operand} is on another device than D")]
-    WrongDevice { operand: Operand },
-    #[error("beta is {beta}, and there is no C for it to scale")]
-    MissingC { beta: f64 },
-    #[error("{name} is {value:e}, which is outside the range of {needed}")]
-    ScalarOutOfRange { name: &'static str, value: f64, needed: ElementType },
-    #[error("no kernel multiplies {a} by {b}; A and B may both be {}", list(available))]
-    UnsupportedTypes { a: ElementType, b: ElementType, available: Vec<ElementType> },
+    #[non_exhaustive]
+    TooLargeToCopy { operand: Operand, limit: usize },
+    #[error("beta is given, and there is no C for it to scale")]
+    MissingC,
+    #[error("C is given, and D is to be accumulated into: only one of them can be added")]
+    TwoAddends,
+    #[error("{operand} is {value:e}, which is outside the range of {needed}")]
+    #[non_exhaustive]
+    ScalarOutOfRange { operand: Operand, value: f64, needed: ElementType },
+    #[error("A is {a} and B is {b}: they need the same type")]
+    #[non_exhaustive]
+    MixedTypes { a: ElementType, b: ElementType },
+    #[error("A and B are {found}: to multiply as tf32 they need to be f32, with `Gemm::tf32` set")]
+    #[non_exhaustive]
+    Tf32NeedsF32 { found: ElementType },
+    #[error("no kernel multiplies {element}; there are kernels for {}", list(available))]
+    #[non_exhaustive]
+    UnsupportedType { element: ElementType, available: Vec<ElementType> },
+    #[error("no {op_class} kernel multiplies {element}; use {}", list(available))]
+    #[non_exhaustive]
+    UnsupportedOpClass { op_class: OpClass, element: ElementType, available: Vec<OpClass> },
     #[error(
         "no {element} kernel runs on compute capability {found}; they are built for {}",
         list(needed)
     )]
+    #[non_exhaustive]
     UnsupportedArchitecture { element: ElementType, found: Capability, needed: Vec<Target> },
     #[error("no kernel for {element} is named {name:?}; there is {}", list(available))]
+    #[non_exhaustive]
     UnknownKernel { name: String, element: ElementType, available: Vec<&'static str> },
-    #[error("{operand} differs from the planned one in its {difference}: make a new plan")]
-    NotAsPlanned { operand: Operand, difference: &'static str },
+    #[error("{operand} is {found}, and was planned as {planned}: make a new plan")]
+    #[non_exhaustive]
+    NotAsPlanned { operand: Operand, found: String, planned: String },
     #[error("the workspace has {found} bytes, and the plan needs {needed}")]
+    #[non_exhaustive]
     WorkspaceTooSmall { found: usize, needed: usize },
     #[error(transparent)]
     Device(#[from] DeviceError),
+}
+
+impl Error {
+    pub(crate) fn not_as_planned(
+        operand: Operand,
+        found: impl ToString,
+        planned: impl ToString,
+    ) -> Self {
+        Self::NotAsPlanned { operand, found: found.to_string(), planned: planned.to_string() }
+    }
 }
 
 fn list(items: &[impl fmt::Display]) -> String {

@@ -21,10 +21,12 @@ mod arguments;
 mod catalogue;
 mod check;
 mod error;
+mod launcher;
 mod plan;
 mod select;
 
 pub use arguments::Gemm;
 pub use catalogue::{KernelInfo, kernels};
 pub use error::{Error, Operand};
+pub use falchion_gemm_kernel::OpClass;
 pub use plan::Plan;

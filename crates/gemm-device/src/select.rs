@@ -1,47 +1,58 @@
 //! Chooses a kernel: first those that can run the problem, then the fastest of them.
 
-use crate::{Error, error::Result};
+use crate::{Error, Gemm, error::Result};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Description,
     host::{GemmEntry, Problem},
 };
+use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
+use std::cmp::Reverse;
 
 pub(crate) fn select<E: Epilogue>(
     catalogue: &'static [GemmEntry<E>],
+    gemm: &Gemm,
+    element: ElementType,
     problem: &Problem<E>,
     device: &DeviceInfo,
-    name: Option<&str>,
 ) -> Result<&'static GemmEntry<E>> {
-    let (element, b) = (problem.a.element, problem.b.element);
-    let of_type =
-        || catalogue.iter().filter(|it| it.description.operand == element && b == element);
+    let of_type = || catalogue.iter().filter(|kernel| kernel.description.operand == element);
     if of_type().next().is_none() {
-        let available = distinct(catalogue.iter().map(|kernel| kernel.description.operand));
-        return Err(Error::UnsupportedTypes { a: element, b, available });
+        let available = distinct(crate::kernels().map(|kernel| kernel.operand_type()));
+        return Err(Error::UnsupportedType { element, available });
     }
-    if let Some(name) = name {
-        return of_type().find(|kernel| kernel.entry.launch.name == name).ok_or_else(|| {
-            let available = of_type().map(|kernel| kernel.entry.launch.name).collect();
+    let of_class = || {
+        of_type().filter(|it| gemm.op_class.is_none_or(|class| class == it.description.op_class))
+    };
+    if let Some(op_class) = gemm.op_class.filter(|_| of_class().next().is_none()) {
+        let available = distinct(of_type().map(|kernel| kernel.description.op_class));
+        return Err(Error::UnsupportedOpClass { op_class, element, available });
+    }
+    if let Some(name) = gemm.kernel {
+        return of_class().find(|kernel| kernel.entry.launch.name == name).ok_or_else(|| {
+            let available = of_class().map(|kernel| kernel.entry.launch.name).collect();
             Error::UnknownKernel { name: name.to_owned(), element, available }
         });
     }
-    of_type()
-        .filter(|kernel| {
-            let launch = &kernel.entry.launch;
-            launch.target.runs_on(device.capability)
-                && launch.shared_bytes as usize <= device.shared_memory_per_block
-        })
-        .min_by_key(|kernel| cost(&kernel.description, problem, device))
-        .ok_or_else(|| {
-            let needed = distinct(of_type().map(|kernel| kernel.entry.launch.target));
-            Error::UnsupportedArchitecture { element, found: device.capability, needed }
-        })
+    let fits = |kernel: &&GemmEntry<E>| {
+        let launch = &kernel.entry.launch;
+        launch.target.runs_on(device.capability)
+            && launch.shared_bytes as usize <= device.shared_memory_per_block
+    };
+    // Newer instructions are faster by more than any tile makes up for.
+    let rank = |kernel: &&GemmEntry<E>| {
+        let instructions = (kernel.description.op_class, kernel.entry.launch.target.capability());
+        (Reverse(instructions), cost(&kernel.description, problem, device))
+    };
+    of_class().filter(fits).min_by_key(rank).ok_or_else(|| {
+        let needed = distinct(of_class().map(|kernel| kernel.entry.launch.target));
+        Error::UnsupportedArchitecture { element, found: device.capability, needed }
+    })
 }
 
-/// The time of the busiest multiprocessor, in units that only compare kernels: its tiles, times
-/// the multiply-adds of a step and the operands that the step fetches from L2.
+/// The time of the busiest multiprocessor, in units that only compare kernels of one class: its
+/// tiles, times the multiply-adds for each k and the operands that those fetch from L2.
 fn cost<E: Epilogue>(kernel: &Description, problem: &Problem<E>, device: &DeviceInfo) -> u64 {
     /// What fetching one element costs, in multiply-adds.
     const FETCH: u64 = 16;

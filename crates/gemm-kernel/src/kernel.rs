@@ -1,23 +1,8 @@
 //! The kernel that joins a main loop, a scheduler and an epilogue.
 
-use crate::{MainLoop, Params, Scheduler, writer::FloatEpilogue};
+use crate::{Description, MainLoop, Params, Scheduler, writer::EpilogueOf};
 use core::marker::PhantomData;
 use falchion_arch::{Kernel, Param, SharedPtr, Target, thread};
-use falchion_numeric::ElementType;
-
-/// What a host must know to choose a GEMM kernel and prepare its parameters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Description {
-    /// The type of A and B.
-    pub operand: ElementType,
-    /// The m, n and k of what a block multiplies in one step.
-    pub tile: [u32; 3],
-    /// How many steps of operands shared memory holds.
-    pub stages: u32,
-    /// How many blocks, one below the other, work as a cluster.
-    pub cluster: u32,
-}
 
 /// Scheduler `S` deals out tiles of D, main loop `M` sums each, and epilogue `E` finishes it.
 #[derive(Debug)]
@@ -28,7 +13,7 @@ impl<M: MainLoop, S, E> GemmKernel<M, S, E> {
     pub const DESCRIPTION: Description = M::DESCRIPTION;
 }
 
-impl<M: MainLoop, S: Scheduler, E: FloatEpilogue> Kernel for GemmKernel<M, S, E> {
+impl<M: MainLoop, S: Scheduler, E: EpilogueOf<M::Sum>> Kernel for GemmKernel<M, S, E> {
     type Params = Params<E>;
     type Shared = M::Shared;
 

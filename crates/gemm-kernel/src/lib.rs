@@ -24,6 +24,7 @@
 //! between Falchion's own crates.
 #![no_std]
 
+mod description;
 #[cfg(not(target_arch = "nvptx64"))]
 #[doc(hidden)]
 pub mod host;
@@ -35,10 +36,13 @@ mod repack;
 mod scheduler;
 mod writer;
 
+pub use description::{Description, OpClass};
 #[doc(hidden)]
 pub use falchion_arch as arch;
-pub use kernel::{Description, GemmKernel};
-pub use main_loop::{MainLoop, Wgmma};
+pub use kernel::GemmKernel;
+pub use main_loop::{
+    AsyncCopy, MainLoop, MmaSync, Multistage, RegisterCopy, Simt, Transfer, Wgmma, Wmma,
+};
 #[doc(hidden)]
 pub use params::Params;
 pub use repack::Repack;

@@ -1,16 +1,21 @@
 //! What the host works out for a launch, so that no thread has to.
 
 use crate::{scheduler::Tiling, writer::Output};
-use falchion_arch::{tma::TensorMap, wgmma::Major};
+use falchion_arch::{GlobalPtr, tma::TensorMap, wgmma::Major};
 use falchion_epilogue::Epilogue;
 
-/// How a main loop reads A or B.
+/// A or B. TMA has the rest of it from a tensor map.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub(crate) struct Operand {
+    pub(crate) base: GlobalPtr<u8>,
+    /// In bytes, and zero where one matrix serves the whole batch.
+    pub(crate) batch_stride: u64,
+    /// In bytes, along the axis that is not contiguous.
+    pub(crate) line_stride: u64,
+    /// m or n, and k.
+    pub(crate) extents: [u32; 2],
     pub(crate) major: Major,
-    /// 1, or 0 where one matrix serves the whole batch.
-    pub(crate) batch_step: u32,
 }
 
 /// The parameters of every GEMM kernel.

@@ -1,54 +1,72 @@
 //! Copies an operand that a main loop cannot read where it lies.
 
-use core::{array::from_fn, num::NonZeroU32};
+use bytemuck::Pod;
+use core::{array::from_fn, marker::PhantomData, num::NonZeroU32};
 use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, Target, thread};
 
-/// The elements of one store.
-pub(crate) const VECTOR: usize = 8;
+/// The bytes of one store.
+pub(crate) const UNIT_BYTES: usize = 16;
+pub(crate) const THREADS: u32 = 256;
 
-/// Gathers 16-bit elements at any strides and address into aligned, contiguous lines.
+/// Gathers elements as wide as `T`, at any strides and address, into aligned and contiguous lines
+/// that are padded with zeros. Each thread stores a unit of `N` elements.
 #[derive(Debug)]
-pub struct Repack;
+pub struct Repack<T, const N: usize>(PhantomData<T>);
 
 /// The parameters of [`Repack`].
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct RepackParams {
-    pub(crate) source: GlobalPtr<u16>,
-    pub(crate) target: GlobalPtr<[u16; VECTOR]>,
+    pub(crate) source: GlobalPtr<u8>,
+    pub(crate) target: GlobalPtr<u8>,
     /// Of the source, in elements: between matrices, lines, and elements of a line.
     pub(crate) strides: [u64; 3],
     pub(crate) line_length: u32,
-    pub(crate) vectors_per_line: NonZeroU32,
+    pub(crate) units_per_line: NonZeroU32,
     pub(crate) lines_per_matrix: NonZeroU32,
-    pub(crate) vectors: u32,
+    pub(crate) units: u32,
+    /// Whether the source runs across the lines, so that neighbouring threads should too.
+    pub(crate) transposes: bool,
 }
 
-impl Kernel for Repack {
+impl<T: Pod, const N: usize> Kernel for Repack<T, N> {
     type Params = RepackParams;
     type Shared = ();
 
     const TARGET: Target = Target::Sm75;
-    const THREADS: u32 = 256;
+    const THREADS: u32 = THREADS;
     const BLOCKS_PER_SM: u32 = 4;
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, RepackParams>, _: SharedPtr<()>) {
-        let index = thread::block_idx_x() * Self::THREADS + thread::thread_idx_x();
-        if index >= params.vectors {
+        const { assert!(N * size_of::<T>() == UNIT_BYTES, "a unit has 16 bytes") };
+        let index = thread::block_idx_x() * THREADS + thread::thread_idx_x();
+        if index >= params.units {
             return;
         }
-        let (line, vector) = (index / params.vectors_per_line, index % params.vectors_per_line);
-        let (matrix, line) = (line / params.lines_per_matrix, line % params.lines_per_matrix);
+        let (units, lines) = (params.units_per_line, params.lines_per_matrix);
+        let (fast, slow) = if params.transposes { (lines, units) } else { (units, lines) };
+        let (matrix, along_slow, along_fast) =
+            (index / fast / slow, index / fast % slow, index % fast);
+        let (line, unit) =
+            if params.transposes { (along_fast, along_slow) } else { (along_slow, along_fast) };
+
         let [matrix_stride, line_stride, stride] = params.strides;
-        let line =
-            params.source.add(u64::from(matrix) * matrix_stride + u64::from(line) * line_stride);
-        // Padding repeats the last element, which spares a branch; nothing reads it.
-        let element = |i| (vector * VECTOR as u32 + i as u32).min(params.line_length - 1);
-        // SAFETY: these elements are inside the source, and each thread has its own vector.
+        let source = params
+            .source
+            .cast::<T>()
+            .add(u64::from(matrix) * matrix_stride + u64::from(line) * line_stride);
+        let target =
+            params.target.cast().add(((matrix * lines.get() + line) * units.get() + unit).into());
+        let places: [u32; N] = from_fn(|i| unit * N as u32 + i as u32);
+        // SAFETY: these elements are inside the source, and each thread has its own unit.
         unsafe {
-            let elements = from_fn(|i| line.add(u64::from(element(i)) * stride).read());
-            params.target.add(index.into()).write(elements);
+            // Loading the last element again for the padding keeps the loads free of branches.
+            let loaded = places
+                .map(|at| source.add(u64::from(at.min(params.line_length - 1)) * stride).read());
+            target.write(from_fn::<T, N, _>(|i| {
+                if places[i] < params.line_length { loaded[i] } else { T::zeroed() }
+            }));
         }
     }
 }

@@ -28,7 +28,7 @@ pub struct Work {
     pub(crate) steps: Range<u32>,
 }
 
-/// A way to deal out tiles to clusters.
+/// A way to deal out tiles to clusters. Work has no steps only when k is zero for every tile.
 pub trait Scheduler: Sealed {
     /// The share of one `worker` out of `workers`.
     #[doc(hidden)]

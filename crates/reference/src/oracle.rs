@@ -1,15 +1,10 @@
 //! What each element of D may be.
 
 use falchion_array::{Layout, Shape};
-use falchion_numeric::Float;
+use falchion_numeric::{ElementType, Float, tf32};
 use rayon::prelude::*;
 use std::fmt;
 
-/// The relative error of one addition in `f32`. Tensor cores truncate, so it is a whole unit in
-/// the last place.
-const ULP: f64 = f32::EPSILON as f64;
-/// Integers up to this size are exact in `f32`.
-const EXACT_INTEGERS: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 /// The fewest multiply-adds that are worth another thread.
 const TASK: usize = 1 << 16;
 
@@ -30,7 +25,7 @@ impl<'a, T: Float> Operand<'a, T> {
 
     fn get(&self, [batch, row, column]: [usize; 3]) -> f64 {
         let batch = if self.layout.shape().batch == 1 { 0 } else { batch };
-        self.elements[self.layout.offset(batch, row, column)].as_f32().into()
+        self.elements[self.layout.offset(batch, row, column)].as_f64()
     }
 }
 
@@ -51,19 +46,26 @@ pub struct Mismatch {
 
 type Reader<'a> = Box<dyn Fn([usize; 3]) -> f64 + Sync + 'a>;
 
-/// alpha·A·B + beta·C, computed in `f64`, to compare a D with element by element.
+/// alpha·A·B + beta·C, computed on the host, to compare a D with element by element.
 ///
 /// An element must be the correct rounding of a value within a tolerance of the exact one. The
-/// tolerance is zero where `f32` holds every intermediate exactly, as with small integers.
-/// Otherwise it is k·2⁻²³ times the largest sum of consecutive products, which bounds the error
-/// of adding them in order or in consecutive pieces, plus the epilogue's two roundings.
+/// tolerance is zero where the type of the sums holds every intermediate exactly, as with small
+/// integers. Otherwise it is k·ε times the largest sum of consecutive products, which bounds the
+/// error of adding them in order or in consecutive pieces, plus the epilogue's two roundings.
+///
+/// ε is 2⁻²³, a whole unit in the last place of `f32`, since tensor cores truncate. For `f64`
+/// operands it is 2⁻⁵¹, which allows for the rounding of the host's own sums too.
 pub struct Expected<'a> {
     a: Reader<'a>,
     b: Reader<'a>,
-    c: Option<Reader<'a>>,
+    c: Reader<'a>,
+    alpha: Reader<'a>,
+    beta: Reader<'a>,
     extents: [usize; 3],
-    alpha: f64,
-    beta: f64,
+    /// The longest batch of the inputs.
+    batch: usize,
+    reads_operands: bool,
+    sums_in_f64: bool,
 }
 
 /// A sum of products, and the extremes that it passed through.
@@ -93,29 +95,56 @@ impl<'a> Expected<'a> {
         Self {
             a: Box::new(move |at| a.get(at)),
             b: Box::new(move |at| b.get(at)),
-            c: None,
+            c: Box::new(|_| 0.0),
+            alpha: Box::new(|_| 1.0),
+            beta: Box::new(|_| 0.0),
             extents: [shape_a.rows, shape_b.columns, shape_a.columns],
-            alpha: 1.0,
-            beta: 0.0,
+            batch: shape_a.batch.max(shape_b.batch),
+            reads_operands: shape_a.columns > 0,
+            sums_in_f64: A::TYPE == ElementType::F64,
         }
     }
 
     /// Scales A·B. Zero drops it, NaNs and all.
     #[must_use]
     pub fn alpha(self, alpha: f64) -> Self {
-        Self { alpha, ..self }
+        Self {
+            alpha: Box::new(move |_| alpha),
+            reads_operands: self.reads_operands && alpha != 0.0,
+            ..self
+        }
+    }
+
+    /// Scales each element of A·B by that of `alpha`, and of C by that of `beta`.
+    #[must_use]
+    pub fn scales<S: Float>(self, alpha: Operand<'a, S>, beta: Operand<'a, S>) -> Self {
+        Self {
+            alpha: Box::new(move |at| alpha.get(at)),
+            beta: Box::new(move |at| beta.get(at)),
+            ..self
+        }
+    }
+
+    /// Rounds A and B to tf32 first.
+    #[must_use]
+    pub fn tf32(self) -> Self {
+        let round = |read: Reader<'a>| Box::new(move |at| tf32::round_from_f64(read(at)).as_f64());
+        Self { a: round(self.a), b: round(self.b), ..self }
     }
 
     /// Adds `beta` times `c`. Zero drops it, NaNs and all.
     #[must_use]
     pub fn c<C: Float>(self, c: Operand<'a, C>, beta: f64) -> Self {
-        Self { c: Some(Box::new(move |at| c.get(at))), beta, ..self }
+        let shape = c.layout.shape();
+        assert_eq!([shape.rows, shape.columns], self.extents[..2], "C is not m by n");
+        let batch = self.batch.max(shape.batch);
+        Self { c: Box::new(move |at| c.get(at)), beta: Box::new(move |_| beta), batch, ..self }
     }
 
     /// Checks every element of `d`.
     ///
     /// # Panics
-    /// If `d` is not m by n.
+    /// If `d` is not m by n, or not as long as the batch.
     pub fn check<D: Float>(&self, d: Operand<'_, D>) -> Result<(), Mismatch> {
         let (shape, k) = (self.shape_of(&d), self.depth());
         if shape.is_empty() {
@@ -143,7 +172,7 @@ impl<'a> Expected<'a> {
     /// column: for a product too large to compute on the host.
     ///
     /// # Panics
-    /// If `d` is not m by n.
+    /// If `d` is not m by n, or not as long as the batch.
     pub fn check_sample<D: Float>(
         &self,
         d: Operand<'_, D>,
@@ -179,11 +208,12 @@ impl<'a> Expected<'a> {
     fn shape_of<D: Float>(&self, d: &Operand<'_, D>) -> Shape {
         let shape = d.layout.shape();
         assert_eq!([shape.rows, shape.columns], self.extents[..2], "D is not m by n");
+        assert!(self.batch <= 1 || self.batch == shape.batch, "D is not as long as the batch");
         shape
     }
 
     fn depth(&self) -> usize {
-        if self.alpha == 0.0 { 0 } else { self.extents[2] }
+        if self.reads_operands { self.extents[2] } else { 0 }
     }
 
     fn judge<D: Float>(
@@ -193,21 +223,23 @@ impl<'a> Expected<'a> {
         sum: Sum,
         whole: bool,
     ) -> Option<Mismatch> {
-        let c = self.c.as_ref().filter(|_| self.beta != 0.0).map_or(0.0, |c| c(at));
-        let (product, addend) = (self.alpha * sum.total, self.beta * c);
+        let (alpha, beta) =
+            (if self.reads_operands { (self.alpha)(at) } else { 0.0 }, (self.beta)(at));
+        let (product, addend) =
+            (alpha * sum.total, if beta == 0.0 { 0.0 } else { beta * (self.c)(at) });
         let expected = product + addend;
 
+        let epsilon = if self.sums_in_f64 { 2.0 * f64::EPSILON } else { f32::EPSILON.into() };
         let range = sum.most - sum.least;
-        let sum_is_exact = whole && range <= EXACT_INTEGERS;
-        let fits = |value: f64| f64::from(value as f32) == value;
-        let exact = sum_is_exact && [self.alpha, self.beta, addend, expected].into_iter().all(fits);
-        let summing =
-            if sum_is_exact { 0.0 } else { self.depth() as f64 * range * self.alpha.abs() };
+        let sum_is_exact = whole && range * epsilon <= 2.0;
+        let is_short = |value: f64| f64::from(value as f32) == value;
+        let exact = sum_is_exact && [alpha, beta, addend, expected].into_iter().all(is_short);
+        let summing = if sum_is_exact { 0.0 } else { self.depth() as f64 * range * alpha.abs() };
         let finishing = 2.0 * (product.abs() + addend.abs());
         let tolerance =
-            if exact || !expected.is_finite() { 0.0 } else { ULP * (summing + finishing) };
+            if exact || !expected.is_finite() { 0.0 } else { epsilon * (summing + finishing) };
 
-        let round = |value: f64| f64::from(D::round_from(value as f32).as_f32());
+        let round = |value: f64| D::round_from_f64(value).as_f64();
         let found = d.get(at);
         let allowed = round(expected - tolerance)..=round(expected + tolerance);
         let is_right = allowed.contains(&found) || found.is_nan() && expected.is_nan();
@@ -255,6 +287,17 @@ mod tests {
         let sum: f32 = a.iter().zip(&b).map(|(a, b)| a * b).sum();
         assert!(accepts(&a, &b, sum));
         assert!(!accepts(&a, &b, sum - 0.25));
+    }
+
+    #[test]
+    fn doubles_are_held_to_their_own_precision() {
+        let (a, b) = (normal::<f64>(512, 1), normal::<f64>(512, 2));
+        let sum: f64 = a.iter().zip(&b).rev().map(|(a, b)| a * b).sum();
+        let a = Operand::new(&a, Layout::row_major((1, 512)));
+        let expected = Expected::new(a, Operand::new(&b, Layout::row_major((512, 1))));
+        let accepts =
+            |d: f64| expected.check(Operand::new(&[d], Layout::row_major((1, 1)))).is_ok();
+        assert!(accepts(sum) && !accepts(sum + 1e-9));
     }
 
     #[test]

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 /// Values with a standard normal distribution.
 pub fn normal<T: Float>(len: usize, seed: u64) -> Vec<T> {
     generate(len, seed, |random| {
-        let radius = (-2.0 * (1.0 - random.f32()).ln()).sqrt();
-        radius * (std::f32::consts::TAU * random.f32()).cos()
+        let radius = (-2.0 * (1.0 - random.f64()).ln()).sqrt();
+        radius * (std::f64::consts::TAU * random.f64()).cos()
     })
 }
 
@@ -17,12 +17,12 @@ pub fn small_integers<T: Float>(len: usize, seed: u64) -> Vec<T> {
     generate(len, seed, |random| random.i8(-4..=4).into())
 }
 
-fn generate<T: Float>(len: usize, seed: u64, draw: impl Fn(&mut Rng) -> f32 + Sync) -> Vec<T> {
+fn generate<T: Float>(len: usize, seed: u64, draw: impl Fn(&mut Rng) -> f64 + Sync) -> Vec<T> {
     let mut values = vec![T::zeroed(); len];
     let mut seeds = Rng::with_seed(seed);
     let chunks: Vec<_> = values.chunks_mut(1 << 16).map(|chunk| (chunk, seeds.fork())).collect();
     chunks.into_par_iter().for_each(|(chunk, mut random)| {
-        chunk.fill_with(|| T::round_from(draw(&mut random)));
+        chunk.fill_with(|| T::round_from_f64(draw(&mut random)));
     });
     values
 }

@@ -112,6 +112,7 @@ pub struct Case<'a> {
     alpha: f64,
     beta: f64,
     kernel: Option<&'a str>,
+    rounds_to_tf32: bool,
     seed: u64,
 }
 
@@ -127,6 +128,7 @@ impl<'a> Case<'a> {
             alpha: 1.0,
             beta: 0.0,
             kernel: None,
+            rounds_to_tf32: false,
             seed: 0,
         }
     }
@@ -166,6 +168,11 @@ impl<'a> Case<'a> {
         Self { kernel: Some(name), ..self }
     }
 
+    /// With `f32` operands rounded to tf32.
+    pub fn tf32(self) -> Self {
+        Self { rounds_to_tf32: true, ..self }
+    }
+
     /// With other random values.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
@@ -198,6 +205,9 @@ impl<'a> Case<'a> {
         } else if self.c.is_some() {
             gemm = gemm.accumulate();
             expected = expected.c(before.operand(), self.beta);
+        }
+        if self.rounds_to_tf32 {
+            (gemm, expected) = (gemm.tf32(), expected.tf32());
         }
         gemm = self.kernel.map_or(gemm, |name| gemm.kernel(name));
         gemm.alpha(self.alpha)

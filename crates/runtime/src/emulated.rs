@@ -75,8 +75,7 @@ impl EmulatorOptions {
 }
 
 impl Device {
-    /// A device that runs kernels on the CPU and checks all that they do. It is a test bench, and
-    /// takes about a second for a billion multiply-adds.
+    /// A device that runs kernels on the CPU and checks all that they do. It is a test bench.
     pub fn emulator() -> Self {
         Self::emulator_with(EmulatorOptions::default())
     }

@@ -15,31 +15,44 @@ pub enum DeviceError {
     #[error("this build has no GPU support: turn on the `cuda` feature")]
     CudaNotBuilt,
     #[error("there is no GPU {ordinal}: the driver reports {count}")]
+    #[non_exhaustive]
     NoSuchGpu { ordinal: usize, count: usize },
     #[error("the driver supports CUDA {found}, and Falchion's kernels need CUDA {needed} or later")]
+    #[non_exhaustive]
     DriverTooOld { found: DriverVersion, needed: DriverVersion },
     #[error("kernel {kernel} is built for {needed}, which compute capability {found} cannot run")]
+    #[non_exhaustive]
     WrongArchitecture { kernel: &'static str, needed: Target, found: Capability },
     #[error("kernel {kernel} needs {needed} bytes of shared memory, and a block can have {found}")]
+    #[non_exhaustive]
     TooLittleSharedMemory { kernel: &'static str, needed: usize, found: usize },
     #[error("the device has no room for {bytes} more bytes")]
+    #[non_exhaustive]
     OutOfMemory { bytes: usize },
     #[error("a {shape} matrix is larger than the address space")]
+    #[non_exhaustive]
     TooLarge { shape: Shape },
     #[error("{found} elements cannot fill a {shape} matrix")]
+    #[non_exhaustive]
     WrongLength { shape: Shape, found: usize },
     #[error("a view of {layout} at offset {offset} does not fit a buffer of {len} elements")]
+    #[non_exhaustive]
     ViewOutOfBounds { layout: Layout, offset: usize, len: usize },
     #[error("{axis} {range:?} are not among the {extent} that the view has")]
+    #[non_exhaustive]
     SliceOutOfBounds { axis: &'static str, range: Range<usize>, extent: usize },
     #[error("a view of {layout} may hold an element twice, so it cannot be written")]
+    #[non_exhaustive]
     Overlapping { layout: Layout },
     #[error("address {address:#x} is not a multiple of {needed}")]
+    #[non_exhaustive]
     Misaligned { address: u64, needed: usize },
     #[error("the {what} belongs to another device or context")]
     Foreign { what: &'static str },
     #[error("{action} failed: {message}")]
+    #[non_exhaustive]
     Driver { action: &'static str, message: String },
     #[error("kernel {kernel}: {fault}")]
+    #[non_exhaustive]
     Fault { kernel: &'static str, fault: Box<Fault> },
 }

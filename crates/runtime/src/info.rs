@@ -59,6 +59,7 @@ pub struct DeviceInfo {
 
 impl DeviceInfo {
     /// Whether the device can run this kernel, and if not, why.
+    #[doc(hidden)]
     pub fn check_runs(&self, launch: &Launch) -> Result<()> {
         self.driver.check()?;
         let kernel = launch.name;

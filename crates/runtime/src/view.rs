@@ -148,6 +148,11 @@ impl<'a, T: Element> MatrixMut<'a, T> {
         self.0.layout
     }
 
+    /// Its extents.
+    pub fn shape(&self) -> Shape {
+        self.0.shape()
+    }
+
     /// The transpose of each matrix.
     #[must_use]
     pub fn t(self) -> Self {

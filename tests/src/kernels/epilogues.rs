@@ -1,8 +1,9 @@
 //! GEMM kernels whose epilogues use all that the trait allows.
 
 use bytemuck::{Pod, Zeroable};
+use falchion_arch::mma::Mma;
 use falchion_epilogue::{Epilogue, Position};
-use falchion_gemm_kernel::{Persistent, Wgmma, gemm_kernels};
+use falchion_gemm_kernel::{MmaSync, Multistage, Persistent, Wgmma, gemm_kernels};
 use falchion_numeric::bf16;
 
 /// Two sums, two inputs and two outputs.
@@ -40,7 +41,10 @@ impl Epilogue for Causal {
 }
 
 gemm_kernels! {
-    pub(crate) GATED with Gated { gated: Wgmma<bf16, 128, 192, 4, 1>, Persistent; }
+    pub(crate) GATED with Gated {
+        gated: Wgmma<bf16, 128, 192, 4, 1>, Persistent;
+        gated_mma: Multistage<MmaSync<Mma<bf16, bf16, f32, 16, 8, 16>, 2>, 64, 128, 32, 3>, Persistent;
+    }
 }
 
 gemm_kernels! {

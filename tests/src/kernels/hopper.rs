@@ -8,9 +8,9 @@ use falchion_arch::{
     thread,
     tma::{self, TensorMap},
     warp,
-    wgmma::{Accumulator, Columns, Descriptor, Major, Width},
+    wgmma::{Accumulator, Columns, Descriptor, Major, Operand, Width},
 };
-use falchion_numeric::{Float16, bf16, half_t};
+use falchion_numeric::{bf16, half_t, tf32};
 
 /// The words of the largest tile that the TMA kernels copy.
 pub(crate) const TILE_WORDS: usize = 512;
@@ -128,7 +128,7 @@ test_kernel! {
 /// twice. Block 0 takes both as K-major, block 1 only A, block 2 only B and block 3 neither.
 pub(crate) struct Multiply<T, const N: usize>(PhantomData<T>);
 
-impl<T: Float16, const N: usize> Kernel for Multiply<T, N>
+impl<T: Operand, const N: usize> Kernel for Multiply<T, N>
 where
     Columns<N>: Width,
 {
@@ -172,6 +172,7 @@ where
 falchion_arch::entry! {
     pub(crate) multiply_f16_64: Multiply<half_t, 64>;
     pub(crate) multiply_f16_192: Multiply<half_t, 192>;
+    pub(crate) multiply_tf32_128: Multiply<tf32, 128>;
     pub(crate) multiply_bf16_128: Multiply<bf16, 128>;
     pub(crate) multiply_bf16_256: Multiply<bf16, 256>;
 }

@@ -3,9 +3,9 @@
 use super::View;
 use crate::{
     Description, Params,
-    params::Operand,
+    description::Loading,
     scheduler::Tiling,
-    writer::{Output, PATCH_ROWS, Path, Tensor},
+    writer::{Output, PATCH_ROWS, Path, Sum, Tensor, VECTOR_BYTES},
 };
 use bytemuck::Zeroable;
 use core::num::NonZeroU32;
@@ -14,6 +14,7 @@ use falchion_arch::{
     tma::{TensorMap, TensorMapSpec},
     wgmma::{Descriptor, Major},
 };
+use falchion_array::Layout;
 use falchion_epilogue::{Epilogue, Values};
 use falchion_numeric::ElementType;
 
@@ -22,13 +23,18 @@ pub const MAX_EXTENT: usize = (1 << 31) - 1024;
 /// The most tiles of one launch.
 pub const MAX_TILES: u64 = 1 << 31;
 
-/// One GEMM whose shapes agree, whose output is not empty, and whose extents are within limits.
+/// The types that the inputs and outputs of a kernel may have, if it multiplies this `operand`.
+pub fn stored_types(operand: ElementType) -> &'static [ElementType] {
+    if operand == ElementType::F64 { f64::STORED } else { f32::STORED }
+}
+
+/// One GEMM whose shapes and types agree, whose output is not empty, and whose extents are within limits.
 #[derive(Clone, Copy)]
 pub struct Problem<E: Epilogue> {
     /// m by k.
     pub a: View,
-    /// k by n.
-    pub b: View,
+    /// n by k: the transpose of B, so that both operands have k along their rows.
+    pub bt: View,
     /// The epilogue's inputs, each of the outputs' shape. One that is absent reads as zero.
     pub inputs: <E::Inputs as Values>::Each<Option<View>>,
     /// The epilogue's outputs.
@@ -53,7 +59,7 @@ impl<E: Epilogue> Problem<E> {
     /// device holds, and its way to `encode` a tensor map.
     ///
     /// # Panics
-    /// If an operand that is read is not [loadable](View::is_loadable), or there are more than
+    /// If an operand that is read needs a [`Repacking`](super::Repacking), or there are more than
     /// [`MAX_TILES`].
     pub fn prepare<Error>(
         &self,
@@ -61,21 +67,22 @@ impl<E: Epilogue> Problem<E> {
         resident_clusters: u32,
         mut encode: impl FnMut(&TensorMapSpec) -> Result<TensorMap, Error>,
     ) -> Result<(Params<E>, u32), Error> {
-        // The kernel takes both operands with k along their rows.
-        let (mut a, mut b) = (self.a, self.b.transposed());
-        if self.is_transposed() {
-            (a, b) = (b, a);
-        }
+        let (a, b) = if self.is_transposed() { (self.bt, self.a) } else { (self.a, self.bt) };
         let mut operand = |view: View, tile_rows| {
             if !self.reads_operands() {
-                return Ok((TensorMap::zeroed(), Operand { major: Major::K, batch_step: 0 }));
+                let nothing = View { layout: Layout::row_major((0, 0)), ..view };
+                return Ok((TensorMap::zeroed(), nothing.operand(Major::K)));
             }
-            let major = view.major().expect("an operand that TMA cannot read is repacked first");
+            let major = view.major(kernel.loading).expect("it is repacked first");
             let spec = match major {
-                Major::K => view.tensor_map(tile_rows),
-                Major::Mn => view.transposed().tensor_map(Descriptor::SLAB_ROWS),
+                _ if !matches!(kernel.loading, Loading::Tma | Loading::TmaAlongK) => None,
+                Major::K => Some(view.tensor_map(tile_rows)),
+                Major::Mn => Some(view.transposed().tensor_map(Descriptor::SLAB_ROWS)),
             };
-            Ok((encode(&spec)?, Operand { major, batch_step: (view.strides().batch != 0).into() }))
+            let rounds_to_tf32 = kernel.operand == ElementType::Tf32;
+            let map =
+                spec.map(|spec| encode(&TensorMapSpec { rounds_to_tf32, ..spec })).transpose()?;
+            Ok((map.unwrap_or(TensorMap::zeroed()), view.operand(major)))
         };
         let (a_map, a) = operand(a, kernel.tile[0])?;
         let (b_map, b) = operand(b, kernel.tile[1] / kernel.cluster)?;
@@ -132,10 +139,13 @@ impl<E: Epilogue> Problem<E> {
         let outputs = E::Outputs::each(|index| self.oriented(self.outputs.as_ref()[index]));
         let views = || inputs.as_ref().iter().flatten().chain(outputs.as_ref());
         let d = outputs.as_ref()[0];
-        let is_plain = E::Sums::LEN == 1 && views().count() == 1 && d.element == kernel.operand;
-        let path = if is_plain && d.is_tma_storable() {
+        let is_plain = E::Sums::LEN == 1
+            && E::Outputs::LEN == 1
+            && inputs.as_ref().iter().flatten().all(View::is_uniform);
+        let vector = VECTOR_BYTES / size_of::<<E::Sums as Values>::Item>();
+        let path = if is_plain && kernel.tma_output == Some(d.element) && d.is_tma_storable() {
             Path::Tma
-        } else if views().all(View::has_vector_rows) {
+        } else if views().all(|view| view.has_vector_rows(vector)) {
             Path::Vectors
         } else {
             Path::Elements

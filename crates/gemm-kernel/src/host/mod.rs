@@ -4,7 +4,7 @@ mod gemm;
 mod repack;
 mod view;
 
-pub use gemm::{MAX_EXTENT, MAX_TILES, Problem};
+pub use gemm::{MAX_EXTENT, MAX_TILES, Problem, stored_types};
 pub use repack::{MAX_REPACKED_BYTES, Repacking};
 pub use view::View;
 

@@ -1,48 +1,61 @@
 //! Prepares the copy of an operand that a main loop cannot read where it lies.
 
 use super::View;
-use crate::{Repack, RepackParams, repack::VECTOR};
+use crate::{
+    Description, RepackParams,
+    description::Loading,
+    repack::{THREADS, UNIT_BYTES},
+};
 use core::num::NonZeroU32;
-use falchion_arch::{GlobalPtr, Kernel};
+use falchion_arch::GlobalPtr;
 use falchion_array::{Layout, Shape, Strides};
 
-/// The largest copy, whose vectors are still counted in 32 bits.
+/// The largest copy, whose units are still counted in 32 bits.
 pub const MAX_REPACKED_BYTES: usize = 1 << 35;
 
-/// The layout of an operand's aligned copy.
+/// The layout of the aligned copy of an operand, which is taken with k along its rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Repacking {
-    /// The copy keeps the source's major, so that both are walked along memory.
     by_columns: bool,
     /// Of the lines, as rows. A matrix that serves the whole batch is copied once.
     shape: Shape,
+    /// The elements of a unit, and from one line to the next.
+    unit: usize,
     pitch: usize,
 }
 
 impl Repacking {
-    /// For a source that is not empty.
-    pub fn of(source: &View) -> Self {
-        let by_columns = source.runs_down_columns() || source.layout.shape().columns == 1;
+    /// The copy that `kernel` needs of `source`, or `None` if it can read that where it lies.
+    pub fn of(source: &View, kernel: &Description) -> Option<Self> {
+        if source.layout.shape().is_empty() || source.major(kernel.loading).is_some() {
+            return None;
+        }
+        // Where it may, the copy keeps the source's major, so that both are walked along memory.
+        let by_columns = kernel.loading != Loading::TmaAlongK
+            && (source.runs_down_columns() || source.layout.shape().columns == 1);
         let lines = if by_columns { source.transposed() } else { *source };
         let mut shape = lines.layout.shape();
         if lines.strides().batch == 0 {
             shape.batch = 1;
         }
         // Lines that start on a cache line load faster, and long ones can afford the padding.
-        let multiple = if shape.columns >= 512 { 8 * VECTOR } else { VECTOR };
-        Self { by_columns, shape, pitch: shape.columns.next_multiple_of(multiple) }
+        let unit = UNIT_BYTES / source.element_bytes() as usize;
+        let multiple = if shape.columns >= 64 * unit { 8 * unit } else { unit };
+        Some(Self { by_columns, shape, unit, pitch: shape.columns.next_multiple_of(multiple) })
     }
 
     /// The size of the copy, saturating.
     pub fn bytes(&self) -> usize {
-        let elements = Shape { columns: self.pitch, ..self.shape }.elements();
-        elements.map_or(usize::MAX, |elements| elements.saturating_mul(size_of::<u16>()))
+        let units = Shape { columns: self.pitch / self.unit, ..self.shape }.elements();
+        units.map_or(usize::MAX, |units| units.saturating_mul(UNIT_BYTES))
     }
 
-    /// The view of the copy of `source` at `address`.
+    /// The view of the copy of `source` at `address`. Its lines take in the zeros that complete
+    /// their last unit.
     pub fn copy(&self, source: &View, address: u64) -> View {
-        let strides = Strides { batch: self.shape.rows * self.pitch, row: self.pitch, column: 1 };
-        self.lines(View { address, layout: Layout::strided(self.shape, strides), ..*source })
+        let shape = Shape { columns: self.shape.columns.next_multiple_of(self.unit), ..self.shape };
+        let strides = Strides { batch: shape.rows * self.pitch, row: self.pitch, column: 1 };
+        self.lines(View { address, layout: Layout::strided(shape, strides), ..*source })
     }
 
     /// The parameters and blocks that copy `source` to `address`.
@@ -51,19 +64,21 @@ impl Repacking {
     /// If the copy is larger than [`MAX_REPACKED_BYTES`].
     pub fn prepare(&self, source: &View, address: u64) -> (RepackParams, u32) {
         assert!(self.bytes() <= MAX_REPACKED_BYTES);
-        let Strides { batch, row, column } = self.lines(*source).strides();
+        let lines = self.lines(*source);
+        let Strides { batch, row, column } = lines.strides();
         let count = |count: usize| NonZeroU32::new(count as u32).unwrap_or(NonZeroU32::MIN);
-        let vectors = (self.bytes() / size_of::<[u16; VECTOR]>()) as u32;
+        let units = (self.bytes() / UNIT_BYTES) as u32;
         let params = RepackParams {
             source: GlobalPtr::new(source.address),
             target: GlobalPtr::new(address),
             strides: [batch, row, column].map(|stride| stride as u64),
             line_length: self.shape.columns as u32,
-            vectors_per_line: count(self.pitch / VECTOR),
+            units_per_line: count(self.pitch / self.unit),
             lines_per_matrix: count(self.shape.rows),
-            vectors,
+            units,
+            transposes: lines.runs_down_columns(),
         };
-        (params, vectors.div_ceil(Repack::THREADS))
+        (params, units.div_ceil(THREADS))
     }
 
     fn lines(&self, view: View) -> View {

@@ -1,6 +1,6 @@
 //! A batch of matrices on a device, and the ways in which a kernel can reach it.
 
-use crate::writer::{Tensor, VECTOR};
+use crate::{description::Loading, params::Operand, repack::UNIT_BYTES, writer::Tensor};
 use falchion_arch::{GlobalPtr, tma::TensorMapSpec, wgmma::Major};
 use falchion_array::{Layout, Strides, Swizzle};
 use falchion_numeric::ElementType;
@@ -23,19 +23,18 @@ impl View {
         Self { layout: self.layout.transposed(), ..self }
     }
 
-    /// Whether a main loop can read it as A or B where it lies.
-    pub fn is_loadable(&self) -> bool {
-        self.major().is_some()
+    /// Its layout, with zero for each stride that is never stepped along.
+    pub fn essential_layout(&self) -> Layout {
+        Layout::strided(self.layout.shape(), self.strides())
     }
 
     pub(super) fn element_bytes(&self) -> u64 {
         self.element.bits() as u64 / 8
     }
 
-    /// The strides, with zero for an axis that is never stepped along.
     pub(super) fn strides(&self) -> Strides {
         let (shape, strides) = (self.layout.shape(), self.layout.strides());
-        let used = |stride, extent| if extent > 1 { stride } else { 0 };
+        let used = |stride, extent| if extent > 1 && !shape.is_empty() { stride } else { 0 };
         Strides {
             batch: used(strides.batch, shape.batch),
             row: used(strides.row, shape.rows),
@@ -49,10 +48,34 @@ impl View {
         row != 0 && row < column
     }
 
-    /// How TMA can read it, taking its columns as k.
-    pub(super) fn major(&self) -> Option<Major> {
-        let by_rows = self.has_tma_rows().then_some(Major::K);
-        by_rows.or_else(|| self.transposed().has_tma_rows().then_some(Major::Mn))
+    /// How a main loop can read it where it lies, taking its columns as k.
+    pub(super) fn major(&self, loading: Loading) -> Option<Major> {
+        let (along_k, along_mn) = match loading {
+            Loading::Tma => (self.has_tma_rows(), self.transposed().has_tma_rows()),
+            Loading::TmaAlongK => (self.has_tma_rows(), false),
+            Loading::Units => (self.has_unit_rows(), self.transposed().has_unit_rows()),
+            Loading::UnitsOrElements => {
+                (self.has_contiguous_rows(), self.transposed().has_unit_rows())
+            }
+        };
+        along_k.then_some(Major::K).or(along_mn.then_some(Major::Mn))
+    }
+
+    /// It as an operand of this `major`, taking its columns as k.
+    pub(super) fn operand(&self, major: Major) -> Operand {
+        let (shape, [batch_stride, row, column]) = (self.layout.shape(), self.byte_strides());
+        Operand {
+            base: GlobalPtr::new(self.address),
+            batch_stride,
+            line_stride: if major == Major::K { row } else { column },
+            extents: [shape.rows as u32, shape.columns as u32],
+            major,
+        }
+    }
+
+    /// Whether each matrix is one value repeated.
+    pub(super) fn is_uniform(&self) -> bool {
+        self.strides().row == 0 && self.strides().column == 0
     }
 
     /// TMA stores whole units of 16 bytes, so a row must also end on one.
@@ -70,10 +93,20 @@ impl View {
             && (row != 0 || self.layout.shape().rows == 1)
     }
 
-    pub(super) fn has_vector_rows(&self) -> bool {
+    /// Whether each row is one value repeated, or can be cut into aligned runs of this many elements.
+    pub(super) fn has_vector_rows(&self, elements: usize) -> bool {
+        self.strides().column == 0 && self.layout.shape().columns > 1
+            || self.has_rows_aligned_to(elements as u64 * self.element_bytes())
+    }
+
+    fn has_unit_rows(&self) -> bool {
+        let row_bytes = self.layout.shape().columns as u64 * self.element_bytes();
+        self.has_rows_aligned_to(UNIT_BYTES as u64) && row_bytes.is_multiple_of(UNIT_BYTES as u64)
+    }
+
+    fn has_rows_aligned_to(&self, bytes: u64) -> bool {
         let [batch, row, _] = self.byte_strides();
-        let vector = VECTOR as u64 * self.element_bytes();
-        self.has_contiguous_rows() && (self.address | batch | row).is_multiple_of(vector)
+        self.has_contiguous_rows() && (self.address | batch | row).is_multiple_of(bytes)
     }
 
     /// The map for tiles of this many rows of 128 bytes. It must [have such rows](Self::has_tma_rows).
@@ -84,6 +117,7 @@ impl View {
         TensorMapSpec {
             address: self.address,
             element_bytes,
+            rounds_to_tf32: false,
             extents: [shape.columns, shape.rows, matrices].map(|extent| extent as u32),
             strides: [row, batch].map(|stride| stride.max(16)),
             tile: [swizzle.row_bytes() / element_bytes, tile_rows],

@@ -1,14 +1,26 @@
 //! Main loops: how a block brings in operands and sums a tile.
 
+mod multistage;
 mod wgmma;
 
+pub use multistage::{AsyncCopy, MmaSync, Multistage, RegisterCopy, Simt, Transfer, Wmma};
 pub use wgmma::Wgmma;
 
-use crate::{Description, Params, scheduler::Work, sealed::Sealed, writer::FloatEpilogue};
+use crate::{
+    Description, Params,
+    scheduler::Work,
+    sealed::Sealed,
+    writer::{EpilogueOf, Sum},
+};
 use falchion_arch::{Param, SharedPtr, Target};
+
+/// The most that any GPU gives a block.
+const SHARED_MEMORY_LIMIT: usize = 227 << 10;
 
 /// A way to sum tiles of A·B. It owns the block's threads and shared memory.
 pub trait MainLoop: Sealed {
+    /// The type that it sums in.
+    type Sum: Sum;
     #[doc(hidden)]
     type Shared;
     #[doc(hidden)]
@@ -26,7 +38,7 @@ pub trait MainLoop: Sealed {
     /// Every thread of a cluster calls it with the same work, and `params` were prepared for this
     /// main loop from memory that is still live.
     #[doc(hidden)]
-    unsafe fn run<E: FloatEpilogue>(
+    unsafe fn run<E: EpilogueOf<Self::Sum>>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Self::Shared>,
         work: impl Iterator<Item = Work>,

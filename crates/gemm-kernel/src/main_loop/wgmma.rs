@@ -1,13 +1,14 @@
 //! Hopper's main loop: one thread feeds a pipeline with TMA, and warpgroups drain it with wgmma.
 
-use super::MainLoop;
+use super::{MainLoop, SHARED_MEMORY_LIMIT};
 use crate::{
-    Description, Params,
+    Description, OpClass, Params,
+    description::Loading,
     params::Operand,
     pipeline::{Consumer, Producer, Ring},
     scheduler::Work,
     sealed::Sealed,
-    writer::{FloatEpilogue, HopperWriter, PATCH_ROWS, StagingRow},
+    writer::{EpilogueOf, HopperWriter, PATCH_ROWS, StagingRow, TmaOutput, moved},
 };
 use core::marker::PhantomData;
 use falchion_arch::{
@@ -19,9 +20,8 @@ use falchion_arch::{
     wgmma::{self, Accumulator, Columns, Descriptor, Major, Width},
 };
 use falchion_epilogue::Position;
-use falchion_numeric::Float16;
+use falchion_numeric::{Element, bf16, half_t, tf32};
 
-const SHARED_MEMORY_LIMIT: usize = 227 << 10;
 const WARPS_PER_GROUP: u32 = WARPGROUP_SIZE / warp::WARP_SIZE;
 
 /// Warp-specialised TMA and wgmma, for operands of type `T` and tiles of `M` by `N`.
@@ -32,6 +32,24 @@ const WARPS_PER_GROUP: u32 = WARPGROUP_SIZE / warp::WARP_SIZE;
 pub struct Wgmma<T, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>(
     PhantomData<T>,
 );
+
+/// A type that the wgmma loop multiplies.
+pub trait WgmmaElement: wgmma::Operand {
+    /// Its type in memory, which is also the output that the writer is fastest for.
+    type Stored: TmaOutput;
+}
+
+impl WgmmaElement for half_t {
+    type Stored = Self;
+}
+
+impl WgmmaElement for bf16 {
+    type Stored = Self;
+}
+
+impl WgmmaElement for tf32 {
+    type Stored = f32;
+}
 
 type Row = [u8; Descriptor::ROW_BYTES as usize];
 
@@ -45,7 +63,7 @@ struct Stage<const M: usize, const N: usize> {
 /// The block's shared memory. Every tile in it starts at a multiple of 1024, as its swizzle needs.
 #[repr(C)]
 pub struct Storage<const M: usize, const N: usize, const STAGES: usize> {
-    staging: [StagingRow; M],
+    staging: [StagingRow<f32>; M],
     ring: Ring<Stage<M, N>, STAGES>,
 }
 
@@ -54,11 +72,12 @@ impl<T, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>
 {
 }
 
-impl<T: Float16, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32> MainLoop
-    for Wgmma<T, M, N, STAGES, CLUSTER>
+impl<T: WgmmaElement, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>
+    MainLoop for Wgmma<T, M, N, STAGES, CLUSTER>
 where
     Columns<N>: Width,
 {
+    type Sum = f32;
     type Shared = Storage<M, N, STAGES>;
 
     const DESCRIPTION: Description = {
@@ -73,15 +92,22 @@ where
             size_of::<Self::Shared>() <= SHARED_MEMORY_LIMIT,
             "the stages must fit 227 KiB of shared memory: use fewer, or a smaller tile"
         );
-        let tile = [M as u32, N as u32, Self::STEP];
-        Description { operand: T::TYPE, tile, stages: STAGES as u32, cluster: CLUSTER }
+        Description {
+            operand: T::TYPE,
+            op_class: OpClass::Wgmma,
+            tile: [M as u32, N as u32, Self::STEP],
+            stages: STAGES as u32,
+            cluster: CLUSTER,
+            loading: if Self::TAKES_EITHER_MAJOR { Loading::Tma } else { Loading::TmaAlongK },
+            tma_output: Some(T::Stored::TYPE),
+        }
     };
     const TARGET: Target = Target::Sm90a;
     const THREADS: u32 = WARPGROUP_SIZE + Self::CONSUMER_WARPS * warp::WARP_SIZE;
     const STARTS_EARLY: bool = true;
 
     #[inline(always)]
-    unsafe fn run<E: FloatEpilogue>(
+    unsafe fn run<E: EpilogueOf<f32>>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Self::Shared>,
         work: impl Iterator<Item = Work>,
@@ -116,13 +142,14 @@ where
     }
 }
 
-impl<T: Float16, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>
+impl<T: WgmmaElement, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>
     Wgmma<T, M, N, STAGES, CLUSTER>
 where
     Columns<N>: Width,
 {
     /// The elements of k in one step.
     const STEP: u32 = Descriptor::ROW_BYTES / size_of::<T>() as u32;
+    const TAKES_EITHER_MAJOR: bool = size_of::<T>() == 2;
     const CONSUMER_WARPS: u32 = M as u32 / PATCH_ROWS;
     const SHARE_OF_B: u32 = N as u32 / CLUSTER;
 
@@ -135,11 +162,11 @@ where
     #[inline(always)]
     fn origin(work: &Work) -> Position {
         let row = (work.row * CLUSTER + Self::rank()) * M as u32;
-        Position { batch: work.batch, row, column: work.column * N as u32 }
+        Position::new(work.batch, row, work.column * N as u32)
     }
 
     #[inline(always)]
-    unsafe fn produce<E: FloatEpilogue>(
+    unsafe fn produce<E: EpilogueOf<f32>>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Storage<M, N, STAGES>>,
         work: impl Iterator<Item = Work>,
@@ -151,7 +178,7 @@ where
         // SAFETY: the caller's promise.
         let mut pipeline = unsafe { Producer::new(field!(shared, Storage<M, N, STAGES>, ring)) };
         for work in work {
-            let Position { batch, row, column } = Self::origin(&work);
+            let Position { batch, row, column, .. } = Self::origin(&work);
             for step in work.steps {
                 let k = step * Self::STEP;
                 let (stage, full) = pipeline.wait_empty();
@@ -170,7 +197,7 @@ where
     }
 
     #[inline(always)]
-    unsafe fn consume<E: FloatEpilogue>(
+    unsafe fn consume<E: EpilogueOf<f32>>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Storage<M, N, STAGES>>,
         work: impl Iterator<Item = Work>,
@@ -181,7 +208,7 @@ where
         // SAFETY: the caller's promise; and these staging rows are this warp's alone.
         let (mut pipeline, mut writer) = unsafe {
             let ring = field!(shared, Storage<M, N, STAGES>, ring);
-            (Consumer::new(ring), HopperWriter::<T, E>::new(params, staging))
+            (Consumer::new(ring), HopperWriter::<T::Stored, E>::new(params, staging))
         };
         let mut sums = Accumulator::zero();
         for work in work {
@@ -192,13 +219,13 @@ where
             match (params.a.major, params.b.major) {
                 // Then no tile has any, and the sums stay zero.
                 _ if steps == 0 => {}
+                _ if !Self::TAKES_EITHER_MAJOR => sum_as([Major::K, Major::K]),
                 (Major::K, Major::K) => sum_as([Major::K, Major::K]),
                 (Major::K, Major::Mn) => sum_as([Major::K, Major::Mn]),
                 (Major::Mn, Major::K) => sum_as([Major::Mn, Major::K]),
                 (Major::Mn, Major::Mn) => sum_as([Major::Mn, Major::Mn]),
             }
-            let origin = Self::origin(&work);
-            writer.write(Position { row: origin.row + warp_row, ..origin }, sums.registers());
+            writer.write(moved(Self::origin(&work), warp_row, 0), sums.registers());
         }
         writer.finish();
     }
@@ -253,7 +280,7 @@ impl Source<'_> {
         [k, first, batch]: [u32; 3],
         full: SharedPtr<Mbarrier>,
     ) {
-        let batch = batch * self.operand.batch_step;
+        let batch = if self.operand.batch_stride == 0 { 0 } else { batch };
         // SAFETY: the caller's promise.
         let copy = |rows: SharedPtr<Row>, at| unsafe {
             match self.blocks {

@@ -7,38 +7,37 @@ mod hopper;
 mod staged;
 mod tensor;
 
-pub(crate) use hopper::HopperWriter;
-pub(crate) use tensor::Tensor;
+pub(crate) use hopper::{HopperWriter, TmaOutput};
+pub(crate) use staged::{Staging, StagingRow, StagingSlots, write_patches};
+pub(crate) use tensor::{Sum, Tensor};
 
 use falchion_epilogue::{Epilogue, Position, Values};
 
 pub(crate) const PATCH_ROWS: u32 = 16;
 pub(crate) const PATCH_COLUMNS: u32 = 64;
-/// The elements that a lane loads or stores at once on [`Path::Vectors`].
-pub(crate) const VECTOR: usize = 4;
+/// A lane loads or stores this many bytes of sums' worth of elements at once on [`Path::Vectors`].
+pub(crate) const VECTOR_BYTES: usize = 16;
 
-/// One row of the shared memory that a warp passes its patches through.
-pub(crate) type StagingRow = [f32; PATCH_COLUMNS as usize];
-type Staging = [StagingRow; PATCH_ROWS as usize];
-
-/// An epilogue that computes in `f32`.
-pub trait FloatEpilogue:
-    Epilogue<Sums: Values<Item = f32>, Inputs: Values<Item = f32>, Outputs: Values<Item = f32>>
+/// An epilogue that computes in `S`.
+#[diagnostic::on_unimplemented(message = "this main loop needs an epilogue whose values are `{S}`")]
+pub trait EpilogueOf<S>:
+    Epilogue<Sums: Values<Item = S>, Inputs: Values<Item = S>, Outputs: Values<Item = S>>
 {
 }
 
-impl<E> FloatEpilogue for E where
-    E: Epilogue<Sums: Values<Item = f32>, Inputs: Values<Item = f32>, Outputs: Values<Item = f32>>
+impl<S, E> EpilogueOf<S> for E where
+    E: Epilogue<Sums: Values<Item = S>, Inputs: Values<Item = S>, Outputs: Values<Item = S>>
 {
 }
 
 /// The fastest way to memory that the inputs and outputs of a launch allow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
+#[cfg_attr(target_arch = "nvptx64", allow(dead_code, reason = "only the host makes one"))]
 pub(crate) enum Path {
-    /// One output of the operands' type that TMA can store, and no input to read.
+    /// One output that TMA can store, and no input that varies within a matrix.
     Tma,
-    /// Every matrix has contiguous rows that start at a multiple of [`VECTOR`] elements.
+    /// In every matrix, a row is one value repeated, or is contiguous and aligned for vectors.
     Vectors,
     /// Any strides and addresses.
     Elements,
@@ -47,7 +46,7 @@ pub(crate) enum Path {
 /// The epilogue and its matrices, in the kernel's orientation.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Output<E: Epilogue> {
+pub struct Output<E: Epilogue> {
     pub(crate) rows: u32,
     pub(crate) columns: u32,
     pub(crate) path: Path,
@@ -64,6 +63,12 @@ impl<E: Epilogue> Output<E> {
     fn apply(&self, sums: E::Sums, inputs: E::Inputs, at: Position) -> E::Outputs {
         let (row, column) = (at.row.min(self.rows - 1), at.column.min(self.columns - 1));
         let (row, column) = if self.is_transposed { (column, row) } else { (row, column) };
-        self.epilogue.apply(sums, inputs, Position { row, column, ..at })
+        self.epilogue.apply(sums, inputs, Position::new(at.batch, row, column))
     }
+}
+
+/// The position that is this many `rows` and `columns` on from `origin`.
+#[inline(always)]
+pub(crate) fn moved(origin: Position, rows: u32, columns: u32) -> Position {
+    Position::new(origin.batch, origin.row + rows, origin.column + columns)
 }

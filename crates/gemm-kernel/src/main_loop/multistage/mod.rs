@@ -1,0 +1,288 @@
+//! The main loop for every GPU before Hopper, and for the types that wgmma lacks: all threads copy
+//! operands into a ring of stages, and each warp multiplies its part of the tile from there.
+
+mod feed;
+mod mma_sync;
+mod simt;
+mod tile;
+mod wmma;
+
+pub use feed::{AsyncCopy, RegisterCopy, Transfer};
+pub use mma_sync::MmaSync;
+pub use simt::Simt;
+pub use wmma::Wmma;
+
+use super::{MainLoop, SHARED_MEMORY_LIMIT};
+use crate::{
+    Description, OpClass, Params,
+    description::Loading,
+    scheduler::Work,
+    sealed::Sealed,
+    writer::{
+        EpilogueOf, PATCH_COLUMNS, PATCH_ROWS, Staging, StagingSlots, Sum, moved, write_patches,
+    },
+};
+use bytemuck::Zeroable;
+use core::marker::PhantomData;
+use falchion_arch::{
+    Param, SharedPtr, Target, field, thread,
+    warp::{self, WARP_SIZE},
+    wgmma::Major,
+};
+use falchion_epilogue::Position;
+use falchion_numeric::Element;
+use feed::{Feed, Held};
+use tile::{AlongK, AlongMn, Arrangement, Orientation, Tile};
+
+/// How one warp multiplies its part of a tile, which is [`PATCH_COLUMNS`] wide.
+#[doc(hidden)]
+pub trait WarpMath: Sealed {
+    /// The type that it multiplies.
+    type Element: Element;
+    type Sum: Sum;
+    /// A lane's part of the warp's sums.
+    type Sums: Zeroable;
+    /// A lane's part of one slice of A and B.
+    type Fragments<A: Orientation, B: Orientation>: Zeroable;
+    /// Room for the padding that its arrangement needs, for each row of a tile.
+    type Padding;
+
+    const OP_CLASS: OpClass;
+    const TARGET: Target;
+    const ARRANGEMENT: Arrangement;
+    /// The rows of the warp's part.
+    const ROWS: u32;
+    /// The k of one slice.
+    const DEPTH: u32;
+    /// Whether `stage` can place each sum where it is told to.
+    const ROTATES_STAGING: bool = true;
+
+    /// Loads the slice at `k`, from tiles that start at the warp's first row and column.
+    ///
+    /// # Safety
+    /// The whole warp calls it, and the slice has landed.
+    unsafe fn load<A: Orientation, B: Orientation>(
+        a: Tile,
+        b: Tile,
+        k: u32,
+    ) -> Self::Fragments<A, B>;
+
+    fn multiply<A: Orientation, B: Orientation>(
+        fragments: &Self::Fragments<A, B>,
+        sums: &mut Self::Sums,
+    );
+
+    /// Stores 16 rows of the sums, the `patch`-th such.
+    ///
+    /// # Safety
+    /// The whole warp calls it, and the staging is free.
+    unsafe fn stage(sums: &Self::Sums, patch: usize, staging: StagingSlots<Self::Sum>);
+}
+
+/// Tiles of `M` by `N`, multiplied by warps of math `W` in steps of `K`, with `STAGES` steps in
+/// shared memory, which they reach by transfer `X`.
+#[derive(Debug)]
+pub struct Multistage<
+    W,
+    const M: usize,
+    const N: usize,
+    const K: usize,
+    const STAGES: usize,
+    X = AsyncCopy,
+>(PhantomData<(W, X)>);
+
+#[repr(C, align(128))]
+struct TileStorage<W: WarpMath, const EXTENT: usize, const K: usize> {
+    elements: [[W::Element; K]; EXTENT],
+    padding: [W::Padding; EXTENT],
+}
+
+/// The operands of one step.
+#[repr(C)]
+pub struct Stage<W: WarpMath, const M: usize, const N: usize, const K: usize> {
+    a: TileStorage<W, M, K>,
+    b: TileStorage<W, N, K>,
+}
+
+impl<W, const M: usize, const N: usize, const K: usize, const STAGES: usize, X> Sealed
+    for Multistage<W, M, N, K, STAGES, X>
+{
+}
+
+impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: usize, X: Transfer>
+    MainLoop for Multistage<W, M, N, K, STAGES, X>
+{
+    type Sum = W::Sum;
+    /// Once a tile is summed, its writer's staging takes the place of the stages.
+    type Shared = [Stage<W, M, N, K>; STAGES];
+
+    const DESCRIPTION: Description = {
+        let (m, n, k) = (M as u32, N as u32, K as u32);
+        assert!(
+            M.is_power_of_two() && m >= W::ROWS,
+            "a tile's rows are a power of two, of whole warps"
+        );
+        assert!(
+            N.is_power_of_two() && n >= PATCH_COLUMNS,
+            "a tile's columns are a power of two, from 64"
+        );
+        assert!(Self::THREADS <= 256, "a tile has at most 8 warps, since each needs 255 registers");
+        assert!(
+            K.is_power_of_two() && k >= 2 * W::DEPTH,
+            "a step is a power of two, of two or more slices"
+        );
+        assert!(
+            2 <= STAGES && STAGES <= X::MOST_STAGES,
+            "there are 2 to 8 stages, and 2 without cp.async"
+        );
+        let (shared, warps) = (size_of::<Self::Shared>(), (Self::THREADS / WARP_SIZE) as usize);
+        assert!(shared <= SHARED_MEMORY_LIMIT, "the stages must fit 227 KiB of shared memory");
+        assert!(
+            shared >= warps * size_of::<Staging<W::Sum>>(),
+            "the stages must have room for 16 rows of each warp's sums"
+        );
+        let padding = size_of::<W::Padding>() as u32 * if m < n { m } else { n };
+        let lines = if W::ARRANGEMENT.transposes() { k } else { if m < n { m } else { n } };
+        assert!(
+            matches!(W::ARRANGEMENT, Arrangement::Swizzled)
+                || padding >= 16 * lines && padding >= 16 * k,
+            "the step is too deep for this tile"
+        );
+        Description {
+            operand: <W::Element as Element>::TYPE,
+            op_class: W::OP_CLASS,
+            tile: [m, n, k],
+            stages: STAGES as u32,
+            cluster: 1,
+            loading: if W::ARRANGEMENT.transposes() {
+                Loading::UnitsOrElements
+            } else {
+                Loading::Units
+            },
+            tma_output: None,
+        }
+    };
+    const TARGET: Target = if matches!(W::TARGET, Target::Sm75) { X::TARGET } else { W::TARGET };
+    const THREADS: u32 = M as u32 / W::ROWS * (N as u32 / PATCH_COLUMNS) * WARP_SIZE;
+    const STARTS_EARLY: bool = false;
+
+    #[inline(always)]
+    unsafe fn run<E: EpilogueOf<W::Sum>>(
+        params: Param<'_, Params<E>>,
+        shared: SharedPtr<Self::Shared>,
+        work: impl Iterator<Item = Work>,
+    ) {
+        let warp = warp::index();
+        let across = N as u32 / PATCH_COLUMNS;
+        let corner = (warp / across * W::ROWS, warp % across * PATCH_COLUMNS);
+        let staging = shared.cast::<[Staging<W::Sum>; 8]>().at(warp);
+        let staging = StagingSlots { staging, is_rotated: W::ROTATES_STAGING };
+        for work in work {
+            let origin = Position::new(work.batch, work.row * M as u32, work.column * N as u32);
+            let (params, steps) = (params.get(), work.steps);
+            // SAFETY: the caller's promise; and barriers part each use of the stages from the next.
+            unsafe {
+                // As in the wgmma loop, each pair of majors has its own copy of the loop.
+                let sums = match (params.a.major, params.b.major) {
+                    (Major::K, Major::K) => {
+                        Self::sum::<AlongK, AlongK, E>(params, shared, origin, steps, corner)
+                    }
+                    (Major::K, Major::Mn) => {
+                        Self::sum::<AlongK, AlongMn, E>(params, shared, origin, steps, corner)
+                    }
+                    (Major::Mn, Major::K) => {
+                        Self::sum::<AlongMn, AlongK, E>(params, shared, origin, steps, corner)
+                    }
+                    (Major::Mn, Major::Mn) => {
+                        Self::sum::<AlongMn, AlongMn, E>(params, shared, origin, steps, corner)
+                    }
+                };
+                X::wait_for_all();
+                thread::sync_threads();
+                let origin_of = |patch| moved(origin, corner.0 + patch * PATCH_ROWS, corner.1);
+                let stage = |patch| W::stage(&sums, patch, staging);
+                write_patches(
+                    &params.output,
+                    staging,
+                    Self::TARGET,
+                    W::ROWS / PATCH_ROWS,
+                    origin_of,
+                    stage,
+                );
+                thread::sync_threads();
+            }
+        }
+    }
+}
+
+impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: usize, X: Transfer>
+    Multistage<W, M, N, K, STAGES, X>
+{
+    /// This lane's part of the sums over `steps`, for the tile at `origin` and the warp's `corner`.
+    ///
+    /// While one slice is multiplied the next is loaded, across the barrier too, and a share of a
+    /// later step is copied.
+    #[inline(always)]
+    unsafe fn sum<A: Orientation, B: Orientation, E: EpilogueOf<W::Sum>>(
+        params: &Params<E>,
+        shared: SharedPtr<[Stage<W, M, N, K>; STAGES]>,
+        origin: Position,
+        steps: core::ops::Range<u32>,
+        corner: (u32, u32),
+    ) -> W::Sums {
+        let tiles = |stage: u32| {
+            let (stage, bytes) = (shared.at(stage), size_of::<W::Element>() as u32);
+            let (a, b) = (field!(stage, Stage<W, M, N, K>, a), field!(stage, Stage<W, M, N, K>, b));
+            let a = Tile::new(a.cast(), W::ARRANGEMENT, A::MAJOR, [M as u32, K as u32], bytes);
+            (a, Tile::new(b.cast(), W::ARRANGEMENT, B::MAJOR, [N as u32, K as u32], bytes))
+        };
+        let (first_k, slices) = (steps.start * K as u32, K as u32 / W::DEPTH);
+        let mut feed_a = Feed::<X>::new(
+            &params.a,
+            A::MAJOR,
+            tiles(0).0,
+            Self::THREADS,
+            [origin.batch, origin.row, first_k],
+        );
+        let mut feed_b = Feed::<X>::new(
+            &params.b,
+            B::MAJOR,
+            tiles(0).1,
+            Self::THREADS,
+            [origin.batch, origin.column, first_k],
+        );
+        let (mut held_a, mut held_b) = (Held::zeroed(), Held::zeroed());
+        let (mut sums, mut loaded) = (W::Sums::zeroed(), W::Fragments::<A, B>::zeroed());
+        // SAFETY: a stage is filled only after the barrier that follows its last read, and is read
+        // only after the barrier that follows its landing.
+        unsafe {
+            for stage in 0..STAGES as u32 - 1 {
+                let (a, b) = tiles(stage);
+                feed_a.start(a, &mut held_a, 0, 1);
+                feed_b.start(b, &mut held_b, 0, 1);
+                X::commit();
+            }
+            let (mut reading, mut filling) = (0, STAGES as u32 - 1);
+            for _ in steps {
+                let ((a, b), (next_a, next_b)) = (tiles(reading), tiles(filling));
+                feed_a.land(a, &held_a);
+                feed_b.land(b, &held_b);
+                X::wait_for_oldest::<STAGES>();
+                thread::sync_threads();
+                let (a, b) = (a.moved(corner.0, 0), b.moved(corner.1, 0));
+                for slice in 0..slices {
+                    let next = W::load::<A, B>(a, b, slice * W::DEPTH);
+                    feed_a.start(next_a, &mut held_a, slice, slices);
+                    feed_b.start(next_b, &mut held_b, slice, slices);
+                    W::multiply::<A, B>(&loaded, &mut sums);
+                    loaded = next;
+                }
+                X::commit();
+                (filling, reading) =
+                    (reading, if reading + 1 == STAGES as u32 { 0 } else { reading + 1 });
+            }
+        }
+        W::multiply::<A, B>(&loaded, &mut sums);
+        sums
+    }
+}

@@ -1,0 +1,112 @@
+//! Where the elements of an operand's tile lie in shared memory.
+
+use falchion_arch::{SharedPtr, wgmma::Major, wmma};
+
+/// A [`Major`] as a type, since it is part of the type of a WMMA fragment.
+pub trait Orientation {
+    const MAJOR: Major;
+    type OfA: wmma::Order;
+    type OfB: wmma::Order;
+}
+
+pub(super) struct AlongK;
+pub(super) struct AlongMn;
+
+impl Orientation for AlongK {
+    const MAJOR: Major = Major::K;
+    type OfA = wmma::RowMajor;
+    type OfB = wmma::ColumnMajor;
+}
+
+impl Orientation for AlongMn {
+    const MAJOR: Major = Major::Mn;
+    type OfA = wmma::ColumnMajor;
+    type OfB = wmma::RowMajor;
+}
+
+/// How a tile keeps the lanes of a warp off each other's banks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrangement {
+    /// In the operand's major, with the 16-byte units of each line permuted.
+    Swizzled,
+    /// In the operand's major, with 16 bytes after each line.
+    Padded,
+    /// As `Padded`, but with m or n along each line whatever the operand's major.
+    PaddedAlongMn,
+}
+
+impl Arrangement {
+    pub(super) const fn transposes(self) -> bool {
+        matches!(self, Self::PaddedAlongMn)
+    }
+}
+
+/// A place in a tile. All but `start` and `offset` is known at compile time.
+#[derive(Clone, Copy)]
+pub struct Tile {
+    start: SharedPtr<u8>,
+    offset: u32,
+    is_swizzled: bool,
+    pub(super) major: Major,
+    /// Along m or n, and along k.
+    pub(super) extents: [u32; 2],
+    pub(super) element_bytes: u32,
+}
+
+impl Tile {
+    /// The first element of the tile at `start`, for an operand of this `major`.
+    #[inline(always)]
+    pub(super) fn new(
+        start: SharedPtr<u8>,
+        arrangement: Arrangement,
+        major: Major,
+        extents: [u32; 2],
+        element_bytes: u32,
+    ) -> Self {
+        let major = if arrangement.transposes() { Major::Mn } else { major };
+        let is_swizzled = arrangement == Arrangement::Swizzled;
+        Self { start, offset: 0, is_swizzled, major, extents, element_bytes }
+    }
+
+    /// The bytes from one line to the next.
+    #[inline(always)]
+    pub(super) fn pitch(self) -> u32 {
+        let [_, length] = lines_first(self.major, self.extents);
+        length * self.element_bytes + if self.is_swizzled { 0 } else { 16 }
+    }
+
+    /// The place that is `index` further along m or n, and `k` further along k.
+    ///
+    /// In a swizzled tile neither may share a set bit with an earlier move. The permutation is
+    /// then linear, so a constant move costs one exclusive or, and often nothing.
+    #[inline(always)]
+    pub(super) fn moved(self, index: u32, k: u32) -> Self {
+        let [line, element] = lines_first(self.major, [index, k]);
+        let plain = line * self.pitch() + element * self.element_bytes;
+        if !self.is_swizzled {
+            return Self { offset: self.offset + plain, ..self };
+        }
+        // Eight lines cover all banks with 16 bytes each, as `ldmatrix` reads them, and four long
+        // lines with 32 bytes each, as loads of single elements do.
+        let units = match self.pitch() {
+            128.. => line % 4 * 2 + line / 4 % 2,
+            pitch => line * pitch / 128 % (pitch / 16),
+        };
+        let twisted = plain ^ (16 * units);
+        Self { offset: (self.offset ^ (twisted % 128)) + twisted / 128 * 128, ..self }
+    }
+
+    #[inline(always)]
+    pub(super) fn pointer<T>(self) -> SharedPtr<T> {
+        self.start.byte_add(self.offset).cast()
+    }
+}
+
+/// Puts a pair of m or n and then k in the order of line and then place in the line, or back.
+#[inline(always)]
+pub(super) fn lines_first<T>(major: Major, [index, k]: [T; 2]) -> [T; 2] {
+    match major {
+        Major::K => [index, k],
+        Major::Mn => [k, index],
+    }
+}

@@ -1,0 +1,81 @@
+//! Tensor cores through WMMA, which Turing has too.
+
+use super::{
+    WarpMath,
+    tile::{Arrangement, Orientation, Tile},
+};
+use crate::{
+    OpClass,
+    sealed::Sealed,
+    writer::{PATCH_COLUMNS, StagingSlots},
+};
+use core::array::from_fn;
+use falchion_arch::{
+    Target,
+    wmma::{self, Accumulator, MatrixA, MatrixB, RowMajor, WmmaFragmentArray},
+};
+use falchion_numeric::half_t;
+
+const SIDE: u32 = 16;
+/// The fragments along each side of a warp's part.
+const COUNT: usize = (PATCH_COLUMNS / SIDE) as usize;
+
+type Fragment<Role, T> = wmma::Fragment<Role, T, SIDE, SIDE, SIDE>;
+
+/// A warp sums 64x64 of f16 products, in 4x4 fragments.
+#[derive(Debug)]
+pub struct Wmma;
+
+impl Sealed for Wmma {}
+
+impl WarpMath for Wmma {
+    type Element = half_t;
+    type Sum = f32;
+    type Sums = WmmaFragmentArray<Fragment<Accumulator, f32>, { COUNT * COUNT }>;
+    type Fragments<A: Orientation, B: Orientation> =
+        ([Fragment<MatrixA<A::OfA>, half_t>; COUNT], [Fragment<MatrixB<B::OfB>, half_t>; COUNT]);
+    type Padding = [u8; 16];
+
+    const OP_CLASS: OpClass = OpClass::Wmma;
+    const TARGET: Target = Target::Sm75;
+    // WMMA takes only a stride, so it can follow neither a swizzle nor a rotation.
+    const ARRANGEMENT: Arrangement = Arrangement::Padded;
+    const ROTATES_STAGING: bool = false;
+    const ROWS: u32 = COUNT as u32 * SIDE;
+    const DEPTH: u32 = SIDE;
+
+    #[inline(always)]
+    unsafe fn load<A: Orientation, B: Orientation>(
+        a: Tile,
+        b: Tile,
+        k: u32,
+    ) -> Self::Fragments<A, B> {
+        let at = |tile: Tile, index: usize| tile.moved(index as u32 * SIDE, k).pointer::<half_t>();
+        let stride = |tile: Tile| tile.pitch() / tile.element_bytes;
+        // SAFETY: the caller's promise; and every 16th line or element is aligned to 32 bytes.
+        unsafe {
+            let rows =
+                from_fn(|index| Fragment::<MatrixA<A::OfA>, _>::load(at(a, index), stride(a)));
+            (rows, from_fn(|index| Fragment::<MatrixB<B::OfB>, _>::load(at(b, index), stride(b))))
+        }
+    }
+
+    #[inline(always)]
+    fn multiply<A: Orientation, B: Orientation>(
+        (a, b): &Self::Fragments<A, B>,
+        sums: &mut Self::Sums,
+    ) {
+        for index in 0..COUNT * COUNT {
+            sums[index].multiply_add(&a[index / COUNT], &b[index % COUNT]);
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn stage(sums: &Self::Sums, patch: usize, staging: StagingSlots<f32>) {
+        for column in 0..COUNT {
+            let corner = staging.at(0, column as u32 * SIDE);
+            // SAFETY: the caller's promise.
+            unsafe { sums[patch * COUNT + column].store::<RowMajor>(corner, PATCH_COLUMNS) };
+        }
+    }
+}
