@@ -1,7 +1,7 @@
 //! Opens the device that `--backend` asks for, and refuses work that it cannot do.
 
 use anyhow::{Result, anyhow, ensure};
-use falchion::{Backend, Device, DeviceError, DeviceInfo, Shape};
+use falchion::{Backend, Device, DeviceError, DeviceInfo, ElementType, Shape};
 
 /// The value of `--backend`.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -79,8 +79,12 @@ pub(crate) fn check_memory(
 }
 
 /// Refuses a job that would keep the emulator busy for more than half an hour.
-pub(crate) fn check_duration(device: &DeviceInfo, d: Shape, k: usize) -> Result<()> {
-    const MULTIPLY_ADDS_PER_MINUTE: f64 = 60e9;
+pub(crate) fn check_duration(
+    device: &DeviceInfo,
+    operand: ElementType,
+    d: Shape,
+    k: usize,
+) -> Result<()> {
     const LIMIT_MINUTES: f64 = 30.0;
     if device.backend != Backend::Emulator {
         return Ok(());
@@ -88,7 +92,10 @@ pub(crate) fn check_duration(device: &DeviceInfo, d: Shape, k: usize) -> Result<
     // A partial tile costs as much as a whole one.
     let padded = |extent: usize, tile: usize| extent.div_ceil(tile) as f64 * tile as f64;
     let work = d.batch as f64 * padded(d.rows, 128) * padded(d.columns, 256) * padded(k.max(1), 64);
-    let minutes = work / MULTIPLY_ADDS_PER_MINUTE;
+    // Without wgmma, far more of the time goes to emulating each thread's loads.
+    let per_minute =
+        if matches!(operand, ElementType::F32 | ElementType::F64) { 3e9 } else { 60e9 };
+    let minutes = work / per_minute;
     ensure!(
         minutes <= LIMIT_MINUTES,
         "a {d} result with k = {k} would take the emulator about {minutes:.0} minutes, \

@@ -4,12 +4,21 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use falchion::{ElementType, Float, bf16, half_t};
 
 /// The types that `--type` and `--out-type` can name. [`with_element`] covers the same ones.
-pub(crate) const TYPES: [ElementType; 3] = [ElementType::F16, ElementType::Bf16, ElementType::F32];
+pub(crate) const TYPES: [ElementType; 5] =
+    [ElementType::F16, ElementType::Bf16, ElementType::Tf32, ElementType::F32, ElementType::F64];
 
-/// Evaluates `$body` with `$T` as the Rust type that the tag stands for.
+/// The type of the arrays that are multiplied as `operand`.
+pub(crate) fn stored(operand: ElementType) -> ElementType {
+    if operand == ElementType::Tf32 { ElementType::F32 } else { operand }
+}
+
+/// Evaluates `$body` with `$T` as the Rust type that the tag is [`stored`] as.
 macro_rules! with_element {
     ($tag:expr, |$T:ident| $body:expr) => {
-        with_element!($tag, $T, $body, F16: falchion::half_t, Bf16: falchion::bf16, F32: f32)
+        with_element!(
+            $crate::element::stored($tag), $T, $body,
+            F16: falchion::half_t, Bf16: falchion::bf16, F32: f32, F64: f64
+        )
     };
     ($tag:expr, $T:ident, $body:expr, $($variant:ident: $type:ty),*) => {
         match $tag {
@@ -82,6 +91,15 @@ impl FromNumber for f32 {
     }
 }
 
+impl FromNumber for f64 {
+    fn from_number(number: Number) -> Self {
+        match number {
+            Number::Integer(value) => value as f64,
+            Number::Real(value) => value,
+        }
+    }
+}
+
 impl FromNumber for half_t {
     fn from_number(number: Number) -> Self {
         Self::round_from(number.odd_f32())
@@ -135,6 +153,6 @@ mod tests {
 
     #[test]
     fn every_offered_type_is_dispatched_to_itself() {
-        assert_eq!(TYPES.map(|tag| with_element!(tag, |T| T::TYPE)), TYPES);
+        assert_eq!(TYPES.map(|tag| with_element!(tag, |T| T::TYPE)), TYPES.map(stored));
     }
 }

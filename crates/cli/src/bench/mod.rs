@@ -36,9 +36,11 @@ pub(crate) struct Arguments {
     /// A table with the columns class, m, n, k and batch [default: the built-in suite]
     #[arg(long, value_name = "FILE.csv")]
     shapes: Option<PathBuf>,
-    /// Time this kernel, one of `falchion kernels`
-    #[arg(long, value_name = "NAME")]
-    kernel: Option<String>,
+    #[command(flatten)]
+    preference: catalogue::Preference,
+    /// Time bursts of 20 launches, each after an idle second, which shows peak rates
+    #[arg(long)]
+    burst: bool,
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -47,7 +49,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     fn cases(&self) -> anyhow::Result<Vec<Case>> {
         for &element in &self.types {
-            catalogue::check(element, self.kernel.as_deref())?;
+            self.preference.check(element)?;
         }
         let problems = suite::select(suite::load(self.shapes.as_deref())?, &self.class)?;
         let cases = iproduct!(self.types.iter().unique(), self.layout.iter().unique(), problems);
@@ -58,7 +60,7 @@ impl Arguments {
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let cases = arguments.cases().or_refuse()?;
     let json = arguments.json.as_deref().map(Destination::new).transpose().or_refuse()?;
-    let report = measure(&cases, arguments.kernel.as_deref())?;
+    let report = measure(&cases, arguments)?;
     if let Some(json) = json {
         json.write(&[report.to_json().or_fail()?.as_bytes()]).or_fail()?;
     }
@@ -66,7 +68,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 }
 
 #[cfg(feature = "cuda")]
-fn measure(cases: &[Case], kernel: Option<&str>) -> Result<report::Report, Failure> {
+fn measure(cases: &[Case], arguments: &Arguments) -> Result<report::Report, Failure> {
     use element::with_element;
 
     let device = crate::backend::open_gpu().map_err(needs_gpu)?;
@@ -76,7 +78,7 @@ fn measure(cases: &[Case], kernel: Option<&str>) -> Result<report::Report, Failu
         with_element!(cases[0].element, |T| {
             let mut pool = gpu::Pool::<T>::default();
             for case in cases {
-                report.add(case, gpu.measure(case, kernel, &mut pool))?;
+                report.add(case, gpu.measure(case, arguments, &mut pool))?;
             }
         });
     }
@@ -84,7 +86,7 @@ fn measure(cases: &[Case], kernel: Option<&str>) -> Result<report::Report, Failu
 }
 
 #[cfg(not(feature = "cuda"))]
-fn measure(_: &[Case], _: Option<&str>) -> Result<report::Report, Failure> {
+fn measure(_: &[Case], _: &Arguments) -> Result<report::Report, Failure> {
     Err(needs_gpu(crate::backend::not_built()))
 }
 

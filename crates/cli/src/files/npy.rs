@@ -80,6 +80,7 @@ pub(super) fn descr(element: ElementType) -> Option<&'static str> {
     match element {
         ElementType::F16 => Some("<f2"),
         ElementType::F32 => Some("<f4"),
+        ElementType::F64 => Some("<f8"),
         _ => None,
     }
 }

@@ -89,6 +89,7 @@ pub(super) fn dtype(element: ElementType) -> Option<Dtype> {
         ElementType::F16 => Some(Dtype::F16),
         ElementType::Bf16 => Some(Dtype::BF16),
         ElementType::F32 => Some(Dtype::F32),
+        ElementType::F64 => Some(Dtype::F64),
         _ => None,
     }
 }

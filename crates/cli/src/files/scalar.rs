@@ -33,6 +33,7 @@ impl Scalar {
             Self::F16 => Some(ElementType::F16),
             Self::Bf16 => Some(ElementType::Bf16),
             Self::F32 => Some(ElementType::F32),
+            Self::F64 => Some(ElementType::F64),
             _ => None,
         }
     }

@@ -40,7 +40,7 @@ pub(crate) struct Arguments {
     /// The file holds B as n x k, as a linear layer's weights are stored
     #[arg(long)]
     transpose_b: bool,
-    /// Convert A and B to this type [default: the files' type]
+    /// Convert A and B to this type; tf32 keeps them as f32, and rounds as it multiplies [default: the files' type]
     #[arg(long = "type", value_name = "T", value_parser = element::parser())]
     operand_type: Option<ElementType>,
     /// The type of D [default: the operand type, or f32 if D's format lacks that]
@@ -49,9 +49,8 @@ pub(crate) struct Arguments {
     /// Where to compute
     #[arg(long, value_enum, default_value_t = backend::Choice::Auto)]
     backend: backend::Choice,
-    /// Run this kernel, one of `falchion kernels`
-    #[arg(long, value_name = "NAME")]
-    kernel: Option<String>,
+    #[command(flatten)]
+    preference: catalogue::Preference,
 }
 
 fn factor(text: &str) -> Result<f64, &'static str> {
@@ -94,12 +93,12 @@ impl<'a> Job<'a> {
             c.as_ref().map(Input::extents),
         )?;
         let types = Types::choose(arguments.operand_type, arguments.out_type, [&a, &b], &d)?;
-        catalogue::check(types.operand, arguments.kernel.as_deref())?;
+        arguments.preference.check(types.operand)?;
 
         let (device, why_no_gpu) = arguments.backend.open()?;
         let operands = [shapes.a.shape, shapes.b.shape].map(|shape| (shape, types.operand.bits()));
         let outputs = shapes.c.into_iter().chain([shapes.d]).map(|d| (d, types.output.bits()));
-        backend::check_duration(device.info(), shapes.d, shapes.k())?;
+        backend::check_duration(device.info(), types.operand, shapes.d, shapes.k())?;
         backend::check_memory(device.info(), operands.into_iter().chain(outputs))?;
         Ok(Self { arguments, a, b, c, d, shapes, types, device, why_no_gpu })
     }
@@ -118,9 +117,7 @@ impl<'a> Job<'a> {
         if let Some(c) = &c {
             gemm = gemm.c(c.view()).beta(arguments.beta.unwrap_or(1.0));
         }
-        if let Some(name) = &arguments.kernel {
-            gemm = gemm.kernel(name);
-        }
+        let gemm = arguments.preference.apply(gemm, self.types.operand);
         let plan = gemm.plan(&d).map_err(|error| match error {
             falchion::Error::Device(_) => Failure::Failed(error.into()),
             _ => Failure::Refused(error.into()),

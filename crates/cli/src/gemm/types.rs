@@ -1,7 +1,7 @@
 //! Which element types a request means.
 
 use crate::{
-    catalogue,
+    catalogue, element,
     files::{Input, Output},
 };
 use anyhow::{Context, Result, ensure};
@@ -24,8 +24,16 @@ impl Types {
         d: &Output,
     ) -> Result<Self> {
         let operand = operand_flag.map_or_else(|| stored_type(operands), Ok)?;
-        let output =
-            output_flag.unwrap_or(if d.holds(operand) { operand } else { ElementType::F32 });
+        let stored = element::stored(operand);
+        let output = output_flag.unwrap_or(if d.holds(stored) { stored } else { ElementType::F32 });
+        ensure!(
+            output != ElementType::Tf32,
+            "tf32 is a way to multiply, not a type of D; use --out-type f32"
+        );
+        ensure!(
+            (operand == ElementType::F64) == (output == ElementType::F64),
+            "D is f64 when the operands are, and only then; here it is {output}, and they are {operand}"
+        );
         ensure!(
             d.holds(output),
             "the output's format has no {output}; write a .safetensors file, or use --out-type f32"

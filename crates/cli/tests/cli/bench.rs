@@ -9,7 +9,7 @@ fn bad_requests_are_refused_first() {
     sandbox.refuse("bench --shapes shapes.csv", "shapes.csv: line 3: n is \"two\"");
     sandbox.refuse("bench --shapes missing.csv", "missing.csv");
     sandbox.refuse("bench --class large,huge", "`huge`; the classes are large, mid");
-    sandbox.refuse("bench --type bf16,f32", "no kernel takes f32");
+    sandbox.refuse("bench --type f16,f32 --op-class wmma", "no wmma kernel takes f32");
     sandbox.refuse("bench --kernel fastest", "`falchion kernels`");
     sandbox.refuse("bench --json nowhere/out.json", "cannot write nowhere/out.json");
 }

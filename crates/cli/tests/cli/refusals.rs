@@ -46,9 +46,15 @@ fn types_without_a_kernel_or_a_format() {
         "int.npy int.npy",
         "hold int64, which no kernel takes; convert them with --type",
     );
-    refuse(&sandbox, "f32.npy f32.npy", "--type bf16");
+    refuse(
+        &sandbox,
+        "f32.npy f32.npy --op-class wgmma",
+        "no wgmma kernel takes f32 operands; use simt",
+    );
+    refuse(&sandbox, "f32.npy f32.npy --out-type f64", "D is f64 when the operands are");
+    refuse(&sandbox, "f32.npy f32.npy --type tf32 --out-type tf32", "not a type of D");
     refuse(&sandbox, "a.npy f32.npy", "holds f16 and B (f32.npy) holds f32");
-    refuse(&sandbox, "a.npy b.npy --type f32", "no kernel takes f32");
+    refuse(&sandbox, "a.npy b.npy --op-class mma --kernel wmma_f16_128x256", "is of class wmma");
     refuse(&sandbox, "a.npy b.npy --out-type bf16", ".safetensors");
 }
 

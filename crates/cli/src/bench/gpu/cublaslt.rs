@@ -42,7 +42,7 @@ impl CublasLt {
         format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
     }
 
-    /// Describes D = A·B with f32 sums, and keeps those of the first suggestions that launch.
+    /// Describes D = A·B in the case's precision, and keeps those of the first suggestions that launch.
     ///
     /// # Safety
     ///
@@ -58,7 +58,8 @@ impl CublasLt {
         let ([a, b, d], [a_order, b_order, d_order]) = (case.problem.shapes(), case.orders());
         let mut matmul = Matmul {
             library: self,
-            operation: operation(b_order, a_order)?,
+            operation: operation(case.element, b_order, a_order)?,
+            sums_in_f64: case.element == ElementType::F64,
             a: layout(element, a, a_order)?,
             b: layout(element, b, b_order)?,
             d: layout(element, d, d_order)?,
@@ -86,6 +87,7 @@ pub(super) struct Algorithm {
 pub(super) struct Matmul<'a> {
     library: &'a CublasLt,
     operation: Object<sys::cublasLtMatmulDescOpaque_t>,
+    sums_in_f64: bool,
     a: Object<sys::cublasLtMatrixLayoutOpaque_t>,
     b: Object<sys::cublasLtMatrixLayoutOpaque_t>,
     d: Object<sys::cublasLtMatrixLayoutOpaque_t>,
@@ -102,14 +104,20 @@ impl Matmul<'_> {
     /// Enqueues the product of one operand set.
     pub(super) fn launch(&self, algorithm: &Algorithm, set: usize) -> Result<()> {
         let Addresses { a, b, d } = self.sets[set];
-        let (alpha, beta) = (1.0f32, 0.0f32);
+        let alpha: *const c_void = if self.sums_in_f64 {
+            ptr::from_ref(&1f64).cast()
+        } else {
+            ptr::from_ref(&1f32).cast()
+        };
+        // Zero in either type.
+        let beta = 0f64;
         // SAFETY: the descriptors are alive, the scalars have the operation's scale type, the
         // workspace has the size given, and `prepare`'s caller vouches for the matrices.
         unsafe {
             result::matmul(
                 self.library.handle.raw,
                 self.operation.raw,
-                ptr::from_ref(&alpha).cast(),
+                alpha,
                 ptr::from_ref(&beta).cast(),
                 b as *const c_void,
                 self.b.raw,
@@ -159,18 +167,27 @@ fn data_type(element: ElementType) -> Result<sys::cudaDataType> {
     Ok(match element {
         ElementType::F16 => sys::cudaDataType::CUDA_R_16F,
         ElementType::Bf16 => sys::cudaDataType::CUDA_R_16BF,
-        ElementType::F32 => sys::cudaDataType::CUDA_R_32F,
+        ElementType::Tf32 | ElementType::F32 => sys::cudaDataType::CUDA_R_32F,
+        ElementType::F64 => sys::cudaDataType::CUDA_R_64F,
         _ => bail!("it has no {element}"),
     })
 }
 
 /// Read by columns, a row-major matrix is already the transpose that Dᵀ = Bᵀ·Aᵀ calls for.
-fn operation(first: Order, second: Order) -> Result<Object<sys::cublasLtMatmulDescOpaque_t>> {
+fn operation(
+    element: ElementType,
+    first: Order,
+    second: Order,
+) -> Result<Object<sys::cublasLtMatmulDescOpaque_t>> {
     // `cublasOperation_t`, which cudarc's cuBLASLt bindings lack.
     const CUBLAS_OP_N: i32 = 0;
     const CUBLAS_OP_T: i32 = 1;
-    let compute = sys::cublasComputeType_t::CUBLAS_COMPUTE_32F;
-    let raw = result::create_matmul_desc(compute, sys::cudaDataType::CUDA_R_32F)?;
+    use sys::{cublasComputeType_t::*, cudaDataType::*};
+    let raw = match element {
+        ElementType::Tf32 => result::create_matmul_desc(CUBLAS_COMPUTE_32F_FAST_TF32, CUDA_R_32F),
+        ElementType::F64 => result::create_matmul_desc(CUBLAS_COMPUTE_64F, CUDA_R_64F),
+        _ => result::create_matmul_desc(CUBLAS_COMPUTE_32F, CUDA_R_32F),
+    }?;
     let operation = Object { raw, destroy: result::destroy_matmul_desc };
     for (key, order) in
         [(CUBLASLT_MATMUL_DESC_TRANSA, first), (CUBLASLT_MATMUL_DESC_TRANSB, second)]

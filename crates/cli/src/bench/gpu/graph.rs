@@ -91,6 +91,24 @@ pub(super) fn race(graphs: &[&Graph<'_>], rounds: usize) -> Result<Vec<Vec<f64>>
     Ok(times)
 }
 
+/// As [`race`], but each replay starts on a GPU that has been idle for a second, and so runs before
+/// the power limit lowers its clocks.
+pub(super) fn bursts(graphs: &[&Graph<'_>], rounds: usize) -> Result<Vec<Vec<f64>>> {
+    let mut times = vec![Vec::new(); graphs.len()];
+    graphs.iter().try_for_each(|graph| graph.replay())?;
+    for index in (0..rounds).flat_map(|_| 0..graphs.len()) {
+        let (graph, start, end) = (graphs[index], Event::new()?, Event::new()?);
+        graph.stream.synchronize()?;
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        start.record(graph.stream)?;
+        graph.replay()?;
+        end.record(graph.stream)?;
+        graph.stream.synchronize()?;
+        times[index].push(end.seconds_since(&start)? / graph.launches as f64);
+    }
+    Ok(times)
+}
+
 struct Event(sys::CUevent);
 
 impl Event {

@@ -5,6 +5,7 @@ mod graph;
 mod operands;
 
 use super::{
+    Arguments,
     case::Case,
     report::{Measurement, Peer, Setting, Speed},
     statistics::{Quartiles, median},
@@ -21,6 +22,7 @@ use std::{sync::Arc, time::Instant};
 
 /// Even, so that each side goes first equally often.
 const ROUNDS: usize = 12;
+const BURSTS: usize = 3;
 /// The rounds that choose among cuBLASLt's suggestions.
 const HEATS: usize = 4;
 /// A round ends at whichever comes first, but not before it has been through every operand set.
@@ -60,18 +62,18 @@ impl Gpu {
     pub(super) fn measure<T: Float>(
         &mut self,
         case: &Case,
-        kernel: Option<&str>,
+        arguments: &Arguments,
         pool: &mut Pool<T>,
     ) -> Result<Measurement> {
-        let stream = &self.stream;
+        let (stream, recipe) = (&self.stream, Recipe { arguments, case });
         let mut operands = Operands::new(&self.device, case, pool)?;
         let sets = operands.sets();
         let addresses: Vec<_> = (0..sets).map(|set| operands.addresses(set)).try_collect()?;
 
         let (a, b, d) = operands.views(0)?;
-        let plan = gemm(a, b, kernel).plan(d.view())?;
+        let plan = recipe.gemm(a, b).plan(d.view())?;
         let mut workspace = plan.workspace(stream)?;
-        let host_seconds = host_cost(&plan, &mut workspace, &mut operands, kernel)?;
+        let host_seconds = host_cost(&plan, &mut workspace, &mut operands, recipe)?;
 
         let peer = self.cublaslt.as_ref().and_then(|library| {
             // SAFETY: the addresses are those of `operands`, which has the case's layouts, outlives
@@ -86,7 +88,7 @@ impl Gpu {
         let mut capture_ours = |launches| {
             let launch = |index| {
                 let (a, b, d) = operands.views(index % sets)?;
-                Ok(plan.launch(&gemm(a, b, kernel), d, &mut workspace)?)
+                Ok(plan.launch(&recipe.gemm(a, b), d, &mut workspace)?)
             };
             // SAFETY: the plan, the workspace and the operands outlive every graph.
             unsafe { Graph::capture(stream, launches, launch) }
@@ -100,12 +102,21 @@ impl Gpu {
             peer.algorithms().iter().map(capture).collect()
         };
 
-        let launches = round_launches(&capture_ours(sets)?, &capture_theirs(sets)?, sets)?;
+        let launches = if arguments.burst {
+            ROUND_LAUNCHES.next_multiple_of(sets)
+        } else {
+            round_launches(&capture_ours(sets)?, &capture_theirs(sets)?, sets)?
+        };
         let ours = capture_ours(launches)?;
         let candidates = capture_theirs(launches)?;
         let fastest = fastest(&candidates)?;
         let theirs = fastest.map(|index| &candidates[index]);
-        let times = graph::race(&[&ours].into_iter().chain(theirs).collect_vec(), ROUNDS)?;
+        let sides = [&ours].into_iter().chain(theirs).collect_vec();
+        let times = if arguments.burst {
+            graph::bursts(&sides, BURSTS)
+        } else {
+            graph::race(&sides, ROUNDS)
+        }?;
 
         operands.check(&ours)?.context("wrong result")?;
         let cublaslt = match peer.as_ref().zip(fastest) {
@@ -129,12 +140,17 @@ impl Gpu {
     }
 }
 
-fn gemm<'a, T: Float>(
-    a: MatrixRef<'a, T>,
-    b: MatrixRef<'a, T>,
-    kernel: Option<&'a str>,
-) -> Gemm<'a> {
-    kernel.into_iter().fold(Gemm::new(a, b), Gemm::kernel)
+/// How to ask the library for a case.
+#[derive(Clone, Copy)]
+struct Recipe<'a> {
+    arguments: &'a Arguments,
+    case: &'a Case,
+}
+
+impl<'a> Recipe<'a> {
+    fn gemm<T: Float>(self, a: MatrixRef<'a, T>, b: MatrixRef<'a, T>) -> Gemm<'a> {
+        self.arguments.preference.apply(Gemm::new(a, b), self.case.element)
+    }
 }
 
 /// The median seconds that the host spends in a launch. It also leaves the kernel loaded.
@@ -142,12 +158,12 @@ fn host_cost<T: Float>(
     plan: &Plan,
     workspace: &mut Workspace<'_>,
     operands: &mut Operands<'_, T>,
-    kernel: Option<&str>,
+    recipe: Recipe<'_>,
 ) -> Result<f64> {
     let sets = operands.sets();
     let launch = |index| -> Result<f64> {
         let (a, b, d) = operands.views(index % sets)?;
-        let gemm = gemm(a, b, kernel);
+        let gemm = recipe.gemm(a, b);
         let start = Instant::now();
         plan.launch(&gemm, d, workspace)?;
         Ok(start.elapsed().as_secs_f64())

@@ -77,6 +77,7 @@ pub(super) struct Operands<'a, T: Float> {
     b: Slots,
     d: Slots,
     sets: usize,
+    rounds_to_tf32: bool,
 }
 
 impl<'a, T: Float> Operands<'a, T> {
@@ -92,7 +93,16 @@ impl<'a, T: Float> Operands<'a, T> {
         let sets = (2 * device.info().l2_bytes).div_ceil(set_bytes).clamp(1, MAX_SETS);
         b.first = a.offset(sets);
         let inputs = pool.at_least(b.offset(sets), device)?;
-        Ok(Self { inputs, outputs: device.zeros((1, d.offset(sets)))?, a, b, d, sets })
+        let rounds_to_tf32 = case.element == falchion::ElementType::Tf32;
+        Ok(Self {
+            rounds_to_tf32,
+            inputs,
+            outputs: device.zeros((1, d.offset(sets)))?,
+            a,
+            b,
+            d,
+            sets,
+        })
     }
 
     pub(super) fn sets(&self) -> usize {
@@ -138,7 +148,9 @@ impl<'a, T: Float> Operands<'a, T> {
         for set in [0, self.sets - 1].into_iter().dedup() {
             let operand =
                 |slots: Slots, buffer| Operand::new(slots.slice(buffer, set), slots.layout);
-            Expected::new(operand(self.a, &self.inputs.host), operand(self.b, &self.inputs.host))
+            let host = &self.inputs.host;
+            let expected = Expected::new(operand(self.a, host), operand(self.b, host));
+            (if self.rounds_to_tf32 { expected.tf32() } else { expected })
                 .check_sample(operand(self.d, outputs), samples, SEED)
                 .with_context(|| format!("in operand set {set}"))?;
         }
