@@ -38,6 +38,10 @@ pub(crate) fn run() -> Result<()> {
         }
     }
 
+    if cargo("test --package falchion-arch --features trace --test trace").run().is_err() {
+        failed.push("falchion-arch (trace)".to_owned());
+    }
+
     match toolchain {
         Some(toolchain) if has_gpu => {
             let gpu = [driver::link_variable()?, catalogue::from_working_tree(&toolchain)?];

@@ -61,6 +61,7 @@ mod target;
 mod tensor_core;
 pub mod thread;
 pub mod tma;
+mod trace;
 pub mod warp;
 pub mod warpgroup;
 pub mod wgmma;
@@ -69,6 +70,9 @@ pub mod wmma;
 pub use kernel::Kernel;
 pub use memory::{GlobalPtr, Param, SharedPtr};
 pub use target::{Capability, Target};
+#[cfg(all(feature = "trace", not(target_arch = "nvptx64")))]
+#[doc(hidden)]
+pub use tracing;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use {
     entry::{Entry, Launch, emulate},

@@ -15,7 +15,7 @@ macro_rules! ptx {
 
 /// Defines functions that each read a special register.
 macro_rules! special_registers {
-    ($($(#[$doc:meta])* $name:ident: $register:literal, |$cx:ident| $model:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident: $register:expr, |$cx:ident| $model:expr;)*) => {$(
         $(#[$doc])*
         #[inline(always)]
         #[track_caller]

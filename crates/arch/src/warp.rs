@@ -1,4 +1,5 @@
-//! Instructions that the 32 threads of a warp execute together. All 32 must reach the same call.
+//! Instructions that the 32 threads of a warp execute together. All 32 must reach the same call,
+//! except of [`sync_warp`]. That and [`lane_id`] have the signatures of those in `cuda_std::warp`.
 
 #[cfg(not(target_arch = "nvptx64"))]
 use falchion_emulator::{Group, rendezvous};
@@ -19,6 +20,20 @@ pub fn sync() {
     by_target! {
         gpu: ptx!("bar.warp.sync -1;"),
         cpu: crate::thread::barrier(Group::Warp, "its warp"),
+    }
+}
+
+/// Waits for the lanes whose bits are set in `mask`, and orders their memory accesses. They may
+/// make the call from different lines.
+///
+/// # Safety
+/// The calling lane is in `mask`, and every lane in it makes a call with the same `mask`.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn sync_warp(mask: u32) {
+    by_target! {
+        gpu: ptx!("bar.warp.sync {};", in(reg32) mask),
+        cpu: model::sync_warp(mask),
     }
 }
 
@@ -67,5 +82,55 @@ pub fn elect() -> bool {
             });
             chosen
         },
+    }
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+mod model {
+    use super::WARP_SIZE;
+    use falchion_emulator::{Clock, FaultKind, Signal, execute, wait};
+    use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+
+    /// One use of a barrier.
+    #[derive(Default)]
+    struct Meeting {
+        arrived: u32,
+        clock: Clock,
+    }
+
+    /// The meetings of a block that still miss a lane, by warp and mask.
+    #[derive(Default)]
+    struct Open(BTreeMap<(u32, u32), Rc<RefCell<Meeting>>>);
+
+    #[track_caller]
+    pub(super) fn sync_warp(mask: u32) {
+        let (meeting, expected) = execute(|cx| {
+            let (warp, lane) = (cx.thread_index() / WARP_SIZE, cx.thread_index() % WARP_SIZE);
+            if mask >> lane & 1 == 0 {
+                let detail = format!("lane {lane} is not in its own mask, {mask:#010x}");
+                return Err(cx.fault(FaultKind::Illegal, detail));
+            }
+            // The last warp of a block may be short of lanes.
+            let lanes = cx.grid().threads.iter().product::<u32>() - warp * WARP_SIZE;
+            let expected = mask & u32::MAX >> WARP_SIZE.saturating_sub(lanes);
+
+            let open = cx.block_state::<Open>(cx.map_shared(0, cx.rank()))?;
+            let open = &mut open.borrow_mut().0;
+            let meeting = Rc::clone(open.entry((warp, mask)).or_default());
+            meeting.borrow_mut().arrived |= 1 << lane;
+            cx.release(&mut meeting.borrow_mut().clock);
+            if meeting.borrow().arrived == expected {
+                open.remove(&(warp, mask));
+                cx.raise(Signal::Warp);
+            }
+            Ok((meeting, expected))
+        });
+        wait("the lanes of its mask", Signal::Warp, |cx| {
+            let meeting = meeting.borrow();
+            if meeting.arrived == expected {
+                cx.acquire(&meeting.clock);
+            }
+            Ok(meeting.arrived == expected)
+        });
     }
 }

@@ -21,6 +21,8 @@ pub enum Signal {
     OwnWork,
     /// Raised by every write to global memory.
     GlobalWrite,
+    /// Raised, within the warp, by a model that some of its lanes execute together.
+    Warp,
 }
 
 /// An access by an asynchronous unit, made on behalf of the thread or group that started it.
@@ -117,6 +119,7 @@ impl Context<'_> {
             Signal::Shared(_) => self.id.slot,
             Signal::OwnWork => self.id.slot * self.grid().cluster_threads() + self.id.index,
             Signal::GlobalWrite => 0,
+            Signal::Warp => self.waiting_key(Signal::OwnWork).0 - self.thread_index() as usize % 32,
         };
         (scope, signal)
     }

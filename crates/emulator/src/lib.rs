@@ -40,4 +40,4 @@ pub use global::{BadAccess, GlobalMemory};
 pub use grid::{Grid, Options};
 pub use rendezvous::{Gathering, Group, rendezvous};
 pub use scheduler::run;
-pub use thread::{execute, wait};
+pub use thread::{execute, running, wait};

@@ -1,6 +1,10 @@
 //! The running thread's side of the emulator: acting, blocking and failing.
 
-use crate::{Context, Fault, Signal, fault::Site, machine::with_machine};
+use crate::{
+    Context, Fault, Place, Signal,
+    fault::Site,
+    machine::{MACHINE, with_machine},
+};
 use corosensei::Yielder;
 use std::{cell::Cell, panic::Location, ptr};
 
@@ -41,6 +45,13 @@ pub(crate) fn execute_at<R>(site: Site, model: impl FnOnce(&mut Context) -> Resu
 /// reached by the destructors of a thread that has already failed.
 pub(crate) fn skips(site: Site) -> bool {
     std::thread::panicking() || with_machine(|machine| machine.options.omits(site))
+}
+
+/// The calling thread of an emulated kernel. There is none outside a kernel, or inside a model.
+#[track_caller]
+pub fn running() -> Option<Place> {
+    let site = Location::caller();
+    MACHINE.with(|machine| machine.try_borrow().ok()?.as_ref().map(|it| it.place(it.running, site)))
 }
 
 /// Runs one instruction's `model` as the calling thread. A fault ends the launch.
