@@ -6,6 +6,12 @@ pub(crate) mod basics;
 pub(crate) mod epilogues;
 #[path = "kernels/hopper.rs"]
 pub(crate) mod hopper;
+#[path = "kernels/mma.rs"]
+pub(crate) mod mma;
+#[path = "kernels/threads.rs"]
+pub(crate) mod threads;
+#[path = "kernels/wmma.rs"]
+pub(crate) mod wmma;
 
 use falchion_arch::GlobalPtr;
 
@@ -15,6 +21,14 @@ use falchion_arch::GlobalPtr;
 pub(crate) struct Io {
     pub(crate) input: GlobalPtr<u32>,
     pub(crate) output: GlobalPtr<u32>,
+}
+
+/// The parameters of a kernel that does one of several things.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Choice {
+    pub(crate) io: Io,
+    pub(crate) number: u32,
 }
 
 /// Defines a kernel type and its entry point, from its constants and its body.

@@ -5,6 +5,7 @@ mod cases;
 mod conformance;
 mod epilogues;
 mod harness;
+mod instructions;
 #[cfg(feature = "cuda")]
 mod interop;
 mod kernels;
@@ -14,6 +15,7 @@ mod subject;
 fn main() -> std::process::ExitCode {
     let mut suite = harness::Suite::new();
     conformance::add(&mut suite);
+    instructions::add(&mut suite);
     cases::add(&mut suite);
     epilogues::add(&mut suite);
     api::add(&mut suite);

@@ -3,8 +3,11 @@
 use falchion_arch::{
     GlobalPtr, Kernel, Param, SharedPtr, Target,
     emulator::{Fault, FaultKind, GlobalMemory, Options},
+    matrix,
     mbarrier::{Mbarrier, Phase},
     thread::{block_idx_x, sync_threads, thread_idx_x},
+    warp::{lane_id, sync_warp},
+    wmma::{Accumulator, Fragment, RowMajor},
 };
 
 const WORDS: u32 = 64;
@@ -169,4 +172,67 @@ fn a_panic() {
         assert_ne!(thread_idx_x(), 7, "unlucky");
     });
     assert!(fault.place().thread == 7 && fault.to_string().contains("unlucky"), "{fault}");
+}
+
+#[test]
+fn a_matrix_load_without_a_barrier() {
+    faults!(Race, at "matrix::load", |_, shared| {
+        let rows = shared.cast::<[[u16; 8]; 16]>();
+        let row = rows.at(thread_idx_x() / 32 * 8 + lane_id() % 8);
+        if lane_id() < 8 {
+            row.write([1; 8]);
+        }
+        matrix::load::<1>(row);
+    });
+}
+
+#[test]
+fn a_matrix_row_off_16_bytes() {
+    faults!(Misaligned, at "matrix::load", |_, shared| {
+        matrix::load_transposed::<4>(shared.at(2).cast());
+    });
+}
+
+/// It fills the 64 words exactly.
+type Sums = Fragment<Accumulator, i32, 8, 8, 32>;
+
+#[test]
+fn a_wmma_address_or_stride_that_breaks_the_rules() {
+    faults!(Misaligned, at "add(4)", |global, _| {
+        Sums::filled(1).store::<RowMajor>(global.add(4).cast(), 8);
+    });
+    faults!(Misaligned, at ", 10)", |global, _| {
+        Sums::filled(1).store::<RowMajor>(global.cast(), 10);
+    });
+    faults!(Illegal, at ", 4)", |global, _| {
+        Sums::load::<RowMajor>(global.cast(), 4);
+    });
+    faults!(OutOfBounds, at ", 12)", |global, _| {
+        Sums::filled(1).store::<RowMajor>(global.cast(), 12);
+    });
+    faults!(Divergence, at "lane_id()", |global, _| {
+        Sums::load::<RowMajor>(global.cast(), 8 + lane_id() / 31 * 4);
+    });
+}
+
+#[test]
+fn a_read_of_a_wmma_store_without_a_barrier() {
+    faults!(Race, at ".read()", |_, shared| {
+        if thread_idx_x() < 32 {
+            Sums::filled(1).store::<RowMajor>(shared.cast(), 8);
+            shared.at(lane_id()).read();
+        }
+    });
+}
+
+#[test]
+fn a_warp_barrier_with_the_wrong_mask() {
+    faults!(Illegal, at "sync_warp", |_, _| sync_warp(0xFFFF));
+    faults!(Deadlock, at "sync_warp", |_, _| sync_warp(1 << lane_id() | 1));
+    faults!(Race, at ".read()", |_, shared| {
+        shared.at(thread_idx_x()).write(1);
+        falchion_arch::warp::uniform(0);
+        sync_warp(0xFFFF << (lane_id() & 16));
+        shared.at(thread_idx_x() ^ 16).read();
+    });
 }
