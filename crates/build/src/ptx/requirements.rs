@@ -17,6 +17,9 @@ const INSTRUCTIONS: [(Target, &[&str]); 4] = [
             "cp.async.bulk",
             "cp.reduce.async.bulk",
             "stmatrix",
+            "mma.m16n8k4.f64",
+            "mma.m16n8k8.f64",
+            "mma.m16n8k16.f64",
             "mapa",
             "getctarank",
             "griddepcontrol",
@@ -46,6 +49,9 @@ const INSTRUCTIONS: [(Target, &[&str]); 4] = [
             "mma.m16n8k256",
             "mma.f64",
             "mma.sp",
+            "mma.and.popc",
+            "wmma.and.popc",
+            "wmma.f64",
             "*.bf16",
             "*.bf16x2",
             "*.tf32",
@@ -100,6 +106,18 @@ mod tests {
         check(&Program::parse(&format!(".entry k()\n{{\n{body}\n}}")).items[0], target)
     }
 
+    fn assert_oldest(body: &str, oldest: Target) {
+        for target in TARGETS {
+            match check_body(body, target) {
+                Ok(()) => assert!(target.includes(oldest), "`{body}` passed on {target}"),
+                Err(Defect::Unsupported { needs, .. }) => {
+                    assert!(needs == oldest && !target.includes(oldest), "`{body}` on {target}");
+                }
+                Err(other) => panic!("{other}"),
+            }
+        }
+    }
+
     #[test]
     fn an_instruction_passes_from_its_oldest_target_on() {
         for (body, oldest) in [
@@ -121,13 +139,42 @@ mod tests {
             ("bar.sync 0; barrier.cluster.wait;", Target::SM_90),
             ("$L__BB0_1:\nsetmaxnreg.inc.sync.aligned.u32 232;", Target::SM_90A),
         ] {
-            for target in TARGETS {
-                match check_body(body, target) {
-                    Ok(()) => assert!(target.includes(oldest), "`{body}` passed on {target}"),
-                    Err(Defect::Unsupported { needs, .. }) => assert_eq!(needs, oldest, "{body}"),
-                    Err(other) => panic!("{other}"),
+            assert_oldest(body, oldest);
+        }
+    }
+
+    #[test]
+    fn mma_depends_on_both_its_types_and_its_shape() {
+        // The shapes that came with sm_75, sm_80 and sm_90.
+        for (types, shapes) in [
+            ("f16.f16.f16.f16", ["m16n8k8", "m16n8k16", ""]),
+            ("f32.bf16.bf16.f32", ["", "m16n8k8 m16n8k16", ""]),
+            ("f32.tf32.tf32.f32", ["", "m16n8k4 m16n8k8", ""]),
+            ("f64.f64.f64.f64", ["", "m8n8k4", "m16n8k4 m16n8k8 m16n8k16"]),
+            ("s32.s8.u8.s32", ["m8n8k16", "m16n8k16 m16n8k32", ""]),
+            ("s32.u4.s4.s32", ["m8n8k32", "m16n8k32 m16n8k64", ""]),
+            ("s32.b1.b1.s32.xor.popc", ["m8n8k128", "m16n8k128 m16n8k256", ""]),
+            ("s32.b1.b1.s32.and.popc", ["", "m8n8k128 m16n8k128 m16n8k256", ""]),
+        ] {
+            for (shapes, oldest) in shapes.into_iter().zip([SM_75, Target::SM_80, Target::SM_90]) {
+                for shape in shapes.split_whitespace() {
+                    assert_oldest(&format!("mma.sync.aligned.{shape}.row.col.{types} d;"), oldest);
                 }
             }
+        }
+    }
+
+    #[test]
+    fn wmma_needs_sm_80_for_its_later_types_and_for_and() {
+        for (opcode, oldest) in [
+            ("load.a.sync.aligned.row.m16n16k16.shared.f16", SM_75),
+            ("mma.sync.aligned.row.col.m8n8k32.s32.s4.s4.s32", SM_75),
+            ("mma.xor.popc.sync.aligned.row.col.m8n8k128.s32.b1.b1.s32", SM_75),
+            ("mma.and.popc.sync.aligned.row.col.m8n8k128.s32.b1.b1.s32", Target::SM_80),
+            ("load.b.sync.aligned.col.m32n8k16.global.bf16", Target::SM_80),
+            ("store.d.sync.aligned.row.m8n8k4.global.f64", Target::SM_80),
+        ] {
+            assert_oldest(&format!("wmma.{opcode} d;"), oldest);
         }
     }
 

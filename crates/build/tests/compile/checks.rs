@@ -56,6 +56,19 @@ fn an_instruction_that_the_target_lacks_is_refused() {
 }
 
 #[test]
+#[ignore = "needs rust-src and ptxas"]
+fn a_kernel_for_ada_keeps_its_target_with_ptxas() {
+    let kernel = r#"kernel!(ada, "target=89 specific=0", |p| {
+        let pair: u16;
+        asm!("cvt.rn.satfinite.e4m3x2.f32 {0}, {1}, {1};", out(reg16) pair, in(reg32) *p.data);
+        *p.data = pair.into();
+    });"#;
+    let project = Project::new("ada", kernel);
+    project.build_with_ptxas().unwrap();
+    assert!(project.module("ada").contains(".target sm_89\n"));
+}
+
+#[test]
 #[ignore = "needs rust-src"]
 fn a_kernel_must_declare_its_target() {
     let bare = r#"#[unsafe(no_mangle)] pub extern "ptx-kernel" fn bare() {}"#;
