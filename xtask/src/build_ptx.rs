@@ -6,13 +6,16 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use falchion_build::Kernel;
+use falchion_build::{Build, Kernel};
 use flate2::read::GzDecoder;
 
 use crate::catalogue;
 use crate::toolchain::Toolchain;
 
 const REMEDY: &str = "run `cargo xtask build-ptx` and commit kernels/ptx";
+
+/// GPUs that compile the portable kernels for themselves: GeForce Ampere, and both Blackwells.
+const LATER_GPUS: [u32; 3] = [86, 100, 120];
 
 /// Writes the PTX to `out`, or else over the committed PTX.
 pub(crate) fn write(out: Option<PathBuf>) -> Result<()> {
@@ -21,11 +24,11 @@ pub(crate) fn write(out: Option<PathBuf>) -> Result<()> {
         eprintln!("warning: not checking for spills or serialised wgmma: {error:#}");
     }
     match out {
-        Some(dir) => build(&toolchain, &dir),
+        Some(dir) => build(catalogue::build(&toolchain), &dir),
         None => {
             // Taken first, so that an edit during the build leaves the hash stale and not wrong.
             let hash = catalogue::source_hash()?;
-            build(&toolchain, &catalogue::committed_dir())?;
+            build(catalogue::build(&toolchain), &catalogue::committed_dir())?;
             catalogue::record_hash(&hash)
         }
     }
@@ -34,7 +37,7 @@ pub(crate) fn write(out: Option<PathBuf>) -> Result<()> {
 pub(crate) fn check() -> Result<()> {
     let mut toolchain = Toolchain::prepare()?;
     toolchain.fetch_ptxas()?;
-    build(&toolchain, &catalogue::working_dir())?;
+    build(catalogue::build(&toolchain).also_assemble_for(LATER_GPUS), &catalogue::working_dir())?;
 
     let stale = differing_kernels(&catalogue::working_dir(), &catalogue::committed_dir())?;
     ensure!(stale.is_empty(), "the committed PTX is stale for {}; {REMEDY}", stale.join(", "));
@@ -46,9 +49,9 @@ pub(crate) fn check() -> Result<()> {
     Ok(())
 }
 
-fn build(toolchain: &Toolchain, dir: &Path) -> Result<()> {
+fn build(catalogue: Build, dir: &Path) -> Result<()> {
     eprintln!("Compiling the catalogue's kernels.");
-    let kernels = catalogue::build(toolchain).write_to(dir)?;
+    let kernels = catalogue.write_to(dir)?;
 
     let width = kernels.iter().map(|kernel| kernel.name.len()).fold("kernel".len(), usize::max);
     println!("{:width$}  target  registers  bytes", "kernel");

@@ -26,7 +26,8 @@ enum Task {
     Test,
     /// Compile and check the shipped kernels, and write their PTX to kernels/ptx
     BuildPtx {
-        /// Change nothing, and fail if kernels/ptx is not what the sources give
+        /// Change nothing, and fail if kernels/ptx is not what the sources give, or if a portable
+        /// kernel does not assemble for sm_86, sm_100 and sm_120
         #[arg(long)]
         check: bool,
         /// Write to this folder instead

@@ -20,6 +20,7 @@ pub struct Build {
     target_dir: Option<PathBuf>,
     rust_src: Option<PathBuf>,
     ptxas: Option<PathBuf>,
+    later_gpus: Vec<u32>,
 }
 
 /// A kernel that passed the checks.
@@ -45,6 +46,7 @@ impl Build {
             target_dir: env::var_os(tools::TARGET_DIR_VARIABLE).map(PathBuf::from),
             rust_src: None,
             ptxas: tools::find_ptxas(),
+            later_gpus: Vec::new(),
         }
     }
 
@@ -66,6 +68,13 @@ impl Build {
     /// Sets the `ptxas` program. With `None`, the checks that need it are left out.
     pub fn ptxas(self, program: Option<PathBuf>) -> Self {
         Self { ptxas: program, ..self }
+    }
+
+    /// Has `ptxas` also assemble each kernel for GPUs of these capabilities, such as 86 and 120,
+    /// wherever its target runs on them. That is what their drivers will do, so a refusal fails the
+    /// build.
+    pub fn also_assemble_for(self, capabilities: impl IntoIterator<Item = u32>) -> Self {
+        Self { later_gpus: capabilities.into_iter().collect(), ..self }
     }
 
     /// Builds from a build script: writes the modules under `OUT_DIR`, gives their folder to the
@@ -134,7 +143,9 @@ impl Build {
             kernels.push(Kernel { name, target: module.target, registers: None, ptx_file });
         }
         if let Some(program) = &self.ptxas {
-            Ptxas::new(program)?.check_all(&mut kernels)?;
+            let ptxas = Ptxas::new(program)?;
+            ptxas.check_all(&mut kernels)?;
+            ptxas.assemble_for(&self.later_gpus, &kernels)?;
         }
         Ok(kernels)
     }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::{fs, panic, thread};
 
 use crate::error::{Defect, Error, Result};
-use crate::{Kernel, files, process};
+use crate::{Kernel, Target, files, process};
 
 pub(crate) struct Ptxas<'a> {
     program: &'a Path,
@@ -22,20 +22,19 @@ impl<'a> Ptxas<'a> {
 
     /// Checks the kernels on all cores, and fills in their register counts.
     pub(crate) fn check_all(&self, kernels: &mut [Kernel]) -> Result<()> {
-        let queue = Mutex::new(kernels.iter_mut());
-        let next = || queue.lock().ok()?.next();
-        let work = || std::iter::from_fn(next).try_for_each(|kernel| self.check(kernel));
-        thread::scope(|scope| {
-            let cores = thread::available_parallelism().map_or(1, NonZero::get);
-            let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-            workers
-                .into_iter()
-                .try_for_each(|it| it.join().unwrap_or_else(|e| panic::resume_unwind(e)))
-        })
+        on_all_cores(kernels.iter_mut(), |kernel| self.check(kernel))
+    }
+
+    /// Assembles each kernel for those of the `capabilities` that come after its own target.
+    pub(crate) fn assemble_for(&self, capabilities: &[u32], kernels: &[Kernel]) -> Result<()> {
+        let jobs = kernels.iter().flat_map(|kernel| {
+            capabilities.iter().filter_map(move |&it| Some((kernel, kernel.target.successor(it)?)))
+        });
+        on_all_cores(jobs, |(kernel, gpu)| self.report(kernel, gpu).map(drop))
     }
 
     fn check(&self, kernel: &mut Kernel) -> Result<()> {
-        let report = self.report(kernel)?;
+        let report = self.report(kernel, kernel.target)?;
         if let Some(defect) = find_defect(&report) {
             let Kernel { name, ptx_file, .. } = kernel.clone();
             return Err(Error::Kernel { name, defect, ptx_file });
@@ -45,19 +44,36 @@ impl<'a> Ptxas<'a> {
     }
 
     /// Assembles the kernel, unless this version's report on the same text is still there.
-    fn report(&self, kernel: &Kernel) -> Result<String> {
-        let log_file = kernel.ptx_file.with_extension("log");
+    fn report(&self, kernel: &Kernel, gpu: Target) -> Result<String> {
+        let infix = if gpu == kernel.target { String::new() } else { format!("{gpu}.") };
+        let file = |extension| kernel.ptx_file.with_extension(format!("{infix}{extension}"));
+        let log_file = file("log");
         let log = fs::read_to_string(&log_file).unwrap_or_default();
         if let Some(report) = log.strip_prefix(&self.version) {
             return Ok(report.to_owned());
         }
         let mut ptxas = Command::new(self.program);
-        ptxas.args(["--verbose", "--gpu-name", &kernel.target.to_string()]).arg(&kernel.ptx_file);
-        ptxas.arg("--output-file").arg(kernel.ptx_file.with_extension("cubin"));
-        let report = process::run(&mut ptxas, &format!("assemble kernel {}", kernel.name))?.stderr;
+        ptxas.args(["--verbose", "--gpu-name", &gpu.to_string()]).arg(&kernel.ptx_file);
+        ptxas.arg("--output-file").arg(file("cubin"));
+        let action = format!("assemble kernel {} for {gpu}", kernel.name);
+        let report = process::run(&mut ptxas, &action)?.stderr;
         files::write_if_changed(&log_file, format!("{}{report}", self.version))?;
         Ok(report)
     }
+}
+
+fn on_all_cores<T>(
+    jobs: impl Iterator<Item = T> + Send,
+    run: impl Fn(T) -> Result<()> + Sync,
+) -> Result<()> {
+    let queue = Mutex::new(jobs);
+    let next = || queue.lock().ok()?.next();
+    let work = || std::iter::from_fn(next).try_for_each(&run);
+    thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().try_for_each(|it| it.join().unwrap_or_else(|e| panic::resume_unwind(e)))
+    })
 }
 
 fn find_defect(report: &str) -> Option<Defect> {
@@ -76,7 +92,7 @@ fn number_before(unit: &str, report: &str) -> Option<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Target, tools};
+    use crate::tools;
 
     /// Written by hand, because a build refuses `.local` before it gets as far as `ptxas`.
     const STACKED: &str = ".version 8.4\n.target sm_80\n.address_size 64
@@ -108,5 +124,28 @@ mod tests {
                 "{result:?}"
             );
         }
+    }
+
+    #[test]
+    #[ignore = "needs ptxas"]
+    fn later_gpus_are_tried_with_ptxas_where_the_target_runs_on_them() {
+        let dir = tempfile::tempdir().unwrap();
+        let kernel = |name: &str, target: Target, body: &str| {
+            let ptx_file = dir.path().join(format!("{name}.ptx"));
+            let header = format!(".version 8.4\n.target {target}\n.address_size 64");
+            fs::write(&ptx_file, format!("{header}\n.entry {name}() {{ {body} }}")).unwrap();
+            Kernel { name: name.to_owned(), target, registers: None, ptx_file }
+        };
+        let program = tools::find_ptxas().expect("this test needs ptxas");
+        let ptxas = Ptxas::new(&program).unwrap();
+
+        let kernels = [kernel("ada", Target::SM_89, "ret;"), kernel("own", Target::SM_90A, "ret;")];
+        ptxas.assemble_for(&[86, 120], &kernels).unwrap();
+        let files = ["ada.sm_86.cubin", "ada.sm_120.cubin", "own.sm_120.cubin"];
+        assert_eq!(files.map(|file| dir.path().join(file).exists()), [false, true, false]);
+
+        let refused = [kernel("refused", Target::SM_80, "wgmma.fence.sync.aligned;")];
+        let message = ptxas.assemble_for(&[86], &refused).unwrap_err().to_string();
+        assert!(message.starts_with("could not assemble kernel refused for sm_86"), "{message}");
     }
 }

@@ -16,6 +16,12 @@ impl Target {
     pub(crate) const SM_90: Self = Self { capability: 90, specific: false };
     pub(crate) const SM_90A: Self = Self { capability: 90, specific: true };
 
+    /// The GPUs of this `capability`, such as 86, if they are newer than this target and run it.
+    pub(crate) fn successor(self, capability: u32) -> Option<Self> {
+        (!self.specific && capability > self.capability)
+            .then_some(Self { capability, specific: false })
+    }
+
     /// Whether this target has all the instructions of `other`.
     pub(super) fn includes(self, other: Self) -> bool {
         if other.specific { self == other } else { self.capability >= other.capability }
