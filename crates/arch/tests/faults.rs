@@ -54,7 +54,7 @@ fn faults_under_every_seed<K: Kernel<Params = GlobalPtr<u32>>>(
         assert!(fault.to_string().contains(&named), "{fault}");
         fault
     };
-    (0..20).map(run).last().unwrap()
+    (0..20).map(run).reduce(|_, latest| latest).unwrap()
 }
 
 #[test]
