@@ -123,7 +123,8 @@ pub fn sync_threads() {
 }
 
 macro_rules! voting_barriers {
-    ($($(#[$doc:meta])* $name:ident: $ptx:literal, |$yes:ident, $all:pat_param| $tally:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident: $ptx:literal,
+       |$yes:ident, $all:pat_param| $tally:expr;)*) => {$(
         $(#[$doc])*
         #[inline(always)]
         #[track_caller]

@@ -16,7 +16,10 @@ use falchion_numeric::{bf16, bin1, half_t, s4, u4};
 pub(super) fn add(suite: &mut Suite) {
     macro_rules! variant {
         (() $number:literal $memory:ident $($order:ident)*) => {
-            Variant { name: stringify!($memory $($order)*), is_row_major: [$($order::IS_ROW_MAJOR),*] }
+            Variant {
+                name: stringify!($memory $($order)*),
+                is_row_major: [$($order::IS_ROW_MAJOR),*],
+            }
         };
     }
     macro_rules! tests {

@@ -144,7 +144,8 @@ macro_rules! kernels {
             |choice: Choice, shared: Regions| Block::run(choice.io, shared, |block| {
                 let (mut numbers, mut used_shared) = (0.., false);
                 $($(if numbers.next() == Some(choice.number) {
-                    let used = every_variant!($orders, multiply!(block $type $sum $method $m $n $k));
+                    let used =
+                        every_variant!($orders, multiply!(block $type $sum $method $m $n $k));
                     used_shared = used[0] | used[1] | used[2] | used[3];
                 })+)*
                 used_shared

@@ -10,7 +10,8 @@ macro_rules! atoms {
     ($($($a:ident * $b:ident),+ => $common:tt $shapes:tt)*) => {
         $($(atoms!(@types $a $b $common $shapes);)+)*
     };
-    (@types $a:ident $b:ident $common:tt { $($shape:tt in $registers:tt from $target:ident;)* }) => {
+    (@types $a:ident $b:ident $common:tt
+     { $($shape:tt in $registers:tt from $target:ident;)* }) => {
         $(atoms!(@one $a $b $common $shape $registers $target);)*
     };
     (@one $a:ident $b:ident ($sum:ident, $operation:ty, $suffix:literal, $register:ty: $class:ident)

@@ -100,7 +100,9 @@ macro_rules! sums {
             #[inline(always)]
             unsafe fn store<L: Order>(registers: &[u32; $count], address: Address, stride: u32) {
                 by_target! {
-                    gpu: by_place!(L, address, store!(stride, registers, $type, ($m, $n, $k), $count)),
+                    gpu: by_place!(
+                        L, address, store!(stride, registers, $type, ($m, $n, $k), $count)
+                    ),
                     cpu: model::store::<Self, L, $m, $n, $count>(registers, address, stride),
                 }
             }
