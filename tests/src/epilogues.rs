@@ -4,7 +4,7 @@ use crate::{
     harness::{Outcome, Suite, add_tests},
     kernels::epilogues::{CAUSAL, Causal, GATED, Gated},
 };
-use falchion::{Device, Element, Float, Layout, Matrix, Shape, Strides, bf16};
+use falchion::{Device, Float, Layout, Matrix, Shape, Strides, bf16};
 use falchion_epilogue::{Epilogue, Position};
 use falchion_gemm_kernel::host::{GemmEntry, Problem, View};
 use falchion_reference::small_integers;
@@ -28,7 +28,7 @@ impl<T: Float> Mirrored<T> {
     }
 
     fn view(&self) -> View {
-        View { address: self.1.view().address(), layout: self.2, element: <T as Element>::TYPE }
+        View { address: self.1.view().address(), layout: self.2, element: T::TYPE }
     }
 
     fn get(&self, batch: u32, row: u32, column: u32) -> f32 {

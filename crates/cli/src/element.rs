@@ -115,7 +115,7 @@ impl FromNumber for bf16 {
 #[cfg(test)]
 mod tests {
     use super::{Number::*, *};
-    use falchion::Element;
+    use falchion::TypeTraits;
 
     /// Tries each tie between neighbouring finite values, and the `f64` on either side of it.
     fn check_every_tie<T: FromNumber>(largest: u16) {

@@ -18,7 +18,7 @@ pub use falchion_arch::{
 };
 pub use falchion_array::{Layout, Shape, Strides};
 pub use falchion_gemm_device::{Error, Gemm, KernelInfo, OpClass, Operand, Plan, kernels};
-pub use falchion_numeric::{Element, ElementType, Float, bf16, half_t};
+pub use falchion_numeric::{Element, ElementType, Float, TypeTraits, bf16, half_t};
 #[cfg(feature = "emulator")]
 pub use falchion_runtime::EmulatorOptions;
 pub use falchion_runtime::{

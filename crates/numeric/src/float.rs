@@ -1,13 +1,19 @@
-//! Conversions between `f32` and the narrower float types.
+//! Rounding to the float types, and widening from them.
 //!
-//! On the GPU each is one `cvt`; `half`'s software routines would be dozens of branches there.
+//! On the GPU `round_from` is one `cvt`, where `half`'s routines would be dozens of branches.
 
-use crate::{Element, bf16, by_target, half_t};
+use crate::{Element, Number, Overflow, Rounding, bf16, by_target, half_t, rounding::Format};
 
 /// A real float type.
-pub trait Float: Element {
-    /// The nearest value, ties to even. What is too large becomes an infinity.
+pub trait Float: Element + Number {
+    /// The nearest value, ties to even. What is too large becomes an infinity, except in the 8-bit
+    /// types, which [saturate](Overflow::Saturate) as the GPU's one instruction for them does.
+    ///
+    /// In a kernel, `bf16` needs sm_80 and the 8-bit types need sm_89.
     fn round_from(value: f32) -> Self;
+
+    /// Rounds once, in any mode. It runs on every target, as a few dozen integer instructions.
+    fn round_with(value: f64, rounding: Rounding, overflow: Overflow) -> Self;
 
     /// As [`round_from`](Self::round_from), rounding only once.
     #[inline(always)]
@@ -32,12 +38,19 @@ pub trait Float: Element {
 /// A 16-bit float type, two of which share a register.
 pub trait Float16: Float {
     /// Rounds both values as [`Float::round_from`] does, with `low` in the low half of the word.
+    ///
+    /// In a kernel, `bf16` needs sm_80.
     fn round_pair(low: f32, high: f32) -> u32;
 }
 
 macro_rules! native {
-    ($($type:ty)*) => {$(
+    ($($type:ty: $round_with:expr;)*) => {$(
         impl Float for $type {
+            #[inline(always)]
+            fn round_with(value: f64, rounding: Rounding, overflow: Overflow) -> Self {
+                $round_with(value, rounding, overflow)
+            }
+
             #[inline(always)]
             fn round_from(value: f32) -> Self {
                 value as Self
@@ -61,10 +74,16 @@ macro_rules! native {
     )*};
 }
 
-native!(f32 f64);
+native! {
+    f32: |value, rounding, overflow| f32::from_bits(Format::F32.encode(value, rounding, overflow));
+    f64: |value: f64, _, overflow| match overflow {
+        Overflow::Infinite => value,
+        Overflow::Saturate => value.clamp(f64::MIN, f64::MAX),
+    };
+}
 
 macro_rules! float16 {
-    ($type:ty, $ptx:literal, $widen:literal) => {
+    ($type:ty, $format:expr, $ptx:literal, $widen:literal, $pair:literal) => {
         impl Float for $type {
             #[inline(always)]
             fn round_from(value: f32) -> Self {
@@ -74,6 +93,11 @@ macro_rules! float16 {
                     )),
                     cpu: Self::from_f32(value),
                 }
+            }
+
+            #[inline(always)]
+            fn round_with(value: f64, rounding: Rounding, overflow: Overflow) -> Self {
+                Self::from_bits($format.encode(value, rounding, overflow) as u16)
             }
 
             #[inline(always)]
@@ -89,10 +113,7 @@ macro_rules! float16 {
             #[inline(always)]
             fn round_pair(low: f32, high: f32) -> u32 {
                 by_target! {
-                    gpu: crate::pure_ptx!(
-                        reg32 = concat!("cvt.rn.", $ptx, "x2.f32 {}, {}, {};"),
-                        in(reg32) high, in(reg32) low
-                    ),
+                    gpu: crate::pure_ptx!(reg32 = $pair, in(reg32) low, in(reg32) high),
                     cpu: bytemuck::cast([low, high].map(Self::round_from)),
                 }
             }
@@ -100,8 +121,15 @@ macro_rules! float16 {
     };
 }
 
-float16!(half_t, "f16", "cvt.f32.f16 {}, {};");
-float16!(bf16, "bf16", "mov.b32 {}, {{0, {}}};");
+// sm_75 lacks `cvt.f16x2`, and ptxas makes the same one instruction of this spelling.
+float16!(
+    half_t,
+    Format::F16,
+    "f16",
+    "cvt.f32.f16 {}, {};",
+    "{{ .reg .b16 l, h; cvt.rn.f16.f32 l, {1}; cvt.rn.f16.f32 h, {2}; mov.b32 {0}, {{l, h}}; }}"
+);
+float16!(bf16, Format::BF16, "bf16", "mov.b32 {}, {{0, {}}};", "cvt.rn.bf16x2.f32 {0}, {2}, {1};");
 
 #[cfg(test)]
 mod tests {
