@@ -12,6 +12,8 @@ pub(crate) mod mma;
 pub(crate) mod threads;
 #[path = "kernels/wmma.rs"]
 pub(crate) mod wmma;
+#[path = "kernels/numbers.rs"]
+pub(crate) mod numbers;
 
 use falchion_arch::GlobalPtr;
 

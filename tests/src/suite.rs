@@ -9,6 +9,7 @@ mod instructions;
 #[cfg(feature = "cuda")]
 mod interop;
 mod kernels;
+mod numbers;
 mod omissions;
 mod subject;
 
@@ -16,6 +17,7 @@ fn main() -> std::process::ExitCode {
     let mut suite = harness::Suite::new();
     conformance::add(&mut suite);
     instructions::add(&mut suite);
+    numbers::add(&mut suite);
     cases::add(&mut suite);
     epilogues::add(&mut suite);
     api::add(&mut suite);
