@@ -72,6 +72,7 @@ pub unsafe fn emulate<K: Kernel>(
     let mut grid = Grid::linear(1, K::THREADS);
     grid.blocks = blocks;
     grid.cluster = K::CLUSTER;
+    grid.starts_early = K::STARTS_EARLY;
     grid.shared_bytes = size_of::<K::Shared>() as u32;
     // SAFETY: every thread gets the same parameters, and all that it does with them is checked.
     let thread = || unsafe { K::run(Param::new(params, 0), SharedPtr::base()) };

@@ -1,13 +1,20 @@
 //! Overlapping a kernel's start with the end of the one before it. Needs sm_90.
 //!
-//! The emulator runs one launch at a time, so there these do nothing.
+//! The emulator runs one launch at a time, but faults on an access that could have overlapped.
 
 use falchion_numeric::by_target;
 
 /// Waits until the previous kernel of the stream has ended and its writes are visible.
 #[inline(always)]
+#[track_caller]
 pub fn wait_for_previous() {
-    by_target! { gpu: ptx!("griddepcontrol.wait;"), cpu: () }
+    by_target! {
+        gpu: ptx!("griddepcontrol.wait;"),
+        cpu: falchion_emulator::execute(|cx| {
+            cx.wait_for_previous_launch();
+            Ok(())
+        }),
+    }
 }
 
 /// Lets the next kernel start once every block has called this, if that kernel

@@ -92,7 +92,7 @@ impl SharedPtr<Mbarrier> {
     /// Arrives at this barrier's counterpart in the block of that `rank`.
     ///
     /// # Safety
-    /// As for [`arrive`](Self::arrive), and that block has not exited.
+    /// As for [`arrive`](Self::arrive), and the arrival is ordered before that block's exit.
     #[inline(always)]
     #[track_caller]
     pub unsafe fn arrive_in(self, rank: u32) {
@@ -228,6 +228,7 @@ pub(crate) mod model {
             }
             barrier.missing_arrivals -= 1;
             barrier.missing_bytes += i64::from(bytes);
+            cx.visit_shared(None, address)?;
             cx.release(&mut barrier.arrived);
             barrier.end_phase_if_due(cx, address);
             Ok(())

@@ -1,52 +1,95 @@
 //! Broken kernels, and what the emulator says about each.
 
 use falchion_arch::{
-    GlobalPtr, Kernel, Param, SharedPtr, Target,
+    GlobalPtr, Kernel, Param, SharedPtr, Target, async_copy, cluster,
     emulator::{Fault, FaultKind, GlobalMemory, Options},
-    matrix,
-    mbarrier::{Mbarrier, Phase},
+    field, grid, matrix,
+    mbarrier::{self, Mbarrier, Phase},
     thread::{block_idx_x, sync_threads, thread_idx_x},
+    tma::{self, TensorMap, TensorMapSpec},
     warp::{lane_id, sync_warp},
     wmma::{Accumulator, Fragment, RowMajor},
 };
+use falchion_array::Swizzle;
 
 const WORDS: u32 = 64;
+const SEEDS: u64 = 20;
 
-/// Runs `body` in 2 blocks of 64 threads, with 64 words in global and in shared memory. Under every
-/// seed it must give a fault of this `kind`, on the line that `culprit` is on.
-macro_rules! faults {
-    ($kind:ident, at $culprit:literal, |$global:pat_param, $shared:pat_param| $body:expr) => {{
-        struct Broken;
+/// The words in global memory.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Words {
+    /// Its tile is the first half of them.
+    map: TensorMap,
+    pointer: GlobalPtr<u32>,
+}
 
-        impl Kernel for Broken {
-            type Params = GlobalPtr<u32>;
+/// A launch of `body` in 2 blocks of 64 threads, with 64 words in global and in shared memory.
+macro_rules! launch {
+    ($({ $($constant:item)* })? |$global:pat_param, $shared:pat_param $(, $map:ident)?| $body:expr) => {{
+        struct Subject;
+
+        impl Kernel for Subject {
+            type Params = Words;
             type Shared = [u32; WORDS as usize];
             const TARGET: Target = Target::Sm90;
             const THREADS: u32 = WORDS;
+            $($($constant)*)?
 
             #[allow(unused_unsafe)]
-            unsafe fn run($global: Param<'_, GlobalPtr<u32>>, $shared: SharedPtr<Self::Shared>) {
+            unsafe fn run(words: Param<'_, Words>, $shared: SharedPtr<Self::Shared>) {
+                let $global = words.pointer;
+                $(let $map = field!(words, Words, map);)?
                 // SAFETY: it runs only on the emulator, which turns its mistake into a fault.
                 unsafe { $body }
             }
         }
 
-        faults_under_every_seed::<Broken>(FaultKind::$kind, $culprit)
+        run::<Subject>
     }};
 }
 
-fn faults_under_every_seed<K: Kernel<Params = GlobalPtr<u32>>>(
+/// Under every seed, the launch must give a fault of this `kind`, on the line that `culprit` is on.
+macro_rules! faults {
+    ($kind:ident, at $culprit:literal, $($launch:tt)+) => {
+        faults_under_every_seed(launch!($($launch)+), FaultKind::$kind, $culprit)
+    };
+}
+
+/// Under no seed may the launch give a fault.
+macro_rules! is_clean {
+    ($($launch:tt)+) => {
+        assert_eq!((0..SEEDS).try_for_each(launch!($($launch)+)), Ok(()))
+    };
+}
+
+/// Only the second half of the global words starts unwritten.
+fn run<K: Kernel<Params = Words>>(seed: u64) -> Result<(), Fault> {
+    let (mut options, mut memory) = (Options::default(), GlobalMemory::default());
+    options.seed = seed;
+    let address = memory.allocate(4 * WORDS as usize);
+    let spec = TensorMapSpec {
+        address,
+        element_bytes: 4,
+        rounds_to_tf32: false,
+        extents: [WORDS, 1, 1],
+        strides: [4 * u64::from(WORDS); 2],
+        tile: [WORDS / 2, 1],
+        swizzle: Swizzle::None,
+    };
+    memory.fill(address, spec.tile_bytes(), 0).unwrap();
+    let words = Words { map: spec.encode_for_emulator(), pointer: GlobalPtr::new(address) };
+    // SAFETY: the kernels pin nothing.
+    unsafe { falchion_arch::emulate::<K>(&options, [2, 1, 1], &mut memory, &words) }
+}
+
+fn faults_under_every_seed(
+    launch: fn(u64) -> Result<(), Fault>,
     kind: FaultKind,
     culprit: &str,
 ) -> Fault {
-    let run = |seed| {
-        let (mut options, mut memory) = (Options::default(), GlobalMemory::default());
-        options.seed = seed;
-        let words = GlobalPtr::new(memory.allocate(4 * WORDS as usize));
-        // SAFETY: the kernels pin nothing.
-        let result =
-            unsafe { falchion_arch::emulate::<K>(&options, [2, 1, 1], &mut memory, &words) };
-        let fault = result.expect_err("the mistake went unnoticed");
+    let check = |seed| {
+        let fault = launch(seed).expect_err("the mistake went unnoticed");
         let place = fault.place();
         let line = include_str!("faults.rs").lines().nth(place.site.line() as usize - 1).unwrap();
         assert!(fault.kind() == kind && line.contains(culprit), "{fault}");
@@ -54,7 +97,7 @@ fn faults_under_every_seed<K: Kernel<Params = GlobalPtr<u32>>>(
         assert!(fault.to_string().contains(&named), "{fault}");
         fault
     };
-    (0..20).map(run).reduce(|_, latest| latest).unwrap()
+    (0..SEEDS).map(check).reduce(|_, latest| latest).unwrap()
 }
 
 #[test]
@@ -90,8 +133,8 @@ fn a_misaligned_vector() {
 
 #[test]
 fn a_read_of_what_nothing_wrote() {
-    faults!(Uninitialized, at "global.read()", |global, _| {
-        global.read();
+    faults!(Uninitialized, at ".read()", |global, _| {
+        global.add((WORDS / 2).into()).read();
     });
     faults!(Uninitialized, at "cast::<u32>().read()", |_, shared| {
         let mine = shared.at(thread_idx_x());
@@ -235,4 +278,145 @@ fn a_warp_barrier_with_the_wrong_mask() {
         sync_warp(0xFFFF << (lane_id() & 16));
         shared.at(thread_idx_x() ^ 16).read();
     });
+}
+
+/// Sets up a barrier for one arrival in the last words of each block of the cluster.
+unsafe fn published_barrier(shared: SharedPtr<[u32; WORDS as usize]>) -> SharedPtr<Mbarrier> {
+    let barrier = shared.at(WORDS - 2).cast::<Mbarrier>();
+    if thread_idx_x() == 0 {
+        // SAFETY: the tests leave these words alone.
+        unsafe { barrier.init(1) };
+    }
+    mbarrier::publish_to_cluster();
+    barrier
+}
+
+/// The second `publish_to_cluster` puts the arrival before the exit in time, but orders nothing.
+#[test]
+fn an_arrival_that_its_block_may_not_outlive() {
+    let fault = faults!(OutOfBounds, at "arrive_in", { const CLUSTER: u32 = 2; } |_, shared| {
+        let barrier = published_barrier(shared);
+        if thread_idx_x() == 0 {
+            barrier.arrive_in(cluster::rank() ^ 1);
+        }
+        mbarrier::publish_to_cluster();
+    });
+    assert!(fault.to_string().ends_with("before its exit"), "{fault}");
+    is_clean!(
+        {
+            const CLUSTER: u32 = 2;
+        } | _,
+        shared | {
+            let barrier = published_barrier(shared);
+            match thread_idx_x() {
+                0 => barrier.arrive_in(cluster::rank() ^ 1),
+                1 => barrier.wait(Phase::FIRST),
+                _ => {}
+            }
+        }
+    );
+}
+
+#[test]
+fn a_multicast_that_only_its_sender_waits_for() {
+    faults!(OutOfBounds, at "multicast", { const CLUSTER: u32 = 2; } |_, shared, map| {
+        let barrier = published_barrier(shared);
+        if (cluster::rank(), thread_idx_x()) == (0, 0) {
+            barrier.arrive_expecting(2 * WORDS);
+            tma::multicast(shared, map, [0; 3], barrier, 0b11);
+            barrier.wait(Phase::FIRST);
+        }
+        mbarrier::publish_to_cluster();
+    });
+}
+
+#[test]
+fn a_copy_that_nobody_waits_for() {
+    faults!(OutOfBounds, at "async_copy::copy", |global, shared| {
+        async_copy::copy(shared.at(thread_idx_x()), global, true);
+        async_copy::commit();
+        sync_threads();
+    });
+    faults!(OutOfBounds, at "the second store", |_, shared, map| {
+        shared.at(thread_idx_x()).write(1);
+        tma::fence_shared_writes();
+        sync_threads();
+        if thread_idx_x() == 0 {
+            tma::store(shared, map, [0; 3]);
+            tma::store(shared, map, [0; 3]); // the second store
+            tma::wait_for_store_reads::<1>();
+        }
+    });
+}
+
+#[test]
+fn a_tma_store_of_what_cp_async_wrote() {
+    /// Each thread copies a word and takes these `steps`, and then one stores the tile.
+    macro_rules! store_after {
+        ($check:ident!($($verdict:tt)*), $steps:block) => {
+            $check!($($verdict)* |global, shared, map| {
+                async_copy::copy(shared.at(thread_idx_x()), global, true);
+                async_copy::commit();
+                $steps
+                sync_threads();
+                if thread_idx_x() == 0 {
+                    store_and_wait(shared, map);
+                }
+                async_copy::wait::<0>();
+            })
+        };
+    }
+    unsafe fn store_and_wait<T>(tile: SharedPtr<T>, map: Param<'_, TensorMap>) {
+        // SAFETY: the emulator checks it.
+        unsafe { tma::store(tile, map, [0; 3]) };
+        tma::wait_for_store_reads::<0>();
+    }
+
+    let unwaited = store_after!(faults!(Race, at "tma::store",), { tma::fence_shared_writes() });
+    assert!(unwaited.to_string().contains("nothing orders"), "{unwaited}");
+    let unfenced = store_after!(faults!(Race, at "tma::store",), { async_copy::wait::<0>() });
+    assert!(unfenced.to_string().contains("no proxy fence"), "{unfenced}");
+    let fenced_too_soon = store_after!(faults!(Race, at "tma::store",), {
+        tma::fence_shared_writes();
+        async_copy::wait::<0>();
+    });
+    assert!(fenced_too_soon.to_string().contains("no proxy fence"), "{fenced_too_soon}");
+    store_after!(is_clean!(), {
+        async_copy::wait::<0>();
+        tma::fence_shared_writes();
+    });
+}
+
+#[test]
+fn global_memory_before_the_previous_kernel_has_ended() {
+    faults!(Race, at ".read()", { const STARTS_EARLY: bool = true; } |global, _| {
+        if thread_idx_x() != 7 {
+            grid::wait_for_previous();
+        }
+        global.read();
+    });
+    faults!(Race, at ".write(1)", { const STARTS_EARLY: bool = true; } |global, _| {
+        global.add(thread_idx_x().into()).write(1);
+    });
+    faults!(Race, at "tma::load", { const STARTS_EARLY: bool = true; } |_, shared, map| {
+        let barrier = published_barrier(shared);
+        if thread_idx_x() == 0 {
+            barrier.arrive_expecting(2 * WORDS);
+            tma::load(shared, map, [0; 3], barrier);
+        }
+        grid::wait_for_previous();
+        barrier.wait(Phase::FIRST);
+    });
+    is_clean!(
+        {
+            const STARTS_EARLY: bool = true;
+        } | global,
+        _ | {
+            if thread_idx_x() == 7 {
+                grid::wait_for_previous();
+            }
+            sync_threads();
+            global.read();
+        }
+    );
 }

@@ -64,7 +64,7 @@ impl Context<'_> {
 
     /// The block's rank in its cluster.
     pub fn rank(&self) -> u32 {
-        (self.id.index / self.machine.grid.block_threads()) as u32
+        self.machine.clusters[self.id.slot].threads[self.id.index].rank
     }
 
     /// The same thread at another line, for finishing work that it started there.
@@ -154,12 +154,39 @@ impl Context<'_> {
         Stamp { timeline: *timelines - 1, time: 0 }
     }
 
-    /// Lets asynchronous work that is ordered after this point see the thread's shared writes.
+    /// Lets asynchronous work that is ordered after this point see the thread's shared writes, as
+    /// far as the thread knows them to be over.
     pub fn fence_async_proxy(&mut self) {
-        if !self.machine.options.omits(self.site) {
-            let time = self.tick().time;
-            self.machine.clusters[self.id.slot].fences[self.id.index].push(time);
+        if self.machine.options.omits(self.site) {
+            return;
         }
+        let executed = self.now().after(1);
+        let cluster = &mut self.machine.clusters[self.id.slot];
+        let thread = &cluster.threads[self.id.index];
+        for &timeline in &thread.writes_on {
+            cluster.fences.add(Stamp { timeline, time: thread.clock.time_of(timeline) }, executed);
+        }
+        self.tick();
+    }
+
+    /// Orders the end of the previous launch before all that the thread does next.
+    pub fn wait_for_previous_launch(&mut self) {
+        if !self.machine.options.omits(self.site) {
+            self.acquire_stamp(self.machine.clusters[self.id.slot].previous_launch);
+        }
+    }
+
+    /// Faults if the previous launch may still be using global memory. Each access checks this, but
+    /// [deferred](Self::defer) work must ask when it starts, since its thread may wait later.
+    pub fn check_previous_launch_ended(&self) -> Result<(), Fault> {
+        let cluster = &self.machine.clusters[self.id.slot];
+        let clock = &cluster.threads[self.id.index].clock;
+        if !self.machine.grid.starts_early || clock.covers(cluster.previous_launch) {
+            return Ok(());
+        }
+        let detail = "the kernel starts early, and nothing orders this access to global memory \
+                      after the previous kernel";
+        Err(self.fault(FaultKind::Race, detail))
     }
 
     fn now(&mut self) -> Stamp {
@@ -167,10 +194,9 @@ impl Context<'_> {
         Stamp { timeline, time: self.machine.thread(self.id).clock.time_of(timeline) }
     }
 
-    fn tick(&mut self) -> Stamp {
+    pub(crate) fn tick(&mut self) {
         let next = self.now().after(1);
         self.acquire_stamp(next);
-        next
     }
 }
 
@@ -178,11 +204,13 @@ impl Context<'_> {
 impl Context<'_> {
     /// Fills `bytes` from global memory.
     pub fn read_global(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Fault> {
+        self.check_previous_launch_ended()?;
         self.machine.memory.read(address, bytes).map_err(|access| self.refuse(access))
     }
 
     /// Copies `bytes` to global memory.
     pub fn write_global(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
+        self.check_previous_launch_ended()?;
         self.raise(Signal::GlobalWrite);
         self.machine.memory.write(address, bytes).map_err(|access| self.refuse(access))
     }
@@ -199,6 +227,7 @@ impl Context<'_> {
         address: u32,
         bytes: &mut [u8],
     ) -> Result<(), Fault> {
+        self.visit_shared(via.map(|via| via.done), address)?;
         self.access_shared(via, address, |shared, by, offset| shared.read(by, offset, bytes))
     }
 
@@ -209,6 +238,7 @@ impl Context<'_> {
         address: u32,
         bytes: &[u8],
     ) -> Result<(), Fault> {
+        self.visit_shared(via.map(|via| via.done), address)?;
         self.access_shared(via, address, |shared, by, offset| shared.write(by, offset, bytes))
     }
 
@@ -219,6 +249,11 @@ impl Context<'_> {
         address: u32,
         bytes: &[u8],
     ) -> Result<(), Fault> {
+        let writes_on = &mut self.machine.thread(self.id).writes_on;
+        if !writes_on.contains(&done.timeline) {
+            writes_on.push(done.timeline);
+        }
+        self.visit_shared(Some(done), address)?;
         self.access_shared(None, address, |shared, by, offset| {
             shared.write(&Accessor { stamp: done, ..*by }, offset, bytes)
         })
@@ -227,6 +262,18 @@ impl Context<'_> {
     /// Faults unless the thread is ordered after a write of each of these shared bytes.
     pub fn probe_shared(&mut self, address: u32, len: usize) -> Result<(), Fault> {
         self.access_shared(None, address, |shared, by, at| shared.probe(by, at..at + len))
+    }
+
+    /// Requires the block that holds `address` to outlive an access that is over at `done`, or else
+    /// now. Reads and writes do this themselves.
+    #[inline]
+    pub fn visit_shared(&mut self, done: Option<Stamp>, address: u32) -> Result<(), Fault> {
+        if done.is_some() || address >> RANK_SHIFT != self.rank() {
+            let (rank, place) = (self.live_rank(address)?, self.place());
+            let done = done.unwrap_or_else(|| self.now());
+            self.machine.clusters[self.id.slot].blocks[rank].visits.note(done, place);
+        }
+        Ok(())
     }
 
     fn access_shared(
@@ -242,7 +289,7 @@ impl Context<'_> {
             place,
             stamp: via.map_or(now, |via| via.done),
             after: via.map_or(&cluster.threads[self.id.index].clock, |via| via.after),
-            fences: via.map(|_| cluster.fences.as_slice()),
+            fences: via.map(|_| &cluster.fences),
         };
         access(&mut cluster.blocks[rank].shared, &by, offset).map_err(|access| self.refuse(access))
     }

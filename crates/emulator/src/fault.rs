@@ -9,13 +9,14 @@ pub(crate) type Site = &'static Location<'static>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum FaultKind {
-    /// An access outside any allocation, or to the shared memory of a block that has exited.
+    /// An access outside any allocation, or to the shared memory of a block that may have exited.
     OutOfBounds,
     /// An address that is not a multiple of what the instruction needs.
     Misaligned,
     /// A read of memory that nothing wrote.
     Uninitialized,
-    /// Two accesses to shared memory, one of them a write, with nothing to order them.
+    /// Two accesses to shared memory, one of them a write, with nothing to order them; or an access
+    /// to global memory that may overlap the previous launch.
     Race,
     /// Threads wait for something that cannot happen.
     Deadlock,

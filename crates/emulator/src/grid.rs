@@ -14,12 +14,16 @@ pub struct Grid {
     pub cluster: u32,
     /// Bytes of shared memory in each block.
     pub shared_bytes: u32,
+    /// Whether the launch may begin before the previous one has ended, so that a thread may touch
+    /// global memory only [once it has](crate::Context::wait_for_previous_launch).
+    pub starts_early: bool,
 }
 
 impl Grid {
     /// A one-dimensional grid without clusters or shared memory.
     pub fn linear(blocks: u32, threads: u32) -> Self {
-        Self { blocks: [blocks, 1, 1], threads: [threads, 1, 1], cluster: 1, shared_bytes: 0 }
+        let (blocks, threads) = ([blocks, 1, 1], [threads, 1, 1]);
+        Self { blocks, threads, cluster: 1, shared_bytes: 0, starts_early: false }
     }
 
     pub(crate) fn block_threads(&self) -> usize {
@@ -41,7 +45,8 @@ impl Grid {
 pub struct Options {
     /// Chooses the order of blocks, threads and asynchronous work.
     pub seed: u64,
-    /// How many blocks are resident at once. A whole cluster always is.
+    /// How many blocks are resident at once: always a whole cluster, and no more than hold 24,576
+    /// threads.
     pub resident_blocks: u32,
     /// A file and line whose barriers, waits and fences do nothing, which shows whether a kernel
     /// needs them. The file is matched by the end of its path.

@@ -24,6 +24,7 @@
 mod clock;
 mod context;
 mod fault;
+mod fences;
 mod global;
 mod grid;
 mod machine;
@@ -32,6 +33,7 @@ mod scheduler;
 mod shared;
 mod stacks;
 mod thread;
+mod visits;
 
 pub use clock::{Clock, Stamp};
 pub use context::{AsyncAccess, Context, Signal};

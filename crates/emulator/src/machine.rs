@@ -2,8 +2,9 @@
 
 use crate::{
     Clock, Context, Fault, FaultKind, GlobalMemory, Grid, Group, Options, Place, Signal, Stamp,
-    fault::Site, rendezvous::Meeting, shared::SharedMemory,
+    fault::Site, fences::Fences, rendezvous::Meeting, shared::SharedMemory, visits::Visits,
 };
+use smallvec::SmallVec;
 use std::{any::Any, cell::RefCell, collections::BTreeMap, fmt::Write, rc::Rc};
 
 thread_local! {
@@ -41,7 +42,13 @@ impl ModelState {
 }
 
 pub(crate) struct Thread {
+    /// Its block's rank in the cluster.
+    pub(crate) rank: u32,
+    /// Its index in its block.
+    pub(crate) index: u32,
     pub(crate) clock: Clock,
+    /// The timelines that its shared writes end on: its own, and those of writes that go on.
+    pub(crate) writes_on: SmallVec<[u32; 2]>,
     pub(crate) state: ModelState,
     /// The last instruction that it reached.
     pub(crate) site: Site,
@@ -50,6 +57,7 @@ pub(crate) struct Thread {
 
 pub(crate) struct Block {
     pub(crate) shared: SharedMemory,
+    pub(crate) visits: Visits,
     pub(crate) state: ModelState,
     pub(crate) live_threads: usize,
 }
@@ -58,8 +66,9 @@ pub(crate) struct Cluster {
     pub(crate) first_block: u64,
     pub(crate) blocks: Vec<Block>,
     pub(crate) threads: Vec<Thread>,
-    /// For each thread, the times of its proxy fences in order.
-    pub(crate) fences: Vec<Vec<u32>>,
+    pub(crate) fences: Fences,
+    /// The end of the previous launch, on a timeline of its own.
+    pub(crate) previous_launch: Stamp,
     pub(crate) timelines: u32,
     /// The groups that have begun to gather, by kind and first member.
     pub(crate) meetings: BTreeMap<(Group, usize), Meeting>,
@@ -69,23 +78,48 @@ impl Cluster {
     pub(crate) fn new(grid: &Grid, index: u64, launch_site: Site) -> Self {
         let block = |_| Block {
             shared: SharedMemory::new(grid.shared_bytes as usize),
+            visits: Visits::default(),
             state: ModelState::default(),
             live_threads: grid.block_threads(),
         };
+        let block_threads = grid.block_threads() as u32;
         let thread = |timeline| {
             let mut clock = Clock::default();
             clock.include(Stamp { timeline, time: 1 });
-            Thread { clock, state: ModelState::default(), site: launch_site, waits_for: None }
+            Thread {
+                rank: timeline / block_threads,
+                index: timeline % block_threads,
+                clock,
+                writes_on: SmallVec::from_slice(&[timeline]),
+                state: ModelState::default(),
+                site: launch_site,
+                waits_for: None,
+            }
         };
-        let timelines = grid.cluster_threads() as u32;
+        let threads = grid.cluster_threads() as u32;
         Self {
             first_block: index * u64::from(grid.cluster),
             blocks: (0..grid.cluster).map(block).collect(),
-            threads: (0..timelines).map(thread).collect(),
-            fences: vec![Vec::new(); timelines as usize],
-            timelines,
+            threads: (0..threads).map(thread).collect(),
+            fences: Fences::default(),
+            previous_launch: Stamp { timeline: threads, time: 1 },
+            timelines: threads + 1,
             meetings: BTreeMap::new(),
         }
+    }
+
+    /// Ends a thread. A block's shared memory goes with its last one, so by then its threads must
+    /// know, between them, that every access to it is over.
+    pub(crate) fn exit(&mut self, thread: usize) -> Result<(), Fault> {
+        let rank = self.threads[thread].rank;
+        let block = &mut self.blocks[rank as usize];
+        block.live_threads -= 1;
+        if block.live_threads > 0 {
+            return Ok(());
+        }
+        let mut known = Clock::default();
+        self.threads.iter().filter(|it| it.rank == rank).for_each(|it| known.join(&it.clock));
+        block.visits.check_over(self.first_block + u64::from(rank), &known)
     }
 }
 
@@ -115,9 +149,9 @@ impl Machine {
     }
 
     pub(crate) fn place(&self, id: ThreadId, site: Site) -> Place {
-        let size = self.grid.block_threads();
-        let block = self.clusters[id.slot].first_block + (id.index / size) as u64;
-        Place { block, thread: (id.index % size) as u32, site }
+        let cluster = &self.clusters[id.slot];
+        let thread = &cluster.threads[id.index];
+        Place { block: cluster.first_block + u64::from(thread.rank), thread: thread.index, site }
     }
 
     pub(crate) fn wake(&mut self, id: ThreadId) {

@@ -57,10 +57,7 @@ fn resident_clusters(options: &Options, grid: &Grid) -> Result<usize, String> {
         return Err(format!("{} blocks do not form clusters of {}", grid.blocks[0], grid.cluster));
     }
     let slots = u64::from(options.resident_blocks / grid.cluster).max(1).min(grid.clusters());
-    if slots as usize * grid.cluster_threads() > stacks::LIMIT {
-        return Err(format!("more than {} threads would be resident at once", stacks::LIMIT));
-    }
-    Ok(slots as usize)
+    Ok((slots as usize).min(stacks::LIMIT / grid.cluster_threads()))
 }
 
 struct Scheduler<'a> {
@@ -127,10 +124,10 @@ impl Scheduler<'_> {
 
     fn exit(&mut self, id: ThreadId) -> Result<(), Fault> {
         let cluster_is_done = with_machine(|machine| {
-            let blocks = &mut machine.clusters[id.slot].blocks;
-            blocks[id.index / self.grid.block_threads()].live_threads -= 1;
-            blocks.iter().all(|block| block.live_threads == 0)
-        });
+            let cluster = &mut machine.clusters[id.slot];
+            cluster.exit(id.index)?;
+            Ok(cluster.blocks.iter().all(|block| block.live_threads == 0))
+        })?;
         if cluster_is_done {
             let of_cluster = |work: &mut Deferred| work.issuer.slot == id.slot;
             let left: Vec<_> = with_machine(|it| it.deferred.extract_if(.., of_cluster).collect());

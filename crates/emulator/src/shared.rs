@@ -1,6 +1,6 @@
 //! One block's shared memory, and the history of accesses that finds races in it.
 
-use crate::{BadAccess, Clock, FaultKind, Place, Stamp};
+use crate::{BadAccess, Clock, FaultKind, Place, Stamp, fences::Fences};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -13,9 +13,8 @@ pub(crate) struct Accessor<'a> {
     /// The moment at which the access is over.
     pub(crate) stamp: Stamp,
     pub(crate) after: &'a Clock,
-    /// For an asynchronous unit, which sees a thread's writes only once the thread has fenced
-    /// them: the times of each thread's proxy fences.
-    pub(crate) fences: Option<&'a [Vec<u32>]>,
+    /// For an asynchronous unit, which sees a thread's writes only once the thread has fenced them.
+    pub(crate) fences: Option<&'a Fences>,
 }
 
 #[derive(Clone, Copy)]
@@ -118,12 +117,8 @@ impl Accessor<'_> {
     }
 
     fn sees(&self, earlier: &Record) -> bool {
-        let Some(fences) = self.fences.filter(|_| earlier.is_write && !earlier.is_async) else {
-            return true;
-        };
-        let fences = &fences[earlier.stamp.timeline as usize];
-        let next = fences.get(fences.partition_point(|&time| time <= earlier.stamp.time));
-        next.is_some_and(|&time| self.after.covers(Stamp { time, ..earlier.stamp }))
+        let fences = self.fences.filter(|_| earlier.is_write && !earlier.is_async);
+        fences.is_none_or(|fences| fences.separate(earlier.stamp, self.after))
     }
 
     fn check_against(

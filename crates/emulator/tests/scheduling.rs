@@ -45,6 +45,21 @@ fn only_a_few_blocks_are_resident() {
 }
 
 #[test]
+fn no_more_blocks_are_resident_than_there_are_stacks_for() {
+    let mut options = Options::default();
+    options.resident_blocks = 132;
+    let threads = Cell::new(0);
+    let kernel = || {
+        rendezvous(Group::Block, "its block", &mut (), |_, _| Ok(()));
+        threads.set(threads.get() + 1);
+    };
+    let (grid, mut memory) = (Grid::linear(132, 384), GlobalMemory::default());
+    // SAFETY: the kernel pins nothing.
+    unsafe { falchion_emulator::run(&options, grid, &mut memory, &kernel) }.unwrap();
+    assert_eq!(threads.get(), 132 * 384);
+}
+
+#[test]
 fn a_rendezvous_computes_once_for_each_group() {
     let computed = Cell::new(0);
     let kernel = || {

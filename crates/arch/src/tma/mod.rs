@@ -148,6 +148,7 @@ mod model {
             at: [u32; 3],
         ) -> Result<Self, Fault> {
             let spec = decode(cx, map)?;
+            cx.check_previous_launch_ended()?;
             let pattern =
                 if spec.swizzle == Swizzle::None { 0 } else { 8 * spec.swizzle.row_bytes() };
             cx.check_alignment(tile.into(), pattern.max(128) as usize)?;
