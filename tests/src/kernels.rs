@@ -1,5 +1,7 @@
 //! The kernels that only tests run. The build script compiles this file for the GPU.
 
+#[path = "kernels/async_copy.rs"]
+pub(crate) mod async_copy;
 #[path = "kernels/basics.rs"]
 pub(crate) mod basics;
 #[path = "kernels/epilogues.rs"]

@@ -1,7 +1,8 @@
-//! Conformance of the warp-wide matrix instructions, and of `thread` and `warp`.
+//! Conformance of the warp-wide matrix instructions, of `cp.async`, and of `thread` and `warp`.
 //!
 //! Each instruction is a test of its own, which holds both backends to values worked out here.
 
+mod async_copy;
 mod mma;
 mod numbers;
 mod threads;
@@ -16,6 +17,7 @@ use falchion::{Device, EmulatorOptions, Matrix};
 use falchion_arch::{Entry, GlobalPtr};
 
 pub(crate) fn add(suite: &mut Suite) {
+    async_copy::add(suite);
     mma::add(suite);
     threads::add(suite);
     wmma::add(suite);
