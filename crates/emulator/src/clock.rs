@@ -17,9 +17,20 @@ impl Stamp {
 }
 
 /// The latest moment of each timeline that is ordered before some point.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Clock {
     times: Vec<u32>,
+}
+
+// The derived `clone_from` would allocate.
+impl Clone for Clock {
+    fn clone(&self) -> Self {
+        Self { times: self.times.clone() }
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.times.clone_from(&source.times);
+    }
 }
 
 impl Clock {
@@ -46,10 +57,12 @@ impl Clock {
         }
     }
 
+    #[inline]
     pub(crate) fn time_of(&self, timeline: u32) -> u32 {
         self.times.get(timeline as usize).copied().unwrap_or(0)
     }
 
+    #[inline]
     pub(crate) fn covers(&self, stamp: Stamp) -> bool {
         stamp.time <= self.time_of(stamp.timeline)
     }

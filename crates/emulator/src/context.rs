@@ -53,16 +53,19 @@ impl Context<'_> {
     }
 
     /// The block, the thread and the line.
+    #[inline]
     pub fn place(&self) -> Place {
         self.machine.place(self.id, self.site)
     }
 
     /// The thread's index in its block, with x varying fastest.
+    #[inline]
     pub fn thread_index(&self) -> u32 {
         self.place().thread
     }
 
     /// The block's rank in its cluster.
+    #[inline]
     pub fn rank(&self) -> u32 {
         self.machine.clusters[self.id.slot].threads[self.id.index].rank
     }
@@ -74,11 +77,13 @@ impl Context<'_> {
     }
 
     /// A fault at this place.
+    #[cold]
     pub fn fault(&self, kind: FaultKind, detail: impl fmt::Display) -> Fault {
         Fault::new(kind, self.place(), detail)
     }
 
     /// Faults unless `address` is a multiple of `alignment`.
+    #[inline]
     pub fn check_alignment(&self, address: u64, alignment: usize) -> Result<(), Fault> {
         if address.is_multiple_of(alignment as u64) {
             return Ok(());

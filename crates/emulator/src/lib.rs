@@ -29,6 +29,7 @@ mod global;
 mod grid;
 mod machine;
 mod rendezvous;
+mod runnable;
 mod scheduler;
 mod shared;
 mod stacks;

@@ -1,8 +1,9 @@
 //! The state of a launch: the resident clusters, and who can run.
 
 use crate::{
-    Clock, Context, Fault, FaultKind, GlobalMemory, Grid, Group, Options, Place, Signal, Stamp,
-    fault::Site, fences::Fences, rendezvous::Meeting, shared::SharedMemory, visits::Visits,
+    Clock, Context, Fault, FaultKind, GlobalMemory, Grid, Options, Place, Signal, Stamp,
+    fault::Site, fences::Fences, rendezvous::Meetings, runnable::Runnable, shared::SharedMemory,
+    visits::Visits,
 };
 use smallvec::SmallVec;
 use std::{any::Any, cell::RefCell, collections::BTreeMap, fmt::Write, rc::Rc};
@@ -33,7 +34,8 @@ pub(crate) struct ModelState(Vec<Rc<dyn Any>>);
 
 impl ModelState {
     pub(crate) fn get<T: Default + 'static>(&mut self) -> Rc<RefCell<T>> {
-        self.0.iter().find_map(|state| Rc::clone(state).downcast().ok()).unwrap_or_else(|| {
+        let found = self.0.iter().find(|state| state.is::<RefCell<T>>());
+        found.and_then(|state| Rc::clone(state).downcast().ok()).unwrap_or_else(|| {
             let state = Rc::new(RefCell::new(T::default()));
             self.0.push(state.clone());
             state
@@ -70,8 +72,7 @@ pub(crate) struct Cluster {
     /// The end of the previous launch, on a timeline of its own.
     pub(crate) previous_launch: Stamp,
     pub(crate) timelines: u32,
-    /// The groups that have begun to gather, by kind and first member.
-    pub(crate) meetings: BTreeMap<(Group, usize), Meeting>,
+    pub(crate) meetings: Meetings,
 }
 
 impl Cluster {
@@ -104,7 +105,7 @@ impl Cluster {
             fences: Fences::default(),
             previous_launch: Stamp { timeline: threads, time: 1 },
             timelines: threads + 1,
-            meetings: BTreeMap::new(),
+            meetings: Meetings::new(grid),
         }
     }
 
@@ -138,25 +139,34 @@ pub(crate) struct Machine {
     pub(crate) memory: GlobalMemory,
     pub(crate) clusters: Vec<Cluster>,
     pub(crate) running: ThreadId,
-    pub(crate) runnable: Vec<ThreadId>,
+    pub(crate) runnable: Runnable,
     pub(crate) waiting: BTreeMap<(usize, Signal), Vec<ThreadId>>,
     pub(crate) deferred: Vec<Deferred>,
 }
 
 impl Machine {
+    #[inline]
     pub(crate) fn thread(&mut self, id: ThreadId) -> &mut Thread {
         &mut self.clusters[id.slot].threads[id.index]
     }
 
+    #[inline]
     pub(crate) fn place(&self, id: ThreadId, site: Site) -> Place {
         let cluster = &self.clusters[id.slot];
         let thread = &cluster.threads[id.index];
         Place { block: cluster.first_block + u64::from(thread.rank), thread: thread.index, site }
     }
 
+    #[inline]
     pub(crate) fn wake(&mut self, id: ThreadId) {
         self.thread(id).waits_for = None;
-        self.runnable.push(id);
+        self.runnable.add(id);
+    }
+
+    /// Makes some thread that can run the running one.
+    pub(crate) fn switch(&mut self, random: &mut fastrand::Rng) -> Option<ThreadId> {
+        self.running = self.runnable.take(random)?;
+        Some(self.running)
     }
 
     /// Describes every blocked thread, or gives `None` if no thread is blocked.

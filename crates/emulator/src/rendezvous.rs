@@ -5,7 +5,7 @@ use crate::{
     machine::{Machine, ThreadId},
     thread::{execute_at, skips, suspend},
 };
-use std::{any::TypeId, ops::Range, panic::Location, ptr};
+use std::{any::TypeId, mem, ops::Range, panic::Location, ptr, slice};
 
 /// The threads that take part in an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +22,8 @@ pub enum Group {
 }
 
 impl Group {
+    const ALL: [Self; 4] = [Self::Warp, Self::Warpgroup, Self::Block, Self::Cluster];
+
     /// The indices, in the cluster, of the group that holds thread `index`.
     fn members(self, grid: &Grid, index: usize) -> Range<usize> {
         let block = grid.block_threads();
@@ -37,13 +39,46 @@ impl Group {
     }
 }
 
-/// A group that has begun to gather.
-pub(crate) struct Meeting {
-    first: Place,
-    operand_type: TypeId,
+/// Where one group gathers, time after time.
+struct Meeting {
+    members: Range<usize>,
+    /// The first member to have come, and the type of its operands.
+    first: Option<(Place, TypeId)>,
     /// Each member's operands, which lie on its suspended stack.
     operands: Vec<*mut ()>,
-    missing: usize,
+    arrived: usize,
+}
+
+/// A meeting for each group of a cluster.
+pub(crate) struct Meetings {
+    all: Vec<Meeting>,
+    /// For each thread, the index of its meeting of each kind.
+    of_thread: Vec<[u16; Group::ALL.len()]>,
+}
+
+impl Meetings {
+    pub(crate) fn new(grid: &Grid) -> Self {
+        let (mut all, mut of_thread) = (Vec::new(), vec![[0; _]; grid.cluster_threads()]);
+        for group in Group::ALL {
+            let mut start = 0;
+            while start < of_thread.len() {
+                let members = group.members(grid, start);
+                members.clone().for_each(|it| of_thread[it][group as usize] = all.len() as u16);
+                start = members.end;
+                let operands = vec![ptr::null_mut(); members.len()];
+                all.push(Meeting { members, first: None, operands, arrived: 0 });
+            }
+        }
+        Self { all, of_thread }
+    }
+}
+
+impl Machine {
+    #[inline]
+    fn meeting(&mut self, group: Group, id: ThreadId) -> &mut Meeting {
+        let Meetings { all, of_thread } = &mut self.clusters[id.slot].meetings;
+        &mut all[usize::from(of_thread[id.index][group as usize])]
+    }
 }
 
 /// A group whose members have all reached the instruction.
@@ -63,9 +98,11 @@ impl Gathering<'_> {
 
     /// Orders what each member has done before what any member does next.
     pub fn synchronize(&mut self) {
+        let threads = &mut self.machine.clusters[self.slot].threads[self.members.clone()];
         let mut clock = Clock::default();
-        (0..self.members.len()).for_each(|index| self.member(index).release(&mut clock));
-        (0..self.members.len()).for_each(|index| self.member(index).acquire(&clock));
+        threads.iter().for_each(|thread| clock.join(&thread.clock));
+        threads.iter_mut().for_each(|thread| thread.clock.clone_from(&clock));
+        (0..self.members.len()).for_each(|index| self.member(index).tick());
     }
 
     /// What is ordered before this point for every member, and so before work that any may start.
@@ -94,38 +131,47 @@ pub fn rendezvous<T: 'static>(
         return;
     }
     execute_at(site, |cx| {
-        let (id, place) = (cx.id, cx.place());
-        let members = group.members(&cx.machine.grid, id.index);
-        let meetings = &mut cx.machine.clusters[id.slot].meetings;
-        let meeting = meetings.entry((group, members.start)).or_insert_with(|| Meeting {
-            first: place,
-            operand_type: TypeId::of::<T>(),
-            operands: vec![ptr::null_mut(); members.len()],
-            missing: members.len(),
-        });
-        if meeting.first.site != site || meeting.operand_type != TypeId::of::<T>() {
-            let detail = format!("it waits for {what}, and another member in {}", meeting.first);
-            return Err(cx.fault(FaultKind::Divergence, detail));
-        }
-        meeting.operands[id.index - members.start] = ptr::from_mut(operands).cast();
-        meeting.missing -= 1;
-        if meeting.missing > 0 {
-            cx.machine.thread(id).waits_for = Some(what);
+        if !arrive(cx, group, what, TypeId::of::<T>(), ptr::from_mut(operands).cast())? {
             return Ok(());
         }
-        let pointers = std::mem::take(&mut meeting.operands);
-        meetings.remove(&(group, members.start));
-        // SAFETY: each pointer is another member's `&mut T`, as the type check above has shown, and
-        // that member stays suspended in this function until it is woken below.
-        let mut all: Vec<_> =
-            pointers.into_iter().map(|it| unsafe { &mut *it.cast::<T>() }).collect();
-        let slot = id.slot;
-        model(
-            &mut Gathering { machine: cx.machine, slot, members: members.clone(), site },
-            &mut all,
-        )?;
+        let (meeting, slot) = (cx.machine.meeting(group, cx.id), cx.id.slot);
+        let (mut pointers, members) = (mem::take(&mut meeting.operands), meeting.members.clone());
+        // SAFETY: each pointer is a member's `&mut T`, as `arrive` has checked, and has the layout
+        // of one. That member stays suspended in this function until it is woken below.
+        let all =
+            unsafe { slice::from_raw_parts_mut(pointers.as_mut_ptr().cast(), pointers.len()) };
+        model(&mut Gathering { machine: cx.machine, slot, members: members.clone(), site }, all)?;
+        cx.machine.meeting(group, cx.id).operands = pointers;
         members.for_each(|index| cx.machine.wake(ThreadId { slot, index }));
         Ok(())
     });
     suspend(Ok(()));
+}
+
+/// Brings the thread's `operands` to its group's meeting, and tells whether it is the last to come.
+fn arrive(
+    cx: &mut Context,
+    group: Group,
+    what: &'static str,
+    operand_type: TypeId,
+    operands: *mut (),
+) -> Result<bool, Fault> {
+    let (id, place) = (cx.id, cx.place());
+    let meeting = cx.machine.meeting(group, id);
+    let (first, first_type) = *meeting.first.get_or_insert((place, operand_type));
+    // Comparing the addresses first spares comparing the file names.
+    let is_same_line = ptr::eq(first.site, place.site) || first.site == place.site;
+    if !is_same_line || first_type != operand_type {
+        let detail = format!("it waits for {what}, and another member in {first}");
+        return Err(cx.fault(FaultKind::Divergence, detail));
+    }
+    meeting.operands[id.index - meeting.members.start] = operands;
+    meeting.arrived += 1;
+    let is_last = meeting.arrived == meeting.members.len();
+    if is_last {
+        (meeting.first, meeting.arrived) = (None, 0);
+    } else {
+        cx.machine.thread(id).waits_for = Some(what);
+    }
+    Ok(is_last)
 }

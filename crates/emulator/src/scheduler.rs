@@ -4,6 +4,7 @@ use crate::{
     Context, Fault, FaultKind, GlobalMemory, Grid, Options, Place,
     fault::Site,
     machine::{Cluster, Deferred, MACHINE, Machine, ThreadId, with_machine},
+    runnable::{Runnable, take_any},
     stacks::{self, Lease},
     thread::{self, Suspension},
 };
@@ -40,7 +41,7 @@ pub unsafe fn run(
         memory: mem::take(memory),
         clusters: Vec::new(),
         running: ThreadId::default(),
-        runnable: Vec::new(),
+        runnable: Runnable::new(slots, grid.cluster_threads()),
         waiting: BTreeMap::new(),
         deferred: Vec::new(),
     }));
@@ -77,7 +78,7 @@ impl Scheduler<'_> {
     fn run(mut self, slots: usize) -> Result<(), Fault> {
         (0..slots).for_each(|slot| self.start_cluster(slot));
         loop {
-            if let Some(id) = with_machine(|it| take_any(&mut it.runnable, &mut self.random)) {
+            if let Some(id) = with_machine(|it| it.switch(&mut self.random)) {
                 self.resume(id)?;
             } else if let Some(work) =
                 with_machine(|it| take_any(&mut it.deferred, &mut self.random))
@@ -93,9 +94,8 @@ impl Scheduler<'_> {
         let Some(index) = self.unstarted.pop() else { return };
         let cluster = Cluster::new(&self.grid, index, self.site);
         with_machine(|machine| {
-            machine
-                .runnable
-                .extend((0..cluster.threads.len()).map(|index| ThreadId { slot, index }));
+            (0..cluster.threads.len())
+                .for_each(|index| machine.runnable.add(ThreadId { slot, index }));
             match machine.clusters.get_mut(slot) {
                 Some(finished) => *finished = cluster,
                 None => machine.clusters.push(cluster),
@@ -104,7 +104,6 @@ impl Scheduler<'_> {
     }
 
     fn resume(&mut self, id: ThreadId) -> Result<(), Fault> {
-        with_machine(|machine| machine.running = id);
         let kernel = self.kernel;
         let entry = &mut self.threads[id.slot * self.grid.cluster_threads() + id.index];
         let coroutine = entry.get_or_insert_with(|| {
@@ -113,7 +112,7 @@ impl Scheduler<'_> {
             unsafe { Coroutine::with_stack_unchecked(self.stacks.take(), body) }
         });
         match panic::catch_unwind(AssertUnwindSafe(|| coroutine.resume(()))) {
-            Ok(CoroutineResult::Yield(suspension)) => suspension,
+            Ok(CoroutineResult::Yield(suspension)) => suspension.map_err(|fault| *fault),
             Ok(CoroutineResult::Return(())) => {
                 entry.take().into_iter().for_each(|done| self.stacks.put_back(done.into_stack()));
                 self.exit(id)
@@ -150,10 +149,6 @@ impl Drop for Scheduler<'_> {
             *self.memory = machine.memory;
         }
     }
-}
-
-fn take_any<T>(items: &mut Vec<T>, random: &mut fastrand::Rng) -> Option<T> {
-    (!items.is_empty()).then(|| items.swap_remove(random.usize(..items.len())))
 }
 
 fn complete(Deferred { issuer, site, work }: Deferred) -> Result<(), Fault> {

@@ -26,8 +26,13 @@ struct Record {
     is_async: bool,
 }
 
-/// The last write of each byte, and the reads since that no later read stands in for.
-type History = SmallVec<[Record; 2]>;
+#[derive(Clone, Default)]
+struct History {
+    /// The last write of each byte.
+    writes: SmallVec<[Record; 1]>,
+    /// The reads since, oldest first, less some that a later read stands in for.
+    reads: Vec<Record>,
+}
 
 pub(crate) struct SharedMemory {
     bytes: Vec<u8>,
@@ -36,7 +41,7 @@ pub(crate) struct SharedMemory {
 
 impl SharedMemory {
     pub(crate) fn new(len: usize) -> Self {
-        Self { bytes: vec![0; len], histories: vec![History::new(); len.div_ceil(UNIT)] }
+        Self { bytes: vec![0; len], histories: vec![History::default(); len.div_ceil(UNIT)] }
     }
 
     /// Checks what a read would, and leaves no record.
@@ -44,7 +49,7 @@ impl SharedMemory {
         self.check_bounds(&range)?;
         for (unit, bytes) in units(range) {
             let mut unwritten = bytes;
-            for record in self.histories[unit].iter().filter(|record| record.is_write) {
+            for record in &self.histories[unit].writes {
                 by.check_against(record, unit, bytes, "read")?;
                 unwritten &= !record.bytes;
             }
@@ -65,11 +70,13 @@ impl SharedMemory {
         let range = offset..offset + data.len();
         self.probe(by, range.clone())?;
         for (unit, bytes) in units(range.clone()) {
+            let reads = &mut self.histories[unit].reads;
             // Whatever is ordered after this read is ordered after the reads that it follows.
-            self.histories[unit].retain(|record| {
-                record.is_write || record.bytes & !bytes != 0 || !by.follows(record)
-            });
-            self.histories[unit].push(by.record(bytes, false));
+            // Looking for those at every read would be quadratic in the readers of a unit.
+            if reads.len() == reads.capacity() {
+                reads.retain(|record| record.bytes & !bytes != 0 || !by.follows(record));
+            }
+            reads.push(by.record(bytes, false));
         }
         data.copy_from_slice(&self.bytes[range]);
         Ok(())
@@ -84,14 +91,15 @@ impl SharedMemory {
         let range = offset..offset + data.len();
         self.check_bounds(&range)?;
         for (unit, bytes) in units(range.clone()) {
-            let history = &mut self.histories[unit];
+            let History { writes, reads } = &mut self.histories[unit];
             // Latest first: a read is the more telling partner than the write that it read.
-            for record in history.iter_mut().rev() {
+            for record in reads.iter_mut().rev().chain(writes.iter_mut()) {
                 by.check_against(record, unit, bytes, "write")?;
                 record.bytes &= !bytes;
             }
-            history.retain(|record| record.bytes != 0);
-            history.push(by.record(bytes, true));
+            reads.retain(|record| record.bytes != 0);
+            writes.retain(|record| record.bytes != 0);
+            writes.push(by.record(bytes, true));
         }
         self.bytes[range].copy_from_slice(data);
         Ok(())
@@ -121,6 +129,7 @@ impl Accessor<'_> {
         fences.is_none_or(|fences| fences.separate(earlier.stamp, self.after))
     }
 
+    #[inline]
     fn check_against(
         &self,
         earlier: &Record,
@@ -132,17 +141,21 @@ impl Accessor<'_> {
         if common == 0 || self.follows(earlier) && self.sees(earlier) {
             return Ok(());
         }
+        Err(self.race(earlier, first_byte(unit, common), action))
+    }
+
+    #[cold]
+    fn race(&self, earlier: &Record, byte: usize, action: &str) -> BadAccess {
         let manner = |is_async| if is_async { "asynchronous " } else { "" };
         let detail = format!(
-            "{} orders this {}{action} of shared byte {} after the {}{} by {}",
+            "{} orders this {}{action} of shared byte {byte} after the {}{} by {}",
             if self.follows(earlier) { "no proxy fence" } else { "nothing" },
             manner(self.fences.is_some()),
-            first_byte(unit, common),
             manner(earlier.is_async),
             if earlier.is_write { "write" } else { "read" },
             earlier.place,
         );
-        Err(BadAccess { kind: FaultKind::Race, detail })
+        BadAccess { kind: FaultKind::Race, detail }
     }
 }
 

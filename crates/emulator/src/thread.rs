@@ -9,7 +9,7 @@ use corosensei::Yielder;
 use std::{cell::Cell, panic::Location, ptr};
 
 /// A thread suspends with `Ok` when it blocks, and with `Err` when it has faulted.
-pub(crate) type Suspension = Result<(), Fault>;
+pub(crate) type Suspension = Result<(), Box<Fault>>;
 
 thread_local! {
     static YIELDER: Cell<*const Yielder<(), Suspension>> = const { Cell::new(ptr::null()) };
@@ -21,6 +21,7 @@ pub(crate) fn enter(yielder: &Yielder<(), Suspension>, kernel: &dyn Fn()) {
     kernel();
 }
 
+#[inline]
 pub(crate) fn suspend(reason: Suspension) {
     let yielder = YIELDER.get();
     // SAFETY: callers have just used the machine, so they run inside a thread's coroutine, which
@@ -36,13 +37,14 @@ pub(crate) fn execute_at<R>(site: Site, model: impl FnOnce(&mut Context) -> Resu
         model(&mut Context { machine, id, site })
     });
     result.unwrap_or_else(|fault| {
-        suspend(Err(fault));
+        suspend(Err(Box::new(fault)));
         unreachable!("a thread that faulted is never resumed")
     })
 }
 
 /// Whether a blocking instruction does nothing: because the options omit it, or because it is
 /// reached by the destructors of a thread that has already failed.
+#[inline]
 pub(crate) fn skips(site: Site) -> bool {
     std::thread::panicking() || with_machine(|machine| machine.options.omits(site))
 }

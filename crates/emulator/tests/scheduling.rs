@@ -32,6 +32,25 @@ fn the_seed_alone_decides_the_order() {
 }
 
 #[test]
+fn a_warp_may_run_far_ahead_or_give_way_after_one_thread() {
+    let (mut shortest, mut longest) = (usize::MAX, 0);
+    for seed in 0..20 {
+        let warps = RefCell::new(Vec::new());
+        let kernel = || {
+            for _ in 0..10 {
+                warps.borrow_mut().push(execute(|cx| Ok(cx.thread_index() / 32)));
+                rendezvous(Group::Warp, "its warp", &mut (), |_, _| Ok(()));
+            }
+        };
+        run(seed, Grid::linear(1, 128), kernel).unwrap();
+        for turn in warps.into_inner().chunk_by(|one, next| one == next) {
+            (shortest, longest) = (shortest.min(turn.len()), longest.max(turn.len()));
+        }
+    }
+    assert_eq!((shortest, longest), (1, 10 * 32));
+}
+
+#[test]
 fn only_a_few_blocks_are_resident() {
     let (resident, most) = (Cell::new(0), Cell::new(0));
     let kernel = || {
