@@ -5,6 +5,7 @@ use crate::{
     arguments::{Argument, Scale},
     error::Result,
 };
+use falchion_arch::trace;
 use falchion_array::{Layout, Shape};
 use falchion_epilogue::{Factor, LinearCombination, Scalar, ScaleMode};
 use falchion_gemm_kernel::host::{MAX_EXTENT, Problem, View, stored_types};
@@ -44,6 +45,10 @@ pub(crate) fn check<S: Scalar>(gemm: &Gemm, d: Argument) -> Result<Problem<Linea
     let c = c.map(|c| rules.admit_like_d(Operand::C, c)).transpose()?;
     let (alpha, alphas) = rules.admit_scale(Operand::Alpha, alpha)?;
     let (beta, betas) = rules.admit_scale(Operand::Beta, beta)?;
+    trace!(
+        "checked: A is {} {}, B is {}, D is {} {}",
+        a.element, a.layout, b.layout, d.element, d.layout
+    );
     let epilogue = LinearCombination::with_mode(ScaleMode::Both(alpha, beta));
     Ok(Problem { a, bt: b.transposed(), inputs: [c, alphas, betas], outputs: [d], epilogue })
 }

@@ -1,6 +1,7 @@
 //! The launches that make up one GEMM: a copy of each operand that needs one, and then the kernel.
 
 use crate::{Error, Operand, error::Result};
+use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Description, Params, RepackParams,
@@ -11,6 +12,7 @@ use falchion_runtime::{Device, Function, TensorMaps, Workspace};
 const OPERANDS: [Operand; 2] = [Operand::A, Operand::B];
 
 pub(crate) struct Launcher<E: Epilogue> {
+    name: &'static str,
     description: Description,
     function: Function<Params<E>>,
     maps: TensorMaps,
@@ -58,7 +60,8 @@ impl<E: Epilogue> Launcher<E> {
         let a = copy(Operand::A, problem.a, 0)?;
         let b = copy(Operand::B, problem.bt, a.as_ref().map_or(0, AlignedCopy::end))?;
         let (function, maps) = (device.load(kernel.entry)?, TensorMaps::new(device));
-        let mut launcher = Self { description, function, maps, copies: [a, b] };
+        let mut launcher =
+            Self { name: kernel.entry.launch.name, description, function, maps, copies: [a, b] };
 
         // A rehearsal, with a stand-in for the workspace, leaves the maps encoded for each launch.
         let rehearsal = launcher.with_copies(*problem, Workspace::ALIGNMENT as u64);
@@ -82,9 +85,10 @@ impl<E: Epilogue> Launcher<E> {
             }
         }
         let stream = workspace.stream();
-        for ((_, view), copy) in operands().filter(|_| problem.reads_operands()) {
+        for ((operand, view), copy) in operands().filter(|_| problem.reads_operands()) {
             let Some(AlignedCopy { repacking, offset, function }) = copy else { continue };
             let (params, blocks) = repacking.prepare(&view, workspace.address() + *offset as u64);
+            trace!("copying {operand} to {} bytes of the workspace", repacking.bytes());
             // SAFETY: the caller's promise.
             unsafe { function.launch(stream, [blocks, 1, 1], &params) }?;
         }
@@ -92,6 +96,7 @@ impl<E: Epilogue> Launcher<E> {
             (self.with_copies(*problem, workspace.address()), self.function.resident_clusters());
         let (params, blocks) =
             problem.prepare(&self.description, clusters, |spec| self.maps.get(spec))?;
+        trace!("launching {} in {blocks} blocks", self.name);
         // SAFETY: the caller's promise.
         Ok(unsafe { self.function.launch(stream, [blocks, 1, 1], &params) }?)
     }

@@ -8,6 +8,7 @@ use crate::{
     launcher::Launcher,
     select::select,
 };
+use falchion_arch::trace;
 use falchion_epilogue::{LinearCombination, Scalar};
 use falchion_gemm_kernel::host::{GemmEntry, View};
 use falchion_numeric::{Element, ElementType};
@@ -36,10 +37,11 @@ enum BySum {
 
 impl Plan {
     pub(crate) fn new(gemm: &Gemm, d: Argument) -> Result<Self> {
-        match operand_type(gemm)? {
+        let plan = operand_type(gemm).and_then(|element| match element {
             ElementType::F64 => Self::summing_in(falchion_kernels::F64_GEMMS, BySum::F64, gemm, d),
             _ => Self::summing_in(falchion_kernels::F32_GEMMS, BySum::F32, gemm, d),
-        }
+        });
+        plan.inspect_err(|error| trace!("no plan: {error}"))
     }
 
     fn summing_in<S: Scalar>(
@@ -50,6 +52,7 @@ impl Plan {
     ) -> Result<Self> {
         let (element, problem) = (operand_type(gemm)?, check(gemm, d)?);
         let kernel = select(catalogue, gemm, element, &problem, d.device.info())?;
+        trace!("chose {} for the {}", kernel.entry.launch.name, d.device.info().name);
         let has_work = !d.view.layout.shape().is_empty();
         let launcher = has_work.then(|| Launcher::new(d.device, kernel, &problem)).transpose()?;
         Ok(Self {
@@ -87,6 +90,7 @@ impl Plan {
         workspace: &mut Workspace,
     ) -> Result<()> {
         self.launch_erased(gemm, Argument::new(d.into().view()), workspace)
+            .inspect_err(|error| trace!("no launch: {error}"))
     }
 
     fn launch_erased(&self, gemm: &Gemm, d: Argument, workspace: &Workspace) -> Result<()> {

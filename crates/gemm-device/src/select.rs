@@ -1,6 +1,7 @@
 //! Chooses a kernel: first those that can run the problem, then the fastest of them.
 
 use crate::{Error, Gemm, error::Result};
+use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Description,
@@ -37,13 +38,19 @@ pub(crate) fn select<E: Epilogue>(
     }
     let fits = |kernel: &&GemmEntry<E>| {
         let launch = &kernel.entry.launch;
-        launch.target.runs_on(device.capability)
-            && launch.shared_bytes as usize <= device.shared_memory_per_block
+        let (name, target, bytes) = (launch.name, launch.target, launch.shared_bytes as usize);
+        let fits = target.runs_on(device.capability) && bytes <= device.shared_memory_per_block;
+        if !fits {
+            trace!("{name} does not fit: it needs {target} and {bytes} bytes of shared memory");
+        }
+        fits
     };
     // Newer instructions are faster by more than any tile makes up for.
     let rank = |kernel: &&GemmEntry<E>| {
         let instructions = (kernel.description.op_class, kernel.entry.launch.target.capability());
-        (Reverse(instructions), cost(&kernel.description, problem, device))
+        let cost = cost(&kernel.description, problem, device);
+        trace!("{} fits, at a cost of {cost} within its class", kernel.entry.launch.name);
+        (Reverse(instructions), cost)
     };
     of_class().filter(fits).min_by_key(rank).ok_or_else(|| {
         let needed = distinct(of_class().map(|kernel| kernel.entry.launch.target));
