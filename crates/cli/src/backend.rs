@@ -1,7 +1,7 @@
 //! Opens the device that `--backend` asks for, and refuses work that it cannot do.
 
 use anyhow::{Result, anyhow, ensure};
-use falchion::{Backend, Device, DeviceError, DeviceInfo, ElementType, Shape};
+use falchion::{Backend, Device, DeviceError, DeviceInfo, ElementType, OpClass, Shape};
 
 /// The value of `--backend`.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -82,24 +82,38 @@ pub(crate) fn check_memory(
 pub(crate) fn check_duration(
     device: &DeviceInfo,
     operand: ElementType,
+    class: OpClass,
     d: Shape,
     k: usize,
 ) -> Result<()> {
     const LIMIT_MINUTES: f64 = 30.0;
+    const NANOSECONDS_PER_ELEMENT: f64 = 150.0;
     if device.backend != Backend::Emulator {
         return Ok(());
     }
     // A partial tile costs as much as a whole one.
     let padded = |extent: usize, tile: usize| extent.div_ceil(tile) as f64 * tile as f64;
-    let work = d.batch as f64 * padded(d.rows, 128) * padded(d.columns, 256) * padded(k.max(1), 64);
-    // Without wgmma, far more of the time goes to emulating each thread's loads.
-    let per_minute =
-        if matches!(operand, ElementType::F32 | ElementType::F64) { 3e9 } else { 60e9 };
-    let minutes = work / per_minute;
+    let elements = d.batch as f64 * padded(d.rows, 128) * padded(d.columns, 256);
+    let summing = padded(k, 32) * nanoseconds_per_multiply_add(operand, class);
+    let minutes = elements * (NANOSECONDS_PER_ELEMENT + summing) / 60e9;
     ensure!(
         minutes <= LIMIT_MINUTES,
-        "a {d} result with k = {k} would take the emulator about {minutes:.0} minutes, \
-         and its limit is {LIMIT_MINUTES}; use a GPU or smaller operands"
+        "a {d} result with k = {k} would take the emulator about {minutes:.0} minutes \
+         with {class}, and its limit is {LIMIT_MINUTES}; use a GPU or smaller operands"
     );
     Ok(())
+}
+
+/// The emulator's measured pace. The less one instruction does, the more time goes to emulating
+/// each thread's loads.
+fn nanoseconds_per_multiply_add(operand: ElementType, class: OpClass) -> f64 {
+    match (class, operand) {
+        (OpClass::Wgmma, ElementType::Tf32) => 1.4,
+        (OpClass::Wgmma, _) => 1.0,
+        (OpClass::Wmma, _) => 3.0,
+        (OpClass::Mma, ElementType::F64) => 20.0,
+        (OpClass::Mma, ElementType::Tf32) => 8.0,
+        (OpClass::Mma, _) => 4.0,
+        _ => 10.0,
+    }
 }

@@ -1,6 +1,6 @@
 //! Checks a request against the library's kernels before any large array is touched.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use falchion::{ElementType, Gemm, KernelInfo, OpClass};
 use itertools::Itertools;
@@ -57,6 +57,17 @@ impl Preference {
             "kernel `{name}` is of class {class}"
         );
         Ok(())
+    }
+
+    /// The class that it leads to on a device that runs every kernel, as the emulator does.
+    pub(crate) fn fastest_class(&self, operand: ElementType) -> Result<OpClass> {
+        let meets = |kernel: &&KernelInfo| {
+            kernel.operand_type() == operand
+                && self.op_class.is_none_or(|class| class == kernel.op_class())
+                && self.kernel.as_ref().is_none_or(|name| name == kernel.name())
+        };
+        let classes = falchion::kernels().filter(meets).map(KernelInfo::op_class);
+        classes.max().context("no kernel meets the request")
     }
 
     /// Makes `gemm` multiply as `operand`, with a kernel that meets it.

@@ -11,7 +11,8 @@ mod gemm;
 mod kernels;
 
 use clap::{Parser, Subcommand};
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
+use tracing_subscriber::EnvFilter;
 
 /// Matrix multiplication on NVIDIA tensor cores, or on an emulator of them
 #[derive(Parser)]
@@ -34,6 +35,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::from_default_env())
+        .with_writer(io::stderr)
+        .init();
     let outcome = match Arguments::parse().command {
         Command::Gemm(arguments) => gemm::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),

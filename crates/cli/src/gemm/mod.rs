@@ -98,7 +98,8 @@ impl<'a> Job<'a> {
         let (device, why_no_gpu) = arguments.backend.open()?;
         let operands = [shapes.a.shape, shapes.b.shape].map(|shape| (shape, types.operand.bits()));
         let outputs = shapes.c.into_iter().chain([shapes.d]).map(|d| (d, types.output.bits()));
-        backend::check_duration(device.info(), types.operand, shapes.d, shapes.k())?;
+        let class = arguments.preference.fastest_class(types.operand)?;
+        backend::check_duration(device.info(), types.operand, class, shapes.d, shapes.k())?;
         backend::check_memory(device.info(), operands.into_iter().chain(outputs))?;
         Ok(Self { arguments, a, b, c, d, shapes, types, device, why_no_gpu })
     }
@@ -126,7 +127,10 @@ impl<'a> Job<'a> {
         if let Some(reason) = &self.why_no_gpu {
             eprintln!("note: emulating a GPU on the CPU: {reason:#}");
         }
-        gemm.run(&mut d).or_fail()?;
+        let stream = device.default_stream();
+        let mut workspace = plan.workspace(&stream).or_fail()?;
+        plan.launch(&gemm, &mut d, &mut workspace).or_fail()?;
+        stream.synchronize().or_fail()?;
         self.d.write(&shapes.result, &d.download().or_fail()?).or_fail()?;
 
         let info = device.info();

@@ -17,6 +17,11 @@ fn bad_requests_are_refused_first() {
 #[test]
 #[cfg(not(feature = "cuda"))]
 fn the_emulator_is_never_timed() {
-    let line = "bench --class large,mid --type f16,bf16 --layout rc,cr --json out.json";
-    Sandbox::new().refuse(line, "bench needs a GPU");
+    for flags in [
+        "--class large,mid --type f16,bf16 --layout rc,cr --json out.json",
+        "--type f32 --op-class simt",
+        "--type tf32,f64 --op-class mma --burst",
+    ] {
+        Sandbox::new().refuse(&format!("bench {flags}"), "bench needs a GPU");
+    }
 }

@@ -7,3 +7,5 @@ mod gemm;
 mod listings;
 mod refusals;
 mod sandbox;
+mod tracing;
+mod types;

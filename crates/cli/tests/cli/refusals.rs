@@ -104,7 +104,17 @@ fn headers_that_promise_too_much() {
 fn a_job_too_long_for_the_emulator() {
     let sandbox = sandbox();
     sandbox.write("tall.npy", header_only("(1000000, 0)"));
+    sandbox.write("column.npy", [header_only("(1000000, 1)"), vec![0; 2_000_000]].concat());
     refuse(&sandbox, "tall.npy tall.npy --transpose-b", "would take the emulator about");
+    let minutes = |flags: &str| -> u64 {
+        let line =
+            format!("gemm --backend emulator column.npy column.npy --transpose-b -o d.npy {flags}");
+        let message = sandbox.run(&line).stderr;
+        message.split(' ').skip_while(|&word| word != "about").nth(1).unwrap().parse().unwrap()
+    };
+    assert_eq!(minutes(""), minutes("--op-class wgmma"));
+    assert_eq!(minutes("--kernel mma_f16_128x256"), minutes("--op-class mma"));
+    assert!(minutes("") < minutes("--op-class mma"));
 }
 
 #[test]

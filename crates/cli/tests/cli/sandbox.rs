@@ -37,7 +37,13 @@ impl Sandbox {
 
     /// Runs `falchion` with the words of `line`, quoted as for a shell.
     pub(crate) fn run(&self, line: &str) -> Run {
+        self.run_logging(None, line)
+    }
+
+    /// As [`run`](Self::run), with `RUST_LOG` set to `filter` or else unset.
+    pub(crate) fn run_logging(&self, filter: Option<&str>, line: &str) -> Run {
         let mut command = Command::new(env!("CARGO_BIN_EXE_falchion"));
+        command.env_remove("RUST_LOG").envs(filter.map(|filter| ("RUST_LOG", filter)));
         command.args(shlex::split(line).unwrap()).current_dir(&self.0);
         let output = command.output().unwrap();
         let [stdout, stderr] =
@@ -115,6 +121,11 @@ impl Sandbox {
         self.write(name, safetensors::serialize(views, None).unwrap());
     }
 
+    /// The values of a .npy result that holds exactly this type.
+    pub(crate) fn load_as<T: npyz::Deserialize>(&self, name: &str) -> Vec<T> {
+        NpyFile::new(fs::File::open(self.path(name)).unwrap()).unwrap().into_vec().unwrap()
+    }
+
     /// The type and the contents of a result.
     pub(crate) fn load(&self, name: &str) -> (&'static str, Array) {
         let file = fs::read(self.path(name)).unwrap();
@@ -131,6 +142,7 @@ impl Sandbox {
         let (element, values) = match &*dtype {
             "'<f2'" | "F16" => decode::<half_t>(data),
             "'<f4'" | "F32" => decode::<f32>(data),
+            "'<f8'" | "F64" => decode::<f64>(data),
             "BF16" => decode::<bf16>(data),
             other => panic!("{name} holds {other}"),
         };
