@@ -27,7 +27,7 @@ pub(crate) const NO_HOISTING: &str = "-Cllvm-args=-simplifycfg-hoist-common=fals
 /// loop with constant bounds is unrolled, and any other loop is left as it is. An array stays in
 /// registers only if all of that happens to the code that indexes it.
 pub(crate) const INLINE_AND_UNROLL: [&str; 5] = [
-    "-Cllvm-args=-inline-threshold=1000000",
+    "-Cllvm-args=-inline-all-viable-calls",
     "-Cllvm-args=-unroll-threshold=20000",
     "-Cllvm-args=-unroll-runtime=false",
     "-Cllvm-args=-unroll-peel-max-count=0",
