@@ -57,8 +57,8 @@ fn thread_indices(device: &Device) -> Outcome {
 
 fn loads_and_stores(device: &Device) -> Outcome {
     let input: Vec<u8> = (0..1024).map(|i| (i % 251) as u8).collect();
-    let found: Vec<u8> = run(device, &basics::widths, 1, &input, 5 * 1024)?;
-    for (part, width) in found.chunks(1024).zip([1, 2, 4, 8, 16]) {
+    let found: Vec<u8> = run(device, &basics::widths, 1, &input, 7 * 1024)?;
+    for (part, width) in found.chunks(1024).zip([1, 2, 4, 8, 16, 8, 16]) {
         assert!(part[..64 * width].chunks(width).eq(input[..64 * width].rchunks(width)), "{width}");
     }
     Ok(())

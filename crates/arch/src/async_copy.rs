@@ -21,7 +21,7 @@ pub unsafe fn copy<T: Pod>(target: SharedPtr<T>, source: GlobalPtr<T>, is_inside
         ($level:literal) => {
             ptx!(
                 "{{ .reg .pred outside; setp.eq.b32 outside, {}, 0;",
-                concat!("cp.async.", $level, ".shared.global.L2::128B [{}], [{}], {}, outside; }}"),
+                concat!("cp.async.", $level, ".shared.global.L2::256B [{}], [{}], {}, outside; }}"),
                 in(reg32) u32::from(is_inside), in(reg32) target.address(),
                 in(reg64) source.address(), const size_of::<T>()
             )

@@ -52,6 +52,7 @@ pub mod cluster;
 #[cfg(not(target_arch = "nvptx64"))]
 mod entry;
 pub mod grid;
+pub mod hint;
 mod kernel;
 pub mod matrix;
 pub mod mbarrier;

@@ -71,6 +71,8 @@ test_kernel! {
         reverse::<u32>(&io, shared, 2);
         reverse::<u64>(&io, shared, 3);
         reverse::<[u32; 4]>(&io, shared, 4);
+        reverse::<[u32; 2]>(&io, shared, 5);
+        reverse::<[u64; 2]>(&io, shared, 6);
     }
 }
 

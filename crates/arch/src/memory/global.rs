@@ -66,6 +66,22 @@ impl<T: Pod> GlobalPtr<T> {
         }
     }
 
+    /// As [`read`](Self::read), through the cache for constant data, and with the rest of the
+    /// 128-byte line fetched into L2.
+    ///
+    /// # Safety
+    /// As for `read`, and nothing writes the value while the kernel runs.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn read_constant(self) -> T {
+        const { check_width::<T>() };
+        by_target! {
+            gpu: load!("ld.global.nc.L2::128B", reg64, self.address),
+            // SAFETY: the caller's promise.
+            cpu: unsafe { self.read() },
+        }
+    }
+
     /// Stores `value` with one instruction.
     ///
     /// # Safety

@@ -3,12 +3,19 @@
 //! A plain Rust pointer would compile to a slower generic access, and the emulator could not
 //! check it.
 
-/// One `ld` as wide as `T`.
+/// One `ld` as wide as `T`, to registers as wide as its parts.
 #[cfg(target_arch = "nvptx64")]
 macro_rules! load {
     ($op:literal, $class:ident, $address:expr) => {{
-        let (mut half, mut words) = (0u16, [0u32; 4]);
+        let (mut half, mut words, mut wide) = (0u16, [0u32; 4], [0u64; 2]);
         match size_of::<T>() {
+            8 if align_of::<T>() == 8 => {
+                wide[0] = ptx!(reg64 = concat!($op, ".b64 {}, [{}];"), in($class) $address)
+            }
+            16 if align_of::<T>() == 8 => ptx!(
+                concat!($op, ".v2.b64 {{{}, {}}}, [{}];"),
+                out(reg64) wide[0], out(reg64) wide[1], in($class) $address
+            ),
             1 => half = ptx!(reg16 = concat!($op, ".u8 {}, [{}];"), in($class) $address),
             2 => half = ptx!(reg16 = concat!($op, ".b16 {}, [{}];"), in($class) $address),
             4 => words[0] = ptx!(reg32 = concat!($op, ".b32 {}, [{}];"), in($class) $address),
@@ -24,6 +31,8 @@ macro_rules! load {
         }
         if size_of::<T>() < 4 {
             core::mem::transmute_copy(&half)
+        } else if align_of::<T>() == 8 {
+            core::mem::transmute_copy(&wide)
         } else {
             core::mem::transmute_copy(&words)
         }
@@ -34,13 +43,22 @@ macro_rules! load {
 #[cfg(target_arch = "nvptx64")]
 macro_rules! store {
     ($op:literal, $class:ident, $address:expr, $value:expr) => {{
-        let (mut half, mut words) = (0u16, [0u32; 4]);
+        let (mut half, mut words, mut wide) = (0u16, [0u32; 4], [0u64; 2]);
         if size_of::<T>() < 4 {
             (&raw mut half).cast::<T>().write_unaligned($value);
+        } else if align_of::<T>() == 8 {
+            (&raw mut wide).cast::<T>().write_unaligned($value);
         } else {
             (&raw mut words).cast::<T>().write_unaligned($value);
         }
         match size_of::<T>() {
+            8 if align_of::<T>() == 8 => {
+                ptx!(concat!($op, ".b64 [{}], {};"), in($class) $address, in(reg64) wide[0])
+            }
+            16 if align_of::<T>() == 8 => ptx!(
+                concat!($op, ".v2.b64 [{}], {{{}, {}}};"),
+                in($class) $address, in(reg64) wide[0], in(reg64) wide[1]
+            ),
             1 => ptx!(concat!($op, ".u8 [{}], {};"), in($class) $address, in(reg16) half),
             2 => ptx!(concat!($op, ".b16 [{}], {};"), in($class) $address, in(reg16) half),
             4 => ptx!(concat!($op, ".b32 [{}], {};"), in($class) $address, in(reg32) words[0]),
