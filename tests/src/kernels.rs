@@ -10,12 +10,12 @@ pub(crate) mod epilogues;
 pub(crate) mod hopper;
 #[path = "kernels/mma.rs"]
 pub(crate) mod mma;
+#[path = "kernels/numbers.rs"]
+pub(crate) mod numbers;
 #[path = "kernels/threads.rs"]
 pub(crate) mod threads;
 #[path = "kernels/wmma.rs"]
 pub(crate) mod wmma;
-#[path = "kernels/numbers.rs"]
-pub(crate) mod numbers;
 
 use falchion_arch::GlobalPtr;
 

@@ -2,8 +2,8 @@
 
 use crate::harness::Outcome;
 use falchion::{
-    Backend, Device, Element, ElementType, Float, Gemm, KernelInfo, Matrix, MatrixRef, Shape, bf16,
-    half_t,
+    Backend, Device, ElementType, Float, Gemm, KernelInfo, Matrix, MatrixRef, Shape, TypeTraits,
+    bf16, half_t,
 };
 use falchion_reference::Case;
 use std::marker::PhantomData;

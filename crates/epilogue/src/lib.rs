@@ -50,7 +50,8 @@ pub trait Epilogue: bytemuck::Pod {
     /// One value for each output matrix.
     type Outputs: Values;
 
-    /// Computes the outputs at one position. It may be called more than once for a position.
+    /// Computes the outputs at one position. At the edges it is also called on values whose
+    /// result is dropped.
     fn apply(&self, sums: Self::Sums, inputs: Self::Inputs, at: Position) -> Self::Outputs;
 
     /// Whether the sums matter. If not, A and B are never read, and the sums are zero.

@@ -11,7 +11,7 @@ pub(crate) struct Operand {
     pub(crate) base: GlobalPtr<u8>,
     /// In bytes, and zero where one matrix serves the whole batch.
     pub(crate) batch_stride: u64,
-    /// In bytes, along the axis that is not contiguous.
+    /// In bytes, along the axis that is not contiguous. Below 2³² unless TMA reads it.
     pub(crate) line_stride: u64,
     /// m or n, and k.
     pub(crate) extents: [u32; 2],

@@ -54,7 +54,7 @@ fn types_without_a_kernel_or_a_format() {
     refuse(&sandbox, "f32.npy f32.npy --out-type f64", "D is f64 when the operands are");
     refuse(&sandbox, "f32.npy f32.npy --type tf32 --out-type tf32", "not a type of D");
     refuse(&sandbox, "a.npy f32.npy", "holds f16 and B (f32.npy) holds f32");
-    refuse(&sandbox, "a.npy b.npy --op-class mma --kernel wmma_f16_128x256", "is of class wmma");
+    refuse(&sandbox, "a.npy b.npy --op-class mma --kernel wmma_f16_256x128", "is of class wmma");
     refuse(&sandbox, "a.npy b.npy --out-type bf16", ".safetensors");
 }
 
@@ -113,7 +113,7 @@ fn a_job_too_long_for_the_emulator() {
         message.split(' ').skip_while(|&word| word != "about").nth(1).unwrap().parse().unwrap()
     };
     assert_eq!(minutes(""), minutes("--op-class wgmma"));
-    assert_eq!(minutes("--kernel mma_f16_128x256"), minutes("--op-class mma"));
+    assert_eq!(minutes("--kernel mma_f16_256x128x32"), minutes("--op-class mma"));
     assert!(minutes("") < minutes("--op-class mma"));
 }
 

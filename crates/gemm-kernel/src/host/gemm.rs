@@ -139,9 +139,8 @@ impl<E: Epilogue> Problem<E> {
         let outputs = E::Outputs::each(|index| self.oriented(self.outputs.as_ref()[index]));
         let views = || inputs.as_ref().iter().flatten().chain(outputs.as_ref());
         let d = outputs.as_ref()[0];
-        let is_plain = E::Sums::LEN == 1
-            && E::Outputs::LEN == 1
-            && inputs.as_ref().iter().flatten().all(View::is_uniform);
+        let has_uniform_inputs = inputs.as_ref().iter().flatten().all(View::is_uniform);
+        let is_plain = E::Sums::LEN == 1 && E::Outputs::LEN == 1 && has_uniform_inputs;
         let vector = VECTOR_BYTES / size_of::<<E::Sums as Values>::Item>();
         let path = if is_plain && kernel.tma_output == Some(d.element) && d.is_tma_storable() {
             Path::Tma
@@ -155,6 +154,7 @@ impl<E: Epilogue> Problem<E> {
             rows: d.layout.shape().rows as u32,
             columns: d.layout.shape().columns as u32,
             path,
+            has_uniform_inputs,
             is_transposed: self.is_transposed(),
             inputs: E::Inputs::each(|index| {
                 inputs.as_ref()[index].map_or(unread, |it| it.tensor())

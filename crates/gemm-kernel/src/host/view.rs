@@ -54,9 +54,10 @@ impl View {
             Loading::Tma => (self.has_tma_rows(), self.transposed().has_tma_rows()),
             Loading::TmaAlongK => (self.has_tma_rows(), false),
             Loading::Units => (self.has_unit_rows(), self.transposed().has_unit_rows()),
-            Loading::UnitsOrElements => {
-                (self.has_contiguous_rows(), self.transposed().has_unit_rows())
-            }
+            Loading::UnitsOrElements => (
+                self.has_contiguous_rows() && self.has_short_strides(),
+                self.transposed().has_unit_rows(),
+            ),
         };
         along_k.then_some(Major::K).or(along_mn.then_some(Major::Mn))
     }
@@ -101,7 +102,15 @@ impl View {
 
     fn has_unit_rows(&self) -> bool {
         let row_bytes = self.layout.shape().columns as u64 * self.element_bytes();
-        self.has_rows_aligned_to(UNIT_BYTES as u64) && row_bytes.is_multiple_of(UNIT_BYTES as u64)
+        self.has_short_strides()
+            && self.has_rows_aligned_to(UNIT_BYTES as u64)
+            && row_bytes.is_multiple_of(UNIT_BYTES as u64)
+    }
+
+    /// Threads that copy keep the stride in one register.
+    fn has_short_strides(&self) -> bool {
+        let [_, row, column] = self.byte_strides();
+        u32::try_from(row.max(column)).is_ok()
     }
 
     fn has_rows_aligned_to(&self, bytes: u64) -> bool {

@@ -20,7 +20,7 @@ use falchion_arch::{
     wgmma::{self, Accumulator, Columns, Descriptor, Major, Width},
 };
 use falchion_epilogue::Position;
-use falchion_numeric::{Element, bf16, half_t, tf32};
+use falchion_numeric::{TypeTraits, bf16, half_t, tf32};
 
 const WARPS_PER_GROUP: u32 = WARPGROUP_SIZE / warp::WARP_SIZE;
 

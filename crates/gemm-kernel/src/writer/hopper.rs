@@ -126,9 +126,7 @@ impl<'a, T: TmaOutput, E: EpilogueOf<f32>> HopperWriter<'a, T, E> {
     fn write_by_tma(&mut self, origin: Position, sums: &[f32]) {
         let output = &self.params.get().output;
         // SAFETY: the strip starts inside the output, where each input has its one value.
-        let inputs = E::Inputs::from_fn(|i| unsafe {
-            output.inputs.as_ref()[i].load::<f32, 1, 1>([origin])[0][0]
-        });
+        let inputs = unsafe { output.uniform_inputs(origin) };
         for (index, sums) in sums.chunks_exact(registers_for(Self::PARCEL_COLUMNS)).enumerate() {
             let origin = moved(origin, 0, index as u32 * Self::PARCEL_COLUMNS);
             let finish = |register: usize| {

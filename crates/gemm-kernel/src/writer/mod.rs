@@ -52,12 +52,27 @@ pub struct Output<E: Epilogue> {
     pub(crate) path: Path,
     /// Whether the kernel computes the transpose of what the caller asked for.
     pub(crate) is_transposed: bool,
+    /// Whether no input varies within a matrix.
+    pub(crate) has_uniform_inputs: bool,
     pub(crate) inputs: <E::Inputs as Values>::Each<Tensor>,
     pub(crate) outputs: <E::Outputs as Values>::Each<Tensor>,
     pub(crate) epilogue: E,
 }
 
 impl<E: Epilogue> Output<E> {
+    /// The inputs throughout a matrix, if it has uniform ones.
+    ///
+    /// # Safety
+    /// `at` is inside the output.
+    #[inline(always)]
+    unsafe fn uniform_inputs<S: Sum>(&self, at: Position) -> E::Inputs
+    where
+        E: EpilogueOf<S>,
+    {
+        // SAFETY: the caller's promise.
+        E::Inputs::from_fn(|index| unsafe { self.inputs.as_ref()[index].get(at) })
+    }
+
     /// Runs the epilogue, which sees the caller's orientation and never a position past the edge.
     #[inline(always)]
     fn apply(&self, sums: E::Sums, inputs: E::Inputs, at: Position) -> E::Outputs {

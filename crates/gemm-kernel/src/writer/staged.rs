@@ -1,7 +1,9 @@
 //! The general writer. A patch passes through shared memory, so that whatever layout the sums had
 //! in registers, neighbouring lanes touch neighbouring elements of each input and output.
 
-use super::{EpilogueOf, Output, PATCH_COLUMNS, PATCH_ROWS, Path, Sum, VECTOR_BYTES, moved};
+use super::{
+    EpilogueOf, Output, PATCH_COLUMNS, PATCH_ROWS, Path, Sum, VECTOR_BYTES, moved, tensor::Runs,
+};
 use core::array::from_fn;
 use falchion_arch::{SharedPtr, Target, warp, warp::WARP_SIZE};
 use falchion_epilogue::{Position, Values};
@@ -68,7 +70,7 @@ pub(crate) unsafe fn write_patches<S: Sum, E: EpilogueOf<S>>(
             {
                 S::write_vectors(output, staging, origin, target);
             } else {
-                write_runs::<S, E, 1, 4>(output, staging, origin, target);
+                write_runs::<S, E, 1, 4>(output, staging, origin, target, None);
             }
         }
     }
@@ -79,53 +81,84 @@ fn columns_inside<S, E: EpilogueOf<S>>(output: &Output<E>, origin: Position) -> 
     (output.columns - origin.column).min(PATCH_COLUMNS / E::Sums::LEN as u32)
 }
 
-/// Finishes the staged patch whose first output is at `origin`. Each lane takes `RUNS` runs of `N`
-/// outputs at a time, so that their loads overlap.
+/// Finishes the staged patch whose first output is at `origin`, in runs of `N` outputs.
 ///
 /// # Safety
 /// The patch starts inside the output, and every matrix allows runs of `N` there.
 #[inline(always)]
-pub(super) unsafe fn write_runs<S: Sum, E: EpilogueOf<S>, const N: usize, const RUNS: usize>(
+pub(super) unsafe fn write_vectors<
+    S: Sum,
+    E: EpilogueOf<S>,
+    const N: usize,
+    const MOST_RUNS: usize,
+>(
     output: &Output<E>,
     staging: StagingSlots<S>,
     origin: Position,
     target: Target,
 ) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if output.has_uniform_inputs {
+            // With no inputs to hold, there are registers for longer passes.
+            write_runs::<S, E, N, MOST_RUNS>(
+                output,
+                staging,
+                origin,
+                target,
+                Some(output.uniform_inputs(origin)),
+            );
+        } else {
+            write_runs::<S, E, N, 2>(output, staging, origin, target, None);
+        }
+    }
+}
+
+/// As [`write_vectors`]. In each pass a lane takes `RUNS` runs, so that their loads overlap. It
+/// loads no inputs if they are the `same` throughout.
+#[inline(always)]
+unsafe fn write_runs<S: Sum, E: EpilogueOf<S>, const N: usize, const RUNS: usize>(
+    output: &Output<E>,
+    staging: StagingSlots<S>,
+    origin: Position,
+    target: Target,
+    same: Option<E::Inputs>,
+) {
     let (run, sums_per_output) = (N as u32, E::Sums::LEN as u32);
     let runs_per_row = PATCH_COLUMNS / sums_per_output / run;
+    let place_of = |index: u32| (index / runs_per_row, index % runs_per_row * run);
     let (rows, columns) =
         ((output.rows - origin.row).min(PATCH_ROWS), columns_inside(output, origin));
-    for pass in 0..warp::uniform((rows * runs_per_row).div_ceil(RUNS as u32 * WARP_SIZE)) {
-        let wanted: [_; RUNS] = from_fn(|i| {
-            let index = (pass * RUNS as u32 + i as u32) * WARP_SIZE + warp::lane_id();
-            (index / runs_per_row, index % runs_per_row * run)
-        });
-        // A run past the edge repeats one inside it, so that only its store needs a branch.
-        let taken = wanted.map(|(row, column)| (row.min(rows - 1), column.min(columns - run)));
-        let at = taken.map(|(row, column)| moved(origin, row, column));
+    let per_pass = RUNS as u32 * WARP_SIZE;
+    for pass in 0..warp::uniform((rows * runs_per_row).div_ceil(per_pass)) {
+        let (row, column) = place_of(pass * per_pass + warp::lane_id());
+        let offsets = from_fn(|index| place_of(index as u32 * WARP_SIZE));
+        let is_inside =
+            offsets.map(|(down, across)| row + down < rows && column + across < columns);
+        let runs = Runs::<RUNS> { first: moved(origin, row, column), offsets, is_inside };
 
-        // SAFETY: these runs are inside the output, and so inside each input.
-        let inputs =
-            E::Inputs::each(|i| unsafe { output.inputs.as_ref()[i].load::<S, N, RUNS>(at) });
+        let inputs = E::Inputs::each(|index| match same {
+            Some(same) => [[same.get(index); N]; RUNS],
+            // SAFETY: the caller's promise.
+            None => unsafe { output.inputs.as_ref()[index].load::<S, N, RUNS>(&runs) },
+        });
         let results: [[E::Outputs; N]; RUNS] = from_fn(|r| {
-            let (row, column) = taken[r];
+            let (down, across) = offsets[r];
             let sums = E::Sums::each(|part| {
-                let column = column * sums_per_output + part as u32 * run;
+                let column = (column + across) * sums_per_output + part as u32 * run;
                 // SAFETY: the whole patch is staged, and a run's slots are contiguous.
-                unsafe { staging.at(row, column).cast::<[S; N]>().read() }
+                unsafe { staging.at((row + down) % PATCH_ROWS, column).cast::<[S; N]>().read() }
             });
             from_fn(|e| {
                 let sums = E::Sums::from_fn(|s| sums.as_ref().as_flattened()[e * E::Sums::LEN + s]);
-                let inputs = E::Inputs::from_fn(|i| inputs.as_ref()[i][r][e]);
-                output.apply(sums, inputs, moved(at[r], 0, e as u32))
+                let inputs = E::Inputs::from_fn(|index| inputs.as_ref()[index][r][e]);
+                output.apply(sums, inputs, moved(runs.first, down, across + e as u32))
             })
         });
-
-        let is_inside = wanted.map(|(row, column)| row < rows && column < columns);
         for index in 0..E::Outputs::LEN {
-            let runs = results.map(|run| run.map(|outputs| outputs.get(index)));
-            // SAFETY: each run inside the patch is wanted by one lane, once.
-            unsafe { output.outputs.as_ref()[index].store(at, is_inside, runs, target) };
+            let values = results.map(|run| run.map(|outputs| outputs.get(index)));
+            // SAFETY: each run of the patch is taken by one lane, once.
+            unsafe { output.outputs.as_ref()[index].store(&runs, values, target) };
         }
     }
 }

@@ -1,8 +1,8 @@
 //! An epilogue's input or output, whose element type is known only at run time.
 
-use super::{EpilogueOf, Output, StagingSlots, staged::write_runs};
+use super::{EpilogueOf, Output, StagingSlots, staged::write_vectors};
 use core::array::from_fn;
-use falchion_arch::{GlobalPtr, Target};
+use falchion_arch::{GlobalPtr, Target, hint};
 use falchion_epilogue::{Position, Scalar};
 use falchion_numeric::{ElementType, Float, bf16, half_t};
 
@@ -18,54 +18,75 @@ pub(crate) struct Tensor {
     pub(crate) element: ElementType,
 }
 
+/// The runs of elements that a lane takes at once.
+#[derive(Clone, Copy)]
+pub(super) struct Runs<const RUNS: usize> {
+    pub(super) first: Position,
+    /// The rows and columns from there to each. They are constants, which makes addresses cheap.
+    pub(super) offsets: [(u32, u32); RUNS],
+    pub(super) is_inside: [bool; RUNS],
+}
+
 impl Tensor {
     #[inline(always)]
-    fn at(&self, at: Position) -> GlobalPtr<u8> {
-        let [batch, row, column] = self.strides;
-        let matrix = self.base.add(u64::from(at.batch) * batch);
-        matrix.add(u64::from(at.row) * row + u64::from(at.column) * column)
+    fn pointers<const RUNS: usize>(&self, runs: &Runs<RUNS>) -> Pointers<RUNS> {
+        let [batch_stride, row_stride, column_stride] = self.strides.map(hint::computed_here);
+        let within =
+            |(row, column)| u64::from(row) * row_stride + u64::from(column) * column_stride;
+        let Position { batch, row, column, .. } = runs.first;
+        let first = self.base.add(u64::from(batch) * batch_stride + within((row, column)));
+        from_fn(|run| runs.is_inside[run].then_some(first.add(within(runs.offsets[run]))))
     }
 
-    /// The run of `N` elements at each position. All the loads are in flight together.
+    /// The `N` elements of each run, or zeros outside. All the loads are in flight together.
     ///
     /// # Safety
-    /// Each run is in bounds, and if `N` is above 1 is one value, or contiguous and aligned.
+    /// If `N` is above 1, each run inside is one value repeated, or is contiguous and aligned.
     #[inline(always)]
     pub(super) unsafe fn load<S: Sum, const N: usize, const RUNS: usize>(
         &self,
-        at: [Position; RUNS],
+        runs: &Runs<RUNS>,
     ) -> [[S; N]; RUNS] {
-        if self.base.address() == 0 {
-            return [[S::ZERO; N]; RUNS];
-        }
-        let runs = at.map(|at| self.at(at));
         // SAFETY: the caller's promise.
         unsafe {
-            if N > 1 && self.strides[2] == 0 {
-                S::load::<1, RUNS>(self.element, runs).map(|[value]| [value; N])
+            if self.base.address() == 0 {
+                [[S::ZERO; N]; RUNS]
+            } else if N > 1 && self.strides[2] == 0 {
+                S::load::<1, RUNS>(self.element, self.pointers(runs)).map(|[value]| [value; N])
             } else {
-                S::load(self.element, runs)
+                S::load(self.element, self.pointers(runs))
             }
         }
     }
 
-    /// Rounds and stores each run that `is_wanted`.
+    /// The element at one position.
     ///
     /// # Safety
-    /// Those runs are in bounds, contiguous and aligned, and no other thread stores to them.
+    /// It is inside the matrix.
+    #[inline(always)]
+    pub(super) unsafe fn get<S: Sum>(&self, first: Position) -> S {
+        // SAFETY: the caller's promise.
+        unsafe { self.load::<S, 1, 1>(&Runs { first, offsets: [(0, 0)], is_inside: [true] })[0][0] }
+    }
+
+    /// Rounds and stores the `values` of the runs inside.
+    ///
+    /// # Safety
+    /// Those runs are contiguous and aligned, and no other thread stores to them.
     #[inline(always)]
     pub(super) unsafe fn store<S: Sum, const N: usize, const RUNS: usize>(
         &self,
-        at: [Position; RUNS],
-        is_wanted: [bool; RUNS],
-        runs: [[S; N]; RUNS],
+        runs: &Runs<RUNS>,
+        values: [[S; N]; RUNS],
         target: Target,
     ) {
-        let at = from_fn(|run| is_wanted[run].then_some(self.at(at[run])));
         // SAFETY: the caller's promise.
-        unsafe { S::store(self.element, at, runs, target) }
+        unsafe { S::store(self.element, self.pointers(runs), values, target) }
     }
 }
+
+/// To each run that is inside the matrix.
+type Pointers<const RUNS: usize> = [Option<GlobalPtr<u8>>; RUNS];
 
 /// A type that sums are kept in, and how it moves to and from the types that it is stored as.
 pub trait Sum: Scalar {
@@ -76,19 +97,19 @@ pub trait Sum: Scalar {
     /// Each pointer leads to an aligned run of `element`s.
     unsafe fn load<const N: usize, const RUNS: usize>(
         element: ElementType,
-        at: [GlobalPtr<u8>; RUNS],
+        at: Pointers<RUNS>,
     ) -> [[Self; N]; RUNS];
 
     /// # Safety
     /// As for `load`, and no other thread stores to them.
     unsafe fn store<const N: usize, const RUNS: usize>(
         element: ElementType,
-        at: [Option<GlobalPtr<u8>>; RUNS],
+        at: Pointers<RUNS>,
         runs: [[Self; N]; RUNS],
         target: Target,
     );
 
-    /// [`write_runs`] with the longest runs that one instruction moves.
+    /// [`write_vectors`] with the longest runs that one instruction moves.
     ///
     /// # Safety
     /// As for that function.
@@ -102,23 +123,25 @@ pub trait Sum: Scalar {
 
 #[inline(always)]
 unsafe fn load_as<T: Float, S, const N: usize, const RUNS: usize>(
-    at: [GlobalPtr<u8>; RUNS],
+    at: Pointers<RUNS>,
     widen: impl Fn(T) -> S,
 ) -> [[S; N]; RUNS] {
     // SAFETY: the promise of `Sum::load`.
-    at.map(|at| unsafe { at.cast::<[T; N]>().read() }).map(|run| run.map(&widen))
+    let runs = at.map(|at| at.map_or([T::zeroed(); N], |at| unsafe { at.cast().read() }));
+    runs.map(|run| run.map(&widen))
 }
 
 #[inline(always)]
 unsafe fn store_as<T: Float, S: Copy, const N: usize, const RUNS: usize>(
-    at: [Option<GlobalPtr<u8>>; RUNS],
+    at: Pointers<RUNS>,
     runs: [[S; N]; RUNS],
     round: impl Fn(S) -> T,
 ) {
-    for (at, run) in at.iter().zip(&runs) {
+    // Rounding them all first leaves only the stores to be predicated.
+    for (at, &run) in at.iter().zip(&runs.map(|run| run.map(&round))) {
         if let Some(at) = at {
             // SAFETY: the promise of `Sum::store`.
-            unsafe { at.cast().write(run.map(&round)) };
+            unsafe { at.cast().write(run) };
         }
     }
 }
@@ -129,7 +152,7 @@ impl Sum for f32 {
     #[inline(always)]
     unsafe fn load<const N: usize, const RUNS: usize>(
         element: ElementType,
-        at: [GlobalPtr<u8>; RUNS],
+        at: Pointers<RUNS>,
     ) -> [[f32; N]; RUNS] {
         // SAFETY: the caller's promise.
         unsafe {
@@ -144,7 +167,7 @@ impl Sum for f32 {
     #[inline(always)]
     unsafe fn store<const N: usize, const RUNS: usize>(
         element: ElementType,
-        at: [Option<GlobalPtr<u8>>; RUNS],
+        at: Pointers<RUNS>,
         runs: [[f32; N]; RUNS],
         target: Target,
     ) {
@@ -168,7 +191,7 @@ impl Sum for f32 {
         target: Target,
     ) {
         // SAFETY: the caller's promise.
-        unsafe { write_runs::<f32, E, 4, 2>(output, staging, origin, target) }
+        unsafe { write_vectors::<f32, E, 4, 8>(output, staging, origin, target) }
     }
 }
 
@@ -178,7 +201,7 @@ impl Sum for f64 {
     #[inline(always)]
     unsafe fn load<const N: usize, const RUNS: usize>(
         _: ElementType,
-        at: [GlobalPtr<u8>; RUNS],
+        at: Pointers<RUNS>,
     ) -> [[f64; N]; RUNS] {
         // SAFETY: the caller's promise.
         unsafe { load_as(at, f64::as_f64) }
@@ -187,7 +210,7 @@ impl Sum for f64 {
     #[inline(always)]
     unsafe fn store<const N: usize, const RUNS: usize>(
         _: ElementType,
-        at: [Option<GlobalPtr<u8>>; RUNS],
+        at: Pointers<RUNS>,
         runs: [[f64; N]; RUNS],
         _: Target,
     ) {
@@ -203,6 +226,6 @@ impl Sum for f64 {
         target: Target,
     ) {
         // SAFETY: the caller's promise.
-        unsafe { write_runs::<f64, E, 2, 2>(output, staging, origin, target) }
+        unsafe { write_vectors::<f64, E, 2, 4>(output, staging, origin, target) }
     }
 }

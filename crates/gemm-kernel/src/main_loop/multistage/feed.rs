@@ -3,7 +3,7 @@
 use super::tile::{Tile, lines_first};
 use crate::{params::Operand, sealed::Sealed};
 use core::marker::PhantomData;
-use falchion_arch::{GlobalPtr, Target, async_copy, thread, wgmma::Major};
+use falchion_arch::{GlobalPtr, Target, async_copy, hint, thread, wgmma::Major};
 
 /// A way from global to shared memory.
 pub trait Transfer: Sealed {
@@ -99,7 +99,7 @@ pub(super) struct Feed<X> {
     first: [u32; 2],
     /// That copy's source in the step to start next.
     source: GlobalPtr<u8>,
-    line_stride: u64,
+    line_stride: u32,
     /// The lines, and the elements of a line, from there to the operand's edges.
     left: [i32; 2],
     transfer: PhantomData<X>,
@@ -129,15 +129,16 @@ impl<X: Transfer> Feed<X> {
         let [line, element] = lines_first(major, [index, k]);
         let [line, element] = [line + first[0], element + first[1]];
         let [all_lines, line_length] = lines_first(major, operand.extents);
+        let line_stride = hint::computed_here(operand.line_stride) as u32;
         let source = operand
             .base
-            .add(u64::from(batch) * operand.batch_stride + u64::from(line) * operand.line_stride)
+            .add(u64::from(batch) * operand.batch_stride + u64::from(line) * u64::from(line_stride))
             .add(u64::from(element) * u64::from(tile.element_bytes));
         Self {
             pattern,
             first,
             source,
-            line_stride: operand.line_stride,
+            line_stride,
             left: [all_lines as i32 - line as i32, line_length as i32 - element as i32],
             transfer: PhantomData,
         }
@@ -160,7 +161,7 @@ impl<X: Transfer> Feed<X> {
             }
             let [line, element] = pattern.place(copy);
             let is_inside = self.left[0] > line as i32 && self.left[1] > element as i32;
-            let source = self.source.add(u64::from(line) * self.line_stride);
+            let source = self.source.add(u64::from(line) * u64::from(self.line_stride));
             let (source, target) =
                 (source.add((element * tile.element_bytes).into()), self.target(tile, copy));
             // SAFETY: the host passes only operands whose units are aligned and whole.
@@ -173,15 +174,15 @@ impl<X: Transfer> Feed<X> {
                         async_copy::copy::<u32>(target.pointer(), source.cast(), is_inside)
                     }
                     (false, _) if !is_inside => held[copy as usize] = [0; 4],
-                    (false, false) => held[copy as usize] = source.cast().read(),
-                    (false, true) => held[copy as usize][0] = source.cast().read(),
+                    (false, false) => held[copy as usize] = source.cast().read_constant(),
+                    (false, true) => held[copy as usize][0] = source.cast().read_constant(),
                 }
             }
         }
         if part + 1 == parts {
             let [lines, elements] = lines_first(pattern.major, [0, tile.extents[1]]);
-            let bytes =
-                u64::from(lines) * self.line_stride + u64::from(elements * tile.element_bytes);
+            let bytes = u64::from(lines) * u64::from(self.line_stride)
+                + u64::from(elements * tile.element_bytes);
             self.source = self.source.add(bytes);
             self.left = [self.left[0] - lines as i32, self.left[1] - elements as i32];
         }

@@ -12,7 +12,7 @@ use crate::{
 use bytemuck::{Pod, Zeroable};
 use core::{array::from_fn, marker::PhantomData};
 use falchion_arch::{Target, matrix, mma::Atom, warp, wgmma::Major};
-use falchion_numeric::{Element, ElementType, Float, tf32};
+use falchion_numeric::{Element, ElementType, Float, TypeTraits, tf32};
 
 /// The instructions across a warp's part: all of them are 8 columns wide.
 const ACROSS: usize = PATCH_COLUMNS as usize / 8;
@@ -137,7 +137,7 @@ impl<I: Atom<A: Element>, const DOWN: usize> MmaSync<I, DOWN> {
             // SAFETY: the promise of `load`.
             let value = unsafe { tile.moved(index, k).moved(more_index, more_k).pointer().read() };
             // The instruction would only cut off the low bits.
-            let is_tf32 = <I::A as Element>::TYPE == ElementType::Tf32;
+            let is_tf32 = I::A::TYPE == ElementType::Tf32;
             set(
                 register,
                 if is_tf32 {

@@ -30,7 +30,7 @@ use falchion_arch::{
     wgmma::Major,
 };
 use falchion_epilogue::Position;
-use falchion_numeric::Element;
+use falchion_numeric::{Element, TypeTraits};
 use feed::{Feed, Held};
 use tile::{AlongK, AlongMn, Arrangement, Orientation, Tile};
 
@@ -54,6 +54,8 @@ pub trait WarpMath: Sealed {
     const ROWS: u32;
     /// The k of one slice.
     const DEPTH: u32;
+    /// Whether there are registers to load a slice while the one before it is multiplied.
+    const LOADS_AHEAD: bool = true;
     /// Whether `stage` can place each sum where it is told to.
     const ROTATES_STAGING: bool = true;
 
@@ -149,7 +151,7 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
             "the step is too deep for this tile"
         );
         Description {
-            operand: <W::Element as Element>::TYPE,
+            operand: W::Element::TYPE,
             op_class: W::OP_CLASS,
             tile: [m, n, k],
             stages: STAGES as u32,
@@ -274,7 +276,7 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                     let next = W::load::<A, B>(a, b, slice * W::DEPTH);
                     feed_a.start(next_a, &mut held_a, slice, slices);
                     feed_b.start(next_b, &mut held_b, slice, slices);
-                    W::multiply::<A, B>(&loaded, &mut sums);
+                    W::multiply::<A, B>(if W::LOADS_AHEAD { &loaded } else { &next }, &mut sums);
                     loaded = next;
                 }
                 X::commit();
@@ -282,7 +284,9 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                     (reading, if reading + 1 == STAGES as u32 { 0 } else { reading + 1 });
             }
         }
-        W::multiply::<A, B>(&loaded, &mut sums);
+        if W::LOADS_AHEAD {
+            W::multiply::<A, B>(&loaded, &mut sums);
+        }
         sums
     }
 }

@@ -61,9 +61,9 @@ impl WarpMath for Simt {
     ) {
         let (a, b) = (a.as_flattened(), b.as_flattened());
         // Back and forth, so that each multiply-add shares an operand with the one before it.
-        for column in 0..8 {
-            for step in 0..16 {
-                let row = if column % 2 == 0 { step } else { 15 - step };
+        for row in 0..16 {
+            for step in 0..8 {
+                let column = if row % 2 == 0 { step } else { 7 - step };
                 sums[row][column] = fma(a[row], b[column], sums[row][column]);
             }
         }

@@ -45,6 +45,7 @@ impl Arrangement {
 #[derive(Clone, Copy)]
 pub struct Tile {
     start: SharedPtr<u8>,
+    /// In a swizzled tile, the part of the address that is permuted: below 128.
     offset: u32,
     is_swizzled: bool,
     pub(super) major: Major,
@@ -84,7 +85,7 @@ impl Tile {
         let [line, element] = lines_first(self.major, [index, k]);
         let plain = line * self.pitch() + element * self.element_bytes;
         if !self.is_swizzled {
-            return Self { offset: self.offset + plain, ..self };
+            return Self { start: self.start.byte_add(plain), ..self };
         }
         // Eight lines cover all banks with 16 bytes each, as `ldmatrix` reads them, and four long
         // lines with 32 bytes each, as loads of single elements do.
@@ -93,7 +94,11 @@ impl Tile {
             pitch => line * pitch / 128 % (pitch / 16),
         };
         let twisted = plain ^ (16 * units);
-        Self { offset: (self.offset ^ (twisted % 128)) + twisted / 128 * 128, ..self }
+        Self {
+            start: self.start.byte_add(twisted / 128 * 128),
+            offset: self.offset ^ (twisted % 128),
+            ..self
+        }
     }
 
     #[inline(always)]

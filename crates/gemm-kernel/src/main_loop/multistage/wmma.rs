@@ -41,6 +41,8 @@ impl WarpMath for Wmma {
     // WMMA takes only a stride, so it can follow neither a swizzle nor a rotation.
     const ARRANGEMENT: Arrangement = Arrangement::Padded;
     const ROTATES_STAGING: bool = false;
+    // On Turing a second set of fragments spills.
+    const LOADS_AHEAD: bool = false;
     const ROWS: u32 = COUNT as u32 * SIDE;
     const DEPTH: u32 = SIDE;
 
