@@ -78,9 +78,23 @@ impl<T: Real, const N: usize> SmallMatrix<T, N, N> {
     /// The inverse, for `N` up to 4.
     ///
     /// There is none if the determinant is within its own rounding error of zero, as that of every
-    /// singular matrix is, or if it is beyond the normal range of `T`.
+    /// singular matrix is, or if the inverse is beyond the range of `T`.
     #[inline(always)]
     pub fn inverse(self) -> Option<Self> {
+        const EXPONENT: u64 = 0x7FF << 52;
+        // Dividing each row by a power of two is exact, and keeps the minors within range.
+        let units: [T; N] = core::array::from_fn(|row| {
+            let largest = self.row(row).norm_max().as_f64();
+            T::round_from_f64(f64::from_bits(largest.to_bits() & EXPONENT))
+        });
+        let scaled =
+            Self::from_fn(|row, column| self[(row, column)] / units[row]).plain_inverse()?;
+        let inverse = Self::from_fn(|row, column| scaled[(row, column)] / units[column]);
+        (inverse.norm_max() < T::INFINITY).then_some(inverse)
+    }
+
+    #[inline(always)]
+    fn plain_inverse(self) -> Option<Self> {
         let (all, determinant) = ((1 << N) - 1, self.determinant());
         // Each product is rounded at most N² times, by half an epsilon each.
         let products = self.map(math::abs).minors(None, T::ONE)[all];
@@ -135,5 +149,24 @@ impl<T: Real, const R: usize, const C: usize> MulAssign<SmallMatrix<T, C, C>>
     #[inline(always)]
     fn mul_assign(&mut self, right: SmallMatrix<T, C, C>) {
         *self = *self * right;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_of_very_different_sizes_do_not_spoil_the_inverse() {
+        let diagonal =
+            |d: [f32; 3]| SmallMatrix::<f32, 3, 3>::from_fn(|i, j| if i == j { d[i] } else { 0.0 });
+        for exponents in [[100, -84, -84], [-100, 67, 67]] {
+            let inverse = diagonal(exponents.map(|e| 2f32.powi(e))).inverse();
+            assert_eq!(inverse, Some(diagonal(exponents.map(|e| 2f32.powi(-e)))));
+        }
+        let row = [3e-23f32, 5e-23, 7e-23];
+        let rows = [row, [1.1e-22, 1.3e-22, 1.7e-22], row.map(|x| x * 2f32.powi(120))];
+        assert_eq!(SmallMatrix::<f32, 3, 3>::from_fn(|i, j| rows[i][j]).inverse(), None);
+        assert_eq!(diagonal([1e-40, 1.0, 1.0]).inverse(), None);
     }
 }
