@@ -14,6 +14,7 @@ pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_both:
         wrong_arguments_are_named,
         the_checks_do_not_overflow,
+        lines_of_four_gibibytes_can_be_planned,
         slices_are_checked_and_move_no_data,
         a_plan_serves_other_matrices_of_its_kind,
         queued_launches_see_each_others_results,
@@ -69,6 +70,11 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
     for (gemm, message) in refusals {
         assert_refused(gemm.run(&mut d), message);
     }
+    let (bytes, empty) = (device.zeros::<i8>((2, 2))?, device.zeros::<bf16>((0, 4))?);
+    let unsupported = Gemm::new(&bytes, &bytes).run(&mut device.zeros::<i32>((2, 2))?);
+    assert!(matches!(unsupported, Err(Error::UnsupportedType { .. })), "{unsupported:?}");
+    let unused_alpha = Gemm::new(empty.t().slice(..2, ..)?, &empty).alpha_from(&bytes).run(&mut d);
+    assert_refused(unused_alpha, "alpha is 2x2, and A·B is 2x4");
     let unknown = gemm.kernel("nonesuch").run(&mut d);
     assert!(
         matches!(&unknown, Err(Error::UnknownKernel { available, .. }) if !available.is_empty())
@@ -107,6 +113,16 @@ fn the_checks_do_not_overflow(device: &Device) -> Outcome {
         (device.zeros::<f32>((64, 64))?, small.view_as(0, strided((64, 1 << 30), 0, 0))?);
     let refusal = Gemm::new(wide, wide.t()).run(&mut d);
     assert!(matches!(refusal, Err(Error::TooLargeToCopy { operand: Operand::A, .. })));
+    Ok(())
+}
+
+/// The kernels that copy with their own threads cannot step so far, in place or in a copy.
+fn lines_of_four_gibibytes_can_be_planned(device: &Device) -> Outcome {
+    let (one, d) = (device.zeros::<f32>((1, 1))?, device.zeros::<f32>((2, 2))?);
+    let a =
+        one.view_as(0, Layout::strided((2, 1 << 30), Strides { batch: 0, row: 0, column: 0 }))?;
+    // Each copy has lines of 2 elements, padded to 16 bytes.
+    assert_eq!(Gemm::new(a, a.t()).plan(&d)?.workspace_size(), 2 * (16 << 30));
     Ok(())
 }
 

@@ -15,6 +15,9 @@ pub enum Factor<S> {
 }
 
 /// Which terms of a [`LinearCombination`] are there, and which are scaled.
+///
+/// `falchion::Gemm` reaches each by what it is given: `alpha`, `c` and `beta`, or for factors in
+/// memory `alpha_from` and `beta_from`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ScaleMode<S> {

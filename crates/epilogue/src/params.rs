@@ -66,7 +66,7 @@ const fn check_fits<T>() {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use falchion_numeric::{bf16, half_t};
+    use falchion_numeric::{Complex, bf16, half_t};
 
     fn round_trip<T: Pod + PartialEq + core::fmt::Debug>(alpha: T, beta: T) {
         let params = LinearCombinationParams::new(alpha, beta);
@@ -85,5 +85,7 @@ mod tests {
         round_trip(-1i32, 16_777_217);
         round_trip(1.5f32, -0.25);
         round_trip(f64::MIN_POSITIVE, -1e300);
+        round_trip(Complex::new(1.5f32, -2.0), Complex::new(0.0, 7.0));
+        round_trip(Complex::new(1e300, -2.0f64), Complex::new(-1e-300, 7.0));
     }
 }

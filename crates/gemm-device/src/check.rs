@@ -35,15 +35,16 @@ pub(crate) fn check<S: Scalar>(gemm: &Gemm, d: Argument) -> Result<Problem<Linea
     if c.is_none() && !matches!(beta, Scale::Value(0.0)) {
         return Err(Error::MissingC);
     }
-    // An empty sum is no term at all, even for an infinite alpha.
-    let alpha = if a.columns == 0 { Scale::Value(0.0) } else { gemm.alpha };
+    let has_no_terms = a.columns == 0;
 
     let product = Shape { batch: d.view.layout.shape().batch, rows: a.rows, columns: b.columns };
     let rules = Rules { d, product, stored: stored_types(gemm.a.view.element) };
     let (a, b) = (rules.admit(Operand::A, gemm.a)?, rules.admit(Operand::B, gemm.b)?);
     let d = rules.admit_like_d(Operand::D, d)?;
     let c = c.map(|c| rules.admit_like_d(Operand::C, c)).transpose()?;
-    let (alpha, alphas) = rules.admit_scale(Operand::Alpha, alpha)?;
+    let (alpha, alphas) = rules.admit_scale(Operand::Alpha, gemm.alpha)?;
+    // An empty sum adds nothing, even for an infinite alpha.
+    let alpha = if has_no_terms { Factor::Value(S::ZERO) } else { alpha };
     let (beta, betas) = rules.admit_scale(Operand::Beta, beta)?;
     trace!(
         "checked: A is {} {}, B is {}, D is {} {}",

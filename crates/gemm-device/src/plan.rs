@@ -6,7 +6,7 @@ use crate::{
     check::{check, operand_type},
     error::Result,
     launcher::Launcher,
-    select::select,
+    select::{check_supported, select},
 };
 use falchion_arch::trace;
 use falchion_epilogue::{LinearCombination, Scalar};
@@ -18,7 +18,8 @@ use std::fmt;
 /// A GEMM that is ready to launch, as often as needed, with no allocation and no waiting.
 ///
 /// It is made for the types and layouts of A, B and D, and for the alignment of A and B. Each
-/// launch may bring other matrices that agree in those, and any alpha, beta and C.
+/// launch may bring other matrices that agree in those, and any alpha, beta and C. The kernel
+/// stays the planned one: a launch does not look at [`Gemm::op_class`] or [`Gemm::kernel`].
 pub struct Plan {
     device: Device,
     element: ElementType,
@@ -37,7 +38,7 @@ enum BySum {
 
 impl Plan {
     pub(crate) fn new(gemm: &Gemm, d: Argument) -> Result<Self> {
-        let plan = operand_type(gemm).and_then(|element| match element {
+        let plan = operand_type(gemm).and_then(check_supported).and_then(|element| match element {
             ElementType::F64 => Self::summing_in(falchion_kernels::F64_GEMMS, BySum::F64, gemm, d),
             _ => Self::summing_in(falchion_kernels::F32_GEMMS, BySum::F32, gemm, d),
         });
@@ -71,8 +72,8 @@ impl Plan {
     }
 
     /// The bytes of workspace that a launch needs, for copies of the operands that the kernel
-    /// cannot read where they lie. Dense operands whose extents are multiples of 8 need none, but
-    /// for tf32 on Hopper, which copies an operand unless k is its contiguous axis.
+    /// cannot read where they lie. Dense operands whose extents are multiples of 8 and below 2²⁹
+    /// need none, but for tf32 on Hopper, which copies an operand unless k is its contiguous axis.
     pub fn workspace_size(&self) -> usize {
         self.workspace_size
     }

@@ -11,6 +11,15 @@ use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::cmp::Reverse;
 
+/// Checks that some kernel multiplies this type. Until one does, no other complaint would help.
+pub(crate) fn check_supported(element: ElementType) -> Result<ElementType> {
+    let types = || crate::kernels().map(|kernel| kernel.operand_type());
+    if types().any(|supported| supported == element) {
+        return Ok(element);
+    }
+    Err(Error::UnsupportedType { element, available: distinct(types()) })
+}
+
 pub(crate) fn select<E: Epilogue>(
     catalogue: &'static [GemmEntry<E>],
     gemm: &Gemm,
@@ -19,10 +28,6 @@ pub(crate) fn select<E: Epilogue>(
     device: &DeviceInfo,
 ) -> Result<&'static GemmEntry<E>> {
     let of_type = || catalogue.iter().filter(|kernel| kernel.description.operand == element);
-    if of_type().next().is_none() {
-        let available = distinct(crate::kernels().map(|kernel| kernel.operand_type()));
-        return Err(Error::UnsupportedType { element, available });
-    }
     let of_class = || {
         of_type().filter(|it| gemm.op_class.is_none_or(|class| class == it.description.op_class))
     };

@@ -33,6 +33,15 @@ impl Repacking {
         // Where it may, the copy keeps the source's major, so that both are walked along memory.
         let by_columns = kernel.loading != Loading::TmaAlongK
             && (source.runs_down_columns() || source.layout.shape().columns == 1);
+        let natural = Self::with_lines(source, by_columns);
+        // Its lines may be too long for the kernel to step over. Then the others are short, or the
+        // copy is too large in either form.
+        let is_readable = natural.bytes() > MAX_REPACKED_BYTES
+            || natural.copy(source, 0).major(kernel.loading).is_some();
+        Some(if is_readable { natural } else { Self::with_lines(source, !by_columns) })
+    }
+
+    fn with_lines(source: &View, by_columns: bool) -> Self {
         let lines = if by_columns { source.transposed() } else { *source };
         let mut shape = lines.layout.shape();
         if lines.strides().batch == 0 {
@@ -41,7 +50,7 @@ impl Repacking {
         // Lines that start on a cache line load faster, and long ones can afford the padding.
         let unit = UNIT_BYTES / source.element_bytes() as usize;
         let multiple = if shape.columns >= 64 * unit { 8 * unit } else { unit };
-        Some(Self { by_columns, shape, unit, pitch: shape.columns.next_multiple_of(multiple) })
+        Self { by_columns, shape, unit, pitch: shape.columns.next_multiple_of(multiple) }
     }
 
     /// The size of the copy, saturating.
