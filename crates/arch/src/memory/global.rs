@@ -66,7 +66,7 @@ impl<T: Pod> GlobalPtr<T> {
         }
     }
 
-    /// As [`read`](Self::read), through the cache for constant data, and with the rest of the
+    /// As [`read`](Self::read), through the cache for read-only data, and with the rest of the
     /// 128-byte line fetched into L2.
     ///
     /// # Safety

@@ -99,7 +99,7 @@ impl<'a, T: TmaOutput, E: EpilogueOf<f32>> HopperWriter<'a, T, E> {
             }
             return;
         }
-        let slots = StagingSlots { staging: self.staging, is_rotated: true };
+        let slots = StagingSlots { staging: self.staging, is_swizzled: true };
         let per_patch = registers_for(PATCH_COLUMNS);
         let stage = |patch: usize| {
             for (pair, &sums) in

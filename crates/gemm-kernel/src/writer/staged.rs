@@ -16,15 +16,15 @@ pub(crate) type Staging<S> = [StagingRow<S>; PATCH_ROWS as usize];
 #[derive(Clone, Copy)]
 pub struct StagingSlots<S> {
     pub(crate) staging: SharedPtr<Staging<S>>,
-    /// Whether rows are rotated against each other by 8 sums, so that neither a store of
+    /// Whether each row has its groups of 8 sums in another order, so that neither a store of
     /// accumulator pairs nor a load along a row meets a bank twice.
-    pub(crate) is_rotated: bool,
+    pub(crate) is_swizzled: bool,
 }
 
 impl<S> StagingSlots<S> {
     #[inline(always)]
     pub(crate) fn at(self, row: u32, column: u32) -> SharedPtr<S> {
-        self.staging.at(row).at(if self.is_rotated { column ^ (row % 4 * 8) } else { column })
+        self.staging.at(row).at(if self.is_swizzled { column ^ (row % 4 * 8) } else { column })
     }
 }
 

@@ -56,8 +56,11 @@ pub trait WarpMath: Sealed {
     const DEPTH: u32;
     /// Whether there are registers to load a slice while the one before it is multiplied.
     const LOADS_AHEAD: bool = true;
+    /// The most slices that a step's copies are spread over. A bunch of copies stalls the warp, but
+    /// each bunch also costs three idle instructions on Hopper; the balance is found by timing.
+    const COPY_SLICES: u32 = u32::MAX;
     /// Whether `stage` can place each sum where it is told to.
-    const ROTATES_STAGING: bool = true;
+    const SWIZZLES_STAGING: bool = true;
 
     /// Loads the slice at `k`, from tiles that start at the warp's first row and column.
     ///
@@ -178,7 +181,7 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
         let across = N as u32 / PATCH_COLUMNS;
         let corner = (warp / across * W::ROWS, warp % across * PATCH_COLUMNS);
         let staging = shared.cast::<[Staging<W::Sum>; 8]>().at(warp);
-        let staging = StagingSlots { staging, is_rotated: W::ROTATES_STAGING };
+        let staging = StagingSlots { staging, is_swizzled: W::SWIZZLES_STAGING };
         for work in work {
             let origin = Position::new(work.batch, work.row * M as u32, work.column * N as u32);
             let (params, steps) = (params.get(), work.steps);
@@ -222,8 +225,8 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
 {
     /// This lane's part of the sums over `steps`, for the tile at `origin` and the warp's `corner`.
     ///
-    /// While one slice is multiplied the next is loaded, across the barrier too, and a share of a
-    /// later step is copied.
+    /// While one slice is multiplied a share of a later step is copied and, where registers allow,
+    /// the next slice is loaded, across the barrier too.
     #[inline(always)]
     unsafe fn sum<A: Orientation, B: Orientation, E: EpilogueOf<W::Sum>>(
         params: &Params<E>,
@@ -264,6 +267,7 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                 feed_b.start(b, &mut held_b, 0, 1);
                 X::commit();
             }
+            let copy_slices = slices.min(W::COPY_SLICES);
             let (mut reading, mut filling) = (0, STAGES as u32 - 1);
             for _ in steps {
                 let ((a, b), (next_a, next_b)) = (tiles(reading), tiles(filling));
@@ -274,8 +278,8 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                 let (a, b) = (a.moved(corner.0, 0), b.moved(corner.1, 0));
                 for slice in 0..slices {
                     let next = W::load::<A, B>(a, b, slice * W::DEPTH);
-                    feed_a.start(next_a, &mut held_a, slice, slices);
-                    feed_b.start(next_b, &mut held_b, slice, slices);
+                    feed_a.start(next_a, &mut held_a, slice, copy_slices);
+                    feed_b.start(next_b, &mut held_b, slice, copy_slices);
                     W::multiply::<A, B>(if W::LOADS_AHEAD { &loaded } else { &next }, &mut sums);
                     loaded = next;
                 }

@@ -38,6 +38,7 @@ impl WarpMath for Simt {
     const ARRANGEMENT: Arrangement = Arrangement::PaddedAlongMn;
     const ROWS: u32 = 64;
     const DEPTH: u32 = 1;
+    const COPY_SLICES: u32 = 4;
 
     #[inline(always)]
     unsafe fn load<A: Orientation, B: Orientation>(

@@ -38,9 +38,9 @@ impl WarpMath for Wmma {
 
     const OP_CLASS: OpClass = OpClass::Wmma;
     const TARGET: Target = Target::Sm75;
-    // WMMA takes only a stride, so it can follow neither a swizzle nor a rotation.
+    // WMMA takes only a stride, so it cannot follow a swizzle.
     const ARRANGEMENT: Arrangement = Arrangement::Padded;
-    const ROTATES_STAGING: bool = false;
+    const SWIZZLES_STAGING: bool = false;
     // On Turing a second set of fragments spills.
     const LOADS_AHEAD: bool = false;
     const ROWS: u32 = COUNT as u32 * SIDE;
