@@ -39,6 +39,12 @@ impl<T> GlobalPtr<T> {
         Self::new(self.address.wrapping_add(count.wrapping_mul(size_of::<T>() as u64)))
     }
 
+    /// Starts fetching the address's cache line into L2. It is a hint, so any address will do.
+    #[inline(always)]
+    pub fn prefetch(self) {
+        by_target! { gpu: ptx!("prefetch.global.L2 [{}];", in(reg64) self.address), cpu: () }
+    }
+
     /// The same address as another type.
     #[inline(always)]
     pub const fn cast<U>(self) -> GlobalPtr<U> {

@@ -212,7 +212,9 @@ where
         };
         let mut sums = Accumulator::zero();
         for work in work {
-            let steps = work.steps.end - work.steps.start;
+            let (origin, steps) =
+                (moved(Self::origin(&work), warp_row, 0), work.steps.end - work.steps.start);
+            writer.prefetch_inputs(origin, N as u32);
             // The majors are part of the instruction. A copy of the short loop for each pair
             // costs far less than a kernel for each.
             let mut sum_as = |majors| Self::sum(&mut pipeline, &mut sums, group_row, steps, majors);
@@ -225,7 +227,7 @@ where
                 (Major::Mn, Major::K) => sum_as([Major::Mn, Major::K]),
                 (Major::Mn, Major::Mn) => sum_as([Major::Mn, Major::Mn]),
             }
-            writer.write(moved(Self::origin(&work), warp_row, 0), sums.registers());
+            writer.write(origin, sums.registers());
         }
         writer.finish();
     }

@@ -89,6 +89,27 @@ impl<'a, T: TmaOutput, E: EpilogueOf<f32>> HopperWriter<'a, T, E> {
         Self { params, staging, next_parcel: 0, output: PhantomData }
     }
 
+    /// Has the inputs of the strip at `origin` come into L2 while its sums are made. Otherwise
+    /// every block would wait for memory at the same moment, with the tensor cores idle.
+    #[inline(always)]
+    pub(crate) fn prefetch_inputs(&self, origin: Position, columns: u32) {
+        /// The `f32`s of a cache line.
+        const LINE: u32 = 32;
+        let output = &self.params.get().output;
+        if output.has_uniform_inputs {
+            return;
+        }
+        let sums = E::Sums::LEN as u32;
+        let origin = Position::new(origin.batch, origin.row, origin.column / sums);
+        for pass in 0..(PATCH_ROWS * columns / sums / LINE).div_ceil(WARP_SIZE) {
+            let index = pass * WARP_SIZE + warp::lane_id();
+            let at = moved(origin, index % PATCH_ROWS, index / PATCH_ROWS * LINE);
+            if at.row < output.rows && at.column < output.columns {
+                output.inputs.as_ref().iter().for_each(|input| input.prefetch(at));
+            }
+        }
+    }
+
     /// Writes the strip at `origin`, of which this lane holds `sums`.
     #[inline(always)]
     pub(crate) fn write(&mut self, origin: Position, sums: &[f32]) {

@@ -108,6 +108,9 @@ pub(super) unsafe fn write_vectors<
                 target,
                 Some(output.uniform_inputs(origin)),
             );
+        } else if target == Target::Sm90a && MOST_RUNS > 4 {
+            // wgmma keeps no operands in registers, which leaves room for more inputs.
+            write_runs::<S, E, N, 4>(output, staging, origin, target, None);
         } else {
             write_runs::<S, E, N, 2>(output, staging, origin, target, None);
         }

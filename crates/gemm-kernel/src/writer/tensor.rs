@@ -59,6 +59,15 @@ impl Tensor {
         }
     }
 
+    /// Starts fetching the line at one position into L2, if this is read at all.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, first: Position) {
+        let is_inside = [self.base.address() != 0];
+        if let [Some(line)] = self.pointers(&Runs { first, offsets: [(0, 0)], is_inside }) {
+            line.prefetch();
+        }
+    }
+
     /// The element at one position.
     ///
     /// # Safety
