@@ -27,7 +27,7 @@ gemm_kernels! {
         mma_bf16_256x128x32: Multistage<Mma16<bf16>, 256, 128, 32, 4>, Persistent;
         mma_tf32_128x128: Multistage<MmaTf32, 128, 128, 32, 3>, Persistent;
         wmma_f16_256x128: Multistage<Wmma, 256, 128, 32, 2, RegisterCopy>, Persistent;
-        simt_f32_256x128: Multistage<Simt, 256, 128, 16, 3>, Persistent;
+        simt_f32_128x256: Multistage<Simt, 128, 256, 16, 3>, Persistent;
         simt_f32_128x128: Multistage<Simt, 128, 128, 8, 4>, Persistent;
         simt_f32_128x128_sm75: Multistage<Simt, 128, 128, 8, 2, RegisterCopy>, Persistent;
     }
@@ -36,7 +36,7 @@ gemm_kernels! {
 gemm_kernels! {
     /// The kernels that sum in `f64`.
     pub F64_GEMMS with LinearCombination<f64> {
-        mma_f64_128x128_sm90: Multistage<MmaF64<16, 4, 2>, 128, 128, 16, 4>, Persistent;
+        mma_f64_128x128_sm90: Multistage<MmaF64<16, 4, 2>, 128, 128, 16, 6>, Persistent;
         mma_f64_64x128: Multistage<MmaF64<8, 4, 2>, 64, 128, 16, 4>, Persistent;
     }
 }

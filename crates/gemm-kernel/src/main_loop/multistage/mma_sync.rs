@@ -41,7 +41,7 @@ impl<I: Atom<A: Element, Sum: Sum>, const DOWN: usize> WarpMath for MmaSync<I, D
         DOWN as u32 * I::M
     };
     const DEPTH: u32 = I::K;
-    const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 1 } else { u32::MAX };
+    const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 2 } else { u32::MAX };
 
     #[inline(always)]
     unsafe fn load<A: Orientation, B: Orientation>(
