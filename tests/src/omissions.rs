@@ -30,8 +30,8 @@ struct Omission {
 }
 
 pub(crate) fn add(suite: &mut Suite) {
-    let by_tma = || Case::new(256, 256, 512).kernel("wgmma_bf16_256x128x32_c2");
-    let staged = || Case::new(256, 255, 64).kernel("wgmma_bf16_256x128x32_c2");
+    let by_tma = || Case::new(256, 256, 512).kernel("wgmma_bf16_128x256_c2");
+    let staged = || Case::new(256, 255, 64).kernel("wgmma_bf16_128x256_c2");
     let multistage = || Case::new(256, 640, 256).kernel("mma_bf16_256x128x32");
     let omissions: [(_, _, _, fn() -> _); 13] = [
         ("full_wait", MAIN_LOOP, "pipeline.wait_full()", by_tma),
