@@ -58,6 +58,7 @@ pub mod matrix;
 pub mod mbarrier;
 mod memory;
 pub mod mma;
+pub mod sparse;
 mod target;
 mod tensor_core;
 pub mod thread;

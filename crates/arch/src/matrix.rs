@@ -36,6 +36,16 @@ macro_rules! ldmatrix {
     };
 }
 
+#[cfg(target_arch = "nvptx64")]
+macro_rules! stmatrix {
+    ($modifier:literal, $row:ident, $pairs:ident) => {
+        vector_ptx!(
+            concat!("stmatrix.sync.aligned.m8n8.x4", $modifier, ".shared.b16 [{}], ", vector!(4), ";"),
+            in(reg32) $row.address(), in(reg32) $pairs[..4],
+        )
+    };
+}
+
 /// Loads `N` matrices: 1, 2 or 4. Lane `8 * m + r` says where `row` `r` of matrix `m` is, and
 /// element `m` of the result is what each lane holds of it, at its [`fragment_position`].
 ///
@@ -112,24 +122,40 @@ fn load_model<const N: usize>(
 #[track_caller]
 pub unsafe fn store_x4(row: SharedPtr<[u16; 8]>, pairs: [u32; 4]) {
     by_target! {
-        gpu: ptx!(
-            "stmatrix.sync.aligned.m8n8.x4.shared.b16 [{}], {{{}, {}, {}, {}}};",
-            in(reg32) row.address(),
-            in(reg32) pairs[0], in(reg32) pairs[1], in(reg32) pairs[2], in(reg32) pairs[3]
-        ),
-        cpu: {
-            rendezvous(Group::Warp, "its warp", &mut (row.address(), pairs), |warp, lanes| {
-                for (lane, (_, pairs)) in lanes.iter().map(|lane| &**lane).enumerate() {
-                    let (row, column) = fragment_position(lane as u32);
-                    let mut cx = warp.member(lane);
-                    for (matrix, pair) in pairs.iter().enumerate() {
-                        let address = lanes[8 * matrix + row as usize].0;
-                        cx.check_alignment(address.into(), 16)?;
-                        cx.write_shared(None, address + 2 * column, &pair.to_le_bytes())?;
-                    }
-                }
-                Ok(())
-            })
-        },
+        gpu: stmatrix!("", row, pairs),
+        cpu: store_model(row, pairs, |row, column| (row, column)),
     }
+}
+
+/// As [`store_x4`], with each matrix transposed: a lane's pair goes to one column of two rows.
+///
+/// # Safety
+/// As for [`store_x4`].
+#[inline(always)]
+#[track_caller]
+pub unsafe fn store_x4_transposed(row: SharedPtr<[u16; 8]>, pairs: [u32; 4]) {
+    by_target! {
+        gpu: stmatrix!(".trans", row, pairs),
+        cpu: store_model(row, pairs, |row, column| (column, row)),
+    }
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+#[track_caller]
+fn store_model(row: SharedPtr<[u16; 8]>, pairs: [u32; 4], place: impl Fn(u32, u32) -> (u32, u32)) {
+    rendezvous(Group::Warp, "its warp", &mut (row.address(), pairs), |warp, lanes| {
+        check_whole(warp, lanes.len())?;
+        for (lane, matrix) in (0..32).flat_map(|lane| (0..4).map(move |matrix| (lane, matrix))) {
+            let (row, column) = fragment_position(lane);
+            let pair = [column, column + 1].map(|column| {
+                let (row, column) = place(row, column);
+                (lanes[(4 * row + column / 2) as usize].1[matrix] >> (column % 2 * 16)) as u16
+            });
+            let (mut cx, address) =
+                (warp.member(lane as usize), lanes[8 * matrix + row as usize].0);
+            cx.check_alignment(address.into(), 16)?;
+            cx.write_shared(None, address + 2 * column, bytemuck::bytes_of(&pair))?;
+        }
+        Ok(())
+    });
 }

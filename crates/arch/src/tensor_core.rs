@@ -1,6 +1,6 @@
-//! What `mma` and `wmma` share: the element types, and the arithmetic of their models.
+//! What `mma`, `wmma` and `wgmma` share: the element types, and the arithmetic of their models.
 
-use falchion_numeric::{bf16, bin1, half_t, s4, tf32, u4};
+use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
 
 /// Each sum gains the products of a row of A and a column of B.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +12,10 @@ pub type And = Product;
 /// Each sum gains the number of bits in which a row of A and a column of B differ.
 #[derive(Clone, Copy, Debug)]
 pub struct Xor;
+
+/// A [`Product`] whose A is [2:4 sparse](crate::sparse).
+#[derive(Clone, Copy, Debug)]
+pub struct Sparse;
 
 /// A type that tensor cores read or write.
 #[allow(unreachable_pub, reason = "it seals the public traits that it bounds")]
@@ -47,6 +51,8 @@ packed! {
     half_t: 16 bits, |bits| -> f32 { half_t::from_bits(bits as u16).to_f32() }
     bf16: 16 bits, |bits| -> f32 { f32::from_bits((bits as u32) << 16) }
     tf32: 32 bits, |bits| -> f32 { falchion_numeric::Float::as_f32(tf32::from_bits(bits as u32)) }
+    e4m3: 8 bits, |bits| -> f32 { falchion_numeric::Float::as_f32(e4m3::from_bits(bits as u8)) }
+    e5m2: 8 bits, |bits| -> f32 { falchion_numeric::Float::as_f32(e5m2::from_bits(bits as u8)) }
     f32: 32 bits, |bits| -> f32 { f32::from_bits(bits as u32) }
     f64: 64 bits, |bits| -> f64 { f64::from_bits(bits) }
     i32: 32 bits, |bits| -> i32 { bits as i32 }
@@ -88,17 +94,31 @@ pub(crate) mod model {
         }
     }
 
-    /// How one element of A and one of B change a sum.
+    /// How a row of A changes a row of sums.
     pub(crate) trait Step<W> {
-        fn step(a: W, b: W, sum: W) -> W;
+        /// Takes each element of A with its row of B, in order of k.
+        fn add_row<'a>(terms: impl Iterator<Item = (W, &'a [W])> + Clone, sums: &mut [W])
+        where
+            W: 'a;
     }
+
+    /// [`And`](super::And) on whole words of bits.
+    pub(crate) struct CommonBits;
 
     macro_rules! steps {
         ($($operation:ty, $wide:ty: |$a:ident, $b:ident, $sum:ident| $step:expr;)*) => {$(
             impl Step<$wide> for $operation {
                 #[inline(always)]
-                fn step($a: $wide, $b: $wide, $sum: $wide) -> $wide {
-                    $step
+                fn add_row<'a>(
+                    terms: impl Iterator<Item = ($wide, &'a [$wide])>,
+                    sums: &mut [$wide],
+                ) {
+                    for ($a, b) in terms {
+                        for (sum, &$b) in sums.iter_mut().zip(b) {
+                            let $sum = *sum;
+                            *sum = $step;
+                        }
+                    }
                 }
             }
         )*};
@@ -110,9 +130,51 @@ pub(crate) mod model {
         Product, f64: |a, b, sum| a.mul_add(b, sum);
         Product, i32: |a, b, sum| sum.wrapping_add(a.wrapping_mul(b));
         Xor, i32: |a, b, sum| sum.wrapping_add(a ^ b);
+        CommonBits, i32: |a, b, sum| sum.wrapping_add((a & b).count_ones() as i32);
     }
 
-    /// Adds `a` times `b` to `sums`, in order of k.
+    /// The [`Product`] of 8-bit floats, whose sums are short. The tensor core adds `TERMS` products
+    /// and the old sum at once. It lines them up at the largest exponent, and cuts each of them, and
+    /// the result, to 13 bits after the point.
+    pub(crate) struct Short<const TERMS: usize>;
+
+    impl<const TERMS: usize> Step<f32> for Short<TERMS> {
+        fn add_row<'a>(
+            mut terms: impl Iterator<Item = (f32, &'a [f32])> + Clone,
+            sums: &mut [f32],
+        ) {
+            const UNITS: f32 = (1 << 13) as f32;
+            let power = |value: f32| f32::from_bits(value.to_bits() & f32::INFINITY.to_bits());
+            // Any order of adding whole numbers of units gives the same total.
+            let cut = |units: f32| if units.is_finite() { units as i32 as f32 } else { units };
+            let (mut scales, mut totals) = ([0.0; 256], [0.0; 256]);
+            while terms.clone().next().is_some() {
+                let scales = &mut scales[..sums.len()];
+                scales.iter_mut().zip(&*sums).for_each(|(top, &sum)| *top = power(sum));
+                for (a, b) in terms.clone().take(TERMS) {
+                    // A product's exponent is taken before it is normalised.
+                    for (top, &b) in scales.iter_mut().zip(b) {
+                        let exponent = power(a) * power(b);
+                        *top = if exponent > *top { exponent } else { *top };
+                    }
+                }
+                for ((scale, total), &sum) in scales.iter_mut().zip(&mut totals).zip(&*sums) {
+                    *scale = if scale.is_normal() { UNITS / scale.max(1e-30) } else { 1.0 };
+                    *total = cut(sum * *scale);
+                }
+                for (a, b) in terms.by_ref().take(TERMS) {
+                    for ((total, &scale), &b) in totals.iter_mut().zip(&*scales).zip(b) {
+                        *total += cut(a * b * scale);
+                    }
+                }
+                for ((sum, total), scale) in sums.iter_mut().zip(totals).zip(&*scales) {
+                    *sum = f32::from_bits((total / scale).to_bits() & !0x3FF);
+                }
+            }
+        }
+    }
+
+    /// Adds `a` times `b` to `sums`.
     #[inline]
     pub(crate) fn multiply_add<
         O: Step<W>,
@@ -126,9 +188,7 @@ pub(crate) mod model {
         sums: &mut [[W; N]; M],
     ) {
         for (a, sums) in a.iter().zip(sums) {
-            for (&a, b) in a.iter().zip(b) {
-                sums.iter_mut().zip(b).for_each(|(sum, &b)| *sum = O::step(a, b, *sum));
-            }
+            O::add_row(a.iter().zip(b).map(|(&a, b)| (a, &b[..])), sums);
         }
     }
 

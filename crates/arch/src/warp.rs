@@ -56,6 +56,29 @@ pub fn uniform(value: u32) -> u32 {
     }
 }
 
+/// The `value` of the lane whose index differs from this one's in the set bits of `mask`, which is
+/// below 32.
+#[inline(always)]
+#[track_caller]
+pub fn exchange(value: u32, mask: u32) -> u32 {
+    by_target! {
+        gpu: ptx!(
+            reg32 = "shfl.sync.bfly.b32 {}, {}, {}, 31, -1;", in(reg32) value, in(reg32) mask
+        ),
+        cpu: {
+            let mut mine = (value, mask, 0);
+            rendezvous(Group::Warp, "its warp", &mut mine, |warp, lanes| {
+                crate::tensor_core::model::check_whole(warp, lanes.len())?;
+                for lane in 0..lanes.len() {
+                    lanes[lane].2 = lanes[lane ^ (lanes[lane].1 % WARP_SIZE) as usize].0;
+                }
+                Ok(())
+            });
+            mine.2
+        },
+    }
+}
+
 /// The warp's index in its block, as a [`uniform`] value.
 #[inline(always)]
 #[track_caller]

@@ -106,6 +106,26 @@ impl<T: Pod> GlobalPtr<T> {
     }
 }
 
+impl GlobalPtr<u64> {
+    /// Stores `value` if it is less than the word, in one indivisible step.
+    ///
+    /// # Safety
+    /// The word is allocated, aligned and initialised, and only this call races with this.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn lower_to(self, value: u64) {
+        by_target! {
+            gpu: ptx!("red.global.min.u64 [{}], {};", in(reg64) self.address, in(reg64) value),
+            cpu: falchion_emulator::execute(|cx| {
+                let mut word = [0; 8];
+                cx.check_alignment(self.address, word.len())?;
+                cx.read_global(self.address, &mut word)?;
+                cx.write_global(self.address, &value.min(u64::from_ne_bytes(word)).to_ne_bytes())
+            }),
+        }
+    }
+}
+
 /// A flag that one block raises for another.
 impl GlobalPtr<u32> {
     /// Stores `value`, after all of this thread's earlier writes have become visible.

@@ -1,12 +1,17 @@
 //! `mma.sync` on the CPU.
 
 use super::Atom;
-use crate::tensor_core::{
-    Packed,
-    model::{Narrow, Step, check_whole, get, multiply_add},
+use crate::{
+    sparse,
+    tensor_core::{
+        Packed, Product,
+        model::{Narrow, Step, check_whole, get, multiply_add},
+    },
 };
 use bytemuck::bytes_of;
-use falchion_emulator::{Group, rendezvous};
+use falchion_emulator::{Fault, Gathering, Group, rendezvous};
+
+type Operands<I> = (<I as Atom>::FragmentA, <I as Atom>::FragmentB, <I as Atom>::Sums);
 
 #[track_caller]
 pub(super) fn multiply<I, O, W, const M: usize, const N: usize, const K: usize>(
@@ -18,13 +23,53 @@ pub(super) fn multiply<I, O, W, const M: usize, const N: usize, const K: usize>(
     O: Step<W>,
     W: Copy + Default,
 {
-    let mut mine = (*a, *b, *sums);
+    *sums = meet::<I, W, M, N, K>((*a, *b, *sums), |_, lanes, b, sums| {
+        let a = gather::<I::A, M, K>(|lane| bytes_of(&lanes[lane].0), I::a_position);
+        multiply_add::<O, W, M, N, K>(&a, b, sums);
+        Ok(())
+    });
+}
+
+#[track_caller]
+pub(super) fn multiply_sparse<I, W, const M: usize, const N: usize, const K: usize>(
+    a: &sparse::Fragment,
+    b: &I::FragmentB,
+    sums: &mut I::Sums,
+) where
+    I: Atom<A: Packed<Wide = W>, B: Packed<Wide = W>, Sum: Narrow<Wide = W>>,
+    I: Atom<FragmentA = sparse::Fragment>,
+    Product: Step<W>,
+    W: Copy + Default,
+{
+    *sums = meet::<I, W, M, N, K>((*a, *b, *sums), |warp, lanes, b, sums| {
+        let a = sparse::model::gather::<I::A>(warp, 0, |lane| &lanes[lane].0)?;
+        for (kept, sums) in a.iter().zip(sums) {
+            Product::add_row(kept.iter().map(|&(k, a)| (a, &b[k][..])), sums);
+        }
+        Ok(())
+    });
+}
+
+/// Gathers the warp's B and sums, lets `add_product` change the sums, and returns this lane's.
+#[track_caller]
+fn meet<I, W, const M: usize, const N: usize, const K: usize>(
+    mut mine: Operands<I>,
+    add_product: impl Fn(
+        &mut Gathering,
+        &[&mut Operands<I>],
+        &[[W; N]; K],
+        &mut [[W; N]; M],
+    ) -> Result<(), Fault>,
+) -> I::Sums
+where
+    I: Atom<B: Packed<Wide = W>, Sum: Narrow<Wide = W>>,
+    W: Copy + Default,
+{
     rendezvous(Group::Warp, "its warp", &mut mine, |warp, lanes| {
         check_whole(warp, lanes.len())?;
-        let a = gather::<I::A, M, K>(|lane| bytes_of(&lanes[lane].0), I::a_position);
         let b = gather::<I::B, K, N>(|lane| bytes_of(&lanes[lane].1), I::b_position);
         let mut sums = gather::<I::Sum, M, N>(|lane| bytes_of(&lanes[lane].2), I::sum_position);
-        multiply_add::<O, W, M, N, K>(&a, &b, &mut sums);
+        add_product(warp, lanes, &b, &mut sums)?;
         for (lane, operands) in (0..).zip(lanes) {
             for (element, sum) in (0..).zip(operands.2.as_mut()) {
                 let (row, column) = I::sum_position(lane, element);
@@ -33,7 +78,7 @@ pub(super) fn multiply<I, O, W, const M: usize, const N: usize, const K: usize>(
         }
         Ok(())
     });
-    *sums = mine.2;
+    mine.2
 }
 
 /// The matrix that a warp holds, given each lane's `fragment` of it.

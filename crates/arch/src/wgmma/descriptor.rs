@@ -1,5 +1,6 @@
 //! How an operand in shared memory is described to wgmma.
 
+use super::Left;
 use crate::SharedPtr;
 
 /// Which index of an operand runs along memory.
@@ -43,6 +44,12 @@ impl Descriptor {
             bits: field(tile.address()) | between_slabs | between_eight_rows | SWIZZLE_128,
             major,
         }
+    }
+
+    /// It as the A of the instructions that cross a row.
+    #[inline(always)]
+    pub fn slices(self) -> [Left; Self::SLICES as usize] {
+        core::array::from_fn(|index| Left::Shared(self.slice(index as u32)))
     }
 
     /// The operand of the instruction that is `index` further along K.

@@ -1,18 +1,28 @@
-//! Matrix multiplication by a whole warpgroup, from operands in shared memory. Needs sm_90a.
+//! Matrix multiplication by a whole warpgroup, with B in shared memory. Needs sm_90a.
 //!
-//! One instruction adds the product of 64 rows of A and N columns of B, over 32 bytes of k,
-//! to an [`Accumulator`]. It runs while
-//! the threads go on, so an [`InFlight`] guard holds the accumulator until it has been waited for.
-//! All 128 threads must reach each call together.
+//! One instruction adds the product of 64 rows of A and N columns of B, over 32 bytes of k, to an
+//! [`Accumulator`]; with a sparse A it covers 64 bytes. It runs while the threads go on, so an
+//! [`InFlight`] guard holds the accumulator until it has been waited for. All 128 threads must reach
+//! each call together.
+//!
+//! | A and B | Sums | [`Major::Mn`] | Sparse A |
+//! |---|---|---|---|
+//! | `half_t` or `bf16` | `f32` | yes | yes |
+//! | `tf32` | `f32` | | |
+//! | `e4m3`, `e5m2`, mixed | `f32`, of which only 14 bits are kept | | yes |
+//! | `i8`, `u8`, mixed | `i32`, which wraps | | yes |
+//! | `bin1` | `i32`: the bits that are set in both | | |
 
 mod descriptor;
 #[cfg(not(target_arch = "nvptx64"))]
 mod model;
+mod table;
 
 pub use descriptor::{Descriptor, Major};
 
-use bytemuck::Zeroable;
-use falchion_numeric::{Float, bf16, by_target, half_t, tf32};
+use crate::{sparse, tensor_core::Packed};
+use bytemuck::{Pod, Zeroable};
+use falchion_numeric::{TypeTraits, bf16, bin1, by_target, e4m3, e5m2, half_t, tf32};
 
 /// The rows of an accumulator.
 pub const ROWS: u32 = 64;
@@ -24,12 +34,65 @@ pub const fn accumulator_position(thread: u32, register: u32) -> (u32, u32) {
     (thread / 32 * 16 + register / 2 % 2 * 8 + row, register / 4 * 8 + register % 2 + column)
 }
 
-/// A type that wgmma multiplies. Only the 16-bit ones may be [`Major::Mn`].
-pub trait Operand: Float {}
+/// The row, and the first of the four bytes of k, that a warpgroup's `thread` holds in this
+/// `register` of a [`Left::Registers`].
+#[inline(always)]
+pub const fn a_position(thread: u32, register: u32) -> (u32, u32) {
+    (thread / 32 * 16 + register % 2 * 8 + thread % 32 / 4, register / 2 * 16 + thread % 4 * 4)
+}
 
-impl Operand for half_t {}
-impl Operand for bf16 {}
-impl Operand for tf32 {}
+/// A type that wgmma multiplies.
+pub trait Operand: TypeTraits + Packed {
+    /// The type of its sums.
+    type Sum: Pod;
+    /// What it has in common with the types that it can be multiplied by.
+    #[doc(hidden)]
+    type Family;
+
+    #[cfg(not(target_arch = "nvptx64"))]
+    #[doc(hidden)]
+    const MODEL: model::Arithmetic<Self::Sum>;
+}
+
+macro_rules! operands {
+    ($($($type:ty),+: $family:ty, $sum:ty, $model:ident;)*) => {$($(
+        impl Operand for $type {
+            type Sum = $sum;
+            type Family = $family;
+
+            #[cfg(not(target_arch = "nvptx64"))]
+            const MODEL: model::Arithmetic<$sum> = model::Arithmetic::$model::<Self>();
+        }
+    )+)*};
+}
+
+operands! {
+    half_t: half_t, f32, products;
+    bf16: bf16, f32, products;
+    tf32: tf32, f32, products;
+    e4m3, e5m2: e4m3, f32, short_products;
+    i8, u8: i8, i32, products;
+    bin1: bin1, i32, common_bits;
+}
+
+/// The A of one instruction.
+#[derive(Clone, Copy, Debug)]
+pub enum Left {
+    /// In shared memory.
+    Shared(Descriptor),
+    /// In each thread's registers, at their [`a_position`].
+    Registers([u32; 4]),
+    /// In registers, with each warp holding its 16 rows.
+    Sparse(sparse::Fragment),
+}
+
+impl Left {
+    /// How many [slices](Descriptor::slice) of B it meets.
+    #[inline(always)]
+    const fn slices(self) -> u32 {
+        if matches!(self, Self::Sparse(_)) { 2 } else { 1 }
+    }
+}
 
 /// An accumulator's number of columns, as a type.
 #[derive(Debug)]
@@ -37,92 +100,12 @@ pub struct Columns<const N: usize>;
 
 /// The [`Columns`] that have an instruction.
 #[diagnostic::on_unimplemented(message = "wgmma is wrapped for 64, 128, 192 and 256 columns")]
-pub trait Width: sealed::Instruction {}
-
-mod sealed {
-    pub trait Instruction {
-        type Registers: bytemuck::Pod + AsRef<[f32]> + AsMut<[f32]>;
-
-        #[cfg(target_arch = "nvptx64")]
-        unsafe fn issue<T: super::Operand>(
-            sums: &mut Self::Registers,
-            a: super::Descriptor,
-            b: super::Descriptor,
-            accumulate: bool,
-        );
-    }
-}
-
-#[cfg(target_arch = "nvptx64")]
-macro_rules! wgmma {
-    ($n:literal, $registers:literal, $form:literal, $majors:literal;
-     $sums:ident, $a:ident, $b:ident, $accumulate:ident) => {
-        seq_macro::seq!(I in 1..$registers {
-            core::arch::asm!(
-                concat!(
-                    "{{ .reg .pred keep; setp.ne.b32 keep, {accumulate}, 0; ",
-                    "wgmma.mma_async.sync.aligned.m64n", $n, $form,
-                    " {{{0}", #(", {", I, "}",)* "}}, {a}, {b}, keep, 1, 1", $majors, "; }}"
-                ),
-                inout(reg32) $sums[0],
-                #(inout(reg32) $sums[I],)*
-                a = in(reg64) $a.bits,
-                b = in(reg64) $b.bits,
-                accumulate = in(reg32) u32::from($accumulate),
-                options(nostack),
-            )
-        })
-    };
-    ($n:literal, $registers:literal, $form:literal; $sums:ident, $a:ident, $b:ident, $keep:ident) => {
-        match ($a.major, $b.major) {
-            (Major::K, Major::K) => wgmma!($n, $registers, $form, ", 0, 0"; $sums, $a, $b, $keep),
-            (Major::K, Major::Mn) => wgmma!($n, $registers, $form, ", 0, 1"; $sums, $a, $b, $keep),
-            (Major::Mn, Major::K) => wgmma!($n, $registers, $form, ", 1, 0"; $sums, $a, $b, $keep),
-            (Major::Mn, Major::Mn) => wgmma!($n, $registers, $form, ", 1, 1"; $sums, $a, $b, $keep),
-        }
-    };
-}
-
-macro_rules! widths {
-    ($($n:literal columns in $registers:literal registers;)*) => {$(
-        impl Width for Columns<$n> {}
-
-        impl sealed::Instruction for Columns<$n> {
-            type Registers = [f32; $registers];
-
-            #[cfg(target_arch = "nvptx64")]
-            #[inline(always)]
-            unsafe fn issue<T: Operand>(
-                sums: &mut Self::Registers,
-                a: Descriptor,
-                b: Descriptor,
-                accumulate: bool,
-            ) {
-                // SAFETY: the promise of `InFlight::multiply`.
-                unsafe {
-                    use falchion_numeric::ElementType::{Bf16, F16};
-                    match T::TYPE {
-                        F16 => wgmma!($n, $registers, "k16.f32.f16.f16"; sums, a, b, accumulate),
-                        Bf16 => wgmma!($n, $registers, "k16.f32.bf16.bf16"; sums, a, b, accumulate),
-                        _ => wgmma!($n, $registers, "k8.f32.tf32.tf32", ""; sums, a, b, accumulate),
-                    }
-                }
-            }
-        }
-    )*};
-}
-
-widths! {
-    64 columns in 32 registers;
-    128 columns in 64 registers;
-    192 columns in 96 registers;
-    256 columns in 128 registers;
-}
+pub trait Width: table::Instruction {}
 
 /// One thread's part of 64 rows of sums.
-pub struct Accumulator<W: Width>(W::Registers);
+pub struct Accumulator<W: Width, S: Pod = f32>(W::Registers<S>);
 
-impl<W: Width> Accumulator<W> {
+impl<W: Width, S: Pod> Accumulator<W, S> {
     /// All zeros.
     #[inline(always)]
     pub fn zero() -> Self {
@@ -131,14 +114,20 @@ impl<W: Width> Accumulator<W> {
 
     /// The thread's sums, each at its [`accumulator_position`].
     #[inline(always)]
-    pub fn registers(&self) -> &[f32] {
+    pub fn registers(&self) -> &[S] {
         self.0.as_ref()
+    }
+
+    /// The same, to change.
+    #[inline(always)]
+    pub fn registers_mut(&mut self) -> &mut [S] {
+        self.0.as_mut()
     }
 
     /// Hands the sums to the tensor cores.
     #[inline(always)]
     #[track_caller]
-    pub fn begin(&mut self) -> InFlight<'_, W> {
+    pub fn begin(&mut self) -> InFlight<'_, W, S> {
         #[cfg(target_arch = "nvptx64")]
         pin_here(self.0.as_mut());
         InFlight {
@@ -150,40 +139,40 @@ impl<W: Width> Accumulator<W> {
 }
 
 /// An [`Accumulator`] that the tensor cores may be writing. Dropping it waits for them.
-pub struct InFlight<'a, W: Width> {
-    sums: &'a mut W::Registers,
+pub struct InFlight<'a, W: Width, S: Pod = f32> {
+    sums: &'a mut W::Registers<S>,
     #[cfg(not(target_arch = "nvptx64"))]
-    model: model::Handle,
+    model: model::Handle<S>,
 }
 
-impl<W: Width> InFlight<'_, W> {
-    /// Starts one group of instructions: for each `slice` below `slices`, the product of
-    /// `a.slice(slice)` and `b.slice(slice)`. Their sum replaces the accumulator unless
-    /// `accumulate` is set.
+impl<W: Width, S: Pod> InFlight<'_, W, S> {
+    /// Starts one group of instructions, one for each of `a`. They meet consecutive slices of B from
+    /// `b` on. Their sum replaces the accumulator unless `accumulate` is set.
     ///
-    /// The majors must be known at compile time, or the assembler serialises the instructions.
+    /// The majors and the kinds of [`Left`] must be known at compile time, or the assembler
+    /// serialises the instructions.
     ///
     /// # Safety
-    /// The operands are written, and visible to every thread, and stay unchanged until a wait has
-    /// covered this group. The guard is not leaked.
+    /// The operands in shared memory are written, and visible to every thread, and stay unchanged
+    /// until a wait has covered this group. A line of the kernel that passes registers does not
+    /// compute them anew until then. The guard is not leaked.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn multiply<T: Operand>(
-        &mut self,
-        a: Descriptor,
-        b: Descriptor,
-        slices: u32,
-        accumulate: bool,
-    ) {
+    pub unsafe fn multiply<A, B>(&mut self, a: &[Left], b: Descriptor, accumulate: bool)
+    where
+        A: Operand<Sum = S>,
+        B: Operand<Sum = S, Family = A::Family>,
+    {
+        let operands = (0..).zip(a).map(|(index, &a)| (a, b.slice(index * a.slices())));
         by_target! {
             gpu: {
                 ptx!("wgmma.fence.sync.aligned;");
-                for slice in 0..slices {
-                    W::issue::<T>(self.sums, a.slice(slice), b.slice(slice), accumulate || slice > 0);
+                for (index, (a, b)) in operands.enumerate() {
+                    W::issue::<A, B>(self.sums, a, b, accumulate || index > 0);
                 }
                 ptx!("wgmma.commit_group.sync.aligned;");
             },
-            cpu: model::multiply::<T>(&self.model, a, b, slices, accumulate),
+            cpu: model::multiply::<A, B>(&self.model, operands.collect(), accumulate),
         }
     }
 
@@ -213,7 +202,7 @@ impl<W: Width> InFlight<'_, W> {
     }
 }
 
-impl<W: Width> Drop for InFlight<'_, W> {
+impl<W: Width, S: Pod> Drop for InFlight<'_, W, S> {
     #[inline(always)]
     fn drop(&mut self) {
         by_target! {
@@ -233,9 +222,9 @@ impl<W: Width> Drop for InFlight<'_, W> {
 /// would: it cannot see that the fence and the wait concern those registers.
 #[cfg(target_arch = "nvptx64")]
 #[inline(always)]
-fn pin_here(sums: &mut [f32]) {
+fn pin_here<S: Pod>(sums: &mut [S]) {
     for sum in sums {
         // SAFETY: the instruction is a comment.
-        unsafe { ptx!("/* {} */", inout(reg32) * sum) };
+        unsafe { ptx!("/* {} */", inout(reg32) * bytemuck::cast_mut::<S, f32>(sum)) };
     }
 }

@@ -1,33 +1,101 @@
-//! wgmma on the CPU. A group reads its operands only when it is waited for, the latest that the
+//! wgmma on the CPU. A group reads shared memory only when it is waited for, the latest that the
 //! rules allow.
 
-use super::{Descriptor, Major, Operand, ROWS, accumulator_position};
+use super::{Descriptor, Left, Major, Operand, ROWS, a_position, accumulator_position};
+use crate::{
+    sparse,
+    tensor_core::{
+        Packed, Product,
+        model::{CommonBits, Short, Step, get},
+    },
+};
+use bytemuck::Pod;
 use falchion_array::Swizzle;
 use falchion_emulator::{
-    AsyncAccess, Clock, Context, Fault, FaultKind, Group, Stamp, execute, rendezvous,
+    AsyncAccess, Clock, Context, Fault, FaultKind, Gathering, Group, Stamp, execute, rendezvous,
 };
 use std::{cell::RefCell, collections::VecDeque, panic::Location, rc::Rc};
 
-/// The bytes of k that one instruction covers.
+/// The bytes of k in one slice.
 const DEPTH_BYTES: usize = 32;
 const WHAT: &str = "its warpgroup";
 
+/// For each row of A, the k and the value of each element.
+type Rows<S> = sparse::model::Rows<S>;
+
+/// How the elements of one type make sums of type `S`.
+#[allow(unreachable_pub, reason = "a hidden item of `Operand` holds it")]
+pub struct Arithmetic<S> {
+    /// The bytes that it takes as one element.
+    bytes: usize,
+    widen: fn(&[u8]) -> S,
+    /// Adds a row of A times B, which is as wide as the sums.
+    add_row: fn(&[(usize, S)], &[S], &mut [S]),
+    gather_sparse: Option<GatherSparse<S>>,
+}
+
+type GatherSparse<S> = fn(&mut Gathering, usize, &[sparse::Fragment]) -> Result<Rows<S>, Fault>;
+
+impl<S: Copy> Arithmetic<S> {
+    pub(super) const fn products<T: Packed<Wide = S>>() -> Self
+    where
+        Product: Step<S>,
+    {
+        Self::of::<T, Product>()
+    }
+
+    const fn of<T: Packed<Wide = S>, O: Step<S>>() -> Self {
+        Self {
+            bytes: size_of::<T>(),
+            widen: |bytes| T::widen(get::<T>(bytes, 0)),
+            add_row: |a, b, sums| {
+                let columns = sums.len();
+                O::add_row(a.iter().map(|&(k, a)| (a, &b[k * columns..][..columns])), sums);
+            },
+            gather_sparse: if size_of::<T>() <= 2 {
+                Some(|group, first, all| sparse::model::gather::<T>(group, first, |it| &all[it]))
+            } else {
+                None
+            },
+        }
+    }
+}
+
+impl Arithmetic<f32> {
+    pub(super) const fn short_products<T: Packed<Wide = f32>>() -> Self {
+        Self::of::<T, Short<32>>()
+    }
+}
+
+impl Arithmetic<i32> {
+    /// Takes bits a word at a time.
+    #[allow(clippy::extra_unused_type_parameters, reason = "it is called like the others")]
+    pub(super) const fn common_bits<T>() -> Self {
+        Self::of::<i32, CommonBits>()
+    }
+}
+
 /// A warpgroup's accumulator while it is in flight.
-pub(super) struct Sums {
-    row_major: Vec<f32>,
+pub(super) struct Sums<S> {
+    row_major: Vec<S>,
     columns: usize,
     unfinished_groups: usize,
 }
 
 /// `None` once the sums are back in the thread's registers.
-pub(super) type Handle = Option<Rc<RefCell<Sums>>>;
+pub(super) type Handle<S> = Option<Rc<RefCell<Sums<S>>>>;
+
+/// The A of an instruction that has been issued.
+enum IssuedA<S> {
+    Shared(Descriptor),
+    /// What the registers held, and how many slices of B that meets.
+    Held(Rows<S>, u32),
+}
+
+type Run = dyn FnOnce(&mut Context, AsyncAccess) -> Result<(), Fault>;
 
 struct PendingGroup {
-    sums: Rc<RefCell<Sums>>,
-    operands: Vec<[Descriptor; 2]>,
-    accumulate: bool,
-    element_bytes: usize,
-    widen: fn(&[u8]) -> f32,
+    run: Box<Run>,
     after: Clock,
     site: &'static Location<'static>,
 }
@@ -45,14 +113,14 @@ fn index_of(thread: usize, register: usize, columns: usize) -> usize {
 }
 
 #[track_caller]
-pub(super) fn begin(registers: &[f32]) -> Handle {
+pub(super) fn begin<S: Pod>(registers: &[S]) -> Handle<S> {
     let columns = 2 * registers.len();
     let mut mine = (registers.to_vec(), None);
     rendezvous(Group::Warpgroup, WHAT, &mut mine, |group, threads| {
         if threads.len() != 128 {
             return Err(group.member(0).fault(FaultKind::Illegal, "wgmma needs 128 threads"));
         }
-        let mut row_major = vec![0.0; ROWS as usize * columns];
+        let mut row_major = vec![S::zeroed(); ROWS as usize * columns];
         for (thread, (registers, _)) in threads.iter().map(|it| &**it).enumerate() {
             for (register, &sum) in registers.iter().enumerate() {
                 row_major[index_of(thread, register, columns)] = sum;
@@ -66,38 +134,84 @@ pub(super) fn begin(registers: &[f32]) -> Handle {
 }
 
 #[track_caller]
-pub(super) fn multiply<T: Operand>(
-    sums: &Handle,
-    a: Descriptor,
-    b: Descriptor,
-    slices: u32,
+pub(super) fn multiply<A: Operand, B: Operand<Sum = A::Sum>>(
+    sums: &Handle<A::Sum>,
+    operands: Vec<(Left, Descriptor)>,
     accumulate: bool,
 ) {
-    let Some(sums) = sums else { return };
+    if let Some(sums) = sums {
+        issue(sums, [A::MODEL, B::MODEL], (operands, accumulate));
+    }
+}
+
+type Call = (Vec<(Left, Descriptor)>, bool);
+
+#[track_caller]
+fn issue<S: Pod>(sums: &Rc<RefCell<Sums<S>>>, [of_a, of_b]: [Arithmetic<S>; 2], mut call: Call) {
     let site = Location::caller();
-    rendezvous(Group::Warpgroup, WHAT, &mut (a.bits, b.bits, accumulate), |group, threads| {
-        if let Some(odd) = threads.iter().position(|thread| *thread != threads[0]) {
-            let detail = "its wgmma operands differ from those of its warpgroup's first thread";
-            return Err(group.member(odd).fault(FaultKind::Divergence, detail));
-        }
-        if size_of::<T>() != 2 && [a.major, b.major].contains(&Major::Mn) {
-            return Err(group
-                .member(0)
-                .fault(FaultKind::Illegal, "only 16-bit operands may be MN-major"));
-        }
-        sums.borrow_mut().unfinished_groups += 1;
-        let pending = PendingGroup {
-            sums: Rc::clone(sums),
-            operands: (0..slices).map(|slice| [a.slice(slice), b.slice(slice)]).collect(),
-            accumulate,
-            element_bytes: size_of::<T>(),
-            widen: |bytes| bytemuck::pod_read_unaligned::<T>(bytes).as_f32(),
-            after: group.common_past(),
-            site,
+    rendezvous(Group::Warpgroup, WHAT, &mut call, |group, threads| {
+        check(group, threads, of_a.bytes)?;
+        let (operands, accumulate) = threads[0].clone();
+        let issued = |(index, (_, b))| {
+            let all: Vec<_> = threads.iter().map(|call| call.0[index]).map(|(a, _)| a).collect();
+            Ok((of_a.take(group, &all)?, b))
         };
+        let issued: Vec<_> =
+            operands.into_iter().enumerate().map(issued).collect::<Result<_, Fault>>()?;
+        sums.borrow_mut().unfinished_groups += 1;
+        let sums = Rc::clone(sums);
+        let run = Box::new(move |cx: &mut Context, via: AsyncAccess| {
+            let sums = &mut *sums.borrow_mut();
+            if !accumulate && !issued.is_empty() {
+                sums.row_major.fill(S::zeroed());
+            }
+            for (a, b) in issued {
+                let (a, slices) = match a {
+                    IssuedA::Shared(a) => (rows_of(&of_a.read(cx, via, a, ROWS as usize)?), 1),
+                    IssuedA::Held(rows, slices) => (rows, slices),
+                };
+                let b = (0..slices).map(|slice| of_b.read(cx, via, b.slice(slice), sums.columns));
+                let b = b.collect::<Result<Vec<_>, _>>()?.concat();
+                for (a, sums) in a.iter().zip(sums.row_major.chunks_exact_mut(sums.columns)) {
+                    (of_a.add_row)(a, &b, sums);
+                }
+            }
+            sums.unfinished_groups -= 1;
+            Ok(())
+        });
+        let pending = PendingGroup { run, after: group.common_past(), site };
         group.member(0).thread_state::<Queue>().borrow_mut().pending.push_back(pending);
         Ok(())
     });
+}
+
+fn check(group: &mut Gathering, threads: &[&mut Call], element_bytes: usize) -> Result<(), Fault> {
+    let uniform = |&(a, b): &(Left, Descriptor)| {
+        let bits = if let Left::Shared(a) = a { a.bits } else { 0 };
+        (std::mem::discriminant(&a), bits, b.bits)
+    };
+    let (first, accumulate) = &*threads[0];
+    let differs = |call: &&mut Call| {
+        call.1 != *accumulate || !call.0.iter().map(uniform).eq(first.iter().map(uniform))
+    };
+    if let Some(odd) = threads.iter().position(differs) {
+        let detail = "its wgmma operands differ from those of its warpgroup's first thread";
+        return Err(group.member(odd).fault(FaultKind::Divergence, detail));
+    }
+    let is_mn = |&(a, b): &(Left, Descriptor)| {
+        b.major == Major::Mn || matches!(a, Left::Shared(Descriptor { major: Major::Mn, .. }))
+    };
+    if element_bytes != 2 && first.iter().any(is_mn) {
+        let detail = "only 16-bit operands may be MN-major";
+        return Err(group.member(0).fault(FaultKind::Illegal, detail));
+    }
+    Ok(())
+}
+
+/// The rows of an A that has all of them for one k after another.
+fn rows_of<S: Copy>(a: &[S]) -> Rows<S> {
+    let row = |row| a[row..].iter().copied().step_by(ROWS as usize).enumerate().collect();
+    (0..ROWS as usize).map(row).collect()
 }
 
 #[track_caller]
@@ -108,7 +222,7 @@ pub(super) fn wait(pending: usize) {
         for due in queue.pending.drain(..queue.pending.len().saturating_sub(pending)) {
             let mut cx = group.member(0).at(due.site);
             let done = queue.last_done.unwrap_or_else(|| cx.new_timeline()).after(1);
-            due.run(&mut cx, done)?;
+            (due.run)(&mut cx, AsyncAccess { after: &due.after, done })?;
             queue.last_done = Some(done);
         }
         if let Some(done) = queue.last_done {
@@ -119,7 +233,7 @@ pub(super) fn wait(pending: usize) {
 }
 
 #[track_caller]
-pub(super) fn collect(sums: &mut Handle, registers: &mut [f32]) {
+pub(super) fn collect<S: Pod>(sums: &mut Handle<S>, registers: &mut [S]) {
     let Some(sums) = sums.take() else { return };
     execute(|cx| {
         let sums = sums.borrow();
@@ -134,46 +248,61 @@ pub(super) fn collect(sums: &mut Handle, registers: &mut [f32]) {
     });
 }
 
-impl PendingGroup {
-    fn run(&self, cx: &mut Context, done: Stamp) -> Result<(), Fault> {
-        let sums = &mut *self.sums.borrow_mut();
-        let via = AsyncAccess { after: &self.after, done };
-        if !self.accumulate && !self.operands.is_empty() {
-            sums.row_major.fill(0.0);
-        }
-        for &[a, b] in &self.operands {
-            let a = self.gather(cx, via, a, ROWS as usize)?;
-            let b = self.gather(cx, via, b, sums.columns)?;
-            for (row, sums) in sums.row_major.chunks_exact_mut(sums.columns).enumerate() {
-                for (k, b) in b.chunks_exact(sums.len()).enumerate() {
-                    let a = a[k * ROWS as usize + row];
-                    sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += a * b);
+impl<S: Pod> Arithmetic<S> {
+    /// One instruction's A, given what `all` the threads passed for it.
+    fn take(&self, group: &mut Gathering, all: &[Left]) -> Result<IssuedA<S>, Fault> {
+        let registers = all.iter().map(|&a| match a {
+            Left::Shared(_) => [0; 5],
+            Left::Registers([first, second, third, fourth]) => [first, second, third, fourth, 0],
+            Left::Sparse(fragment) => fragment,
+        });
+        match all[0] {
+            Left::Shared(descriptor) => Ok(IssuedA::Shared(descriptor)),
+            Left::Registers(_) => {
+                let mut bytes = [[0; DEPTH_BYTES]; ROWS as usize];
+                for (thread, registers) in (0..).zip(registers) {
+                    for (register, word) in (0..4).zip(registers) {
+                        let (row, byte) = a_position(thread, register);
+                        bytes[row as usize][byte as usize..][..4]
+                            .copy_from_slice(&word.to_le_bytes());
+                    }
                 }
+                let row =
+                    |row: &[u8; _]| row.chunks(self.bytes).map(self.widen).enumerate().collect();
+                Ok(IssuedA::Held(bytes.iter().map(row).collect(), 1))
+            }
+            Left::Sparse(_) => {
+                let Some(gather) = self.gather_sparse else {
+                    let detail = "only elements of 8 and 16 bits can be sparse";
+                    return Err(group.member(0).fault(FaultKind::Illegal, detail));
+                };
+                let fragments: Vec<_> = registers.collect();
+                let warps =
+                    (0..all.len()).step_by(32).map(|first| gather(group, first, &fragments));
+                Ok(IssuedA::Held(warps.collect::<Result<Vec<_>, _>>()?.concat(), all[0].slices()))
             }
         }
-        sums.unfinished_groups -= 1;
-        Ok(())
     }
 
-    /// An operand's values, `extent` for each k, found from the descriptor's bits as the hardware
-    /// finds them.
-    fn gather(
+    /// One slice of an operand, `extent` values for each k, found from the descriptor's bits as the
+    /// hardware finds them.
+    fn read(
         &self,
         cx: &mut Context,
         via: AsyncAccess,
         descriptor: Descriptor,
         extent: usize,
-    ) -> Result<Vec<f32>, Fault> {
+    ) -> Result<Vec<S>, Fault> {
         let field = |at: u32| (descriptor.bits >> at & 0x3FFF) as usize * 16;
         let (start, between_slabs, between_eight_rows) = (field(0), field(16), field(32));
         let row_at = |row: usize| start + row / 8 * between_eight_rows + row % 8 * 128;
-        let depth = DEPTH_BYTES / self.element_bytes;
-        let mut values = vec![0.0; depth * extent];
+        let depth = DEPTH_BYTES / self.bytes;
+        let mut values = vec![S::zeroed(); depth * extent];
         for unit in 0..2 * extent {
             let (address, first, step) = match descriptor.major {
                 Major::K => {
                     let (index, k) = (unit / 2, unit % 2 * depth / 2);
-                    (row_at(index) + k * self.element_bytes, k * extent + index, extent)
+                    (row_at(index) + k * self.bytes, k * extent + index, extent)
                 }
                 Major::Mn => {
                     let (index, k) = (unit / depth * 8, unit % depth);
@@ -183,7 +312,7 @@ impl PendingGroup {
             let address = cx.map_shared(Swizzle::Bytes128.apply(address as u32), cx.rank());
             let mut bytes = [0; 16];
             cx.read_shared(Some(via), address, &mut bytes)?;
-            for (i, element) in bytes.chunks_exact(self.element_bytes).enumerate() {
+            for (i, element) in bytes.chunks_exact(self.bytes).enumerate() {
                 values[first + i * step] = (self.widen)(element);
             }
         }
