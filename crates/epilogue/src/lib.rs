@@ -12,13 +12,17 @@
 //! ```
 #![no_std]
 
+mod integer_combination;
 mod linear_combination;
 mod params;
+mod scaled_combination;
 mod values;
 
+pub use integer_combination::IntegerCombination;
 pub use linear_combination::{Factor, LinearCombination, ScaleMode};
 pub use params::LinearCombinationParams;
-pub use values::{Scalar, Values};
+pub use scaled_combination::ScaledCombination;
+pub use values::{IntOrFloat, Scalar, Values};
 
 /// Where an output element is, as the caller sees D, whatever its layout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,5 +67,20 @@ pub trait Epilogue: bytemuck::Pod {
     fn reads_input(&self, index: usize) -> bool {
         let _ = index;
         true
+    }
+
+    /// Whether each [`IntOrFloat`] is an integer. Then its inputs and outputs have integer types.
+    #[inline(always)]
+    fn is_exact(&self) -> bool {
+        false
+    }
+
+    /// Calls `body` once, with this epilogue or an equal one.
+    ///
+    /// A kernel's loop over elements is the body. An epilogue with modes can branch here, and pass
+    /// a copy whose mode is a constant, which takes the branch out of the loop.
+    #[inline(always)]
+    fn specialise<R>(&self, mut body: impl FnMut(&Self) -> R) -> R {
+        body(self)
     }
 }

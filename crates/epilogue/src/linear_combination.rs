@@ -3,7 +3,7 @@
 use crate::{Epilogue, LinearCombinationParams, Position, Scalar};
 use bytemuck::{Pod, Zeroable};
 use core::marker::PhantomData;
-use falchion_numeric::math::fma;
+use falchion_numeric::{Real, math::fma};
 
 /// Where alpha or beta comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,7 +52,7 @@ unsafe impl<S: Scalar> Zeroable for LinearCombination<S> {}
 // SAFETY: as above.
 unsafe impl<S: Scalar> Pod for LinearCombination<S> {}
 
-impl<S: Scalar> LinearCombination<S> {
+impl<S: Scalar + Real> LinearCombination<S> {
     /// With both factors by value.
     pub fn new(alpha: S, beta: S) -> Self {
         Self::with_mode(ScaleMode::Both(Factor::Value(alpha), Factor::Value(beta)))
@@ -61,43 +61,67 @@ impl<S: Scalar> LinearCombination<S> {
     /// In any mode. All modes share one kernel, in which scaling by one costs nothing extra.
     pub fn with_mode(mode: ScaleMode<S>) -> Self {
         let (zero, one) = (Factor::Value(S::ZERO), Factor::Value(S::ONE));
-        let factors = match mode {
+        Self::from_factors(match mode {
             ScaleMode::Both(alpha, beta) => [alpha, beta],
             ScaleMode::AlphaOnly(alpha) => [alpha, zero],
             ScaleMode::UnscaledC(alpha) => [alpha, one],
             ScaleMode::None => [one, zero],
             ScaleMode::PerChannel => [Factor::Memory; 2],
-        };
+        })
+    }
+}
+
+impl<S: Scalar + PartialEq> LinearCombination<S> {
+    pub(crate) fn from_factors(factors: [Factor<S>; 2]) -> Self {
         let [alpha, beta] = factors.map(|factor| match factor {
             Factor::Value(value) => value,
-            Factor::Memory => S::ZERO,
+            Factor::Memory => S::zeroed(),
         });
         let in_memory = factors.map(|factor| (factor == Factor::Memory).into());
         Self { params: LinearCombinationParams::new(alpha, beta), in_memory, scalar: PhantomData }
     }
+
+    /// alpha and beta as they were given by value. Adding the input gives either kind, since one of
+    /// the two terms is zero: the parameter, or the input that is not read.
+    #[inline(always)]
+    pub(crate) fn values(&self) -> [S; 2] {
+        [self.params.alpha(), self.params.beta()]
+    }
+
+    /// Whether alpha, and beta, may be other than zero.
+    pub(crate) fn has_terms(&self) -> [bool; 2] {
+        [0, 1].map(|which| self.in_memory[which] != 0 || self.values()[which] != S::zeroed())
+    }
+
+    /// Whether C, alpha or beta is read from memory, by its `index` among those.
+    pub(crate) fn reads(&self, index: usize) -> bool {
+        if index == 0 { self.has_terms()[1] } else { self.in_memory[index - 1] != 0 }
+    }
 }
 
-impl<S: Scalar> Epilogue for LinearCombination<S> {
+/// alpha·sum + beta·c, in which a beta of zero hides a NaN.
+#[inline(always)]
+pub(crate) fn combine<S: Real>(alpha: S, sum: S, beta: S, c: S) -> S {
+    fma(alpha, sum, if beta == S::ZERO { S::ZERO } else { beta * c })
+}
+
+impl<S: Scalar + Real> Epilogue for LinearCombination<S> {
     type Sums = S;
     type Inputs = [S; 3];
     type Outputs = S;
 
     #[inline(always)]
     fn apply(&self, sum: S, [c, alpha, beta]: [S; 3], _: Position) -> S {
-        // One term of each is zero: the parameter, or the input that is not read.
-        let (alpha, beta) = (alpha + self.params.alpha(), beta + self.params.beta());
-        fma(alpha, sum, if beta == S::ZERO { S::ZERO } else { beta * c })
+        let [given_alpha, given_beta] = self.values();
+        combine(alpha + given_alpha, sum, beta + given_beta, c)
     }
 
     fn reads_sums(&self) -> bool {
-        self.in_memory[0] != 0 || self.params.alpha::<S>() != S::ZERO
+        self.has_terms()[0]
     }
 
     fn reads_input(&self, index: usize) -> bool {
-        match index {
-            0 => self.in_memory[1] != 0 || self.params.beta::<S>() != S::ZERO,
-            factor => self.in_memory[factor - 1] != 0,
-        }
+        self.reads(index)
     }
 }
 

@@ -1,16 +1,64 @@
 //! One value or several, behind one interface.
 
+use bytemuck::{Pod, Zeroable};
+
 mod sealed {
     pub trait Sealed {}
 }
 
-/// A type that an epilogue computes in: `f32`, or `f64` for a GEMM of `f64`.
-pub trait Scalar: falchion_numeric::Real + sealed::Sealed {}
+/// A type that an epilogue takes or gives.
+///
+/// | Operands | Sums | Inputs and outputs |
+/// |---|---|---|
+/// | `f64` | `f64` | `f64` |
+/// | Other floats | `f32` | `f32` |
+/// | Integers and bits | `i32` | [`IntOrFloat`] |
+pub trait Scalar: Pod + sealed::Sealed {}
 
 impl sealed::Sealed for f32 {}
 impl sealed::Sealed for f64 {}
+impl sealed::Sealed for i32 {}
+impl sealed::Sealed for IntOrFloat {}
 impl Scalar for f32 {}
 impl Scalar for f64 {}
+impl Scalar for i32 {}
+impl Scalar for IntOrFloat {}
+
+/// An input or output of an integer GEMM: an `i32` throughout a launch whose epilogue
+/// [is exact](crate::Epilogue::is_exact), and an `f32` throughout any other.
+///
+/// It has no tag, so one kernel serves both kinds of launch at no cost for each element.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct IntOrFloat(u32);
+
+impl IntOrFloat {
+    /// Its value in an exact launch.
+    #[inline(always)]
+    pub const fn int(self) -> i32 {
+        self.0 as i32
+    }
+
+    /// Its value in any other launch.
+    #[inline(always)]
+    pub const fn float(self) -> f32 {
+        f32::from_bits(self.0)
+    }
+}
+
+impl From<i32> for IntOrFloat {
+    #[inline(always)]
+    fn from(value: i32) -> Self {
+        Self(value as u32)
+    }
+}
+
+impl From<f32> for IntOrFloat {
+    #[inline(always)]
+    fn from(value: f32) -> Self {
+        Self(value.to_bits())
+    }
+}
 
 /// What an epilogue takes or gives at one position: a [`Scalar`], or an array of them.
 pub trait Values: Copy + sealed::Sealed {

@@ -152,6 +152,14 @@ fn unsign_zeros<T: Float>(value: Complex<T>) -> Complex<T> {
     Complex::new(unsign_zero(value.re), unsign_zero(value.im))
 }
 
+impl ElementType {
+    /// Whether it is an integer type, as a bit is.
+    pub const fn is_integer(self) -> bool {
+        use ElementType::{B1, S4, S8, S32, S64, U4, U8, U32, U64};
+        matches!(self, B1 | S4 | U4 | S8 | U8 | S32 | U32 | S64 | U64)
+    }
+}
+
 impl fmt::Display for ElementType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
