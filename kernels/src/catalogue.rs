@@ -1,16 +1,21 @@
 //! One line for each shipped kernel. `cargo xtask build-ptx` compiles this file for the GPU.
 
-use falchion_arch::mma::Mma;
-use falchion_epilogue::LinearCombination;
+use falchion_arch::mma::{self, And, Mma, Product, Xor};
+use falchion_epilogue::{IntegerCombination, LinearCombination, ScaledCombination};
 use falchion_gemm_kernel::{
-    MmaSync, Multistage, Persistent, RegisterCopy, Repack, Simt, Wgmma, Wmma, gemm_kernels,
+    Compress, CountBits, Expand, Fast, MmaSparse, MmaSync, Multistage, Persistent, RegisterCopy,
+    Repack, RepackBits, Simt, Sparse, Wgmma, WidenNibbles, Wmma, WmmaBits, gemm_kernels,
 };
-use falchion_numeric::{bf16, half_t, tf32};
+use falchion_numeric::{bf16, bin1, e4m3, half_t, s4, tf32};
 
 type Mma16<T> = MmaSync<Mma<T, T, f32, 16, 8, 16>, 4>;
 type MmaTf32 = MmaSync<Mma<tf32, tf32, f32, 16, 8, 8>, 4>;
 type MmaF64<const M: u32, const K: u32, const DOWN: usize> =
     MmaSync<Mma<f64, f64, f64, M, 8, K>, DOWN>;
+type MmaFp8 = MmaSync<Mma<e4m3, e4m3, f32, 16, 8, 32>, 4>;
+type MmaInt<T, const K: u32, Operation = Product> = MmaSync<Mma<T, T, i32, 16, 8, K, Operation>, 4>;
+type TuringInt<T, const K: u32> = MmaSync<Mma<T, T, i32, 8, 8, K>, 8>;
+type MmaSp<T, Sum, const K: u32> = MmaSparse<Mma<T, T, Sum, 16, 8, K, mma::Sparse>, 4>;
 
 gemm_kernels! {
     /// The kernels that sum in `f32`, the preferred one first where two would take the same time.
@@ -30,6 +35,11 @@ gemm_kernels! {
         simt_f32_128x256: Multistage<Simt, 128, 256, 16, 3>, Persistent;
         simt_f32_128x128: Multistage<Simt, 128, 128, 8, 4>, Persistent;
         simt_f32_128x128_sm75: Multistage<Simt, 128, 128, 8, 2, RegisterCopy>, Persistent;
+        wgmma_sparse_f16_128x256_c2: Wgmma<Sparse<half_t>, 128, 256, 4, 2>, Persistent;
+        wgmma_sparse_bf16_128x256_c2: Wgmma<Sparse<bf16>, 128, 256, 4, 2>, Persistent;
+        mma_sparse_f16_256x128: Multistage<MmaSp<half_t, f32, 32>, 256, 128, 64, 4>, Persistent;
+        mma_sparse_f16_128x128: Multistage<MmaSp<half_t, f32, 32>, 128, 128, 64, 3>, Persistent;
+        mma_sparse_bf16_128x128: Multistage<MmaSp<bf16, f32, 32>, 128, 128, 64, 3>, Persistent;
     }
 }
 
@@ -41,7 +51,46 @@ gemm_kernels! {
     }
 }
 
+gemm_kernels! {
+    /// The kernels for e4m3 and e5m2.
+    pub FP8_GEMMS with ScaledCombination {
+        wgmma_fp8_128x256_c2: Wgmma<e4m3, 128, 256, 4, 2>, Persistent;
+        wgmma_fp8_128x128: Wgmma<e4m3, 128, 128, 6, 1>, Persistent;
+        wgmma_fp8_fast_128x256_c2: Wgmma<Fast<e4m3>, 128, 256, 4, 2>, Persistent;
+        wgmma_sparse_fp8_128x256_c2: Wgmma<Sparse<e4m3>, 128, 256, 4, 2>, Persistent;
+        wgmma_sparse_fp8_fast_128x256_c2: Wgmma<Fast<Sparse<e4m3>>, 128, 256, 4, 2>, Persistent;
+        mma_fp8_256x128: Multistage<MmaFp8, 256, 128, 64, 4>, Persistent;
+    }
+}
+
+gemm_kernels! {
+    /// The kernels for integers of either sign, and for bits.
+    pub INTEGER_GEMMS with IntegerCombination {
+        wgmma_int8_128x256_c2: Wgmma<i8, 128, 256, 4, 2>, Persistent;
+        wgmma_int8_128x128: Wgmma<i8, 128, 128, 6, 1>, Persistent;
+        wgmma_sparse_int8_128x256_c2: Wgmma<Sparse<i8>, 128, 256, 4, 2>, Persistent;
+        wgmma_b1_128x256_c2: Wgmma<bin1, 128, 256, 4, 2>, Persistent;
+        mma_int8_256x128: Multistage<MmaInt<i8, 32>, 256, 128, 64, 4>, Persistent;
+        mma_int8_256x128_sm75: Multistage<TuringInt<i8, 16>, 256, 128, 64, 2, RegisterCopy>, Persistent;
+        mma_sparse_int8_128x128: Multistage<MmaSp<i8, i32, 64>, 128, 128, 128, 3>, Persistent;
+        mma_int4_256x128: Multistage<MmaInt<s4, 64>, 256, 128, 64, 4>, Persistent;
+        mma_int4_256x128_sm75: Multistage<TuringInt<s4, 32>, 256, 128, 64, 2, RegisterCopy>, Persistent;
+        mma_b1_xor_256x128: Multistage<MmaInt<bin1, 256, Xor>, 256, 128, 64, 4>, Persistent;
+        mma_b1_and_256x128: Multistage<MmaInt<bin1, 256, And>, 256, 128, 64, 4>, Persistent;
+        wmma_b1_xor_256x128: Multistage<WmmaBits<Xor>, 256, 128, 64, 2, RegisterCopy>, Persistent;
+        wmma_b1_and_256x128: Multistage<WmmaBits<And>, 256, 128, 64, 3>, Persistent;
+    }
+}
+
 falchion_arch::entry! {
+    pub compress_8: Compress<u8>;
+    pub compress_16: Compress<u16>;
+    pub expand_8: Expand<u8>;
+    pub expand_16: Expand<u16>;
+    pub count_bits: CountBits;
+    pub widen_nibbles: WidenNibbles;
+    pub repack_bits: RepackBits;
+    pub repack_8: Repack<u8, 16>;
     pub repack_16: Repack<u16, 8>;
     pub repack_32: Repack<u32, 4>;
     pub repack_64: Repack<u64, 2>;

@@ -6,4 +6,4 @@
 mod catalogue;
 
 #[doc(hidden)]
-pub use catalogue::{F32_GEMMS, F64_GEMMS, repack_16, repack_32, repack_64};
+pub use catalogue::*;

@@ -17,13 +17,19 @@ pub use falchion_arch::{
     emulator::{Fault, FaultKind},
 };
 pub use falchion_array::{Layout, Shape, Strides};
-pub use falchion_gemm_device::{Error, Gemm, KernelInfo, OpClass, Operand, Plan, kernels};
-pub use falchion_numeric::{Element, ElementType, Float, TypeTraits, bf16, half_t};
+pub use falchion_gemm_device::{
+    BitOp, Error, Gemm, KernelInfo, Multiplicand, OpClass, Operand, Plan, SparseElement,
+    SparseMatrix, SparseRef, kernels,
+};
+pub use falchion_numeric::{
+    Element, ElementType, Float, Number, SubByte, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, s4,
+    u4,
+};
 #[cfg(feature = "emulator")]
 pub use falchion_runtime::EmulatorOptions;
 pub use falchion_runtime::{
-    Backend, Device, DeviceError, DeviceInfo, DriverVersion, Matrix, MatrixMut, MatrixRef, Stream,
-    Workspace,
+    Backend, Device, DeviceError, DeviceInfo, DriverVersion, Matrix, MatrixMut, MatrixRef,
+    PackedRef, Stream, Word, Workspace, pack, pack_bools, pack_signs, sign_dot,
 };
 
 /// Compiles and runs the README's example.

@@ -1,7 +1,7 @@
 //! What the caller asks for.
 
-use crate::{Plan, error::Result};
-use falchion_gemm_kernel::{OpClass, host::View};
+use crate::{Multiplicand, Plan, check::Scale, error::Result};
+use falchion_gemm_kernel::{BitOp, OpClass, host::View};
 use falchion_numeric::Element;
 use falchion_runtime::{Device, MatrixMut, MatrixRef};
 
@@ -14,16 +14,9 @@ pub(crate) struct Argument<'a> {
 
 impl<'a> Argument<'a> {
     pub(crate) fn new<T: Element>(matrix: MatrixRef<'a, T>) -> Self {
-        let view = View { address: matrix.address(), layout: matrix.layout(), element: T::TYPE };
+        let view = View::dense(matrix.address(), matrix.layout(), T::TYPE);
         Self { device: matrix.device(), view }
     }
-}
-
-/// alpha or beta.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Scale<'a> {
-    Value(f64),
-    Memory(Argument<'a>),
 }
 
 /// The inputs of D = alpha·A·B + beta·C.
@@ -31,38 +24,51 @@ pub(crate) enum Scale<'a> {
 /// A is m by k, B is k by n, and C and D are m by n, each in any layout. They may be batches; an
 /// input that is one matrix serves the whole batch. Each element of D is rounded once.
 ///
-/// | A and B | Sums, alpha and beta | C and D |
+/// | A and B | Sums | C and D |
 /// |---|---|---|
 /// | `half_t`, `bf16` or `f32` | `f32` | `half_t`, `bf16` or `f32` |
 /// | `f64` | `f64` | `f64` |
+/// | `e4m3` and `e5m2`, in any mix | `f32` | `half_t`, `bf16` or `f32` |
+/// | `i8`, `u8`, and [packed](MatrixRef::packed) `s4` and `u4`, in any mix | `i32` | `i32`, `i8`, `u8`, `half_t`, `bf16` or `f32` |
+/// | Packed `bin1` | `i32` | The same |
+///
+/// One of A and B may be a [`SparseMatrix`](crate::SparseMatrix).
+///
+/// Integer sums are exact, and wrap if they pass `i32`. If alpha, beta, C and D are all integers
+/// too, and there are no [scales](Self::row_scales), D is exact unless it saturates. Otherwise it is
+/// computed in `f32`.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing is computed until it is run"]
 pub struct Gemm<'a> {
-    pub(crate) a: Argument<'a>,
-    pub(crate) b: Argument<'a>,
+    pub(crate) a: Multiplicand<'a>,
+    pub(crate) b: Multiplicand<'a>,
     pub(crate) c: Option<Argument<'a>>,
     pub(crate) accumulates: bool,
-    pub(crate) alpha: Scale<'a>,
-    pub(crate) beta: Option<Scale<'a>>,
+    pub(crate) alpha: Scale<Argument<'a>>,
+    pub(crate) beta: Option<Scale<Argument<'a>>>,
+    /// For rows, and for columns.
+    pub(crate) scales: [Option<Argument<'a>>; 2],
+    pub(crate) bit_op: Option<BitOp>,
     pub(crate) rounds_to_tf32: bool,
+    pub(crate) allows_fast_accumulation: bool,
     pub(crate) op_class: Option<OpClass>,
     pub(crate) kernel: Option<&'a str>,
 }
 
 impl<'a> Gemm<'a> {
     /// D = A·B.
-    pub fn new<A: Element, B: Element>(
-        a: impl Into<MatrixRef<'a, A>>,
-        b: impl Into<MatrixRef<'a, B>>,
-    ) -> Self {
+    pub fn new(a: impl Into<Multiplicand<'a>>, b: impl Into<Multiplicand<'a>>) -> Self {
         Self {
-            a: Argument::new(a.into()),
-            b: Argument::new(b.into()),
+            a: a.into(),
+            b: b.into(),
             c: None,
             accumulates: false,
             alpha: Scale::Value(1.0),
             beta: None,
+            scales: [None; 2],
+            bit_op: None,
             rounds_to_tf32: false,
+            allows_fast_accumulation: false,
             op_class: None,
             kernel: None,
         }
@@ -90,6 +96,17 @@ impl<'a> Gemm<'a> {
         Self { beta: Some(Scale::Memory(Argument::new(beta.into()))), ..self }
     }
 
+    /// Scales A·B by A's quantisation scales too: 1 by 1 for the whole tensor, or m by 1 for each
+    /// row. They may have any type that C may. It is for operands of 8 bits or fewer.
+    pub fn row_scales<S: Element>(self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
+        Self { scales: [Some(Argument::new(scales.into())), self.scales[1]], ..self }
+    }
+
+    /// As [`row_scales`](Self::row_scales), for B: 1 by 1, or 1 by n for each column.
+    pub fn column_scales<S: Element>(self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
+        Self { scales: [self.scales[0], Some(Argument::new(scales.into()))], ..self }
+    }
+
     /// Adds C, whose type and layout need not be D's.
     pub fn c<C: Element>(self, c: impl Into<MatrixRef<'a, C>>) -> Self {
         Self { c: Some(Argument::new(c.into())), ..self }
@@ -104,6 +121,17 @@ impl<'a> Gemm<'a> {
     /// cores, several times faster. Without this, `f32` is multiplied in full.
     pub fn tf32(self) -> Self {
         Self { rounds_to_tf32: true, ..self }
+    }
+
+    /// Lets the sums of 8-bit floats stay in the tensor core, which is faster and keeps only 14 bits
+    /// of them. Without this, they are added to an `f32` at least every 128 of k.
+    pub fn fast_accumulation(self) -> Self {
+        Self { allows_fast_accumulation: true, ..self }
+    }
+
+    /// Chooses what is summed of `bin1` operands. It is [`BitOp::Xor`] unless this is called.
+    pub fn bit_op(self, op: BitOp) -> Self {
+        Self { bit_op: Some(op), ..self }
     }
 
     /// Plans with a kernel of this class, even if the device has a faster one.
@@ -121,7 +149,7 @@ impl<'a> Gemm<'a> {
     pub fn run<'d, D: Element>(&self, d: impl Into<MatrixMut<'d, D>>) -> Result<()> {
         let mut d = d.into();
         let plan = self.plan(&d)?;
-        let stream = self.a.device.default_stream();
+        let stream = self.a.argument().device.default_stream();
         let mut workspace = plan.workspace(&stream)?;
         plan.launch(self, &mut d, &mut workspace)?;
         Ok(stream.synchronize()?)

@@ -2,7 +2,8 @@
 
 use falchion_arch::{Launch, Target};
 use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::{Description, OpClass, host::GemmEntry};
+use falchion_gemm_kernel::{BitOp, Description, OpClass, host::GemmEntry};
+use falchion_kernels::{F32_GEMMS, F64_GEMMS, FP8_GEMMS, INTEGER_GEMMS};
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::sync::LazyLock;
@@ -17,8 +18,10 @@ pub struct KernelInfo {
 /// Every shipped GEMM kernel.
 pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
     static ALL: LazyLock<Vec<KernelInfo>> = LazyLock::new(|| {
-        let singles = falchion_kernels::F32_GEMMS.iter().map(KernelInfo::of);
-        singles.chain(falchion_kernels::F64_GEMMS.iter().map(KernelInfo::of)).collect()
+        fn list<E: Epilogue>(kernels: &[GemmEntry<E>]) -> Vec<KernelInfo> {
+            kernels.iter().map(KernelInfo::of).collect()
+        }
+        [list(F32_GEMMS), list(F64_GEMMS), list(FP8_GEMMS), list(INTEGER_GEMMS)].concat()
     });
     ALL.iter()
 }
@@ -38,10 +41,28 @@ impl KernelInfo {
         self.description.op_class
     }
 
-    /// The type that it multiplies. A tf32 kernel takes `f32` operands, with
-    /// [`Gemm::tf32`](crate::Gemm::tf32).
-    pub fn operand_type(&self) -> ElementType {
-        self.description.operand
+    /// The types that A and B may each have. A tf32 kernel takes `f32` operands, with
+    /// [`Gemm::tf32`](crate::Gemm::tf32). A kernel for 8-bit integers has 4-bit ones widened first.
+    pub fn operand_types(&self) -> &'static [ElementType] {
+        // Types that go together are neighbours in the list.
+        let takes = |&it: &_| self.description.multiplies(it) || self.description.widens(it);
+        let mut runs = ElementType::ALL.chunk_by(|left, right| takes(left) == takes(right));
+        runs.find(|run| takes(&run[0])).unwrap_or_default()
+    }
+
+    /// Whether one operand is a [`SparseMatrix`](crate::SparseMatrix).
+    pub fn is_sparse(&self) -> bool {
+        self.description.is_sparse
+    }
+
+    /// Whether it needs [`Gemm::fast_accumulation`](crate::Gemm::fast_accumulation).
+    pub fn has_fast_accumulation(&self) -> bool {
+        self.description.has_fast_accumulation
+    }
+
+    /// What it can sum of bits, if those are its operands.
+    pub fn bit_ops(&self) -> &'static [BitOp] {
+        self.description.bit_ops
     }
 
     /// The instruction set that it needs.

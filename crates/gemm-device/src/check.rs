@@ -1,28 +1,47 @@
 //! From what the caller asked for to a problem that kernels can trust.
 
-use crate::{
-    Error, Gemm, Operand,
-    arguments::{Argument, Scale},
-    error::Result,
-};
+use crate::{Error, Gemm, Operand, arguments::Argument, error::Result, product::Product};
 use falchion_arch::trace;
 use falchion_array::{Layout, Shape};
-use falchion_epilogue::{Factor, LinearCombination, Scalar, ScaleMode};
-use falchion_gemm_kernel::host::{MAX_EXTENT, Problem, View, stored_types};
+use falchion_gemm_kernel::{
+    BitOp,
+    host::{MAX_EXTENT, View, stored_types},
+};
 use falchion_numeric::ElementType;
 
-/// The type that A and B are multiplied as, if they agree on one.
-pub(crate) fn operand_type(gemm: &Gemm) -> Result<ElementType> {
-    match (gemm.a.view.element, gemm.b.view.element, gemm.rounds_to_tf32) {
-        (a, b, _) if a != b => Err(Error::MixedTypes { a, b }),
-        (ElementType::F32, _, true) => Ok(ElementType::Tf32),
-        (found @ ElementType::Tf32, ..) | (found, _, true) => Err(Error::Tf32NeedsF32 { found }),
-        (element, _, false) => Ok(element),
+/// alpha or beta.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Scale<M = View> {
+    Value(f64),
+    Memory(M),
+}
+
+/// Arguments that agree with each other. Every input has D's rows and columns.
+pub(crate) struct Checked {
+    pub(crate) a: View,
+    pub(crate) bt: View,
+    pub(crate) c: Option<View>,
+    pub(crate) d: View,
+    pub(crate) alpha: Scale,
+    pub(crate) beta: Scale,
+    pub(crate) scales: [Option<View>; 2],
+    pub(crate) bit_op: Option<BitOp>,
+}
+
+impl Checked {
+    /// In the order of the stock epilogues.
+    pub(crate) fn inputs(&self) -> [Option<View>; 5] {
+        let in_memory = |scale| if let Scale::Memory(view) = scale { Some(view) } else { None };
+        [self.c, in_memory(self.alpha), in_memory(self.beta), self.scales[0], self.scales[1]]
     }
 }
 
-pub(crate) fn check<S: Scalar>(gemm: &Gemm, d: Argument) -> Result<Problem<LinearCombination<S>>> {
-    let (a, b) = (gemm.a.view.layout.shape(), gemm.b.view.layout.shape());
+pub(crate) fn check(
+    gemm: &Gemm,
+    Product { types, bit_op, .. }: Product,
+    d: Argument,
+) -> Result<Checked> {
+    let [a, b] = [gemm.a, gemm.b].map(|it| it.argument().view.layout.shape());
     if a.columns != b.rows {
         return Err(Error::InnerExtents { a, b });
     }
@@ -38,20 +57,27 @@ pub(crate) fn check<S: Scalar>(gemm: &Gemm, d: Argument) -> Result<Problem<Linea
     let has_no_terms = a.columns == 0;
 
     let product = Shape { batch: d.view.layout.shape().batch, rows: a.rows, columns: b.columns };
-    let rules = Rules { d, product, stored: stored_types(gemm.a.view.element) };
-    let (a, b) = (rules.admit(Operand::A, gemm.a)?, rules.admit(Operand::B, gemm.b)?);
+    let rules = Rules { d, product, stored: stored_types(types[0]) };
+    let a = rules.admit(Operand::A, gemm.a.argument())?;
+    let b = rules.admit(Operand::B, gemm.b.argument())?;
     let d = rules.admit_like_d(Operand::D, d)?;
     let c = c.map(|c| rules.admit_like_d(Operand::C, c)).transpose()?;
-    let (alpha, alphas) = rules.admit_scale(Operand::Alpha, gemm.alpha)?;
+    let alpha = rules.admit_scale(Operand::Alpha, gemm.alpha)?;
     // An empty sum adds nothing, even for an infinite alpha.
-    let alpha = if has_no_terms { Factor::Value(S::ZERO) } else { alpha };
-    let (beta, betas) = rules.admit_scale(Operand::Beta, beta)?;
+    let alpha = if has_no_terms { Scale::Value(0.0) } else { alpha };
+    let beta = rules.admit_scale(Operand::Beta, beta)?;
+    let scales = |operand, scales: Option<_>, largest| {
+        scales.map(|scales| rules.admit_spread(operand, scales, largest)).transpose()
+    };
+    let scales = [
+        scales(Operand::RowScales, gemm.scales[0], Shape { columns: 1, ..product })?,
+        scales(Operand::ColumnScales, gemm.scales[1], Shape { rows: 1, ..product })?,
+    ];
     trace!(
         "checked: A is {} {}, B is {}, D is {} {}",
         a.element, a.layout, b.layout, d.element, d.layout
     );
-    let epilogue = LinearCombination::with_mode(ScaleMode::Both(alpha, beta));
-    Ok(Problem { a, bt: b.transposed(), inputs: [c, alphas, betas], outputs: [d], epilogue })
+    Ok(Checked { a, bt: b.transposed(), c, d, alpha, beta, scales, bit_op })
 }
 
 /// What each argument must agree with.
@@ -88,31 +114,28 @@ impl Rules<'_> {
         Ok(view)
     }
 
-    fn admit_scale<S: Scalar>(
+    fn admit_scale(&self, operand: Operand, scale: Scale<Argument>) -> Result<Scale> {
+        match scale {
+            Scale::Value(value) => Ok(Scale::Value(value)),
+            Scale::Memory(it) => self.admit_spread(operand, it, self.product).map(Scale::Memory),
+        }
+    }
+
+    /// Repeats an input to D's shape. Each of its extents is 1, or that of the `largest` shape.
+    fn admit_spread(
         &self,
         operand: Operand,
-        scale: Scale,
-    ) -> Result<(Factor<S>, Option<View>)> {
-        match scale {
-            Scale::Value(value) => {
-                let rounded = S::round_from_f64(value);
-                let kind = |value: f64| (value.is_infinite(), value == 0.0);
-                if kind(rounded.as_f64()) != kind(value) {
-                    return Err(Error::ScalarOutOfRange { operand, value, needed: S::TYPE });
-                }
-                Ok((Factor::Value(rounded), None))
-            }
-            Scale::Memory(mut argument) => {
-                let layout = argument.view.essential_layout();
-                let (found, needed) = (layout.shape(), self.product);
-                let spreads = |found, needed| found == 1 || found == needed;
-                if !spreads(found.rows, needed.rows) || !spreads(found.columns, needed.columns) {
-                    return Err(Error::WrongShape { operand, found, needed });
-                }
-                let spread = Shape { batch: found.batch, ..needed };
-                argument.view.layout = Layout::strided(spread, layout.strides());
-                Ok((Factor::Memory, Some(self.admit_like_d(operand, argument)?)))
-            }
+        mut argument: Argument,
+        largest: Shape,
+    ) -> Result<View> {
+        let layout = argument.view.essential_layout();
+        let (found, needed) = (layout.shape(), self.product);
+        let spreads = |found, largest| found == 1 || found == largest;
+        if !spreads(found.rows, largest.rows) || !spreads(found.columns, largest.columns) {
+            return Err(Error::WrongShape { operand, found, needed });
         }
+        let spread = Shape { batch: found.batch, ..needed };
+        argument.view.layout = Layout::strided(spread, layout.strides());
+        self.admit_like_d(operand, argument)
     }
 }

@@ -20,6 +20,8 @@ pub enum Operand {
     D,
     Alpha,
     Beta,
+    RowScales,
+    ColumnScales,
 }
 
 impl fmt::Display for Operand {
@@ -27,6 +29,8 @@ impl fmt::Display for Operand {
         match self {
             Self::Alpha => f.write_str("alpha"),
             Self::Beta => f.write_str("beta"),
+            Self::RowScales => f.write_str("the column of row scales"),
+            Self::ColumnScales => f.write_str("the row of column scales"),
             matrix => fmt::Debug::fmt(matrix, f),
         }
     }
@@ -71,27 +75,55 @@ pub enum Error {
     #[error("{operand} is {value:e}, which is outside the range of {needed}")]
     #[non_exhaustive]
     ScalarOutOfRange { operand: Operand, value: f64, needed: ElementType },
-    #[error("A is {a} and B is {b}: they need the same type")]
+    #[error(
+        "A is {a} and B is {b}: they need the same type, or to be both integers or both 8-bit floats"
+    )]
     #[non_exhaustive]
     MixedTypes { a: ElementType, b: ElementType },
     #[error("A and B are {found}: to multiply as tf32 they need to be f32, with `Gemm::tf32` set")]
     #[non_exhaustive]
     Tf32NeedsF32 { found: ElementType },
+    #[error("`Gemm::{option}` is for operands of {needed}, and A is {found}")]
+    #[non_exhaustive]
+    NotForType { option: &'static str, found: ElementType, needed: &'static str },
+    #[error("{operand} is not packed along k: pack the rows of A, and give B as a transpose")]
+    #[non_exhaustive]
+    NotPackedAlongK { operand: Operand },
+    #[error("{operand} is not sparse along k: a sparse matrix is A, or its transpose is B")]
+    #[non_exhaustive]
+    NotSparseAlongK { operand: Operand },
+    #[error("A and B are both sparse, and only one of them can be: expand the other")]
+    BothSparse,
+    #[error(
+        "the matrix is not 2:4 sparse: row {row}{} has more than two values that are not zero in \
+         the four from column {column} on",
+        if *batch > 0 { format!(" of matrix {batch}") } else { String::new() }
+    )]
+    #[non_exhaustive]
+    NotSparse { batch: usize, row: usize, column: usize },
+    #[error(
+        "a sparse matrix has at most 2^27 columns and 2^31 - 1024 rows, in 1 TiB: this is {found}"
+    )]
+    #[non_exhaustive]
+    TooLargeToCompress { found: Shape },
+    #[error("{operand} has too many rows to count their bits in {limit} bytes: split the batch")]
+    #[non_exhaustive]
+    TooLargeToCount { operand: Operand, limit: usize },
     #[error("no kernel multiplies {element}; there are kernels for {}", list(available))]
     #[non_exhaustive]
     UnsupportedType { element: ElementType, available: Vec<ElementType> },
-    #[error("no {op_class} kernel multiplies {element}; use {}", list(available))]
+    #[error("no {op_class} kernel multiplies {product}; use {}", list(available))]
     #[non_exhaustive]
-    UnsupportedOpClass { op_class: OpClass, element: ElementType, available: Vec<OpClass> },
+    UnsupportedOpClass { op_class: OpClass, product: String, available: Vec<OpClass> },
     #[error(
-        "no {element} kernel runs on compute capability {found}; they are built for {}",
+        "no {product} kernel runs on compute capability {found}; they are built for {}",
         list(needed)
     )]
     #[non_exhaustive]
-    UnsupportedArchitecture { element: ElementType, found: Capability, needed: Vec<Target> },
-    #[error("no kernel for {element} is named {name:?}; there is {}", list(available))]
+    UnsupportedArchitecture { product: String, found: Capability, needed: Vec<Target> },
+    #[error("no kernel for {product} is named {name:?}; there is {}", list(available))]
     #[non_exhaustive]
-    UnknownKernel { name: String, element: ElementType, available: Vec<&'static str> },
+    UnknownKernel { name: String, product: String, available: Vec<&'static str> },
     #[error("{operand} is {found}, and was planned as {planned}: make a new plan")]
     #[non_exhaustive]
     NotAsPlanned { operand: Operand, found: String, planned: String },

@@ -3,14 +3,16 @@
 use crate::{
     Error, Gemm, KernelInfo, Operand,
     arguments::Argument,
-    check::{check, operand_type},
+    check::{Checked, check},
     error::Result,
     launcher::Launcher,
+    product::Product,
     select::{check_supported, select},
+    stock::Stock,
 };
 use falchion_arch::trace;
-use falchion_epilogue::{LinearCombination, Scalar};
-use falchion_gemm_kernel::host::{GemmEntry, View};
+use falchion_epilogue::{IntegerCombination, LinearCombination, ScaledCombination};
+use falchion_gemm_kernel::host::View;
 use falchion_numeric::{Element, ElementType};
 use falchion_runtime::{Device, DeviceError, MatrixMut, Stream, Workspace};
 use std::fmt;
@@ -18,51 +20,61 @@ use std::fmt;
 /// A GEMM that is ready to launch, as often as needed, with no allocation and no waiting.
 ///
 /// It is made for the types and layouts of A, B and D, and for the alignment of A and B. Each
-/// launch may bring other matrices that agree in those, and any alpha, beta and C. The kernel
+/// launch may bring other matrices that agree in those, and any alpha, beta, scales and C. The kernel
 /// stays the planned one: a launch does not look at [`Gemm::op_class`] or [`Gemm::kernel`].
 pub struct Plan {
     device: Device,
-    element: ElementType,
+    product: Product,
     /// A, B and D.
     planned: [View; 3],
     kernel: Option<KernelInfo>,
     workspace_size: usize,
-    launcher: BySum,
+    launcher: Box<dyn AnyLauncher>,
 }
 
-/// Each is `None` when D is empty.
-enum BySum {
-    F32(Option<Launcher<LinearCombination<f32>>>),
-    F64(Option<Launcher<LinearCombination<f64>>>),
+/// A [`Launcher`] for any stock epilogue, or none when D is empty.
+trait AnyLauncher: Send + Sync {
+    /// # Safety
+    /// As for [`Launcher::launch`].
+    unsafe fn launch(&self, checked: &Checked, workspace: &Workspace) -> Result<()>;
+}
+
+impl<E: Stock> AnyLauncher for Option<Launcher<E>> {
+    unsafe fn launch(&self, checked: &Checked, workspace: &Workspace) -> Result<()> {
+        let problem = E::problem(checked)?;
+        // SAFETY: the caller's promise.
+        self.as_ref().map_or(Ok(()), |launcher| unsafe { launcher.launch(&problem, workspace) })
+    }
 }
 
 impl Plan {
     pub(crate) fn new(gemm: &Gemm, d: Argument) -> Result<Self> {
-        let plan = operand_type(gemm).and_then(check_supported).and_then(|element| match element {
-            ElementType::F64 => Self::summing_in(falchion_kernels::F64_GEMMS, BySum::F64, gemm, d),
-            _ => Self::summing_in(falchion_kernels::F32_GEMMS, BySum::F32, gemm, d),
+        let plan = Product::of(gemm).and_then(check_supported).and_then(|product| {
+            let plan = match product.types[0] {
+                ElementType::F64 => Self::with::<LinearCombination<f64>>,
+                ElementType::E4m3 | ElementType::E5m2 => Self::with::<ScaledCombination>,
+                element if element.is_integer() => Self::with::<IntegerCombination>,
+                _ => Self::with::<LinearCombination<f32>>,
+            };
+            plan(gemm, product, d)
         });
         plan.inspect_err(|error| trace!("no plan: {error}"))
     }
 
-    fn summing_in<S: Scalar>(
-        catalogue: &'static [GemmEntry<LinearCombination<S>>],
-        by_sum: fn(Option<Launcher<LinearCombination<S>>>) -> BySum,
-        gemm: &Gemm,
-        d: Argument,
-    ) -> Result<Self> {
-        let (element, problem) = (operand_type(gemm)?, check(gemm, d)?);
-        let kernel = select(catalogue, gemm, element, &problem, d.device.info())?;
+    fn with<E: Stock>(gemm: &Gemm, product: Product, d: Argument) -> Result<Self> {
+        let problem = E::problem(&check(gemm, product, d)?)?;
+        let kernel = select(E::kernels(), gemm, product, &problem, d.device.info())?;
         trace!("chose {} for the {}", kernel.entry.launch.name, d.device.info().name);
         let has_work = !d.view.layout.shape().is_empty();
-        let launcher = has_work.then(|| Launcher::new(d.device, kernel, &problem)).transpose()?;
+        let launcher = has_work.then(|| Launcher::new(d.device, kernel, &problem, product.bit_op));
+        let launcher = launcher.transpose()?;
         Ok(Self {
             device: d.device.clone(),
-            element,
-            planned: [gemm.a.view, gemm.b.view, d.view],
+            product,
+            planned: [gemm.a.argument().view, gemm.b.argument().view, d.view],
             kernel: has_work.then(|| KernelInfo::of(kernel)),
             workspace_size: launcher.as_ref().map_or(0, Launcher::workspace_size),
-            launcher: by_sum(launcher),
+            launcher: Box::new(launcher),
         })
     }
 
@@ -71,9 +83,12 @@ impl Plan {
         self.kernel.as_ref()
     }
 
-    /// The bytes of workspace that a launch needs, for copies of the operands that the kernel
-    /// cannot read where they lie. Dense operands whose extents are multiples of 8 and below 2²⁹
-    /// need none, but for tf32 on Hopper, which copies an operand unless k is its contiguous axis.
+    /// The bytes of workspace that a launch needs: for copies of the operands that the kernel cannot
+    /// read where they lie, and on Hopper for the bit counts of an XOR.
+    ///
+    /// Operands without gaps, whose extents are multiples of 16 bytes and below 2²⁹, need no copy if
+    /// k is their contiguous axis; those of 16 bits or more, but for tf32 on Hopper, need none either
+    /// way. From Hopper on, 4-bit operands are always widened to a copy.
     pub fn workspace_size(&self) -> usize {
         self.workspace_size
     }
@@ -96,14 +111,14 @@ impl Plan {
 
     fn launch_erased(&self, gemm: &Gemm, d: Argument, workspace: &Workspace) -> Result<()> {
         self.check_agrees(gemm, d, workspace)?;
-        match &self.launcher {
-            BySum::F32(launcher) => launch(launcher.as_ref(), gemm, d, workspace),
-            BySum::F64(launcher) => launch(launcher.as_ref(), gemm, d, workspace),
-        }
+        // SAFETY: the views are live and are as planned, D is borrowed mutably and so overlaps no
+        // input, and the workspace is large enough and serves its stream alone.
+        unsafe { self.launcher.launch(&check(gemm, self.product, d)?, workspace) }
     }
 
     fn check_agrees(&self, gemm: &Gemm, d: Argument, workspace: &Workspace) -> Result<()> {
-        let arguments = [(Operand::A, gemm.a), (Operand::B, gemm.b), (Operand::D, d)];
+        let arguments =
+            [(Operand::A, gemm.a.argument()), (Operand::B, gemm.b.argument()), (Operand::D, d)];
         for ((operand, argument), planned) in arguments.into_iter().zip(&self.planned) {
             let view = argument.view;
             if *argument.device != self.device {
@@ -112,13 +127,17 @@ impl Plan {
             if view.element != planned.element {
                 return Err(Error::not_as_planned(operand, view.element, planned.element));
             }
+            if view.is_sparse != planned.is_sparse {
+                let kind = |view: &View| if view.is_sparse { "sparse" } else { "dense" };
+                return Err(Error::not_as_planned(operand, kind(&view), kind(planned)));
+            }
             if view.essential_layout() != planned.essential_layout() {
                 return Err(Error::not_as_planned(operand, view.layout, planned.layout));
             }
         }
-        let element = operand_type(gemm)?;
-        if element != self.element {
-            return Err(Error::not_as_planned(Operand::A, element, self.element));
+        let product = Product::of(gemm)?;
+        if product != self.product {
+            return Err(Error::not_as_planned(Operand::A, product, self.product));
         }
         if *workspace.stream().device() != self.device {
             return Err(DeviceError::Foreign { what: "workspace" }.into());
@@ -129,18 +148,6 @@ impl Plan {
         }
         Ok(())
     }
-}
-
-fn launch<S: Scalar>(
-    launcher: Option<&Launcher<LinearCombination<S>>>,
-    gemm: &Gemm,
-    d: Argument,
-    workspace: &Workspace,
-) -> Result<()> {
-    let problem = check(gemm, d)?;
-    // SAFETY: the views are live and are as planned, D is borrowed mutably and so overlaps no
-    // input, and the workspace is large enough and serves its stream alone.
-    launcher.map_or(Ok(()), |launcher| unsafe { launcher.launch(&problem, workspace) })
 }
 
 impl fmt::Debug for Plan {

@@ -1,21 +1,21 @@
 //! Chooses a kernel: first those that can run the problem, then the fastest of them.
 
-use crate::{Error, Gemm, error::Result};
+use crate::{Error, Gemm, error::Result, product::Product};
 use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Description,
     host::{GemmEntry, Problem},
 };
-use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::cmp::Reverse;
 
 /// Checks that some kernel multiplies this type. Until one does, no other complaint would help.
-pub(crate) fn check_supported(element: ElementType) -> Result<ElementType> {
-    let types = || crate::kernels().map(|kernel| kernel.operand_type());
+pub(crate) fn check_supported(product: Product) -> Result<Product> {
+    let types = || crate::kernels().flat_map(|kernel| kernel.operand_types()).copied();
+    let element = product.types[0];
     if types().any(|supported| supported == element) {
-        return Ok(element);
+        return Ok(product);
     }
     Err(Error::UnsupportedType { element, available: distinct(types()) })
 }
@@ -23,22 +23,26 @@ pub(crate) fn check_supported(element: ElementType) -> Result<ElementType> {
 pub(crate) fn select<E: Epilogue>(
     catalogue: &'static [GemmEntry<E>],
     gemm: &Gemm,
-    element: ElementType,
+    product: Product,
     problem: &Problem<E>,
     device: &DeviceInfo,
 ) -> Result<&'static GemmEntry<E>> {
-    let of_type = || catalogue.iter().filter(|kernel| kernel.description.operand == element);
+    let of_type = || catalogue.iter().filter(|kernel| product.suits(&kernel.description));
     let of_class = || {
         of_type().filter(|it| gemm.op_class.is_none_or(|class| class == it.description.op_class))
     };
     if let Some(op_class) = gemm.op_class.filter(|_| of_class().next().is_none()) {
         let available = distinct(of_type().map(|kernel| kernel.description.op_class));
-        return Err(Error::UnsupportedOpClass { op_class, element, available });
+        return Err(Error::UnsupportedOpClass {
+            op_class,
+            product: product.to_string(),
+            available,
+        });
     }
     if let Some(name) = gemm.kernel {
         return of_class().find(|kernel| kernel.entry.launch.name == name).ok_or_else(|| {
             let available = of_class().map(|kernel| kernel.entry.launch.name).collect();
-            Error::UnknownKernel { name: name.to_owned(), element, available }
+            Error::UnknownKernel { name: name.to_owned(), product: product.to_string(), available }
         });
     }
     let fits = |kernel: &&GemmEntry<E>| {
@@ -50,16 +54,25 @@ pub(crate) fn select<E: Epilogue>(
         }
         fits
     };
-    // Newer instructions are faster by more than any tile makes up for.
+    // Better instructions are faster by more than any tile makes up for. From Hopper on, those for 4
+    // bits are only imitated, at a thirtieth of the speed.
+    let has_4_bit_cores = device.capability.major < 9;
     let rank = |kernel: &&GemmEntry<E>| {
-        let instructions = (kernel.description.op_class, kernel.entry.launch.target.capability());
+        let Description { op_class, operand, has_fast_accumulation, .. } = kernel.description;
+        let suits_cores = (operand.bits() == 4) == has_4_bit_cores;
+        let target = kernel.entry.launch.target.capability();
+        let instructions = (op_class, suits_cores, target, has_fast_accumulation);
         let cost = cost(&kernel.description, problem, device);
         trace!("{} fits, at a cost of {cost} within its class", kernel.entry.launch.name);
         (Reverse(instructions), cost)
     };
     of_class().filter(fits).min_by_key(rank).ok_or_else(|| {
         let needed = distinct(of_class().map(|kernel| kernel.entry.launch.target));
-        Error::UnsupportedArchitecture { element, found: device.capability, needed }
+        Error::UnsupportedArchitecture {
+            product: product.to_string(),
+            found: device.capability,
+            needed,
+        }
     })
 }
 

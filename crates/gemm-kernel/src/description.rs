@@ -1,5 +1,6 @@
 //! What a host must know to choose a GEMM kernel and prepare its parameters.
 
+use crate::operand_type::twin_of;
 use core::fmt;
 use falchion_numeric::ElementType;
 
@@ -35,6 +36,29 @@ impl fmt::Display for OpClass {
     }
 }
 
+/// What a GEMM of bits sums, over each row of A and column of B.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BitOp {
+    /// How many bits differ: their Hamming distance.
+    #[default]
+    Xor,
+    /// How many bits are set in both.
+    And,
+    /// Their dot product, with each bit standing for 1 or -1: k less twice their [`Xor`](Self::Xor).
+    SignDot,
+}
+
+impl fmt::Display for BitOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Xor => "xor",
+            Self::And => "and",
+            Self::SignDot => "sign-dot",
+        })
+    }
+}
+
 /// How a main loop reads A and B, which decides the operands that it can read where they lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Loading {
@@ -44,16 +68,36 @@ pub(crate) enum Loading {
     TmaAlongK,
     /// In whole, aligned units of 16 bytes.
     Units,
+    /// As `Units`, and only with k contiguous.
+    UnitsAlongK,
     /// As `Units` along m or n, and an element at a time along k.
     UnitsOrElements,
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+impl Loading {
+    pub(crate) fn is_tma(self) -> bool {
+        matches!(self, Self::Tma | Self::TmaAlongK)
+    }
+
+    pub(crate) fn is_along_k(self) -> bool {
+        matches!(self, Self::TmaAlongK | Self::UnitsAlongK)
+    }
 }
 
 /// A kernel's types and tiling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Description {
-    /// The type that it multiplies. A tf32 kernel reads `f32`, and rounds it.
+    /// The type that it multiplies, beside that type's [twin](crate::OperandType::Twin). A tf32
+    /// kernel reads `f32`, and rounds it.
     pub operand: ElementType,
+    /// Whether A is 2:4 sparse.
+    pub is_sparse: bool,
+    /// Whether it leaves the sums of 8-bit floats in the tensor core, which keeps 14 bits of them.
+    pub has_fast_accumulation: bool,
+    /// What it can sum of bits, if those are its operands.
+    pub bit_ops: &'static [BitOp],
     /// The instructions that it multiplies with.
     pub op_class: OpClass,
     /// The m, n and k of what a block multiplies in one step.
@@ -65,4 +109,21 @@ pub struct Description {
     pub(crate) loading: Loading,
     /// The type of output that its writer can store by TMA.
     pub(crate) tma_output: Option<ElementType>,
+}
+
+impl Description {
+    /// Whether it multiplies this type as it is.
+    pub fn multiplies(&self, element: ElementType) -> bool {
+        element == self.operand || element == twin_of(self.operand)
+    }
+
+    /// Whether it multiplies this type once that is copied to a wider one.
+    pub fn widens(&self, element: ElementType) -> bool {
+        element.bits() == 4 && self.multiplies(ElementType::S8) && !self.is_sparse
+    }
+
+    /// Whether it makes this sum from AND's and the operands' bit counts.
+    pub fn needs_bit_counts(&self, op: BitOp) -> bool {
+        self.op_class == OpClass::Wgmma && op != BitOp::And
+    }
 }

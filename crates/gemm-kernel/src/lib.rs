@@ -30,25 +30,34 @@ mod description;
 pub mod host;
 mod kernel;
 mod main_loop;
+mod operand_type;
+mod packed;
 mod params;
 mod pipeline;
 mod repack;
 mod scheduler;
+mod sparse;
 mod writer;
 
-pub use description::{Description, OpClass};
+pub use description::{BitOp, Description, OpClass};
 #[doc(hidden)]
 pub use falchion_arch as arch;
 pub use kernel::GemmKernel;
 pub use main_loop::{
-    AsyncCopy, MainLoop, MmaSync, Multistage, RegisterCopy, Simt, Transfer, Wgmma, Wmma,
+    AsyncCopy, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Sparse,
+    Transfer, Wgmma, WgmmaMath, Wmma, WmmaBits,
 };
+pub use operand_type::OperandType;
+#[doc(hidden)]
+pub use packed::{CountBits, CountParams, RepackBits, WidenNibbles};
 #[doc(hidden)]
 pub use params::Params;
-pub use repack::Repack;
 #[doc(hidden)]
-pub use repack::RepackParams;
+pub use repack::{Repack, RepackParams};
 pub use scheduler::{Persistent, Scheduler};
+pub use sparse::SparseElement;
+#[doc(hidden)]
+pub use sparse::{Compress, Expand, SparseParams};
 
 mod sealed {
     pub trait Sealed {}

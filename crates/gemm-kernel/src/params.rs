@@ -1,21 +1,23 @@
 //! What the host works out for a launch, so that no thread has to.
 
-use crate::{scheduler::Tiling, writer::Output};
+use crate::{main_loop::BitCounts, scheduler::Tiling, writer::Output};
 use falchion_arch::{GlobalPtr, tma::TensorMap, wgmma::Major};
 use falchion_epilogue::Epilogue;
+use falchion_numeric::ElementType;
 
 /// A or B. TMA has the rest of it from a tensor map.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub(crate) struct Operand {
+pub struct Operand {
     pub(crate) base: GlobalPtr<u8>,
     /// In bytes, and zero where one matrix serves the whole batch.
     pub(crate) batch_stride: u64,
     /// In bytes, along the axis that is not contiguous. Below 2³² unless TMA reads it.
     pub(crate) line_stride: u64,
-    /// m or n, and k.
+    /// m or n, and k. Of packed elements k counts bytes; a sparse matrix has bands of words.
     pub(crate) extents: [u32; 2],
     pub(crate) major: Major,
+    pub(crate) element: ElementType,
 }
 
 /// The parameters of every GEMM kernel.
@@ -30,4 +32,6 @@ pub struct Params<E: Epilogue> {
     pub(crate) b: Operand,
     pub(crate) tiling: Tiling,
     pub(crate) output: Output<E>,
+    /// Of `a` and of `b`.
+    pub(crate) bit_counts: [BitCounts; 2],
 }

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 use core::{array::from_fn, marker::PhantomData, num::NonZeroU32};
 use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, Target, thread};
+use falchion_numeric::ElementType;
 
 /// The bytes of one store.
 pub(crate) const UNIT_BYTES: usize = 16;
@@ -13,13 +14,13 @@ pub(crate) const THREADS: u32 = 256;
 #[derive(Debug)]
 pub struct Repack<T, const N: usize>(PhantomData<T>);
 
-/// The parameters of [`Repack`].
+/// The parameters of [`Repack`], and of its kin for packed elements.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct RepackParams {
     pub(crate) source: GlobalPtr<u8>,
     pub(crate) target: GlobalPtr<u8>,
-    /// Of the source, in elements: between matrices, lines, and elements of a line.
+    /// Of the source, in elements or packed bytes: between matrices, lines, and elements of a line.
     pub(crate) strides: [u64; 3],
     pub(crate) line_length: u32,
     pub(crate) units_per_line: NonZeroU32,
@@ -27,6 +28,33 @@ pub struct RepackParams {
     pub(crate) units: u32,
     /// Whether the source runs across the lines, so that neighbouring threads should too.
     pub(crate) transposes: bool,
+    pub(crate) element: ElementType,
+}
+
+impl RepackParams {
+    /// This thread's line of the source, which unit of that it copies, and where that goes.
+    #[inline(always)]
+    pub(crate) fn share<T>(&self) -> Option<(GlobalPtr<T>, u32, GlobalPtr<[u8; UNIT_BYTES]>)> {
+        let index = thread::block_idx_x() * THREADS + thread::thread_idx_x();
+        if index >= self.units {
+            return None;
+        }
+        let (units, lines) = (self.units_per_line, self.lines_per_matrix);
+        let (fast, slow) = if self.transposes { (lines, units) } else { (units, lines) };
+        let (matrix, along_slow, along_fast) =
+            (index / fast / slow, index / fast % slow, index % fast);
+        let (line, unit) =
+            if self.transposes { (along_fast, along_slow) } else { (along_slow, along_fast) };
+
+        let [matrix_stride, line_stride, _] = self.strides;
+        let source = self
+            .source
+            .cast::<T>()
+            .add(u64::from(matrix) * matrix_stride + u64::from(line) * line_stride);
+        let target =
+            self.target.cast().add(((matrix * lines.get() + line) * units.get() + unit).into());
+        Some((source, unit, target))
+    }
 }
 
 impl<T: Pod, const N: usize> Kernel for Repack<T, N> {
@@ -40,31 +68,15 @@ impl<T: Pod, const N: usize> Kernel for Repack<T, N> {
     #[inline(always)]
     unsafe fn run(params: Param<'_, RepackParams>, _: SharedPtr<()>) {
         const { assert!(N * size_of::<T>() == UNIT_BYTES, "a unit has 16 bytes") };
-        let index = thread::block_idx_x() * THREADS + thread::thread_idx_x();
-        if index >= params.units {
-            return;
-        }
-        let (units, lines) = (params.units_per_line, params.lines_per_matrix);
-        let (fast, slow) = if params.transposes { (lines, units) } else { (units, lines) };
-        let (matrix, along_slow, along_fast) =
-            (index / fast / slow, index / fast % slow, index % fast);
-        let (line, unit) =
-            if params.transposes { (along_fast, along_slow) } else { (along_slow, along_fast) };
-
-        let [matrix_stride, line_stride, stride] = params.strides;
-        let source = params
-            .source
-            .cast::<T>()
-            .add(u64::from(matrix) * matrix_stride + u64::from(line) * line_stride);
-        let target =
-            params.target.cast().add(((matrix * lines.get() + line) * units.get() + unit).into());
+        let Some((source, unit, target)) = params.share::<T>() else { return };
+        let stride = params.strides[2];
         let places: [u32; N] = from_fn(|i| unit * N as u32 + i as u32);
         // SAFETY: these elements are inside the source, and each thread has its own unit.
         unsafe {
             // Loading the last element again for the padding keeps the loads free of branches.
             let loaded = places
                 .map(|at| source.add(u64::from(at.min(params.line_length - 1)) * stride).read());
-            target.write(from_fn::<T, N, _>(|i| {
+            target.cast().write(from_fn::<T, N, _>(|i| {
                 if places[i] < params.line_length { loaded[i] } else { T::zeroed() }
             }));
         }

@@ -3,6 +3,7 @@
 use crate::DriverVersion;
 use falchion_arch::{Capability, Target, emulator::Fault};
 use falchion_array::{Layout, Shape};
+use falchion_numeric::ElementType;
 use std::ops::Range;
 
 pub(crate) type Result<T> = std::result::Result<T, DeviceError>;
@@ -44,6 +45,11 @@ pub enum DeviceError {
     #[error("a view of {layout} may hold an element twice, so it cannot be written")]
     #[non_exhaustive]
     Overlapping { layout: Layout },
+    #[error(
+        "a row of {columns} {element} takes {needed} contiguous words, and the words are {layout}"
+    )]
+    #[non_exhaustive]
+    NotPackable { layout: Layout, columns: usize, element: ElementType, needed: usize },
     #[error("address {address:#x} is not a multiple of {needed}")]
     #[non_exhaustive]
     Misaligned { address: u64, needed: usize },

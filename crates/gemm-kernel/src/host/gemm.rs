@@ -3,19 +3,19 @@
 use super::View;
 use crate::{
     Description, Params,
-    description::Loading,
+    main_loop::BitCounts,
     scheduler::Tiling,
-    writer::{Output, PATCH_ROWS, Path, Sum, Tensor, VECTOR_BYTES},
+    writer::{Output, PATCH_ROWS, Parcel, Path, Tensor, VECTOR_BYTES, Value},
 };
 use bytemuck::Zeroable;
 use core::num::NonZeroU32;
 use falchion_arch::{
     GlobalPtr,
     tma::{TensorMap, TensorMapSpec},
-    wgmma::{Descriptor, Major},
+    wgmma::Major,
 };
 use falchion_array::Layout;
-use falchion_epilogue::{Epilogue, Values};
+use falchion_epilogue::{Epilogue, IntOrFloat, Values};
 use falchion_numeric::ElementType;
 
 /// The largest m, n, k or batch. TMA's coordinates are `i32`, and a tile may overhang the edge.
@@ -25,13 +25,17 @@ pub const MAX_TILES: u64 = 1 << 31;
 
 /// The types that the inputs and outputs of a kernel may have, if it multiplies this `operand`.
 pub fn stored_types(operand: ElementType) -> &'static [ElementType] {
-    if operand == ElementType::F64 { f64::STORED } else { f32::STORED }
+    match operand {
+        ElementType::F64 => f64::STORED,
+        _ if operand.is_integer() => IntOrFloat::STORED,
+        _ => f32::STORED,
+    }
 }
 
 /// One GEMM whose shapes and types agree, whose output is not empty, and whose extents are within limits.
 #[derive(Clone, Copy)]
 pub struct Problem<E: Epilogue> {
-    /// m by k.
+    /// m by k. At most one of the operands is sparse.
     pub a: View,
     /// n by k: the transpose of B, so that both operands have k along their rows.
     pub bt: View,
@@ -41,6 +45,8 @@ pub struct Problem<E: Epilogue> {
     pub outputs: <E::Outputs as Values>::Each<View>,
     /// The epilogue itself.
     pub epilogue: E,
+    /// Those of `a` and `bt`, if the kernel is to turn its sums from AND's into XOR's.
+    pub bit_counts: Option<[BitCounts; 2]>,
 }
 
 impl<E: Epilogue> Problem<E> {
@@ -67,18 +73,14 @@ impl<E: Epilogue> Problem<E> {
         resident_clusters: u32,
         mut encode: impl FnMut(&TensorMapSpec) -> Result<TensorMap, Error>,
     ) -> Result<(Params<E>, u32), Error> {
-        let (a, b) = if self.is_transposed() { (self.bt, self.a) } else { (self.a, self.bt) };
+        let [a, b] = self.in_kernel_order([self.a, self.bt]);
         let mut operand = |view: View, tile_rows| {
             if !self.reads_operands() {
-                let nothing = View { layout: Layout::row_major((0, 0)), ..view };
+                let nothing = View::dense(view.address, Layout::row_major((0, 0)), view.element);
                 return Ok((TensorMap::zeroed(), nothing.operand(Major::K)));
             }
             let major = view.major(kernel.loading).expect("it is repacked first");
-            let spec = match major {
-                _ if !matches!(kernel.loading, Loading::Tma | Loading::TmaAlongK) => None,
-                Major::K => Some(view.tensor_map(tile_rows)),
-                Major::Mn => Some(view.transposed().tensor_map(Descriptor::SLAB_ROWS)),
-            };
+            let spec = kernel.loading.is_tma().then(|| view.operand_map(major, tile_rows));
             let rounds_to_tf32 = kernel.operand == ElementType::Tf32;
             let map =
                 spec.map(|spec| encode(&TensorMapSpec { rounds_to_tf32, ..spec })).transpose()?;
@@ -87,12 +89,23 @@ impl<E: Epilogue> Problem<E> {
         let (a_map, a) = operand(a, kernel.tile[0])?;
         let (b_map, b) = operand(b, kernel.tile[1] / kernel.cluster)?;
         let output = self.output(kernel);
+        let d = self.oriented(self.d());
+        let (bytes, by_columns) = (d.element_bytes() as u32, output.path == Path::TmaByColumns);
+        let swizzle = Parcel::swizzle(by_columns, bytes);
         let d_map = match output.path {
-            Path::Tma => encode(&self.oriented(self.d()).tensor_map(PATCH_ROWS))?,
-            Path::Vectors | Path::Elements => TensorMap::zeroed(),
+            Path::Tma => encode(&d.tensor_map(swizzle, PATCH_ROWS))?,
+            Path::TmaByColumns => {
+                encode(&d.transposed().tensor_map(swizzle, Parcel::columns(bytes)))?
+            }
+            Path::Vectors | Path::Elements | Path::ElementsByColumns => TensorMap::zeroed(),
         };
+        let counts = self.bit_counts.filter(|_| self.reads_operands());
+        let bit_counts = self.in_kernel_order(counts.unwrap_or(Zeroable::zeroed()));
         let (tiling, clusters) = self.tiling(kernel, resident_clusters);
-        Ok((Params { a_map, b_map, d_map, a, b, tiling, output }, clusters * kernel.cluster))
+        Ok((
+            Params { a_map, b_map, d_map, a, b, tiling, output, bit_counts },
+            clusters * kernel.cluster,
+        ))
     }
 
     fn d(&self) -> View {
@@ -100,9 +113,17 @@ impl<E: Epilogue> Problem<E> {
     }
 
     /// Writers are fast along rows, so a column-major D is computed as Bᵀ·Aᵀ. That would part the
-    /// sums of an output that has several.
+    /// sums of an output that has several; and a sparse operand has to come first.
     fn is_transposed(&self) -> bool {
-        E::Sums::LEN == 1 && self.d().runs_down_columns()
+        assert!(
+            E::Sums::LEN == 1 || !self.bt.is_sparse,
+            "B is sparse, and outputs have several sums"
+        );
+        self.bt.is_sparse || !self.a.is_sparse && E::Sums::LEN == 1 && self.d().runs_down_columns()
+    }
+
+    fn in_kernel_order<T>(&self, [of_a, of_b]: [T; 2]) -> [T; 2] {
+        if self.is_transposed() { [of_b, of_a] } else { [of_a, of_b] }
     }
 
     fn oriented(&self, view: View) -> View {
@@ -142,8 +163,12 @@ impl<E: Epilogue> Problem<E> {
         let has_uniform_inputs = inputs.as_ref().iter().flatten().all(View::is_uniform);
         let is_plain = E::Sums::LEN == 1 && E::Outputs::LEN == 1 && has_uniform_inputs;
         let vector = VECTOR_BYTES / size_of::<<E::Sums as Values>::Item>();
-        let path = if is_plain && kernel.tma_output == Some(d.element) && d.is_tma_storable() {
+        let suits_tma = is_plain && kernel.tma_output == Some(d.element);
+        let path = if suits_tma && d.is_tma_storable() {
             Path::Tma
+        } else if kernel.is_sparse && d.runs_down_columns() {
+            let by_tma = suits_tma && d.transposed().is_tma_storable();
+            if by_tma { Path::TmaByColumns } else { Path::ElementsByColumns }
         } else if views().all(|view| view.has_vector_rows(vector)) {
             Path::Vectors
         } else {

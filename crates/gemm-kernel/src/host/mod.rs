@@ -1,11 +1,16 @@
 //! The host's half of each kernel: from matrices to parameters.
 
+mod bit_counts;
 mod gemm;
 mod repack;
+mod sparse;
 mod view;
 
+pub use crate::main_loop::BitCounts;
+pub use bit_counts::{Counting, MAX_COUNT_BYTES};
 pub use gemm::{MAX_EXTENT, MAX_TILES, Problem, stored_types};
 pub use repack::{MAX_REPACKED_BYTES, Repacking};
+pub use sparse::{Bands, MAX_SPARSE_BYTES, MAX_SPARSE_COLUMNS};
 pub use view::View;
 
 use crate::{Description, Params};

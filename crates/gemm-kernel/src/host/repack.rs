@@ -3,12 +3,13 @@
 use super::View;
 use crate::{
     Description, RepackParams,
-    description::Loading,
+    operand_type::packing,
     repack::{THREADS, UNIT_BYTES},
 };
 use core::num::NonZeroU32;
 use falchion_arch::GlobalPtr;
 use falchion_array::{Layout, Shape, Strides};
+use falchion_numeric::ElementType;
 
 /// The largest copy, whose units are still counted in 32 bits.
 pub const MAX_REPACKED_BYTES: usize = 1 << 35;
@@ -17,6 +18,8 @@ pub const MAX_REPACKED_BYTES: usize = 1 << 35;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Repacking {
     by_columns: bool,
+    /// Of the copy, which is wider than a 4-bit source that the kernel cannot multiply.
+    element: ElementType,
     /// Of the lines, as rows. A matrix that serves the whole batch is copied once.
     shape: Shape,
     /// The elements of a unit, and from one line to the next.
@@ -27,30 +30,42 @@ pub struct Repacking {
 impl Repacking {
     /// The copy that `kernel` needs of `source`, or `None` if it can read that where it lies.
     pub fn of(source: &View, kernel: &Description) -> Option<Self> {
-        if source.layout.shape().is_empty() || source.major(kernel.loading).is_some() {
+        let element = match source.element {
+            ElementType::S4 if kernel.widens(source.element) => ElementType::S8,
+            ElementType::U4 if kernel.widens(source.element) => ElementType::U8,
+            same => same,
+        };
+        let is_readable = element == source.element && source.major(kernel.loading).is_some();
+        if source.layout.shape().is_empty() || is_readable {
             return None;
         }
         // Where it may, the copy keeps the source's major, so that both are walked along memory.
-        let by_columns = kernel.loading != Loading::TmaAlongK
+        let by_columns = !kernel.loading.is_along_k()
             && (source.runs_down_columns() || source.layout.shape().columns == 1);
-        let natural = Self::with_lines(source, by_columns);
+        let natural = Self::with_lines(source, element, by_columns);
         // Its lines may be too long for the kernel to step over. Then the others are short, or the
         // copy is too large in either form.
         let is_readable = natural.bytes() > MAX_REPACKED_BYTES
-            || natural.copy(source, 0).major(kernel.loading).is_some();
-        Some(if is_readable { natural } else { Self::with_lines(source, !by_columns) })
+            || kernel.loading.is_along_k()
+            || natural.copy(0).major(kernel.loading).is_some();
+        Some(if is_readable { natural } else { Self::with_lines(source, element, !by_columns) })
     }
 
-    fn with_lines(source: &View, by_columns: bool) -> Self {
+    /// The type of the copy's elements.
+    pub fn element(&self) -> ElementType {
+        self.element
+    }
+
+    fn with_lines(source: &View, element: ElementType, by_columns: bool) -> Self {
         let lines = if by_columns { source.transposed() } else { *source };
         let mut shape = lines.layout.shape();
         if lines.strides().batch == 0 {
             shape.batch = 1;
         }
         // Lines that start on a cache line load faster, and long ones can afford the padding.
-        let unit = UNIT_BYTES / source.element_bytes() as usize;
+        let unit = 8 * UNIT_BYTES / element.bits();
         let multiple = if shape.columns >= 64 * unit { 8 * unit } else { unit };
-        Self { by_columns, shape, unit, pitch: shape.columns.next_multiple_of(multiple) }
+        Self { by_columns, element, shape, unit, pitch: shape.columns.next_multiple_of(multiple) }
     }
 
     /// The size of the copy, saturating.
@@ -59,12 +74,12 @@ impl Repacking {
         units.map_or(usize::MAX, |units| units.saturating_mul(UNIT_BYTES))
     }
 
-    /// The view of the copy of `source` at `address`. Its lines take in the zeros that complete
-    /// their last unit.
-    pub fn copy(&self, source: &View, address: u64) -> View {
+    /// The view of the copy at `address`. Its lines take in the zeros that complete their last unit.
+    pub fn copy(&self, address: u64) -> View {
         let shape = Shape { columns: self.shape.columns.next_multiple_of(self.unit), ..self.shape };
-        let strides = Strides { batch: shape.rows * self.pitch, row: self.pitch, column: 1 };
-        self.lines(View { address, layout: Layout::strided(shape, strides), ..*source })
+        let row = self.pitch / packing(self.element) as usize;
+        let strides = Strides { batch: shape.rows * row, row, column: 1 };
+        self.lines(View::dense(address, Layout::strided(shape, strides), self.element))
     }
 
     /// The parameters and blocks that copy `source` to `address`.
@@ -86,6 +101,7 @@ impl Repacking {
             lines_per_matrix: count(self.shape.rows),
             units,
             transposes: lines.runs_down_columns(),
+            element: source.element,
         };
         (params, units.div_ceil(THREADS))
     }

@@ -1,8 +1,16 @@
 //! A batch of matrices on a device, and the ways in which a kernel can reach it.
 
-use crate::{description::Loading, params::Operand, repack::UNIT_BYTES, writer::Tensor};
-use falchion_arch::{GlobalPtr, tma::TensorMapSpec, wgmma::Major};
-use falchion_array::{Layout, Strides, Swizzle};
+use super::Bands;
+use crate::{
+    description::Loading, operand_type::packing, params::Operand, repack::UNIT_BYTES,
+    writer::Tensor,
+};
+use falchion_arch::{
+    GlobalPtr, sparse,
+    tma::TensorMapSpec,
+    wgmma::{Descriptor, Major},
+};
+use falchion_array::{Layout, Shape, Strides, Swizzle};
 use falchion_numeric::ElementType;
 
 /// A batch of matrices whose span fits the address space. A batch of one serves any batch.
@@ -10,13 +18,21 @@ use falchion_numeric::ElementType;
 pub struct View {
     /// The device address of the first element.
     pub address: u64,
-    /// Where the others are.
+    /// Where the others are. Elements of less than a byte are packed along k, and the other strides
+    /// count bytes.
     pub layout: Layout,
     /// Their type.
     pub element: ElementType,
+    /// Whether it is 2:4 sparse along k. Then it is stored as [`Bands`], whatever its strides.
+    pub is_sparse: bool,
 }
 
 impl View {
+    /// A view that is not sparse.
+    pub fn dense(address: u64, layout: Layout, element: ElementType) -> Self {
+        Self { address, layout, element, is_sparse: false }
+    }
+
     /// The same elements with rows and columns exchanged.
     #[must_use]
     pub fn transposed(self) -> Self {
@@ -29,7 +45,17 @@ impl View {
     }
 
     pub(super) fn element_bytes(&self) -> u64 {
-        self.element.bits() as u64 / 8
+        self.element.bits().div_ceil(8) as u64
+    }
+
+    /// What a main loop loads for it, taking its columns as k.
+    pub(super) fn stored(&self) -> Self {
+        let shape = self.layout.shape();
+        if self.is_sparse {
+            return Bands::new(shape, self.element).view(self.address);
+        }
+        let columns = shape.columns.div_ceil(packing(self.element) as usize);
+        Self { layout: Layout::strided(Shape { columns, ..shape }, self.strides()), ..*self }
     }
 
     pub(super) fn strides(&self) -> Strides {
@@ -50,27 +76,50 @@ impl View {
 
     /// How a main loop can read it where it lies, taking its columns as k.
     pub(super) fn major(&self, loading: Loading) -> Option<Major> {
+        if self.is_sparse {
+            return Some(Major::K);
+        }
+        // A load cannot end within a byte.
+        if !self.layout.shape().columns.is_multiple_of(packing(self.element) as usize) {
+            return None;
+        }
+        let (rows, columns) = (self.stored(), self.transposed());
         let (along_k, along_mn) = match loading {
-            Loading::Tma => (self.has_tma_rows(), self.transposed().has_tma_rows()),
-            Loading::TmaAlongK => (self.has_tma_rows(), false),
-            Loading::Units => (self.has_unit_rows(), self.transposed().has_unit_rows()),
-            Loading::UnitsOrElements => (
-                self.has_contiguous_rows() && self.has_short_strides(),
-                self.transposed().has_unit_rows(),
-            ),
+            Loading::Tma => (rows.has_tma_rows(), columns.has_tma_rows()),
+            Loading::TmaAlongK => (rows.has_tma_rows(), false),
+            Loading::Units => (rows.has_unit_rows(), columns.has_unit_rows()),
+            Loading::UnitsAlongK => (rows.has_unit_rows(), false),
+            Loading::UnitsOrElements => {
+                (rows.has_contiguous_rows() && rows.has_short_strides(), columns.has_unit_rows())
+            }
         };
         along_k.then_some(Major::K).or(along_mn.then_some(Major::Mn))
     }
 
     /// It as an operand of this `major`, taking its columns as k.
     pub(super) fn operand(&self, major: Major) -> Operand {
-        let (shape, [batch_stride, row, column]) = (self.layout.shape(), self.byte_strides());
+        let stored = self.stored();
+        let (shape, [batch_stride, row, column]) = (stored.layout.shape(), stored.byte_strides());
         Operand {
             base: GlobalPtr::new(self.address),
             batch_stride,
             line_stride: if major == Major::K { row } else { column },
             extents: [shape.rows as u32, shape.columns as u32],
             major,
+            element: self.element,
+        }
+    }
+
+    /// The map for one step of this many `rows` of it as an operand of this `major`.
+    pub(super) fn operand_map(&self, major: Major, rows: u32) -> TensorMapSpec {
+        match major {
+            _ if self.is_sparse => {
+                let step = Bands::new(self.layout.shape(), self.element).step_words();
+                let tile = [step, rows / sparse::ROWS];
+                TensorMapSpec { tile, ..self.stored().tensor_map(Swizzle::None, 1) }
+            }
+            Major::K => self.stored().tensor_map(Swizzle::Bytes128, rows),
+            Major::Mn => self.transposed().tensor_map(Swizzle::Bytes128, Descriptor::SLAB_ROWS),
         }
     }
 
@@ -118,11 +167,12 @@ impl View {
         self.has_contiguous_rows() && (self.address | batch | row).is_multiple_of(bytes)
     }
 
-    /// The map for tiles of this many rows of 128 bytes. It must [have such rows](Self::has_tma_rows).
-    pub(super) fn tensor_map(&self, tile_rows: u32) -> TensorMapSpec {
+    /// The map for tiles of this many rows, as wide as the `swizzle`. It must
+    /// [have rows that TMA can reach](Self::has_tma_rows).
+    pub(super) fn tensor_map(&self, swizzle: Swizzle, tile_rows: u32) -> TensorMapSpec {
         let (shape, [batch, row, _]) = (self.layout.shape(), self.byte_strides());
         let matrices = if batch == 0 { 1 } else { shape.batch };
-        let (swizzle, element_bytes) = (Swizzle::Bytes128, self.element_bytes() as u32);
+        let element_bytes = self.element_bytes() as u32;
         TensorMapSpec {
             address: self.address,
             element_bytes,

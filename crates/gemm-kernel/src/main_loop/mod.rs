@@ -3,8 +3,11 @@
 mod multistage;
 mod wgmma;
 
-pub use multistage::{AsyncCopy, MmaSync, Multistage, RegisterCopy, Simt, Transfer, Wmma};
-pub use wgmma::Wgmma;
+pub use multistage::{
+    AsyncCopy, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Transfer, Wmma, WmmaBits,
+};
+pub use wgmma::BitCounts;
+pub use wgmma::{Fast, Sparse, Wgmma, WgmmaMath};
 
 use crate::{
     Description, Params,

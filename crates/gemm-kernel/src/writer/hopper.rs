@@ -1,79 +1,31 @@
 //! The writer for wgmma's accumulators: by TMA where the launch allows it, and staged otherwise.
 
 use super::{
-    EpilogueOf, PATCH_COLUMNS, PATCH_ROWS, Path, Staging, StagingSlots, moved, write_patches,
+    EpilogueOf, PATCH_COLUMNS, PATCH_ROWS, Path, Staging, StagingSlots, moved,
+    parcel::{Parcel, ParcelBytes, TmaOutput},
+    write_patches,
 };
 use crate::Params;
-use core::{array::from_fn, marker::PhantomData};
+use core::marker::PhantomData;
 use falchion_arch::{
-    Param, SharedPtr, Target, field, matrix, tma,
+    Param, SharedPtr, Target, field, tma,
     warp::{self, WARP_SIZE},
     wgmma::accumulator_position,
 };
-use falchion_array::Swizzle;
 use falchion_epilogue::{Position, Values};
-use falchion_numeric::{Element, Float16, bf16, half_t};
-
-/// What one TMA store takes: 16 swizzled rows of 128 bytes. It is half of the staging, so that TMA
-/// reads one while the next is written.
-type Parcel = [[u8; 128]; PATCH_ROWS as usize];
-
-#[inline(always)]
-fn place_in<T>(parcel: SharedPtr<Parcel>, row: u32, byte: u32) -> SharedPtr<T> {
-    parcel.byte_add(Swizzle::Bytes128.apply(128 * row + byte)).cast()
-}
-
-/// A type that the writer can store by TMA.
-pub trait TmaOutput: Element {
-    /// Stores a parcel, of which `value` gives each of this lane's accumulator registers.
-    ///
-    /// # Safety
-    /// The whole warp calls it, and the parcel is free.
-    unsafe fn pack(parcel: SharedPtr<Parcel>, value: impl Fn(usize) -> f32);
-}
-
-macro_rules! narrow_output {
-    ($($type:ty)*) => {$(
-        impl TmaOutput for $type {
-            #[inline(always)]
-            unsafe fn pack(parcel: SharedPtr<Parcel>, value: impl Fn(usize) -> f32) {
-                let lane = warp::lane_id();
-                // Each group of four pairs is 16 rows by 16 columns.
-                for group in 0..4 {
-                    let lows = from_fn(|pair| 8 * group + 2 * pair);
-                    let pairs = lows.map(|low| Self::round_pair(value(low), value(low + 1)));
-                    let unit = 2 * group as u32 + lane / PATCH_ROWS;
-                    // SAFETY: the caller's promise.
-                    unsafe { matrix::store_x4(place_in(parcel, lane % PATCH_ROWS, 16 * unit), pairs) };
-                }
-            }
-        }
-    )*};
-}
-
-narrow_output!(half_t bf16);
-
-impl TmaOutput for f32 {
-    #[inline(always)]
-    unsafe fn pack(parcel: SharedPtr<Parcel>, value: impl Fn(usize) -> f32) {
-        for low in (0..16).step_by(2) {
-            let (row, column) = accumulator_position(warp::lane_id(), low as u32);
-            // SAFETY: the caller's promise.
-            unsafe { place_in(parcel, row, 4 * column).write([value(low), value(low + 1)]) };
-        }
-    }
-}
 
 /// Writes strips of 16 rows for one warp. Outputs of type `T` can go by TMA.
-pub(crate) struct HopperWriter<'a, T, E: EpilogueOf<f32>> {
+pub(crate) struct HopperWriter<'a, T: TmaOutput, E: EpilogueOf<T::Sum>> {
     params: Param<'a, Params<E>>,
-    staging: SharedPtr<Staging<f32>>,
+    staging: SharedPtr<Staging<T::Sum>>,
+    /// A constant, so that other kernels are spared those paths.
+    may_be_by_columns: bool,
     next_parcel: u32,
     output: PhantomData<T>,
 }
 
-impl<'a, T: TmaOutput, E: EpilogueOf<f32>> HopperWriter<'a, T, E> {
-    const PARCEL_COLUMNS: u32 = 128 / size_of::<T>() as u32;
+impl<'a, T: TmaOutput, E: EpilogueOf<T::Sum>> HopperWriter<'a, T, E> {
+    const PARCEL_COLUMNS: u32 = Parcel::columns(size_of::<T>() as u32);
 
     /// # Safety
     /// `staging` is this warp's alone and aligned to 1024 bytes, and `params` describe live memory.
@@ -81,12 +33,25 @@ impl<'a, T: TmaOutput, E: EpilogueOf<f32>> HopperWriter<'a, T, E> {
     #[inline(always)]
     pub(crate) unsafe fn new(
         params: Param<'a, Params<E>>,
-        staging: SharedPtr<Staging<f32>>,
+        staging: SharedPtr<Staging<T::Sum>>,
+        may_be_by_columns: bool,
     ) -> Self {
-        if params.output.path == Path::Tma && warp::elect() {
+        let writer =
+            Self { params, staging, may_be_by_columns, next_parcel: 0, output: PhantomData };
+        if writer.uses_tma() && warp::elect() {
             tma::prefetch_map(field!(params, Params<E>, d_map));
         }
-        Self { params, staging, next_parcel: 0, output: PhantomData }
+        writer
+    }
+
+    #[inline(always)]
+    fn uses_tma(&self) -> bool {
+        self.params.output.path == Path::Tma || self.uses_tma_by_columns()
+    }
+
+    #[inline(always)]
+    fn uses_tma_by_columns(&self) -> bool {
+        self.may_be_by_columns && self.params.output.path == Path::TmaByColumns
     }
 
     /// Has the inputs of the strip at `origin` come into L2 while its sums are made. Otherwise
@@ -112,11 +77,15 @@ impl<'a, T: TmaOutput, E: EpilogueOf<f32>> HopperWriter<'a, T, E> {
 
     /// Writes the strip at `origin`, of which this lane holds `sums`.
     #[inline(always)]
-    pub(crate) fn write(&mut self, origin: Position, sums: &[f32]) {
+    pub(crate) fn write(&mut self, origin: Position, sums: &[T::Sum]) {
         let output = &self.params.get().output;
-        if const { E::Sums::LEN == 1 && E::Outputs::LEN == 1 } && output.path == Path::Tma {
+        if const { E::Sums::LEN == 1 && E::Outputs::LEN == 1 } && self.uses_tma() {
             if origin.row < output.rows {
-                self.write_by_tma(origin, sums);
+                // SAFETY: the strip starts inside the output, where each input has its one value.
+                let inputs = unsafe { output.uniform_inputs(origin) };
+                output
+                    .epilogue
+                    .specialise(|epilogue| self.write_by_tma(epilogue, inputs, origin, sums));
             }
             return;
         }
@@ -134,7 +103,17 @@ impl<'a, T: TmaOutput, E: EpilogueOf<f32>> HopperWriter<'a, T, E> {
         let origin_of = |patch| moved(origin, 0, patch * PATCH_COLUMNS);
         let count = (sums.len() / per_patch) as u32;
         // SAFETY: the promise of `new`.
-        unsafe { write_patches(output, slots, Target::Sm90a, count, origin_of, stage) };
+        unsafe {
+            write_patches(
+                output,
+                slots,
+                Target::Sm90a,
+                self.may_be_by_columns,
+                count,
+                origin_of,
+                stage,
+            )
+        };
     }
 
     /// Keeps the block's shared memory alive until TMA has read it.
@@ -144,30 +123,36 @@ impl<'a, T: TmaOutput, E: EpilogueOf<f32>> HopperWriter<'a, T, E> {
     }
 
     #[inline(always)]
-    fn write_by_tma(&mut self, origin: Position, sums: &[f32]) {
+    fn write_by_tma(&mut self, epilogue: &E, inputs: E::Inputs, origin: Position, sums: &[T::Sum]) {
         let output = &self.params.get().output;
-        // SAFETY: the strip starts inside the output, where each input has its one value.
-        let inputs = unsafe { output.uniform_inputs(origin) };
+        let by_columns = self.uses_tma_by_columns();
         for (index, sums) in sums.chunks_exact(registers_for(Self::PARCEL_COLUMNS)).enumerate() {
             let origin = moved(origin, 0, index as u32 * Self::PARCEL_COLUMNS);
             let finish = |register: usize| {
                 let (row, column) = accumulator_position(warp::lane_id(), register as u32);
                 output
-                    .apply(E::Sums::from_fn(|_| sums[register]), inputs, moved(origin, row, column))
+                    .apply(
+                        epilogue,
+                        E::Sums::from_fn(|_| sums[register]),
+                        inputs,
+                        moved(origin, row, column),
+                    )
                     .get(0)
             };
-            let parcel = self.staging.cast::<[Parcel; 2]>().at(self.next_parcel);
+            let parcel = self.staging.cast::<[ParcelBytes; 2]>().at(self.next_parcel);
             self.next_parcel ^= 1;
             tma::wait_for_store_reads::<1>();
             warp::sync();
             // SAFETY: the store that last read this parcel is over.
-            unsafe { T::pack(parcel, finish) };
+            unsafe { T::pack(Parcel { bytes: parcel, by_columns }, epilogue.is_exact(), finish) };
             tma::fence_shared_writes();
             warp::sync();
             if warp::elect() {
                 let map = field!(self.params, Params<E>, d_map);
+                let Position { batch, row, column, .. } = origin;
+                let at = if by_columns { [row, column, batch] } else { [column, row, batch] };
                 // SAFETY: the parcel is written and fenced, and this lane waits before it is reused.
-                unsafe { tma::store(parcel, map, [origin.column, origin.row, origin.batch]) };
+                unsafe { tma::store(parcel, map, at) };
             }
         }
     }

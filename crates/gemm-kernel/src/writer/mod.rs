@@ -4,12 +4,18 @@
 //! than a warp.
 
 mod hopper;
+mod parcel;
 mod staged;
 mod tensor;
+mod value;
 
-pub(crate) use hopper::{HopperWriter, TmaOutput};
+pub(crate) use hopper::HopperWriter;
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) use parcel::Parcel;
+pub(crate) use parcel::TmaOutput;
 pub(crate) use staged::{Staging, StagingRow, StagingSlots, write_patches};
-pub(crate) use tensor::{Sum, Tensor};
+pub(crate) use tensor::Tensor;
+pub(crate) use value::{Sum, Value};
 
 use falchion_epilogue::{Epilogue, Position, Values};
 
@@ -18,15 +24,22 @@ pub(crate) const PATCH_COLUMNS: u32 = 64;
 /// A lane loads or stores this many bytes of sums' worth of elements at once on [`Path::Vectors`].
 pub(crate) const VECTOR_BYTES: usize = 16;
 
-/// An epilogue that computes in `S`.
-#[diagnostic::on_unimplemented(message = "this main loop needs an epilogue whose values are `{S}`")]
-pub trait EpilogueOf<S>:
-    Epilogue<Sums: Values<Item = S>, Inputs: Values<Item = S>, Outputs: Values<Item = S>>
+/// An epilogue for sums of type `S`.
+#[diagnostic::on_unimplemented(
+    message = "this main loop needs an epilogue whose sums are `{S}`",
+    note = "the documentation of `falchion_epilogue::Scalar` gives its inputs and outputs"
+)]
+pub trait EpilogueOf<S: Sum>:
+    Epilogue<Sums: Values<Item = S>, Inputs: Values<Item = S::Value>, Outputs: Values<Item = S::Value>>
 {
 }
 
-impl<S, E> EpilogueOf<S> for E where
-    E: Epilogue<Sums: Values<Item = S>, Inputs: Values<Item = S>, Outputs: Values<Item = S>>
+impl<S: Sum, E> EpilogueOf<S> for E where
+    E: Epilogue<
+            Sums: Values<Item = S>,
+            Inputs: Values<Item = S::Value>,
+            Outputs: Values<Item = S::Value>,
+        >
 {
 }
 
@@ -41,6 +54,11 @@ pub(crate) enum Path {
     Vectors,
     /// Any strides and addresses.
     Elements,
+    /// As `Tma`, for an output whose columns are contiguous. Such a problem is transposed instead
+    /// unless an operand is sparse, so only the sparse kernels have this path and the next.
+    TmaByColumns,
+    /// As `Elements`, with neighbouring lanes going down a column.
+    ElementsByColumns,
 }
 
 /// The epilogue and its matrices, in the kernel's orientation.
@@ -69,16 +87,18 @@ impl<E: Epilogue> Output<E> {
     where
         E: EpilogueOf<S>,
     {
+        let is_exact = self.epilogue.is_exact();
         // SAFETY: the caller's promise.
-        E::Inputs::from_fn(|index| unsafe { self.inputs.as_ref()[index].get(at) })
+        E::Inputs::from_fn(|index| unsafe { self.inputs.as_ref()[index].get(at, is_exact) })
     }
 
-    /// Runs the epilogue, which sees the caller's orientation and never a position past the edge.
+    /// Runs a [specialised](Epilogue::specialise) copy of the epilogue, which sees the caller's
+    /// orientation and never a position past the edge.
     #[inline(always)]
-    fn apply(&self, sums: E::Sums, inputs: E::Inputs, at: Position) -> E::Outputs {
+    fn apply(&self, epilogue: &E, sums: E::Sums, inputs: E::Inputs, at: Position) -> E::Outputs {
         let (row, column) = (at.row.min(self.rows - 1), at.column.min(self.columns - 1));
         let (row, column) = if self.is_transposed { (column, row) } else { (row, column) };
-        self.epilogue.apply(sums, inputs, Position::new(at.batch, row, column))
+        epilogue.apply(sums, inputs, Position::new(at.batch, row, column))
     }
 }
 

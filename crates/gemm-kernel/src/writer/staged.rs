@@ -29,7 +29,8 @@ impl<S> StagingSlots<S> {
 }
 
 /// Writes those of a warp's `count` patches that start inside the output. `origin_of` gives a
-/// patch's first position in A·B, and `stage` stores the patch in `staging`.
+/// patch's first position in A·B, and `stage` stores the patch in `staging`. The path
+/// `may_be_by_columns` only in some kernels.
 ///
 /// # Safety
 /// The whole warp calls it. The staging and the patches are its alone, and `output` is live.
@@ -38,6 +39,7 @@ pub(crate) unsafe fn write_patches<S: Sum, E: EpilogueOf<S>>(
     output: &Output<E>,
     staging: StagingSlots<S>,
     target: Target,
+    may_be_by_columns: bool,
     count: u32,
     origin_of: impl Fn(u32) -> Position,
     stage: impl Fn(usize),
@@ -70,14 +72,15 @@ pub(crate) unsafe fn write_patches<S: Sum, E: EpilogueOf<S>>(
             {
                 S::write_vectors(output, staging, origin, target);
             } else {
-                write_runs::<S, E, 1, 4>(output, staging, origin, target, None);
+                let by_columns = may_be_by_columns && output.path == Path::ElementsByColumns;
+                write_runs::<S, E, 1, 4>(output, staging, origin, target, None, by_columns);
             }
         }
     }
 }
 
 #[inline(always)]
-fn columns_inside<S, E: EpilogueOf<S>>(output: &Output<E>, origin: Position) -> u32 {
+fn columns_inside<S: Sum, E: EpilogueOf<S>>(output: &Output<E>, origin: Position) -> u32 {
     (output.columns - origin.column).min(PATCH_COLUMNS / E::Sums::LEN as u32)
 }
 
@@ -107,18 +110,19 @@ pub(super) unsafe fn write_vectors<
                 origin,
                 target,
                 Some(output.uniform_inputs(origin)),
+                false,
             );
-        } else if target == Target::Sm90a && MOST_RUNS > 4 {
+        } else if target == Target::Sm90a && MOST_RUNS > 4 && E::Inputs::LEN <= 3 {
             // wgmma keeps no operands in registers, which leaves room for more inputs.
-            write_runs::<S, E, N, 4>(output, staging, origin, target, None);
+            write_runs::<S, E, N, 4>(output, staging, origin, target, None, false);
         } else {
-            write_runs::<S, E, N, 2>(output, staging, origin, target, None);
+            write_runs::<S, E, N, 2>(output, staging, origin, target, None, false);
         }
     }
 }
 
 /// As [`write_vectors`]. In each pass a lane takes `RUNS` runs, so that their loads overlap. It
-/// loads no inputs if they are the `same` throughout.
+/// loads no inputs if they are the `same` throughout. Runs of one output may go `by_columns`.
 #[inline(always)]
 unsafe fn write_runs<S: Sum, E: EpilogueOf<S>, const N: usize, const RUNS: usize>(
     output: &Output<E>,
@@ -126,14 +130,20 @@ unsafe fn write_runs<S: Sum, E: EpilogueOf<S>, const N: usize, const RUNS: usize
     origin: Position,
     target: Target,
     same: Option<E::Inputs>,
+    by_columns: bool,
 ) {
     let (run, sums_per_output) = (N as u32, E::Sums::LEN as u32);
     let runs_per_row = PATCH_COLUMNS / sums_per_output / run;
-    let place_of = |index: u32| (index / runs_per_row, index % runs_per_row * run);
+    let place_of = |index: u32| match by_columns {
+        true => (index % PATCH_ROWS, index / PATCH_ROWS),
+        false => (index / runs_per_row, index % runs_per_row * run),
+    };
     let (rows, columns) =
         ((output.rows - origin.row).min(PATCH_ROWS), columns_inside(output, origin));
     let per_pass = RUNS as u32 * WARP_SIZE;
-    for pass in 0..warp::uniform((rows * runs_per_row).div_ceil(per_pass)) {
+    let all_runs = if by_columns { columns * PATCH_ROWS } else { rows * runs_per_row };
+    let is_exact = output.epilogue.is_exact();
+    for pass in 0..warp::uniform(all_runs.div_ceil(per_pass)) {
         let (row, column) = place_of(pass * per_pass + warp::lane_id());
         let offsets = from_fn(|index| place_of(index as u32 * WARP_SIZE));
         let is_inside =
@@ -143,9 +153,9 @@ unsafe fn write_runs<S: Sum, E: EpilogueOf<S>, const N: usize, const RUNS: usize
         let inputs = E::Inputs::each(|index| match same {
             Some(same) => [[same.get(index); N]; RUNS],
             // SAFETY: the caller's promise.
-            None => unsafe { output.inputs.as_ref()[index].load::<S, N, RUNS>(&runs) },
+            None => unsafe { output.inputs.as_ref()[index].load::<_, N, RUNS>(&runs, is_exact) },
         });
-        let results: [[E::Outputs; N]; RUNS] = from_fn(|r| {
+        let finish = |epilogue: &E, r: usize| {
             let (down, across) = offsets[r];
             let sums = E::Sums::each(|part| {
                 let column = (column + across) * sums_per_output + part as u32 * run;
@@ -155,13 +165,15 @@ unsafe fn write_runs<S: Sum, E: EpilogueOf<S>, const N: usize, const RUNS: usize
             from_fn(|e| {
                 let sums = E::Sums::from_fn(|s| sums.as_ref().as_flattened()[e * E::Sums::LEN + s]);
                 let inputs = E::Inputs::from_fn(|index| inputs.as_ref()[index][r][e]);
-                output.apply(sums, inputs, moved(runs.first, down, across + e as u32))
+                output.apply(epilogue, sums, inputs, moved(runs.first, down, across + e as u32))
             })
-        });
+        };
+        let results: [[E::Outputs; N]; RUNS] =
+            output.epilogue.specialise(|epilogue| from_fn(|r| finish(epilogue, r)));
         for index in 0..E::Outputs::LEN {
             let values = results.map(|run| run.map(|outputs| outputs.get(index)));
             // SAFETY: each run of the patch is taken by one lane, once.
-            unsafe { output.outputs.as_ref()[index].store(&runs, values, target) };
+            unsafe { output.outputs.as_ref()[index].store(&runs, values, is_exact, target) };
         }
     }
 }

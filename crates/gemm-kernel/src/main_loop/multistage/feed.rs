@@ -93,7 +93,28 @@ impl Pattern {
     }
 }
 
-pub(super) struct Feed<X> {
+/// One thread's share of copying an operand.
+pub trait Feeder {
+    /// Feeds tiles like `tile` from `operand`, starting at this matrix, index of m or n, and k.
+    fn new(operand: &Operand, major: Major, tile: Tile, threads: u32, first: [u32; 3]) -> Self;
+
+    /// Starts one of the `parts` of the next step's copies to `tile`. What lies outside the
+    /// operand becomes zeros.
+    ///
+    /// # Safety
+    /// The operand is live, and with [`AsyncCopy`] nothing else uses `tile` until it has landed.
+    unsafe fn start(&mut self, tile: Tile, held: &mut Held, part: u32, parts: u32);
+
+    /// Stores what a [`RegisterCopy`] holds.
+    ///
+    /// # Safety
+    /// Nothing else uses `tile` until the next barrier.
+    #[inline(always)]
+    unsafe fn land(&self, _tile: Tile, _held: &Held) {}
+}
+
+/// The [`Feeder`] of a dense operand.
+pub struct Feed<X> {
     pattern: Pattern,
     /// The line and element of the thread's first copy in a tile.
     first: [u32; 2],
@@ -105,10 +126,9 @@ pub(super) struct Feed<X> {
     transfer: PhantomData<X>,
 }
 
-impl<X: Transfer> Feed<X> {
-    /// Feeds tiles like `tile` from `operand`, starting at this matrix, index of m or n, and k.
+impl<X: Transfer> Feeder for Feed<X> {
     #[inline(always)]
-    pub(super) fn new(
+    fn new(
         operand: &Operand,
         major: Major,
         tile: Tile,
@@ -144,13 +164,8 @@ impl<X: Transfer> Feed<X> {
         }
     }
 
-    /// Starts one of the `parts` of the next step's copies to `tile`. What lies outside the
-    /// operand becomes zeros.
-    ///
-    /// # Safety
-    /// The operand is live, and with [`AsyncCopy`] nothing else uses `tile` until it has landed.
     #[inline(always)]
-    pub(super) unsafe fn start(&mut self, tile: Tile, held: &mut Held, part: u32, parts: u32) {
+    unsafe fn start(&mut self, tile: Tile, held: &mut Held, part: u32, parts: u32) {
         let pattern = self.pattern;
         // A load to registers has only this step to arrive in, so all of those go first.
         let per_part =
@@ -188,13 +203,9 @@ impl<X: Transfer> Feed<X> {
         }
     }
 
-    /// Stores what a [`RegisterCopy`] holds.
-    ///
-    /// # Safety
-    /// Nothing else uses `tile` until the next barrier.
     #[inline(always)]
     #[track_caller]
-    pub(super) unsafe fn land(&self, tile: Tile, held: &Held) {
+    unsafe fn land(&self, tile: Tile, held: &Held) {
         for copy in 0..if X::IS_ASYNC { 0 } else { self.pattern.copies() } {
             let (target, unit) = (self.target(tile, copy), held[copy as usize]);
             // SAFETY: the caller's promise; and each thread has its own places.
@@ -207,7 +218,9 @@ impl<X: Transfer> Feed<X> {
             }
         }
     }
+}
 
+impl<X> Feed<X> {
     #[inline(always)]
     fn target(&self, tile: Tile, copy: u32) -> Tile {
         let [index, k] = lines_first(self.pattern.major, self.first);

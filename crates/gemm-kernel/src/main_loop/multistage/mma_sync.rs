@@ -1,18 +1,22 @@
 //! Tensor cores through `mma.sync`.
 
 use super::{
-    WarpMath,
-    tile::{Arrangement, Orientation, Tile},
+    Transfer, WarpMath,
+    feed::Feed,
+    instruction::{Instruction, Operation},
+    tile::{Arrangement, Tile},
+    variant::{Variant, Varies},
 };
 use crate::{
-    OpClass,
+    BitOp, OpClass,
+    operand_type::packing,
     sealed::Sealed,
     writer::{PATCH_COLUMNS, PATCH_ROWS, StagingSlots, Sum},
 };
 use bytemuck::{Pod, Zeroable};
 use core::{array::from_fn, marker::PhantomData};
-use falchion_arch::{Target, matrix, mma::Atom, warp, wgmma::Major};
-use falchion_numeric::{Element, ElementType, Float, TypeTraits, tf32};
+use falchion_arch::{Target, matrix, warp, wgmma::Major};
+use falchion_numeric::{ElementType, Float, TypeTraits, tf32};
 
 /// The instructions across a warp's part: all of them are 8 columns wide.
 const ACROSS: usize = PATCH_COLUMNS as usize / 8;
@@ -23,55 +27,51 @@ pub struct MmaSync<I, const DOWN: usize>(PhantomData<I>);
 
 impl<I, const DOWN: usize> Sealed for MmaSync<I, DOWN> {}
 
-impl<I: Atom<A: Element, Sum: Sum>, const DOWN: usize> WarpMath for MmaSync<I, DOWN> {
+impl<I: Instruction<A: Varies, Sum: Sum>, const DOWN: usize> WarpMath for MmaSync<I, DOWN> {
     type Element = I::A;
     type Sum = I::Sum;
     type Sums = [[I::Sums; ACROSS]; DOWN];
-    type Fragments<A: Orientation, B: Orientation> = ([I::FragmentA; DOWN], [I::FragmentB; ACROSS]);
+    type Fragments<A: Variant, B: Variant> = ([I::FragmentA; DOWN], [I::FragmentB; ACROSS]);
     type Padding = ();
+    type OtherA = <I::A as Varies>::Dense;
+    type OtherB = <I::A as Varies>::Dense;
+    type RowOfA<const K: usize> = [I::A; K];
+    type FeedOfA<X: Transfer> = Feed<X>;
 
     const OP_CLASS: OpClass = OpClass::Mma;
     // Hopper's larger f64 shapes are known to be faster only there, so later GPUs are not given them.
     const TARGET: Target =
         if matches!(I::TARGET, Target::Sm90) { Target::Sm90a } else { I::TARGET };
+    const BIT_OPS: &[BitOp] = if I::A::TYPE.bits() == 1 { I::Operation::BIT_OPS } else { &[] };
     const ARRANGEMENT: Arrangement = Arrangement::Swizzled;
     const ROWS: u32 = {
         assert!(matches!(DOWN as u32 * I::M, 16 | 32 | 64), "a warp sums 16, 32 or 64 rows");
-        assert!(size_of::<I::A>() > 2 || I::K == 16, "16-bit operands need the m16n8k16 shape");
+        assert!(size_of::<I::A>() != 2 || I::K >= 16, "16-bit operands need the m16n8k16 shape");
         DOWN as u32 * I::M
     };
-    const DEPTH: u32 = I::K;
+    const DEPTH: u32 = I::K / Self::PACKING;
+    // Promoting takes the registers.
+    const LOADS_AHEAD: bool = !matches!(I::A::TYPE, ElementType::E4m3 | ElementType::E5m2);
     const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 2 } else { u32::MAX };
 
     #[inline(always)]
-    unsafe fn load<A: Orientation, B: Orientation>(
-        a: Tile,
-        b: Tile,
-        k: u32,
-    ) -> Self::Fragments<A, B> {
-        let b_position = |lane, element| {
-            let (k, column) = I::b_position(lane, element);
-            (column, k)
-        };
+    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B> {
         // SAFETY: the caller's promise.
         unsafe {
             (
                 Self::fragments(a.moved(0, k), I::M, I::a_position),
-                Self::fragments(b.moved(0, k), I::N, b_position),
+                Self::fragments_of_b(b.moved(0, k)),
             )
         }
     }
 
     #[inline(always)]
-    fn multiply<A: Orientation, B: Orientation>(
-        (a, b): &Self::Fragments<A, B>,
-        sums: &mut Self::Sums,
-    ) {
+    fn multiply<A: Variant, B: Variant>((a, b): &Self::Fragments<A, B>, sums: &mut Self::Sums) {
         // Back and forth, so that each instruction shares an operand with the one before it.
         for row in 0..DOWN {
             for step in 0..ACROSS {
                 let column = if row % 2 == 0 { step } else { ACROSS - 1 - step };
-                I::multiply(&a[row], &b[column], &mut sums[row][column]);
+                I::multiply_as::<A, B>(&a[row], &b[column], &mut sums[row][column]);
             }
         }
     }
@@ -90,7 +90,21 @@ impl<I: Atom<A: Element, Sum: Sum>, const DOWN: usize> WarpMath for MmaSync<I, D
     }
 }
 
-impl<I: Atom<A: Element>, const DOWN: usize> MmaSync<I, DOWN> {
+impl<I: Instruction, const DOWN: usize> MmaSync<I, DOWN> {
+    const PACKING: u32 = packing(I::A::TYPE);
+
+    /// # Safety
+    /// As for [`WarpMath::load`].
+    #[inline(always)]
+    pub(super) unsafe fn fragments_of_b(slice: Tile) -> [I::FragmentB; ACROSS] {
+        let position = |lane, element| {
+            let (k, column) = I::b_position(lane, element);
+            (column, k)
+        };
+        // SAFETY: the caller's promise.
+        unsafe { Self::fragments(slice, I::N, position) }
+    }
+
     /// The fragments of `COUNT` instructions that are `extent` apart along m or n. `position` gives
     /// the index along m or n, and the k, of each of a lane's elements.
     #[inline(always)]
@@ -105,15 +119,15 @@ impl<I: Atom<A: Element>, const DOWN: usize> MmaSync<I, DOWN> {
         let per_register = (size_of::<I::Register>() / size_of::<I::A>()) as u32;
         // Where lane 0's part of a register lies, counting registers through all the fragments.
         let place = |register: u32| {
-            let (index, k) = position(0, register % registers * per_register);
-            (register / registers * extent + index, k)
+            let (index, k) = position(0, register % registers * per_register * Self::PACKING);
+            (register / registers * extent + index, k / Self::PACKING)
         };
         let mut set = |register: u32, value| {
             fragments[(register / registers) as usize].as_mut()[(register % registers) as usize] =
                 value;
         };
-        if per_register == 2 {
-            // Each register is an 8x8 matrix, and one `ldmatrix` brings four.
+        if per_register >= 2 {
+            // Each register is a matrix of 8 lines of 16 bytes, and one `ldmatrix` brings four.
             let ((index, k), line) = (place(lane / 8), lane % 8);
             for first in (0..COUNT as u32 * registers).step_by(4) {
                 let (more_index, more_k) = place(first);

@@ -2,20 +2,27 @@
 //! operands into a ring of stages, and each warp multiplies its part of the tile from there.
 
 mod feed;
+mod instruction;
+mod mma_sparse;
 mod mma_sync;
 mod simt;
 mod tile;
+mod variant;
 mod wmma;
+mod wmma_bits;
 
 pub use feed::{AsyncCopy, RegisterCopy, Transfer};
+pub use mma_sparse::MmaSparse;
 pub use mma_sync::MmaSync;
 pub use simt::Simt;
 pub use wmma::Wmma;
+pub use wmma_bits::WmmaBits;
 
 use super::{MainLoop, SHARED_MEMORY_LIMIT};
 use crate::{
-    Description, OpClass, Params,
+    BitOp, Description, OpClass, Params,
     description::Loading,
+    operand_type::packing,
     scheduler::Work,
     sealed::Sealed,
     writer::{
@@ -30,25 +37,34 @@ use falchion_arch::{
     wgmma::Major,
 };
 use falchion_epilogue::Position;
-use falchion_numeric::{Element, TypeTraits};
-use feed::{Feed, Held};
-use tile::{AlongK, AlongMn, Arrangement, Orientation, Tile};
+use falchion_numeric::TypeTraits;
+use feed::{Feed, Feeder, Held};
+use tile::{Arrangement, Tile};
+use variant::{Usual, Variant};
 
 /// How one warp multiplies its part of a tile, which is [`PATCH_COLUMNS`] wide.
 #[doc(hidden)]
 pub trait WarpMath: Sealed {
-    /// The type that it multiplies.
-    type Element: Element;
+    /// The type that it multiplies. If that is packed, every k here counts bytes.
+    type Element: TypeTraits;
     type Sum: Sum;
     /// A lane's part of the warp's sums.
     type Sums: Zeroable;
     /// A lane's part of one slice of A and B.
-    type Fragments<A: Orientation, B: Orientation>: Zeroable;
+    type Fragments<A: Variant, B: Variant>: Zeroable;
     /// Room for the padding that its arrangement needs, for each row of a tile.
     type Padding;
+    /// The variant of each operand that it takes beside the usual one.
+    type OtherA: Variant;
+    type OtherB: Variant;
+    /// Room for a row of A in a step of `K`.
+    type RowOfA<const K: usize>;
+    type FeedOfA<X: Transfer>: Feeder;
 
     const OP_CLASS: OpClass;
     const TARGET: Target;
+    const BIT_OPS: &[BitOp] = &[];
+    const IS_SPARSE: bool = false;
     const ARRANGEMENT: Arrangement;
     /// The rows of the warp's part.
     const ROWS: u32;
@@ -66,16 +82,9 @@ pub trait WarpMath: Sealed {
     ///
     /// # Safety
     /// The whole warp calls it, and the slice has landed.
-    unsafe fn load<A: Orientation, B: Orientation>(
-        a: Tile,
-        b: Tile,
-        k: u32,
-    ) -> Self::Fragments<A, B>;
+    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B>;
 
-    fn multiply<A: Orientation, B: Orientation>(
-        fragments: &Self::Fragments<A, B>,
-        sums: &mut Self::Sums,
-    );
+    fn multiply<A: Variant, B: Variant>(fragments: &Self::Fragments<A, B>, sums: &mut Self::Sums);
 
     /// Stores 16 rows of the sums, the `patch`-th such.
     ///
@@ -85,7 +94,7 @@ pub trait WarpMath: Sealed {
 }
 
 /// Tiles of `M` by `N`, multiplied by warps of math `W` in steps of `K`, with `STAGES` steps in
-/// shared memory, which they reach by transfer `X`.
+/// shared memory, which they reach by transfer `X`. For types of less than a byte `K` counts bytes.
 #[derive(Debug)]
 pub struct Multistage<
     W,
@@ -97,16 +106,16 @@ pub struct Multistage<
 >(PhantomData<(W, X)>);
 
 #[repr(C, align(128))]
-struct TileStorage<W: WarpMath, const EXTENT: usize, const K: usize> {
-    elements: [[W::Element; K]; EXTENT],
+struct TileStorage<W: WarpMath, Row, const EXTENT: usize> {
+    rows: [Row; EXTENT],
     padding: [W::Padding; EXTENT],
 }
 
 /// The operands of one step.
 #[repr(C)]
 pub struct Stage<W: WarpMath, const M: usize, const N: usize, const K: usize> {
-    a: TileStorage<W, M, K>,
-    b: TileStorage<W, N, K>,
+    a: TileStorage<W, W::RowOfA<K>, M>,
+    b: TileStorage<W, [W::Element; K], N>,
 }
 
 impl<W, const M: usize, const N: usize, const K: usize, const STAGES: usize, X> Sealed
@@ -153,16 +162,25 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                 || padding >= 16 * lines && padding >= 16 * k,
             "the step is too deep for this tile"
         );
+        assert!(
+            !W::IS_SPARSE || X::IS_ASYNC && K * size_of::<W::Element>() == 128,
+            "a sparse step is 128 bytes of k, and needs cp.async"
+        );
         Description {
             operand: W::Element::TYPE,
+            is_sparse: W::IS_SPARSE,
+            has_fast_accumulation: false,
+            bit_ops: W::BIT_OPS,
             op_class: W::OP_CLASS,
-            tile: [m, n, k],
+            tile: [m, n, k * packing(W::Element::TYPE)],
             stages: STAGES as u32,
             cluster: 1,
             loading: if W::ARRANGEMENT.transposes() {
                 Loading::UnitsOrElements
-            } else {
+            } else if matches!(W::OtherB::MAJOR, Major::Mn) {
                 Loading::Units
+            } else {
+                Loading::UnitsAlongK
             },
             tma_output: None,
         }
@@ -187,19 +205,19 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
             let (params, steps) = (params.get(), work.steps);
             // SAFETY: the caller's promise; and barriers part each use of the stages from the next.
             unsafe {
-                // As in the wgmma loop, each pair of majors has its own copy of the loop.
-                let sums = match (params.a.major, params.b.major) {
-                    (Major::K, Major::K) => {
-                        Self::sum::<AlongK, AlongK, E>(params, shared, origin, steps, corner)
+                let is_other_a = W::OtherA::is_for(&params.a, W::Element::TYPE);
+                let sums = match (is_other_a, W::OtherB::is_for(&params.b, W::Element::TYPE)) {
+                    (false, false) => {
+                        Self::sum::<Usual, Usual, E>(params, shared, origin, steps, corner)
                     }
-                    (Major::K, Major::Mn) => {
-                        Self::sum::<AlongK, AlongMn, E>(params, shared, origin, steps, corner)
+                    (false, true) => {
+                        Self::sum::<Usual, W::OtherB, E>(params, shared, origin, steps, corner)
                     }
-                    (Major::Mn, Major::K) => {
-                        Self::sum::<AlongMn, AlongK, E>(params, shared, origin, steps, corner)
+                    (true, false) => {
+                        Self::sum::<W::OtherA, Usual, E>(params, shared, origin, steps, corner)
                     }
-                    (Major::Mn, Major::Mn) => {
-                        Self::sum::<AlongMn, AlongMn, E>(params, shared, origin, steps, corner)
+                    (true, true) => {
+                        Self::sum::<W::OtherA, W::OtherB, E>(params, shared, origin, steps, corner)
                     }
                 };
                 X::wait_for_all();
@@ -210,6 +228,7 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                     &params.output,
                     staging,
                     Self::TARGET,
+                    W::IS_SPARSE,
                     W::ROWS / PATCH_ROWS,
                     origin_of,
                     stage,
@@ -228,7 +247,7 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
     /// While one slice is multiplied a share of a later step is copied and, where registers allow,
     /// the next slice is loaded, across the barrier too.
     #[inline(always)]
-    unsafe fn sum<A: Orientation, B: Orientation, E: EpilogueOf<W::Sum>>(
+    unsafe fn sum<A: Variant, B: Variant, E: EpilogueOf<W::Sum>>(
         params: &Params<E>,
         shared: SharedPtr<[Stage<W, M, N, K>; STAGES]>,
         origin: Position,
@@ -239,10 +258,11 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
             let (stage, bytes) = (shared.at(stage), size_of::<W::Element>() as u32);
             let (a, b) = (field!(stage, Stage<W, M, N, K>, a), field!(stage, Stage<W, M, N, K>, b));
             let a = Tile::new(a.cast(), W::ARRANGEMENT, A::MAJOR, [M as u32, K as u32], bytes);
+            let a = if W::IS_SPARSE { a.banded(size_of::<W::RowOfA<K>>() as u32) } else { a };
             (a, Tile::new(b.cast(), W::ARRANGEMENT, B::MAJOR, [N as u32, K as u32], bytes))
         };
         let (first_k, slices) = (steps.start * K as u32, K as u32 / W::DEPTH);
-        let mut feed_a = Feed::<X>::new(
+        let mut feed_a = W::FeedOfA::<X>::new(
             &params.a,
             A::MAJOR,
             tiles(0).0,

@@ -1,8 +1,10 @@
 //! True `f32` on the CUDA cores.
 
 use super::{
-    WarpMath,
-    tile::{Arrangement, Orientation, Tile},
+    Transfer, WarpMath,
+    feed::Feed,
+    tile::{Arrangement, Tile},
+    variant::{AlongMn, Variant},
 };
 use crate::{OpClass, sealed::Sealed, writer::StagingSlots};
 use core::array::from_fn;
@@ -30,8 +32,12 @@ impl WarpMath for Simt {
     type Element = f32;
     type Sum = f32;
     type Sums = [[f32; 8]; 16];
-    type Fragments<A: Orientation, B: Orientation> = ([[f32; 4]; 4], [[f32; 4]; 2]);
+    type Fragments<A: Variant, B: Variant> = ([[f32; 4]; 4], [[f32; 4]; 2]);
     type Padding = [u8; 4];
+    type OtherA = AlongMn;
+    type OtherB = AlongMn;
+    type RowOfA<const K: usize> = [f32; K];
+    type FeedOfA<X: Transfer> = Feed<X>;
 
     const OP_CLASS: OpClass = OpClass::Simt;
     const TARGET: Target = Target::Sm75;
@@ -41,11 +47,7 @@ impl WarpMath for Simt {
     const COPY_SLICES: u32 = 4;
 
     #[inline(always)]
-    unsafe fn load<A: Orientation, B: Orientation>(
-        a: Tile,
-        b: Tile,
-        k: u32,
-    ) -> Self::Fragments<A, B> {
+    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B> {
         let (row, column) = first_square();
         let (a, b) = (a.moved(row, 0), b.moved(column, 0));
         // SAFETY: the caller's promise.
@@ -56,10 +58,7 @@ impl WarpMath for Simt {
     }
 
     #[inline(always)]
-    fn multiply<A: Orientation, B: Orientation>(
-        (a, b): &Self::Fragments<A, B>,
-        sums: &mut Self::Sums,
-    ) {
+    fn multiply<A: Variant, B: Variant>((a, b): &Self::Fragments<A, B>, sums: &mut Self::Sums) {
         let (a, b) = (a.as_flattened(), b.as_flattened());
         // Back and forth, so that each multiply-add shares an operand with the one before it.
         for row in 0..16 {

@@ -1,28 +1,6 @@
 //! Where the elements of an operand's tile lie in shared memory.
 
-use falchion_arch::{SharedPtr, wgmma::Major, wmma};
-
-/// A [`Major`] as a type, since it is part of the type of a WMMA fragment.
-pub trait Orientation {
-    const MAJOR: Major;
-    type OfA: wmma::Order;
-    type OfB: wmma::Order;
-}
-
-pub(super) struct AlongK;
-pub(super) struct AlongMn;
-
-impl Orientation for AlongK {
-    const MAJOR: Major = Major::K;
-    type OfA = wmma::RowMajor;
-    type OfB = wmma::ColumnMajor;
-}
-
-impl Orientation for AlongMn {
-    const MAJOR: Major = Major::Mn;
-    type OfA = wmma::ColumnMajor;
-    type OfB = wmma::RowMajor;
-}
+use falchion_arch::{SharedPtr, wgmma::Major};
 
 /// How a tile keeps the lanes of a warp off each other's banks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +30,8 @@ pub struct Tile {
     /// Along m or n, and along k.
     pub(super) extents: [u32; 2],
     pub(super) element_bytes: u32,
+    /// The bytes from one line to the next.
+    pub(super) pitch: u32,
 }
 
 impl Tile {
@@ -66,14 +46,15 @@ impl Tile {
     ) -> Self {
         let major = if arrangement.transposes() { Major::Mn } else { major };
         let is_swizzled = arrangement == Arrangement::Swizzled;
-        Self { start, offset: 0, is_swizzled, major, extents, element_bytes }
+        let [_, length] = lines_first(major, extents);
+        let pitch = length * element_bytes + if is_swizzled { 0 } else { 16 };
+        Self { start, offset: 0, is_swizzled, major, extents, element_bytes, pitch }
     }
 
-    /// The bytes from one line to the next.
+    /// It as the bands of a sparse matrix, of which each row has a `share`. It moves by whole bands.
     #[inline(always)]
-    pub(super) fn pitch(self) -> u32 {
-        let [_, length] = lines_first(self.major, self.extents);
-        length * self.element_bytes + if self.is_swizzled { 0 } else { 16 }
+    pub(super) fn banded(self, share: u32) -> Self {
+        Self { is_swizzled: false, pitch: share, ..self }
     }
 
     /// The place that is `index` further along m or n, and `k` further along k.
@@ -83,13 +64,13 @@ impl Tile {
     #[inline(always)]
     pub(super) fn moved(self, index: u32, k: u32) -> Self {
         let [line, element] = lines_first(self.major, [index, k]);
-        let plain = line * self.pitch() + element * self.element_bytes;
+        let plain = line * self.pitch + element * self.element_bytes;
         if !self.is_swizzled {
             return Self { start: self.start.byte_add(plain), ..self };
         }
         // Eight lines cover all banks with 16 bytes each, as `ldmatrix` reads them, and four long
         // lines with 32 bytes each, as loads of single elements do.
-        let units = match self.pitch() {
+        let units = match self.pitch {
             128.. => line % 4 * 2 + line / 4 % 2,
             pitch => line * pitch / 128 % (pitch / 16),
         };

@@ -1,8 +1,10 @@
 //! Tensor cores through WMMA, which Turing has too.
 
 use super::{
-    WarpMath,
-    tile::{Arrangement, Orientation, Tile},
+    Transfer, WarpMath,
+    feed::Feed,
+    tile::{Arrangement, Tile},
+    variant::{AlongMn, Variant},
 };
 use crate::{
     OpClass,
@@ -32,9 +34,13 @@ impl WarpMath for Wmma {
     type Element = half_t;
     type Sum = f32;
     type Sums = WmmaFragmentArray<Fragment<Accumulator, f32>, { COUNT * COUNT }>;
-    type Fragments<A: Orientation, B: Orientation> =
+    type Fragments<A: Variant, B: Variant> =
         ([Fragment<MatrixA<A::OfA>, half_t>; COUNT], [Fragment<MatrixB<B::OfB>, half_t>; COUNT]);
     type Padding = [u8; 16];
+    type OtherA = AlongMn;
+    type OtherB = AlongMn;
+    type RowOfA<const K: usize> = [half_t; K];
+    type FeedOfA<X: Transfer> = Feed<X>;
 
     const OP_CLASS: OpClass = OpClass::Wmma;
     const TARGET: Target = Target::Sm75;
@@ -47,13 +53,9 @@ impl WarpMath for Wmma {
     const DEPTH: u32 = SIDE;
 
     #[inline(always)]
-    unsafe fn load<A: Orientation, B: Orientation>(
-        a: Tile,
-        b: Tile,
-        k: u32,
-    ) -> Self::Fragments<A, B> {
+    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B> {
         let at = |tile: Tile, index: usize| tile.moved(index as u32 * SIDE, k).pointer::<half_t>();
-        let stride = |tile: Tile| tile.pitch() / tile.element_bytes;
+        let stride = |tile: Tile| tile.pitch / tile.element_bytes;
         // SAFETY: the caller's promise; and every 16th line or element is aligned to 32 bytes.
         unsafe {
             let rows =
@@ -63,10 +65,7 @@ impl WarpMath for Wmma {
     }
 
     #[inline(always)]
-    fn multiply<A: Orientation, B: Orientation>(
-        (a, b): &Self::Fragments<A, B>,
-        sums: &mut Self::Sums,
-    ) {
+    fn multiply<A: Variant, B: Variant>((a, b): &Self::Fragments<A, B>, sums: &mut Self::Sums) {
         for index in 0..COUNT * COUNT {
             sums[index].multiply_add(&a[index / COUNT], &b[index % COUNT]);
         }

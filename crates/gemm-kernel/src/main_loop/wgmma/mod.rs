@@ -1,26 +1,35 @@
 //! Hopper's main loop: one thread feeds a pipeline with TMA, and warpgroups drain it with wgmma.
 
+mod bit_counts;
+mod math;
+mod source;
+mod summing;
+
+pub use bit_counts::BitCounts;
+pub use math::{Fast, Sparse, WgmmaMath};
+
 use super::{MainLoop, SHARED_MEMORY_LIMIT};
 use crate::{
-    Description, OpClass, Params,
+    BitOp, Description, OpClass, OperandType, Params,
     description::Loading,
-    params::Operand,
+    operand_type::{has_twin, packing},
     pipeline::{Consumer, Producer, Ring},
     scheduler::Work,
     sealed::Sealed,
-    writer::{EpilogueOf, HopperWriter, PATCH_ROWS, StagingRow, TmaOutput, moved},
+    sparse::Format,
+    writer::{EpilogueOf, HopperWriter, PATCH_ROWS, StagingRow, moved},
 };
 use core::marker::PhantomData;
 use falchion_arch::{
-    Param, SharedPtr, Target, cluster, field, grid, mbarrier,
-    mbarrier::Mbarrier,
-    tma::{self, TensorMap},
-    warp,
+    Param, SharedPtr, Target, cluster, field, grid, mbarrier, tma, warp,
     warpgroup::{self, WARPGROUP_SIZE},
-    wgmma::{self, Accumulator, Columns, Descriptor, Major, Width},
+    wgmma::{Accumulator, Columns, Descriptor, Major, Operand, Width},
 };
-use falchion_epilogue::Position;
-use falchion_numeric::{TypeTraits, bf16, half_t, tf32};
+use falchion_epilogue::{Position, Values};
+use falchion_numeric::{ElementType, TypeTraits};
+use math::WgmmaElement;
+use source::Source;
+use summing::{PART, Summer, promotes};
 
 const WARPS_PER_GROUP: u32 = WARPGROUP_SIZE / warp::WARP_SIZE;
 
@@ -33,38 +42,23 @@ pub struct Wgmma<T, const M: usize, const N: usize, const STAGES: usize, const C
     PhantomData<T>,
 );
 
-/// A type that the wgmma loop multiplies.
-pub trait WgmmaElement: wgmma::Operand {
-    /// Its type in memory, which is also the output that the writer is fastest for.
-    type Stored: TmaOutput;
-}
-
-impl WgmmaElement for half_t {
-    type Stored = Self;
-}
-
-impl WgmmaElement for bf16 {
-    type Stored = Self;
-}
-
-impl WgmmaElement for tf32 {
-    type Stored = f32;
-}
+type OutputOf<T> = <<T as WgmmaMath>::Element as WgmmaElement>::Output;
+type SumOf<T> = <<T as WgmmaMath>::Element as Operand>::Sum;
 
 type Row = [u8; Descriptor::ROW_BYTES as usize];
 
 /// The operands of one step. In either major, 64 indices of m or n take 64 of these rows.
 #[repr(C)]
-struct Stage<const M: usize, const N: usize> {
-    a: [Row; M],
+struct Stage<T: WgmmaMath, const M: usize, const N: usize> {
+    a: [T::RowOfA; M],
     b: [Row; N],
 }
 
 /// The block's shared memory. Every tile in it starts at a multiple of 1024, as its swizzle needs.
 #[repr(C)]
-pub struct Storage<const M: usize, const N: usize, const STAGES: usize> {
-    staging: [StagingRow<f32>; M],
-    ring: Ring<Stage<M, N>, STAGES>,
+pub struct Storage<T: WgmmaMath, const M: usize, const N: usize, const STAGES: usize> {
+    staging: [StagingRow<SumOf<T>>; M],
+    ring: Ring<Stage<T, M, N>, STAGES>,
 }
 
 impl<T, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32> Sealed
@@ -72,18 +66,18 @@ impl<T, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>
 {
 }
 
-impl<T: WgmmaElement, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>
-    MainLoop for Wgmma<T, M, N, STAGES, CLUSTER>
+impl<T: WgmmaMath, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32> MainLoop
+    for Wgmma<T, M, N, STAGES, CLUSTER>
 where
     Columns<N>: Width,
 {
-    type Sum = f32;
-    type Shared = Storage<M, N, STAGES>;
+    type Sum = SumOf<T>;
+    type Shared = Storage<T, M, N, STAGES>;
 
     const DESCRIPTION: Description = {
         assert!(M == 128, "a wgmma tile has 128 rows");
         assert!(STAGES >= 2, "a pipeline has at least 2 stages");
-        assert!(CLUSTER == 1 || CLUSTER == 2, "a cluster has 1 or 2 blocks");
+        assert!(matches!(CLUSTER, 1 | 2 | 4), "a cluster has 1, 2 or 4 blocks");
         assert!(
             Self::SHARE_OF_B.is_multiple_of(Descriptor::SLAB_ROWS),
             "each block of a cluster loads a multiple of 64 of the tile's columns"
@@ -92,14 +86,21 @@ where
             size_of::<Self::Shared>() <= SHARED_MEMORY_LIMIT,
             "the stages must fit 227 KiB of shared memory: use fewer, or a smaller tile"
         );
+        assert!(
+            !promotes::<T>() || N.is_multiple_of(PART),
+            "a tile of 8-bit floats has 128 or 256 columns, unless their sums are `Fast`"
+        );
         Description {
-            operand: T::TYPE,
+            operand: T::Element::TYPE,
+            is_sparse: T::IS_SPARSE,
+            has_fast_accumulation: T::IS_FAST,
+            bit_ops: if Self::HAS_BITS { &[BitOp::Xor, BitOp::And, BitOp::SignDot] } else { &[] },
             op_class: OpClass::Wgmma,
-            tile: [M as u32, N as u32, Self::STEP],
+            tile: [M as u32, N as u32, Self::STEP * packing(T::Element::TYPE)],
             stages: STAGES as u32,
             cluster: CLUSTER,
             loading: if Self::TAKES_EITHER_MAJOR { Loading::Tma } else { Loading::TmaAlongK },
-            tma_output: Some(T::Stored::TYPE),
+            tma_output: Some(OutputOf::<T>::TYPE),
         }
     };
     const TARGET: Target = Target::Sm90a;
@@ -107,7 +108,7 @@ where
     const STARTS_EARLY: bool = true;
 
     #[inline(always)]
-    unsafe fn run<E: EpilogueOf<f32>>(
+    unsafe fn run<E: EpilogueOf<SumOf<T>>>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Self::Shared>,
         work: impl Iterator<Item = Work>,
@@ -142,14 +143,15 @@ where
     }
 }
 
-impl<T: WgmmaElement, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>
+impl<T: WgmmaMath, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>
     Wgmma<T, M, N, STAGES, CLUSTER>
 where
     Columns<N>: Width,
 {
-    /// The elements of k in one step.
-    const STEP: u32 = Descriptor::ROW_BYTES / size_of::<T>() as u32;
-    const TAKES_EITHER_MAJOR: bool = size_of::<T>() == 2;
+    /// The elements of k in one step, or its bytes if they are packed.
+    const STEP: u32 = Descriptor::ROW_BYTES / size_of::<T::Element>() as u32;
+    const TAKES_EITHER_MAJOR: bool = size_of::<T::Element>() == 2;
+    const HAS_BITS: bool = matches!(T::Element::TYPE, ElementType::B1);
     const CONSUMER_WARPS: u32 = M as u32 / PATCH_ROWS;
     const SHARE_OF_B: u32 = N as u32 / CLUSTER;
 
@@ -166,9 +168,9 @@ where
     }
 
     #[inline(always)]
-    unsafe fn produce<E: EpilogueOf<f32>>(
+    unsafe fn produce<E: EpilogueOf<SumOf<T>>>(
         params: Param<'_, Params<E>>,
-        shared: SharedPtr<Storage<M, N, STAGES>>,
+        shared: SharedPtr<Storage<T, M, N, STAGES>>,
         work: impl Iterator<Item = Work>,
     ) {
         let a = Source { map: field!(params, Params<E>, a_map), operand: params.a, blocks: 1 };
@@ -176,17 +178,21 @@ where
             Source { map: field!(params, Params<E>, b_map), operand: params.b, blocks: CLUSTER };
         let share = Self::rank() * Self::SHARE_OF_B;
         // SAFETY: the caller's promise.
-        let mut pipeline = unsafe { Producer::new(field!(shared, Storage<M, N, STAGES>, ring)) };
+        let mut pipeline = unsafe { Producer::new(field!(shared, Storage<T, M, N, STAGES>, ring)) };
         for work in work {
             let Position { batch, row, column, .. } = Self::origin(&work);
             for step in work.steps {
                 let k = step * Self::STEP;
                 let (stage, full) = pipeline.wait_empty();
-                let a_rows = field!(stage, Stage<M, N>, a).at(0);
-                let b_rows = field!(stage, Stage<M, N>, b).at(share);
+                let a_rows = field!(stage, Stage<T, M, N>, a).at(0);
+                let b_rows = field!(stage, Stage<T, M, N>, b).at(share);
                 // SAFETY: the stage is free in every block, and the cluster's shares fill it.
                 unsafe {
-                    a.load(a_rows, M as u32, [k, row, batch], full);
+                    if T::IS_SPARSE {
+                        a.load_sparse(a_rows, Format::of::<T::Element>(), [step, row, batch], full);
+                    } else {
+                        a.load(a_rows.cast(), M as u32, [k, row, batch], full);
+                    }
                     b.load(b_rows, Self::SHARE_OF_B, [k, column + share, batch], full);
                 }
             }
@@ -197,106 +203,68 @@ where
     }
 
     #[inline(always)]
-    unsafe fn consume<E: EpilogueOf<f32>>(
+    unsafe fn consume<E: EpilogueOf<SumOf<T>>>(
         params: Param<'_, Params<E>>,
-        shared: SharedPtr<Storage<M, N, STAGES>>,
+        shared: SharedPtr<Storage<T, M, N, STAGES>>,
         work: impl Iterator<Item = Work>,
         warp: u32,
     ) {
-        let (warp_row, group_row) = (warp * PATCH_ROWS, warp / WARPS_PER_GROUP * wgmma::ROWS);
-        let staging = field!(shared, Storage<M, N, STAGES>, staging).at(warp_row).cast();
+        let warp_row = warp * PATCH_ROWS;
+        let staging = field!(shared, Storage<T, M, N, STAGES>, staging).at(warp_row).cast();
         // SAFETY: the caller's promise; and these staging rows are this warp's alone.
-        let (mut pipeline, mut writer) = unsafe {
-            let ring = field!(shared, Storage<M, N, STAGES>, ring);
-            (Consumer::new(ring), HopperWriter::<T::Stored, E>::new(params, staging))
+        let (mut summer, mut writer) = unsafe {
+            let ring = field!(shared, Storage<T, M, N, STAGES>, ring);
+            let writer = HopperWriter::<OutputOf<T>, E>::new(params, staging, T::IS_SPARSE);
+            (Summer::new(Consumer::new(ring), warp), writer)
         };
         let mut sums = Accumulator::zero();
         for work in work {
             let (origin, steps) =
                 (moved(Self::origin(&work), warp_row, 0), work.steps.end - work.steps.start);
             writer.prefetch_inputs(origin, N as u32);
-            // The majors are part of the instruction. A copy of the short loop for each pair
-            // costs far less than a kernel for each.
-            let mut sum_as = |majors| Self::sum(&mut pipeline, &mut sums, group_row, steps, majors);
-            match (params.a.major, params.b.major) {
-                // Then no tile has any, and the sums stay zero.
-                _ if steps == 0 => {}
-                _ if !Self::TAKES_EITHER_MAJOR => sum_as([Major::K, Major::K]),
-                (Major::K, Major::K) => sum_as([Major::K, Major::K]),
-                (Major::K, Major::Mn) => sum_as([Major::K, Major::Mn]),
-                (Major::Mn, Major::K) => sum_as([Major::Mn, Major::K]),
-                (Major::Mn, Major::Mn) => sum_as([Major::Mn, Major::Mn]),
+            Self::sum(&mut summer, &mut sums, steps, params.get());
+            if Self::HAS_BITS {
+                let (counts, output) = (&params.get().bit_counts, &params.get().output);
+                let extents = [output.rows, output.columns * E::Sums::LEN as u32];
+                let sums = bytemuck::cast_slice_mut(sums.registers_mut());
+                // SAFETY: the caller's promise.
+                unsafe { bit_counts::to_xor(sums, counts, origin, extents) };
             }
             writer.write(origin, sums.registers());
         }
         writer.finish();
     }
 
-    /// Replaces `sums` by the product of the next `steps` stages, of which there is at least one.
+    /// The majors and the types are part of the instruction. A copy of the short loop for each pair
+    /// costs far less than a kernel for each.
     #[inline(always)]
-    fn sum(
-        pipeline: &mut Consumer<Stage<M, N>, STAGES, CLUSTER>,
-        sums: &mut Accumulator<Columns<N>>,
-        first_row: u32,
+    fn sum<E: EpilogueOf<SumOf<T>>>(
+        summer: &mut Summer<T, M, N, STAGES, CLUSTER>,
+        sums: &mut Accumulator<Columns<N>, SumOf<T>>,
         steps: u32,
-        [major_a, major_b]: [Major; 2],
+        Params { a, b, .. }: &Params<E>,
     ) {
-        let mut flight = sums.begin();
-        for step in 0..steps {
-            let stage = pipeline.wait_full();
-            let a = Descriptor::new(field!(stage, Stage<M, N>, a).at(first_row), major_a);
-            let b = Descriptor::new(field!(stage, Stage<M, N>, b), major_b);
-            // SAFETY: the stage is full, and is held until a wait has covered this group.
-            unsafe { flight.multiply::<T>(a, b, Descriptor::SLICES, step > 0) };
-            // Leaving this step's group in flight keeps the tensor cores busy across the loop.
-            flight.wait::<1>();
-            if step > 0 {
-                // SAFETY: the wait covered the group that read the previous stage.
-                unsafe { pipeline.release() };
-            }
+        type Own<T> = <T as WgmmaMath>::Element;
+        type Twin<T> = <Own<T> as OperandType>::Twin;
+        const K: Major = Major::K;
+        if const { has_twin::<Own<T>>() } {
+            return match [a, b].map(|operand| operand.element == Own::<T>::TYPE) {
+                // Then no tile has any, and the sums stay zero.
+                _ if steps == 0 => {}
+                [true, true] => summer.sum::<Own<T>, Own<T>, _>(sums, steps, [K; 2]),
+                [true, false] => summer.sum::<Own<T>, Twin<T>, _>(sums, steps, [K; 2]),
+                [false, true] => summer.sum::<Twin<T>, Own<T>, _>(sums, steps, [K; 2]),
+                [false, false] => summer.sum::<Twin<T>, Twin<T>, _>(sums, steps, [K; 2]),
+            };
         }
-        flight.finish();
-        // SAFETY: every group is over, and the last stage is still held.
-        unsafe { pipeline.release() };
-    }
-}
-
-/// An operand in global memory, and how many blocks receive each copy from it.
-struct Source<'a> {
-    map: Param<'a, TensorMap>,
-    operand: Operand,
-    blocks: u32,
-}
-
-impl Source<'_> {
-    /// Starts loading one step of `count` indices of m or n, from `first` on.
-    ///
-    /// # Safety
-    /// As for [`tma::multicast`].
-    #[inline(always)]
-    #[track_caller]
-    unsafe fn load(
-        &self,
-        rows: SharedPtr<Row>,
-        count: u32,
-        [k, first, batch]: [u32; 3],
-        full: SharedPtr<Mbarrier>,
-    ) {
-        let batch = if self.operand.batch_stride == 0 { 0 } else { batch };
-        // SAFETY: the caller's promise.
-        let copy = |rows: SharedPtr<Row>, at| unsafe {
-            match self.blocks {
-                1 => tma::load(rows, self.map, at, full),
-                blocks => tma::multicast(rows, self.map, at, full, (1 << blocks) - 1),
-            }
-        };
-        match self.operand.major {
-            Major::K => copy(rows, [k, first, batch]),
-            // A swizzled row holds only 64 elements, so this major takes a copy for each slab.
-            Major::Mn => (0..count / Descriptor::SLAB_ROWS).for_each(|slab| {
-                let offset = slab * Descriptor::SLAB_ROWS;
-                copy(rows.byte_add(offset * Descriptor::ROW_BYTES), [first + offset, k, batch]);
-            }),
+        let mut sum_as = |majors| summer.sum::<Own<T>, Own<T>, _>(sums, steps, majors);
+        match (if T::IS_SPARSE { K } else { a.major }, b.major) {
+            _ if steps == 0 => {}
+            _ if !Self::TAKES_EITHER_MAJOR => sum_as([K, K]),
+            (Major::K, Major::K) => sum_as([K, K]),
+            (Major::K, Major::Mn) => sum_as([K, Major::Mn]),
+            (Major::Mn, Major::K) => sum_as([Major::Mn, K]),
+            (Major::Mn, Major::Mn) => sum_as([Major::Mn, Major::Mn]),
         }
     }
 }

@@ -1,0 +1,104 @@
+//! The passes over A and B that come before the kernel, and their places in the workspace.
+
+use crate::{Error, Operand, error::Result};
+use falchion_arch::trace;
+use falchion_gemm_kernel::{
+    CountParams, Description, RepackParams,
+    host::{BitCounts, Counting, MAX_COUNT_BYTES, MAX_REPACKED_BYTES, Repacking, View},
+};
+use falchion_kernels::{
+    count_bits, repack_8, repack_16, repack_32, repack_64, repack_bits, widen_nibbles,
+};
+use falchion_runtime::{Device, Function, Workspace};
+
+/// The passes over one operand, which is taken with k along its rows.
+pub(crate) struct Prepasses {
+    operand: Operand,
+    /// If the main loop cannot read it where it lies.
+    copy: Option<Pass<Repacking, RepackParams>>,
+    /// If the main loop needs to know how many bits are set in each row.
+    count: Option<Pass<Counting, CountParams>>,
+}
+
+struct Pass<Layout, Params: 'static> {
+    layout: Layout,
+    offset: u64,
+    function: Function<Params>,
+}
+
+impl Prepasses {
+    /// Takes their room from the end of a workspace of this `size`.
+    pub(crate) fn new(
+        device: &Device,
+        kernel: &Description,
+        (operand, view): (Operand, &View),
+        counts_bits: bool,
+        size: &mut usize,
+    ) -> Result<Self> {
+        let mut reserve = |bytes: usize| {
+            let offset = size.next_multiple_of(Workspace::ALIGNMENT);
+            *size = offset + bytes;
+            offset as u64
+        };
+        let mut passes = Self { operand, copy: None, count: None };
+        if let Some(layout) = Repacking::of(view, kernel) {
+            if layout.bytes() > MAX_REPACKED_BYTES {
+                return Err(Error::TooLargeToCopy { operand, limit: MAX_REPACKED_BYTES });
+            }
+            let function = device.load(match view.element.bits() {
+                _ if layout.element() != view.element => &widen_nibbles,
+                ..8 => &repack_bits,
+                8 => &repack_8,
+                16 => &repack_16,
+                32 => &repack_32,
+                _ => &repack_64,
+            })?;
+            passes.copy = Some(Pass { layout, offset: reserve(layout.bytes()), function });
+        }
+        if counts_bits && !view.layout.shape().is_empty() {
+            let (layout, function) = (Counting::of(view), device.load(&count_bits)?);
+            if layout.bytes() > MAX_COUNT_BYTES {
+                return Err(Error::TooLargeToCount { operand, limit: MAX_COUNT_BYTES });
+            }
+            passes.count = Some(Pass { layout, offset: reserve(layout.bytes()), function });
+        }
+        Ok(passes)
+    }
+
+    /// Checks that they suffice for `view`, which has the planned layout and any address.
+    pub(crate) fn check(&self, view: &View, kernel: &Description) -> Result<()> {
+        if self.copy.is_none() && Repacking::of(view, kernel).is_some() {
+            return Err(Error::not_as_planned(
+                self.operand,
+                "off a multiple of 16 bytes",
+                "on one",
+            ));
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `view` is live and has the planned type and layout, and `workspace` is large enough.
+    pub(crate) unsafe fn launch(&self, view: &View, workspace: &Workspace) -> Result<()> {
+        let (stream, operand) = (workspace.stream(), self.operand);
+        if let Some(Pass { layout, offset, function }) = &self.copy {
+            let (params, blocks) = layout.prepare(view, workspace.address() + offset);
+            trace!("copying {operand} to {} bytes of the workspace", layout.bytes());
+            // SAFETY: the caller's promise.
+            unsafe { function.launch(stream, [blocks, 1, 1], &params) }?;
+        }
+        if let Some(Pass { layout, offset, function }) = &self.count {
+            let (params, blocks) = layout.prepare(view, workspace.address() + offset);
+            trace!("counting the bits of {operand}");
+            // SAFETY: the caller's promise.
+            unsafe { function.launch(stream, [blocks, 1, 1], &params) }?;
+        }
+        Ok(())
+    }
+
+    /// What the main loop reads for `view` once they have run in this `workspace`, and its counts.
+    pub(crate) fn results(&self, view: View, workspace: u64) -> (View, Option<BitCounts>) {
+        let copy = self.copy.as_ref().map(|it| it.layout.copy(workspace + it.offset));
+        (copy.unwrap_or(view), self.count.as_ref().map(|it| it.layout.at(workspace + it.offset)))
+    }
+}

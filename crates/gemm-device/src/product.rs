@@ -1,0 +1,90 @@
+//! What is multiplied and how, which decides the kernels that will do.
+
+use crate::{Error, Gemm, Operand, error::Result};
+use falchion_gemm_kernel::{BitOp, Description};
+use falchion_numeric::ElementType;
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Product {
+    /// The types that A and B are multiplied as.
+    pub(crate) types: [ElementType; 2],
+    pub(crate) is_sparse: bool,
+    pub(crate) allows_fast_accumulation: bool,
+    /// Present for bits, and for nothing else.
+    pub(crate) bit_op: Option<BitOp>,
+}
+
+// The types that can be multiplied by each other.
+const INTEGERS: &[ElementType] =
+    &[ElementType::S8, ElementType::U8, ElementType::S4, ElementType::U4];
+const FLOAT8S: &[ElementType] = &[ElementType::E4m3, ElementType::E5m2];
+
+impl Product {
+    pub(crate) fn of(gemm: &Gemm) -> Result<Self> {
+        let [a, b] = [gemm.a, gemm.b].map(|it| it.argument().view);
+        let both_in = |types: &[_]| types.contains(&a.element) && types.contains(&b.element);
+        if a.element != b.element && !both_in(INTEGERS) && !both_in(FLOAT8S) {
+            return Err(Error::MixedTypes { a: a.element, b: b.element });
+        }
+        let types = match (a.element, gemm.rounds_to_tf32) {
+            (ElementType::F32, true) => [ElementType::Tf32; 2],
+            (found @ ElementType::Tf32, _) | (found, true) => {
+                return Err(Error::Tf32NeedsF32 { found });
+            }
+            _ => [a.element, b.element],
+        };
+        let (found, has_bits) = (a.element, a.element == ElementType::B1);
+        let has_scales = gemm.scales.iter().any(Option::is_some);
+        for (is_wrong, option, needed) in [
+            (gemm.bit_op.is_some() && !has_bits, "bit_op", "b1"),
+            (
+                gemm.allows_fast_accumulation && !both_in(FLOAT8S),
+                "fast_accumulation",
+                "e4m3 or e5m2",
+            ),
+            (
+                has_scales && found.bits() > 8,
+                "row_scales` or `Gemm::column_scales",
+                "8 bits or fewer",
+            ),
+        ] {
+            if is_wrong {
+                return Err(Error::NotForType { option, found, needed });
+            }
+        }
+        if a.is_sparse && b.is_sparse {
+            return Err(Error::BothSparse);
+        }
+        gemm.a.check_as(Operand::A)?;
+        gemm.b.check_as(Operand::B)?;
+        Ok(Self {
+            types,
+            is_sparse: a.is_sparse || b.is_sparse,
+            allows_fast_accumulation: gemm.allows_fast_accumulation,
+            bit_op: has_bits.then(|| gemm.bit_op.unwrap_or_default()),
+        })
+    }
+
+    /// Whether `kernel` computes it.
+    pub(crate) fn suits(&self, kernel: &Description) -> bool {
+        self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))
+            && kernel.is_sparse == self.is_sparse
+            && (self.allows_fast_accumulation || !kernel.has_fast_accumulation)
+            && self.bit_op.is_none_or(|op| kernel.bit_ops.contains(&op))
+    }
+}
+
+impl fmt::Display for Product {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [a, b] = self.types;
+        write!(f, "{}{a}", if self.is_sparse { "sparse " } else { "" })?;
+        if a != b {
+            write!(f, " by {b}")?;
+        }
+        if let Some(op) = self.bit_op {
+            write!(f, " {op}")?;
+        }
+        f.write_str(if self.allows_fast_accumulation { " (fast accumulation)" } else { "" })
+    }
+}

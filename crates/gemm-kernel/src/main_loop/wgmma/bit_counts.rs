@@ -1,0 +1,53 @@
+//! XOR from AND, which is all that wgmma has: |a xor b| = |a| + |b| - 2·|a and b|.
+
+use falchion_arch::{GlobalPtr, warp, wgmma::accumulator_position};
+use falchion_epilogue::Position;
+
+/// How many bits are set in each row of A, or each column of B.
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct BitCounts {
+    /// Null if the sums are to stay AND's. A matrix has an even number of counts.
+    pub(crate) base: GlobalPtr<i32>,
+    /// In counts, and zero where one matrix serves the whole batch.
+    pub(crate) batch_stride: u64,
+}
+
+/// Turns this lane's `sums` of the strip at `origin` into XOR's, if there are `counts`. A·B has
+/// these `extents`.
+///
+/// # Safety
+/// The counts are live.
+#[inline(always)]
+pub(super) unsafe fn to_xor(
+    sums: &mut [i32],
+    counts: &[BitCounts; 2],
+    origin: Position,
+    extents: [u32; 2],
+) {
+    if counts[0].base.address() == 0 {
+        return;
+    }
+    let (row, column) = accumulator_position(warp::lane_id(), 0);
+    let first = [origin.row + row, origin.column + column];
+    let [of_a, of_b] = [0, 1].map(|side| {
+        let BitCounts { base, batch_stride } = counts[side];
+        base.add(u64::from(origin.batch) * batch_stride + u64::from(first[side]))
+    });
+    let is_inside = |side: usize, further: u32| first[side] + further < extents[side];
+    // SAFETY: the caller's promise; and only counts inside are read.
+    unsafe {
+        let rows =
+            [0, 8].map(|down| if is_inside(0, down) { of_a.add(down.into()).read() } else { 0 });
+        for (across, sums) in (0..).step_by(8).zip(sums.as_chunks_mut::<4>().0) {
+            let columns = if is_inside(1, across) {
+                of_b.add(across.into()).cast().read()
+            } else {
+                [0i32; 2]
+            };
+            for (register, sum) in sums.iter_mut().enumerate() {
+                *sum = (rows[register / 2] - *sum).wrapping_add(columns[register % 2] - *sum);
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! What the wgmma loop multiplies.
+
+use super::Row;
+use crate::{
+    OperandType, SparseElement,
+    writer::{Sum, TmaOutput},
+};
+use core::marker::PhantomData;
+use falchion_arch::wgmma::Operand;
+use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
+
+/// A 2:4 sparse A, and a dense B, of type `T`.
+#[derive(Debug)]
+pub struct Sparse<T>(PhantomData<T>);
+
+/// 8-bit floats `T` whose sums stay in the tensor core, which keeps only 14 bits of them.
+#[derive(Debug)]
+pub struct Fast<T>(PhantomData<T>);
+
+/// A type that wgmma multiplies.
+pub trait WgmmaElement:
+    Operand<Sum: Sum>
+    + OperandType<Twin: Operand<Sum = <Self as Operand>::Sum, Family = <Self as Operand>::Family>>
+{
+    /// The output that the writer is fastest for.
+    type Output: TmaOutput<Sum = <Self as Operand>::Sum>;
+}
+
+/// An element type, alone or within [`Sparse`] or [`Fast`].
+pub trait WgmmaMath {
+    #[doc(hidden)]
+    type Element: WgmmaElement;
+    /// Room for one step of a row of A.
+    #[doc(hidden)]
+    type RowOfA;
+    #[doc(hidden)]
+    const IS_SPARSE: bool = false;
+    #[doc(hidden)]
+    const IS_FAST: bool = false;
+}
+
+macro_rules! elements {
+    ($($($type:ty),+ => $output:ty;)*) => {$($(
+        impl WgmmaElement for $type {
+            type Output = $output;
+        }
+
+        impl WgmmaMath for $type {
+            type Element = Self;
+            type RowOfA = Row;
+        }
+    )+)*};
+}
+
+elements! {
+    half_t => half_t;
+    bf16, e4m3, e5m2 => bf16;
+    tf32 => f32;
+    i8, u8, bin1 => i32;
+}
+
+impl<T: WgmmaElement + SparseElement> WgmmaMath for Sparse<T> {
+    type Element = T;
+    type RowOfA = T::Row;
+    const IS_SPARSE: bool = true;
+}
+
+impl<T: WgmmaMath<Element: Operand<Family = e4m3>>> WgmmaMath for Fast<T> {
+    type Element = T::Element;
+    type RowOfA = T::RowOfA;
+    const IS_SPARSE: bool = T::IS_SPARSE;
+    const IS_FAST: bool = true;
+}

@@ -1,0 +1,41 @@
+//! The types that kernels multiply.
+
+use falchion_numeric::{ElementType, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
+
+/// A type that kernels multiply. A kernel for it takes its twin too, as either operand: the choice
+/// costs a copy of the short main loop, where a kernel for each pair would copy the long writer.
+pub trait OperandType: TypeTraits {
+    /// The type of the same width with the other sign or exponent range, or else this one.
+    type Twin: OperandType;
+}
+
+macro_rules! twins {
+    ($($type:ty: $twin:ty,)*) => {
+        $(impl OperandType for $type {
+            type Twin = $twin;
+        })*
+
+        /// The [`OperandType::Twin`] of a type.
+        pub(crate) const fn twin_of(element: ElementType) -> ElementType {
+            $(if element as u32 == <$type>::TYPE as u32 {
+                return <$twin>::TYPE;
+            })*
+            element
+        }
+    };
+}
+
+twins! {
+    half_t: half_t, bf16: bf16, tf32: tf32, f32: f32, f64: f64, bin1: bin1,
+    e4m3: e5m2, e5m2: e4m3, i8: u8, u8: i8, s4: u4, u4: s4,
+}
+
+/// Whether a kernel for `T` takes a second type.
+pub(crate) const fn has_twin<T: OperandType>() -> bool {
+    T::TYPE as u32 != T::Twin::TYPE as u32
+}
+
+/// How many elements share a byte. Main loops move such bytes as if each were one element.
+pub(crate) const fn packing(element: ElementType) -> u32 {
+    (8usize).div_ceil(element.bits()) as u32
+}

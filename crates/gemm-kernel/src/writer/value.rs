@@ -1,0 +1,235 @@
+//! The types of sums, and how an epilogue's values move to and from the types that they are stored as.
+
+use super::{EpilogueOf, Output, StagingSlots, staged::write_vectors, tensor::Pointers};
+use bytemuck::Pod;
+use falchion_arch::Target;
+use falchion_epilogue::{IntOrFloat, Position, Scalar};
+use falchion_numeric::{
+    ElementType::{self, Bf16, F16, F32, F64, S8, S32, U8},
+    Float, Number, bf16, half_t,
+};
+
+/// A type that sums are kept in.
+pub trait Sum: Scalar {
+    /// The type of its epilogue's inputs and outputs.
+    type Value: Value;
+
+    /// [`write_vectors`] with the longest runs that one instruction moves.
+    ///
+    /// # Safety
+    /// As for that function.
+    unsafe fn write_vectors<E: EpilogueOf<Self>>(
+        output: &Output<E>,
+        staging: StagingSlots<Self>,
+        origin: Position,
+        target: Target,
+    );
+}
+
+macro_rules! sums {
+    ($($sum:ty: $value:ty, at most $runs:literal runs of $length:literal;)*) => {$(
+        impl Sum for $sum {
+            type Value = $value;
+
+            #[inline(always)]
+            unsafe fn write_vectors<E: EpilogueOf<Self>>(
+                output: &Output<E>,
+                staging: StagingSlots<Self>,
+                origin: Position,
+                target: Target,
+            ) {
+                // SAFETY: the caller's promise.
+                unsafe { write_vectors::<Self, E, $length, $runs>(output, staging, origin, target) }
+            }
+        }
+    )*};
+}
+
+sums! {
+    f32: f32, at most 8 runs of 4;
+    f64: f64, at most 4 runs of 2;
+    i32: IntOrFloat, at most 4 runs of 4;
+}
+
+/// A type that an epilogue takes and gives. `is_exact` is what that epilogue says of itself.
+pub trait Value: Scalar {
+    /// The types that inputs and outputs may have.
+    const STORED: &[ElementType];
+
+    /// # Safety
+    /// Each pointer leads to an aligned run of `element`s.
+    unsafe fn load<const N: usize, const RUNS: usize>(
+        element: ElementType,
+        at: Pointers<RUNS>,
+        is_exact: bool,
+    ) -> [[Self; N]; RUNS];
+
+    /// # Safety
+    /// As for `load`, and no other thread stores to them.
+    unsafe fn store<const N: usize, const RUNS: usize>(
+        element: ElementType,
+        at: Pointers<RUNS>,
+        runs: [[Self; N]; RUNS],
+        is_exact: bool,
+        target: Target,
+    );
+}
+
+#[inline(always)]
+unsafe fn load_as<T: Pod, S, const N: usize, const RUNS: usize>(
+    at: Pointers<RUNS>,
+    widen: impl Fn(T) -> S,
+) -> [[S; N]; RUNS] {
+    // SAFETY: the promise of `Value::load`.
+    let runs = at.map(|at| at.map_or([T::zeroed(); N], |at| unsafe { at.cast().read() }));
+    runs.map(|run| run.map(&widen))
+}
+
+#[inline(always)]
+unsafe fn store_as<T: Pod, S: Copy, const N: usize, const RUNS: usize>(
+    at: Pointers<RUNS>,
+    runs: [[S; N]; RUNS],
+    round: impl Fn(S) -> T,
+) {
+    // Rounding them all first leaves only the stores to be predicated.
+    for (at, &run) in at.iter().zip(&runs.map(|run| run.map(&round))) {
+        if let Some(at) = at {
+            // SAFETY: the promise of `Value::store`.
+            unsafe { at.cast().write(run) };
+        }
+    }
+}
+
+impl Value for f32 {
+    const STORED: &[ElementType] = &[F16, Bf16, F32];
+
+    #[inline(always)]
+    unsafe fn load<const N: usize, const RUNS: usize>(
+        element: ElementType,
+        at: Pointers<RUNS>,
+        _: bool,
+    ) -> [[f32; N]; RUNS] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match element {
+                F16 => load_as(at, half_t::as_f32),
+                Bf16 => load_as(at, bf16::as_f32),
+                _ => load_as(at, f32::as_f32),
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store<const N: usize, const RUNS: usize>(
+        element: ElementType,
+        at: Pointers<RUNS>,
+        runs: [[f32; N]; RUNS],
+        _: bool,
+        target: Target,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match element {
+                F16 => store_as(at, runs, half_t::round_from),
+                // Turing has no instruction for it, so there it is rounded in software.
+                Bf16 if target == Target::Sm75 => store_as(at, runs, bf16::from_f32),
+                Bf16 => store_as(at, runs, bf16::round_from),
+                _ => store_as(at, runs, f32::round_from),
+            }
+        }
+    }
+}
+
+impl Value for f64 {
+    const STORED: &[ElementType] = &[F64];
+
+    #[inline(always)]
+    unsafe fn load<const N: usize, const RUNS: usize>(
+        _: ElementType,
+        at: Pointers<RUNS>,
+        _: bool,
+    ) -> [[f64; N]; RUNS] {
+        // SAFETY: the caller's promise.
+        unsafe { load_as(at, f64::as_f64) }
+    }
+
+    #[inline(always)]
+    unsafe fn store<const N: usize, const RUNS: usize>(
+        _: ElementType,
+        at: Pointers<RUNS>,
+        runs: [[f64; N]; RUNS],
+        _: bool,
+        _: Target,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe { store_as(at, runs, f64::as_f64) }
+    }
+}
+
+/// An `i32` moves as the `f32` with its bits, and both types of byte as `u8`, so that six types take
+/// four kinds of access.
+impl Value for IntOrFloat {
+    const STORED: &[ElementType] = &[S32, S8, U8, F16, Bf16, F32];
+
+    #[inline(always)]
+    unsafe fn load<const N: usize, const RUNS: usize>(
+        element: ElementType,
+        at: Pointers<RUNS>,
+        is_exact: bool,
+    ) -> [[Self; N]; RUNS] {
+        let least = least_byte(element);
+        // SAFETY: the caller's promise.
+        let runs = unsafe {
+            match element {
+                S8 | U8 => load_as(at, |byte: u8| Self::from((i32::from(byte) ^ -least) + least)),
+                _ => map(f32::load(element, at, false), Self::from),
+            }
+        };
+        if is_exact || !matches!(element, S32 | S8 | U8) {
+            return runs;
+        }
+        map(runs, |value| Self::from(value.int() as f32))
+    }
+
+    #[inline(always)]
+    unsafe fn store<const N: usize, const RUNS: usize>(
+        element: ElementType,
+        at: Pointers<RUNS>,
+        mut runs: [[Self; N]; RUNS],
+        is_exact: bool,
+        target: Target,
+    ) {
+        if !is_exact && matches!(element, S32 | S8 | U8) {
+            runs = map(runs, |value| Self::from(as_int(value, false)));
+        }
+        let least = least_byte(element);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match element {
+                S8 | U8 => {
+                    store_as(at, runs, |value| value.int().max(least).min(least + 255) as u8)
+                }
+                _ => f32::store(element, at, map(runs, Self::float), false, target),
+            }
+        }
+    }
+}
+
+/// The nearest `i32`, saturating.
+#[inline(always)]
+pub(super) fn as_int(value: IntOrFloat, is_exact: bool) -> i32 {
+    if is_exact { value.int() } else { value.float().convert() }
+}
+
+#[inline(always)]
+fn least_byte(element: ElementType) -> i32 {
+    if element == S8 { -128 } else { 0 }
+}
+
+#[inline(always)]
+fn map<T, U, const N: usize, const RUNS: usize>(
+    runs: [[T; N]; RUNS],
+    change: impl Fn(T) -> U,
+) -> [[U; N]; RUNS] {
+    runs.map(|run| run.map(&change))
+}

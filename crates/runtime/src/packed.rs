@@ -1,0 +1,130 @@
+//! Matrices whose elements are smaller than a byte.
+
+use crate::{Device, DeviceError, MatrixRef, error::Result};
+use falchion_array::{Layout, Shape, Strides};
+use falchion_numeric::{Element, Number, SubByte, bin1};
+use std::marker::PhantomData;
+
+/// A type that packed elements can be kept in. Words are little-endian, so both give the same order.
+pub trait Word: Element {}
+
+impl Word for u8 {}
+impl Word for u32 {}
+
+/// A matrix of `s4`, `u4` or `bin1`, or a batch of them, that is packed into a matrix of words.
+///
+/// ```text
+/// bit     31 ..  8 | 7 .. 4 | 3 .. 0        bit     31 ..  2 | 1 | 0
+/// s4      ...      |    1   |    0          bin1    ...      | 1 | 0
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct PackedRef<'a, T> {
+    device: &'a Device,
+    address: u64,
+    /// The strides that step between rows of words count bytes.
+    layout: Layout,
+    is_transposed: bool,
+    element: PhantomData<T>,
+}
+
+impl<'a, W: Word> MatrixRef<'a, W> {
+    /// Each row of words as this many `columns` of packed elements, the first in the lowest bits.
+    /// Whatever follows them in a row is ignored.
+    ///
+    /// `columns` counts elements, so bits for `bin1`. Every stride, offset and slice is the word
+    /// matrix's, and counts words. The words of a row must be contiguous.
+    pub fn packed<T: SubByte>(self, columns: usize) -> Result<PackedRef<'a, T>> {
+        let (shape, strides) = (self.shape(), self.layout().strides());
+        let needed = columns.div_ceil(W::TYPE.bits() / T::TYPE.bits());
+        if needed > shape.columns || needed > 1 && strides.column != 1 && !shape.is_empty() {
+            let (layout, element) = (self.layout(), T::TYPE);
+            return Err(DeviceError::NotPackable { layout, columns, element, needed });
+        }
+        // Only a stride that is never stepped along can overflow.
+        let [batch, row] = [strides.batch, strides.row].map(|it| it.saturating_mul(size_of::<W>()));
+        Ok(PackedRef {
+            device: self.device(),
+            address: self.address(),
+            layout: Layout::strided(Shape { columns, ..shape }, Strides { batch, row, column: 1 }),
+            is_transposed: false,
+            element: PhantomData,
+        })
+    }
+}
+
+impl<'a, T> PackedRef<'a, T> {
+    /// Its extents, in elements.
+    pub fn shape(&self) -> Shape {
+        self.layout.shape()
+    }
+
+    /// The transpose of each matrix, which is packed along its columns.
+    #[must_use]
+    pub fn t(self) -> Self {
+        Self { layout: self.layout.transposed(), is_transposed: !self.is_transposed, ..self }
+    }
+
+    /// Its device, address and layout, and whether it is packed along its columns.
+    #[doc(hidden)]
+    pub fn parts(&self) -> (&'a Device, u64, Layout, bool) {
+        (self.device, self.address, self.layout, self.is_transposed)
+    }
+}
+
+/// Packs rows of this many `columns` for [`MatrixRef::packed`]. Each row starts a new word, and
+/// zeros follow it, as they do a last row that is short.
+///
+/// ```
+/// use falchion_numeric::s4;
+///
+/// let values = [1, -1, 2, 3].map(|value: i8| s4::from_bits(value as u8));
+/// assert_eq!(falchion_runtime::pack(&values, 2), [0xF1, 0x32]);
+/// ```
+pub fn pack<T: SubByte>(values: &[T], columns: usize) -> Vec<u32> {
+    pack_as(values, columns, |&value| value)
+}
+
+/// [`pack`]s a bit for each of `values`, set where it is true.
+pub fn pack_bools(values: &[bool], columns: usize) -> Vec<u32> {
+    pack_as(values, columns, |&value| bin1::from(value))
+}
+
+/// [`pack`]s a bit for each of `values`, set where it is above zero.
+///
+/// ```
+/// assert_eq!(falchion_runtime::pack_signs(&[0.5f32, -2.0, 0.0, 7.0], 4), [0b1001]);
+/// ```
+pub fn pack_signs<T: Number>(values: &[T], columns: usize) -> Vec<u32> {
+    pack_as(values, columns, |&value| bin1::from(value > T::zeroed()))
+}
+
+fn pack_as<V, T: SubByte>(values: &[V], columns: usize, narrow: impl Fn(&V) -> T) -> Vec<u32> {
+    if columns == 0 {
+        return Vec::new();
+    }
+    let (bits, per_word) = (T::TYPE.bits(), 32 / T::TYPE.bits());
+    let word = |values: &[V]| {
+        values.iter().rfold(0, |word, value| word << bits | u32::from(narrow(value).to_bits()))
+    };
+    let rows = values.chunks(columns);
+    let len = rows.len() * columns.div_ceil(per_word);
+    let mut words: Vec<_> = rows.flat_map(|row| row.chunks(per_word).map(word)).collect();
+    words.resize(len, 0);
+    words
+}
+
+/// The dot product of the first `k` bits of two packed rows, with each bit standing for 1 or -1.
+///
+/// ```
+/// assert_eq!(falchion_runtime::sign_dot(&[0b1_1001], &[0b0_1011], 4), 2);
+/// ```
+///
+/// # Panics
+/// If either row has fewer bits.
+pub fn sign_dot(a: &[u32], b: &[u32], k: usize) -> i64 {
+    let differing = (0..k.div_ceil(32)).map(|word| {
+        let unused = (32 * (word + 1)).saturating_sub(k);
+        i64::from(((a[word] ^ b[word]) << unused).count_ones())
+    });
+    k as i64 - 2 * differing.sum::<i64>()
+}
