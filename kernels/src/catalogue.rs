@@ -12,7 +12,7 @@ type Mma16<T> = MmaSync<Mma<T, T, f32, 16, 8, 16>, 4>;
 type MmaTf32 = MmaSync<Mma<tf32, tf32, f32, 16, 8, 8>, 4>;
 type MmaF64<const M: u32, const K: u32, const DOWN: usize> =
     MmaSync<Mma<f64, f64, f64, M, 8, K>, DOWN>;
-type MmaFp8 = MmaSync<Mma<e4m3, e4m3, f32, 16, 8, 32>, 4>;
+type MmaFp8 = MmaSync<Mma<e4m3, e4m3, f32, 16, 8, 32>, 2>;
 type MmaInt<T, const K: u32, Operation = Product> = MmaSync<Mma<T, T, i32, 16, 8, K, Operation>, 4>;
 type TuringInt<T, const K: u32> = MmaSync<Mma<T, T, i32, 8, 8, K>, 8>;
 type MmaSp<T, Sum, const K: u32> = MmaSparse<Mma<T, T, Sum, 16, 8, K, mma::Sparse>, 4>;
@@ -59,7 +59,7 @@ gemm_kernels! {
         wgmma_fp8_fast_128x256_c2: Wgmma<Fast<e4m3>, 128, 256, 4, 2>, Persistent;
         wgmma_sparse_fp8_128x256_c2: Wgmma<Sparse<e4m3>, 128, 256, 4, 2>, Persistent;
         wgmma_sparse_fp8_fast_128x256_c2: Wgmma<Fast<Sparse<e4m3>>, 128, 256, 4, 2>, Persistent;
-        mma_fp8_256x128: Multistage<MmaFp8, 256, 128, 64, 4>, Persistent;
+        mma_fp8_128x128: Multistage<MmaFp8, 128, 128, 64, 5>, Persistent;
     }
 }
 

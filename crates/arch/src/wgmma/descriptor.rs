@@ -2,6 +2,7 @@
 
 use super::Left;
 use crate::SharedPtr;
+use falchion_numeric::by_target;
 
 /// Which index of an operand runs along memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +22,8 @@ pub enum Major {
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Descriptor {
-    pub(super) bits: u64,
+    /// The half of its bits that varies.
+    low: u32,
     pub(super) major: Major,
 }
 
@@ -36,13 +38,21 @@ impl Descriptor {
     /// Describes `tile`, which must be aligned to 1024 bytes.
     #[inline(always)]
     pub fn new<T>(tile: SharedPtr<T>, major: Major) -> Self {
-        const SWIZZLE_128: u64 = 1 << 62;
-        let field = |bytes: u32| u64::from((bytes & 0x3_FFFF) >> 4);
         let between_slabs = field(Self::SLAB_ROWS * Self::ROW_BYTES) << 16;
-        let between_eight_rows = field(8 * Self::ROW_BYTES) << 32;
-        Self {
-            bits: field(tile.address()) | between_slabs | between_eight_rows | SWIZZLE_128,
-            major,
+        Self { low: field(tile.address()) | between_slabs, major }
+    }
+
+    #[inline(always)]
+    pub(super) fn bits(self) -> u64 {
+        const SWIZZLE_128: u32 = 1 << 30;
+        let between_eight_rows = field(8 * Self::ROW_BYTES);
+        // Joined out of LLVM's sight, which would otherwise step through slices with a carry.
+        by_target! {
+            gpu: falchion_numeric::pure_ptx!(
+                reg64 = "mov.b64 {}, {{{}, {}}};",
+                in(reg32) self.low, in(reg32) between_eight_rows | SWIZZLE_128
+            ),
+            cpu: bytemuck::cast([self.low, between_eight_rows | SWIZZLE_128]),
         }
     }
 
@@ -60,6 +70,11 @@ impl Descriptor {
             Major::K => Self::ROW_BYTES / Self::SLICES,
             Major::Mn => Self::SLAB_ROWS / Self::SLICES * Self::ROW_BYTES,
         };
-        Self { bits: self.bits + u64::from(index * bytes / 16), ..self }
+        Self { low: self.low + index * bytes / 16, ..self }
     }
+}
+
+#[inline(always)]
+const fn field(bytes: u32) -> u32 {
+    (bytes & 0x3_FFFF) >> 4
 }

@@ -20,7 +20,7 @@ mod table;
 
 pub use descriptor::{Descriptor, Major};
 
-use crate::{sparse, tensor_core::Packed};
+use crate::{hint, sparse, tensor_core::Packed};
 use bytemuck::{Pod, Zeroable};
 use falchion_numeric::{TypeTraits, bf16, bin1, by_target, e4m3, e5m2, half_t, tf32};
 
@@ -128,8 +128,8 @@ impl<W: Width, S: Pod> Accumulator<W, S> {
     #[inline(always)]
     #[track_caller]
     pub fn begin(&mut self) -> InFlight<'_, W, S> {
-        #[cfg(target_arch = "nvptx64")]
-        pin_here(self.0.as_mut());
+        // The compiler cannot see that the fence and the wait concern these registers.
+        hint::pin(self.0.as_mut());
         InFlight {
             #[cfg(not(target_arch = "nvptx64"))]
             model: model::begin(self.registers()),
@@ -208,23 +208,12 @@ impl<W: Width, S: Pod> Drop for InFlight<'_, W, S> {
         by_target! {
             gpu: {
                 self.wait::<0>();
-                pin_here(self.sums.as_mut());
+                hint::pin(self.sums.as_mut());
             },
             cpu: if self.model.is_some() && !std::thread::panicking() {
                 self.wait::<0>();
                 model::collect(&mut self.model, self.sums.as_mut());
             },
         }
-    }
-}
-
-/// Keeps the compiler from moving a write or a read of a sum across this point, which it otherwise
-/// would: it cannot see that the fence and the wait concern those registers.
-#[cfg(target_arch = "nvptx64")]
-#[inline(always)]
-fn pin_here<S: Pod>(sums: &mut [S]) {
-    for sum in sums {
-        // SAFETY: the instruction is a comment.
-        unsafe { ptx!("/* {} */", inout(reg32) * bytemuck::cast_mut::<S, f32>(sum)) };
     }
 }

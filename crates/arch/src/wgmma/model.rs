@@ -187,8 +187,8 @@ fn issue<S: Pod>(sums: &Rc<RefCell<Sums<S>>>, [of_a, of_b]: [Arithmetic<S>; 2], 
 
 fn check(group: &mut Gathering, threads: &[&mut Call], element_bytes: usize) -> Result<(), Fault> {
     let uniform = |&(a, b): &(Left, Descriptor)| {
-        let bits = if let Left::Shared(a) = a { a.bits } else { 0 };
-        (std::mem::discriminant(&a), bits, b.bits)
+        let bits = if let Left::Shared(a) = a { a.bits() } else { 0 };
+        (std::mem::discriminant(&a), bits, b.bits())
     };
     let (first, accumulate) = &*threads[0];
     let differs = |call: &&mut Call| {
@@ -293,7 +293,7 @@ impl<S: Pod> Arithmetic<S> {
         descriptor: Descriptor,
         extent: usize,
     ) -> Result<Vec<S>, Fault> {
-        let field = |at: u32| (descriptor.bits >> at & 0x3FFF) as usize * 16;
+        let field = |at: u32| (descriptor.bits() >> at & 0x3FFF) as usize * 16;
         let (start, between_slabs, between_eight_rows) = (field(0), field(16), field(32));
         let row_at = |row: usize| start + row / 8 * between_eight_rows + row % 8 * 128;
         let depth = DEPTH_BYTES / self.bytes;

@@ -37,7 +37,7 @@ macro_rules! wgmma {
                 inout(reg32) $sums[0],
                 #(inout(reg32) $sums[I],)*
                 $($operands)*,
-                b = in(reg64) $b.bits,
+                b = in(reg64) $b.bits(),
                 accumulate = in(reg32) u32::from($accumulate),
                 options(nostack),
             )
@@ -49,7 +49,7 @@ macro_rules! wgmma {
 #[cfg(target_arch = "nvptx64")]
 macro_rules! by_source {
     (@shared $common:tt $form:expr, $last:expr, $a:ident) => {
-        wgmma!($common, "", $form, "{a}", "", $last, a = in(reg64) $a.bits)
+        wgmma!($common, "", $form, "{a}", "", $last, a = in(reg64) $a.bits())
     };
     (@registers $common:tt $sparse:literal, $form:expr, $metadata:literal, $last:expr, $a:ident
      $($more:tt)*) => {

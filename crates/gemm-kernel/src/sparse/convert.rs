@@ -49,25 +49,26 @@ impl Format {
 }
 
 /// The groups of one thread, on both sides.
-struct Share<'a, T> {
-    params: &'a SparseParams,
+struct Share<T> {
     /// The matrix, row and column of its first element.
     first: [u32; 3],
     pairs: [GlobalPtr<[T; 2]>; GROUPS as usize],
     nibbles: GlobalPtr<u16>,
 }
 
-impl<'a, T> Share<'a, T> {
+impl<T> Share<T> {
     #[inline(always)]
-    fn mine(params: &'a SparseParams) -> Option<Self> {
+    fn mine(params: &SparseParams) -> Option<Self> {
         let (format, me) = (Format::of::<T>(), thread::thread_idx_x());
         let threads = format.threads_per_slice();
         let slice = thread::block_idx_x() * (THREADS / threads) + me / threads;
         let (row, group) = (me % ROWS, me % threads / ROWS * GROUPS);
         let (band, along) = (slice / params.slices_per_band, slice % params.slices_per_band);
         let start = params.sparse.add(u64::from(slice) * u64::from(format.slice_bytes()));
-        (slice < params.slices).then_some(Self {
-            params,
+        if slice >= params.slices {
+            return None;
+        }
+        Some(Self {
             first: [
                 band / params.bands_per_matrix,
                 band % params.bands_per_matrix * ROWS + row,
@@ -80,19 +81,21 @@ impl<'a, T> Share<'a, T> {
 
     /// The dense matrix's element at this `place` of this `group`, unless that is padding.
     #[inline(always)]
-    fn dense(&self, group: u32, place: u32) -> Option<GlobalPtr<T>> {
-        let ([matrix, row, column], params) = (self.first, self.params);
+    fn dense(&self, params: &SparseParams, group: u32, place: u32) -> Option<GlobalPtr<T>> {
+        let [matrix, row, column] = self.first;
         let at = [matrix, row, column + group * GROUP + place];
-        let offset = (0..3).map(|axis| u64::from(at[axis]) * params.strides[axis]).sum();
+        let [of_matrix, of_row, of_column] =
+            from_fn(|axis| u64::from(at[axis]) * params.strides[axis]);
+        let offset = of_matrix + of_row + of_column;
         (row < params.rows && at[2] < params.columns).then(|| params.dense.cast().add(offset))
     }
 
     /// The row-major index in the dense matrix of the first element of this `group`.
     #[inline(always)]
-    fn index_of(&self, group: u32) -> u64 {
+    fn index_of(&self, params: &SparseParams, group: u32) -> u64 {
         let [matrix, row, column] = self.first.map(u64::from);
-        let line = matrix * u64::from(self.params.rows) + row;
-        line * u64::from(self.params.columns) + column + u64::from(group * GROUP)
+        let line = matrix * u64::from(params.rows) + row;
+        line * u64::from(params.columns) + column + u64::from(group * GROUP)
     }
 }
 
@@ -121,7 +124,9 @@ impl<T: Pod + Into<u32>> Kernel for Compress<T> {
         for group in 0..GROUPS {
             // SAFETY: only elements inside the matrix are read.
             let values: [T; 4] = from_fn(|place| unsafe {
-                share.dense(group, place as u32).map_or(T::zeroed(), |element| element.read())
+                share
+                    .dense(&params, group, place as u32)
+                    .map_or(T::zeroed(), |element| element.read())
             });
             // With the place in the low bits no two keys are equal, and the lower place is greater.
             let keys: [u32; 4] =
@@ -145,7 +150,7 @@ impl<T: Pod + Into<u32>> Kernel for Compress<T> {
             unsafe {
                 share.pairs[group as usize].write([pick(low), pick(high)]);
                 if largest_below(second) >> 2 != 0 && params.first_loss.address() != 0 {
-                    params.first_loss.lower_to(share.index_of(group));
+                    params.first_loss.lower_to(share.index_of(&params, group));
                 }
             }
         }
@@ -172,7 +177,7 @@ impl<T: Pod> Kernel for Expand<T> {
                     (share.pairs[group as usize].read(), nibbles >> (4 * group));
                 for place in 0..GROUP {
                     let other = if place == nibble >> 2 & 3 { high } else { T::zeroed() };
-                    if let Some(element) = share.dense(group, place) {
+                    if let Some(element) = share.dense(&params, group, place) {
                         element.write(if place == nibble & 3 { low } else { other });
                     }
                 }

@@ -71,9 +71,10 @@ pub(crate) unsafe fn write_patches<S: Sum, E: EpilogueOf<S>>(
             if output.path == Path::Vectors && columns.is_multiple_of(VECTOR_BYTES / size_of::<S>())
             {
                 S::write_vectors(output, staging, origin, target);
+            } else if may_be_by_columns && output.path == Path::ElementsByColumns {
+                write_runs::<S, E, 1, 4>(output, staging, origin, target, None, true);
             } else {
-                let by_columns = may_be_by_columns && output.path == Path::ElementsByColumns;
-                write_runs::<S, E, 1, 4>(output, staging, origin, target, None, by_columns);
+                write_runs::<S, E, 1, 4>(output, staging, origin, target, None, false);
             }
         }
     }

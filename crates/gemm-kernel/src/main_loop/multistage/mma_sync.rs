@@ -50,8 +50,8 @@ impl<I: Instruction<A: Varies, Sum: Sum>, const DOWN: usize> WarpMath for MmaSyn
         DOWN as u32 * I::M
     };
     const DEPTH: u32 = I::K / Self::PACKING;
-    // Promoting takes the registers.
-    const LOADS_AHEAD: bool = !matches!(I::A::TYPE, ElementType::E4m3 | ElementType::E5m2);
+    // On Turing the copies take those registers, and for Ada's 8-bit floats the short sums do.
+    const LOADS_AHEAD: bool = !matches!(I::TARGET, Target::Sm75 | Target::Sm89);
     const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 2 } else { u32::MAX };
 
     #[inline(always)]

@@ -40,7 +40,7 @@ use falchion_epilogue::Position;
 use falchion_numeric::TypeTraits;
 use feed::{Feed, Feeder, Held};
 use tile::{Arrangement, Tile};
-use variant::{Usual, Variant};
+use variant::{Choice, Usual, Variant};
 
 /// How one warp multiplies its part of a tile, which is [`PATCH_COLUMNS`] wide.
 #[doc(hidden)]
@@ -205,18 +205,18 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
             let (params, steps) = (params.get(), work.steps);
             // SAFETY: the caller's promise; and barriers part each use of the stages from the next.
             unsafe {
-                let is_other_a = W::OtherA::is_for(&params.a, W::Element::TYPE);
-                let sums = match (is_other_a, W::OtherB::is_for(&params.b, W::Element::TYPE)) {
-                    (false, false) => {
+                let of_a = W::OtherA::choose(&params.a, W::Element::TYPE);
+                let sums = match (of_a, W::OtherB::choose(&params.b, W::Element::TYPE)) {
+                    (Choice::Usual, Choice::Usual) => {
                         Self::sum::<Usual, Usual, E>(params, shared, origin, steps, corner)
                     }
-                    (false, true) => {
+                    (Choice::Usual, Choice::Other) => {
                         Self::sum::<Usual, W::OtherB, E>(params, shared, origin, steps, corner)
                     }
-                    (true, false) => {
+                    (Choice::Other, Choice::Usual) => {
                         Self::sum::<W::OtherA, Usual, E>(params, shared, origin, steps, corner)
                     }
-                    (true, true) => {
+                    (Choice::Other, Choice::Other) => {
                         Self::sum::<W::OtherA, W::OtherB, E>(params, shared, origin, steps, corner)
                     }
                 };

@@ -12,12 +12,23 @@ pub trait Variant {
     type OfA: wmma::Order;
     type OfB: wmma::Order;
 
-    /// Whether `operand` needs this form and not the [`Usual`] one, in a kernel for this `element`.
+    /// Whether `operand` needs this variant or the [`Usual`] one, in a kernel for this `element`.
     #[inline(always)]
-    fn is_for(operand: &Operand, element: ElementType) -> bool {
-        Self::MAJOR == Major::Mn && operand.major == Major::Mn
-            || Self::IS_TWIN && operand.element != element
+    fn choose(operand: &Operand, element: ElementType) -> Choice {
+        match (Self::MAJOR, operand.major) {
+            (Major::K, _) if Self::IS_TWIN && operand.element != element => Choice::Other,
+            (Major::K, _) | (Major::Mn, Major::K) => Choice::Usual,
+            (Major::Mn, Major::Mn) => Choice::Other,
+        }
     }
+}
+
+/// Which of a kernel's two variants an operand needs.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Choice {
+    Usual,
+    Other,
 }
 
 /// The kernel's own type, with k contiguous.

@@ -1,6 +1,6 @@
 //! XOR from AND, which is all that wgmma has: |a xor b| = |a| + |b| - 2·|a and b|.
 
-use falchion_arch::{GlobalPtr, warp, wgmma::accumulator_position};
+use falchion_arch::{GlobalPtr, hint, warp, wgmma::accumulator_position};
 use falchion_epilogue::Position;
 
 /// How many bits are set in each row of A, or each column of B.
@@ -30,21 +30,20 @@ pub(super) unsafe fn to_xor(
     }
     let (row, column) = accumulator_position(warp::lane_id(), 0);
     let first = [origin.row + row, origin.column + column];
-    let [of_a, of_b] = [0, 1].map(|side| {
+    // Where this lane's counts of each side start, and how many there are from there on.
+    let [(of_a, rows_left), (of_b, columns_left)] = [0, 1].map(|side| {
         let BitCounts { base, batch_stride } = counts[side];
-        base.add(u64::from(origin.batch) * batch_stride + u64::from(first[side]))
+        let start = base.add(u64::from(origin.batch) * batch_stride + u64::from(first[side]));
+        let start = GlobalPtr::<i32>::new(hint::computed_here(start.address()));
+        (start, extents[side].saturating_sub(first[side]))
     });
-    let is_inside = |side: usize, further: u32| first[side] + further < extents[side];
     // SAFETY: the caller's promise; and only counts inside are read.
     unsafe {
         let rows =
-            [0, 8].map(|down| if is_inside(0, down) { of_a.add(down.into()).read() } else { 0 });
-        for (across, sums) in (0..).step_by(8).zip(sums.as_chunks_mut::<4>().0) {
-            let columns = if is_inside(1, across) {
-                of_b.add(across.into()).cast().read()
-            } else {
-                [0i32; 2]
-            };
+            [0, 8].map(|down| if down < rows_left { of_a.add(down.into()).read() } else { 0 });
+        for (across, sums) in (0u32..).step_by(8).zip(sums.as_chunks_mut::<4>().0) {
+            let pair = of_b.add(across.into()).cast();
+            let columns = if across < columns_left { pair.read() } else { [0i32; 2] };
             for (register, sum) in sums.iter_mut().enumerate() {
                 *sum = (rows[register / 2] - *sum).wrapping_add(columns[register % 2] - *sum);
             }

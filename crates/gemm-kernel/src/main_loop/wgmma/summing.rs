@@ -9,7 +9,7 @@ use crate::{
 use bytemuck::Pod;
 use core::array::from_fn;
 use falchion_arch::{
-    SharedPtr, field, matrix, warp,
+    SharedPtr, field, hint, matrix, warp,
     wgmma::{self, Accumulator, Columns, Descriptor, Left, Major, Operand, Width},
 };
 use falchion_array::Swizzle;
@@ -144,33 +144,54 @@ where
     {
         sums.iter_mut().for_each(|sum| *sum = 0.0);
         let mut short = Accumulator::<Columns<PART>, S>::zero();
-        for _ in 0..steps {
-            let stage = self.pipeline.wait_full();
-            let shared =
-                Descriptor::new(field!(stage, Stage<T, M, N>, a).at(self.group_row), Major::K);
-            // SAFETY: the stage is full.
-            let a: &[Left] = unsafe {
-                if T::IS_SPARSE {
-                    &[self.sparse_fragment(stage, 0), self.sparse_fragment(stage, 1)]
-                } else if N > PART {
-                    // Shared memory is the limit, and from registers A serves every part.
-                    &from_fn::<_, 4, _>(|slice| self.dense_fragment(stage, slice as u32))
-                } else {
-                    &shared.slices()
-                }
-            };
+        let mut stage = self.pipeline.wait_full();
+        // SAFETY: the stage is full.
+        let mut a = unsafe { self.whole_step(stage) };
+        let count = if T::IS_SPARSE { STEP_SLICES } else { Descriptor::SLICES } as usize;
+        for step in 0..steps {
             for (part, sums) in (0..).zip(sums.chunks_exact_mut(PART / 2)) {
                 let b = field!(stage, Stage<T, M, N>, b).at(part * PART as u32);
-                let mut flight = short.begin();
-                // SAFETY: the stage is held until the last part's wait.
-                unsafe { flight.multiply::<A, B>(a, Descriptor::new(b, Major::K), false) };
-                flight.finish();
-                if part + 1 == (N / PART) as u32 {
-                    // SAFETY: every group is over.
-                    unsafe { self.release_loaded() };
+                let (mut flight, is_last) = (short.begin(), part + 1 == (N / PART) as u32);
+                // SAFETY: the stage is held until the last part's wait, which also frees `a`.
+                unsafe {
+                    flight.multiply::<A, B>(&a[..count], Descriptor::new(b, Major::K), false);
+                    // The other warpgroup's part is all the time that there is between this one's
+                    // groups, so the next step is made ready before the additions.
+                    if is_last && step + 1 < steps {
+                        stage = self.pipeline.wait_full();
+                    }
+                    flight.finish();
+                    if is_last {
+                        a = self.whole_step(stage);
+                        self.release_loaded();
+                    }
                 }
                 let short: &[f32] = bytemuck::cast_slice(short.registers());
                 sums.iter_mut().zip(short).for_each(|(sum, short)| *sum += short);
+                // Otherwise the additions sink past the next part, whose short sums then spill.
+                hint::pin(sums);
+            }
+        }
+    }
+
+    /// The A of each instruction of a step. Sparse ones are half as many.
+    ///
+    /// # Safety
+    /// The whole warp calls it, and the stage is full.
+    #[inline(always)]
+    unsafe fn whole_step(&self, stage: SharedPtr<Stage<T, M, N>>) -> [Left; 4] {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if T::IS_SPARSE {
+                let (first, second) =
+                    (self.sparse_fragment(stage, 0), self.sparse_fragment(stage, 1));
+                [first, second, first, second]
+            } else if N > PART {
+                // Shared memory is the limit, and from registers A serves every part.
+                from_fn(|slice| self.dense_fragment(stage, slice as u32))
+            } else {
+                let rows = field!(stage, Stage<T, M, N>, a).at(self.group_row);
+                Descriptor::new(rows, Major::K).slices()
             }
         }
     }
@@ -189,11 +210,10 @@ where
     #[inline(always)]
     unsafe fn dense_fragment(&self, stage: SharedPtr<Stage<T, M, N>>, slice: u32) -> Left {
         let (rows, lane) = (field!(stage, Stage<T, M, N>, a).at(self.warp_row), warp::lane_id());
-        let byte = lane % PATCH_ROWS * Descriptor::ROW_BYTES + 16 * (2 * slice + lane / PATCH_ROWS);
+        let first = lane % PATCH_ROWS * Descriptor::ROW_BYTES + lane / PATCH_ROWS * 16;
+        let byte = Swizzle::Bytes128.apply(first) ^ (32 * slice);
         // SAFETY: the caller's promise.
-        Left::Registers(unsafe {
-            matrix::load(rows.byte_add(Swizzle::Bytes128.apply(byte)).cast())
-        })
+        Left::Registers(unsafe { matrix::load(rows.byte_add(byte).cast()) })
     }
 
     /// Releases a stage that every lane has loaded from.
