@@ -56,8 +56,10 @@ impl Epilogue for IntegerCombination {
                     (inputs.map(IntOrFloat::int), self.exact.values());
                 let product = |factor: i32, value: i32| i64::from(factor) * i64::from(value);
                 let total =
-                    product(alpha + given[0], recoded).saturating_add(product(beta + given[1], c));
-                (total.clamp(i32::MIN.into(), i32::MAX.into()) as i32).into()
+                    product(alpha + given[0], recoded).wrapping_add(product(beta + given[1], c));
+                // Only 2⁶³ wraps, and one less than that has the right sign again.
+                let limit = (total.wrapping_sub(1) >> 63) as i32 ^ i32::MAX;
+                if i64::from(total as i32) == total { total as i32 } else { limit }.into()
             }
             _ => self.rounded.apply(recoded as f32, inputs.map(IntOrFloat::float), at).into(),
         }

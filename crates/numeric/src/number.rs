@@ -1,6 +1,8 @@
 //! Conversion between any two real types.
 
-use crate::{Float, Rounding, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, math, s4, tf32, u4};
+use crate::{
+    Float, Rounding, TypeTraits, bf16, bin1, by_target, e4m3, e5m2, half_t, math, s4, tf32, u4,
+};
 use core::convert::identity;
 
 /// An integer or a real float: every type here but the complex ones.
@@ -91,6 +93,15 @@ fn odd_f32(value: u64) -> f32 {
     ((value | ((value & dropped) + dropped)) & !dropped) as f32
 }
 
+/// The one instruction saturates and takes NaN as zero, where `as` would spend six more on that.
+#[inline(always)]
+fn nearest_i32(value: f32) -> i32 {
+    by_target! {
+        gpu: crate::pure_ptx!(reg32 = "cvt.rni.s32.f32 {}, {};", in(reg32) value),
+        cpu: math::round(value, Rounding::NearestEven) as i32,
+    }
+}
+
 macro_rules! integers {
     ($($type:ty: $min:expr, $max:expr, $holder:ty, $new:expr, $via:ident($get:expr);)*) => {$(
         impl Number for $type {
@@ -105,6 +116,9 @@ macro_rules! integers {
         impl Nearest for $type {
             #[inline(always)]
             fn nearest_to_f32(value: f32) -> Self {
+                if <$holder>::MAX as u64 <= i32::MAX as u64 {
+                    return $new(nearest_i32(value).clamp($min as i32, $max as i32) as _);
+                }
                 $new((math::round(value, Rounding::NearestEven) as $holder).clamp($min, $max) as _)
             }
 

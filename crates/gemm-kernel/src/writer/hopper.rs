@@ -6,7 +6,7 @@ use super::{
     write_patches,
 };
 use crate::Params;
-use core::marker::PhantomData;
+use core::{array::from_fn, marker::PhantomData};
 use falchion_arch::{
     Param, SharedPtr, Target, field, tma,
     warp::{self, WARP_SIZE},
@@ -81,11 +81,7 @@ impl<'a, T: TmaOutput, E: EpilogueOf<T::Sum>> HopperWriter<'a, T, E> {
         let output = &self.params.get().output;
         if const { E::Sums::LEN == 1 && E::Outputs::LEN == 1 } && self.uses_tma() {
             if origin.row < output.rows {
-                // SAFETY: the strip starts inside the output, where each input has its one value.
-                let inputs = unsafe { output.uniform_inputs(origin) };
-                output
-                    .epilogue
-                    .specialise(|epilogue| self.write_by_tma(epilogue, inputs, origin, sums));
+                self.write_by_tma(origin, sums);
             }
             return;
         }
@@ -123,28 +119,27 @@ impl<'a, T: TmaOutput, E: EpilogueOf<T::Sum>> HopperWriter<'a, T, E> {
     }
 
     #[inline(always)]
-    fn write_by_tma(&mut self, epilogue: &E, inputs: E::Inputs, origin: Position, sums: &[T::Sum]) {
-        let output = &self.params.get().output;
-        let by_columns = self.uses_tma_by_columns();
+    fn write_by_tma(&mut self, origin: Position, sums: &[T::Sum]) {
+        let (output, by_columns) = (&self.params.get().output, self.uses_tma_by_columns());
+        // SAFETY: the strip starts inside the output, where each input has its one value.
+        let inputs = unsafe { output.uniform_inputs(origin) };
         for (index, sums) in sums.chunks_exact(registers_for(Self::PARCEL_COLUMNS)).enumerate() {
             let origin = moved(origin, 0, index as u32 * Self::PARCEL_COLUMNS);
-            let finish = |register: usize| {
+            let finish = |epilogue: &E, register: usize| {
                 let (row, column) = accumulator_position(warp::lane_id(), register as u32);
-                output
-                    .apply(
-                        epilogue,
-                        E::Sums::from_fn(|_| sums[register]),
-                        inputs,
-                        moved(origin, row, column),
-                    )
-                    .get(0)
+                let sums = E::Sums::from_fn(|_| sums[register]);
+                let outputs = output.apply(epilogue, sums, inputs, moved(origin, row, column));
+                T::hold(outputs.get(0), epilogue.is_exact())
             };
+            let values = output
+                .epilogue
+                .specialise(|epilogue| from_fn(|register| finish(epilogue, register % sums.len())));
             let parcel = self.staging.cast::<[ParcelBytes; 2]>().at(self.next_parcel);
             self.next_parcel ^= 1;
             tma::wait_for_store_reads::<1>();
             warp::sync();
             // SAFETY: the store that last read this parcel is over.
-            unsafe { T::pack(Parcel { bytes: parcel, by_columns }, epilogue.is_exact(), finish) };
+            unsafe { T::pack(Parcel { bytes: parcel, by_columns }, &values) };
             tma::fence_shared_writes();
             warp::sync();
             if warp::elect() {

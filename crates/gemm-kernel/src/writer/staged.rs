@@ -101,9 +101,19 @@ pub(super) unsafe fn write_vectors<
     origin: Position,
     target: Target,
 ) {
+    const FEW_INPUTS: usize = 3;
     // SAFETY: the caller's promise.
     unsafe {
-        if output.has_uniform_inputs {
+        if output.has_uniform_inputs && E::Inputs::LEN > FEW_INPUTS {
+            write_runs::<S, E, N, 4>(
+                output,
+                staging,
+                origin,
+                target,
+                Some(output.uniform_inputs(origin)),
+                false,
+            );
+        } else if output.has_uniform_inputs {
             // With no inputs to hold, there are registers for longer passes.
             write_runs::<S, E, N, MOST_RUNS>(
                 output,
@@ -113,7 +123,7 @@ pub(super) unsafe fn write_vectors<
                 Some(output.uniform_inputs(origin)),
                 false,
             );
-        } else if target == Target::Sm90a && MOST_RUNS > 4 && E::Inputs::LEN <= 3 {
+        } else if target == Target::Sm90a && MOST_RUNS > 4 && E::Inputs::LEN <= FEW_INPUTS {
             // wgmma keeps no operands in registers, which leaves room for more inputs.
             write_runs::<S, E, N, 4>(output, staging, origin, target, None, false);
         } else {

@@ -128,15 +128,15 @@ where
         grid::wait_for_previous();
         grid::let_next_start();
 
-        // 128 * 40 + 256 * 232 registers are what the 384 threads started with.
+        // 128 * 24 + 256 * 240 registers are what the 384 threads started with.
         if warp < WARPS_PER_GROUP {
-            warpgroup::shrink_registers::<40>();
+            warpgroup::shrink_registers::<24>();
             if warp == 0 && warp::elect() {
                 // SAFETY: one thread produces, for the same work as the consumers.
                 unsafe { Self::produce(params, shared, work) };
             }
         } else {
-            warpgroup::grow_registers::<232>();
+            warpgroup::grow_registers::<240>();
             // SAFETY: these are the warps that the ring counts.
             unsafe { Self::consume(params, shared, work, warp - WARPS_PER_GROUP) };
         }
