@@ -37,6 +37,8 @@ gemm_kernels! {
         simt_f32_128x128_sm75: Multistage<Simt, 128, 128, 8, 2, RegisterCopy>, Persistent;
         wgmma_sparse_f16_128x256_c2: Wgmma<Sparse<half_t>, 128, 256, 4, 2>, Persistent;
         wgmma_sparse_bf16_128x256_c2: Wgmma<Sparse<bf16>, 128, 256, 4, 2>, Persistent;
+        wgmma_sparse_bf16_128x256_c4: Wgmma<Sparse<bf16>, 128, 256, 4, 4>, Persistent;
+        mma_sparse_bf16_256x128: Multistage<MmaSp<bf16, f32, 32>, 256, 128, 64, 4>, Persistent;
         mma_sparse_f16_256x128: Multistage<MmaSp<half_t, f32, 32>, 256, 128, 64, 4>, Persistent;
         mma_sparse_f16_128x128: Multistage<MmaSp<half_t, f32, 32>, 128, 128, 64, 3>, Persistent;
         mma_sparse_bf16_128x128: Multistage<MmaSp<bf16, f32, 32>, 128, 128, 64, 3>, Persistent;

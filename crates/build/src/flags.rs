@@ -7,7 +7,7 @@ pub(crate) const BASELINE: [&str; 5] = [
     // Whatever is newer is written as inline assembly, which LLVM passes through unread. So one
     // compilation serves all targets.
     "-Ctarget-cpu=sm_75",
-    "-Ctarget-feature=+ptx84",
+    "-Ctarget-feature=+ptx85",
     // A panic becomes a `trap` instead of a call, and carries no file name.
     "-Zunstable-options",
     "-Cpanic=immediate-abort",

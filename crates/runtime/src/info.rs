@@ -17,15 +17,15 @@ pub enum Backend {
 /// The newest CUDA release that a driver supports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DriverVersion {
-    /// 12 in CUDA 12.4.
+    /// 12 in CUDA 12.5.
     pub major: u32,
-    /// 4 in CUDA 12.4.
+    /// 5 in CUDA 12.5.
     pub minor: u32,
 }
 
 impl DriverVersion {
-    /// The first that reads PTX 8.4, which `falchion-build` writes.
-    pub(crate) const OLDEST: Self = Self { major: 12, minor: 4 };
+    /// The first that reads PTX 8.5, which `falchion-build` writes.
+    pub(crate) const OLDEST: Self = Self { major: 12, minor: 5 };
 
     pub(crate) fn check(self) -> Result<()> {
         if self < Self::OLDEST {

@@ -10,7 +10,7 @@ macro_rules! issue {
      $c:ident[..$in_sums:tt]) => {
         vector_ptx!(
             concat!(
-                "mma.sp", $form, " ", vector!($in_sums), ", ", vector!(4), ", ", vector!($in_b),
+                "mma.sp::ordered_metadata", $form, " ", vector!($in_sums), ", ", vector!(4), ", ", vector!($in_b),
                 ", ", vector!($in_sums), ", {}, 0;"
             ),
             lateout($class) $d[..$in_sums],

@@ -49,6 +49,7 @@ const INSTRUCTIONS: [(Target, &[&str]); 4] = [
             "mma.m16n8k256",
             "mma.f64",
             "mma.sp",
+            "mma.sp::ordered_metadata",
             "mma.and.popc",
             "wmma.and.popc",
             "wmma.f64",

@@ -26,7 +26,7 @@ fn each_kernel_gets_its_own_target_bounds_and_data() {
     assert_eq!(names, ["clustered", "lookup"]);
 
     let (clustered, lookup) = (project.module("clustered"), project.module("lookup"));
-    assert!(clustered.starts_with(".version 8.4\n.target sm_90a\n"), "{clustered}");
+    assert!(clustered.starts_with(".version 8.5\n.target sm_90a\n"), "{clustered}");
     assert!(clustered.contains(".param .align 64 .b8 clustered_param_0[16]\n)\n"), "{clustered}");
     assert!(clustered.contains(".maxntid 384\n.minnctapersm 1\n.reqnctapercluster 2\n{"));
     assert!(clustered.contains("barrier.cluster.wait;") && !clustered.contains("$data"));

@@ -100,7 +100,7 @@ impl Format {
         VALUE_BYTES + 4 * if self.element_bytes == 1 { lane } else { lane / 4 * 2 + lane % 2 }
     }
 
-    /// This lane's fragment of the slice with this `index` in a `band`.
+    /// This lane's fragment of the slice with this `index` in a `band`, to be [`decode`]d.
     ///
     /// # Safety
     /// The slice has landed.
@@ -114,8 +114,14 @@ impl Format {
                 slice.byte_add(self.metadata(lane)).cast().read(),
             )
         };
-        [first, second, third, fourth, metadata ^ FIRST_TWO]
+        [first, second, third, fourth, metadata]
     }
+}
+
+/// What the instruction takes for a fragment as it is stored.
+#[inline(always)]
+pub(crate) fn decode([first, second, third, fourth, metadata]: Fragment) -> Fragment {
+    [first, second, third, fourth, metadata ^ FIRST_TWO]
 }
 
 #[cfg(test)]

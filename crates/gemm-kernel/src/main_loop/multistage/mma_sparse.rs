@@ -12,13 +12,19 @@ use crate::{
     params::Operand,
     repack::UNIT_BYTES,
     sealed::Sealed,
-    sparse::Format,
-    writer::{StagingSlots, Sum},
+    sparse::{Format, decode},
+    writer::{PATCH_COLUMNS, StagingSlots, Sum},
 };
 use core::{array::from_fn, marker::PhantomData};
 use falchion_arch::{GlobalPtr, Target, async_copy, hint, mma, sparse, thread, wgmma::Major};
 
+/// The instructions across half of a warp's part.
+const HALF: usize = PATCH_COLUMNS as usize / 16;
+
 /// As [`MmaSync`], for an instruction `I` that is [sparse](mma::Sparse). A step is 128 bytes of k.
+///
+/// B's fragments are twice the size of dense ones, and two slices of them do not fit the registers.
+/// So what it calls a slice is the left or the right half of the columns of a true one.
 #[derive(Debug)]
 pub struct MmaSparse<I, const DOWN: usize>(PhantomData<I>);
 
@@ -36,7 +42,8 @@ where
     type Element = I::A;
     type Sum = I::Sum;
     type Sums = <MmaSync<I, DOWN> as WarpMath>::Sums;
-    type Fragments<A: Variant, B: Variant> = <MmaSync<I, DOWN> as WarpMath>::Fragments<A, B>;
+    /// The last is whether they are for the left half. The loop starts from zeros, as from a right.
+    type Fragments<A: Variant, B: Variant> = ([sparse::Fragment; DOWN], [I::FragmentB; HALF], bool);
     type Padding = ();
     type OtherA = <I::A as Varies>::Sparse;
     type OtherB = <I::A as Varies>::Dense;
@@ -48,23 +55,47 @@ where
     const ARRANGEMENT: Arrangement = Arrangement::Swizzled;
     const IS_SPARSE: bool = true;
     const ROWS: u32 = MmaSync::<I, DOWN>::ROWS;
-    const DEPTH: u32 = I::K;
-    // B's fragments are twice the size of dense ones.
-    const LOADS_AHEAD: bool = false;
+    const DEPTH: u32 = I::K / 2;
 
     #[inline(always)]
-    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B> {
+    unsafe fn load<A: Variant, B: Variant>(
+        a: Tile,
+        b: Tile,
+        k: u32,
+        last: &Self::Fragments<A, B>,
+    ) -> Self::Fragments<A, B> {
+        let (slice, is_left) = (k / I::K, k.is_multiple_of(I::K));
         let band = |index: usize| a.moved(index as u32 * sparse::ROWS, 0).pointer();
+        let b = b.moved(if is_left { 0 } else { PATCH_COLUMNS / 2 }, slice * I::K);
         // SAFETY: the caller's promise.
         unsafe {
-            let rows = from_fn(|index| Format::of::<I::A>().load(band(index), k / Self::DEPTH));
-            (rows, MmaSync::<I, DOWN>::fragments_of_b(b.moved(0, k)))
+            let rows = if is_left {
+                from_fn(|index| Format::of::<I::A>().load(band(index), slice))
+            } else {
+                last.0
+            };
+            (rows, MmaSync::<I, DOWN>::fragments_of_b(b), is_left)
         }
     }
 
     #[inline(always)]
-    fn multiply<A: Variant, B: Variant>(fragments: &Self::Fragments<A, B>, sums: &mut Self::Sums) {
-        MmaSync::<I, DOWN>::multiply::<A, B>(fragments, sums);
+    fn multiply<A: Variant, B: Variant>(
+        (a, b, is_left): &Self::Fragments<A, B>,
+        sums: &mut Self::Sums,
+    ) {
+        let mut multiply_from = |first: usize| {
+            for row in 0..DOWN {
+                for step in 0..HALF {
+                    let column = if row % 2 == 0 { step } else { HALF - 1 - step };
+                    I::multiply_as::<A, B>(
+                        &decode(a[row]),
+                        &b[column],
+                        &mut sums[row][first + column],
+                    );
+                }
+            }
+        };
+        if *is_left { multiply_from(0) } else { multiply_from(HALF) }
     }
 
     #[inline(always)]

@@ -55,7 +55,12 @@ impl<I: Instruction<A: Varies, Sum: Sum>, const DOWN: usize> WarpMath for MmaSyn
     const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 2 } else { u32::MAX };
 
     #[inline(always)]
-    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B> {
+    unsafe fn load<A: Variant, B: Variant>(
+        a: Tile,
+        b: Tile,
+        k: u32,
+        _: &Self::Fragments<A, B>,
+    ) -> Self::Fragments<A, B> {
         // SAFETY: the caller's promise.
         unsafe {
             (
@@ -96,7 +101,7 @@ impl<I: Instruction, const DOWN: usize> MmaSync<I, DOWN> {
     /// # Safety
     /// As for [`WarpMath::load`].
     #[inline(always)]
-    pub(super) unsafe fn fragments_of_b(slice: Tile) -> [I::FragmentB; ACROSS] {
+    pub(super) unsafe fn fragments_of_b<const COUNT: usize>(slice: Tile) -> [I::FragmentB; COUNT] {
         let position = |lane, element| {
             let (k, column) = I::b_position(lane, element);
             (column, k)

@@ -78,11 +78,17 @@ pub trait WarpMath: Sealed {
     /// Whether `stage` can place each sum where it is told to.
     const SWIZZLES_STAGING: bool = true;
 
-    /// Loads the slice at `k`, from tiles that start at the warp's first row and column.
+    /// Loads the slice at `k`, from tiles that start at the warp's first row and column. It may
+    /// keep a part of the `last` one.
     ///
     /// # Safety
     /// The whole warp calls it, and the slice has landed.
-    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B>;
+    unsafe fn load<A: Variant, B: Variant>(
+        a: Tile,
+        b: Tile,
+        k: u32,
+        last: &Self::Fragments<A, B>,
+    ) -> Self::Fragments<A, B>;
 
     fn multiply<A: Variant, B: Variant>(fragments: &Self::Fragments<A, B>, sums: &mut Self::Sums);
 
@@ -297,7 +303,7 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                 thread::sync_threads();
                 let (a, b) = (a.moved(corner.0, 0), b.moved(corner.1, 0));
                 for slice in 0..slices {
-                    let next = W::load::<A, B>(a, b, slice * W::DEPTH);
+                    let next = W::load::<A, B>(a, b, slice * W::DEPTH, &loaded);
                     feed_a.start(next_a, &mut held_a, slice, copy_slices);
                     feed_b.start(next_b, &mut held_b, slice, copy_slices);
                     W::multiply::<A, B>(if W::LOADS_AHEAD { &loaded } else { &next }, &mut sums);

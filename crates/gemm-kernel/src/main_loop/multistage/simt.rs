@@ -47,7 +47,12 @@ impl WarpMath for Simt {
     const COPY_SLICES: u32 = 4;
 
     #[inline(always)]
-    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B> {
+    unsafe fn load<A: Variant, B: Variant>(
+        a: Tile,
+        b: Tile,
+        k: u32,
+        _: &Self::Fragments<A, B>,
+    ) -> Self::Fragments<A, B> {
         let (row, column) = first_square();
         let (a, b) = (a.moved(row, 0), b.moved(column, 0));
         // SAFETY: the caller's promise.

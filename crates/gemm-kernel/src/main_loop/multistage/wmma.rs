@@ -53,7 +53,12 @@ impl WarpMath for Wmma {
     const DEPTH: u32 = SIDE;
 
     #[inline(always)]
-    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B> {
+    unsafe fn load<A: Variant, B: Variant>(
+        a: Tile,
+        b: Tile,
+        k: u32,
+        _: &Self::Fragments<A, B>,
+    ) -> Self::Fragments<A, B> {
         let at = |tile: Tile, index: usize| tile.moved(index as u32 * SIDE, k).pointer::<half_t>();
         let stride = |tile: Tile| tile.pitch / tile.element_bytes;
         // SAFETY: the caller's promise; and every 16th line or element is aligned to 32 bytes.

@@ -54,7 +54,12 @@ impl<O: Operation> WarpMath for WmmaBits<O> {
     const DEPTH: u32 = DEPTH_BITS / 8;
 
     #[inline(always)]
-    unsafe fn load<A: Variant, B: Variant>(a: Tile, b: Tile, k: u32) -> Self::Fragments<A, B> {
+    unsafe fn load<A: Variant, B: Variant>(
+        a: Tile,
+        b: Tile,
+        k: u32,
+        _: &Self::Fragments<A, B>,
+    ) -> Self::Fragments<A, B> {
         let at = |tile: Tile, index: usize| tile.moved(index as u32 * SIDE, k).pointer::<bin1>();
         // SAFETY: the caller's promise; and every slice of a line is aligned to 16 bytes.
         unsafe {

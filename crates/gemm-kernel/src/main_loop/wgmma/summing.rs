@@ -3,7 +3,7 @@
 use super::{Stage, WARPS_PER_GROUP, math::WgmmaMath};
 use crate::{
     pipeline::Consumer,
-    sparse::{Format, STEP_SLICES},
+    sparse::{Format, STEP_SLICES, decode},
     writer::PATCH_ROWS,
 };
 use bytemuck::Pod;
@@ -202,7 +202,7 @@ where
     unsafe fn sparse_fragment(&self, stage: SharedPtr<Stage<T, M, N>>, slice: u32) -> Left {
         let band = field!(stage, Stage<T, M, N>, a).at(self.warp_row).cast();
         // SAFETY: the caller's promise.
-        Left::Sparse(unsafe { Format::of::<T::Element>().load(band, slice) })
+        Left::Sparse(decode(unsafe { Format::of::<T::Element>().load(band, slice) }))
     }
 
     /// # Safety
