@@ -11,10 +11,13 @@
 //! assert!(d(11.000001).is_err());
 //! ```
 
+mod format;
+mod operand;
 mod oracle;
 mod random;
 mod testbed;
 
-pub use oracle::{Expected, Mismatch, Operand};
-pub use random::{normal, small_integers};
+pub use operand::Operand;
+pub use oracle::{Expected, Mismatch};
+pub use random::{normal, small_integers, uniform};
 pub use testbed::{Case, Failure, Fill, Placement};

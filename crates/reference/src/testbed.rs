@@ -273,7 +273,7 @@ impl<T: Float> Guarded<T> {
         })
     }
 
-    fn operand(&self) -> Operand<'_, T> {
+    fn operand(&self) -> Operand<'_> {
         Operand::new(&self.elements[self.start..], self.layout)
     }
 

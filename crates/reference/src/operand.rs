@@ -1,0 +1,85 @@
+//! A matrix in host memory.
+
+use crate::format::{Format, field};
+use falchion_array::{Layout, Shape, Strides};
+use falchion_numeric::{Element, Number, SubByte};
+
+/// A matrix of any real type, or a batch of them, in host memory. A batch of one serves any batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) format: Format,
+    /// The bits that each element takes, which is the unit of `start` and of the strides.
+    pub(crate) width: usize,
+    pub(crate) start: usize,
+    pub(crate) layout: Layout,
+}
+
+impl<'a> Operand<'a> {
+    /// With one value in each of the `elements`, even of a type of less than a byte.
+    ///
+    /// # Panics
+    /// If `layout` does not fit `elements`.
+    pub fn new<T: Number>(elements: &'a [T], layout: Layout) -> Self {
+        assert!(layout.span().is_some_and(|span| span <= elements.len()), "{layout} does not fit");
+        let (bytes, width) = (bytemuck::cast_slice(elements), 8 * size_of::<T>());
+        Self { bytes, format: Format::of::<T>(), width, start: 0, layout }
+    }
+
+    /// Reads each row of `words` as `columns` elements, least significant bits first. `layout` is
+    /// that of the words.
+    ///
+    /// ```
+    /// use falchion_array::Layout;
+    /// use falchion_numeric::bin1;
+    /// use falchion_reference::{Expected, Operand};
+    ///
+    /// let row = |words| Operand::packed::<bin1>(words, Layout::row_major((1, 1)), 4);
+    /// let distance = Expected::new(row(&[0x0F_u32]), row(&[0xF1]).t());
+    /// assert!(distance.check(Operand::new(&[3], Layout::row_major((1, 1)))).is_ok());
+    /// ```
+    ///
+    /// # Panics
+    /// If `layout` does not fit `words`, or its rows are too short or not contiguous.
+    pub fn packed<T: SubByte>(
+        words: &'a [impl Element + Number],
+        layout: Layout,
+        columns: usize,
+    ) -> Self {
+        let (words, width) = (Self::new(words, layout), T::TYPE.bits());
+        let layout = unpacked(layout, words.width / width, columns);
+        Self { format: Format::of::<T>(), width, layout, ..words }
+    }
+
+    /// The transpose of each matrix.
+    #[must_use]
+    pub fn t(self) -> Self {
+        Self { layout: self.layout.transposed(), ..self }
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        self.layout.shape()
+    }
+
+    /// An axis of one element is repeated as far as is asked.
+    pub(crate) fn get(&self, [batch, row, column]: [usize; 3]) -> f64 {
+        let shape = self.shape();
+        let along = |index, extent| if extent == 1 { 0 } else { index };
+        let offset = self.layout.offset(
+            along(batch, shape.batch),
+            along(row, shape.rows),
+            along(column, shape.columns),
+        );
+        (self.format.decode)(field(self.bytes, self.width, self.start + offset))
+    }
+}
+
+/// The layout of the first `columns` elements in each row of `words`.
+pub(crate) fn unpacked(words: Layout, per_word: usize, columns: usize) -> Layout {
+    let (shape, strides) = (words.shape(), words.strides());
+    assert!(shape.columns <= 1 || strides.column == 1, "the rows of {words} are not contiguous");
+    assert!(columns.div_ceil(per_word) <= shape.columns, "the rows of {words} are too short");
+    // Only the stride of an axis of one can saturate, and that is never stepped along.
+    let [batch, row] = [strides.batch, strides.row].map(|stride| stride.saturating_mul(per_word));
+    Layout::strided(Shape { columns, ..shape }, Strides { batch, row, column: 1 })
+}

@@ -1,0 +1,231 @@
+//! What each element of D may be.
+
+mod epilogue;
+mod sum;
+#[cfg(test)]
+mod tests;
+
+use crate::Operand;
+use epilogue::{Epilogue, Factor, Route};
+use falchion_array::Shape;
+use falchion_gemm_device::BitOp;
+use rayon::prelude::*;
+use std::ops::RangeInclusive;
+use sum::{Arithmetic, Lines, Sum};
+
+/// The fewest multiply-adds that are worth another thread.
+const TASK: usize = 1 << 16;
+
+/// The first element of D that is wrong.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[error("D[{}, {}, {}] is {found}, not {}", at[0], at[1], at[2], describe(allowed))]
+pub struct Mismatch {
+    /// Its matrix, row and column.
+    pub at: [usize; 3],
+    /// What it is.
+    pub found: f64,
+    /// What it could have been.
+    pub allowed: RangeInclusive<f64>,
+}
+
+fn describe(range: &RangeInclusive<f64>) -> String {
+    let (least, most) = (range.start(), range.end());
+    if least < most { format!("from {least} to {most}") } else { least.to_string() }
+}
+
+/// alpha·row·column·A·B + beta·C, computed on the host, to compare a D with element by element.
+///
+/// Only the sums have a tolerance. An element must be just what the epilogue makes of some sum
+/// within it, but for the sign of a zero and the payload of a NaN.
+///
+/// | Operands | How far a sum may be from the exact one |
+/// |---|---|
+/// | Integers and bits | Not at all. It wraps as an `i32`. |
+/// | Whole floats, whose partial sums the accumulator holds | Not at all |
+/// | Other floats | k·ε times the largest sum of consecutive products, which bounds the error of adding them in order or in consecutive pieces |
+/// | Other fp8 | That, and for each run of 128 products up to 144·2⁻¹³ times the leading power of two of the largest such sum in the run |
+///
+/// ε is 2⁻²³, a whole unit in the last place of `f32`, since tensor cores truncate. For `f64`
+/// operands it is 2⁻⁵¹, which allows for the rounding of the host's own sums too.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Expected<'a> {
+    a: Operand<'a>,
+    /// Bᵀ, so that k runs along the rows of both.
+    bt: Operand<'a>,
+    arithmetic: Arithmetic,
+    epilogue: Epilogue<'a>,
+    /// The longest batch of the inputs.
+    batch: usize,
+}
+
+impl<'a> Expected<'a> {
+    /// A·B, or for bits the count of those that differ.
+    ///
+    /// # Panics
+    /// If A does not have as many columns as B has rows, or their types do not go together.
+    pub fn new(a: Operand<'a>, b: Operand<'a>) -> Self {
+        assert_eq!(a.shape().columns, b.shape().rows, "the inner extents differ");
+        let (arithmetic, batch) = (Arithmetic::of(&a, &b), a.shape().batch.max(b.shape().batch));
+        Self { a, bt: b.t(), arithmetic, epilogue: Epilogue::IDENTITY, batch }
+    }
+
+    /// Scales A·B. Zero drops it, NaNs and all.
+    pub fn alpha(mut self, alpha: f64) -> Self {
+        self.epilogue.alpha = Factor::Value(alpha);
+        self
+    }
+
+    /// Scales each element of A·B by that of `alpha`, in which one row or column serves for all.
+    pub fn alpha_from(mut self, alpha: Operand<'a>) -> Self {
+        self.epilogue.alpha = self.admit(alpha);
+        self
+    }
+
+    /// Scales A·B further, by one factor or by an m by 1 matrix of them.
+    pub fn row_scales(mut self, scales: Operand<'a>) -> Self {
+        self.epilogue.row = self.admit(scales);
+        self
+    }
+
+    /// Scales A·B further, by one factor or by a 1 by n matrix of them.
+    pub fn column_scales(mut self, scales: Operand<'a>) -> Self {
+        self.epilogue.column = self.admit(scales);
+        self
+    }
+
+    /// Adds `beta` times `c`. Zero drops it, NaNs and all.
+    pub fn c(mut self, c: Operand<'a>, beta: f64) -> Self {
+        assert_eq!([c.shape().rows, c.shape().columns], self.extents(), "C is not m by n");
+        (self.epilogue.c, self.epilogue.beta) = (self.admit(c), Factor::Value(beta));
+        self
+    }
+
+    /// Scales the C that was given as [`alpha_from`](Self::alpha_from) does A·B.
+    pub fn beta_from(mut self, beta: Operand<'a>) -> Self {
+        self.epilogue.beta = self.admit(beta);
+        self
+    }
+
+    /// Rounds A and B to tf32 first.
+    ///
+    /// # Panics
+    /// If their sums are not `f32`.
+    pub fn tf32(self) -> Self {
+        assert!(matches!(self.arithmetic, Arithmetic::Single { .. }), "A and B are not f32");
+        Self { arithmetic: Arithmetic::Single { rounds_to_tf32: true }, ..self }
+    }
+
+    /// Combines the bits of A and B in this way.
+    ///
+    /// # Panics
+    /// If they are not bits.
+    pub fn bit_op(self, bit_op: BitOp) -> Self {
+        assert!(matches!(self.arithmetic, Arithmetic::Bits(_)), "A and B are not bits");
+        Self { arithmetic: Arithmetic::Bits(bit_op), ..self }
+    }
+
+    /// Lets the tensor core's short sum run through all of k, so that each run inherits the sum and
+    /// the error of those before it.
+    ///
+    /// # Panics
+    /// If A and B are not fp8.
+    pub fn fast_accumulation(mut self) -> Self {
+        let Arithmetic::Float8 { is_fast, .. } = &mut self.arithmetic else {
+            panic!("A and B are not fp8");
+        };
+        *is_fast = true;
+        self
+    }
+
+    /// Checks every element of `d`.
+    ///
+    /// # Panics
+    /// If `d` is not m by n, or not as long as the batch.
+    pub fn check(&self, d: Operand<'_>) -> Result<(), Mismatch> {
+        let (shape, route) = (self.shape_of(&d), self.epilogue.route(self.arithmetic, d.format));
+        if shape.is_empty() {
+            return Ok(());
+        }
+        let (n, k) = (shape.columns, self.depth());
+        let mismatch = (0..shape.batch).into_par_iter().find_map_first(|batch| {
+            let b = self.arithmetic.lines(&self.bt, batch, 0..n, k);
+            let rows = (0..shape.rows).into_par_iter().with_min_len(TASK.div_ceil(n * (k + 1)));
+            rows.find_map_first(|row| {
+                let a = self.line(&self.a, batch, row);
+                (0..n).find_map(|column| {
+                    self.judge(&d, route, [batch, row, column], self.arithmetic.sum(&a, &b, column))
+                })
+            })
+        });
+        mismatch.map_or(Ok(()), Err)
+    }
+
+    /// Checks the corners of `d`, `count` random elements, and as many again along its last row and
+    /// column: for a product too large to compute on the host.
+    ///
+    /// # Panics
+    /// If `d` is not m by n, or not as long as the batch.
+    pub fn check_sample(&self, d: Operand<'_>, count: usize, seed: u64) -> Result<(), Mismatch> {
+        let (shape, route) = (self.shape_of(&d), self.epilogue.route(self.arithmetic, d.format));
+        if shape.is_empty() {
+            return Ok(());
+        }
+        let last = [shape.batch - 1, shape.rows - 1, shape.columns - 1];
+        let corner = |bits: usize| std::array::from_fn(|axis| last[axis] * (bits >> axis & 1));
+        let mut places: Vec<[usize; 3]> = (0..8).map(corner).collect();
+        let mut random = fastrand::Rng::with_seed(seed);
+        for index in 0..count {
+            let inside = last.map(|last| random.usize(..=last));
+            let (mut on_edge, axis) = (inside, 1 + index % 2);
+            on_edge[axis] = last[axis];
+            places.extend([inside, on_edge]);
+        }
+        let mismatch = places.into_par_iter().find_map_first(|at @ [batch, row, column]| {
+            let (a, b) = (self.line(&self.a, batch, row), self.line(&self.bt, batch, column));
+            self.judge(&d, route, at, self.arithmetic.sum(&a, &b, 0))
+        });
+        mismatch.map_or(Ok(()), Err)
+    }
+
+    fn extents(&self) -> [usize; 2] {
+        [self.a.shape().rows, self.bt.shape().rows]
+    }
+
+    /// The products in each sum: none if alpha drops them.
+    fn depth(&self) -> usize {
+        if matches!(self.epilogue.alpha, Factor::Value(0.0)) { 0 } else { self.a.shape().columns }
+    }
+
+    fn admit(&mut self, input: Operand<'a>) -> Factor<'a> {
+        let (shape, [m, n]) = (input.shape(), self.extents());
+        let spreads = [1, m].contains(&shape.rows) && [1, n].contains(&shape.columns);
+        assert!(spreads, "{shape} cannot be spread over {m}x{n}");
+        self.batch = self.batch.max(shape.batch);
+        Factor::Memory(input)
+    }
+
+    fn shape_of(&self, d: &Operand<'_>) -> Shape {
+        let shape = d.shape();
+        assert_eq!([shape.rows, shape.columns], self.extents(), "D is not m by n");
+        assert!(self.batch <= 1 || self.batch == shape.batch, "D is not as long as the batch");
+        shape
+    }
+
+    fn line(&self, operand: &Operand, batch: usize, row: usize) -> Lines {
+        self.arithmetic.lines(operand, batch, row..row + 1, self.depth())
+    }
+
+    /// The epilogue is monotonic in the sum, so the ends of the sum's range give those of D's.
+    fn judge(&self, d: &Operand, route: Route, at: [usize; 3], sum: Sum) -> Option<Mismatch> {
+        let finish = |sum| {
+            (d.format.round)(self.epilogue.apply(route, (self.depth() > 0).then_some(sum), at))
+        };
+        let one_end = finish(sum.value - sum.error);
+        let other_end = if sum.error == 0.0 { one_end } else { finish(sum.value + sum.error) };
+        let (found, allowed) = (d.get(at), one_end.min(other_end)..=one_end.max(other_end));
+        let is_right = allowed.contains(&found) || found.is_nan() && one_end.is_nan();
+        (!is_right).then_some(Mismatch { at, found, allowed })
+    }
+}
