@@ -108,9 +108,15 @@ pub(crate) fn check_duration(
 /// each thread's loads.
 fn nanoseconds_per_multiply_add(operand: ElementType, class: OpClass) -> f64 {
     match (class, operand) {
+        (OpClass::Wgmma, ElementType::B1) => 0.1,
+        (OpClass::Wgmma, _) if operand.is_integer() => 0.6,
+        (OpClass::Wgmma, ElementType::E4m3 | ElementType::E5m2) => 1.8,
         (OpClass::Wgmma, ElementType::Tf32) => 1.4,
         (OpClass::Wgmma, _) => 1.0,
+        (OpClass::Wmma, ElementType::B1) => 1.1,
         (OpClass::Wmma, _) => 3.0,
+        (OpClass::Mma, ElementType::B1) => 0.7,
+        (OpClass::Mma, _) if operand.is_integer() => 1.4,
         (OpClass::Mma, ElementType::F64) => 20.0,
         (OpClass::Mma, ElementType::Tf32) => 8.0,
         (OpClass::Mma, _) => 4.0,

@@ -30,6 +30,15 @@ impl Failure {
     }
 }
 
+impl From<falchion::Error> for Failure {
+    fn from(error: falchion::Error) -> Self {
+        match error {
+            falchion::Error::Device(_) => Self::Failed(error.into()),
+            _ => Self::Refused(error.into()),
+        }
+    }
+}
+
 /// Sorts an error into a kind of [`Failure`].
 pub(crate) trait OrFailure<T> {
     fn or_refuse(self) -> Result<T, Failure>;

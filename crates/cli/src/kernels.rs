@@ -1,22 +1,33 @@
 //! `falchion kernels`: the catalogue as a table.
 
-use crate::failure::{Failure, say};
+use crate::{
+    failure::{Failure, say},
+    operation,
+};
+use falchion::KernelInfo;
 use itertools::Itertools;
 
 pub(crate) fn run() -> Result<(), Failure> {
-    let width = falchion::kernels().map(|kernel| kernel.name().len()).max().unwrap_or(0);
+    let tile = |kernel: &KernelInfo| kernel.tile().iter().join("x");
+    let width = |cell: fn(&KernelInfo) -> String| {
+        falchion::kernels().map(|kernel| cell(kernel).len()).max().unwrap_or(0)
+    };
+    let names = width(|kernel| kernel.name().into());
+    let (operands, tiles) = (width(operation::abilities), width(tile));
     say!(
-        "{:width$}  operands  class  target  tile         stages  cluster  shared memory",
-        "name"
+        "{:names$}  {:operands$}  class  target  {:tiles$}  stages  cluster  shared memory",
+        "name",
+        "operands",
+        "tile"
     )?;
     for kernel in falchion::kernels() {
         say!(
-            "{:width$}  {:8}  {:5}  {:6}  {:11}  {:6}  {:7}  {:9} KiB",
+            "{:names$}  {:operands$}  {:5}  {:6}  {:tiles$}  {:6}  {:7}  {:9} KiB",
             kernel.name(),
-            kernel.operand_type(),
+            operation::abilities(kernel),
             kernel.op_class(),
             kernel.target().to_string(),
-            kernel.tile().iter().join("x"),
+            tile(kernel),
             kernel.stages(),
             kernel.cluster(),
             kernel.shared_memory().div_ceil(1024),

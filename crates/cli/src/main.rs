@@ -1,4 +1,4 @@
-//! The `falchion` program: multiplies array files, and times the library beside cuBLASLt.
+//! The `falchion` program: multiplies array files, and times the library beside NVIDIA's.
 
 mod backend;
 mod bench;
@@ -9,6 +9,8 @@ mod failure;
 mod files;
 mod gemm;
 mod kernels;
+mod operation;
+mod uploaded;
 
 use clap::{Parser, Subcommand};
 use std::{io, process::ExitCode};
@@ -26,7 +28,7 @@ struct Arguments {
 enum Command {
     /// Compute D = alpha·A·B + beta·C on .npy and .safetensors files
     Gemm(gemm::Arguments),
-    /// Time the GPU kernels beside cuBLASLt, and check their results
+    /// Time the GPU kernels beside cuBLASLt or cuSPARSELt, and check their results
     Bench(bench::Arguments),
     /// List the kernels of this build
     Kernels,

@@ -1,7 +1,9 @@
-//! One thing to time: a problem, a type and a layout.
+//! One thing to time: a problem, an operation and a layout.
 
-use falchion::{ElementType, Layout, Shape};
-use serde::{Serialize, Serializer};
+use crate::{element, operation::Operation};
+use anyhow::{Result, ensure};
+use falchion::{Layout, Shape};
+use serde::{Serialize, Serializer, ser::SerializeStruct};
 use std::fmt;
 
 /// A row of a shapes file. No extent is zero.
@@ -66,6 +68,22 @@ pub(super) enum OperandOrders {
     Cc,
 }
 
+impl OperandOrders {
+    /// Refuses an order that the operands of `operation` cannot have.
+    pub(super) fn check(self, operation: Operation) -> Result<()> {
+        ensure!(
+            self == Self::Rc || !element::is_packed(operation.a),
+            "{} is packed along k, so its only layout is rc",
+            operation.a
+        );
+        ensure!(
+            matches!(self, Self::Rc | Self::Rr) || !operation.sparse,
+            "a sparse A is compressed row by row, so the only layouts are rc and rr"
+        );
+        Ok(())
+    }
+}
+
 impl fmt::Display for OperandOrders {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
@@ -76,8 +94,8 @@ impl fmt::Display for OperandOrders {
 pub(super) struct Case {
     #[serde(flatten)]
     pub(super) problem: Problem,
-    #[serde(rename = "type", serialize_with = "as_text")]
-    pub(super) element: ElementType,
+    #[serde(flatten, serialize_with = "as_fields")]
+    pub(super) operation: Operation,
     #[serde(serialize_with = "as_text")]
     pub(super) layout: OperandOrders,
 }
@@ -94,13 +112,27 @@ impl Case {
         }
     }
 
-    /// The layouts of A, B and D.
+    /// The layouts of A, B and D in memory, where k counts words if the operands are packed.
     pub(super) fn layouts(&self) -> [Layout; 3] {
-        let (orders, shapes) = (self.orders(), self.problem.shapes());
+        let (orders, mut shapes) = (self.orders(), self.problem.shapes());
+        if element::is_packed(self.operation.a) {
+            let words = element::words(self.operation.a, self.problem.k);
+            (shapes[0].columns, shapes[1].rows) = (words, words);
+        }
         std::array::from_fn(|matrix| orders[matrix].layout(shapes[matrix]))
     }
 }
 
 pub(super) fn as_text<S: Serializer>(value: &impl fmt::Display, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(value)
+}
+
+/// A and B have one type here.
+pub(super) fn as_fields<S: Serializer>(operation: &Operation, to: S) -> Result<S::Ok, S::Error> {
+    let mut fields = to.serialize_struct("Operation", 4)?;
+    fields.serialize_field("type", operation.a.name())?;
+    fields.serialize_field("sparse", &operation.sparse)?;
+    fields.serialize_field("bit_op", &operation.bit_op)?;
+    fields.serialize_field("fast_accumulation", &operation.fast_accumulation)?;
+    fields.end()
 }

@@ -1,24 +1,29 @@
-//! `falchion bench`: times the library beside cuBLASLt, and checks what it times.
+//! `falchion bench`: times the library beside NVIDIA's, and checks what it times.
 #![cfg_attr(
     not(feature = "cuda"),
     allow(dead_code, reason = "all but the GPU's own part is built and tested without a GPU")
 )]
 
+mod agenda;
 mod case;
+mod check;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod operands;
 mod report;
 mod statistics;
 mod suite;
+mod values;
 
 use crate::{
     catalogue, element,
     failure::{Failure, OrFailure},
     files::Destination,
+    operation::BitOp,
 };
-use case::{Case, OperandOrders};
-use falchion::ElementType;
-use itertools::{Itertools, iproduct};
+use agenda::Agenda;
+use case::OperandOrders;
+use falchion::{ElementType, OpClass};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -26,18 +31,34 @@ pub(crate) struct Arguments {
     /// Only the shapes of these classes [default: all]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     class: Vec<String>,
-    /// The types of the operands and of D
+    /// The types of the operands; D is s32 for integers and b1, bf16 for fp8, or else the same
     #[arg(long = "type", value_name = "T", value_delimiter = ',', default_value = "bf16")]
-    #[arg(value_parser = element::parser())]
+    #[arg(value_parser = element::operand_parser())]
     types: Vec<ElementType>,
+    /// What b1 operands count [default: xor]
+    #[arg(long, value_name = "OP", value_enum, value_delimiter = ',')]
+    bit_op: Vec<BitOp>,
+    /// A is 2:4 sparse, and is compressed before the timing; the peer is cuSPARSELt
+    #[arg(long)]
+    sparse: bool,
+    /// Let fp8 sums stay in the tensor core, for the peer too
+    #[arg(long)]
+    fast_accumulation: bool,
     /// Whether A and B are row-major or column-major; D is row-major
     #[arg(long, value_enum, value_delimiter = ',', default_value = "rc")]
     layout: Vec<OperandOrders>,
     /// A table with the columns class, m, n, k and batch [default: the built-in suite]
     #[arg(long, value_name = "FILE.csv")]
     shapes: Option<PathBuf>,
-    #[command(flatten)]
-    preference: catalogue::Preference,
+    /// Multiply with these instructions [default: the fastest that the GPU has]
+    #[arg(long, value_name = "CLASS", value_parser = catalogue::op_class_parser())]
+    op_class: Option<OpClass>,
+    /// Time each of these kernels, from `falchion kernels`, on the cases that it can do
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    kernel: Vec<String>,
+    /// Time Falchion alone
+    #[arg(long)]
+    no_peer: bool,
     /// Time bursts of 20 launches, each after an idle second, which shows peak rates
     #[arg(long)]
     burst: bool,
@@ -46,21 +67,10 @@ pub(crate) struct Arguments {
     json: Option<PathBuf>,
 }
 
-impl Arguments {
-    fn cases(&self) -> anyhow::Result<Vec<Case>> {
-        for &element in &self.types {
-            self.preference.check(element)?;
-        }
-        let problems = suite::select(suite::load(self.shapes.as_deref())?, &self.class)?;
-        let cases = iproduct!(self.types.iter().unique(), self.layout.iter().unique(), problems);
-        Ok(cases.map(|(&element, &layout, problem)| Case { problem, element, layout }).collect())
-    }
-}
-
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let cases = arguments.cases().or_refuse()?;
+    let agenda = Agenda::new(arguments).or_refuse()?;
     let json = arguments.json.as_deref().map(Destination::new).transpose().or_refuse()?;
-    let report = measure(&cases, arguments)?;
+    let report = measure(&agenda, arguments)?;
     if let Some(json) = json {
         json.write(&[report.to_json().or_fail()?.as_bytes()]).or_fail()?;
     }
@@ -68,17 +78,15 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 }
 
 #[cfg(feature = "cuda")]
-fn measure(cases: &[Case], arguments: &Arguments) -> Result<report::Report, Failure> {
-    use element::with_element;
-
+fn measure(agenda: &Agenda, arguments: &Arguments) -> Result<report::Report, Failure> {
     let device = crate::backend::open_gpu().map_err(needs_gpu)?;
-    let mut gpu = gpu::Gpu::new(device).or_fail()?;
-    let mut report = report::Report::start(gpu.setting(), cases)?;
-    for cases in cases.chunk_by(|one, next| one.element == next.element) {
-        with_element!(cases[0].element, |T| {
-            let mut pool = gpu::Pool::<T>::default();
+    let gpu = gpu::Gpu::new(device, &agenda.cases, arguments).or_fail()?;
+    let mut report = report::Report::start(gpu.setting(), &agenda.cases)?;
+    for cases in agenda.cases.chunk_by(|one, next| one.operation.a == next.operation.a) {
+        values::with_timed!(cases[0].operation.a, |T| {
+            let mut pool = operands::Pool::<T>::default();
             for case in cases {
-                report.add(case, gpu.measure(case, arguments, &mut pool))?;
+                gpu.measure(case, &agenda.preferences(case.operation), &mut pool, &mut report)?;
             }
         });
     }
@@ -86,7 +94,7 @@ fn measure(cases: &[Case], arguments: &Arguments) -> Result<report::Report, Fail
 }
 
 #[cfg(not(feature = "cuda"))]
-fn measure(_: &[Case], _: &Arguments) -> Result<report::Report, Failure> {
+fn measure(_: &Agenda, _: &Arguments) -> Result<report::Report, Failure> {
     Err(needs_gpu(crate::backend::not_built()))
 }
 

@@ -1,14 +1,38 @@
 //! The results: a table that grows as they come, a summary by class, and JSON.
 
 use super::{
-    case::{Case, OperandOrders, Problem, as_text},
+    case::{Case, OperandOrders, Problem, as_fields, as_text},
     statistics::{Quartiles, geometric_mean, median},
 };
-use crate::failure::{Failure, say};
+use crate::{
+    failure::{Failure, say},
+    operation::Operation,
+};
 use anyhow::anyhow;
-use falchion::ElementType;
+use falchion::KernelInfo;
 use itertools::Itertools;
 use serde::Serialize;
+
+/// Something about a peer, under that library's name.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum ByPeer<T> {
+    Cublaslt(T),
+    Cusparselt(T),
+    /// Why there is none.
+    NoPeer(String),
+}
+
+impl<T> ByPeer<T> {
+    /// The library's name and the value, or why there is none.
+    fn get(&self) -> Result<(&'static str, &T), &str> {
+        match self {
+            Self::Cublaslt(value) => Ok(("cuBLASLt", value)),
+            Self::Cusparselt(value) => Ok(("cuSPARSELt", value)),
+            Self::NoPeer(reason) => Err(reason),
+        }
+    }
+}
 
 /// What the figures were measured on.
 #[derive(Debug, Serialize)]
@@ -16,8 +40,9 @@ pub(super) struct Setting {
     pub(super) card: String,
     /// The newest CUDA version that the driver supports.
     pub(super) driver: String,
-    /// The version of cuBLASLt, if it could be loaded.
-    pub(super) cublaslt: Option<String>,
+    /// The peer's version.
+    #[serde(flatten)]
+    pub(super) peer: ByPeer<String>,
 }
 
 /// The typical speed of one side.
@@ -35,12 +60,12 @@ impl Speed {
     }
 }
 
-/// cuBLASLt's side of a case.
+/// The peer's side of a case.
 #[derive(Debug, Serialize)]
-pub(super) struct Peer {
+pub(super) struct Comparison {
     #[serde(flatten)]
     pub(super) speed: Speed,
-    /// Which of its suggestions was fastest, from 0.
+    /// Which of cuBLASLt's suggestions was fastest, or what cuSPARSELt's search chose, from 0.
     pub(super) heuristic: usize,
     /// Its time over ours, round by round: above 1, we are faster.
     pub(super) ratio: Quartiles,
@@ -58,7 +83,8 @@ pub(super) struct Measurement {
     pub(super) host_microseconds: f64,
     pub(super) operand_sets: usize,
     pub(super) launches_per_round: usize,
-    pub(super) cublaslt: Option<Peer>,
+    #[serde(flatten)]
+    pub(super) peer: ByPeer<Comparison>,
 }
 
 #[derive(Debug, Serialize)]
@@ -72,31 +98,36 @@ enum Outcome {
 struct Row {
     #[serde(flatten)]
     case: Case,
+    /// The one that `--kernel` asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    named_kernel: Option<&'static str>,
     #[serde(flatten)]
     outcome: Outcome,
 }
 
 impl Row {
-    fn group(&self) -> (&str, ElementType, OperandOrders) {
-        (&self.case.problem.class, self.case.element, self.case.layout)
+    fn group(&self) -> (&str, Operation, OperandOrders, Option<&str>) {
+        (&self.case.problem.class, self.case.operation, self.case.layout, self.named_kernel)
     }
 
     fn ratio(&self) -> Option<f64> {
         match &self.outcome {
-            Outcome::Measured(measured) => Some(measured.cublaslt.as_ref()?.ratio.median),
+            Outcome::Measured(measured) => Some(measured.peer.get().ok()?.1.ratio.median),
             Outcome::Failed { .. } => None,
         }
     }
 }
 
-/// The ratios of one class in one type and layout.
+/// The ratios of one class in one operation and layout, with one choice of kernel.
 #[derive(Debug, Serialize)]
 struct Summary<'a> {
     class: &'a str,
-    #[serde(rename = "type", serialize_with = "as_text")]
-    element: ElementType,
+    #[serde(flatten, serialize_with = "as_fields")]
+    operation: Operation,
     #[serde(serialize_with = "as_text")]
     layout: OperandOrders,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    named_kernel: Option<&'a str>,
     shapes: usize,
     /// How many of the shapes have a ratio.
     compared: usize,
@@ -110,61 +141,103 @@ pub(super) struct Report {
     setting: Setting,
     rows: Vec<Row>,
     class_width: usize,
+    type_width: usize,
     shape_width: usize,
 }
 
 impl Report {
     /// Prints the setting and the head of the table.
     pub(super) fn start(setting: Setting, cases: &[Case]) -> Result<Self, Failure> {
-        let width = |title: &str, cell: fn(&Problem) -> String| {
-            cases.iter().map(|case| cell(&case.problem).chars().count()).fold(title.len(), Ord::max)
+        let width = |title: &str, cell: fn(&Case) -> String| {
+            cases.iter().map(|case| cell(case).chars().count()).fold(title.len(), Ord::max)
         };
-        let class_width = width("class", |problem| problem.class.clone());
-        let shape_width = width("m x n x k", Problem::to_string);
-        let peer = match &setting.cublaslt {
-            Some(version) => format!("cuBLASLt {version}"),
-            None => "cuBLASLt could not be loaded, so these are Falchion's rates alone".into(),
+        let class_width = width("class", |case| case.problem.class.clone());
+        let type_width = width("type", |case| case.operation.to_string());
+        let shape_width = width("m x n x k", |case| case.problem.to_string());
+        let peer = match setting.peer.get() {
+            Ok((name, version)) => format!("{name} {version}"),
+            Err(reason) => format!("Falchion's rates alone: {reason}"),
         };
+        let has_integers = cases.iter().any(|case| case.operation.a.is_integer());
+        let unit = if has_integers { "TOP/s" } else { "TFLOP/s" };
         say!("{}, driver for CUDA {}, {peer}\n", setting.card, setting.driver)?;
         say!(
-            "{:class_width$}  type  layout  {:shape_width$}         µs  TFLOP/s  \
-             cuBLASLt µs  TFLOP/s  ratio  spread  host µs  kernel",
+            "{:class_width$}  {:type_width$}  layout  {:shape_width$}         µs  {unit:>7}    \
+             peer µs  {unit:>7}  ratio  spread  host µs  kernel",
             "class",
+            "type",
             "m x n x k",
         )?;
-        Ok(Self { setting, rows: Vec::new(), class_width, shape_width })
+        Ok(Self { setting, rows: Vec::new(), class_width, type_width, shape_width })
     }
 
-    /// Records and prints one case.
+    /// Records one row, and prints it at once: standard output is flushed at each line's end.
     pub(super) fn add(
         &mut self,
         case: &Case,
+        named_kernel: Option<&KernelInfo>,
         result: anyhow::Result<Measurement>,
     ) -> Result<(), Failure> {
         let outcome = match result {
             Ok(measurement) => Outcome::Measured(measurement),
             Err(error) => Outcome::Failed { error: format!("{error:#}") },
         };
-        let Self { class_width, shape_width, .. } = *self;
-        let Case { problem, element, layout } = case;
-        let (class, figures) = (&problem.class, figures(&outcome));
-        self.rows.push(Row { case: case.clone(), outcome });
-        say!("{class:class_width$}  {element:4}  {layout:6}  {problem:shape_width$}  {figures}")
+        let row =
+            Row { case: case.clone(), named_kernel: named_kernel.map(KernelInfo::name), outcome };
+        let Self { class_width, type_width, shape_width, .. } = *self;
+        let Case { problem, operation, layout } = case;
+        let (class, figures) = (&problem.class, self.figures(&row));
+        self.rows.push(row);
+        say!(
+            "{class:class_width$}  {operation:type_width$}  {layout:6}  {problem:shape_width$}  \
+             {figures}"
+        )
+    }
+
+    /// The columns that follow the shape.
+    fn figures(&self, row: &Row) -> String {
+        let Measurement { kernel, speed, host_microseconds, peer, .. } = match &row.outcome {
+            Outcome::Measured(measurement) => measurement,
+            Outcome::Failed { error } => {
+                return ["FAILED"].iter().chain(&row.named_kernel).join(" ") + ": " + error;
+            }
+        };
+        let columns = |speed: &Speed| format!("{:9.2}  {:7.1}", speed.microseconds, speed.tflops);
+        let theirs = match peer.get() {
+            Ok((_, Comparison { speed, ratio, .. })) => {
+                format!("{}  {:5.3}  ±{:5.3}", columns(speed), ratio.median, ratio.spread())
+            }
+            Err(_) => format!("{0:>9}  {0:>7}  {0:>5}  {0:>6}", "-"),
+        };
+        let remark = match peer.get() {
+            Ok((name, Comparison { mismatch: Some(mismatch), .. })) => {
+                format!("  ({name}'s output fails the check: {mismatch})")
+            }
+            // Without a peer at all, the first line has said why.
+            Err(reason) if self.setting.peer.get().is_ok() => format!("  (no peer: {reason})"),
+            _ => String::new(),
+        };
+        format!("{}  {theirs}  {host_microseconds:7.2}  {kernel}{remark}", columns(speed))
     }
 
     /// Prints the summary, and fails if any case did.
     pub(super) fn finish(&self) -> Result<(), Failure> {
-        let (summaries, width) = (self.summaries(), self.class_width);
+        let (summaries, Self { class_width, type_width, .. }) = (self.summaries(), self);
         if !summaries.is_empty() {
-            say!("\n{:width$}  type  layout  compared  geometric mean  worst", "class")?;
+            say!(
+                "\n{:class_width$}  {:type_width$}  layout  compared  geometric mean  worst",
+                "class",
+                "type"
+            )?;
         }
         for summary in summaries {
-            let Summary { class, element, layout, geometric_mean, worst_ratio, .. } = summary;
+            let Summary { class, operation, layout, geometric_mean, worst_ratio, .. } = summary;
             let compared = format!("{} of {}", summary.compared, summary.shapes);
             say!(
-                "{class:width$}  {element:4}  {layout:6}  {compared:>8}  {geometric_mean:14.3}  \
-                 {worst_ratio:.3} at {}",
-                summary.worst_shape
+                "{class:class_width$}  {operation:type_width$}  {layout:6}  {compared:>8}  \
+                 {geometric_mean:14.3}  {worst_ratio:.3} at {}{}",
+                summary.worst_shape,
+                summary.named_kernel.map(|name| format!(" with {name}")).unwrap_or_default()
             )?;
         }
         match self.rows.iter().filter(|row| matches!(row.outcome, Outcome::Failed { .. })).count() {
@@ -192,15 +265,16 @@ impl Report {
     }
 
     fn summaries(&self) -> Vec<Summary<'_>> {
-        let summarise = |group @ (class, element, layout)| {
+        let summarise = |group @ (class, operation, layout, named_kernel)| {
             let rows = self.rows.iter().filter(|row| row.group() == group).collect_vec();
             let ratios = rows.iter().filter_map(|row| Some((row.ratio()?, &row.case.problem)));
             let ratios = ratios.collect_vec();
             let &(worst_ratio, worst_shape) = ratios.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
             Some(Summary {
                 class,
-                element,
+                operation,
                 layout,
+                named_kernel,
                 shapes: rows.len(),
                 compared: ratios.len(),
                 geometric_mean: geometric_mean(ratios.iter().map(|&(ratio, _)| ratio)),
@@ -212,40 +286,22 @@ impl Report {
     }
 }
 
-/// The columns that follow the shape.
-fn figures(outcome: &Outcome) -> String {
-    let Measurement { kernel, speed, host_microseconds, cublaslt, .. } = match outcome {
-        Outcome::Measured(measurement) => measurement,
-        Outcome::Failed { error } => return format!("FAILED: {error}"),
-    };
-    let ours = format!("{:9.2}  {:7.1}", speed.microseconds, speed.tflops);
-    let theirs = match cublaslt {
-        Some(Peer { speed: Speed { microseconds, tflops }, ratio, .. }) => {
-            let (ratio, spread) = (ratio.median, ratio.spread());
-            format!("{microseconds:11.2}  {tflops:7.1}  {ratio:5.3}  ±{spread:5.3}")
-        }
-        None => format!("{0:>11}  {0:>7}  {0:>5}  {0:>6}", "-"),
-    };
-    let remark = match cublaslt.as_ref().and_then(|peer| peer.mismatch.as_ref()) {
-        Some(mismatch) => format!("  (cuBLASLt's output fails the check: {mismatch})"),
-        None => String::new(),
-    };
-    format!("{ours}  {theirs}  {host_microseconds:7.2}  {kernel}{remark}")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::operation::Options;
+    use falchion::ElementType;
     use serde_json::{Value, json};
 
     fn case(class: &str, m: usize) -> Case {
         let problem = Problem { class: class.into(), m, n: 1000, k: 1000, batch: 1 };
-        Case { problem, element: ElementType::Bf16, layout: OperandOrders::Rc }
+        let operation = Options::default().operation([ElementType::Bf16; 2]);
+        Case { problem, operation, layout: OperandOrders::Rc }
     }
 
     /// A launch takes us one second, and cuBLASLt `ratio` seconds.
     fn measured(case: &Case, ratio: Option<f64>) -> Measurement {
-        let peer = |ratio| Peer {
+        let peer = |ratio| Comparison {
             speed: Speed::of(&case.problem, &[ratio]),
             heuristic: 0,
             ratio: Quartiles::of([ratio]),
@@ -257,15 +313,18 @@ mod tests {
             host_microseconds: 3.0,
             operand_sets: 2,
             launches_per_round: 20,
-            cublaslt: ratio.map(peer),
+            peer: ratio.map(peer).map_or(ByPeer::NoPeer("it failed".into()), ByPeer::Cublaslt),
         }
     }
 
     fn report(results: impl IntoIterator<Item = (Case, Outcome)>) -> Report {
+        let peer = ByPeer::Cublaslt("13.1.0".into());
+        let row = |(case, outcome)| Row { case, named_kernel: None, outcome };
         Report {
-            setting: Setting { card: "card".into(), driver: "13.0".into(), cublaslt: None },
-            rows: results.into_iter().map(|(case, outcome)| Row { case, outcome }).collect(),
+            setting: Setting { card: "card".into(), driver: "13.0".into(), peer },
+            rows: results.into_iter().map(row).collect(),
             class_width: 0,
+            type_width: 0,
             shape_width: 0,
         }
     }
@@ -281,7 +340,8 @@ mod tests {
             (case(class, m), Outcome::Measured(measured(&case(class, m), ratio)))
         }));
         let expected = json!([{
-            "class": "a", "type": "bf16", "layout": "rc", "shapes": 3, "compared": 2,
+            "class": "a", "type": "bf16", "sparse": false, "bit_op": null,
+            "fast_accumulation": false, "layout": "rc", "shapes": 3, "compared": 2,
             "geometric_mean": 1.0, "worst_ratio": 0.5,
             "worst_shape": { "class": "a", "m": 3, "n": 1000, "k": 1000, "batch": 1 },
         }]);
@@ -292,9 +352,32 @@ mod tests {
     fn a_multiply_add_counts_as_two_operations() {
         let case = case("a", 1_000_000);
         let outcome = Outcome::Measured(measured(&case, Some(4.0)));
-        assert!(figures(&outcome).contains("4.000  ±0.000"));
-        let result = &document(&report([(case, outcome)]))["results"][0];
+        let report = report([(case, outcome)]);
+        assert!(report.figures(&report.rows[0]).contains("4.000  ±0.000"));
+        let result = &document(&report)["results"][0];
         assert_eq!((&result["tflops"], &result["cublaslt"]["tflops"]), (&json!(2.0), &json!(0.5)));
+    }
+
+    #[test]
+    fn a_peer_that_fails_leaves_our_figure_and_its_reason() {
+        let case = case("a", 1_000_000);
+        let report = report([(case.clone(), Outcome::Measured(measured(&case, None)))]);
+        let figures = report.figures(&report.rows[0]);
+        assert!(
+            figures.contains(" 2.0 ") && figures.ends_with("(no peer: it failed)"),
+            "{figures}"
+        );
+        assert_eq!(document(&report)["results"][0]["no_peer"], "it failed");
+        assert!(report.finish().is_ok());
+    }
+
+    #[test]
+    fn named_kernels_are_summarised_apart() {
+        let rows = [1.0, 4.0].map(|it| (case("a", 1), measured(&case("a", 1), Some(it))));
+        let mut report = report(rows.map(|(case, it)| (case, Outcome::Measured(it))));
+        [report.rows[0].named_kernel, report.rows[1].named_kernel] = [Some("one"), Some("other")];
+        let means = report.summaries().into_iter().map(|it| (it.named_kernel, it.worst_ratio));
+        itertools::assert_equal(means, [(Some("one"), 1.0), (Some("other"), 4.0)]);
     }
 
     #[test]

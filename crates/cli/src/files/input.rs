@@ -1,11 +1,11 @@
 //! Opens an array by its header, and reads its entries later, converted.
 
 use super::{
+    entry::{Converted, FromEntry, extremes},
     location::{Location, has_extension},
     npy, safetensors,
     scalar::{ByteOrder, Scalar},
 };
-use crate::element::FromNumber;
 use anyhow::{Context, Result, bail, ensure};
 use std::{
     fs::{self, File},
@@ -29,6 +29,17 @@ impl Header {
     /// The size of the entries, or `None` if that overflows.
     fn bytes(&self) -> Option<usize> {
         self.extents.iter().try_fold(self.scalar.bytes(), |size, &extent| size.checked_mul(extent))
+    }
+
+    /// The index of the entry at this position in the file.
+    fn index(&self, mut position: usize) -> Vec<usize> {
+        let (rank, mut index) = (self.extents.len(), self.extents.clone());
+        for step in 0..rank {
+            let axis = if self.fortran_order { step } else { rank - 1 - step };
+            (position, index[axis]) =
+                (position / self.extents[axis], position % self.extents[axis]);
+        }
+        index
     }
 }
 
@@ -77,15 +88,17 @@ impl Input {
         &self.header.extents
     }
 
-    /// The entries, rounded to `T`, with the last index varying fastest.
-    pub(crate) fn read<T: FromNumber>(&self) -> Result<Vec<T>> {
+    /// The entries, with the last index varying fastest. A float type rounds them, and an integer
+    /// type refuses any that it does not have.
+    pub(crate) fn read<T: FromEntry>(&self) -> Result<Vec<T>> {
         let stored = self.convert().with_context(|| format!("cannot read {}", self.label))?;
         Ok(if self.header.fortran_order { to_c_order(&stored, self.extents()) } else { stored })
     }
 
-    fn convert<T: FromNumber>(&self) -> Result<Vec<T>> {
+    fn convert<T: FromEntry>(&self) -> Result<Vec<T>> {
         const ENTRIES_PER_READ: usize = 1 << 16;
         let Header { scalar, byte_order, offset, .. } = self.header;
+        let (target, [least, greatest]) = (T::TYPE, extremes::<T>());
         let mut file = &self.file;
         file.seek(SeekFrom::Start(offset))?;
         let mut values = Vec::new();
@@ -95,16 +108,27 @@ impl Input {
         while values.len() < self.len {
             buffer.resize((self.len - values.len()).min(ENTRIES_PER_READ) * scalar.bytes(), 0);
             file.read_exact(&mut buffer)?;
-            values.extend(buffer.chunks_exact(scalar.bytes()).map(|entry| {
-                let number = scalar.decode(entry, byte_order);
-                let value = T::from_number(number);
-                overflows += usize::from(number.is_finite() && value.as_f32().is_infinite());
-                value
-            }));
+            for bytes in buffer.chunks_exact(scalar.bytes()) {
+                let entry = scalar.decode(bytes, byte_order);
+                values.push(match T::from_entry(entry) {
+                    Converted::Fits(value) => value,
+                    Converted::Overflows(value) => {
+                        overflows += 1;
+                        value
+                    }
+                    Converted::Misfit => bail!(
+                        "it holds {entry} at {:?}, and {target} has only the whole numbers \
+                         from {least} to {greatest}",
+                        self.header.index(values.len())
+                    ),
+                });
+            }
         }
         if overflows > 0 {
-            let (label, target) = (&self.label, T::TYPE);
-            eprintln!("warning: {overflows} of the values in {label} became infinite in {target}");
+            let fate =
+                if greatest.is_finite() { format!("±{greatest}") } else { "infinite".into() };
+            let label = &self.label;
+            eprintln!("warning: {overflows} of the values in {label} became {fate} in {target}");
         }
         Ok(values)
     }

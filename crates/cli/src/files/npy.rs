@@ -70,6 +70,7 @@ fn parse_descr(descr: &str) -> Result<(Scalar, ByteOrder)> {
         b"f8" => Scalar::F64,
         [b'O', ..] => bail!("it holds pickled Python objects, which are never loaded"),
         b"V2" => bail!("it holds untyped bytes, as NumPy saves bf16; use .safetensors for bf16"),
+        b"V1" | b"f1" => bail!("it holds bytes of no standard type; use .safetensors for fp8"),
         _ => bail!("its type {descr:?} is not bool, an integer, float16, float32 or float64"),
     };
     Ok((scalar, byte_order))
@@ -81,6 +82,9 @@ pub(super) fn descr(element: ElementType) -> Option<&'static str> {
         ElementType::F16 => Some("<f2"),
         ElementType::F32 => Some("<f4"),
         ElementType::F64 => Some("<f8"),
+        ElementType::S32 => Some("<i4"),
+        ElementType::S8 => Some("|i1"),
+        ElementType::U8 => Some("|u1"),
         _ => None,
     }
 }
@@ -149,6 +153,7 @@ mod tests {
             ("'|O'", "(2,)", "pickled"),
             ("'<c8'", "(2,)", "\"<c8\""),
             ("'<V2'", "(2,)", "bf16"),
+            ("'<V1'", "(2,)", "fp8"),
             ("[('x', '<f4')]", "(2,)", "records"),
             ("'<f4'", "(-1,)", "malformed"),
             ("'<f4'", "(99999999999999999999999,)", "malformed"),

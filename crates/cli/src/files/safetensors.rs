@@ -75,11 +75,15 @@ fn scalar(dtype: Dtype) -> Result<Scalar> {
         Dtype::BOOL => Scalar::Bool,
         Dtype::I8 | Dtype::I16 | Dtype::I32 | Dtype::I64 => Scalar::Signed { bytes },
         Dtype::U8 | Dtype::U16 | Dtype::U32 | Dtype::U64 => Scalar::Unsigned { bytes },
+        Dtype::F8_E4M3 => Scalar::E4m3,
+        Dtype::F8_E5M2 => Scalar::E5m2,
         Dtype::F16 => Scalar::F16,
         Dtype::BF16 => Scalar::Bf16,
         Dtype::F32 => Scalar::F32,
         Dtype::F64 => Scalar::F64,
-        _ => bail!("its type {dtype} is not BOOL, an integer, F16, BF16, F32 or F64"),
+        _ => bail!(
+            "its type {dtype} is not BOOL, an integer, F8_E4M3, F8_E5M2, F16, BF16, F32 or F64"
+        ),
     })
 }
 
@@ -90,6 +94,9 @@ pub(super) fn dtype(element: ElementType) -> Option<Dtype> {
         ElementType::Bf16 => Some(Dtype::BF16),
         ElementType::F32 => Some(Dtype::F32),
         ElementType::F64 => Some(Dtype::F64),
+        ElementType::S32 => Some(Dtype::I32),
+        ElementType::S8 => Some(Dtype::I8),
+        ElementType::U8 => Some(Dtype::U8),
         _ => None,
     }
 }

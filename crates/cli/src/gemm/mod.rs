@@ -1,19 +1,23 @@
 //! `falchion gemm`: multiplies arrays from files.
 
+mod operands;
 mod shapes;
 mod types;
 
 use crate::{
-    backend, catalogue,
-    element::{self, FromNumber, with_element},
+    backend,
+    catalogue::{self, Preference},
+    element::{self, with_output},
     failure::{Failure, OrFailure, say},
     files::{Input, Output},
+    operation::{BitOp, Operation, Options},
+    uploaded::Uploaded,
 };
 use anyhow::Result;
-use falchion::{Device, ElementType, Gemm, Matrix, Shape};
+use falchion::{Device, Element, ElementType, Gemm, OpClass};
+use operands::{Side, Source};
 use shapes::{Factor, Shapes};
 use std::path::PathBuf;
-use types::Types;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -40,17 +44,33 @@ pub(crate) struct Arguments {
     /// The file holds B as n x k, as a linear layer's weights are stored
     #[arg(long)]
     transpose_b: bool,
-    /// Convert A and B to this type; tf32 keeps them as f32, and rounds as it multiplies [default: the files' type]
-    #[arg(long = "type", value_name = "T", value_parser = element::parser())]
+    /// Convert A and B to this type; tf32 keeps them as f32, and rounds as it multiplies [default: the files' types]
+    #[arg(long = "type", value_name = "T", value_parser = element::operand_parser())]
     operand_type: Option<ElementType>,
-    /// The type of D [default: the operand type, or f32 if D's format lacks that]
-    #[arg(long, value_name = "T", value_parser = element::parser())]
+    /// The type of D [default: s32 for integers and b1, bf16 for fp8, or else the operand type; f32 if D's format lacks that]
+    #[arg(long, value_name = "T", value_parser = element::output_parser())]
     out_type: Option<ElementType>,
+    /// What b1 operands count [default: xor]
+    #[arg(long, value_name = "OP", value_enum)]
+    bit_op: Option<BitOp>,
+    /// A is 2:4 sparse: each group of four along its rows has at most two non-zeros
+    #[arg(long)]
+    sparse: bool,
+    /// Make A 2:4 sparse, by keeping the two largest magnitudes of each group; implies --sparse
+    #[arg(long)]
+    prune: bool,
+    /// Let fp8 sums stay in the tensor core, which keeps about 14 bits of them
+    #[arg(long)]
+    fast_accumulation: bool,
     /// Where to compute
     #[arg(long, value_enum, default_value_t = backend::Choice::Auto)]
     backend: backend::Choice,
-    #[command(flatten)]
-    preference: catalogue::Preference,
+    /// Multiply with these instructions [default: the fastest that the GPU has]
+    #[arg(long, value_name = "CLASS", value_parser = catalogue::op_class_parser())]
+    op_class: Option<OpClass>,
+    /// Use this kernel, one of `falchion kernels`
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
 }
 
 fn factor(text: &str) -> Result<f64, &'static str> {
@@ -58,8 +78,7 @@ fn factor(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let job = Job::check(arguments).or_refuse()?;
-    with_element!(job.types.operand, |T| with_element!(job.types.output, |D| job.run::<T, D>()))
+    Job::check(arguments).or_refuse()?.run()
 }
 
 /// A request that has passed every check that headers allow.
@@ -70,14 +89,17 @@ struct Job<'a> {
     c: Option<Input>,
     d: Output,
     shapes: Shapes,
-    types: Types,
+    operation: Operation,
+    output: ElementType,
+    preference: Preference,
     device: Device,
     why_no_gpu: Option<anyhow::Error>,
 }
 
 impl<'a> Job<'a> {
     fn check(arguments: &'a Arguments) -> Result<Self> {
-        let Arguments { transpose_a, transpose_b, beta, .. } = *arguments;
+        let Arguments { transpose_a, transpose_b, beta, bit_op, fast_accumulation, .. } =
+            *arguments;
         anyhow::ensure!(
             arguments.c.is_some() || beta.is_none_or(|beta| beta == 0.0),
             "--beta scales C, so it needs --c FILE"
@@ -92,55 +114,78 @@ impl<'a> Job<'a> {
             Factor { extents: b.extents(), transpose: transpose_b },
             c.as_ref().map(Input::extents),
         )?;
-        let types = Types::choose(arguments.operand_type, arguments.out_type, [&a, &b], &d)?;
-        arguments.preference.check(types.operand)?;
+        let sparse = arguments.sparse || arguments.prune;
+        let options = Options { sparse, bit_op, fast_accumulation };
+        let operation = types::operation(arguments.operand_type, options, [&a, &b])?;
+        let output = types::output(arguments.out_type, operation, &d)?;
+        let kernel = arguments.kernel.as_deref().map(catalogue::find).transpose()?;
+        let preference = Preference { op_class: arguments.op_class, kernel };
+        let class = preference.check(operation)?;
 
         let (device, why_no_gpu) = arguments.backend.open()?;
-        let operands = [shapes.a.shape, shapes.b.shape].map(|shape| (shape, types.operand.bits()));
-        let outputs = shapes.c.into_iter().chain([shapes.d]).map(|d| (d, types.output.bits()));
-        let class = arguments.preference.fastest_class(types.operand)?;
-        backend::check_duration(device.info(), types.operand, class, shapes.d, shapes.k())?;
+        let operands = [(shapes.a.shape, operation.a.bits()), (shapes.b.shape, operation.b.bits())];
+        let outputs = shapes.c.into_iter().chain([shapes.d]).map(|d| (d, output.bits()));
+        backend::check_duration(device.info(), operation.a, class, shapes.d, shapes.k())?;
         backend::check_memory(device.info(), operands.into_iter().chain(outputs))?;
-        Ok(Self { arguments, a, b, c, d, shapes, types, device, why_no_gpu })
+        Ok(Self {
+            arguments,
+            a,
+            b,
+            c,
+            d,
+            shapes,
+            operation,
+            output,
+            preference,
+            device,
+            why_no_gpu,
+        })
     }
 
-    fn run<T: FromNumber, D: FromNumber>(&self) -> Result<(), Failure> {
+    fn run(&self) -> Result<(), Failure> {
+        let Self { arguments, operation, .. } = *self;
+        let [a, b] = self.upload_operands()?;
+        let gemm = Gemm::new(a.multiplicand().or_fail()?, b.multiplicand().or_fail()?);
+        let gemm = self.preference.apply(operation.apply(gemm)).alpha(arguments.alpha);
+        let finish = |gemm: Gemm<'_>| with_output!(self.output, |D| self.finish::<D>(&gemm));
+        let Some((c, shape)) = self.c.as_ref().zip(self.shapes.c) else { return finish(gemm) };
+        with_output!(types::addend(c, operation, self.output), |C| {
+            let c = self.device.upload(&c.read::<C>().or_refuse()?, shape).or_fail()?;
+            finish(gemm.c(&c).beta(arguments.beta.unwrap_or(1.0)))
+        })
+    }
+
+    fn upload_operands(&self) -> Result<[Box<dyn Uploaded>; 2], Failure> {
+        let Self { shapes, operation, device, .. } = self;
+        let a = Source { input: &self.a, stored: shapes.a, side: Side::A, element: operation.a };
+        let b = Source { input: &self.b, stored: shapes.b, side: Side::B, element: operation.b };
+        let a = if operation.sparse {
+            a.upload_sparse(device, self.arguments.prune)
+        } else {
+            a.upload(device)
+        };
+        Ok([a?, b.upload(device)?])
+    }
+
+    /// Computes D, writes it and reports.
+    fn finish<D: Element>(&self, gemm: &Gemm<'_>) -> Result<(), Failure> {
         let Self { arguments, shapes, device, .. } = self;
-        let a = self.upload::<T>(&self.a, shapes.a.shape)?;
-        let b = self.upload::<T>(&self.b, shapes.b.shape)?;
-        let c = self.c.as_ref().zip(shapes.c);
-        let c = c.map(|(input, shape)| self.upload::<D>(input, shape)).transpose()?;
         let mut d = device.zeros::<D>(shapes.d).or_fail()?;
-
-        let a = if shapes.a.transpose { a.t() } else { a.view() };
-        let b = if shapes.b.transpose { b.t() } else { b.view() };
-        let mut gemm = Gemm::new(a, b).alpha(arguments.alpha);
-        if let Some(c) = &c {
-            gemm = gemm.c(c.view()).beta(arguments.beta.unwrap_or(1.0));
-        }
-        let gemm = arguments.preference.apply(gemm, self.types.operand);
-        let plan = gemm.plan(&d).map_err(|error| match error {
-            falchion::Error::Device(_) => Failure::Failed(error.into()),
-            _ => Failure::Refused(error.into()),
-        })?;
-
+        let plan = gemm.plan(&d)?;
         if let Some(reason) = &self.why_no_gpu {
             eprintln!("note: emulating a GPU on the CPU: {reason:#}");
         }
         let stream = device.default_stream();
         let mut workspace = plan.workspace(&stream).or_fail()?;
-        plan.launch(&gemm, &mut d, &mut workspace).or_fail()?;
+        plan.launch(gemm, &mut d, &mut workspace).or_fail()?;
         stream.synchronize().or_fail()?;
         self.d.write(&shapes.result, &d.download().or_fail()?).or_fail()?;
 
         let info = device.info();
         say!("backend  {} ({})", info.backend, info.name)?;
+        say!("operands {}", self.operation)?;
         say!("kernel   {}", plan.kernel().map_or("none: D is empty", |kernel| kernel.name()))?;
         let extents = shapes::describe(&shapes.result);
         say!("wrote    {}: {extents}, {}", arguments.output.display(), D::TYPE)
-    }
-
-    fn upload<T: FromNumber>(&self, input: &Input, shape: Shape) -> Result<Matrix<T>, Failure> {
-        self.device.upload(&input.read::<T>().or_refuse()?, shape).or_fail()
     }
 }

@@ -1,6 +1,7 @@
 //! Arrays of small integers, whose products are exact in every type.
 
 use itertools::{Itertools, iproduct};
+use std::ops::RangeInclusive;
 
 /// An array in C order.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,9 +18,21 @@ impl Array {
 
     /// Integers from -2 to 2.
     pub(crate) fn random(extents: &[usize], seed: u64) -> Self {
+        Self::random_in(-2..=2, extents, seed)
+    }
+
+    pub(crate) fn random_in(range: RangeInclusive<i16>, extents: &[usize], seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
-        let values = (0..extents.iter().product()).map(|_| random.i8(-2..=2).into());
+        let values = (0..extents.iter().product()).map(|_| random.i16(range.clone()).into());
         Self::new(extents, &values.collect_vec())
+    }
+
+    /// Zeroes two columns of each four, which two depending on the row and the group.
+    pub(crate) fn two_of_four(&self) -> Self {
+        const KEPT: [[usize; 2]; 6] = [[0, 1], [0, 2], [0, 3], [1, 2], [1, 3], [2, 3]];
+        Self::from_fn(self.extents.len(), self.dimensions(), |b, i, j| {
+            if KEPT[(i + j / 4) % 6].contains(&(j % 4)) { self.at(b, i, j) } else { 0.0 }
+        })
     }
 
     /// The batch, the rows and the columns.
@@ -52,10 +65,15 @@ impl Array {
     }
 
     pub(crate) fn times(&self, other: &Self) -> Self {
+        self.sums_of(other, |a, b| a * b)
+    }
+
+    /// The matrix product, with `term` in place of multiplication.
+    pub(crate) fn sums_of(&self, other: &Self, term: fn(f32, f32) -> f32) -> Self {
         let ([batch, m, k], [other_batch, _, n]) = (self.dimensions(), other.dimensions());
         let rank = self.extents.len().max(other.extents.len());
         Self::from_fn(rank, [batch.max(other_batch), m, n], |b, i, j| {
-            (0..k).map(|p| self.at(b, i, p) * other.at(b, p, j)).sum()
+            (0..k).map(|p| term(self.at(b, i, p), other.at(b, p, j))).sum()
         })
     }
 

@@ -11,6 +11,14 @@ fn bad_requests_are_refused_first() {
     sandbox.refuse("bench --class large,huge", "`huge`; the classes are large, mid");
     sandbox.refuse("bench --type f16,f32 --op-class wmma", "no wmma kernel takes f32");
     sandbox.refuse("bench --kernel fastest", "`falchion kernels`");
+    sandbox.refuse("bench --type s8,f16 --bit-op and", "for b1 operands, not s8 or f16");
+    sandbox.refuse("bench --fast-accumulation", "for e4m3 and e5m2 operands, not bf16");
+    sandbox.refuse("bench --type bf16,b1 --sparse", "no kernel takes 2:4 b1 xor operands");
+    sandbox.refuse("bench --type s4 --layout rc,rr", "s4 is packed along k");
+    sandbox.refuse("bench --sparse --layout cc", "the only layouts are rc and rr");
+    let kernels = "--kernel wmma_f16_256x128,mma_bf16_256x128x64";
+    sandbox.refuse(&format!("bench --type f16 {kernels}"), "takes bf16 operands, not f16");
+    sandbox.refuse(&format!("bench --type f16,bf16,s8 {kernels}"), "takes f16 operands, not s8");
     sandbox.refuse("bench --json nowhere/out.json", "cannot write nowhere/out.json");
 }
 
@@ -21,6 +29,8 @@ fn the_emulator_is_never_timed() {
         "--class large,mid --type f16,bf16 --layout rc,cr --json out.json",
         "--type f32 --op-class simt",
         "--type tf32,f64 --op-class mma --burst",
+        "--type s8,u8,s4,u4,b1 --bit-op xor,and --no-peer",
+        "--type bf16,s8,e4m3 --sparse --fast-accumulation --layout rc,rr",
     ] {
         Sandbox::new().refuse(&format!("bench {flags}"), "bench needs a GPU");
     }

@@ -91,10 +91,11 @@ fn a_vector_loses_its_axis() {
 #[test]
 fn any_extent_may_be_zero() {
     let sandbox = Sandbox::new();
-    for ([m, n, k], d) in iproduct!([[0, 2, 3], [2, 0, 3], [2, 3, 0]], ["d.npy", "d.safetensors"]) {
+    let runs = [("d.npy", ""), ("d.safetensors", ""), ("d.npy", "--type s4"), ("d.npy", "--prune")];
+    for ([m, n, k], (d, flags)) in iproduct!([[0, 2, 3], [2, 0, 3], [2, 3, 0]], runs) {
         sandbox.save("a.npy", &Array::random(&[m, k], 1));
         sandbox.save("b.npy", &Array::random(&[k, n], 2));
-        sandbox.gemm(&format!("a.npy b.npy -o {d}"));
+        sandbox.gemm(&format!("a.npy b.npy -o {d} {flags}"));
         assert_eq!(sandbox.load(d).1, Array::new(&[m, n], &vec![0.0; m * n]));
     }
 }
@@ -109,6 +110,12 @@ fn the_type_of_d_follows_the_operands_the_format_and_the_flag() {
         ("--out-type f32", "d.safetensors", "f32"),
         ("--out-type bf16", "d.safetensors", "bf16"),
         ("--type bf16 --out-type f16", "d.npy", "f16"),
+        ("--type e4m3", "d.safetensors", "bf16"),
+        ("--type e5m2", "d.npy", "f32"),
+        ("--type s8", "d.npy", "s32"),
+        ("--type s4", "d.safetensors", "s32"),
+        ("--type s8 --out-type s8", "d.safetensors", "s8"),
+        ("--type s8 --out-type bf16", "d.safetensors", "bf16"),
     ] {
         sandbox.gemm(&format!("a.npy b.npy -o {d} {flags}"));
         assert_eq!(sandbox.load(d), (expected, product.clone()), "{d} {flags}");
@@ -129,8 +136,8 @@ fn operands_are_rounded_once_and_an_overflow_is_reported() {
 #[test]
 fn a_kernel_can_be_named() {
     let (sandbox, product) = Sandbox::with_operands();
-    let kernels = falchion::kernels().filter(|kernel| kernel.operand_type() == ElementType::F16);
-    let name = kernels.last().unwrap().name();
+    let kernels = falchion::kernels().filter(|kernel| kernel.operand_types() == [ElementType::F16]);
+    let name = kernels.filter(|kernel| !kernel.is_sparse()).last().unwrap().name();
     let run = sandbox.gemm(&format!("a.npy b.npy -o d.npy --kernel {name}"));
     assert!(run.stdout.contains(&format!("kernel   {name}\n")), "{run:?}");
     assert_eq!(sandbox.load("d.npy").1, product);

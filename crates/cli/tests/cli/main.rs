@@ -3,9 +3,12 @@
 mod array;
 mod bench;
 mod files;
+mod fp8;
 mod gemm;
+mod integers;
 mod listings;
 mod refusals;
 mod sandbox;
+mod sparse;
 mod tracing;
 mod types;

@@ -5,16 +5,9 @@ use falchion::ElementType;
 use npyz::Order;
 use std::fs;
 
-/// Operands that would do, and a D to keep.
+/// Operands that would do.
 fn sandbox() -> Sandbox {
-    let (sandbox, _) = Sandbox::with_operands();
-    sandbox.write("d.npy", "an earlier result");
-    sandbox
-}
-
-#[track_caller]
-fn refuse(sandbox: &Sandbox, arguments: &str, cause: &str) {
-    sandbox.refuse(&format!("gemm --backend emulator -o d.npy {arguments}"), cause);
+    Sandbox::with_operands().0
 }
 
 /// A .npy file of f16 with this shape in its header, and no data.
@@ -29,11 +22,11 @@ fn shapes_that_disagree() {
     sandbox.save("two.npy", &Array::random(&[2, 3, 3], 1));
     sandbox.save("three.npy", &Array::random(&[3, 3, 3], 1));
     sandbox.save("4d.npy", &Array::random(&[1, 1, 3, 5], 1));
-    refuse(&sandbox, "a.npy a.npy", "A is 3x5 and B is 3x5");
-    refuse(&sandbox, "a.npy b.npy --transpose-b", "without --transpose-b");
-    refuse(&sandbox, "two.npy three.npy", "a batch of 2 and B of 3");
-    refuse(&sandbox, "4d.npy b.npy", "A has 4 dimensions");
-    refuse(&sandbox, "a.npy b.npy --c a.npy", "C is 3x5, but A·B is 3x4");
+    sandbox.refuse_gemm("a.npy a.npy", "A is 3x5 and B is 3x5");
+    sandbox.refuse_gemm("a.npy b.npy --transpose-b", "without --transpose-b");
+    sandbox.refuse_gemm("two.npy three.npy", "a batch of 2 and B of 3");
+    sandbox.refuse_gemm("4d.npy b.npy", "A has 4 dimensions");
+    sandbox.refuse_gemm("a.npy b.npy --c a.npy", "C is 3x5, but A·B is 3x4");
 }
 
 #[test]
@@ -41,30 +34,31 @@ fn types_without_a_kernel_or_a_format() {
     let sandbox = sandbox();
     sandbox.save_as("int.npy", "<i8", Order::C, &[5, 5], [0i64; 25]);
     sandbox.save_as("f32.npy", "<f4", Order::C, &[5, 5], [0f32; 25]);
-    refuse(
-        &sandbox,
+    sandbox.refuse_gemm(
         "int.npy int.npy",
         "hold int64, which no kernel takes; convert them with --type",
     );
-    refuse(
-        &sandbox,
+    sandbox.refuse_gemm(
         "f32.npy f32.npy --op-class wgmma",
         "no wgmma kernel takes f32 operands; use simt",
     );
-    refuse(&sandbox, "f32.npy f32.npy --out-type f64", "D is f64 when the operands are");
-    refuse(&sandbox, "f32.npy f32.npy --type tf32 --out-type tf32", "not a type of D");
-    refuse(&sandbox, "a.npy f32.npy", "holds f16 and B (f32.npy) holds f32");
-    refuse(&sandbox, "a.npy b.npy --op-class mma --kernel wmma_f16_256x128", "is of class wmma");
-    refuse(&sandbox, "a.npy b.npy --out-type bf16", ".safetensors");
+    sandbox.refuse_gemm("f32.npy f32.npy --out-type f64", "D is f64 when the operands are");
+    sandbox.refuse_gemm("f32.npy f32.npy --type tf32 --out-type tf32", "not a type of D");
+    sandbox.refuse_gemm("a.npy f32.npy", "holds f16 and B (f32.npy) holds f32");
+    sandbox.refuse_gemm("a.npy b.npy --op-class mma --kernel wmma_f16_256x128", "is of class wmma");
+    sandbox.refuse_gemm("a.npy b.npy --type e4m3 --out-type s32", "only when the operands are int");
+    sandbox.refuse_gemm("a.npy b.npy --out-type bf16", ".safetensors");
 }
 
 #[test]
 fn flags_that_make_no_sense() {
     let sandbox = sandbox();
-    let bf16 = falchion::kernels().find(|kernel| kernel.operand_type() == ElementType::Bf16);
-    refuse(&sandbox, &format!("a.npy b.npy --kernel {}", bf16.unwrap().name()), "not f16");
-    refuse(&sandbox, "a.npy b.npy --kernel fastest", "`falchion kernels`");
-    refuse(&sandbox, "a.npy b.npy --beta 2", "--c");
+    let bf16 = falchion::kernels().find(|kernel| kernel.operand_types() == [ElementType::Bf16]);
+    sandbox.refuse_gemm(&format!("a.npy b.npy --kernel {}", bf16.unwrap().name()), "not f16");
+    sandbox.refuse_gemm("a.npy b.npy --kernel fastest", "`falchion kernels`");
+    sandbox.refuse_gemm("a.npy b.npy --bit-op and", "--bit-op is for b1 operands, not f16");
+    sandbox.refuse_gemm("a.npy b.npy --type s8 --fast-accumulation", "e5m2 operands, not s8");
+    sandbox.refuse_gemm("a.npy b.npy --beta 2", "--c");
     let run = sandbox.run("gemm a.npy b.npy -o d.npy --alpha nan");
     assert!(run.status == Some(2) && run.stderr.contains("finite"), "{run:?}");
 }
@@ -76,13 +70,13 @@ fn files_that_hold_no_array() {
     sandbox.write("text.npy", "1,2\n3,4\n");
     sandbox.write("many.npz", "PK\x03\x04");
     sandbox.write("lfs.safetensors", "version 1\noid sha256:0\nsize 1\n");
-    refuse(&sandbox, "a.npy missing.npy", "cannot read B (missing.npy)");
-    refuse(&sandbox, ". b.npy", "not a regular file");
-    refuse(&sandbox, "empty.npy b.npy", "it is empty");
-    refuse(&sandbox, "text.npy b.npy", "neither a .npy nor a .safetensors");
-    refuse(&sandbox, "many.npz b.npy", "zip archive");
-    refuse(&sandbox, "lfs.safetensors b.npy", "Git LFS");
-    refuse(&sandbox, "a.npy:x b.npy", "leave out the name");
+    sandbox.refuse_gemm("a.npy missing.npy", "cannot read B (missing.npy)");
+    sandbox.refuse_gemm(". b.npy", "not a regular file");
+    sandbox.refuse_gemm("empty.npy b.npy", "it is empty");
+    sandbox.refuse_gemm("text.npy b.npy", "neither a .npy nor a .safetensors");
+    sandbox.refuse_gemm("many.npz b.npy", "zip archive");
+    sandbox.refuse_gemm("lfs.safetensors b.npy", "Git LFS");
+    sandbox.refuse_gemm("a.npy:x b.npy", "leave out the name");
 }
 
 #[test]
@@ -92,12 +86,12 @@ fn headers_that_promise_too_much() {
     for name in ["a.npy", "a.safetensors"] {
         let whole = fs::read(sandbox.path(name)).unwrap();
         sandbox.write(name, &whole[..whole.len() - 1]);
-        refuse(&sandbox, &format!("{name} b.npy"), "promises 30 bytes of data, and 29 follow");
+        sandbox.refuse_gemm(&format!("{name} b.npy"), "promises 30 bytes of data, and 29 follow");
     }
     sandbox.write("a.npy", header_only("(1000000000000, 5)"));
-    refuse(&sandbox, "a.npy b.npy", "truncated");
+    sandbox.refuse_gemm("a.npy b.npy", "truncated");
     sandbox.write("a.npy", header_only("(4294967296, 4294967296, 5)"));
-    refuse(&sandbox, "a.npy b.npy", "impossibly large");
+    sandbox.refuse_gemm("a.npy b.npy", "impossibly large");
 }
 
 #[test]
@@ -105,7 +99,7 @@ fn a_job_too_long_for_the_emulator() {
     let sandbox = sandbox();
     sandbox.write("tall.npy", header_only("(1000000, 0)"));
     sandbox.write("column.npy", [header_only("(1000000, 1)"), vec![0; 2_000_000]].concat());
-    refuse(&sandbox, "tall.npy tall.npy --transpose-b", "would take the emulator about");
+    sandbox.refuse_gemm("tall.npy tall.npy --transpose-b", "would take the emulator about");
     let minutes = |flags: &str| -> u64 {
         let line =
             format!("gemm --backend emulator column.npy column.npy --transpose-b -o d.npy {flags}");

@@ -1,7 +1,7 @@
 //! A folder to run the program in. Its files go through `npyz` and `safetensors`, not our code.
 
 use crate::array::Array;
-use falchion::{Float, bf16, half_t};
+use falchion::{Float, Number, bf16, half_t};
 use itertools::Itertools;
 use npyz::{NpyFile, Order, WriteOptions, WriterBuilder};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
@@ -75,6 +75,13 @@ impl Sandbox {
         assert!(self.files() == before, "{line} changed a file");
     }
 
+    /// As [`refuse`](Self::refuse), for `falchion gemm` on the emulator, with a `d.npy` to keep.
+    #[track_caller]
+    pub(crate) fn refuse_gemm(&self, arguments: &str, cause: &str) {
+        self.write("d.npy", "an earlier result");
+        self.refuse(&format!("gemm --backend emulator -o d.npy {arguments}"), cause);
+    }
+
     fn files(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
         let paths = fs::read_dir(&self.0).unwrap().map(|entry| entry.unwrap().path());
         paths.map(|path| (path.clone(), fs::read(path).ok())).collect()
@@ -121,6 +128,12 @@ impl Sandbox {
         self.write(name, safetensors::serialize(views, None).unwrap());
     }
 
+    /// Saves a .safetensors file of one matrix, whose entries are these bytes.
+    pub(crate) fn save_bytes(&self, name: &str, dtype: Dtype, extents: [usize; 2], bytes: &[u8]) {
+        let view = TensorView::new(dtype, extents.into(), bytes).unwrap();
+        self.write(name, safetensors::serialize([("x", view)], None).unwrap());
+    }
+
     /// The values of a .npy result that holds exactly this type.
     pub(crate) fn load_as<T: npyz::Deserialize>(&self, name: &str) -> Vec<T> {
         NpyFile::new(fs::File::open(self.path(name)).unwrap()).unwrap().into_vec().unwrap()
@@ -143,6 +156,9 @@ impl Sandbox {
             "'<f2'" | "F16" => decode::<half_t>(data),
             "'<f4'" | "F32" => decode::<f32>(data),
             "'<f8'" | "F64" => decode::<f64>(data),
+            "'<i4'" | "I32" => decode::<i32>(data),
+            "'|i1'" | "I8" => decode::<i8>(data),
+            "'|u1'" | "U8" => decode::<u8>(data),
             "BF16" => decode::<bf16>(data),
             other => panic!("{name} holds {other}"),
         };
@@ -150,7 +166,7 @@ impl Sandbox {
     }
 }
 
-fn decode<T: Float>(data: &[u8]) -> (&'static str, Vec<f32>) {
+fn decode<T: Number>(data: &[u8]) -> (&'static str, Vec<f32>) {
     let values = data.chunks(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
-    (T::TYPE.name(), values.map(T::as_f32).collect())
+    (T::TYPE.name(), values.map(T::convert).collect())
 }

@@ -1,6 +1,7 @@
 //! What each operand type keeps, and which instructions multiply it.
 
-use crate::sandbox::Sandbox;
+use crate::{array::Array, sandbox::Sandbox};
+use falchion::{BitOp, ElementType};
 use itertools::Itertools;
 use npyz::Order;
 
@@ -40,16 +41,39 @@ fn f64_keeps_its_bits_in_the_operands_in_alpha_and_in_c() {
 }
 
 #[test]
+fn every_kernel_is_reached_by_the_flags_for_what_it_can_do() {
+    let sandbox = Sandbox::new();
+    // Zeros and ones fit every type, and the AND of two is their product.
+    let a = Array::random_in(0..=1, &[3, 9], 1).two_of_four();
+    let b = Array::random_in(0..=1, &[9, 4], 2);
+    sandbox.save("a.npy", &a);
+    sandbox.save("b.npy", &b);
+    for kernel in falchion::kernels() {
+        let (name, operand) = (kernel.name(), kernel.operand_types()[0]);
+        let has_and = kernel.bit_ops().contains(&BitOp::And);
+        let flags = [
+            (kernel.is_sparse(), "--sparse"),
+            (kernel.has_fast_accumulation(), "--fast-accumulation"),
+            (has_and, "--bit-op and"),
+        ];
+        let flags =
+            flags.iter().filter_map(|&(is_needed, flag)| is_needed.then_some(flag)).join(" ");
+        let run =
+            sandbox.gemm(&format!("a.npy b.npy -o d.npy --type {operand} --kernel {name} {flags}"));
+        assert!(run.stdout.contains(&format!("kernel   {name}\n")), "{run:?}");
+        let is_xor = operand == ElementType::B1 && !has_and;
+        let expected = if is_xor { a.sums_of(&b, |a, b| (a - b).abs()) } else { a.times(&b) };
+        assert_eq!(sandbox.load("d.npy").1, expected, "{name}");
+    }
+}
+
+#[test]
 fn each_op_class_runs_a_kernel_of_its_own_and_reports_it() {
     let (sandbox, product) = Sandbox::with_operands();
-    let kinds = falchion::kernels().map(|it| (it.operand_type().name(), it.op_class().name()));
-    let kinds = kinds.unique().collect_vec();
-    let classes = kinds.iter().map(|&(_, class)| class).sorted().dedup().collect_vec();
-    assert_eq!(classes, ["mma", "simt", "wgmma", "wmma"]);
-    for (operand, class) in kinds {
+    for (class, operand) in [("simt", "f32"), ("wmma", "f16"), ("mma", "s8"), ("wgmma", "e4m3")] {
         let run =
             sandbox.gemm(&format!("a.npy b.npy -o d.npy --type {operand} --op-class {class}"));
-        assert!(run.stdout.contains(&format!("kernel   {class}_{operand}_")), "{run:?}");
+        assert!(run.stdout.contains(&format!("kernel   {class}_")), "{run:?}");
         assert_eq!(sandbox.load("d.npy").1, product, "{class} {operand}");
     }
 }

@@ -1,11 +1,18 @@
-//! The peer: cuBLASLt, loaded at run time.
+//! The peer for dense operands: cuBLASLt, loaded at run time.
 //!
 //! It thinks in columns. Our row-major D is its Dᵀ = Bᵀ·Aᵀ, so B is its first operand and A its
 //! second, over the very same buffers.
 
-use super::operands::Addresses;
-use crate::bench::case::{Case, Order};
-use anyhow::{Result, bail, ensure};
+use super::peer;
+use crate::{
+    bench::{
+        case::{Case, Order},
+        operands::Addresses,
+    },
+    element,
+    operation::Operation,
+};
+use anyhow::{Context, Result, bail, ensure};
 use cudarc::cublaslt::{
     result::{self, CublasError},
     sys::{
@@ -42,34 +49,34 @@ impl CublasLt {
         format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
     }
 
-    /// Describes D = A·B in the case's precision, and keeps those of the first suggestions that launch.
+    /// Keeps those of its first suggestions that launch.
     ///
     /// # Safety
     ///
-    /// Each of `sets` must hold matrices of the case's type and layouts, which outlive the result
-    /// and its launches, and are used only in the order of `stream`.
+    /// As for [`Peer::prepare`](peer::Peer::prepare).
     pub(super) unsafe fn prepare<'a>(
         &'a self,
         case: &Case,
-        sets: &'a [Addresses],
+        sets: Vec<Addresses>,
         stream: &'a Stream<'a>,
     ) -> Result<Matmul<'a>> {
-        let element = data_type(case.element)?;
+        let operand = data_type(case.operation.a)?;
+        let output = data_type(element::natural_output(case.operation.a))?;
         let ([a, b, d], [a_order, b_order, d_order]) = (case.problem.shapes(), case.orders());
         let mut matmul = Matmul {
             library: self,
-            operation: operation(case.element, b_order, a_order)?,
-            sums_in_f64: case.element == ElementType::F64,
-            a: layout(element, a, a_order)?,
-            b: layout(element, b, b_order)?,
-            d: layout(element, d, d_order)?,
+            operation: operation(case.operation, b_order, a_order)?,
+            operand: case.operation.a,
+            a: layout(operand, a, a_order)?,
+            b: layout(operand, b, b_order)?,
+            d: layout(output, d, d_order)?,
             algorithms: Vec::new(),
             sets,
             stream,
         };
         // A first launch loads its kernels, which is better not done during a capture.
         let mut algorithms = matmul.suggestions()?;
-        algorithms.retain(|algorithm| matmul.launch(algorithm, 0).is_ok());
+        algorithms.retain(|algorithm| matmul.launch_with(algorithm, 0).is_ok());
         ensure!(!algorithms.is_empty(), "it has no algorithm that runs");
         matmul.algorithms = algorithms;
         Ok(matmul)
@@ -77,39 +84,44 @@ impl CublasLt {
 }
 
 /// One of cuBLASLt's suggestions.
-pub(super) struct Algorithm {
+struct Algorithm {
     /// Its place among them, from 0.
-    pub(super) rank: usize,
+    rank: usize,
     raw: sys::cublasLtMatmulAlgo_t,
 }
 
-/// One case, ready to launch on any of its operand sets.
 pub(super) struct Matmul<'a> {
     library: &'a CublasLt,
     operation: Object<sys::cublasLtMatmulDescOpaque_t>,
-    sums_in_f64: bool,
+    operand: ElementType,
     a: Object<sys::cublasLtMatrixLayoutOpaque_t>,
     b: Object<sys::cublasLtMatrixLayoutOpaque_t>,
     d: Object<sys::cublasLtMatrixLayoutOpaque_t>,
     algorithms: Vec<Algorithm>,
-    sets: &'a [Addresses],
+    sets: Vec<Addresses>,
     stream: &'a Stream<'a>,
 }
 
-impl Matmul<'_> {
-    pub(super) fn algorithms(&self) -> &[Algorithm] {
-        &self.algorithms
+impl peer::Matmul for Matmul<'_> {
+    fn algorithms(&self) -> Vec<usize> {
+        self.algorithms.iter().map(|algorithm| algorithm.rank).collect()
     }
 
-    /// Enqueues the product of one operand set.
-    pub(super) fn launch(&self, algorithm: &Algorithm, set: usize) -> Result<()> {
+    fn launch(&self, rank: usize, set: usize) -> Result<()> {
+        let algorithm = self.algorithms.iter().find(|algorithm| algorithm.rank == rank);
+        self.launch_with(algorithm.context("no such algorithm")?, set)
+    }
+}
+
+impl Matmul<'_> {
+    fn launch_with(&self, algorithm: &Algorithm, set: usize) -> Result<()> {
         let Addresses { a, b, d } = self.sets[set];
-        let alpha: *const c_void = if self.sums_in_f64 {
-            ptr::from_ref(&1f64).cast()
-        } else {
-            ptr::from_ref(&1f32).cast()
+        let alpha: *const c_void = match self.operand {
+            ElementType::F64 => ptr::from_ref(&1f64).cast(),
+            ElementType::S8 => ptr::from_ref(&1i32).cast(),
+            _ => ptr::from_ref(&1f32).cast(),
         };
-        // Zero in either type.
+        // Zero in any of those types.
         let beta = 0f64;
         // SAFETY: the descriptors are alive, the scalars have the operation's scale type, the
         // workspace has the size given, and `prepare`'s caller vouches for the matrices.
@@ -137,7 +149,7 @@ impl Matmul<'_> {
     }
 
     fn suggestions(&self) -> Result<Vec<Algorithm>> {
-        let preference = preference(self.sets)?;
+        let preference = preference(&self.sets)?;
         let mut found = [MaybeUninit::<sys::cublasLtMatmulHeuristicResult_t>::zeroed(); HEURISTICS];
         let mut count = 0;
         // SAFETY: the descriptors are alive, and `found` has room for as many as are asked for.
@@ -169,13 +181,17 @@ fn data_type(element: ElementType) -> Result<sys::cudaDataType> {
         ElementType::Bf16 => sys::cudaDataType::CUDA_R_16BF,
         ElementType::Tf32 | ElementType::F32 => sys::cudaDataType::CUDA_R_32F,
         ElementType::F64 => sys::cudaDataType::CUDA_R_64F,
+        ElementType::E4m3 => sys::cudaDataType::CUDA_R_8F_E4M3,
+        ElementType::E5m2 => sys::cudaDataType::CUDA_R_8F_E5M2,
+        ElementType::S8 => sys::cudaDataType::CUDA_R_8I,
+        ElementType::S32 => sys::cudaDataType::CUDA_R_32I,
         _ => bail!("it has no {element}"),
     })
 }
 
 /// Read by columns, a row-major matrix is already the transpose that Dᵀ = Bᵀ·Aᵀ calls for.
 fn operation(
-    element: ElementType,
+    Operation { a: element, fast_accumulation, .. }: Operation,
     first: Order,
     second: Order,
 ) -> Result<Object<sys::cublasLtMatmulDescOpaque_t>> {
@@ -186,6 +202,7 @@ fn operation(
     let raw = match element {
         ElementType::Tf32 => result::create_matmul_desc(CUBLAS_COMPUTE_32F_FAST_TF32, CUDA_R_32F),
         ElementType::F64 => result::create_matmul_desc(CUBLAS_COMPUTE_64F, CUDA_R_64F),
+        ElementType::S8 => result::create_matmul_desc(CUBLAS_COMPUTE_32I, CUDA_R_32I),
         _ => result::create_matmul_desc(CUBLAS_COMPUTE_32F, CUDA_R_32F),
     }?;
     let operation = Object { raw, destroy: result::destroy_matmul_desc };
@@ -197,6 +214,9 @@ fn operation(
             Order::ColumnMajor => CUBLAS_OP_T,
         };
         operation.set(result::set_matmul_desc_attribute, key, transform)?;
+    }
+    if fast_accumulation {
+        operation.set(result::set_matmul_desc_attribute, CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1i8)?;
     }
     Ok(operation)
 }

@@ -42,12 +42,23 @@ impl<'a> Graph<'a> {
         graph.context("cannot capture a graph")
     }
 
-    pub(super) fn stream(&self) -> &Stream<'a> {
-        self.stream
+    pub(super) fn launches(&self) -> usize {
+        self.launches
+    }
+
+    /// Replays it once, and waits.
+    pub(super) fn run(&self) -> Result<()> {
+        self.replay()?;
+        Ok(self.stream.synchronize()?)
+    }
+
+    /// Its seconds per launch in each round of a [`race`] with no other.
+    pub(super) fn time(&self, rounds: usize) -> Result<Vec<f64>> {
+        Ok(race(&[self], rounds)?.concat())
     }
 
     /// Enqueues the launches.
-    pub(super) fn replay(&self) -> Result<()> {
+    fn replay(&self) -> Result<()> {
         // SAFETY: the graph and its stream are alive, and `capture`'s caller vouches for the rest.
         unsafe { result::graph::launch(self.executable, self.stream.as_raw().cast()) }
             .context("cannot replay a graph")
@@ -91,22 +102,20 @@ pub(super) fn race(graphs: &[&Graph<'_>], rounds: usize) -> Result<Vec<Vec<f64>>
     Ok(times)
 }
 
-/// As [`race`], but each replay starts on a GPU that has been idle for a second, and so runs before
-/// the power limit lowers its clocks.
-pub(super) fn bursts(graphs: &[&Graph<'_>], rounds: usize) -> Result<Vec<Vec<f64>>> {
-    let mut times = vec![Vec::new(); graphs.len()];
-    graphs.iter().try_for_each(|graph| graph.replay())?;
-    for index in (0..rounds).flat_map(|_| 0..graphs.len()) {
-        let (graph, start, end) = (graphs[index], Event::new()?, Event::new()?);
-        graph.stream.synchronize()?;
+/// As [`Graph::time`], but each replay starts on a GPU that has been idle for a second, and so runs
+/// before the power limit lowers its clocks.
+pub(super) fn bursts(graph: &Graph<'_>, rounds: usize) -> Result<Vec<f64>> {
+    let (start, end) = (Event::new()?, Event::new()?);
+    graph.run()?;
+    let burst = |_| {
         std::thread::sleep(std::time::Duration::from_secs(1));
         start.record(graph.stream)?;
         graph.replay()?;
         end.record(graph.stream)?;
         graph.stream.synchronize()?;
-        times[index].push(end.seconds_since(&start)? / graph.launches as f64);
-    }
-    Ok(times)
+        Ok(end.seconds_since(&start)? / graph.launches as f64)
+    };
+    (0..rounds).map(burst).collect()
 }
 
 struct Event(sys::CUevent);

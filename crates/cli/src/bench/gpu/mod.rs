@@ -1,29 +1,30 @@
 //! Measures one case on the GPU.
 
 mod cublaslt;
+mod cusparselt;
 mod graph;
-mod operands;
+mod peer;
 
 use super::{
-    Arguments,
     case::Case,
-    report::{Measurement, Peer, Setting, Speed},
+    operands::{Operands, Pool},
+    report::{ByPeer, Comparison, Measurement, Report, Setting, Speed},
     statistics::{Quartiles, median},
+    values::Timed,
 };
+use crate::{catalogue::Preference, failure::Failure};
 use anyhow::{Context, Result};
-use cublaslt::CublasLt;
 use cudarc::driver::CudaContext;
-use falchion::{Device, Float, Gemm, MatrixRef, Plan, Stream, Workspace};
+use falchion::{Device, Plan, Stream, Workspace};
 use graph::Graph;
 use itertools::Itertools;
-use operands::Operands;
-pub(super) use operands::Pool;
+use peer::{Matmul, Peer};
 use std::{sync::Arc, time::Instant};
 
 /// Even, so that each side goes first equally often.
 const ROUNDS: usize = 12;
 const BURSTS: usize = 3;
-/// The rounds that choose among cuBLASLt's suggestions.
+/// The rounds that choose among a peer's algorithms.
 const HEATS: usize = 4;
 /// A round ends at whichever comes first, but not before it has been through every operand set.
 const ROUND_LAUNCHES: usize = 20;
@@ -33,137 +34,199 @@ const HOST_BURST: usize = 21;
 
 /// A GPU and all that is set up once for it.
 pub(super) struct Gpu {
-    cublaslt: Option<CublasLt>,
+    /// Or why there is none.
+    peer: Result<Peer, String>,
+    burst: bool,
     stream: Stream<'static>,
     device: Device,
     /// The primary context, which `device` uses too but does not leave current for cudarc's calls.
     _context: Arc<CudaContext>,
 }
 
+/// The peer's best on one case, which each of our kernels meets in turn.
+struct Rival<'a> {
+    peer: &'a Peer,
+    graph: Graph<'a>,
+    algorithm: usize,
+    mismatch: Option<String>,
+    /// Bursts start from an idle GPU, so one set of them serves every comparison.
+    bursts: Option<Vec<f64>>,
+    /// What `graph` launches, and so dropped after it.
+    _matmul: Box<dyn Matmul + 'a>,
+}
+
 impl Gpu {
-    /// Takes the first GPU.
-    pub(super) fn new(device: Device) -> Result<Self> {
+    /// Takes the first GPU, and loads the peer for `cases` unless told not to.
+    pub(super) fn new(
+        device: Device,
+        cases: &[Case],
+        arguments: &super::Arguments,
+    ) -> Result<Self> {
         let _context = CudaContext::new(0)?;
-        let cublaslt = CublasLt::load(&device)
-            .inspect_err(|error| eprintln!("warning: cannot load cuBLASLt: {error:#}"))
-            .ok();
-        Ok(Self { cublaslt, stream: device.stream()?, device, _context })
+        let peer = if arguments.no_peer {
+            Err("--no-peer is given".into())
+        } else {
+            Peer::load(&device, cases).map_err(describe)
+        };
+        Ok(Self { peer, burst: arguments.burst, stream: device.stream()?, device, _context })
     }
 
     pub(super) fn setting(&self) -> Setting {
         let info = self.device.info();
-        Setting {
-            card: info.name.clone(),
-            driver: info.driver.to_string(),
-            cublaslt: self.cublaslt.as_ref().map(CublasLt::version),
-        }
+        let peer = match &self.peer {
+            Ok(peer) => peer.label(peer.version()),
+            Err(reason) => ByPeer::NoPeer(reason.clone()),
+        };
+        Setting { card: info.name.clone(), driver: info.driver.to_string(), peer }
     }
 
-    pub(super) fn measure<T: Float>(
-        &mut self,
+    /// Times a kernel for each preference on the same operands, and reports each at once.
+    pub(super) fn measure<T: Timed>(
+        &self,
         case: &Case,
-        arguments: &Arguments,
+        preferences: &[Preference],
         pool: &mut Pool<T>,
-    ) -> Result<Measurement> {
-        let (stream, recipe) = (&self.stream, Recipe { arguments, case });
-        let mut operands = Operands::new(&self.device, case, pool)?;
-        let sets = operands.sets();
-        let addresses: Vec<_> = (0..sets).map(|set| operands.addresses(set)).try_collect()?;
-
-        let (a, b, d) = operands.views(0)?;
-        let plan = recipe.gemm(a, b).plan(d.view())?;
-        let mut workspace = plan.workspace(stream)?;
-        let host_seconds = host_cost(&plan, &mut workspace, &mut operands, recipe)?;
-
-        let peer = self.cublaslt.as_ref().and_then(|library| {
-            // SAFETY: the addresses are those of `operands`, which has the case's layouts, outlives
-            // `peer`, and is only ever touched in the order of `stream`.
-            unsafe { library.prepare(case, &addresses, stream) }
-                .inspect_err(|error| {
-                    eprintln!("warning: no cuBLASLt for {}: {error:#}", case.problem)
-                })
-                .ok()
-        });
-
-        let mut capture_ours = |launches| {
-            let launch = |index| {
-                let (a, b, d) = operands.views(index % sets)?;
-                Ok(plan.launch(&recipe.gemm(a, b), d, &mut workspace)?)
+        report: &mut Report,
+    ) -> Result<(), Failure> {
+        let mut operands =
+            match Operands::new(&self.device, self.device.info().l2_bytes, case, pool) {
+                Ok(operands) => operands,
+                Err(error) => return report.add(case, None, Err(error)),
             };
-            // SAFETY: the plan, the workspace and the operands outlive every graph.
-            unsafe { Graph::capture(stream, launches, launch) }
-        };
-        let capture_theirs = |launches| -> Result<Vec<_>> {
-            let Some(peer) = &peer else { return Ok(Vec::new()) };
-            let capture = |algorithm| {
-                // SAFETY: cuBLASLt's workspace and the operands outlive every graph.
-                unsafe { Graph::capture(stream, launches, |i| peer.launch(algorithm, i % sets)) }
-            };
-            peer.algorithms().iter().map(capture).collect()
-        };
-
-        let launches = if arguments.burst {
-            ROUND_LAUNCHES.next_multiple_of(sets)
-        } else {
-            round_launches(&capture_ours(sets)?, &capture_theirs(sets)?, sets)?
-        };
-        let ours = capture_ours(launches)?;
-        let candidates = capture_theirs(launches)?;
-        let fastest = fastest(&candidates)?;
-        let theirs = fastest.map(|index| &candidates[index]);
-        let sides = [&ours].into_iter().chain(theirs).collect_vec();
-        let times = if arguments.burst {
-            graph::bursts(&sides, BURSTS)
-        } else {
-            graph::race(&sides, ROUNDS)
-        }?;
-
-        operands.check(&ours)?.context("wrong result")?;
-        let cublaslt = match peer.as_ref().zip(fastest) {
-            Some((peer, index)) => Some(Peer {
-                speed: Speed::of(&case.problem, &times[1]),
-                heuristic: peer.algorithms()[index].rank,
-                ratio: Quartiles::of(times[1].iter().zip(&times[0]).map(|(a, b)| a / b)),
-                // It may sum in the output's type. That is to its advantage, so the ratio stands.
-                mismatch: operands.check(&candidates[index])?.err().map(|why| format!("{why:#}")),
-            }),
-            None => None,
-        };
-        Ok(Measurement {
-            kernel: plan.kernel().context("the problem is empty")?.name(),
-            speed: Speed::of(&case.problem, &times[0]),
-            host_microseconds: host_seconds * 1e6,
-            operand_sets: sets,
-            launches_per_round: launches,
-            cublaslt,
+        let mut rival = None;
+        preferences.iter().try_for_each(|&preference| {
+            let result = self.measure_kernel(case, preference, &mut operands, &mut rival);
+            report.add(case, preference.kernel, result)
         })
     }
+
+    /// `rival` is made on first need, and must be dropped before `operands`.
+    fn measure_kernel<'a, T: Timed>(
+        &'a self,
+        case: &Case,
+        preference: Preference,
+        operands: &mut Operands<'_, T>,
+        rival: &mut Option<Result<Rival<'a>, String>>,
+    ) -> Result<Measurement> {
+        let (gemm, d) = operands.gemm(0)?;
+        let plan = preference.apply(gemm).plan(d.view())?;
+        let kernel = plan.kernel().context("the problem is empty")?.name();
+        let mut workspace = plan.workspace(&self.stream)?;
+        let host_seconds = host_cost(&plan, &mut workspace, operands)?;
+        let sets = operands.sets();
+        let launch = |set| {
+            let (gemm, d) = operands.gemm(set)?;
+            Ok(plan.launch(&gemm, d, &mut workspace)?)
+        };
+        // SAFETY: the plan, the workspace and the operands outlive the graph.
+        let ours = unsafe { self.capture(sets, launch) }?;
+
+        // Our figure is taken before the peer runs, since a fault there would end all use of the GPU.
+        let alone = if self.burst { graph::bursts(&ours, BURSTS) } else { ours.time(ROUNDS) }?;
+        operands.check(|_| ours.run())?.context("wrong result")?;
+        let speed = Speed::of(&case.problem, &alone);
+        tracing::info!("{kernel} alone on {} {}: {speed:?}", case.operation, case.problem);
+
+        let rival = rival.get_or_insert_with(|| self.rival(case, operands));
+        let compared = rival.as_ref().map_err(String::clone).and_then(|rival| {
+            rival.compare(case, &ours, alone).context("the race failed").map_err(describe)
+        });
+        let (speed, peer) = compared.unwrap_or_else(|reason| (speed, ByPeer::NoPeer(reason)));
+        Ok(Measurement {
+            kernel,
+            speed,
+            host_microseconds: host_seconds * 1e6,
+            operand_sets: sets,
+            launches_per_round: ours.launches(),
+            peer,
+        })
+    }
+
+    /// The peer's fastest algorithm, checked; or why there is none.
+    fn rival<T: Timed>(
+        &self,
+        case: &Case,
+        operands: &mut Operands<'_, T>,
+    ) -> Result<Rival<'_>, String> {
+        let peer = self.peer.as_ref()?;
+        let mut prepare = || {
+            // SAFETY: the addresses are those of `operands`, which has the case's layouts, outlives
+            // the rival, and is only ever touched in the order of this stream.
+            let matmul = unsafe { peer.prepare(case, operands.addresses()?, &self.stream) }?;
+            let capture = |&algorithm: &usize| {
+                // SAFETY: `matmul` and the operands outlive every graph.
+                unsafe { self.capture(operands.sets(), |set| matmul.launch(algorithm, set)) }
+            };
+            let algorithms = matmul.algorithms();
+            let mut graphs: Vec<_> = algorithms.iter().map(capture).try_collect()?;
+            let heats = graph::race(&graphs.iter().collect_vec(), HEATS)?;
+            let fastest = heats.into_iter().map(median).position_min_by(f64::total_cmp);
+            let fastest = fastest.context("the peer has no algorithm")?;
+            let (graph, algorithm) = (graphs.swap_remove(fastest), algorithms[fastest]);
+            // It may sum in the output's type. That is to its advantage, so the ratio stands.
+            let mismatch = operands.check(|_| graph.run())?.err().map(describe);
+            let bursts = self.burst.then(|| graph::bursts(&graph, BURSTS)).transpose()?;
+            Ok(Rival { peer, graph, algorithm, mismatch, bursts, _matmul: matmul })
+        };
+        prepare().map_err(describe)
+    }
+
+    /// A round or a burst of `launch(set)`, in whole turns through the sets, so that the rotation
+    /// carries on unbroken from one replay to the next.
+    ///
+    /// # Safety
+    ///
+    /// All that those launches use must outlive the graph.
+    unsafe fn capture(
+        &self,
+        sets: usize,
+        mut launch: impl FnMut(usize) -> Result<()>,
+    ) -> Result<Graph<'_>> {
+        let mut capture = |launches: usize| {
+            let launches = launches.next_multiple_of(sets);
+            // SAFETY: the caller's promise.
+            unsafe { Graph::capture(&self.stream, launches, |index| launch(index % sets)) }
+        };
+        if self.burst {
+            return capture(ROUND_LAUNCHES);
+        }
+        let seconds = median(capture(1)?.time(1)?);
+        capture(((ROUND_SECONDS / seconds) as usize).clamp(1, ROUND_LAUNCHES))
+    }
 }
 
-/// How to ask the library for a case.
-#[derive(Clone, Copy)]
-struct Recipe<'a> {
-    arguments: &'a Arguments,
-    case: &'a Case,
-}
-
-impl<'a> Recipe<'a> {
-    fn gemm<T: Float>(self, a: MatrixRef<'a, T>, b: MatrixRef<'a, T>) -> Gemm<'a> {
-        self.arguments.preference.apply(Gemm::new(a, b), self.case.element)
+impl Rival<'_> {
+    /// Our speed beside the peer's. `alone` is the times that `ours` took without it.
+    fn compare(
+        &self,
+        case: &Case,
+        ours: &Graph<'_>,
+        alone: Vec<f64>,
+    ) -> Result<(Speed, ByPeer<Comparison>)> {
+        let times = match &self.bursts {
+            Some(theirs) => vec![alone, theirs.clone()],
+            None => graph::race(&[ours, &self.graph], ROUNDS)?,
+        };
+        let (ours, theirs) = (&times[0], &times[1]);
+        let comparison = Comparison {
+            speed: Speed::of(&case.problem, theirs),
+            heuristic: self.algorithm,
+            ratio: Quartiles::of(theirs.iter().zip(ours).map(|(theirs, ours)| theirs / ours)),
+            mismatch: self.mismatch.clone(),
+        };
+        Ok((Speed::of(&case.problem, ours), self.peer.label(comparison)))
     }
 }
 
 /// The median seconds that the host spends in a launch. It also leaves the kernel loaded.
-fn host_cost<T: Float>(
+fn host_cost<T: Timed>(
     plan: &Plan,
     workspace: &mut Workspace<'_>,
     operands: &mut Operands<'_, T>,
-    recipe: Recipe<'_>,
 ) -> Result<f64> {
     let sets = operands.sets();
     let launch = |index| -> Result<f64> {
-        let (a, b, d) = operands.views(index % sets)?;
-        let gemm = recipe.gemm(a, b);
+        let (gemm, d) = operands.gemm(index % sets)?;
         let start = Instant::now();
         plan.launch(&gemm, d, workspace)?;
         Ok(start.elapsed().as_secs_f64())
@@ -171,16 +234,7 @@ fn host_cost<T: Float>(
     Ok(median((0..HOST_BURST).map(launch).collect::<Result<Vec<_>>>()?))
 }
 
-/// How many launches make a round, judged by the slower of us and cuBLASLt's first suggestion.
-fn round_launches(ours: &Graph<'_>, theirs: &[Graph<'_>], sets: usize) -> Result<usize> {
-    let times = graph::race(&[ours].into_iter().chain(theirs.first()).collect_vec(), 1)?;
-    let slower = times.into_iter().flatten().fold(0.0, f64::max);
-    // Whole turns, so that the rotation carries on unbroken from one replay to the next.
-    Ok(((ROUND_SECONDS / slower) as usize).clamp(1, ROUND_LAUNCHES).next_multiple_of(sets))
-}
-
-/// The index of the graph with the least median time.
-fn fastest(candidates: &[Graph<'_>]) -> Result<Option<usize>> {
-    let times = graph::race(&candidates.iter().collect_vec(), HEATS)?;
-    Ok(times.into_iter().map(median).position_min_by(f64::total_cmp))
+/// An error with its causes, on one line.
+fn describe(error: anyhow::Error) -> String {
+    format!("{error:#}")
 }

@@ -1,0 +1,107 @@
+//! From the flags to the cases, and the kernels to time on each.
+
+use super::{Arguments, case::Case, suite};
+use crate::{
+    catalogue::{self, Preference},
+    operation::{Operation, Options},
+};
+use anyhow::Result;
+use falchion::{KernelInfo, OpClass};
+use itertools::{Itertools, iproduct};
+
+/// All that is to be timed.
+pub(super) struct Agenda {
+    pub(super) cases: Vec<Case>,
+    op_class: Option<OpClass>,
+    /// If there are none, the library chooses.
+    kernels: Vec<&'static KernelInfo>,
+}
+
+impl Agenda {
+    pub(super) fn new(arguments: &Arguments) -> Result<Self> {
+        let operations = arguments.operations()?;
+        let kernels = arguments.kernel.iter().unique().map(|name| catalogue::find(name));
+        let op_class = arguments.op_class;
+        let mut agenda = Self { cases: Vec::new(), op_class, kernels: kernels.try_collect()? };
+        agenda.check_kernels(&operations)?;
+
+        let problems = suite::select(suite::load(arguments.shapes.as_deref())?, &arguments.class)?;
+        let layouts = arguments.layout.iter().copied().unique();
+        for (operation, layout, problem) in iproduct!(operations, layouts, problems) {
+            layout.check(operation)?;
+            agenda.cases.push(Case { problem, operation, layout });
+        }
+        Ok(agenda)
+    }
+
+    /// Every operation must have a kernel, and every named kernel an operation.
+    fn check_kernels(&self, operations: &[Operation]) -> Result<()> {
+        let preference = |kernel| Preference { op_class: self.op_class, kernel };
+        for &operation in operations {
+            let kernel = self.kernels.iter().find_or_first(|kernel| operation.suits(kernel));
+            preference(kernel.copied()).check(operation)?;
+        }
+        for &kernel in &self.kernels {
+            let operation = operations.iter().find_or_first(|operation| operation.suits(kernel));
+            operation.map(|&operation| preference(Some(kernel)).check(operation)).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// One for each row that a case of `operation` gets.
+    pub(super) fn preferences(&self, operation: Operation) -> Vec<Preference> {
+        let named = self.kernels.iter().filter(|kernel| operation.suits(kernel));
+        let kernels = named.copied().map(Some).chain(self.kernels.is_empty().then_some(None));
+        kernels.map(|kernel| Preference { op_class: self.op_class, kernel }).collect()
+    }
+}
+
+impl Arguments {
+    /// Those of one type are neighbours, so that they share its random values.
+    fn operations(&self) -> Result<Vec<Operation>> {
+        let Self { sparse, fast_accumulation, .. } = *self;
+        let bit_ops = self.bit_op.iter().copied().map(Some).pad_using(1, |_| None);
+        let options = bit_ops.map(|bit_op| Options { sparse, bit_op, fast_accumulation });
+        options.clone().try_for_each(|options| options.check(&self.types))?;
+        let operations = iproduct!(&self.types, options).map(|(&tag, it)| it.operation([tag; 2]));
+        Ok(operations.unique().collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Command;
+    use clap::Parser;
+
+    /// Each operation that the flags ask for, with the kernels that they name for it.
+    fn rows(flags: &str) -> Vec<(String, Vec<Option<&'static str>>)> {
+        let line = ["falchion", "bench"].into_iter().chain(flags.split(' '));
+        let Command::Bench(arguments) = crate::Arguments::parse_from(line).command else {
+            unreachable!()
+        };
+        let agenda = Agenda::new(&arguments).unwrap();
+        let row = |operation: Operation| {
+            let kernels = agenda.preferences(operation).into_iter().map(|it| it.kernel);
+            (operation.to_string(), kernels.map(|it| it.map(KernelInfo::name)).collect())
+        };
+        agenda.cases.iter().map(|case| case.operation).dedup().map(row).collect()
+    }
+
+    #[test]
+    fn a_flag_applies_to_the_types_that_it_concerns() {
+        let expected = ["s8", "b1 xor", "b1 and", "e4m3 fast"].map(|it| (it.into(), vec![None]));
+        assert_eq!(rows("--type s8,b1,e4m3 --bit-op xor,and --fast-accumulation"), expected);
+    }
+
+    #[test]
+    fn each_named_kernel_gets_the_cases_that_it_can_do() {
+        let names = |tag| {
+            let kernels = Options::default().operation([tag; 2]).kernels();
+            kernels.map(|kernel| Some(kernel.name())).collect_vec()
+        };
+        let (f16, s8) = (names(falchion::ElementType::F16), names(falchion::ElementType::S8));
+        let flags = format!("--type f16,s8 --kernel {}", s8.iter().chain(&f16).flatten().join(","));
+        assert_eq!(rows(&flags), [("f16".into(), f16), ("s8".into(), s8)]);
+    }
+}

@@ -1,0 +1,85 @@
+//! NVIDIA's library for the same job: cuSPARSELt if A is sparse, and cuBLASLt otherwise.
+
+use super::{cublaslt::CublasLt, cusparselt::CusparseLt};
+use crate::bench::{case::Case, operands::Addresses, report::ByPeer};
+use anyhow::{Context, Result, ensure};
+use falchion::{Device, ElementType, Stream};
+
+/// One case as a peer computes it, ready to launch on any of its operand sets.
+pub(super) trait Matmul {
+    /// The algorithms that are worth timing, by the peer's own numbers. There is at least one.
+    fn algorithms(&self) -> Vec<usize>;
+
+    /// Enqueues the product of one operand set with one of those.
+    fn launch(&self, algorithm: usize, set: usize) -> Result<()>;
+}
+
+/// A loaded library.
+pub(super) enum Peer {
+    Dense(CublasLt),
+    Sparse(CusparseLt),
+}
+
+impl Peer {
+    /// Loads the library for `cases`, which are all sparse or all dense, if it has any of their types.
+    pub(super) fn load(device: &Device, cases: &[Case]) -> Result<Self> {
+        let first = cases.first().context("there are no cases")?;
+        let offered = cases.iter().find(|case| check_type(case).is_ok());
+        check_type(offered.unwrap_or(first))?;
+        let peer = if first.operation.sparse {
+            CusparseLt::load().map(Self::Sparse)
+        } else {
+            CublasLt::load(device).map(Self::Dense)
+        };
+        peer.with_context(|| format!("cannot load {}", name(first)))
+    }
+
+    pub(super) fn version(&self) -> String {
+        match self {
+            Self::Dense(library) => library.version(),
+            Self::Sparse(library) => library.version(),
+        }
+    }
+
+    /// Files `value` under this library's name.
+    pub(super) fn label<T>(&self, value: T) -> ByPeer<T> {
+        match self {
+            Self::Dense(_) => ByPeer::Cublaslt(value),
+            Self::Sparse(_) => ByPeer::Cusparselt(value),
+        }
+    }
+
+    /// Describes D = A·B in the case's precision, and finds how the library would best compute it.
+    ///
+    /// # Safety
+    ///
+    /// Each of `sets` must hold matrices of the case's types and layouts, which outlive the result
+    /// and its launches, and are used only in the order of `stream`.
+    pub(super) unsafe fn prepare<'a>(
+        &'a self,
+        case: &Case,
+        sets: Vec<Addresses>,
+        stream: &'a Stream<'a>,
+    ) -> Result<Box<dyn Matmul + 'a>> {
+        check_type(case)?;
+        let failed = || format!("{} cannot do it", name(case));
+        // SAFETY: the caller's promise.
+        Ok(unsafe {
+            match self {
+                Self::Dense(it) => Box::new(it.prepare(case, sets, stream).with_context(failed)?),
+                Self::Sparse(it) => Box::new(it.prepare(case, sets, stream).with_context(failed)?),
+            }
+        })
+    }
+}
+
+fn name(case: &Case) -> &'static str {
+    if case.operation.sparse { "cuSPARSELt" } else { "cuBLASLt" }
+}
+
+fn check_type(case: &Case) -> Result<()> {
+    use ElementType::{B1, S4, U4, U8};
+    let element = case.operation.a;
+    ensure!(!matches!(element, U8 | S4 | U4 | B1), "{} has no {element}", name(case));
+    Ok(())
+}

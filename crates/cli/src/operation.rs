@@ -1,0 +1,122 @@
+//! What is multiplied and how: all of a request that decides which kernels can serve it.
+
+use crate::element;
+use anyhow::{Result, ensure};
+use falchion::{ElementType, Gemm, KernelInfo};
+use itertools::Itertools;
+use serde::Serialize;
+use std::fmt;
+
+/// The value of `--bit-op`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum BitOp {
+    /// Count the bits that differ: the Hamming distance
+    #[default]
+    Xor,
+    /// Count the bits that are set in both
+    And,
+}
+
+impl From<BitOp> for falchion::BitOp {
+    fn from(op: BitOp) -> Self {
+        match op {
+            BitOp::Xor => Self::Xor,
+            BitOp::And => Self::And,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Operation {
+    pub(crate) a: ElementType,
+    pub(crate) b: ElementType,
+    /// Whether A is 2:4 sparse.
+    pub(crate) sparse: bool,
+    /// For b1, and only for it.
+    pub(crate) bit_op: Option<BitOp>,
+    /// Only for fp8.
+    pub(crate) fast_accumulation: bool,
+}
+
+/// The flags that say how to multiply, some of which concern only certain types.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Options {
+    pub(crate) sparse: bool,
+    pub(crate) bit_op: Option<BitOp>,
+    pub(crate) fast_accumulation: bool,
+}
+
+impl Options {
+    /// Refuses a flag that would mean nothing to any of `types`.
+    pub(crate) fn check(self, types: &[ElementType]) -> Result<()> {
+        let found = types.iter().unique().join(" or ");
+        ensure!(
+            self.bit_op.is_none() || types.contains(&ElementType::B1),
+            "--bit-op is for b1 operands, not {found}"
+        );
+        ensure!(
+            !self.fast_accumulation || types.iter().copied().any(element::is_fp8),
+            "--fast-accumulation is for e4m3 and e5m2 operands, not {found}"
+        );
+        Ok(())
+    }
+
+    /// Multiplies these types with those of the options that concern them.
+    pub(crate) fn operation(self, [a, b]: [ElementType; 2]) -> Operation {
+        Operation {
+            a,
+            b,
+            sparse: self.sparse,
+            bit_op: (a == ElementType::B1).then(|| self.bit_op.unwrap_or_default()),
+            fast_accumulation: self.fast_accumulation && element::is_fp8(a),
+        }
+    }
+}
+
+impl Operation {
+    /// Whether `kernel` can do it.
+    pub(crate) fn suits(self, kernel: &KernelInfo) -> bool {
+        [self.a, self.b].iter().all(|operand| kernel.operand_types().contains(operand))
+            && kernel.is_sparse() == self.sparse
+            && self.bit_op.is_none_or(|op| kernel.bit_ops().contains(&op.into()))
+            && (self.fast_accumulation || !kernel.has_fast_accumulation())
+    }
+
+    /// The kernels that can do it.
+    pub(crate) fn kernels(self) -> impl Iterator<Item = &'static KernelInfo> {
+        falchion::kernels().filter(move |kernel| self.suits(kernel))
+    }
+
+    /// Tells `gemm` what its operands do not.
+    pub(crate) fn apply(self, gemm: Gemm<'_>) -> Gemm<'_> {
+        let gemm = if self.a == ElementType::Tf32 { gemm.tf32() } else { gemm };
+        let gemm = if self.fast_accumulation { gemm.fast_accumulation() } else { gemm };
+        self.bit_op.map_or(gemm, |op| gemm.bit_op(op.into()))
+    }
+}
+
+/// As in "2:4 e4m3 fast", "s8 by u8" or "b1 xor".
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let types = [self.a, self.b].iter().dedup().join(" by ");
+        f.pad(&words(self.sparse, &types, self.bit_op.map(Into::into), self.fast_accumulation))
+    }
+}
+
+/// What `kernel` can do, in the words of an [`Operation`], with commas between alternatives.
+pub(crate) fn abilities(kernel: &KernelInfo) -> String {
+    let (types, bit_ops) = (kernel.operand_types().iter().join(","), kernel.bit_ops());
+    words(kernel.is_sparse(), &types, bit_ops.iter().copied(), kernel.has_fast_accumulation())
+}
+
+fn words(
+    sparse: bool,
+    types: &str,
+    bit_ops: impl IntoIterator<Item = falchion::BitOp>,
+    fast: bool,
+) -> String {
+    let bit_ops = bit_ops.into_iter().join(",");
+    let words = [(sparse, "2:4"), (true, types), (!bit_ops.is_empty(), &bit_ops), (fast, "fast")];
+    words.into_iter().filter_map(|(applies, word)| applies.then_some(word)).join(" ")
+}
