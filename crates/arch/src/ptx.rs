@@ -73,3 +73,11 @@ macro_rules! type_suffix {
     (bin1) => { ".b1" };
     ($same:ident) => { concat!(".", stringify!($same)) };
 }
+
+/// The model of an operation on bits, which takes them a word at a time.
+#[cfg(not(target_arch = "nvptx64"))]
+#[rustfmt::skip]
+macro_rules! on_words {
+    (And) => { crate::tensor_core::model::CommonBits };
+    (Xor) => { crate::tensor_core::model::DifferingBits };
+}

@@ -65,7 +65,7 @@ packed! {
 
 #[cfg(not(target_arch = "nvptx64"))]
 pub(crate) mod model {
-    use super::{Packed, Product, Xor, half_t};
+    use super::{Packed, Product, half_t};
     use falchion_emulator::{Fault, FaultKind, Gathering};
 
     /// The bits of element `index` in packed `bytes`.
@@ -104,6 +104,8 @@ pub(crate) mod model {
 
     /// [`And`](super::And) on whole words of bits.
     pub(crate) struct CommonBits;
+    /// [`Xor`](super::Xor) on whole words of bits.
+    pub(crate) struct DifferingBits;
 
     macro_rules! steps {
         ($($operation:ty, $wide:ty: |$a:ident, $b:ident, $sum:ident| $step:expr;)*) => {$(
@@ -129,7 +131,7 @@ pub(crate) mod model {
         Product, f32: |a, b, sum| sum + a * b;
         Product, f64: |a, b, sum| a.mul_add(b, sum);
         Product, i32: |a, b, sum| sum.wrapping_add(a.wrapping_mul(b));
-        Xor, i32: |a, b, sum| sum.wrapping_add(a ^ b);
+        DifferingBits, i32: |a, b, sum| sum.wrapping_add((a ^ b).count_ones() as i32);
         CommonBits, i32: |a, b, sum| sum.wrapping_add((a & b).count_ones() as i32);
     }
 
@@ -146,7 +148,12 @@ pub(crate) mod model {
             const UNITS: f32 = (1 << 13) as f32;
             let power = |value: f32| f32::from_bits(value.to_bits() & f32::INFINITY.to_bits());
             // Any order of adding whole numbers of units gives the same total.
-            let cut = |units: f32| if units.is_finite() { units as i32 as f32 } else { units };
+            let cut = |units: f32| {
+                let is_small = units.abs() < 1e9;
+                // SAFETY: it is in range. A plain cast would keep the loops from being vectorised.
+                let whole = unsafe { if is_small { units } else { 0.0 }.to_int_unchecked::<i32>() };
+                if is_small { whole as f32 } else { units }
+            };
             let (mut scales, mut totals) = ([0.0; 256], [0.0; 256]);
             while terms.clone().next().is_some() {
                 let scales = &mut scales[..sums.len()];

@@ -34,6 +34,9 @@ macro_rules! issue {
 #[cfg(not(target_arch = "nvptx64"))]
 macro_rules! model {
     (Sparse $a:ident $($extent:literal)*) => { super::model::multiply_sparse::<Self, _, $($extent),*> };
+    ($operation:ident bin1 $m:literal $n:literal $k:literal) => {
+        super::model::multiply_bits::<Self, on_words!($operation), $m, $n, { $k / 32 }>
+    };
     (Product e4m3 $($extent:literal)*) => { model!(Product e5m2 $($extent)*) };
     (Product e5m2 $($extent:literal)*) => {
         super::model::multiply::<Self, crate::tensor_core::model::Short<16>, _, $($extent),*>

@@ -30,10 +30,11 @@ pub struct Arithmetic<S> {
     bytes: usize,
     widen: fn(&[u8]) -> S,
     /// Adds a row of A times B, which is as wide as the sums.
-    add_row: fn(&[(usize, S)], &[S], &mut [S]),
+    add_row: AddRow<S>,
     gather_sparse: Option<GatherSparse<S>>,
 }
 
+type AddRow<S> = fn(&[(usize, S)], &[S], &mut [S]);
 type GatherSparse<S> = fn(&mut Gathering, usize, &[sparse::Fragment]) -> Result<Rows<S>, Fault>;
 
 impl<S: Copy> Arithmetic<S> {

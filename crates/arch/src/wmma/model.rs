@@ -61,7 +61,8 @@ impl<const ROWS: usize, const COLUMNS: usize> Layout<ROWS, COLUMNS> {
     }
 
     /// Checks the rules of a load or store, then has some lane `access` each piece of the `image`.
-    fn transfer<T: Packed, L: Order, R>(
+    /// Memory holds elements `T`, and the layout is of units `U`.
+    fn transfer<T: Packed, U: Packed, L: Order, R>(
         self,
         warp: &mut Gathering,
         lanes: &[&mut Transfer<R>],
@@ -75,6 +76,7 @@ impl<const ROWS: usize, const COLUMNS: usize> Layout<ROWS, COLUMNS> {
             return Err(warp.member(odd).fault(FaultKind::Divergence, detail));
         }
         let (lines, line) = if L::IS_ROW_MAJOR { (ROWS, COLUMNS) } else { (COLUMNS, ROWS) };
+        let line = line * (U::BITS / T::BITS) as usize;
         check_place::<T>(&warp.member(0), address, stride, line)?;
         let bytes = |elements: usize| elements * T::BITS as usize / 8;
         let mut lane = self.offset;
@@ -131,14 +133,21 @@ fn put<T: Packed>(bytes: &mut [u8], index: usize, bits: u64) {
 }
 
 #[track_caller]
-pub(super) fn load<T: Packed, L: Order, const ROWS: usize, const COLUMNS: usize, const R: usize>(
+pub(super) fn load<
+    T: Packed,
+    U: Packed,
+    L: Order,
+    const ROWS: usize,
+    const COLUMNS: usize,
+    const R: usize,
+>(
     address: Address,
     stride: u32,
 ) -> [u32; R] {
     let mut mine = Transfer { place: (address, stride), registers: [0u32; R] };
     rendezvous(Group::Warp, WHAT, &mut mine, |warp, lanes| {
         let (layout, mut image) = (Layout::<ROWS, COLUMNS>::new(warp), [0; size_of::<Image>()]);
-        layout.transfer::<T, L, _>(
+        layout.transfer::<T, U, L, _>(
             warp,
             lanes,
             &mut image,
@@ -149,8 +158,8 @@ pub(super) fn load<T: Packed, L: Order, const ROWS: usize, const COLUMNS: usize,
         )?;
         for (lane, operands) in lanes.iter_mut().enumerate() {
             for (element, row, column) in layout.elements(lane) {
-                let bits = get::<T>(&image, Layout::<ROWS, COLUMNS>::index::<L>(row, column));
-                put::<T>(cast_slice_mut(&mut operands.registers), element, bits);
+                let bits = get::<U>(&image, Layout::<ROWS, COLUMNS>::index::<L>(row, column));
+                put::<U>(cast_slice_mut(&mut operands.registers), element, bits);
             }
         }
         Ok(())
@@ -179,7 +188,7 @@ pub(super) fn store<
                 put::<T>(&mut image, Layout::<ROWS, COLUMNS>::index::<L>(row, column), bits);
             }
         }
-        layout.transfer::<T, L, _>(warp, lanes, &mut image, |cx, address, bytes| match address {
+        layout.transfer::<T, T, L, _>(warp, lanes, &mut image, |cx, address, bytes| match address {
             Address::Shared(address) => cx.write_shared(None, address, bytes),
             Address::Global(address) => cx.write_global(address, bytes),
         })

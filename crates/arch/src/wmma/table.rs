@@ -74,9 +74,29 @@ macro_rules! multiply {
     };
 }
 
+/// The model of a load or a multiplication. It moves bits a word at a time, which is 30 times faster.
+#[cfg(not(target_arch = "nvptx64"))]
+macro_rules! model {
+    (load bin1 "a" $rows:literal $columns:literal $count:tt) => {
+        model::load::<bin1, i32, L, $rows, { $columns / 32 }, $count>
+    };
+    (load bin1 "b" $rows:literal $columns:literal $count:tt) => {
+        model::load::<bin1, i32, L, { $rows / 32 }, $columns, $count>
+    };
+    (load $type:ident $matrix:tt $rows:literal $columns:literal $count:tt) => {
+        model::load::<$type, $type, L, $rows, $columns, $count>
+    };
+    (multiply bin1 $sum:ident $operation:ident $m:literal $n:literal $k:literal) => {
+        model::multiply::<i32, $sum, on_words!($operation), $m, $n, { $k / 32 }>
+    };
+    (multiply $type:ident $sum:ident $operation:ident $m:literal $n:literal $k:literal) => {
+        model::multiply::<$type, $sum, $operation, $m, $n, $k>
+    };
+}
+
 /// Lets a `type` fill `count` registers as a `rows` by `columns` matrix in one role.
 macro_rules! element {
-    ([$($generics:tt)*] $role:ty, $matrix:literal, $type:ident,
+    ([$($generics:tt)*] $role:ty, $matrix:tt, $type:ident,
      ($m:literal, $n:literal, $k:literal), $rows:literal by $columns:literal in $count:tt) => {
         impl<$($generics)*> Element<$role, $m, $n, $k> for $type {
             type Registers = [u32; $count];
@@ -85,7 +105,7 @@ macro_rules! element {
             unsafe fn load<L: Order>(address: Address, stride: u32) -> [u32; $count] {
                 by_target! {
                     gpu: by_place!(L, address, load!(stride, $matrix, $type, ($m, $n, $k), $count)),
-                    cpu: model::load::<Self, L, $rows, $columns, $count>(address, stride),
+                    cpu: model!(load $type $matrix $rows $columns $count)(address, stride),
                 }
             }
         }
@@ -153,7 +173,7 @@ macro_rules! factors {
                             (false, false) => in_orders!(".col.col"),
                         }
                     },
-                    cpu: model::multiply::<Self, $sum, $operation, $m, $n, $k>(a, b, sums),
+                    cpu: model!(multiply $type $sum $operation $m $n $k)(a, b, sums),
                 }
             }
         }
