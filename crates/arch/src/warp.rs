@@ -56,27 +56,33 @@ pub fn uniform(value: u32) -> u32 {
     }
 }
 
-/// The `value` of the lane whose index differs from this one's in the set bits of `mask`, which is
-/// below 32.
+/// The `value` of the lane with this index, modulo 32.
 #[inline(always)]
 #[track_caller]
-pub fn exchange(value: u32, mask: u32) -> u32 {
+pub fn shuffle(value: u32, lane: u32) -> u32 {
     by_target! {
         gpu: ptx!(
-            reg32 = "shfl.sync.bfly.b32 {}, {}, {}, 31, -1;", in(reg32) value, in(reg32) mask
+            reg32 = "shfl.sync.idx.b32 {}, {}, {}, 31, -1;", in(reg32) value, in(reg32) lane
         ),
         cpu: {
-            let mut mine = (value, mask, 0);
+            let mut mine = (value, lane, 0);
             rendezvous(Group::Warp, "its warp", &mut mine, |warp, lanes| {
                 crate::tensor_core::model::check_whole(warp, lanes.len())?;
                 for lane in 0..lanes.len() {
-                    lanes[lane].2 = lanes[lane ^ (lanes[lane].1 % WARP_SIZE) as usize].0;
+                    lanes[lane].2 = lanes[(lanes[lane].1 % WARP_SIZE) as usize].0;
                 }
                 Ok(())
             });
             mine.2
         },
     }
+}
+
+/// The `value` of the lane whose index differs from this one's in the set bits of `mask`.
+#[inline(always)]
+#[track_caller]
+pub fn exchange(value: u32, mask: u32) -> u32 {
+    shuffle(value, lane_id() ^ mask)
 }
 
 /// The warp's index in its block, as a [`uniform`] value.

@@ -46,6 +46,9 @@ impl Epilogue for IntegerCombination {
     type Inputs = [IntOrFloat; 5];
     type Outputs = IntOrFloat;
 
+    const ROW_INPUTS: &[usize] = ScaledCombination::ROW_INPUTS;
+    const COLUMN_INPUTS: &[usize] = ScaledCombination::COLUMN_INPUTS;
+
     #[inline(always)]
     fn apply(&self, sum: i32, inputs: [IntOrFloat; 5], at: Position) -> IntOrFloat {
         let recoded = sum.wrapping_mul(self.recoding[0]).wrapping_add(self.recoding[1]);
@@ -89,6 +92,11 @@ impl Epilogue for IntegerCombination {
             EXACT => body(&Self { mode: EXACT, ..*self }),
             _ => body(&Self { mode: ROUNDED, ..*self }),
         }
+    }
+
+    #[inline(always)]
+    fn as_plain(&self) -> Option<Self> {
+        (self.mode == PLAIN).then_some(Self { mode: PLAIN, ..*self })
     }
 }
 

@@ -54,6 +54,12 @@ pub trait Epilogue: bytemuck::Pod {
     /// One value for each output matrix.
     type Outputs: Values;
 
+    /// The inputs, by index, that usually have one value for each row. It is only a hint, with which
+    /// such a vector costs Hopper's writer far less than a matrix does.
+    const ROW_INPUTS: &[usize] = &[];
+    /// The same for inputs with one value for each column.
+    const COLUMN_INPUTS: &[usize] = &[];
+
     /// Computes the outputs at one position. At the edges it is also called on values whose
     /// result is dropped.
     fn apply(&self, sums: Self::Sums, inputs: Self::Inputs, at: Position) -> Self::Outputs;
@@ -82,5 +88,11 @@ pub trait Epilogue: bytemuck::Pod {
     #[inline(always)]
     fn specialise<R>(&self, mut body: impl FnMut(&Self) -> R) -> R {
         body(self)
+    }
+
+    /// A copy whose mode is a constant, if it is in the one mode that deserves code of its own.
+    #[inline(always)]
+    fn as_plain(&self) -> Option<Self> {
+        Some(*self)
     }
 }

@@ -26,6 +26,9 @@ impl Epilogue for ScaledCombination {
     type Inputs = [f32; 5];
     type Outputs = f32;
 
+    const ROW_INPUTS: &[usize] = &[3];
+    const COLUMN_INPUTS: &[usize] = &[4];
+
     #[inline(always)]
     fn apply(&self, sum: f32, [c, alpha, beta, row, column]: [f32; 5], _: Position) -> f32 {
         let [given_alpha, given_beta] = self.linear.values();

@@ -61,10 +61,10 @@ pub(crate) fn select<E: Epilogue>(
         let Description { op_class, operand, has_fast_accumulation, .. } = kernel.description;
         let suits_cores = (operand.bits() == 4) == has_4_bit_cores;
         let target = kernel.entry.launch.target.capability();
-        let instructions = (op_class, suits_cores, target, has_fast_accumulation);
+        let instructions = (op_class, suits_cores, target);
         let cost = cost(&kernel.description, problem, device);
         trace!("{} fits, at a cost of {cost} within its class", kernel.entry.launch.name);
-        (Reverse(instructions), cost)
+        (Reverse(instructions), cost, !has_fast_accumulation)
     };
     of_class().filter(fits).min_by_key(rank).ok_or_else(|| {
         let needed = distinct(of_class().map(|kernel| kernel.entry.launch.target));

@@ -107,7 +107,7 @@ pub struct Description {
     /// How many blocks, one below the other, work as a cluster.
     pub cluster: u32,
     pub(crate) loading: Loading,
-    /// The type of output that its writer can store by TMA.
+    /// If its writer can store by TMA, the type that it is fastest for.
     pub(crate) tma_output: Option<ElementType>,
 }
 

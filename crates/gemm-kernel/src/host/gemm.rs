@@ -5,7 +5,7 @@ use crate::{
     Description, Params,
     main_loop::BitCounts,
     scheduler::Tiling,
-    writer::{Output, PATCH_ROWS, Parcel, Path, Tensor, VECTOR_BYTES, Value},
+    writer::{Output, Parcel, Path, Tensor, VECTOR_BYTES, Value, Varies, has_vector_inputs},
 };
 use bytemuck::Zeroable;
 use core::num::NonZeroU32;
@@ -90,12 +90,12 @@ impl<E: Epilogue> Problem<E> {
         let (b_map, b) = operand(b, kernel.tile[1] / kernel.cluster)?;
         let output = self.output(kernel);
         let d = self.oriented(self.d());
-        let (bytes, by_columns) = (d.element_bytes() as u32, output.path == Path::TmaByColumns);
-        let swizzle = Parcel::swizzle(by_columns, bytes);
+        let by_columns = output.path == Path::TmaByColumns;
+        let parcel = Parcel { element_bytes: d.element_bytes() as u32, by_columns };
         let d_map = match output.path {
-            Path::Tma => encode(&d.tensor_map(swizzle, PATCH_ROWS))?,
+            Path::Tma => encode(&d.tensor_map(parcel.swizzle(), parcel.lines()))?,
             Path::TmaByColumns => {
-                encode(&d.transposed().tensor_map(swizzle, Parcel::columns(bytes)))?
+                encode(&d.transposed().tensor_map(parcel.swizzle(), parcel.lines()))?
             }
             Path::Vectors | Path::Elements | Path::ElementsByColumns => TensorMap::zeroed(),
         };
@@ -160,10 +160,19 @@ impl<E: Epilogue> Problem<E> {
         let outputs = E::Outputs::each(|index| self.oriented(self.outputs.as_ref()[index]));
         let views = || inputs.as_ref().iter().flatten().chain(outputs.as_ref());
         let d = outputs.as_ref()[0];
-        let has_uniform_inputs = inputs.as_ref().iter().flatten().all(View::is_uniform);
-        let is_plain = E::Sums::LEN == 1 && E::Outputs::LEN == 1 && has_uniform_inputs;
+        let has_uniform_inputs =
+            inputs.as_ref().iter().flatten().all(|it| it.varies_only(Varies::Nowhere));
+        let is_plain = has_uniform_inputs
+            && kernel.tma_output == Some(d.element)
+            && self.epilogue.as_plain().is_some();
+        let varies_as_it_may = |(index, input): (usize, &Option<View>)| {
+            input.is_none_or(|it| it.varies_only(Varies::of::<E>(index, self.is_transposed())))
+        };
+        let has_only_vectors = has_vector_inputs::<E>()
+            && kernel.tma_output.is_some()
+            && inputs.as_ref().iter().enumerate().all(varies_as_it_may);
         let vector = VECTOR_BYTES / size_of::<<E::Sums as Values>::Item>();
-        let suits_tma = is_plain && kernel.tma_output == Some(d.element);
+        let suits_tma = E::Sums::LEN == 1 && E::Outputs::LEN == 1 && (is_plain || has_only_vectors);
         let path = if suits_tma && d.is_tma_storable() {
             Path::Tma
         } else if kernel.is_sparse && d.runs_down_columns() {
@@ -180,6 +189,7 @@ impl<E: Epilogue> Problem<E> {
             columns: d.layout.shape().columns as u32,
             path,
             has_uniform_inputs,
+            is_plain,
             is_transposed: self.is_transposed(),
             inputs: E::Inputs::each(|index| {
                 inputs.as_ref()[index].map_or(unread, |it| it.tensor())

@@ -2,8 +2,11 @@
 
 use super::Bands;
 use crate::{
-    description::Loading, operand_type::packing, params::Operand, repack::UNIT_BYTES,
-    writer::Tensor,
+    description::Loading,
+    operand_type::packing,
+    params::Operand,
+    repack::UNIT_BYTES,
+    writer::{Tensor, Varies},
 };
 use falchion_arch::{
     GlobalPtr, sparse,
@@ -123,9 +126,10 @@ impl View {
         }
     }
 
-    /// Whether each matrix is one value repeated.
-    pub(super) fn is_uniform(&self) -> bool {
-        self.strides().row == 0 && self.strides().column == 0
+    /// Whether each matrix is constant in every other way.
+    pub(super) fn varies_only(&self, varies: Varies) -> bool {
+        let Strides { row, column, .. } = self.strides();
+        (row == 0 || varies == Varies::WithRow) && (column == 0 || varies == Varies::WithColumn)
     }
 
     /// TMA stores whole units of 16 bytes, so a row must also end on one.

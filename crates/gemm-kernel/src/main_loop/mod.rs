@@ -7,7 +7,7 @@ pub use multistage::{
     AsyncCopy, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Transfer, Wmma, WmmaBits,
 };
 pub use wgmma::BitCounts;
-pub use wgmma::{Fast, Sparse, Wgmma, WgmmaMath};
+pub use wgmma::{Candidate, Fast, Sparse, Wgmma, WgmmaMath};
 
 use crate::{
     Description, Params,

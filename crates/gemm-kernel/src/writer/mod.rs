@@ -8,14 +8,17 @@ mod parcel;
 mod staged;
 mod tensor;
 mod value;
+mod vector_inputs;
 
 pub(crate) use hopper::HopperWriter;
-#[cfg(not(target_arch = "nvptx64"))]
-pub(crate) use parcel::Parcel;
-pub(crate) use parcel::TmaOutput;
 pub(crate) use staged::{Staging, StagingRow, StagingSlots, write_patches};
 pub(crate) use tensor::Tensor;
 pub(crate) use value::{Sum, Value};
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) use {
+    parcel::Parcel,
+    vector_inputs::{Varies, has_vector_inputs},
+};
 
 use falchion_epilogue::{Epilogue, Position, Values};
 
@@ -48,7 +51,8 @@ impl<S: Sum, E> EpilogueOf<S> for E where
 #[repr(u32)]
 #[cfg_attr(target_arch = "nvptx64", allow(dead_code, reason = "only the host makes one"))]
 pub(crate) enum Path {
-    /// One output that TMA can store, and no input that varies within a matrix.
+    /// One output that TMA can store, and no input that varies within a matrix, but for those that
+    /// the epilogue names as vectors.
     Tma,
     /// In every matrix, a row is one value repeated, or is contiguous and aligned for vectors.
     Vectors,
@@ -72,6 +76,8 @@ pub struct Output<E: Epilogue> {
     pub(crate) is_transposed: bool,
     /// Whether no input varies within a matrix.
     pub(crate) has_uniform_inputs: bool,
+    /// Whether, besides, the epilogue is plain and the output has the type that the kernel favours.
+    pub(crate) is_plain: bool,
     pub(crate) inputs: <E::Inputs as Values>::Each<Tensor>,
     pub(crate) outputs: <E::Outputs as Values>::Each<Tensor>,
     pub(crate) epilogue: E,

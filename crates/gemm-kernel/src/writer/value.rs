@@ -55,6 +55,7 @@ sums! {
 pub trait Value: Scalar {
     /// The types that inputs and outputs may have.
     const STORED: &[ElementType];
+    const HAS_INTEGERS: bool = false;
 
     /// # Safety
     /// Each pointer leads to an aligned run of `element`s.
@@ -170,6 +171,7 @@ impl Value for f64 {
 /// four kinds of access.
 impl Value for IntOrFloat {
     const STORED: &[ElementType] = &[S32, S8, U8, F16, Bf16, F32];
+    const HAS_INTEGERS: bool = true;
 
     #[inline(always)]
     unsafe fn load<const N: usize, const RUNS: usize>(
@@ -200,25 +202,28 @@ impl Value for IntOrFloat {
         target: Target,
     ) {
         if !is_exact && matches!(element, S32 | S8 | U8) {
-            runs = map(runs, |value| Self::from(as_int(value, false)));
+            runs = map(runs, |value| Self::from(as_int(value)));
         }
-        let least = least_byte(element);
         // SAFETY: the caller's promise.
         unsafe {
             match element {
-                S8 | U8 => {
-                    store_as(at, runs, |value| value.int().max(least).min(least + 255) as u8)
-                }
+                S8 | U8 => store_as(at, runs, |value| as_byte(value, element)),
                 _ => f32::store(element, at, map(runs, Self::float), false, target),
             }
         }
     }
 }
 
-/// The nearest `i32`, saturating.
+/// The `i32` that is nearest to a float.
 #[inline(always)]
-pub(super) fn as_int(value: IntOrFloat, is_exact: bool) -> i32 {
-    if is_exact { value.int() } else { value.float().convert() }
+pub(super) fn as_int(float: IntOrFloat) -> i32 {
+    float.float().convert()
+}
+
+/// The bits of the `element`, s8 or u8, that is nearest to an integer.
+#[inline(always)]
+pub(super) fn as_byte(int: IntOrFloat, element: ElementType) -> u8 {
+    int.int().max(least_byte(element)).min(least_byte(element) + 255) as u8
 }
 
 #[inline(always)]

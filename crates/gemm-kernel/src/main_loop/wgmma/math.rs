@@ -1,13 +1,10 @@
 //! What the wgmma loop multiplies.
 
 use super::Row;
-use crate::{
-    OperandType, SparseElement,
-    writer::{Sum, TmaOutput},
-};
+use crate::{OperandType, SparseElement, writer::Sum};
 use core::marker::PhantomData;
 use falchion_arch::wgmma::Operand;
-use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
+use falchion_numeric::{ElementType, bf16, bin1, e4m3, e5m2, half_t, tf32};
 
 /// A 2:4 sparse A, and a dense B, of type `T`.
 #[derive(Debug)]
@@ -23,7 +20,7 @@ pub trait WgmmaElement:
     + OperandType<Twin: Operand<Sum = <Self as Operand>::Sum, Family = <Self as Operand>::Family>>
 {
     /// The output that the writer is fastest for.
-    type Output: TmaOutput<Sum = <Self as Operand>::Sum>;
+    const PLAIN_OUTPUT: ElementType;
 }
 
 /// An element type, alone or within [`Sparse`] or [`Fast`].
@@ -37,12 +34,14 @@ pub trait WgmmaMath {
     const IS_SPARSE: bool = false;
     #[doc(hidden)]
     const IS_FAST: bool = false;
+    #[doc(hidden)]
+    const IS_CANDIDATE: bool = false;
 }
 
 macro_rules! elements {
-    ($($($type:ty),+ => $output:ty;)*) => {$($(
+    ($($($type:ty),+ => $output:ident;)*) => {$($(
         impl WgmmaElement for $type {
-            type Output = $output;
+            const PLAIN_OUTPUT: ElementType = ElementType::$output;
         }
 
         impl WgmmaMath for $type {
@@ -53,10 +52,10 @@ macro_rules! elements {
 }
 
 elements! {
-    half_t => half_t;
-    bf16, e4m3, e5m2 => bf16;
-    tf32 => f32;
-    i8, u8, bin1 => i32;
+    half_t => F16;
+    bf16, e4m3, e5m2 => Bf16;
+    tf32 => F32;
+    i8, u8, bin1 => S32;
 }
 
 impl<T: WgmmaElement + SparseElement> WgmmaMath for Sparse<T> {
@@ -70,4 +69,16 @@ impl<T: WgmmaMath<Element: Operand<Family = e4m3>>> WgmmaMath for Fast<T> {
     type RowOfA = T::RowOfA;
     const IS_SPARSE: bool = T::IS_SPARSE;
     const IS_FAST: bool = true;
+}
+
+/// Another loop to time.
+#[derive(Debug)]
+pub struct Candidate<T>(PhantomData<T>);
+
+impl<T: WgmmaMath> WgmmaMath for Candidate<T> {
+    type Element = T::Element;
+    type RowOfA = T::RowOfA;
+    const IS_SPARSE: bool = T::IS_SPARSE;
+    const IS_FAST: bool = T::IS_FAST;
+    const IS_CANDIDATE: bool = true;
 }

@@ -6,7 +6,7 @@ mod source;
 mod summing;
 
 pub use bit_counts::BitCounts;
-pub use math::{Fast, Sparse, WgmmaMath};
+pub use math::{Candidate, Fast, Sparse, WgmmaMath};
 
 use super::{MainLoop, SHARED_MEMORY_LIMIT};
 use crate::{
@@ -42,7 +42,6 @@ pub struct Wgmma<T, const M: usize, const N: usize, const STAGES: usize, const C
     PhantomData<T>,
 );
 
-type OutputOf<T> = <<T as WgmmaMath>::Element as WgmmaElement>::Output;
 type SumOf<T> = <<T as WgmmaMath>::Element as Operand>::Sum;
 
 type Row = [u8; Descriptor::ROW_BYTES as usize];
@@ -100,7 +99,7 @@ where
             stages: STAGES as u32,
             cluster: CLUSTER,
             loading: if Self::TAKES_EITHER_MAJOR { Loading::Tma } else { Loading::TmaAlongK },
-            tma_output: Some(OutputOf::<T>::TYPE),
+            tma_output: Some(T::Element::PLAIN_OUTPUT),
         }
     };
     const TARGET: Target = Target::Sm90a;
@@ -214,7 +213,7 @@ where
         // SAFETY: the caller's promise; and these staging rows are this warp's alone.
         let (mut summer, mut writer) = unsafe {
             let ring = field!(shared, Storage<T, M, N, STAGES>, ring);
-            let writer = HopperWriter::<OutputOf<T>, E>::new(params, staging, T::IS_SPARSE);
+            let writer = HopperWriter::new(params, staging, T::Element::PLAIN_OUTPUT, T::IS_SPARSE);
             (Summer::new(Consumer::new(ring), warp), writer)
         };
         let mut sums = Accumulator::zero();

@@ -65,6 +65,8 @@ where
     {
         if const { promotes::<T>() } {
             self.sum_promoted::<A, B, S>(bytemuck::cast_slice_mut(sums.registers_mut()), steps);
+        } else if const { T::IS_SPARSE && T::IS_CANDIDATE } {
+            self.sum_sparse_candidate::<A, B, S>(sums, steps, majors[1]);
         } else if const { T::IS_SPARSE } {
             self.sum_sparse::<A, B, S>(sums, steps, majors[1]);
         } else {
@@ -103,7 +105,7 @@ where
 
     /// Each slice is a group, so that one's fragment is loaded while the other is in flight.
     #[inline(always)]
-    fn sum_sparse<A, B, S: Pod>(
+    fn sum_sparse_candidate<A, B, S: Pod>(
         &mut self,
         sums: &mut Accumulator<Columns<N>, S>,
         steps: u32,
@@ -132,6 +134,40 @@ where
         flight.finish();
         // SAFETY: every group is over, and the last stage is still held.
         unsafe { self.release_loaded() };
+    }
+
+    /// Waits for each step's group. One that stayed in
+    /// flight across the loop would keep its registers from the writer too; instead, the other
+    /// warpgroup fills the gap after each wait.
+    #[inline(always)]
+    fn sum_sparse<A, B, S: Pod>(
+        &mut self,
+        sums: &mut Accumulator<Columns<N>, S>,
+        steps: u32,
+        major: Major,
+    ) where
+        A: Operand<Sum = S>,
+        B: Operand<Sum = S, Family = A::Family>,
+    {
+        let mut stage = self.pipeline.wait_full();
+        // SAFETY: a stage is full when it is read, and is held until its group is over.
+        unsafe {
+            let mut a = self.whole_step(stage);
+            for step in 0..steps {
+                let (mut flight, b) = (sums.begin(), field!(stage, Stage<T, M, N>, b));
+                flight.multiply::<A, B>(
+                    &a[..STEP_SLICES as usize],
+                    Descriptor::new(b, major),
+                    step > 0,
+                );
+                if step + 1 < steps {
+                    stage = self.pipeline.wait_full();
+                }
+                flight.finish();
+                a = self.whole_step(stage);
+                self.release_loaded();
+            }
+        }
     }
 
     /// Sums each step afresh, a part at a time, and adds that to `sums`. While one warpgroup adds,
@@ -186,7 +222,7 @@ where
                 let (first, second) =
                     (self.sparse_fragment(stage, 0), self.sparse_fragment(stage, 1));
                 [first, second, first, second]
-            } else if N > PART {
+            } else if N > PART && !T::IS_CANDIDATE {
                 // Shared memory is the limit, and from registers A serves every part.
                 from_fn(|slice| self.dense_fragment(stage, slice as u32))
             } else {
