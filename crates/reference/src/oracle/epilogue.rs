@@ -38,8 +38,8 @@ pub(super) enum Route {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Epilogue<'a> {
     pub(super) alpha: Factor<'a>,
-    pub(super) row: Factor<'a>,
-    pub(super) column: Factor<'a>,
+    /// For rows, and for columns.
+    pub(super) scales: [Option<Factor<'a>>; 2],
     pub(super) beta: Factor<'a>,
     pub(super) c: Factor<'a>,
 }
@@ -47,15 +47,15 @@ pub(super) struct Epilogue<'a> {
 impl Epilogue<'_> {
     pub(super) const IDENTITY: Self = Self {
         alpha: Factor::Value(1.0),
-        row: Factor::Value(1.0),
-        column: Factor::Value(1.0),
+        scales: [None; 2],
         beta: Factor::Value(0.0),
         c: Factor::Value(0.0),
     };
 
     pub(super) fn route(&self, arithmetic: Arithmetic, d: Format) -> Route {
-        let terms = [self.alpha, self.row, self.column, self.beta, self.c];
-        if arithmetic.is_integer() && d.is_integer && terms.iter().all(Factor::is_integer) {
+        let is_whole = self.scales.iter().all(Option::is_none)
+            && [self.alpha, self.beta, self.c].iter().all(Factor::is_integer);
+        if arithmetic.is_integer() && d.is_integer && is_whole {
             Route::Exact
         } else if arithmetic == Arithmetic::Double {
             Route::Double
@@ -67,21 +67,20 @@ impl Epilogue<'_> {
     /// The element `at`, before it is rounded to D's type. With no `sum` it is beta·C alone.
     pub(super) fn apply(&self, route: Route, sum: Option<f64>, at: [usize; 3]) -> f64 {
         let [alpha, row, column, sum] = sum.map_or([0.0; 4], |sum| {
-            [self.alpha.get(at), self.row.get(at), self.column.get(at), sum]
+            let [row, column] =
+                self.scales.each_ref().map(|it| it.as_ref().map_or(1.0, |it| it.get(at)));
+            [self.alpha.get(at), row, column, sum]
         });
         let beta = self.beta.get(at);
         let c = if beta == 0.0 { 0.0 } else { self.c.get(at) };
-        let terms = [alpha, row, column, sum, beta, c];
         match route {
+            // Whatever this rounds or saturates is far beyond where D saturates.
             Route::Exact => {
-                let [alpha, row, column, sum, beta, c] = terms.map(|term| i128::from(term as i64));
-                // Whatever this changes is far beyond where D saturates.
-                let limit = i128::from(i64::MAX);
-                (alpha * row * column * sum + beta * c).clamp(-limit, limit) as i64 as f64
+                (alpha as i64 * sum as i64).saturating_add(beta as i64 * c as i64) as f64
             }
             Route::Single => {
-                let [alpha, row, column, sum, beta, c] = terms.map(|term| term as f32);
-                (alpha * row * column).mul_add(sum, beta * c).into()
+                let factor = alpha as f32 * row as f32 * column as f32;
+                factor.mul_add(sum as f32, beta as f32 * c as f32).into()
             }
             Route::Double => (alpha * row * column).mul_add(sum, beta * c),
         }

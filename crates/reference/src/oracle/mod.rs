@@ -85,13 +85,13 @@ impl<'a> Expected<'a> {
 
     /// Scales A·B further, by one factor or by an m by 1 matrix of them.
     pub fn row_scales(mut self, scales: Operand<'a>) -> Self {
-        self.epilogue.row = self.admit(scales);
+        self.epilogue.scales[0] = Some(self.admit(scales));
         self
     }
 
     /// Scales A·B further, by one factor or by a 1 by n matrix of them.
     pub fn column_scales(mut self, scales: Operand<'a>) -> Self {
-        self.epilogue.column = self.admit(scales);
+        self.epilogue.scales[1] = Some(self.admit(scales));
         self
     }
 

@@ -74,12 +74,13 @@ fn integer_sums_wrap_and_outputs_saturate() {
 }
 
 #[test]
-fn one_fraction_or_float_sends_integers_through_f32() {
+fn one_fraction_float_or_scale_sends_integers_through_f32() {
     let (ones, c) = ([1u8; 16], [16_777_217]);
     let sum = dot(&ones, &ones).c(row(&c), 1.0);
     assert_only(sum, 16_777_233);
-    assert_only(sum.row_scales(row(&[2i8])).column_scales(row(&[3u8])), 16_777_313);
-    assert_only(sum.row_scales(row(&[1.0f32])), 16_777_232);
+    assert_only(sum.row_scales(row(&[2i8])).column_scales(row(&[3u8])), 16_777_312);
+    assert_only(sum.alpha_from(row(&[1.0f32])), 16_777_232);
+    assert_only(sum.alpha_from(row(&[1i8])), 16_777_233);
     assert_only(sum.alpha(0.5), 16_777_224);
     assert_only(dot(&[5i8], &[1i8]).alpha(0.5), 2);
     assert_only(dot(&[7i8], &[1i8]).alpha(0.5), 4);
