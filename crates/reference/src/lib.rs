@@ -20,4 +20,4 @@ mod testbed;
 pub use operand::Operand;
 pub use oracle::{Expected, Mismatch};
 pub use random::{normal, small_integers, uniform};
-pub use testbed::{Case, Failure, Fill, Placement};
+pub use testbed::{Case, Factors, Failure, Fill, Placement, Side, Staged, Testbed};

@@ -1,0 +1,195 @@
+//! The description of one GEMM to run and check.
+
+use super::{Failure, Fill, Placement, Side, Staged};
+use falchion_gemm_device::BitOp;
+use falchion_numeric::{ElementType, Number};
+use falchion_runtime::Device;
+
+/// Factors in device memory: their type, and what each matrix of the batch gets.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Factors<'a> {
+    /// One for all its elements.
+    PerTensor(ElementType, Fill<'a>),
+    /// One for each row.
+    PerRow(ElementType, Fill<'a>),
+    /// One for each column.
+    PerColumn(ElementType, Fill<'a>),
+}
+
+/// What some [`Factors`] stand for.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Role {
+    Alpha,
+    Beta,
+    RowScales,
+    ColumnScales,
+}
+
+impl Role {
+    pub(super) const ALL: [Self; 4] =
+        [Self::Alpha, Self::Beta, Self::RowScales, Self::ColumnScales];
+}
+
+/// One GEMM to run and check.
+///
+/// Every buffer has guard elements at both ends. Those of the inputs, and all their padding, hold
+/// what would show in D if it were read: NaN, a large integer, or random bits. Those of D must come
+/// back unchanged.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Case<'a> {
+    pub(super) extents: [usize; 3],
+    pub(super) batch: usize,
+    pub(super) fills: [Fill<'a>; 2],
+    pub(super) placements: [Placement; 3],
+    pub(super) sparse: Option<Side>,
+    /// With no placement, C is D.
+    pub(super) c: Option<(Fill<'a>, Option<Placement>)>,
+    pub(super) c_type: Option<ElementType>,
+    pub(super) alpha: f64,
+    pub(super) beta: f64,
+    /// By [`Role`].
+    pub(super) factors: [Option<Factors<'a>>; 4],
+    pub(super) kernel: Option<&'a str>,
+    pub(super) bit_op: Option<BitOp>,
+    pub(super) rounds_to_tf32: bool,
+    pub(super) accumulates_fast: bool,
+    pub(super) seed: u64,
+}
+
+impl<'a> Case<'a> {
+    /// D = A·B on small integers, with A and D row-major and B column-major.
+    pub fn new(m: usize, n: usize, k: usize) -> Self {
+        Self {
+            extents: [m, n, k],
+            batch: 1,
+            fills: [Fill::SmallIntegers; 2],
+            placements: [Placement::ROWS, Placement::COLUMNS, Placement::ROWS],
+            sparse: None,
+            c: None,
+            c_type: None,
+            alpha: 1.0,
+            beta: 0.0,
+            factors: [None; 4],
+            kernel: None,
+            bit_op: None,
+            rounds_to_tf32: false,
+            accumulates_fast: false,
+            seed: 0,
+        }
+    }
+
+    /// With this many matrices.
+    pub fn batch(self, batch: usize) -> Self {
+        Self { batch, ..self }
+    }
+
+    /// With these values in A and B.
+    pub fn fill(self, a: Fill<'a>, b: Fill<'a>) -> Self {
+        Self { fills: [a, b], ..self }
+    }
+
+    /// With A, B and D placed so.
+    pub fn place(self, a: Placement, b: Placement, d: Placement) -> Self {
+        Self { placements: [a, b, d], ..self }
+    }
+
+    /// With this operand 2:4 sparse along k, and compressed from where it is placed.
+    pub fn sparse(self, side: Side) -> Self {
+        Self { sparse: Some(side), ..self }
+    }
+
+    /// With A·B scaled.
+    pub fn alpha(self, alpha: f64) -> Self {
+        Self { alpha, ..self }
+    }
+
+    /// With `beta` times a C of its own.
+    pub fn c(self, beta: f64, fill: Fill<'a>, placement: Placement) -> Self {
+        Self { beta, c: Some((fill, Some(placement))), ..self }
+    }
+
+    /// With a C of its own in this type, not in D's.
+    pub fn c_type(self, element: ElementType) -> Self {
+        Self { c_type: Some(element), ..self }
+    }
+
+    /// With `beta` times a C that is D itself.
+    pub fn accumulate(self, beta: f64, fill: Fill<'a>) -> Self {
+        Self { beta, c: Some((fill, None)), ..self }
+    }
+
+    /// With these in place of alpha.
+    pub fn alpha_from(self, factors: Factors<'a>) -> Self {
+        self.with(Role::Alpha, factors)
+    }
+
+    /// With these in place of beta.
+    pub fn beta_from(self, factors: Factors<'a>) -> Self {
+        self.with(Role::Beta, factors)
+    }
+
+    /// With these as the row scales.
+    pub fn row_scales(self, factors: Factors<'a>) -> Self {
+        self.with(Role::RowScales, factors)
+    }
+
+    /// With these as the column scales.
+    pub fn column_scales(self, factors: Factors<'a>) -> Self {
+        self.with(Role::ColumnScales, factors)
+    }
+
+    /// On the kernel of this name.
+    pub fn kernel(self, name: &'a str) -> Self {
+        Self { kernel: Some(name), ..self }
+    }
+
+    /// With 1-bit operands combined in this way.
+    pub fn bit_op(self, bit_op: BitOp) -> Self {
+        Self { bit_op: Some(bit_op), ..self }
+    }
+
+    /// With `f32` operands rounded to tf32.
+    pub fn tf32(self) -> Self {
+        Self { rounds_to_tf32: true, ..self }
+    }
+
+    /// With the sums of fp8 operands allowed to stay in the tensor core.
+    pub fn fast_accumulation(self) -> Self {
+        Self { accumulates_fast: true, ..self }
+    }
+
+    /// With other random values.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Runs it with operands of type `T` and an output of type `D`, checks every element against
+    /// the oracle, and returns D in row-major order.
+    pub fn run<T: Number, D: Number>(&self, device: &Device) -> Result<Vec<D>, Failure> {
+        let d = self.run_as(device, [T::TYPE, T::TYPE, D::TYPE])?;
+        Ok(d.into_iter().map(f64::convert).collect())
+    }
+
+    /// As [`run`](Self::run), with the `types` of A, B and D given as values.
+    pub fn run_as(&self, device: &Device, types: [ElementType; 3]) -> Result<Vec<f64>, Failure> {
+        let mut staged = self.stage(device, types)?;
+        staged.run()?;
+        staged.check()
+    }
+
+    /// Puts its matrices on `device`, with these `types` of A, B and D, for a test that plans and
+    /// launches in a way of its own.
+    ///
+    /// # Panics
+    /// If no GEMM has a matrix of one of its types.
+    pub fn stage(&self, device: &Device, types: [ElementType; 3]) -> Result<Staged<'a>, Failure> {
+        Staged::new(*self, device, types)
+    }
+
+    fn with(mut self, role: Role, factors: Factors<'a>) -> Self {
+        self.factors[role as usize] = Some(factors);
+        self
+    }
+}

@@ -1,0 +1,178 @@
+//! A case whose matrices are on a device.
+
+use super::{
+    Case, Factors, Failure, Fill, Placement, Side,
+    case::Role,
+    guarded::{Guarded, Mirrored, Padding},
+    multiplicand::StagedOperand,
+};
+use crate::{Expected, format::with_element};
+use falchion_array::Shape;
+use falchion_gemm_device::{Error, Gemm, Multiplicand, Plan};
+use falchion_numeric::ElementType;
+use falchion_runtime::{Device, Workspace};
+use fastrand::Rng;
+
+/// A [`Case`] whose matrices are on a device.
+#[derive(Debug)]
+pub struct Staged<'a> {
+    inputs: Inputs<'a>,
+    d: Mirrored,
+}
+
+/// Apart from D, so that a `Gemm` can borrow them while D is written.
+#[derive(Debug)]
+struct Inputs<'a> {
+    case: Case<'a>,
+    a: StagedOperand,
+    b: StagedOperand,
+    c: Option<Mirrored>,
+    factors: Vec<(Role, Mirrored)>,
+}
+
+impl<'a> Staged<'a> {
+    pub(super) fn new(
+        case: Case<'a>,
+        device: &Device,
+        [type_a, type_b, type_d]: [ElementType; 3],
+    ) -> Result<Self, Failure> {
+        let ([m, n, _], mut random) = (case.extents, Rng::with_seed(case.seed));
+        let a = StagedOperand::new(device, &case, Side::A, type_a, &mut random)?;
+        let b = StagedOperand::new(device, &case, Side::B, type_b, &mut random)?;
+        let mut upload = |element, [rows, columns]: [usize; 2], placement, padding, fill| {
+            let shape = Shape { batch: case.batch, rows, columns };
+            let mut host = Guarded::new(element, shape, placement, padding);
+            if let Some(fill) = fill {
+                host.fill(Fill::source(fill, host.format(), random.fork()));
+            }
+            host.upload(device)
+        };
+
+        let (c, fill_d) = match case.c {
+            Some((fill, Some(placement))) => {
+                let element = case.c_type.unwrap_or(type_d);
+                (Some(upload(element, [m, n], placement, Padding::Poison, Some(fill))?), None)
+            }
+            Some((fill, None)) => (None, Some(fill)),
+            None => (None, None),
+        };
+        let d = upload(type_d, [m, n], case.placements[2], Padding::Sentinel, fill_d)?;
+        let mut factors = Vec::new();
+        for role in Role::ALL {
+            let (element, extents, fill) = match case.factors[role as usize] {
+                Some(Factors::PerTensor(element, fill)) => (element, [1, 1], fill),
+                Some(Factors::PerRow(element, fill)) => (element, [m, 1], fill),
+                Some(Factors::PerColumn(element, fill)) => (element, [1, n], fill),
+                None => continue,
+            };
+            let matrix = upload(element, extents, Placement::ROWS, Padding::Poison, Some(fill))?;
+            factors.push((role, matrix));
+        }
+        Ok(Self { inputs: Inputs { case, a, b, c, factors }, d })
+    }
+
+    /// A or B.
+    pub fn multiplicand(&self, side: Side) -> Result<Multiplicand<'_>, Error> {
+        Ok(if side == Side::A { &self.inputs.a } else { &self.inputs.b }.multiplicand()?)
+    }
+
+    /// All that the case asks for, but D.
+    pub fn gemm(&self) -> Result<Gemm<'_>, Error> {
+        self.inputs.gemm()
+    }
+
+    /// As [`gemm`](Self::gemm), with other operands.
+    pub fn gemm_of<'m>(
+        &'m self,
+        a: Multiplicand<'m>,
+        b: Multiplicand<'m>,
+    ) -> Result<Gemm<'m>, Error> {
+        self.inputs.gemm_of(a, b)
+    }
+
+    /// Computes D, and waits for it.
+    pub fn run(&mut self) -> Result<(), Error> {
+        let gemm = self.inputs.gemm()?;
+        with_element!(self.d.host.word, D => gemm.run(self.d.view_mut::<D>()?))
+    }
+
+    /// Plans it.
+    pub fn plan(&self) -> Result<Plan, Error> {
+        with_element!(self.d.host.word, D => self.gemm()?.plan(self.d.view::<D>()?))
+    }
+
+    /// Queues it under `plan`, which may be another case's.
+    pub fn launch(&mut self, plan: &Plan, workspace: &mut Workspace) -> Result<(), Error> {
+        let gemm = self.inputs.gemm()?;
+        with_element!(self.d.host.word, D => plan.launch(&gemm, self.d.view_mut::<D>()?, workspace))
+    }
+
+    /// Checks every element of D against the oracle, and all around them, and returns them in
+    /// row-major order.
+    pub fn check(&self) -> Result<Vec<f64>, Failure> {
+        let d = self.d.download()?;
+        self.expected().check(d.operand())?;
+        d.into_elements()
+    }
+
+    fn expected(&self) -> Expected<'_> {
+        let Inputs { case, a, b, c, factors } = &self.inputs;
+        let mut expected = Expected::new(a.operand(), b.operand()).alpha(case.alpha);
+        if case.c.is_some() {
+            expected = expected.c(c.as_ref().unwrap_or(&self.d).host.operand(), case.beta);
+        }
+        for (role, matrix) in factors {
+            let factors = matrix.host.operand();
+            expected = match role {
+                Role::Alpha => expected.alpha_from(factors),
+                Role::Beta => expected.beta_from(factors),
+                Role::RowScales => expected.row_scales(factors),
+                Role::ColumnScales => expected.column_scales(factors),
+            };
+        }
+        if case.rounds_to_tf32 {
+            expected = expected.tf32();
+        }
+        if case.accumulates_fast {
+            expected = expected.fast_accumulation();
+        }
+        case.bit_op.map_or(expected, |bit_op| expected.bit_op(bit_op))
+    }
+}
+
+impl Inputs<'_> {
+    fn gemm(&self) -> Result<Gemm<'_>, Error> {
+        self.gemm_of(self.a.multiplicand()?, self.b.multiplicand()?)
+    }
+
+    fn gemm_of<'m>(&'m self, a: Multiplicand<'m>, b: Multiplicand<'m>) -> Result<Gemm<'m>, Error> {
+        let case = &self.case;
+        let mut gemm = Gemm::new(a, b).alpha(case.alpha);
+        if case.c.is_some() {
+            gemm = match &self.c {
+                Some(c) => with_element!(c.host.word, C => gemm.c(c.view::<C>()?)),
+                None => gemm.accumulate(),
+            }
+            .beta(case.beta);
+        }
+        for (role, matrix) in &self.factors {
+            gemm = with_element!(matrix.host.word, S => {
+                let factors = matrix.view::<S>()?;
+                match role {
+                    Role::Alpha => gemm.alpha_from(factors),
+                    Role::Beta => gemm.beta_from(factors),
+                    Role::RowScales => gemm.row_scales(factors),
+                    Role::ColumnScales => gemm.column_scales(factors),
+                }
+            });
+        }
+        if case.rounds_to_tf32 {
+            gemm = gemm.tf32();
+        }
+        if case.accumulates_fast {
+            gemm = gemm.fast_accumulation();
+        }
+        let gemm = case.bit_op.map_or(gemm, |bit_op| gemm.bit_op(bit_op));
+        Ok(case.kernel.map_or(gemm, |name| gemm.kernel(name)))
+    }
+}
