@@ -8,15 +8,14 @@ use crate::{
     kernels::{Io, basics, hopper},
 };
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
-use falchion::{Device, Float, Layout, Matrix, bf16, half_t};
-use falchion_arch::{Entry, GlobalPtr, matrix, tma::TensorMapSpec, wgmma};
+use falchion::{Device, Float, Matrix, bf16, half_t};
+use falchion_arch::{Entry, GlobalPtr, matrix, tma::TensorMapSpec};
 use falchion_array::Swizzle;
 use falchion_numeric::tf32;
-use falchion_reference::{Expected, Operand, normal, small_integers};
 
 pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_both: thread_indices, loads_and_stores, flags, conversions);
-    add_tests!(suite.on_hopper: cluster_indices, stmatrix, tma_loads, tma_rounds_to_tf32, tma_stores, wgmma_sums);
+    add_tests!(suite.on_hopper: cluster_indices, stmatrix, tma_loads, tma_rounds_to_tf32, tma_stores);
 }
 
 fn upload<T: Pod>(device: &Device, values: &[T]) -> Outcome<Matrix<f32>> {
@@ -118,11 +117,13 @@ fn cluster_indices(device: &Device) -> Outcome {
 
 fn stmatrix(device: &Device) -> Outcome {
     let input: Vec<u16> = (0..256).collect();
-    let found: Vec<[u16; 8]> = run(device, &hopper::store_matrices, 1, &input, 32)?;
+    let found: Vec<[[u16; 8]; 32]> = run(device, &hopper::store_matrices, 2, &input, 2)?;
     for value in input {
         let (lane, which, half) = (value / 8, value as usize % 8 / 2, value as usize % 2);
         let (row, column) = matrix::fragment_position(lane.into());
-        assert_eq!(found[31 - (8 * which + row as usize)][column as usize + half], value);
+        let (row, column) = (row as usize, column as usize + half);
+        assert_eq!(found[0][31 - (8 * which + row)][column], value);
+        assert_eq!(found[1][31 - (8 * which + column)][row], value, "transposed");
     }
     Ok(())
 }
@@ -231,46 +232,6 @@ fn tma_stores(device: &Device) -> Outcome {
         let found = tensor.download()?;
         let wrong = cast_slice::<_, u16>(&found).iter().zip(expected).position(|(&a, b)| a != b);
         assert_eq!(wrong.map(|index| (index / 80, index % 80)), None, "{spec:?} at {at:?}");
-    }
-    Ok(())
-}
-
-fn wgmma_sums(device: &Device) -> Outcome {
-    multiply::<half_t>(device, &hopper::multiply_f16_64, 64)?;
-    multiply::<bf16>(device, &hopper::multiply_bf16_128, 128)?;
-    multiply::<tf32>(device, &hopper::multiply_tf32_128, 128)?;
-    multiply::<half_t>(device, &hopper::multiply_f16_192, 192)?;
-    multiply::<bf16>(device, &hopper::multiply_bf16_256, 256)
-}
-
-/// Exact on small integers, and within the oracle's bound on reals.
-fn multiply<T: Float>(device: &Device, kernel: &'static Entry<Io>, n: usize) -> Outcome {
-    let (size, k) = (size_of::<T>(), 128 / size_of::<T>());
-    let major_pairs = if size == 2 { 4 } else { 1 };
-    for values in [small_integers::<T>((64 + n) * k, 1), normal((64 + n) * k, 2)] {
-        let mut input = Vec::new();
-        for majors in 0..major_pairs {
-            input.extend((0..values.len()).map(|index| {
-                let index = Swizzle::Bytes128.apply((size * index) as u32) as usize / size;
-                let (slab, row, column) = (index / k / 64, index / k % 64, index % k);
-                let is_k_major = majors >> usize::from(slab == 0) & 1 == 0;
-                values
-                    [64 * k * slab + if is_k_major { k * row + column } else { 64 * column + row }]
-            }));
-        }
-        let found: Vec<f32> =
-            run(device, kernel, major_pairs as u32, &input, major_pairs * 64 * n)?;
-        let a = Operand::new(&values, Layout::row_major((64, k)));
-        let b = Operand::new(&values[64 * k..], Layout::column_major((k, n)));
-        for registers in found.chunks(64 * n) {
-            let mut d = vec![f32::NAN; 64 * n];
-            for (index, &sum) in (0..).zip(registers) {
-                let (row, column) =
-                    wgmma::accumulator_position(index / (n as u32 / 2), index % (n as u32 / 2));
-                d[row as usize * n + column as usize] = sum;
-            }
-            Expected::new(a, b).alpha(2.0).check(Operand::new(&d, Layout::row_major((64, n))))?;
-        }
     }
     Ok(())
 }

@@ -14,6 +14,8 @@ pub(crate) mod mma;
 pub(crate) mod numbers;
 #[path = "kernels/threads.rs"]
 pub(crate) mod threads;
+#[path = "kernels/wgmma.rs"]
+pub(crate) mod wgmma;
 #[path = "kernels/wmma.rs"]
 pub(crate) mod wmma;
 

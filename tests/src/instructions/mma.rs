@@ -1,17 +1,20 @@
-//! `mma.sync` and `ldmatrix`.
+//! `mma.sync`, dense and sparse, and `ldmatrix`.
 
 use super::{
     Subject,
     numbers::{Number, Problem, Signature, Values},
-    report,
+    report, sparse,
 };
 use crate::{
     harness::{Outcome, Suite},
     kernels::mma::{self as kernels, Slot, every_mma},
 };
 use falchion::Device;
-use falchion_arch::mma::{And, Atom, Mma, Product, Xor};
-use falchion_numeric::{bf16, bin1, half_t, s4, tf32, u4};
+use falchion_arch::{
+    mma::{And, Atom, Mma, Product, Sparse, Xor},
+    sparse::pair_position,
+};
+use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
 
 pub(super) fn add(suite: &mut Suite) {
     macro_rules! tests {
@@ -46,6 +49,7 @@ struct Instruction {
     positions: [LaneMap; 3],
     /// The bytes of a lane's fragment of each.
     sizes: [usize; 3],
+    is_sparse: bool,
 }
 
 fn add_atom<I>(suite: &mut Suite, subject: Subject, words: &str)
@@ -60,6 +64,7 @@ where
         },
         positions: [I::a_position, I::b_position, I::sum_position],
         sizes: [size_of::<I::FragmentA>(), size_of::<I::FragmentB>(), size_of::<I::Sums>()],
+        is_sparse: words.ends_with("Sparse"),
     };
     // The build holds each kernel to its target, so this shows that `TARGET` is enough.
     assert_eq!(I::TARGET, subject.kernel.launch.target, "{words}");
@@ -84,8 +89,22 @@ impl Instruction {
         })
     }
 
+    /// The operands whose fragments hold every element: A, B and the sums, or only the last two.
+    fn dense_operands(self) -> std::ops::Range<usize> {
+        self.is_sparse.into()..3
+    }
+
     fn is_one_to_one(self) -> Outcome {
-        for (operand, (rows, columns)) in self.signature.extents().into_iter().enumerate() {
+        if self.is_sparse {
+            // `sparse` tests its own map, so the atom's need only agree with it.
+            let bytes = self.signature.formats[0].bits as u32 / 8;
+            for (lane, element) in (0..32 * 16 / bytes).map(|index| (index % 32, index / 32)) {
+                let (row, group) = pair_position(bytes, lane, element / 2);
+                assert_eq!(self.positions[0](lane, element), (row, 2 * group + element % 2));
+            }
+        }
+        for operand in self.dense_operands() {
+            let (rows, columns) = self.signature.extents()[operand];
             let mut held: Vec<_> = self.elements(operand).map(|(.., position)| position).collect();
             held.sort_unstable();
             let all: Vec<_> = (0..rows * columns).map(|i| (i / columns, i % columns)).collect();
@@ -96,11 +115,18 @@ impl Instruction {
 
     fn multiplies(self, device: &Device, subject: Subject) -> Outcome {
         let (formats, mut random) = (self.signature.formats, fastrand::Rng::with_seed(1));
-        let problems =
+        let mut problems =
             [Values::Tame, Values::Wild].map(|it| Problem::new(self.signature, it, &mut random));
         let mut input = [[[[0; size_of::<Slot>()]; 3]; 32]; 2];
-        for (problem, lanes) in problems.iter().zip(&mut input) {
-            for (operand, matrix) in problem.operands.iter().enumerate() {
+        for (problem, lanes) in problems.iter_mut().zip(&mut input) {
+            if self.is_sparse {
+                let fragments = sparse::thin(formats[0], &mut problem.operands[0], 0, &mut random);
+                for (slots, fragment) in lanes.iter_mut().zip(fragments) {
+                    slots[0][..self.sizes[0]].copy_from_slice(bytemuck::bytes_of(&fragment));
+                }
+            }
+            for operand in self.dense_operands() {
+                let matrix = &problem.operands[operand];
                 for (lane, element, (row, column)) in self.elements(operand) {
                     formats[operand].set(&mut lanes[lane][operand], element, matrix[row][column]);
                 }

@@ -1,11 +1,13 @@
-//! Conformance of the warp-wide matrix instructions, of `cp.async`, and of `thread` and `warp`.
+//! Conformance of the matrix instructions, of `cp.async`, and of `thread` and `warp`.
 //!
 //! Each instruction is a test of its own, which holds both backends to values worked out here.
 
 mod async_copy;
 mod mma;
 mod numbers;
+mod sparse;
 mod threads;
+mod wgmma;
 mod wmma;
 
 use crate::{
@@ -20,6 +22,7 @@ pub(crate) fn add(suite: &mut Suite) {
     async_copy::add(suite);
     mma::add(suite);
     threads::add(suite);
+    wgmma::add(suite);
     wmma::add(suite);
 }
 

@@ -1,6 +1,6 @@
 //! Random operands for a matrix instruction, and the sums that it must give.
 
-use falchion_numeric::{bf16, bin1, half_t, s4, tf32, u4};
+use falchion_numeric::{Float, bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
 use fastrand::Rng;
 
 type Encode = fn(f64) -> u64;
@@ -34,6 +34,10 @@ numbers! {
     // The 13 low bits are left set, since the instructions must ignore them.
     tf32: 32, |bits| f32::from_bits(bits as u32 & !0x1FFF).into(),
         Some((|value| (value as f32).to_bits().into(), 1.0 / 1024.0));
+    e4m3: 8, |bits| e4m3::from_bits(bits as u8).as_f64(),
+        Some((|value| e4m3::round_from_f64(value).to_bits().into(), 1.0 / 8.0));
+    e5m2: 8, |bits| e5m2::from_bits(bits as u8).as_f64(),
+        Some((|value| e5m2::round_from_f64(value).to_bits().into(), 1.0 / 4.0));
     f32: 32, |bits| f32::from_bits(bits as u32).into(),
         Some((|value| (value as f32).to_bits().into(), f32::EPSILON as f64));
     f64: 64, f64::from_bits, Some((f64::to_bits, f64::EPSILON));
@@ -64,6 +68,10 @@ impl Format {
         }
     }
 
+    pub(super) fn is_float8(self) -> bool {
+        self.float.is_some() && self.bits == 8
+    }
+
     fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits)
     }
@@ -71,7 +79,13 @@ impl Format {
     fn random(self, values: Values, random: &mut Rng) -> u64 {
         match (self.float, values) {
             (Some(_), Values::Tame) => self.encode(random.i32(-4..=4)),
-            (Some((encode, _)), Values::Wild) => encode(2.0 * random.f64() - 1.0),
+            (Some(_), Values::Wide) if self.is_float8() => loop {
+                let bits = random.u8(..).into();
+                if (self.decode)(bits).is_finite() {
+                    break bits;
+                }
+            },
+            (Some((encode, _)), _) => encode(2.0 * random.f64() - 1.0),
             (None, Values::Wild) if self.bits == 32 => 0x7FFF_FFF8 + random.u64(..16),
             (None, _) => random.u64(..) & self.mask(),
         }
@@ -85,6 +99,8 @@ pub(super) enum Values {
     Tame,
     /// Floats are reals, and integer sums start on the brink of wrapping.
     Wild,
+    /// 8-bit floats are any finite value, and other floats are reals.
+    Wide,
 }
 
 /// The types and the shape of a multiplication.
@@ -122,26 +138,33 @@ impl Problem {
         Self { signature, values, operands }
     }
 
-    /// What is wrong with these `bits` as a sum. A sum of reals may be off by one unit in the last
-    /// place of the total magnitude for each term, which allows any order and any rounding.
-    pub(super) fn check(&self, (row, column): (usize, usize), bits: u64) -> Option<String> {
+    /// What is wrong with these `bits` as a sum.
+    pub(super) fn check(&self, at @ (row, column): (usize, usize), bits: u64) -> Option<String> {
+        let ((expected, bound), values) = (self.expected(at), self.values);
+        let found = (self.signature.formats[2].decode)(bits);
+        let is_right = (found - expected).abs() <= bound;
+        (!is_right).then(|| {
+            format!("{values:?} values, sum ({row}, {column}): {found}, not {expected} ± {bound:e}")
+        })
+    }
+
+    /// A sum, and how far off it may be. A sum of reals may lose one unit in the last place of the
+    /// total magnitude for each term, which allows any order and any rounding. For 8-bit floats
+    /// that place is 2⁻¹³, and the running sum loses it twice more for every 16 terms.
+    pub(super) fn expected(&self, (row, column): (usize, usize)) -> (f64, f64) {
         let Signature { formats, shape: [_, _, depth], is_xor } = self.signature;
         let value = |which: usize, row: usize, column: usize| {
             (formats[which].decode)(self.operands[which][row][column])
         };
         let term = |a: f64, b: f64| if is_xor { (a - b).abs() } else { a * b };
         let terms = (0..depth).map(|k| term(value(0, row, k), value(1, k, column)));
-        let terms = terms.chain([value(2, row, column)]);
-        let (sum, magnitude) = (terms.clone().sum::<f64>(), terms.map(f64::abs).sum::<f64>());
-        let (expected, bound) = match (formats[2].float, self.values) {
+        let (sum, magnitude) = (terms.chain([value(2, row, column)]))
+            .fold((0.0, 0.0), |(sum, magnitude), term| (sum + term, magnitude + term.abs()));
+        match (formats[2].float, self.values) {
             (None, _) => (f64::from(sum as i64 as i32), 0.0),
             (Some(_), Values::Tame) => (sum, 0.0),
-            (Some((_, epsilon)), Values::Wild) => (sum, (depth + 1) as f64 * epsilon * magnitude),
-        };
-        let (found, values) = ((formats[2].decode)(bits), self.values);
-        let is_right = (found - expected).abs() <= bound;
-        (!is_right).then(|| {
-            format!("{values:?} values, sum ({row}, {column}): {found}, not {expected} ± {bound:e}")
-        })
+            _ if formats[0].is_float8() => (sum, (depth + depth / 8) as f64 / 8192.0 * magnitude),
+            (Some((_, epsilon)), _) => (sum, (depth + 1) as f64 * epsilon * magnitude),
+        }
     }
 }

@@ -13,6 +13,8 @@ pub(super) fn add(suite: &mut Suite) {
     only(&kernels::coordinates).add(suite, "thread::coordinates", coordinates);
     only(&kernels::fences).add(suite, "thread::fences", fences);
     only(&kernels::masked_barriers).add(suite, "warp::sync_warp", masked_barriers);
+    only(&kernels::exchanges).add(suite, "warp::exchange", exchanges);
+    only(&kernels::minima).add(suite, "global::lower_to", minima);
     suite.on_gpu("instructions::trace_evaluates_nothing", move |gpu| {
         check_each(only(&kernels::traces).run(gpu, [1; 3], &[0u32], &[0u32])?, |_| 0)
     });
@@ -61,6 +63,21 @@ fn votes(device: &Device, subject: Subject) -> Outcome {
 
 fn masked_barriers(device: &Device, subject: Subject) -> Outcome {
     check_each(subject.run(device, [1; 3], &[0u32], &[u32::MAX; 64])?, |thread| thread ^ 2)
+}
+
+fn exchanges(device: &Device, subject: Subject) -> Outcome {
+    let found = subject.run(device, [1; 3], &[0u32], &[[u32::MAX; 32]; 64])?;
+    check_each(found, |thread| std::array::from_fn(|mask| thread ^ mask as u32))
+}
+
+/// Half of the values have their top bit set, which a signed comparison would take for the least.
+fn minima(device: &Device, subject: Subject) -> Outcome {
+    let mut random = fastrand::Rng::with_seed(1);
+    let input: Vec<_> = (0..4 * 64).map(|_| random.u64(..)).collect();
+    let before = [u64::MAX, 1 << 63, 1 << 32, 0];
+    check_each(subject.run(device, [4, 1, 1], &input, &before)?, |word| {
+        input[word as usize..].iter().step_by(4).fold(before[word as usize], |a, &b| a.min(b))
+    })
 }
 
 fn fences(device: &Device, subject: Subject) -> Outcome {

@@ -1,16 +1,13 @@
 //! Kernels that show what Hopper's instructions do.
 
 use super::{Io, test_kernel};
-use core::marker::PhantomData;
 use falchion_arch::{
-    GlobalPtr, Kernel, Param, SharedPtr, Target, cluster, field, matrix,
+    GlobalPtr, Target, cluster, field, matrix,
     mbarrier::{self, Mbarrier, Phase},
     thread,
     tma::{self, TensorMap},
     warp,
-    wgmma::{Accumulator, Columns, Descriptor, Major, Operand, Width},
 };
-use falchion_numeric::{bf16, half_t, tf32};
 
 /// The words of the largest tile that the TMA kernels copy.
 pub(crate) const TILE_WORDS: usize = 512;
@@ -111,68 +108,20 @@ test_kernel! {
 }
 
 test_kernel! {
-    /// Stores each lane's four words as four matrices, with the 32 rows in reverse order.
+    /// Stores each lane's four words as four matrices, with the 32 rows in reverse order. The
+    /// second block transposes them.
     store_matrices: StoreMatrices {
         const TARGET: Target = Target::Sm90;
         const THREADS: u32 = 32;
     }
     |io: Io, rows: [[u16; 8]; 32]| {
         let lane = warp::lane_id();
-        matrix::store_x4(rows.at(31 - lane), io.input.cast().add(lane.into()).read());
-        warp::sync();
-        io.output.cast().add(lane.into()).write(rows.at(lane).read());
-    }
-}
-
-/// Copies A and then B to shared memory as they are, and adds their product to the accumulator
-/// twice. Block 0 takes both as K-major, block 1 only A, block 2 only B and block 3 neither.
-pub(crate) struct Multiply<T, const N: usize>(PhantomData<T>);
-
-impl<T: Operand, const N: usize> Kernel for Multiply<T, N>
-where
-    Columns<N>: Width,
-{
-    type Params = Io;
-    type Shared = [[u32; 4]; (64 + 256) * 8];
-    const TARGET: Target = Target::Sm90a;
-    const THREADS: u32 = 128;
-
-    unsafe fn run(io: Param<'_, Io>, shared: SharedPtr<Self::Shared>) {
-        let (me, block, units) =
-            (thread::thread_idx_x(), thread::block_idx_x(), (64 + N as u32) * 8);
-        let mut sums = Accumulator::<Columns<N>>::zero();
-        // SAFETY: the test sizes the buffers, and the operands are fenced before they are read.
-        unsafe {
-            for unit in (me..units).step_by(128) {
-                shared.at(unit).write(io.input.cast().add((block * units + unit).into()).read());
-            }
-            tma::fence_shared_writes();
-            thread::sync_threads();
-            let mut multiply = |a, b| {
-                let (a, b) = (Descriptor::new(shared, a), Descriptor::new(shared.at(64 * 8), b));
-                let mut flight = sums.begin();
-                for &accumulate in &[true, false, true] {
-                    flight.multiply::<T>(a, b, Descriptor::SLICES, accumulate);
-                }
-            };
-            match block {
-                0 => multiply(Major::K, Major::K),
-                1 => multiply(Major::K, Major::Mn),
-                2 => multiply(Major::Mn, Major::K),
-                _ => multiply(Major::Mn, Major::Mn),
-            }
-            let mine = io.output.cast().add(u64::from(128 * block + me) * N as u64 / 2);
-            for (register, &sum) in sums.registers().iter().enumerate() {
-                mine.add(register as u64).write(sum);
-            }
+        let (row, pairs) = (rows.at(31 - lane), io.input.cast().add(lane.into()).read());
+        match thread::block_idx_x() {
+            0 => matrix::store_x4(row, pairs),
+            _ => matrix::store_x4_transposed(row, pairs),
         }
+        warp::sync();
+        io.output.cast().add(thread::index_1d().into()).write(rows.at(lane).read());
     }
-}
-
-falchion_arch::entry! {
-    pub(crate) multiply_f16_64: Multiply<half_t, 64>;
-    pub(crate) multiply_f16_192: Multiply<half_t, 192>;
-    pub(crate) multiply_tf32_128: Multiply<tf32, 128>;
-    pub(crate) multiply_bf16_128: Multiply<bf16, 128>;
-    pub(crate) multiply_bf16_256: Multiply<bf16, 256>;
 }

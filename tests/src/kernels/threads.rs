@@ -64,6 +64,32 @@ test_kernel! {
 }
 
 test_kernel! {
+    /// Each thread writes the index of its partner under each of the 32 masks.
+    exchanges: Exchanges {
+        const TARGET: Target = Target::Sm75;
+        const THREADS: u32 = 64;
+    }
+    |choice: Choice, _: ()| {
+        let me = thread::thread_idx_x();
+        for mask in 0..32 {
+            choice.io.output.add((32 * me + mask).into()).write(warp::exchange(me, mask));
+        }
+    }
+}
+
+test_kernel! {
+    /// Each thread lowers one of four 64-bit words to its own word of the input.
+    minima: Minima {
+        const TARGET: Target = Target::Sm75;
+        const THREADS: u32 = 64;
+    }
+    |choice: Choice, _: ()| {
+        let me = u64::from(thread::index_1d());
+        choice.io.output.cast::<u64>().add(me % 4).lower_to(choice.io.input.cast().add(me).read());
+    }
+}
+
+test_kernel! {
     /// Each block but the last passes a word to the next, with a fence of its own before the flag.
     fences: Fences {
         const TARGET: Target = Target::Sm75;
