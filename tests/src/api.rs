@@ -1,12 +1,12 @@
 //! What the host API accepts, and what it says when it does not.
 
 use crate::{
-    harness::{Outcome, Suite, add_tests},
+    harness::{Outcome, Suite, add_tests, assert_refused},
     subject::assert_all,
 };
 use falchion::{
-    Device, DeviceError, EmulatorOptions, Error, Float, Gemm, Layout, Matrix, MatrixRef, OpClass,
-    Operand, Shape, Strides, bf16, half_t,
+    Device, DeviceError, EmulatorOptions, Error, Gemm, Layout, Matrix, MatrixRef, OpClass, Operand,
+    Shape, Strides, bf16, half_t,
 };
 use falchion_reference::Case;
 
@@ -21,22 +21,12 @@ pub(crate) fn add(suite: &mut Suite) {
         running_out_of_memory_is_survivable,
         c_may_have_a_type_of_its_own,
     );
-    add_tests!(suite.on_host:
-        an_old_driver_or_gpu_is_told_what_is_needed,
-        any_number_of_resident_blocks_will_do,
-        small_outputs_get_small_tiles,
-        each_gpu_gets_the_best_kernel_that_it_runs,
-    );
+    add_tests!(suite.on_host: any_number_of_resident_blocks_will_do);
 }
 
 fn ones(device: &Device, shape: impl Into<Shape>) -> Outcome<Matrix<bf16>> {
     let shape = shape.into();
     Ok(device.upload(&vec![bf16::ONE; shape.elements().ok_or("too large")?], shape)?)
-}
-
-#[track_caller]
-fn assert_refused<T>(result: Result<T, impl ToString>, message: &str) {
-    assert_eq!(result.err().map(|error| error.to_string()).as_deref(), Some(message));
 }
 
 fn wrong_arguments_are_named(device: &Device) -> Outcome {
@@ -58,7 +48,11 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
         ),
         (gemm.alpha_from(&b), "alpha is 3x4, and A·B is 2x4"),
         (gemm.c(&doubles), "C is f64, and with these operands it needs to be f16 or bf16 or f32"),
-        (Gemm::new(&a, &halves), "A is bf16 and B is f16: they need the same type"),
+        (
+            Gemm::new(&a, &halves),
+            "A is bf16 and B is f16: they need the same type, or to be both integers or both \
+             8-bit floats",
+        ),
         (
             gemm.tf32(),
             "A and B are bf16: to multiply as tf32 they need to be f32, with `Gemm::tf32` set",
@@ -71,10 +65,15 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
         assert_refused(gemm.run(&mut d), message);
     }
     let (bytes, empty) = (device.zeros::<i8>((2, 2))?, device.zeros::<bf16>((0, 4))?);
-    let unsupported = Gemm::new(&bytes, &bytes).run(&mut device.zeros::<i32>((2, 2))?);
+    let words = device.zeros::<i32>((2, 2))?;
+    let unsupported = Gemm::new(&words, &words).run(&mut device.zeros::<i32>((2, 2))?);
     assert!(matches!(unsupported, Err(Error::UnsupportedType { .. })), "{unsupported:?}");
     let unused_alpha = Gemm::new(empty.t().slice(..2, ..)?, &empty).alpha_from(&bytes).run(&mut d);
     assert_refused(unused_alpha, "alpha is 2x2, and A·B is 2x4");
+    assert_refused(
+        Gemm::new(doubles.view().slice(.., ..2)?, &doubles).run(&mut d),
+        "D is bf16, and with these operands it needs to be f64",
+    );
     let unknown = gemm.kernel("nonesuch").run(&mut d);
     assert!(
         matches!(&unknown, Err(Error::UnknownKernel { available, .. }) if !available.is_empty())
@@ -207,74 +206,11 @@ fn c_may_have_a_type_of_its_own(device: &Device) -> Outcome {
     Ok(())
 }
 
-fn an_old_driver_or_gpu_is_told_what_is_needed() -> Outcome {
-    let run = |options| Case::new(8, 8, 8).run::<bf16, f32>(&Device::emulator_with(options));
-    assert_refused(
-        run(EmulatorOptions::default().driver(11, 8)),
-        "the driver supports CUDA 11.8, and Falchion's kernels need CUDA 12.4 or later",
-    );
-    assert_refused(
-        run(EmulatorOptions::default().capability(7, 5)),
-        "no bf16 kernel runs on compute capability 7.5; they are built for sm_90a or sm_80",
-    );
-    Ok(())
-}
-
 fn any_number_of_resident_blocks_will_do() -> Outcome {
     for (seed, resident) in [1, 7, 16].into_iter().enumerate() {
         let options = EmulatorOptions::default().multiprocessors(16).resident_blocks(resident);
         let device = Device::emulator_with(options.seed(seed as u64));
         Case::new(16, 2560, 320).run::<half_t, f32>(&device)?;
-    }
-    Ok(())
-}
-
-fn small_outputs_get_small_tiles() -> Outcome {
-    let device = Device::emulator_with(EmulatorOptions::default().multiprocessors(132));
-    let tile = |size| -> Outcome<_> {
-        let (a, d) = (ones(&device, (size, 64))?, device.zeros::<bf16>((size, size))?);
-        Ok(Gemm::new(&a, a.t()).plan(&d)?.kernel().map(|kernel| kernel.tile()))
-    };
-    assert_eq!(tile(1024)?, Some([128, 128, 64]));
-    assert_eq!(tile(4096)?, Some([128, 256, 64]));
-    Ok(())
-}
-
-fn each_gpu_gets_the_best_kernel_that_it_runs() -> Outcome {
-    /// The class and target of the kernel that is chosen, which must also give the right result.
-    fn chosen<T: Float>(device: &Device, tf32: bool) -> Outcome<String> {
-        let (a, d) = (device.zeros::<T>((8, 8))?, device.zeros::<T>((8, 8))?);
-        let (gemm, case) = (Gemm::new(&a, &a), Case::new(8, 8, 8));
-        let (gemm, case) = if tf32 { (gemm.tf32(), case.tf32()) } else { (gemm, case) };
-        let plan = match gemm.plan(&d) {
-            Err(Error::UnsupportedArchitecture { .. }) => return Ok("none".to_owned()),
-            plan => plan?,
-        };
-        case.run::<T, T>(device)?;
-        let kernel = plan.kernel().ok_or("no kernel")?;
-        Ok(format!("{} {}", kernel.op_class(), kernel.target()))
-    }
-    let ampere = ["mma sm_80", "mma sm_80", "mma sm_80", "simt sm_80", "mma sm_80"];
-    let table = [
-        ((7, 0), ["none"; 5]),
-        ((7, 5), ["wmma sm_75", "none", "none", "simt sm_75", "none"]),
-        ((8, 0), ampere),
-        ((8, 6), ampere),
-        ((8, 9), ampere),
-        ((9, 0), ["wgmma sm_90a", "wgmma sm_90a", "wgmma sm_90a", "simt sm_80", "mma sm_90a"]),
-        ((10, 0), ampere),
-        ((12, 0), ampere),
-    ];
-    for ((major, minor), expected) in table {
-        let device = &Device::emulator_with(EmulatorOptions::default().capability(major, minor));
-        let found = [
-            chosen::<half_t>(device, false)?,
-            chosen::<bf16>(device, false)?,
-            chosen::<f32>(device, true)?,
-            chosen::<f32>(device, false)?,
-            chosen::<f64>(device, false)?,
-        ];
-        assert_eq!(found, expected, "on compute capability {major}.{minor}");
     }
     Ok(())
 }

@@ -28,7 +28,7 @@ impl<T: Float> Mirrored<T> {
     }
 
     fn view(&self) -> View {
-        View { address: self.1.view().address(), layout: self.2, element: T::TYPE }
+        View::dense(self.1.view().address(), self.2, T::TYPE)
     }
 
     fn get(&self, batch: u32, row: u32, column: u32) -> f32 {
@@ -84,7 +84,7 @@ fn several_sums_inputs_and_outputs(device: &Device) -> Outcome {
         let (a, bt) = (operands.0.view(), operands.1.view().transposed());
         let (inputs, outputs) =
             ([Some(bias.view()), Some(c.view())], [first.view(), second.view()]);
-        launch(device, kernel, &Problem { a, bt, inputs, outputs, epilogue })?;
+        launch(device, kernel, &Problem { a, bt, inputs, outputs, epilogue, bit_counts: None })?;
         first.refresh().and(second.refresh())?;
         for at @ Position { batch, row, column, .. } in positions(shape) {
             let sums = [0, 1].map(|which| operands.sum(batch, row, 2 * column + which));
@@ -104,7 +104,11 @@ fn positions_are_the_callers(device: &Device) -> Outcome {
             (Operands::new(device, layout.shape().columns)?, Causal { masked: -0.5 });
         let mut d = Mirrored::<bf16>::new(device, layout, 3)?;
         let (a, bt) = (operands.0.view(), operands.1.view().transposed());
-        launch(device, &CAUSAL[0], &Problem { a, bt, inputs: [], outputs: [d.view()], epilogue })?;
+        launch(
+            device,
+            &CAUSAL[0],
+            &Problem { a, bt, inputs: [], outputs: [d.view()], epilogue, bit_counts: None },
+        )?;
         d.refresh()?;
         for at @ Position { batch, row, column, .. } in positions(layout.shape()) {
             let expected =

@@ -23,6 +23,11 @@ macro_rules! add_tests {
 }
 pub(crate) use add_tests;
 
+#[track_caller]
+pub(crate) fn assert_refused<T>(result: Result<T, impl ToString>, message: &str) {
+    assert_eq!(result.err().map(|error| error.to_string()).as_deref(), Some(message));
+}
+
 pub(crate) struct Suite {
     trials: Vec<Trial>,
     gpu: Option<Device>,

@@ -2,15 +2,17 @@
 
 use crate::{
     harness::{Outcome, Suite, add_tests},
-    subject::assert_all,
+    subject::{Subject, assert_all},
 };
 use cust::{
     memory::DeviceBuffer,
     stream::StreamFlags,
     sys::{self, CUresult},
 };
-use falchion::{Device, DeviceError, Gemm, Layout, MatrixMut, MatrixRef, Stream, bf16};
-use falchion_reference::Case;
+use falchion::{
+    Device, DeviceError, Element, Error, Gemm, Layout, MatrixMut, MatrixRef, Number, Stream, bf16,
+};
+use falchion_reference::{Case, Failure};
 use std::{ptr::null_mut, thread};
 
 pub(crate) fn add(suite: &mut Suite) {
@@ -47,33 +49,86 @@ fn in_new_context(test: impl FnOnce(sys::CUcontext) -> Outcome + Send) -> Outcom
     Ok(thread::scope(|scope| scope.spawn(run).join()).map_err(|_| "the thread panicked")??)
 }
 
+/// The launches that were captured from a stream.
+struct Graph<'a> {
+    stream: &'a Stream<'a>,
+    runnable: sys::CUgraphExec,
+}
+
+impl<'a> Graph<'a> {
+    /// Some context must be current.
+    fn capture(stream: &'a Stream, launch: impl FnOnce() -> Result<(), Error>) -> Outcome<Self> {
+        let (raw, mut graph, mut runnable) = (stream.as_raw().cast(), null_mut(), null_mut());
+        // SAFETY: the stream is live, and each output is a live pointer.
+        unsafe {
+            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
+            ok(sys::cuStreamBeginCapture_v2(raw, mode));
+            let launched = launch();
+            // Even after an error, since a capture that is left open fails every later test.
+            let ended = sys::cuStreamEndCapture(raw, &raw mut graph);
+            launched?;
+            ok(ended);
+            ok(sys::cuGraphInstantiate_v2(&raw mut runnable, graph, null_mut(), null_mut(), 0));
+            ok(sys::cuGraphDestroy(graph));
+        }
+        Ok(Self { stream, runnable })
+    }
+
+    /// # Safety
+    /// The plans, matrices and workspaces of its launches are still live.
+    unsafe fn replay(&self) -> Outcome {
+        // SAFETY: the caller's promise.
+        ok(unsafe { sys::cuGraphLaunch(self.runnable, self.stream.as_raw().cast()) });
+        Ok(self.stream.synchronize()?)
+    }
+}
+
+impl Drop for Graph<'_> {
+    fn drop(&mut self) {
+        // SAFETY: it is live, and is not used again.
+        unsafe { sys::cuGraphExecDestroy(self.runnable) };
+    }
+}
+
 fn a_graph_replays_with_new_contents(device: &Device) -> Outcome {
+    fn replay<T: Element + Number, D: Element + Number>(device: &Device, k: usize) -> Outcome {
+        let filled = |value: f64| vec![value.convert::<T>(); 16 * k];
+        let (mut a, b) = (device.zeros::<T>((16, k))?, device.upload(&filled(1.0), (16, k))?);
+        let mut d = device.zeros::<D>((16, 16))?;
+        let (plan, stream) = (Gemm::new(&a, b.t()).plan(&d)?, device.stream()?);
+        let mut workspace = plan.workspace(&stream)?;
+        let launch = || plan.launch(&Gemm::new(&a, b.t()), &mut d, &mut workspace);
+        let graph = Graph::capture(&stream, launch)?;
+        for value in [1.0, 2.0] {
+            a.write(&filled(value))?;
+            // SAFETY: all that it uses outlives it.
+            unsafe { graph.replay() }?;
+            assert_all(&d.download()?, value * k as f64);
+        }
+        Ok(())
+    }
     let _context = cust::quick_init()?;
     // With k = 31 the graph holds the aligning copies too.
     for k in [32, 31] {
-        let mut a = device.zeros::<bf16>((16, k))?;
-        let (b, mut d) =
-            (device.upload(&vec![bf16::ONE; 16 * k], (16, k))?, device.zeros::<f32>((16, 16))?);
-        let (plan, stream) = (Gemm::new(&a, b.t()).plan(&d)?, device.stream()?);
-        let mut workspace = plan.workspace(&stream)?;
-        let (raw, mut graph, mut runnable) = (stream.as_raw().cast(), null_mut(), null_mut());
-        // SAFETY: the stream is live, and what the graph uses outlives it.
-        unsafe {
-            ok(sys::cuStreamBeginCapture_v2(
-                raw,
-                sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL,
-            ));
-            plan.launch(&Gemm::new(&a, b.t()), &mut d, &mut workspace)?;
-            ok(sys::cuStreamEndCapture(raw, &raw mut graph));
-            ok(sys::cuGraphInstantiate_v2(&raw mut runnable, graph, null_mut(), null_mut(), 0));
-            for value in [1.0, 2.0] {
-                a.write(&vec![bf16::from_f32(value); 16 * k])?;
-                ok(sys::cuGraphLaunch(runnable, raw));
-                assert_all(&d.download()?, value * k as f32);
-            }
-            ok(sys::cuGraphExecDestroy(runnable));
-            ok(sys::cuGraphDestroy(graph));
-        }
+        replay::<bf16, f32>(device, k)?;
+        replay::<i8, i32>(device, k)?;
+    }
+    Ok(())
+}
+
+/// Whatever copies, widens or counts before the kernel is captured with it.
+pub(crate) fn a_graph_holds_every_pass(subject: Subject) -> Outcome {
+    let _context = cust::quick_init()?;
+    let mut staged = subject.stage(Case::new(16, 16, 31), subject.wide())?;
+    let (plan, stream) = (staged.plan()?, subject.device.stream()?);
+    let mut workspace = plan.workspace(&stream)?;
+    let graph = Graph::capture(&stream, || staged.launch(&plan, &mut workspace))?;
+    assert!(matches!(staged.check(), Err(Failure::Wrong(_))), "D was written before the replay");
+    // The second meets whatever the first left in the workspace.
+    for _ in 0..2 {
+        // SAFETY: all that it uses outlives it.
+        unsafe { graph.replay() }?;
+        staged.check()?;
     }
     Ok(())
 }

@@ -1,43 +1,83 @@
 //! The emulator's teeth: a shipped kernel fails when any one of its waits or fences is taken out.
 
 use crate::harness::{Outcome, Suite};
-use falchion::{Device, DeviceError, EmulatorOptions, Error, FaultKind, bf16};
-use falchion_reference::{Case, Failure};
+use falchion::{Device, DeviceError, ElementType, EmulatorOptions, Error, FaultKind};
+use falchion_reference::{Case, Failure, Side};
 
 #[derive(Clone, Copy)]
 struct Source {
     path: &'static str,
     text: &'static str,
+    /// The one function to look in, where each in the file serves other kernels.
+    function: Option<&'static str>,
 }
 
 macro_rules! source {
-    ($path:literal) => {
-        Source { path: $path, text: include_str!(concat!("../../crates/gemm-kernel/src/", $path)) }
+    ($path:literal $(, $function:literal)?) => {
+        Source {
+            path: $path,
+            text: include_str!(concat!("../../crates/gemm-kernel/src/", $path)),
+            function: [$(Some(concat!("fn ", $function)),)? None][0],
+        }
     };
 }
 
-const MAIN_LOOP: Source = source!("main_loop/wgmma.rs");
+const MAIN_LOOP: Source = source!("main_loop/wgmma/mod.rs");
+const DENSE: Source = source!("main_loop/wgmma/summing.rs", "sum_dense");
+const SPARSE: Source = source!("main_loop/wgmma/summing.rs", "sum_sparse");
+const PROMOTED: Source = source!("main_loop/wgmma/summing.rs", "sum_promoted");
+const RELEASE: Source = source!("main_loop/wgmma/summing.rs", "release_loaded");
 const WRITER: Source = source!("writer/hopper.rs");
 const STAGED: Source = source!("writer/staged.rs");
 const MULTISTAGE: Source = source!("main_loop/multistage/mod.rs");
+
+impl Source {
+    fn lines_with(self, call: &str) -> Vec<u32> {
+        let mut is_inside = self.function.is_none();
+        let has_call = |text: &str| {
+            if let Some(function) = self.function.filter(|_| text.contains("fn ")) {
+                is_inside = text.contains(function);
+            }
+            is_inside && text.contains(call)
+        };
+        (1..)
+            .zip(self.text.lines().map(has_call))
+            .filter_map(|(line, has)| has.then_some(line))
+            .collect()
+    }
+}
+
+/// A GEMM with a bf16 output, and the type of its operands.
+type Run = (Case<'static>, ElementType);
 
 /// A call to take out: each one in `source` that contains `call`, in turn.
 #[derive(Clone, Copy)]
 struct Omission {
     source: Source,
     call: &'static str,
-    case: fn() -> Case<'static>,
+    run: Run,
 }
 
 pub(crate) fn add(suite: &mut Suite) {
-    let by_tma = || Case::new(256, 256, 512).kernel("wgmma_bf16_128x256_c2");
-    let staged = || Case::new(256, 255, 64).kernel("wgmma_bf16_128x256_c2");
-    let multistage = || Case::new(256, 640, 256).kernel("mma_bf16_256x128x32");
-    let omissions: [(_, _, _, fn() -> _); 13] = [
-        ("full_wait", MAIN_LOOP, "pipeline.wait_full()", by_tma),
+    let brains = |case| (case, ElementType::Bf16);
+    let by_tma = brains(Case::new(256, 256, 512).kernel("wgmma_bf16_128x256_c2"));
+    let staged = brains(Case::new(256, 255, 64).kernel("wgmma_bf16_128x256_c2"));
+    let multistage = brains(Case::new(256, 640, 256).kernel("mma_bf16_256x128x32"));
+    let sparse =
+        brains(Case::new(256, 256, 384).sparse(Side::A).kernel("wgmma_sparse_bf16_128x256_c2"));
+    let promoted = (Case::new(256, 256, 768).kernel("wgmma_fp8_128x256_c2"), ElementType::E4m3);
+    let omissions = [
+        ("full_wait", DENSE, "pipeline.wait_full()", by_tma),
         ("empty_wait", MAIN_LOOP, "pipeline.wait_empty()", by_tma),
-        ("wgmma_wait", MAIN_LOOP, "flight.wait::<1>()", by_tma),
-        ("last_wgmma_wait", MAIN_LOOP, "flight.finish()", by_tma),
+        ("wgmma_wait", DENSE, "flight.wait::<1>()", by_tma),
+        ("last_wgmma_wait", DENSE, "flight.finish()", by_tma),
+        ("sparse_full_wait", SPARSE, "pipeline.wait_full()", sparse),
+        ("sparse_wgmma_wait", SPARSE, "flight.wait::<1>()", sparse),
+        ("sparse_last_wgmma_wait", SPARSE, "flight.finish()", sparse),
+        ("promoted_full_wait", PROMOTED, "pipeline.wait_full()", promoted),
+        ("promoted_wgmma_wait", PROMOTED, "flight.finish()", promoted),
+        ("barrier_after_sparse_fragments", RELEASE, "warp::sync()", sparse),
+        ("barrier_after_dense_fragments", RELEASE, "warp::sync()", promoted),
         ("barrier_set_up", MAIN_LOOP, "publish_to_cluster()", by_tma),
         ("wait_for_previous_kernel", MAIN_LOOP, "wait_for_previous()", by_tma),
         ("outliving_the_cluster", MAIN_LOOP, "pipeline.drain()", by_tma),
@@ -48,24 +88,24 @@ pub(crate) fn add(suite: &mut Suite) {
         ("copy_waits", MULTISTAGE, "X::wait_for", multistage),
         ("block_barriers", MULTISTAGE, "sync_threads()", multistage),
     ];
-    for (name, source, call, case) in omissions {
-        suite.on_host(&format!("omissions::{name}"), move || {
-            Omission { source, call, case }.check()
-        });
+    for (name, source, call, run) in omissions {
+        suite
+            .on_host(&format!("omissions::{name}"), move || Omission { source, call, run }.check());
     }
 }
 
 impl Omission {
     fn check(self) -> Outcome {
-        let (case, lines) = ((self.case)(), (1..).zip(self.source.text.lines()));
-        let lines: Vec<u32> =
-            lines.filter(|(_, text)| text.contains(self.call)).map(|(line, _)| line).collect();
+        let ((case, operands), lines) = (self.run, self.source.lines_with(self.call));
+        let run = |options| {
+            let types = [operands, operands, ElementType::Bf16];
+            case.run_as(&Device::emulator_with(options), types).map(drop)
+        };
         assert!(!lines.is_empty(), "there is no such call");
-        case.run::<bf16, bf16>(&Device::emulator())?;
+        run(EmulatorOptions::default())?;
         for (line, seed) in lines.into_iter().flat_map(|line| (0..4).map(move |seed| (line, seed)))
         {
-            let options = EmulatorOptions::default().seed(seed).omit(self.source.path, line);
-            let outcome = case.run::<bf16, bf16>(&Device::emulator_with(options)).map(drop);
+            let outcome = run(EmulatorOptions::default().seed(seed).omit(self.source.path, line));
             let Err(Failure::Refused(Error::Device(DeviceError::Fault { fault, .. }))) = &outcome
             else {
                 panic!("the emulator let line {line} go under seed {seed}, and then: {outcome:?}");

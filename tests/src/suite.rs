@@ -11,6 +11,10 @@ mod interop;
 mod kernels;
 mod numbers;
 mod omissions;
+mod packing;
+mod refusals;
+mod selection;
+mod sparsity;
 mod subject;
 
 fn main() -> std::process::ExitCode {
@@ -21,6 +25,10 @@ fn main() -> std::process::ExitCode {
     cases::add(&mut suite);
     epilogues::add(&mut suite);
     api::add(&mut suite);
+    refusals::add(&mut suite);
+    selection::add(&mut suite);
+    packing::add(&mut suite);
+    sparsity::add(&mut suite);
     omissions::add(&mut suite);
     cfg_select! {
         feature = "cuda" => { interop::add(&mut suite) }

@@ -1,0 +1,102 @@
+//! Many sizes, types and values, against the oracle alone.
+
+use crate::{
+    harness::Outcome,
+    subject::{COLUMNS, Family, ROWS, Subject, Usage},
+};
+use falchion::OpClass;
+use falchion_reference::{Case, Factors, Fill, Side, Testbed};
+use fastrand::Rng;
+
+pub(super) fn cutlass_sweep(subject: Subject) -> Outcome {
+    let a = if subject.kernel.op_class() == OpClass::Simt { 1 } else { subject.unit() };
+    for corner in 0..8 {
+        let pick = |axis: usize, large| if corner >> axis & 1 == 1 { large } else { a };
+        let (m, n) = (pick(0, 512 - 3 * a), pick(1, 512 - 2 * a));
+        let case = Case::new(m, n, pick(2, subject.past_the_pipeline() - a));
+        subject.run(case.c(2.0, Fill::SmallIntegers, ROWS), subject.usual())?;
+    }
+    Ok(())
+}
+
+pub(super) fn cutlass_binary_sizes(subject: Subject) -> Outcome {
+    let testbed = Testbed::new(subject.device, subject.kernel);
+    let sizes = [
+        (32, 32, 256),
+        (32, 32, 512),
+        (64, 64, 256),
+        (64, 32, 256),
+        (32, 64, 256),
+        (128, 128, 256),
+        (512, 512, 256),
+        (128, 128, 1024),
+    ];
+    for (m, n, k) in sizes {
+        let outcome = testbed.run_binary_gemm(m, n, k, 1, 2);
+        outcome.map_err(|failure| format!("{m}x{n}x{k}: {failure}"))?;
+    }
+    Ok(())
+}
+
+pub(super) fn every_pair_over_its_full_range(subject: Subject) -> Outcome {
+    let any = Fill::FullRange;
+    let (case, mut random) = (|k| Case::new(64, 48, k).fill(any, any), subject.random());
+    for usage in subject.variants() {
+        let (subject, seed) = (subject.with(usage), random.u64(..));
+        // A column-major D swaps the operands, and so must swap their types.
+        for d in subject.share([ROWS, COLUMNS]) {
+            subject
+                .run(case(3 * subject.unit()).place(ROWS, COLUMNS, d).seed(seed), subject.wide())?;
+        }
+        // A sum of fp8 is judged by its largest terms, so each product is also seen alone.
+        if subject.family() == Family::Float8 {
+            subject.run(case(1).seed(seed), subject.wide())?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn random_problems(subject: Subject) -> Outcome {
+    let (variants, whole) = (subject.variants(), Fill::SmallIntegers);
+    // Each kernel gets problems of its own, so that between them they try many more.
+    let mut random = subject.random();
+    for _ in 0..subject.sized(100, 10) {
+        let limits = [360, 360, subject.sized(6, 3) * subject.step().max(60)];
+        let [m, n, k] = limits.map(|limit| (limit as f32).powf(random.f32()) as usize);
+        let [a, b, c, d] = [(); 4].map(|()| {
+            let placement =
+                pick(&mut random, &[ROWS, COLUMNS, ROWS.in_bytes(), COLUMNS.in_bytes()]);
+            let placement = placement.padded_to(pick(&mut random, &[1, 4, 16, 16]));
+            placement.offset(pick(&mut random, &[0, 0, 1, 4]))
+        });
+        let case = Case::new(m, n, k).batch(random.usize(1..=2)).place(a, b, d);
+        let (with_c, in_place) = (case.alpha(-2.0).c(3.0, whole, c), case.accumulate(0.5, whole));
+        let mut case = pick(&mut random, &[case, with_c, in_place]).seed(random.u64(..));
+        if subject.family() != Family::Float && random.bool() {
+            let [rows, columns] = [(); 2].map(|()| pick(&mut random, subject.outputs()));
+            case = case.row_scales(Factors::PerRow(rows, whole));
+            case = case.column_scales(Factors::PerColumn(columns, whole));
+        }
+        let sparse = subject.sparse.map(|_| pick(&mut random, &[Side::A, Side::B]));
+        let usage = Usage { sparse, ..pick(&mut random, &variants) };
+        let any_output = pick(&mut random, subject.outputs());
+        subject.with(usage).run(case, pick(&mut random, &[subject.wide(), any_output]))?;
+    }
+    Ok(())
+}
+
+fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}
+
+pub(super) fn real_values_repeat_their_bits(subject: Subject) -> Outcome {
+    let (m, n, k) = subject.sized((264, 264, 2052), (72, 72, 520));
+    let fill = if subject.sums_integers() { Fill::FullRange } else { Fill::Normal };
+    let case = Case::new(m, n, k).fill(fill, fill).alpha(0.3);
+    if !subject.sums_integers() {
+        subject.run(case, subject.narrow())?;
+    }
+    let run = || subject.run(case.c(0.7, Fill::Normal, ROWS), subject.float());
+    assert!(run()? == run()?);
+    Ok(())
+}
