@@ -27,7 +27,7 @@ const DENSE: Source = source!("main_loop/wgmma/summing.rs", "sum_dense");
 const SPARSE: Source = source!("main_loop/wgmma/summing.rs", "sum_sparse");
 const PROMOTED: Source = source!("main_loop/wgmma/summing.rs", "sum_promoted");
 const RELEASE: Source = source!("main_loop/wgmma/summing.rs", "release_loaded");
-const WRITER: Source = source!("writer/hopper.rs");
+const WRITER: Source = source!("writer/parcel.rs");
 const STAGED: Source = source!("writer/staged.rs");
 const MULTISTAGE: Source = source!("main_loop/multistage/mod.rs");
 

@@ -19,7 +19,7 @@ fn an_old_driver_or_gpu_is_told_what_is_needed() -> Outcome {
     let run = |options| Case::new(8, 8, 8).run::<bf16, f32>(&Device::emulator_with(options));
     assert_refused(
         run(EmulatorOptions::default().driver(11, 8)),
-        "the driver supports CUDA 11.8, and Falchion's kernels need CUDA 12.4 or later",
+        "the driver supports CUDA 11.8, and Falchion's kernels need CUDA 12.5 or later",
     );
     assert_refused(
         run(EmulatorOptions::default().capability(7, 5)),

@@ -90,6 +90,9 @@ pub(super) fn scales_per_tensor_row_and_column(subject: Subject) -> Outcome {
         (both(sized(23, 45)).alpha_from(PerColumn(F32, real)).c(0.7, real, COLUMNS), F32),
         (both(large).alpha(0.3), Bf16),
     ];
+    // TMA can store this in either layout, in any type, and both of its edges cut a patch.
+    let aligned = both(sized(80, 144).batch(2)).alpha(0.3);
+    let cases = cases.into_iter().chain(subject.outputs().iter().map(|&output| (aligned, output)));
     for ((case, output), d) in subject.share(crossed(cases, [ROWS, COLUMNS])) {
         subject.run(case.place(ROWS, COLUMNS, d), output)?;
     }
@@ -99,11 +102,12 @@ pub(super) fn scales_per_tensor_row_and_column(subject: Subject) -> Outcome {
 /// Each type as D on each of the writer's paths, and as the C of another.
 pub(super) fn every_output_type(subject: Subject) -> Outcome {
     let outputs = subject.outputs();
-    let case = Case::new(40, subject.kernel.tile()[1] as usize - 16, 2 * subject.unit());
-    let [plain, with_c, unaligned] = writer_paths(case);
+    let (long, k) = (subject.kernel.tile()[1] as usize - 16, 2 * subject.unit());
+    let [plain, with_c, unaligned] = writer_paths(Case::new(40, long, k));
+    let by_columns = Case::new(long, 40, k).place(ROWS, COLUMNS, COLUMNS).alpha(-3.0);
     let cases = outputs.iter().zip(outputs.iter().cycle().skip(1)).flat_map(|(&output, &other)| {
         let with_c = with_c.c(3.0, Fill::SmallIntegers, ROWS).c_type(other);
-        [plain, with_c, unaligned.alpha(0.3)].map(|case| (case, output))
+        [plain, by_columns, with_c, unaligned.alpha(0.3)].map(|case| (case, output))
     });
     for (case, output) in subject.share(cases) {
         subject.run(case, output)?;
