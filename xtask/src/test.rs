@@ -20,9 +20,13 @@ pub(crate) fn run() -> Result<()> {
         }
     };
 
-    // One run for each package, because cargo unifies the features of those it builds together.
+    // Cargo unifies the features of the packages that it builds together, so each gets its own run.
+    // But each set of features compiles the kernels' host copies again, which takes a minute, so the
+    // packages that hold those are only checked alone.
     let packages = workspace::packages()?;
-    for package in &packages {
+    let (upper, lower): (Vec<_>, Vec<_>) =
+        packages.iter().partition(|package| package.reaches("falchion-kernels", &packages));
+    for package in lower {
         let mut test = cargo("test --no-fail-fast --package");
         test.arg(&package.name);
         if let ("falchion-build", Some(toolchain)) = (&*package.name, &toolchain) {
@@ -36,6 +40,17 @@ pub(crate) fn run() -> Result<()> {
         if test.run().is_err() {
             failed.push(package.name.clone());
         }
+    }
+
+    let mut together = cargo("test --no-fail-fast");
+    for package in upper {
+        together.args(["--package", &package.name]);
+        if cargo("check --all-targets --package").arg(&package.name).run().is_err() {
+            failed.push(format!("{} (alone)", package.name));
+        }
+    }
+    if together.run().is_err() {
+        failed.push("the packages from falchion-kernels up".to_owned());
     }
 
     if cargo("test --package falchion-arch --features trace --test trace").run().is_err() {

@@ -21,11 +21,23 @@ pub(crate) fn scratch(path: &str) -> PathBuf {
 pub(crate) struct Package {
     pub(crate) name: String,
     features: BTreeMap<String, Vec<String>>,
+    dependencies: Vec<Dependency>,
+}
+
+#[derive(Deserialize)]
+struct Dependency {
+    name: String,
 }
 
 impl Package {
     pub(crate) fn has_cuda_feature(&self) -> bool {
         self.features.contains_key("cuda")
+    }
+
+    /// Whether it is the package of this `name`, or needs that one through those of the `workspace`.
+    pub(crate) fn reaches(&self, name: &str, workspace: &[Self]) -> bool {
+        let is_needed = |other: &&Self| self.dependencies.iter().any(|it| it.name == other.name);
+        self.name == name || workspace.iter().filter(is_needed).any(|it| it.reaches(name, workspace))
     }
 }
 

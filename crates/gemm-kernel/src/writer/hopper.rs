@@ -71,7 +71,7 @@ impl<'a, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, S, E> {
     }
 
     /// Writes the strip at `origin`, of which this lane holds `sums`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(crate) fn write(&mut self, origin: Position, sums: &[S]) {
         let (output, patches) = (self.output, sums.as_chunks().0);
         if const { E::Sums::LEN != 1 || E::Outputs::LEN != 1 } || !self.uses_tma {
@@ -136,7 +136,7 @@ impl<'a, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, S, E> {
     }
 
     /// This lane's outputs in the patch at `origin`. `inputs` gives those for each four registers.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn apply(
         &self,
         epilogue: &E,

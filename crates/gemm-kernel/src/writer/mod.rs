@@ -2,6 +2,9 @@
 //!
 //! A writer works on patches of 16x64 sums, each held by one warp, so it needs no barrier wider
 //! than a warp.
+//!
+//! Their longest functions are forced inline only for the GPU, so that the host copies of all
+//! kernels with one epilogue share them.
 
 mod hopper;
 mod parcel;

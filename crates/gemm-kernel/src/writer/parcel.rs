@@ -85,7 +85,7 @@ impl<'a> Courier<'a> {
 
     /// Stores the patch at `origin` as `element`s. This lane holds these `values` of it, from an
     /// epilogue that `is_exact` or not.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn send<V: Value>(
         &mut self,
         origin: Position,

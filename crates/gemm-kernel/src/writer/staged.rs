@@ -89,7 +89,7 @@ fn columns_inside<S: Sum, E: EpilogueOf<S>>(output: &Output<E>, origin: Position
 ///
 /// # Safety
 /// The patch starts inside the output, and every matrix allows runs of `N` there.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(super) unsafe fn write_vectors<
     S: Sum,
     E: EpilogueOf<S>,
@@ -134,7 +134,7 @@ pub(super) unsafe fn write_vectors<
 
 /// As [`write_vectors`]. In each pass a lane takes `RUNS` runs, so that their loads overlap. It
 /// loads no inputs if they are the `same` throughout. Runs of one output may go `by_columns`.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 unsafe fn write_runs<S: Sum, E: EpilogueOf<S>, const N: usize, const RUNS: usize>(
     output: &Output<E>,
     staging: StagingSlots<S>,

@@ -42,7 +42,7 @@ impl Tensor {
     ///
     /// # Safety
     /// If `N` is above 1, each run inside is one value repeated, or is contiguous and aligned.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) unsafe fn load<V: Value, const N: usize, const RUNS: usize>(
         &self,
         runs: &Runs<RUNS>,
@@ -87,7 +87,7 @@ impl Tensor {
     ///
     /// # Safety
     /// Those runs are contiguous and aligned, and no other thread stores to them.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) unsafe fn store<V: Value, const N: usize, const RUNS: usize>(
         &self,
         runs: &Runs<RUNS>,
