@@ -17,7 +17,7 @@ macro_rules! source {
         Source {
             path: $path,
             text: include_str!(concat!("../../crates/gemm-kernel/src/", $path)),
-            function: [$(Some(concat!("fn ", $function)),)? None][0],
+            function: [$(Some($function),)? None][0],
         }
     };
 }
@@ -36,7 +36,7 @@ impl Source {
         let mut is_inside = self.function.is_none();
         let has_call = |text: &str| {
             if let Some(function) = self.function.filter(|_| text.contains("fn ")) {
-                is_inside = text.contains(function);
+                is_inside = text.split([' ', '<', '(']).any(|word| word == function);
             }
             is_inside && text.contains(call)
         };
