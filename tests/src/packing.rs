@@ -39,7 +39,11 @@ fn signs_have_the_same_dot_product_everywhere(device: &Device) -> Outcome {
         let dot =
             |a: &[bf16], b: &[bf16]| a[..k].iter().zip(b).map(|(a, b)| sign(a) * sign(b)).sum();
         let expected: Vec<i64> = all_pairs(&values, rows, dot);
-        assert_eq!(all_pairs(&words, rows, |a, b| sign_dot(a, b, k)), expected, "k = {k}");
+        assert_eq!(
+            all_pairs(&words, rows, |a, b| sign_dot(a, b, k).expect("they have k bits")),
+            expected,
+            "k = {k}"
+        );
 
         let (a, mut d) = (on_device.view().packed::<bin1>(k)?, device.zeros::<i32>((rows, rows))?);
         Gemm::new(a, a.t()).bit_op(BitOp::SignDot).run(&mut d)?;

@@ -37,15 +37,13 @@ fn types_and_options_must_agree(device: &Device) -> Outcome {
         ),
         (
             Gemm::new(&brains, &brains).row_scales(&column),
-            "`Gemm::row_scales` or `Gemm::column_scales` is for operands of 8 bits or fewer, and \
-             A is bf16",
+            "`Gemm::row_scales` is for operands of 8 bits or fewer, and A is bf16",
         ),
-        (of_floats.row_scales(column.t()), "the column of row scales is 1x2, and A·B is 2x2"),
-        (of_floats.column_scales(&column), "the row of column scales is 2x1, and A·B is 2x2"),
+        (of_floats.row_scales(column.t()), "`row_scales` is 1x2, and needs to be 2x1 or 1x1"),
+        (of_floats.column_scales(&column), "`column_scales` is 2x1, and needs to be 1x2 or 1x1"),
         (
             of_floats.row_scales(&integers),
-            "the column of row scales is s32, and with these operands it needs to be f16 or bf16 \
-             or f32",
+            "`row_scales` is s32, and with these operands it needs to be f16 or bf16 or f32",
         ),
         (of_bytes.alpha(1e60), "alpha is 1e60, which is outside the range of f32"),
     ];
@@ -88,6 +86,7 @@ fn packing_and_sparsity_run_along_k(device: &Device) -> Outcome {
         );
     }
     assert_eq!(refusal(Gemm::new(&sparse, sparse.t())), Some(Error::BothSparse));
+    assert_eq!(refusal(Gemm::new(&sparse, packed.t())), Some(Error::SparseByPacked));
     Ok(())
 }
 
@@ -145,7 +144,10 @@ fn a_plan_keeps_its_operation(device: &Device) -> Outcome {
     for (planned, launched) in changes {
         let plan = planned.plan(&d)?;
         let refusal = plan.launch(&launched, &mut d, &mut plan.workspace(&stream)?);
-        assert!(matches!(refusal, Err(Error::NotAsPlanned { .. })), "{refusal:?}");
+        assert!(
+            matches!(refusal, Err(Error::NotAsPlanned { .. } | Error::AnotherProduct { .. })),
+            "{refusal:?}"
+        );
     }
     Ok(())
 }

@@ -37,7 +37,8 @@ impl Package {
     /// Whether it is the package of this `name`, or needs that one through those of the `workspace`.
     pub(crate) fn reaches(&self, name: &str, workspace: &[Self]) -> bool {
         let is_needed = |other: &&Self| self.dependencies.iter().any(|it| it.name == other.name);
-        self.name == name || workspace.iter().filter(is_needed).any(|it| it.reaches(name, workspace))
+        self.name == name
+            || workspace.iter().filter(is_needed).any(|it| it.reaches(name, workspace))
     }
 }
 

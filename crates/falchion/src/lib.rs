@@ -29,7 +29,7 @@ pub use falchion_numeric::{
 pub use falchion_runtime::EmulatorOptions;
 pub use falchion_runtime::{
     Backend, Device, DeviceError, DeviceInfo, DriverVersion, Matrix, MatrixMut, MatrixRef,
-    PackedRef, Stream, Word, Workspace, pack, pack_bools, pack_signs, sign_dot,
+    PackedRef, PackedWord, Stream, Workspace, pack, pack_bools, pack_signs, sign_dot,
 };
 
 /// Compiles and runs the README's example.

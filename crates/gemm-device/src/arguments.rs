@@ -32,11 +32,11 @@ impl<'a> Argument<'a> {
 /// | `i8`, `u8`, and [packed](MatrixRef::packed) `s4` and `u4`, in any mix | `i32` | `i32`, `i8`, `u8`, `half_t`, `bf16` or `f32` |
 /// | Packed `bin1` | `i32` | The same |
 ///
-/// One of A and B may be a [`SparseMatrix`](crate::SparseMatrix).
+/// One of A and B may be a [`SparseMatrix`](crate::SparseMatrix), if neither is packed.
 ///
-/// Integer sums are exact, and wrap if they pass `i32`. If alpha, beta, C and D are all integers
-/// too, and there are no [scales](Self::row_scales), D is exact unless it saturates. Otherwise it is
-/// computed in `f32`.
+/// Integer sums are exact, and wrap if they pass `i32`. D is exact too, unless it saturates, if
+/// it and C have integer types, there are no [scales](Self::row_scales), and alpha and beta are each
+/// a whole number that fits `i32` or memory of an integer type. Otherwise it is computed in `f32`.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing is computed until it is run"]
 pub struct Gemm<'a> {

@@ -66,12 +66,18 @@ pub(crate) fn check(
     // An empty sum adds nothing, even for an infinite alpha.
     let alpha = if has_no_terms { Scale::Value(0.0) } else { alpha };
     let beta = rules.admit_scale(Operand::Beta, beta)?;
-    let scales = |operand, scales: Option<_>, largest| {
-        scales.map(|scales| rules.admit_spread(operand, scales, largest)).transpose()
+    let scales = |operand, scales: Option<Argument>, needed: (usize, usize)| {
+        let admit = |scales: Argument| match scales.view.layout.shape() {
+            found if ![(1, 1), needed].contains(&(found.rows, found.columns)) => {
+                Err(Error::WrongScales { operand, found, needed: needed.into() })
+            }
+            _ => rules.admit_spread(operand, scales),
+        };
+        scales.map(admit).transpose()
     };
     let scales = [
-        scales(Operand::RowScales, gemm.scales[0], Shape { columns: 1, ..product })?,
-        scales(Operand::ColumnScales, gemm.scales[1], Shape { rows: 1, ..product })?,
+        scales(Operand::RowScales, gemm.scales[0], (product.rows, 1))?,
+        scales(Operand::ColumnScales, gemm.scales[1], (1, product.columns))?,
     ];
     trace!(
         "checked: A is {} {}, B is {}, D is {} {}",
@@ -117,21 +123,16 @@ impl Rules<'_> {
     fn admit_scale(&self, operand: Operand, scale: Scale<Argument>) -> Result<Scale> {
         match scale {
             Scale::Value(value) => Ok(Scale::Value(value)),
-            Scale::Memory(it) => self.admit_spread(operand, it, self.product).map(Scale::Memory),
+            Scale::Memory(it) => self.admit_spread(operand, it).map(Scale::Memory),
         }
     }
 
-    /// Repeats an input to D's shape. Each of its extents is 1, or that of the `largest` shape.
-    fn admit_spread(
-        &self,
-        operand: Operand,
-        mut argument: Argument,
-        largest: Shape,
-    ) -> Result<View> {
+    /// Repeats an input to D's shape. Each of its extents is 1, or D's.
+    fn admit_spread(&self, operand: Operand, mut argument: Argument) -> Result<View> {
         let layout = argument.view.essential_layout();
         let (found, needed) = (layout.shape(), self.product);
-        let spreads = |found, largest| found == 1 || found == largest;
-        if !spreads(found.rows, largest.rows) || !spreads(found.columns, largest.columns) {
+        let spreads = |found, needed| found == 1 || found == needed;
+        if !spreads(found.rows, needed.rows) || !spreads(found.columns, needed.columns) {
             return Err(Error::WrongShape { operand, found, needed });
         }
         let spread = Shape { batch: found.batch, ..needed };

@@ -29,8 +29,8 @@ impl fmt::Display for Operand {
         match self {
             Self::Alpha => f.write_str("alpha"),
             Self::Beta => f.write_str("beta"),
-            Self::RowScales => f.write_str("the column of row scales"),
-            Self::ColumnScales => f.write_str("the row of column scales"),
+            Self::RowScales => f.write_str("`row_scales`"),
+            Self::ColumnScales => f.write_str("`column_scales`"),
             matrix => fmt::Debug::fmt(matrix, f),
         }
     }
@@ -94,6 +94,14 @@ pub enum Error {
     NotSparseAlongK { operand: Operand },
     #[error("A and B are both sparse, and only one of them can be: expand the other")]
     BothSparse,
+    #[error("one operand is sparse and the other has 4 bits: it needs to be s8 or u8")]
+    SparseByPacked,
+    #[error("{operand} is {found}, and needs to be {needed} or 1x1")]
+    #[non_exhaustive]
+    WrongScales { operand: Operand, found: Shape, needed: Shape },
+    #[error("the product is {found}, and was planned as {planned}: make a new plan")]
+    #[non_exhaustive]
+    AnotherProduct { found: String, planned: String },
     #[error(
         "the matrix is not 2:4 sparse: row {row}{} has more than two values that are not zero in \
          the four from column {column} on",
@@ -109,7 +117,11 @@ pub enum Error {
     #[error("{operand} has too many rows to count their bits in {limit} bytes: split the batch")]
     #[non_exhaustive]
     TooLargeToCount { operand: Operand, limit: usize },
-    #[error("no kernel multiplies {element}; there are kernels for {}", list(available))]
+    #[error(
+        "no kernel multiplies {element}; there are kernels for {}{}",
+        list(available),
+        if *element == ElementType::U32 { ". To multiply what words hold, call `packed`" } else { "" }
+    )]
     #[non_exhaustive]
     UnsupportedType { element: ElementType, available: Vec<ElementType> },
     #[error("no {op_class} kernel multiplies {product}; use {}", list(available))]

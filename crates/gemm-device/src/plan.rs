@@ -137,7 +137,10 @@ impl Plan {
         }
         let product = Product::of(gemm)?;
         if product != self.product {
-            return Err(Error::not_as_planned(Operand::A, product, self.product));
+            return Err(Error::AnotherProduct {
+                found: product.to_string(),
+                planned: self.product.to_string(),
+            });
         }
         if *workspace.stream().device() != self.device {
             return Err(DeviceError::Foreign { what: "workspace" }.into());

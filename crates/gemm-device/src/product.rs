@@ -35,19 +35,12 @@ impl Product {
             _ => [a.element, b.element],
         };
         let (found, has_bits) = (a.element, a.element == ElementType::B1);
-        let has_scales = gemm.scales.iter().any(Option::is_some);
+        let (is_fast, is_wide) = (gemm.allows_fast_accumulation, found.bits() > 8);
         for (is_wrong, option, needed) in [
             (gemm.bit_op.is_some() && !has_bits, "bit_op", "b1"),
-            (
-                gemm.allows_fast_accumulation && !both_in(FLOAT8S),
-                "fast_accumulation",
-                "e4m3 or e5m2",
-            ),
-            (
-                has_scales && found.bits() > 8,
-                "row_scales` or `Gemm::column_scales",
-                "8 bits or fewer",
-            ),
+            (is_fast && !both_in(FLOAT8S), "fast_accumulation", "e4m3 or e5m2"),
+            (gemm.scales[0].is_some() && is_wide, "row_scales", "8 bits or fewer"),
+            (gemm.scales[1].is_some() && is_wide, "column_scales", "8 bits or fewer"),
         ] {
             if is_wrong {
                 return Err(Error::NotForType { option, found, needed });
@@ -55,6 +48,9 @@ impl Product {
         }
         if a.is_sparse && b.is_sparse {
             return Err(Error::BothSparse);
+        }
+        if (a.is_sparse || b.is_sparse) && a.element.bits() != b.element.bits() {
+            return Err(Error::SparseByPacked);
         }
         gemm.a.check_as(Operand::A)?;
         gemm.b.check_as(Operand::B)?;

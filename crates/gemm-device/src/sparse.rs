@@ -16,7 +16,8 @@ use std::marker::PhantomData;
 ///
 /// It takes 9/16 of the dense matrix's memory, or 5/8 for 8-bit types, and tensor cores multiply it
 /// faster. How it is stored is private, and may change between releases. Its rows run along k, so
-/// it is A, or its [transpose](Self::t) is B.
+/// it is A, or its [transpose](Self::t) is B. Most of its zeros are never multiplied, so an infinity
+/// or NaN opposite one may or may not reach D.
 ///
 /// ```
 /// use falchion_gemm_device::{Gemm, SparseMatrix};

@@ -41,7 +41,7 @@ pub use error::DeviceError;
 pub use function::Function;
 pub use info::{Backend, DeviceInfo, DriverVersion};
 pub use matrix::Matrix;
-pub use packed::{PackedRef, Word, pack, pack_bools, pack_signs, sign_dot};
+pub use packed::{PackedRef, PackedWord, pack, pack_bools, pack_signs, sign_dot};
 pub use stream::Stream;
 pub use tensor_map::TensorMaps;
 pub use view::{MatrixMut, MatrixRef};

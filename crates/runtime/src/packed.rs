@@ -6,10 +6,10 @@ use falchion_numeric::{Element, Number, SubByte, bin1};
 use std::marker::PhantomData;
 
 /// A type that packed elements can be kept in. Words are little-endian, so both give the same order.
-pub trait Word: Element {}
+pub trait PackedWord: Element {}
 
-impl Word for u8 {}
-impl Word for u32 {}
+impl PackedWord for u8 {}
+impl PackedWord for u32 {}
 
 /// A matrix of `s4`, `u4` or `bin1`, or a batch of them, that is packed into a matrix of words.
 ///
@@ -27,7 +27,7 @@ pub struct PackedRef<'a, T> {
     element: PhantomData<T>,
 }
 
-impl<'a, W: Word> MatrixRef<'a, W> {
+impl<'a, W: PackedWord> MatrixRef<'a, W> {
     /// Each row of words as this many `columns` of packed elements, the first in the lowest bits.
     /// Whatever follows them in a row is ignored.
     ///
@@ -72,7 +72,7 @@ impl<'a, T> PackedRef<'a, T> {
 }
 
 /// Packs rows of this many `columns` for [`MatrixRef::packed`]. Each row starts a new word, and
-/// zeros follow it, as they do a last row that is short.
+/// zeros fill its last one.
 ///
 /// ```
 /// use falchion_numeric::s4;
@@ -106,25 +106,22 @@ fn pack_as<V, T: SubByte>(values: &[V], columns: usize, narrow: impl Fn(&V) -> T
     let word = |values: &[V]| {
         values.iter().rfold(0, |word, value| word << bits | u32::from(narrow(value).to_bits()))
     };
-    let rows = values.chunks(columns);
-    let len = rows.len() * columns.div_ceil(per_word);
-    let mut words: Vec<_> = rows.flat_map(|row| row.chunks(per_word).map(word)).collect();
-    words.resize(len, 0);
-    words
+    values.chunks(columns).flat_map(|row| row.chunks(per_word).map(word)).collect()
 }
 
-/// The dot product of the first `k` bits of two packed rows, with each bit standing for 1 or -1.
+/// The dot product of the first `k` bits of two packed rows, with each bit standing for 1 or -1, or
+/// `None` if either row has fewer.
 ///
 /// ```
-/// assert_eq!(falchion_runtime::sign_dot(&[0b1_1001], &[0b0_1011], 4), 2);
+/// assert_eq!(falchion_runtime::sign_dot(&[0b1_1001], &[0b0_1011], 4), Some(2));
+/// assert_eq!(falchion_runtime::sign_dot(&[0], &[0, 0], 33), None);
 /// ```
-///
-/// # Panics
-/// If either row has fewer bits.
-pub fn sign_dot(a: &[u32], b: &[u32], k: usize) -> i64 {
-    let differing = (0..k.div_ceil(32)).map(|word| {
-        let unused = (32 * (word + 1)).saturating_sub(k);
-        i64::from(((a[word] ^ b[word]) << unused).count_ones())
-    });
-    k as i64 - 2 * differing.sum::<i64>()
+pub fn sign_dot(a: &[u32], b: &[u32], k: usize) -> Option<i64> {
+    let words = k.div_ceil(32);
+    let differing =
+        a.get(..words)?.iter().zip(b.get(..words)?).enumerate().map(|(word, (a, b))| {
+            let unused = (32 * (word + 1)).saturating_sub(k);
+            i64::from(((a ^ b) << unused).count_ones())
+        });
+    Some(k as i64 - 2 * differing.sum::<i64>())
 }

@@ -154,8 +154,10 @@ impl<W: Width, S: Pod> InFlight<'_, W, S> {
     ///
     /// # Safety
     /// The operands in shared memory are written, and visible to every thread, and stay unchanged
-    /// until a wait has covered this group. A line of the kernel that passes registers does not
-    /// compute them anew until then. The guard is not leaked.
+    /// until a wait has covered this group. The guard is not leaked.
+    ///
+    /// If A is in registers, the next wait is for every group. Before CUDA 13.3 the assembler may
+    /// reuse those registers too early after any other.
     #[inline(always)]
     #[track_caller]
     pub unsafe fn multiply<A, B>(&mut self, a: &[Left], b: Descriptor, accumulate: bool)

@@ -5,7 +5,7 @@ use super::{
     feed::{Feeder, Held},
     instruction::Instruction,
     tile::{Arrangement, Tile},
-    variant::{Variant, Varies},
+    variant::{HasVariants, Variant},
 };
 use crate::{
     OpClass, SparseElement,
@@ -33,7 +33,7 @@ impl<I, const DOWN: usize> Sealed for MmaSparse<I, DOWN> {}
 impl<I, const DOWN: usize> WarpMath for MmaSparse<I, DOWN>
 where
     I: Instruction<
-            A: SparseElement + Varies,
+            A: SparseElement + HasVariants,
             Sum: Sum,
             Operation = mma::Sparse,
             FragmentA = sparse::Fragment,
@@ -45,8 +45,8 @@ where
     /// The last is whether they are for the left half. The loop starts from zeros, as from a right.
     type Fragments<A: Variant, B: Variant> = ([sparse::Fragment; DOWN], [I::FragmentB; HALF], bool);
     type Padding = ();
-    type OtherA = <I::A as Varies>::Sparse;
-    type OtherB = <I::A as Varies>::Dense;
+    type OtherA = <I::A as HasVariants>::Sparse;
+    type OtherB = <I::A as HasVariants>::Dense;
     type RowOfA<const K: usize> = <I::A as SparseElement>::Row;
     type FeedOfA<X: Transfer> = BandFeed;
 

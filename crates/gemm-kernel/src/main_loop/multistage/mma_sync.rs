@@ -5,7 +5,7 @@ use super::{
     feed::Feed,
     instruction::{Instruction, Operation},
     tile::{Arrangement, Tile},
-    variant::{Variant, Varies},
+    variant::{HasVariants, Variant},
 };
 use crate::{
     BitOp, OpClass,
@@ -27,14 +27,14 @@ pub struct MmaSync<I, const DOWN: usize>(PhantomData<I>);
 
 impl<I, const DOWN: usize> Sealed for MmaSync<I, DOWN> {}
 
-impl<I: Instruction<A: Varies, Sum: Sum>, const DOWN: usize> WarpMath for MmaSync<I, DOWN> {
+impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMath for MmaSync<I, DOWN> {
     type Element = I::A;
     type Sum = I::Sum;
     type Sums = [[I::Sums; ACROSS]; DOWN];
     type Fragments<A: Variant, B: Variant> = ([I::FragmentA; DOWN], [I::FragmentB; ACROSS]);
     type Padding = ();
-    type OtherA = <I::A as Varies>::Dense;
-    type OtherB = <I::A as Varies>::Dense;
+    type OtherA = <I::A as HasVariants>::Dense;
+    type OtherB = <I::A as HasVariants>::Dense;
     type RowOfA<const K: usize> = [I::A; K];
     type FeedOfA<X: Transfer> = Feed<X>;
 

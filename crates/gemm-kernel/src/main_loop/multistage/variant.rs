@@ -56,7 +56,7 @@ impl Variant for Twin {
 }
 
 /// The second variant of a type that `mma.sync` multiplies. `ldmatrix` cannot transpose bytes.
-pub trait Varies {
+pub trait HasVariants {
     type Dense: Variant;
     /// A sparse matrix has one layout.
     type Sparse: Variant;
@@ -64,7 +64,7 @@ pub trait Varies {
 
 macro_rules! varies {
     ($($($type:ty),+: $dense:ty, $sparse:ty;)*) => {$($(
-        impl Varies for $type {
+        impl HasVariants for $type {
             type Dense = $dense;
             type Sparse = $sparse;
         }

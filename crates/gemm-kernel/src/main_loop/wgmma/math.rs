@@ -1,7 +1,7 @@
 //! What the wgmma loop multiplies.
 
 use super::Row;
-use crate::{OperandType, SparseElement, writer::Sum};
+use crate::{OperandType, SparseElement, sealed::Sealed, writer::Sum};
 use core::marker::PhantomData;
 use falchion_arch::wgmma::Operand;
 use falchion_numeric::{ElementType, bf16, bin1, e4m3, e5m2, half_t, tf32};
@@ -24,7 +24,7 @@ pub trait WgmmaElement:
 }
 
 /// An element type, alone or within [`Sparse`] or [`Fast`].
-pub trait WgmmaMath {
+pub trait WgmmaMath: Sealed {
     #[doc(hidden)]
     type Element: WgmmaElement;
     /// Room for one step of a row of A.
@@ -44,6 +44,8 @@ macro_rules! elements {
             const PLAIN_OUTPUT: ElementType = ElementType::$output;
         }
 
+        impl Sealed for $type {}
+
         impl WgmmaMath for $type {
             type Element = Self;
             type RowOfA = Row;
@@ -57,6 +59,9 @@ elements! {
     tf32 => F32;
     i8, u8, bin1 => S32;
 }
+
+impl<T> Sealed for Sparse<T> {}
+impl<T> Sealed for Fast<T> {}
 
 impl<T: WgmmaElement + SparseElement> WgmmaMath for Sparse<T> {
     type Element = T;
@@ -75,6 +80,7 @@ impl<T: WgmmaMath<Element: Operand<Family = e4m3>>> WgmmaMath for Fast<T> {
 #[derive(Debug)]
 pub struct Candidate<T>(PhantomData<T>);
 
+impl<T> Sealed for Candidate<T> {}
 impl<T: WgmmaMath> WgmmaMath for Candidate<T> {
     type Element = T::Element;
     type RowOfA = T::RowOfA;

@@ -65,8 +65,6 @@ where
     {
         if const { promotes::<T>() } {
             self.sum_promoted::<A, B, S>(bytemuck::cast_slice_mut(sums.registers_mut()), steps);
-        } else if const { T::IS_SPARSE && T::IS_CANDIDATE } {
-            self.sum_sparse_candidate::<A, B, S>(sums, steps, majors[1]);
         } else if const { T::IS_SPARSE } {
             self.sum_sparse::<A, B, S>(sums, steps, majors[1]);
         } else {
@@ -103,42 +101,7 @@ where
         unsafe { self.pipeline.release() };
     }
 
-    /// Each slice is a group, so that one's fragment is loaded while the other is in flight.
-    #[inline(always)]
-    fn sum_sparse_candidate<A, B, S: Pod>(
-        &mut self,
-        sums: &mut Accumulator<Columns<N>, S>,
-        steps: u32,
-        major: Major,
-    ) where
-        A: Operand<Sum = S>,
-        B: Operand<Sum = S, Family = A::Family>,
-    {
-        let mut flight = sums.begin();
-        for step in 0..steps {
-            let stage = self.pipeline.wait_full();
-            let b = Descriptor::new(field!(stage, Stage<T, M, N>, b), major);
-            for slice in 0..STEP_SLICES {
-                // SAFETY: the stage is full, and is held until a wait has covered both groups. The
-                // wait for this slice's last group came before its fragment is loaded again.
-                unsafe {
-                    let a = [self.sparse_fragment(stage, slice)];
-                    flight.multiply::<A, B>(&a, b.slice(2 * slice), step > 0 || slice > 0);
-                    flight.wait::<1>();
-                    if step > 0 && slice == 0 {
-                        self.release_loaded();
-                    }
-                }
-            }
-        }
-        flight.finish();
-        // SAFETY: every group is over, and the last stage is still held.
-        unsafe { self.release_loaded() };
-    }
-
-    /// Waits for each step's group. One that stayed in
-    /// flight across the loop would keep its registers from the writer too; instead, the other
-    /// warpgroup fills the gap after each wait.
+    /// Waits for each step's group, as it must with A in registers. The other warpgroup fills the gap.
     #[inline(always)]
     fn sum_sparse<A, B, S: Pod>(
         &mut self,
@@ -160,6 +123,15 @@ where
                     Descriptor::new(b, major),
                     step > 0,
                 );
+                if T::IS_CANDIDATE {
+                    flight.finish();
+                    self.release_loaded();
+                    if step + 1 < steps {
+                        stage = self.pipeline.wait_full();
+                        a = self.whole_step(stage);
+                    }
+                    continue;
+                }
                 if step + 1 < steps {
                     stage = self.pipeline.wait_full();
                 }
