@@ -3,9 +3,8 @@
 use falchion_arch::mma::{self, And, Mma, Product, Xor};
 use falchion_epilogue::{IntegerCombination, LinearCombination, ScaledCombination};
 use falchion_gemm_kernel::{
-    Candidate, Compress, CountBits, Expand, Fast, MmaSparse, MmaSync, Multistage, Persistent,
-    RegisterCopy, Repack, RepackBits, Simt, Sparse, Wgmma, WidenNibbles, Wmma, WmmaBits,
-    gemm_kernels,
+    Compress, CountBits, Expand, Fast, MmaSparse, MmaSync, Multistage, Persistent, RegisterCopy,
+    Repack, RepackBits, Simt, Sparse, Wgmma, WidenNibbles, Wmma, WmmaBits, gemm_kernels,
 };
 use falchion_numeric::{bf16, bin1, e4m3, half_t, s4, tf32};
 
@@ -38,8 +37,6 @@ gemm_kernels! {
         simt_f32_128x128_sm75: Multistage<Simt, 128, 128, 8, 2, RegisterCopy>, Persistent;
         wgmma_sparse_f16_128x256_c2: Wgmma<Sparse<half_t>, 128, 256, 4, 2>, Persistent;
         wgmma_sparse_bf16_128x256_c2: Wgmma<Sparse<bf16>, 128, 256, 4, 2>, Persistent;
-        wgmma_sparse_bf16_128x256_x2: Wgmma<Candidate<Sparse<bf16>>, 128, 256, 4, 2>, Persistent;
-        wgmma_sparse_bf16_128x256_c4: Wgmma<Sparse<bf16>, 128, 256, 4, 4>, Persistent;
         mma_sparse_bf16_256x128: Multistage<MmaSp<bf16, f32, 32>, 256, 128, 64, 4>, Persistent;
         mma_sparse_f16_256x128: Multistage<MmaSp<half_t, f32, 32>, 256, 128, 64, 4>, Persistent;
         mma_sparse_f16_128x128: Multistage<MmaSp<half_t, f32, 32>, 128, 128, 64, 3>, Persistent;
@@ -59,7 +56,6 @@ gemm_kernels! {
     /// The kernels for e4m3 and e5m2.
     pub FP8_GEMMS with ScaledCombination {
         wgmma_fp8_128x256_c2: Wgmma<e4m3, 128, 256, 4, 2>, Persistent;
-        wgmma_fp8_128x256_x2: Wgmma<Candidate<e4m3>, 128, 256, 4, 2>, Persistent;
         wgmma_fp8_128x128: Wgmma<e4m3, 128, 128, 6, 1>, Persistent;
         wgmma_fp8_fast_128x256_c2: Wgmma<Fast<e4m3>, 128, 256, 4, 2>, Persistent;
         wgmma_sparse_fp8_128x256_c2: Wgmma<Sparse<e4m3>, 128, 256, 4, 2>, Persistent;

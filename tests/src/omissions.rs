@@ -76,7 +76,6 @@ pub(crate) fn add(suite: &mut Suite) {
         ("promoted_full_wait", PROMOTED, "pipeline.wait_full()", promoted),
         ("promoted_wgmma_wait", PROMOTED, "flight.finish()", promoted),
         ("barrier_after_sparse_fragments", RELEASE, "warp::sync()", sparse),
-        ("barrier_after_dense_fragments", RELEASE, "warp::sync()", promoted),
         ("barrier_set_up", MAIN_LOOP, "publish_to_cluster()", by_tma),
         ("wait_for_previous_kernel", MAIN_LOOP, "wait_for_previous()", by_tma),
         ("outliving_the_cluster", MAIN_LOOP, "pipeline.drain()", by_tma),

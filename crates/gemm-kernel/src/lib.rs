@@ -44,8 +44,8 @@ pub use description::{BitOp, Description, OpClass};
 pub use falchion_arch as arch;
 pub use kernel::GemmKernel;
 pub use main_loop::{
-    AsyncCopy, Candidate, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt,
-    Sparse, Transfer, Wgmma, WgmmaMath, Wmma, WmmaBits,
+    AsyncCopy, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Sparse,
+    Transfer, Wgmma, WgmmaMath, Wmma, WmmaBits,
 };
 pub use operand_type::OperandType;
 #[doc(hidden)]

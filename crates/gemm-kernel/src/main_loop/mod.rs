@@ -6,8 +6,12 @@ mod wgmma;
 pub use multistage::{
     AsyncCopy, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Transfer, Wmma, WmmaBits,
 };
+#[cfg_attr(
+    target_arch = "nvptx64",
+    allow(unreachable_pub, reason = "only the host exports it")
+)]
 pub use wgmma::BitCounts;
-pub use wgmma::{Candidate, Fast, Sparse, Wgmma, WgmmaMath};
+pub use wgmma::{Fast, Sparse, Wgmma, WgmmaMath};
 
 use crate::{
     Description, Params,

@@ -34,8 +34,6 @@ pub trait WgmmaMath: Sealed {
     const IS_SPARSE: bool = false;
     #[doc(hidden)]
     const IS_FAST: bool = false;
-    #[doc(hidden)]
-    const IS_CANDIDATE: bool = false;
 }
 
 macro_rules! elements {
@@ -74,17 +72,4 @@ impl<T: WgmmaMath<Element: Operand<Family = e4m3>>> WgmmaMath for Fast<T> {
     type RowOfA = T::RowOfA;
     const IS_SPARSE: bool = T::IS_SPARSE;
     const IS_FAST: bool = true;
-}
-
-/// Another loop to time.
-#[derive(Debug)]
-pub struct Candidate<T>(PhantomData<T>);
-
-impl<T> Sealed for Candidate<T> {}
-impl<T: WgmmaMath> WgmmaMath for Candidate<T> {
-    type Element = T::Element;
-    type RowOfA = T::RowOfA;
-    const IS_SPARSE: bool = T::IS_SPARSE;
-    const IS_FAST: bool = T::IS_FAST;
-    const IS_CANDIDATE: bool = true;
 }

@@ -6,7 +6,7 @@ mod source;
 mod summing;
 
 pub use bit_counts::BitCounts;
-pub use math::{Candidate, Fast, Sparse, WgmmaMath};
+pub use math::{Fast, Sparse, WgmmaMath};
 
 use super::{MainLoop, SHARED_MEMORY_LIMIT};
 use crate::{
@@ -76,7 +76,7 @@ where
     const DESCRIPTION: Description = {
         assert!(M == 128, "a wgmma tile has 128 rows");
         assert!(STAGES >= 2, "a pipeline has at least 2 stages");
-        assert!(matches!(CLUSTER, 1 | 2 | 4), "a cluster has 1, 2 or 4 blocks");
+        assert!(CLUSTER == 1 || CLUSTER == 2, "a cluster has 1 or 2 blocks");
         assert!(
             Self::SHARE_OF_B.is_multiple_of(Descriptor::SLAB_ROWS),
             "each block of a cluster loads a multiple of 64 of the tile's columns"

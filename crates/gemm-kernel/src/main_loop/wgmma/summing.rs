@@ -7,12 +7,10 @@ use crate::{
     writer::PATCH_ROWS,
 };
 use bytemuck::Pod;
-use core::array::from_fn;
 use falchion_arch::{
-    SharedPtr, field, hint, matrix, warp,
+    SharedPtr, field, hint, warp,
     wgmma::{self, Accumulator, Columns, Descriptor, Left, Major, Operand, Width},
 };
-use falchion_array::Swizzle;
 use falchion_numeric::{ElementType, TypeTraits};
 
 /// The columns whose short sums there are registers for, beside the tile's own.
@@ -123,15 +121,6 @@ where
                     Descriptor::new(b, major),
                     step > 0,
                 );
-                if T::IS_CANDIDATE {
-                    flight.finish();
-                    self.release_loaded();
-                    if step + 1 < steps {
-                        stage = self.pipeline.wait_full();
-                        a = self.whole_step(stage);
-                    }
-                    continue;
-                }
                 if step + 1 < steps {
                     stage = self.pipeline.wait_full();
                 }
@@ -185,7 +174,7 @@ where
     /// The A of each instruction of a step. Sparse ones are half as many.
     ///
     /// # Safety
-    /// The whole warp calls it, and the stage is full.
+    /// The stage is full.
     #[inline(always)]
     unsafe fn whole_step(&self, stage: SharedPtr<Stage<T, M, N>>) -> [Left; 4] {
         // SAFETY: the caller's promise.
@@ -194,9 +183,6 @@ where
                 let (first, second) =
                     (self.sparse_fragment(stage, 0), self.sparse_fragment(stage, 1));
                 [first, second, first, second]
-            } else if N > PART && !T::IS_CANDIDATE {
-                // Shared memory is the limit, and from registers A serves every part.
-                from_fn(|slice| self.dense_fragment(stage, slice as u32))
             } else {
                 let rows = field!(stage, Stage<T, M, N>, a).at(self.group_row);
                 Descriptor::new(rows, Major::K).slices()
@@ -213,18 +199,7 @@ where
         Left::Sparse(decode(unsafe { Format::of::<T::Element>().load(band, slice) }))
     }
 
-    /// # Safety
-    /// The whole warp calls it, and the stage is full.
-    #[inline(always)]
-    unsafe fn dense_fragment(&self, stage: SharedPtr<Stage<T, M, N>>, slice: u32) -> Left {
-        let (rows, lane) = (field!(stage, Stage<T, M, N>, a).at(self.warp_row), warp::lane_id());
-        let first = lane % PATCH_ROWS * Descriptor::ROW_BYTES + lane / PATCH_ROWS * 16;
-        let byte = Swizzle::Bytes128.apply(first) ^ (32 * slice);
-        // SAFETY: the caller's promise.
-        Left::Registers(unsafe { matrix::load(rows.byte_add(byte).cast()) })
-    }
-
-    /// Releases a stage that every lane has loaded from.
+    /// Releases a stage that every lane may have loaded fragments from.
     ///
     /// # Safety
     /// As for [`Consumer::release`].
