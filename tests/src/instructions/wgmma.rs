@@ -56,7 +56,7 @@ impl Instruction {
         subject.add(suite, &name, move |device, subject| self.multiplies(device, subject));
         if self.signature.formats[0].is_float8() && self.source != Source::Registers {
             let name = format!("instructions::{name}::agrees_with_the_model");
-            let test = move |gpu: &Device| self.agrees_with_the_model(gpu, subject, &words);
+            let test = move |gpu: &Device| self.agrees_with_the_model(gpu, subject);
             suite.on_gpu_for(Target::Sm90a, &name, test);
         }
     }
@@ -69,36 +69,22 @@ impl Instruction {
         }))
     }
 
-    /// The GPU and the model may each miss the exact sum by the bound of [`Problem::expected`], so
-    /// they may differ by twice that. How often they differ at all shows how good the model is.
-    fn agrees_with_the_model(self, gpu: &Device, subject: Subject, words: &str) -> Outcome {
+    /// The model cuts short sums just where the hardware does, so the two agree in every bit.
+    fn agrees_with_the_model(self, gpu: &Device, subject: Subject) -> Outcome {
         let values = [Values::Wide, Values::Wide, Values::Wild];
-        let (problems, inputs) = self.problems(values);
+        let (_, inputs) = self.problems(values);
         let run = |device| subject.run(device, [3, 1, 1], &inputs, &[[[u32::MAX; 128]; 128]; 3]);
         let (found, modelled) = (run(gpu)?, run(&Device::emulator())?);
-        let mut too_far = Vec::new();
-        for (block, problem) in problems.iter().enumerate() {
-            let (mut count, mut differing, mut largest) = (0, 0, 0f64);
-            for ((at, found), (_, model)) in
-                self.sums(&found[block]).zip(self.sums(&modelled[block]))
-            {
-                let [ours, theirs] = [model, found].map(|bits| f64::from(f32::from_bits(bits)));
-                let share = (ours - theirs).abs() / (2.0 * problem.expected(at).1);
-                (count, differing) = (count + 1, differing + usize::from(found != model));
-                largest = largest.max(share);
-                if share > 1.0 || share.is_nan() {
-                    too_far.push(format!(
-                        "block {block}, sum {at:?}: {theirs}, and {ours} in the model"
-                    ));
+        let mut differing = Vec::new();
+        for (block, (found, modelled)) in found.iter().zip(&modelled).enumerate() {
+            for ((at, found), (_, model)) in self.sums(found).zip(self.sums(modelled)) {
+                if found != model {
+                    let [found, model] = [found, model].map(f32::from_bits);
+                    differing.push(format!("block {block}, sum {at:?}: {found}, modelled {model}"));
                 }
             }
-            println!(
-                "{words}, {:?} values: {differing} of {count} sums differ from the model's in \
-                 their bits, by at most {largest:.1e} of the bound",
-                values[block]
-            );
         }
-        report(too_far)
+        report(differing)
     }
 
     /// For each block, a problem and what the kernel reads of it.
