@@ -3,8 +3,8 @@
 use crate::{Error, Operand, error::Result};
 use falchion_arch::trace;
 use falchion_gemm_kernel::{
-    CountParams, Description, RepackParams,
-    host::{BitCounts, Counting, MAX_COUNT_BYTES, MAX_REPACKED_BYTES, Repacking, View},
+    BitCounts, CountParams, Description, RepackParams,
+    host::{Counting, MAX_COUNT_BYTES, MAX_REPACKED_BYTES, Repacking, View},
 };
 use falchion_kernels::{
     count_bits, repack_8, repack_16, repack_32, repack_64, repack_bits, widen_nibbles,

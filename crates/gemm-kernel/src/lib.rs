@@ -43,6 +43,8 @@ pub use description::{BitOp, Description, OpClass};
 #[doc(hidden)]
 pub use falchion_arch as arch;
 pub use kernel::GemmKernel;
+#[doc(hidden)]
+pub use main_loop::BitCounts;
 pub use main_loop::{
     AsyncCopy, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Sparse,
     Transfer, Wgmma, WgmmaMath, Wmma, WmmaBits,

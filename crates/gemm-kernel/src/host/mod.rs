@@ -6,7 +6,6 @@ mod repack;
 mod sparse;
 mod view;
 
-pub use crate::main_loop::BitCounts;
 pub use bit_counts::{Counting, MAX_COUNT_BYTES};
 pub use gemm::{MAX_EXTENT, MAX_TILES, Problem, stored_types};
 pub use repack::{MAX_REPACKED_BYTES, Repacking};

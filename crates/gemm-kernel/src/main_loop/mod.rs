@@ -6,10 +6,6 @@ mod wgmma;
 pub use multistage::{
     AsyncCopy, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Transfer, Wmma, WmmaBits,
 };
-#[cfg_attr(
-    target_arch = "nvptx64",
-    allow(unreachable_pub, reason = "only the host exports it")
-)]
 pub use wgmma::BitCounts;
 pub use wgmma::{Fast, Sparse, Wgmma, WgmmaMath};
 
