@@ -14,6 +14,13 @@ macro_rules! by_target {
     };
 }
 
+/// `count`, hidden from the GPU's compiler, which then leaves a loop of so many turns rolled.
+#[doc(hidden)]
+#[inline(always)]
+pub fn rolled(count: u32) -> u32 {
+    by_target! { gpu: crate::pure_ptx!(reg32 = "mov.b32 {}, {};", in(reg32) count), cpu: count }
+}
+
 /// An instruction whose one result, operand 0, depends on its other operands alone.
 #[doc(hidden)]
 #[macro_export]

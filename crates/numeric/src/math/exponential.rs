@@ -1,4 +1,4 @@
-//! The exponential, its inverse, and the two sigmoids that are built on it. None of them branches.
+//! The exponential, its inverse, and the sigmoids that are built on it. None of them branches.
 
 use super::{Real, abs, constant, fma, nearest_multiple, polynomial};
 use core::{f64::consts::LOG2_E, hint::select_unpredictable as select};
@@ -27,6 +27,13 @@ pub fn log<T: Real>(x: T) -> T {
     select(x < T::ZERO, constant(f64::NAN), not_negative)
 }
 
+/// The logistic function, 1 / (1 + e⁻ˣ), within 3 ulp.
+#[inline(always)]
+pub fn sigmoid<T: Real>(x: T) -> T {
+    let small = exp(-abs(x));
+    divide(select(x < T::ZERO, small, T::ONE), T::ONE + small)
+}
+
 /// The hyperbolic tangent, within 3 ulp, and never beyond ±1.
 #[inline(always)]
 pub fn tanh<T: Real>(x: T) -> T {
@@ -45,7 +52,7 @@ pub fn erf<T: Real>(x: T) -> T {
 
 /// Unlike `min`, this keeps a NaN.
 #[inline(always)]
-fn at_most<T: Real>(x: T, limit: T) -> T {
+pub(super) fn at_most<T: Real>(x: T, limit: T) -> T {
     if x > limit { limit } else { x }
 }
 

@@ -1,18 +1,19 @@
 //! Floating-point functions that `core` lacks, in `f32` and `f64`.
 //!
-//! Each is built from correctly rounded instructions and bit operations alone, so the CPU and every
-//! GPU from sm_75 on give the same bits, NaN payloads aside. None uses local memory. Zeros,
-//! infinities, NaNs and subnormals are treated as in C.
+//! Outside [`fast`], each is built from correctly rounded instructions and bit operations alone, so
+//! the CPU and every GPU from sm_75 on give the same bits, NaN payloads aside. None uses local
+//! memory. Zeros, infinities, NaNs and subnormals are treated as in C.
 //!
 //! Each states one error bound, for both types and the whole range. An ulp is the gap between the
 //! two floats on either side of the exact result.
 
 mod coefficients;
 mod exponential;
+pub mod fast;
 mod real;
 mod trigonometric;
 
-pub use exponential::{erf, exp, log, tanh};
+pub use exponential::{erf, exp, log, sigmoid, tanh};
 pub use real::Real;
 pub use trigonometric::{atan2, cos, sin};
 

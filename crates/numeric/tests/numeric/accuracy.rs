@@ -128,6 +128,12 @@ fn atan2_in_f64() {
 }
 
 #[test]
+fn sigmoid_in_f32() {
+    let error = |x: f32| single_ulps(math::sigmoid(x), 1.0 / (1.0 + libm::exp(-f64::from(x))));
+    hold("sigmoid", 3.0, singles().map(|x| (error(x), x)));
+}
+
+#[test]
 fn sqrt_and_fma_round_once() {
     hold("sqrt", 0.5, singles().map(|x| (single_ulps(math::sqrt(x), f64::from(x).sqrt()), x)));
     for x in doubles().filter(|x| x.is_finite()) {
