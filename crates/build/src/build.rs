@@ -8,7 +8,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::gpu_crate::GpuCrate;
 use crate::host::HostPackage;
 use crate::ptx::{Module, Program, Target};
-use crate::ptxas::Ptxas;
+use crate::ptxas::{Ptxas, Spills};
 use crate::{canary, files, flags, output, sysroot, tools};
 
 /// A build of all the kernels in one source file.
@@ -21,6 +21,7 @@ pub struct Build {
     rust_src: Option<PathBuf>,
     ptxas: Option<PathBuf>,
     later_gpus: Vec<u32>,
+    spills: Spills,
 }
 
 /// A kernel that passed the checks.
@@ -47,6 +48,7 @@ impl Build {
             rust_src: None,
             ptxas: tools::find_ptxas(),
             later_gpus: Vec::new(),
+            spills: Spills::Refused,
         }
     }
 
@@ -75,6 +77,12 @@ impl Build {
     /// build.
     pub fn also_assemble_for(self, capabilities: impl IntoIterator<Item = u32>) -> Self {
         Self { later_gpus: capabilities.into_iter().collect(), ..self }
+    }
+
+    /// Lets kernels pass that have more values live than registers. Their results are the same, and
+    /// a few bytes spilled outside the main loop cost little.
+    pub fn allow_spills(self) -> Self {
+        Self { spills: Spills::Allowed, ..self }
     }
 
     /// Builds from a build script: writes the modules under `OUT_DIR`, gives their folder to the
@@ -144,7 +152,7 @@ impl Build {
         }
         if let Some(program) = &self.ptxas {
             let ptxas = Ptxas::new(program)?;
-            ptxas.check_all(&mut kernels)?;
+            ptxas.check_all(&mut kernels, self.spills)?;
             ptxas.assemble_for(&self.later_gpus, &kernels)?;
         }
         Ok(kernels)

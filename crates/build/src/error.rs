@@ -115,8 +115,9 @@ pub enum Defect {
     },
     /// Registers spill to local memory. Found by `ptxas`.
     #[error(
-        "spills {bytes} bytes of registers; keep fewer values live, or ask for fewer threads or \
-         blocks per multiprocessor"
+        "spills {bytes} bytes of registers; give a GEMM a smaller tile, such as `Wgmma<T, 128, 128, \
+         4, 2>`, and any other kernel fewer threads or blocks per multiprocessor; or accept the \
+         cost with `Build::allow_spills`"
     )]
     Spill {
         /// The size of the spill stores of one thread.

@@ -168,6 +168,7 @@ fn crate_root(source: &Path) -> String {
         r#"#![no_std]
 #![feature(abi_ptx, asm_experimental_arch)]
 #![allow(dead_code, unused_features, reason = "some of the source may be for the host alone")]
+#![deny(unexpected_cfgs, reason = "the GPU's copy of the source has none of the host's features")]
 
 {module}
 

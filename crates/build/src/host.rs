@@ -10,8 +10,9 @@ use crate::error::{Error, IoContext, Result};
 use crate::{flags, process};
 
 /// The packages that a kernel's source file may name.
-const GPU_PACKAGES: [&str; 6] = [
+const GPU_PACKAGES: [&str; 7] = [
     "bytemuck",
+    "falchion",
     "falchion-arch",
     "falchion-array",
     "falchion-epilogue",

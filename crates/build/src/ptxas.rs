@@ -14,6 +14,12 @@ pub(crate) struct Ptxas<'a> {
     version: String,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Spills {
+    Refused,
+    Allowed,
+}
+
 impl<'a> Ptxas<'a> {
     pub(crate) fn new(program: &'a Path) -> Result<Self> {
         let version = process::run(Command::new(program).arg("--version"), "run ptxas")?.stdout;
@@ -21,8 +27,8 @@ impl<'a> Ptxas<'a> {
     }
 
     /// Checks the kernels on all cores, and fills in their register counts.
-    pub(crate) fn check_all(&self, kernels: &mut [Kernel]) -> Result<()> {
-        on_all_cores(kernels.iter_mut(), |kernel| self.check(kernel))
+    pub(crate) fn check_all(&self, kernels: &mut [Kernel], spills: Spills) -> Result<()> {
+        on_all_cores(kernels.iter_mut(), |kernel| self.check(kernel, spills))
     }
 
     /// Assembles each kernel for those of the `capabilities` that come after its own target.
@@ -33,9 +39,9 @@ impl<'a> Ptxas<'a> {
         on_all_cores(jobs, |(kernel, gpu)| self.report(kernel, gpu).map(drop))
     }
 
-    fn check(&self, kernel: &mut Kernel) -> Result<()> {
+    fn check(&self, kernel: &mut Kernel, spills: Spills) -> Result<()> {
         let report = self.report(kernel, kernel.target)?;
-        if let Some(defect) = find_defect(&report) {
+        if let Some(defect) = find_defect(&report, spills) {
             let Kernel { name, ptx_file, .. } = kernel.clone();
             return Err(Error::Kernel { name, defect, ptx_file });
         }
@@ -76,13 +82,14 @@ fn on_all_cores<T>(
     })
 }
 
-fn find_defect(report: &str) -> Option<Defect> {
+fn find_defect(report: &str, spills: Spills) -> Option<Defect> {
     let nonzero = |unit| number_before(unit, report).filter(|&bytes| bytes > 0);
     let notice = report.lines().find_map(|line| line.find("(C75").map(|at| line[at..].to_owned()));
-    nonzero(" bytes spill stores")
-        .map(|bytes| Defect::Spill { bytes })
-        .or_else(|| nonzero(" bytes stack frame").map(|bytes| Defect::StackFrame { bytes }))
-        .or_else(|| notice.map(|notice| Defect::Degraded { notice }))
+    let on_the_stack = match nonzero(" bytes spill stores") {
+        Some(bytes) => (spills == Spills::Refused).then_some(Defect::Spill { bytes }),
+        None => nonzero(" bytes stack frame").map(|bytes| Defect::StackFrame { bytes }),
+    };
+    on_the_stack.or_else(|| notice.map(|notice| Defect::Degraded { notice }))
 }
 
 fn number_before(unit: &str, report: &str) -> Option<u32> {
@@ -115,7 +122,7 @@ mod tests {
 
         let program = tools::find_ptxas().expect("this test needs ptxas");
         for _ in 0..2 {
-            let result = Ptxas::new(&program).unwrap().check_all(&mut kernels);
+            let result = Ptxas::new(&program).unwrap().check_all(&mut kernels, Spills::Allowed);
             assert!(
                 matches!(
                     result,

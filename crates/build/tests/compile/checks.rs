@@ -81,7 +81,7 @@ fn a_kernel_must_declare_its_target() {
 
 #[test]
 #[ignore = "needs rust-src and ptxas"]
-fn spills_are_found_with_ptxas() {
+fn spills_are_found_with_ptxas_and_can_be_allowed() {
     // Two blocks of 1024 threads leave 32 registers to each thread.
     let kernel = r#"kernel!(greedy, "target=80 specific=0", "threads=1024 blocks=2 cluster=1", |p| {
         let values: [u32; 48] = core::array::from_fn(|i| p.data.add(i).read_volatile());
@@ -89,8 +89,12 @@ fn spills_are_found_with_ptxas() {
             p.data.add(i).write_volatile(values[47 - i]);
         }
     });"#;
-    let found = defect(Project::new("spill", kernel).build_with_ptxas());
+    let project = Project::new("spill", kernel);
+    let found = defect(project.build_with_ptxas());
     assert!(matches!(found, Defect::Spill { .. }), "{found}");
+
+    let allowed = project.builder_with_ptxas().allow_spills().write_to(project.dir.join("ptx"));
+    assert_eq!(allowed.unwrap()[0].registers, Some(32));
 }
 
 #[test]

@@ -56,9 +56,13 @@ impl Project {
         self.builder().write_to(self.dir.join("ptx"))
     }
 
-    pub(crate) fn build_with_ptxas(&self) -> Result<Vec<Kernel>, Error> {
+    pub(crate) fn builder_with_ptxas(&self) -> Build {
         let ptxas = falchion_build::tools::find_ptxas().expect("this test needs ptxas");
-        self.builder().ptxas(Some(ptxas)).write_to(self.dir.join("ptx"))
+        self.builder().ptxas(Some(ptxas))
+    }
+
+    pub(crate) fn build_with_ptxas(&self) -> Result<Vec<Kernel>, Error> {
+        self.builder_with_ptxas().write_to(self.dir.join("ptx"))
     }
 
     pub(crate) fn module_file(&self, kernel: &str) -> PathBuf {

@@ -50,6 +50,14 @@ fn a_compile_error_is_shown_with_its_place() {
 
 #[test]
 #[ignore = "needs rust-src"]
+fn a_feature_of_the_host_cannot_silently_change_a_kernel() {
+    let kernel = STORE.replace("= 1", r#"= if cfg!(feature = "two") { 2 } else { 1 }"#);
+    let error = Project::new("feature", &kernel).build().unwrap_err();
+    assert!(error.to_string().contains("none of the host's features"), "{error}");
+}
+
+#[test]
+#[ignore = "needs rust-src"]
 fn a_file_without_kernels_is_refused() {
     assert!(matches!(Project::new("empty", "").build(), Err(Error::NoKernels { .. })));
 }
