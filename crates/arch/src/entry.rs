@@ -91,7 +91,7 @@ macro_rules! entry {
         $(#[$attribute])*
         #[allow(missing_docs, non_upper_case_globals)]
         $visibility static $name: $crate::Entry<<$kernel as $crate::Kernel>::Params> =
-            $crate::Entry::new::<$kernel>(stringify!($name), $crate::embedded_ptx!($name));
+            $crate::Entry::new::<$kernel>(stringify!($name), $crate::embedded_ptx!(stringify!($name)));
     )*};
 }
 
@@ -99,8 +99,8 @@ macro_rules! entry {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! embedded_ptx {
-    ($name:ident) => {
-        Some(include_bytes!(concat!(env!("FALCHION_PTX_DIR"), "/", stringify!($name), ".ptx.gz")))
+    ($name:expr) => {
+        Some(include_bytes!(concat!(env!("FALCHION_PTX_DIR"), "/", $name, ".ptx.gz")))
     };
 }
 
@@ -108,7 +108,7 @@ macro_rules! embedded_ptx {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! embedded_ptx {
-    ($name:ident) => {
+    ($name:expr) => {
         None
     };
 }

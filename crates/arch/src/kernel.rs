@@ -35,11 +35,18 @@ pub trait Kernel {
 macro_rules! entry {
     ($($(#[$attribute:meta])* $visibility:vis $name:ident: $kernel:ty;)*) => {$(
         $(#[$attribute])*
-        #[unsafe(no_mangle)]
-        #[allow(missing_docs, unreachable_pub, clippy::missing_safety_doc)]
-        pub unsafe extern "ptx-kernel" fn $name(params: <$kernel as $crate::Kernel>::Params) {
-            use $crate::Kernel;
-            const TARGET: $crate::Target = <$kernel>::TARGET;
+        const _: () = { $crate::entry_point!(stringify!($name), $kernel); };
+    )*};
+}
+
+#[cfg(target_arch = "nvptx64")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! entry_point {
+    ($name:expr, $kernel:ty) => {const _: () = {
+        #[unsafe(export_name = $name)]
+        unsafe extern "ptx-kernel" fn entry_point(params: <$kernel as $crate::Kernel>::Params) {
+            const TARGET: $crate::Target = <$kernel as $crate::Kernel>::TARGET;
             let address;
             // SAFETY: the launch is what `Kernel::run` asks for.
             unsafe {
@@ -48,19 +55,19 @@ macro_rules! entry {
                     "// falchion-entry target={} specific={} threads={} blocks={} cluster={} param_align=64",
                     const TARGET.capability().major * 10 + TARGET.capability().minor,
                     const TARGET.is_specific() as u32,
-                    const <$kernel>::THREADS,
-                    const <$kernel>::BLOCKS_PER_SM,
-                    const <$kernel>::CLUSTER,
+                    const <$kernel as $crate::Kernel>::THREADS,
+                    const <$kernel as $crate::Kernel>::BLOCKS_PER_SM,
+                    const <$kernel as $crate::Kernel>::CLUSTER,
                     options(nomem, nostack),
                 );
                 // Taking the address in Rust would copy the parameters to local memory.
                 ::core::arch::asm!(
-                    concat!("mov.u64 {0}, ", stringify!($name), "_param_0; cvta.param.u64 {0}, {0};"),
+                    concat!("mov.u64 {0}, ", $name, "_param_0;"),
                     out(reg64) address,
                     options(pure, nomem, nostack),
                 );
-                <$kernel>::run($crate::Param::new(&params, address), $crate::SharedPtr::base());
+                <$kernel as $crate::Kernel>::run($crate::Param::new(&params, address), $crate::SharedPtr::base());
             }
         }
-    )*};
+    };};
 }

@@ -108,6 +108,31 @@ impl SharedPtr<Mbarrier> {
         }
     }
 
+    /// Arrives once for the whole warp at this barrier's counterpart in each of the first `BLOCKS`
+    /// of the cluster. It has no branch, which would make the assembler doubt that a warp's lanes
+    /// agree, and so keep a loop's addresses out of uniform registers.
+    ///
+    /// # Safety
+    /// The whole warp calls it, and otherwise as for [`arrive_in`](Self::arrive_in). It orders only
+    /// the accesses of the first `BLOCKS` lanes.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn arrive_in_each<const BLOCKS: u32>(self) {
+        let lane = crate::warp::lane_id();
+        by_target! {
+            gpu: ptx!(
+                "{{ .reg .pred mine; .reg .b32 remote; setp.lt.u32 mine, {1}, {2};",
+                "mapa.shared::cluster.u32 remote, {0}, {3};",
+                "@mine mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
+                in(reg32) self.address(), in(reg32) lane, const BLOCKS, in(reg32) lane % BLOCKS
+            ),
+            cpu: if lane < BLOCKS {
+                // SAFETY: the caller's promise.
+                unsafe { self.arrive_in(lane) }
+            },
+        }
+    }
+
     /// Blocks while the barrier is in `phase`, and then sees all that was ordered before its end.
     ///
     /// # Safety

@@ -45,6 +45,12 @@ impl<T> GlobalPtr<T> {
         by_target! { gpu: ptx!("prefetch.global.L2 [{}];", in(reg64) self.address), cpu: () }
     }
 
+    /// As [`prefetch`](Self::prefetch), into this multiprocessor's L1.
+    #[inline(always)]
+    pub fn prefetch_near(self) {
+        by_target! { gpu: ptx!("prefetch.global.L1 [{}];", in(reg64) self.address), cpu: () }
+    }
+
     /// The same address as another type.
     #[inline(always)]
     pub const fn cast<U>(self) -> GlobalPtr<U> {

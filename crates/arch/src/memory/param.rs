@@ -1,15 +1,17 @@
 //! Kernel parameters.
 
 use core::ops::Deref;
+use falchion_numeric::by_target;
 
 /// A kernel's parameters, or a [`field!`](crate::field) of them.
 ///
 /// It reads like a reference, and also knows where the value lies on the device, which TMA needs
-/// of a tensor map. Index its arrays with constants only: a run-time index would copy the
-/// parameters to local memory.
+/// of a tensor map. Index its arrays with constants, or through [`item`](Self::item): a run-time
+/// index would copy the parameters to local memory.
 #[derive(Debug)]
 pub struct Param<'a, T> {
     value: &'a T,
+    /// In the parameters' own address space.
     address: u64,
 }
 
@@ -32,9 +34,43 @@ impl<'a, T> Param<'a, T> {
         self.value
     }
 
+    /// The item of an array at an `index` that need not be a constant. Only the words that are used
+    /// are fetched.
+    ///
+    /// # Safety
+    /// `T` is an array of `U`, and has that index.
+    #[inline(always)]
+    #[allow(clippy::erasing_op, clippy::identity_op, reason = "`WORD` counts from zero")]
+    pub unsafe fn item<U: Copy>(self, index: u32) -> U
+    where
+        T: AsRef<[U]>,
+    {
+        const { assert!(align_of::<U>() >= 4 && size_of::<U>() <= 64, "an item is 1 to 16 words") };
+        by_target! {
+            gpu: {
+                let at = self.address + u64::from(index * size_of::<U>() as u32);
+                let mut words = [core::mem::MaybeUninit::<u32>::uninit(); 16];
+                seq_macro::seq!(WORD in 0..16 {
+                    if 4 * WORD < size_of::<U>() {
+                        words[WORD] = falchion_numeric::pure_ptx!(
+                            reg32 = "ld.param.b32 {}, [{}+{}];", in(reg64) at, const 4 * WORD
+                        );
+                    }
+                });
+                // SAFETY: these are the words of a `U`.
+                unsafe { core::mem::transmute_copy(&words) }
+            },
+            cpu: self.value.as_ref()[index as usize],
+        }
+    }
+
+    /// Its generic address.
     #[inline(always)]
     pub(crate) fn address(self) -> u64 {
-        self.address
+        by_target! {
+            gpu: falchion_numeric::pure_ptx!(reg64 = "cvta.param.u64 {}, {};", in(reg64) self.address),
+            cpu: self.address,
+        }
     }
 }
 

@@ -56,6 +56,13 @@ impl Descriptor {
         }
     }
 
+    /// The tile that is `count` times `bytes` further on, which is a multiple of 1024.
+    #[inline(always)]
+    #[must_use]
+    pub fn further(self, count: u32, bytes: u32) -> Self {
+        Self { low: self.low + count * (bytes / 16), ..self }
+    }
+
     /// It as the A of the instructions that cross a row.
     #[inline(always)]
     pub fn slices(self) -> [Left; Self::SLICES as usize] {
