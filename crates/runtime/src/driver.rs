@@ -42,7 +42,8 @@ pub(crate) struct Call<'a> {
     pub(crate) stream: Handle,
 }
 
-/// Transfers are over when they return, and are ordered after the work of every blocking stream.
+/// Transfers are over when they return, and are ordered after the work of every stream that
+/// safe code has.
 /// The `unsafe` methods need addresses and handles that are live and are this driver's.
 pub(crate) trait Driver: Any + Send + Sync {
     fn allocate(&self, bytes: usize) -> Result<u64>;
@@ -54,6 +55,8 @@ pub(crate) trait Driver: Any + Send + Sync {
     fn create_stream(&self) -> Result<Handle>;
     unsafe fn destroy_stream(&self, stream: Handle);
     unsafe fn synchronize(&self, stream: Handle) -> Result<()>;
+    /// Has the later work of stream `then` wait for what stream `first` has so far.
+    unsafe fn order(&self, first: Handle, then: Handle) -> Result<()>;
 
     fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap>;
     /// The map for `spec`, given one that differs from it only in its address.

@@ -150,6 +150,10 @@ impl Driver for Emulated {
 
     unsafe fn destroy_stream(&self, _: Handle) {}
 
+    unsafe fn order(&self, _: Handle, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
     unsafe fn synchronize(&self, _: Handle) -> Result<()> {
         Ok(())
     }

@@ -34,6 +34,8 @@ mod tensor_map;
 mod view;
 mod workspace;
 
+#[cfg(feature = "cudarc")]
+pub use cuda::CudarcSlice;
 pub use device::Device;
 #[cfg(feature = "emulator")]
 pub use emulated::EmulatorOptions;
@@ -42,6 +44,8 @@ pub use function::Function;
 pub use info::{Backend, DeviceInfo, DriverVersion};
 pub use matrix::Matrix;
 pub use packed::{PackedRef, PackedWord, pack, pack_bools, pack_signs, sign_dot};
+#[doc(hidden)]
+pub use stream::HomeStream;
 pub use stream::Stream;
 pub use tensor_map::TensorMaps;
 pub use view::{MatrixMut, MatrixRef};

@@ -1,6 +1,6 @@
 //! Matrices whose elements are smaller than a byte.
 
-use crate::{Device, DeviceError, MatrixRef, error::Result};
+use crate::{Device, DeviceError, HomeStream, MatrixRef, error::Result};
 use falchion_array::{Layout, Shape, Strides};
 use falchion_numeric::{Element, Number, SubByte, bin1};
 use std::marker::PhantomData;
@@ -24,6 +24,7 @@ pub struct PackedRef<'a, T> {
     /// The strides that step between rows of words count bytes.
     layout: Layout,
     is_transposed: bool,
+    home: HomeStream,
     element: PhantomData<T>,
 }
 
@@ -47,6 +48,7 @@ impl<'a, W: PackedWord> MatrixRef<'a, W> {
             address: self.address(),
             layout: Layout::strided(Shape { columns, ..shape }, Strides { batch, row, column: 1 }),
             is_transposed: false,
+            home: self.home,
             element: PhantomData,
         })
     }
@@ -64,10 +66,10 @@ impl<'a, T> PackedRef<'a, T> {
         Self { layout: self.layout.transposed(), is_transposed: !self.is_transposed, ..self }
     }
 
-    /// Its device, address and layout, and whether it is packed along its columns.
+    /// Its device, address, layout and home, and whether it is packed along its columns.
     #[doc(hidden)]
-    pub fn parts(&self) -> (&'a Device, u64, Layout, bool) {
-        (self.device, self.address, self.layout, self.is_transposed)
+    pub fn parts(&self) -> (&'a Device, u64, Layout, HomeStream, bool) {
+        (self.device, self.address, self.layout, self.home, self.is_transposed)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Queues of device work.
 
-use crate::{Device, driver::Handle, error::Result};
+use crate::{Device, DeviceError, driver::Handle, error::Result};
 use std::{ffi::c_void, marker::PhantomData};
 
 /// A queue of work that runs in order. `'a` is how long a borrowed stream lives.
@@ -12,6 +12,15 @@ pub struct Stream<'a> {
     borrowed: PhantomData<&'a ()>,
 }
 
+/// The stream in whose order another library will use and free a matrix's memory, if there is one.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct HomeStream(pub(crate) Option<Handle>);
+
+impl HomeStream {
+    pub const NONE: Self = Self(None);
+}
+
 impl Device {
     /// A new stream.
     pub fn stream(&self) -> Result<Stream<'static>> {
@@ -19,7 +28,7 @@ impl Device {
         Ok(Stream { device: self.clone(), handle, is_owned: true, borrowed: PhantomData })
     }
 
-    /// CUDA's null stream, whose work is ordered with that of every stream that safe code makes.
+    /// CUDA's null stream, whose work is ordered with that of every stream but a non-blocking one.
     pub fn default_stream(&self) -> Stream<'static> {
         // SAFETY: the null stream is always there.
         unsafe { Stream::from_raw(self, std::ptr::null_mut()) }
@@ -49,6 +58,27 @@ impl Stream<'_> {
     /// The device that runs its work.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// Puts the work that `queue` gives this stream in the order of each of the `homes` too.
+    ///
+    /// # Safety
+    /// They are those of live views of this stream's device.
+    #[doc(hidden)]
+    pub unsafe fn in_order_of<E: From<DeviceError>>(
+        &self,
+        homes: impl Iterator<Item = HomeStream> + Clone,
+        queue: impl FnOnce() -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let (own, driver) = (self.handle, self.device.driver());
+        let mut others = homes.filter_map(|home| home.0).filter(move |&home| home != own);
+        // SAFETY: the caller's promise.
+        others.clone().try_for_each(|home| unsafe { driver.order(home, own) })?;
+        // Even a failure may have queued a part of the work.
+        let queued = queue();
+        // SAFETY: as above.
+        others.try_for_each(|home| unsafe { driver.order(own, home) })?;
+        queued
     }
 
     /// Waits for its work.

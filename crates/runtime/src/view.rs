@@ -1,6 +1,6 @@
 //! Borrowed matrices: an address and a layout, checked once when the view is made.
 
-use crate::{Device, DeviceError, error::Result};
+use crate::{Device, DeviceError, HomeStream, error::Result};
 use falchion_array::{Layout, Shape};
 use falchion_numeric::Element;
 use std::{
@@ -14,6 +14,7 @@ pub struct MatrixRef<'a, T> {
     device: &'a Device,
     address: u64,
     layout: Layout,
+    pub(crate) home: HomeStream,
     element: PhantomData<T>,
 }
 
@@ -31,7 +32,7 @@ pub struct MatrixMut<'a, T>(pub(crate) MatrixRef<'a, T>);
 
 impl<'a, T: Element> MatrixRef<'a, T> {
     pub(crate) fn new(device: &'a Device, address: u64, layout: Layout) -> Self {
-        Self { device, address, layout, element: PhantomData }
+        Self { device, address, layout, home: HomeStream::NONE, element: PhantomData }
     }
 
     /// A view into the `len` elements at `base`.
@@ -64,6 +65,11 @@ impl<'a, T: Element> MatrixRef<'a, T> {
     /// The device that holds it.
     pub fn device(&self) -> &'a Device {
         self.device
+    }
+
+    #[doc(hidden)]
+    pub fn home(&self) -> HomeStream {
+        self.home
     }
 
     /// The device address of its first element.
@@ -111,7 +117,7 @@ impl<'a, T: Element> MatrixRef<'a, T> {
             return Self { layout, ..self };
         }
         let offset = self.layout.offset(batch.start, rows.start, columns.start);
-        Self::new(self.device, self.address + (offset * size_of::<T>()) as u64, layout)
+        Self { address: self.address + (offset * size_of::<T>()) as u64, layout, ..self }
     }
 }
 
@@ -171,6 +177,12 @@ impl<'a, T: Element> MatrixMut<'a, T> {
     /// These matrices of the batch.
     pub fn slice_batch(self, matrices: impl RangeBounds<usize>) -> Result<Self> {
         self.0.slice_batch(matrices).map(Self)
+    }
+}
+
+impl<'a, T: Element> From<MatrixMut<'a, T>> for MatrixRef<'a, T> {
+    fn from(view: MatrixMut<'a, T>) -> Self {
+        view.0
     }
 }
 

@@ -21,7 +21,10 @@ use std::{
     collections::HashMap,
     io::Read,
     mem::ManuallyDrop,
-    sync::{Mutex, PoisonError},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 struct LoadedModule {
@@ -36,18 +39,35 @@ pub(super) struct Gpu {
     pub(super) context: Context,
     recent: Recent,
     multiprocessors: u32,
+    /// Whether safe code has a stream that the null stream does not wait for.
+    pub(super) has_non_blocking_stream: AtomicBool,
     /// By name and by the address of the PTX, since two crates may give a kernel the same name.
     modules: Mutex<HashMap<(&'static str, usize), LoadedModule>>,
 }
 
 impl Gpu {
     pub(super) fn new(context: Context, multiprocessors: u32) -> Result<Self> {
-        Ok(Self { context, recent: Recent::find()?, multiprocessors, modules: Mutex::default() })
+        Ok(Self {
+            context,
+            recent: Recent::find()?,
+            multiprocessors,
+            has_non_blocking_stream: false.into(),
+            modules: Mutex::default(),
+        })
+    }
+
+    /// The context must be current.
+    fn wait_for_non_blocking_streams(&self) -> Result<()> {
+        if !self.has_non_blocking_stream.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        cust::context::CurrentContext::synchronize().map_err(failed("running the device's work"))
     }
 
     /// Runs a transfer on the null stream, and waits for it.
     fn transfer(&self, action: &'static str, call: impl FnOnce() -> sys::CUresult) -> Result<()> {
         self.context.with(|| {
+            self.wait_for_non_blocking_streams()?;
             check(action, call() as u32)?;
             // SAFETY: the null stream is always there.
             check(action, unsafe { sys::cuStreamSynchronize(std::ptr::null_mut()) } as u32)
@@ -98,6 +118,7 @@ impl Driver for Gpu {
     unsafe fn free(&self, address: u64, bytes: usize) {
         // It fails only in a context that has already failed, which the next call will report.
         let _ = self.context.with(|| {
+            self.wait_for_non_blocking_streams()?;
             // SAFETY: these are the parts of a buffer that `allocate` made.
             drop(unsafe {
                 DeviceBuffer::<u8>::from_raw_parts(DevicePointer::from_raw(address), bytes)
@@ -142,6 +163,24 @@ impl Driver for Gpu {
         // SAFETY: the caller's promise.
         let wait = || unsafe { sys::cuStreamSynchronize(stream.0.cast()) };
         self.context.with(|| check("running the stream's work", wait() as u32))
+    }
+
+    unsafe fn order(&self, first: Handle, then: Handle) -> Result<()> {
+        const ACTION: &str = "ordering two streams";
+        self.context.with(|| {
+            let mut event = std::ptr::null_mut();
+            let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+            // SAFETY: the caller's promise; and an event may be destroyed while it is waited for.
+            unsafe {
+                check(ACTION, sys::cuEventCreate(&raw mut event, flags) as u32)?;
+                let ordered = check(ACTION, sys::cuEventRecord(event, first.0.cast()) as u32)
+                    .and_then(|()| {
+                        check(ACTION, sys::cuStreamWaitEvent(then.0.cast(), event, 0) as u32)
+                    });
+                sys::cuEventDestroy_v2(event);
+                ordered
+            }
+        })
     }
 
     fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap> {

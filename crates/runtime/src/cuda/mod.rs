@@ -1,6 +1,8 @@
 //! An NVIDIA GPU as a device, through `cust`.
 
 mod context;
+#[cfg(feature = "cudarc")]
+mod from_cudarc;
 mod gpu;
 mod interop;
 mod recent;
@@ -17,6 +19,9 @@ use std::{
     ffi::{CStr, c_char},
     sync::{Arc, Mutex, PoisonError, Weak},
 };
+
+#[cfg(feature = "cudarc")]
+pub use from_cudarc::CudarcSlice;
 
 /// The devices that are open, so that a context has one, and loads each kernel once.
 static OPEN: Mutex<Vec<(Handle, Weak<Shared>)>> = Mutex::new(Vec::new());
