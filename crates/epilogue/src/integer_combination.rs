@@ -1,35 +1,55 @@
-//! The epilogue for integer and 1-bit operands.
+//! The epilogue of the shipped kernels for integers and bits.
 
-use crate::{Epilogue, Factor, IntOrFloat, LinearCombination, Position, ScaledCombination};
+use crate::{
+    Activation, Epilogue, Factor, FusedCombination, Fusion, IntOrFloat, LinearCombination,
+    Position, Strip,
+    fused_combination::{Reads, input},
+};
 use bytemuck::{Pod, Zeroable};
+use core::array::from_fn;
 
 /// D is the sums themselves.
-const PLAIN: u64 = 0;
-const EXACT: u64 = 1;
-const ROUNDED: u64 = 2;
+const PLAIN: u32 = 0;
+const EXACT: u32 = 1;
+const ROUNDED: u32 = 2;
 
-/// A [`ScaledCombination`] of `i32` sums, with the same inputs, that can also be exact.
+/// A [`FusedCombination`] of `i32` sums, with the same inputs, that can also be exact.
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct IntegerCombination {
-    rounded: ScaledCombination,
+    rounded: FusedCombination<f32>,
     exact: LinearCombination<i32>,
     /// What each sum is first multiplied by, and what is then added to it.
     recoding: [i32; 2],
-    mode: u64,
+    /// Of an exact result, and the inputs that it reads.
+    limits: [i32; 2],
+    reads: Reads,
+    mode: u32,
 }
 
 impl IntegerCombination {
-    /// D = alpha·A·B + beta·C, computed exactly and then saturated.
-    pub fn exact(alpha: Factor<i32>, beta: Factor<i32>) -> Self {
-        let is_plain = (alpha, beta) == (Factor::Value(1), Factor::Value(0));
-        let mode = if is_plain { PLAIN } else { EXACT };
+    /// With every step exact and the result saturated, if `fusion` keeps whole numbers whole.
+    pub fn exact(alpha: Factor<i32>, beta: Factor<i32>, fusion: &Fusion) -> Option<Self> {
+        let limits = fusion.limits_with_relu();
+        let is_whole = |limit: &f64| limit.is_infinite() || limit % 1.0 == 0.0;
+        let stays_whole = fusion.has_scales == [false; 2]
+            && matches!(fusion.activation, None | Some(Activation::Relu))
+            && limits.iter().all(is_whole);
+        let is_plain =
+            (alpha, beta) == (Factor::Value(1), Factor::Value(0)) && *fusion == Fusion::default();
         let exact = LinearCombination::from_factors([alpha, beta]);
-        Self { exact, recoding: [1, 0], mode, ..Self::zeroed() }
+        stays_whole.then(|| Self {
+            exact,
+            recoding: [1, 0],
+            limits: limits.map(|limit| limit as i32),
+            reads: Reads::of(&exact, fusion),
+            mode: if is_plain { PLAIN } else { EXACT },
+            ..Self::zeroed()
+        })
     }
 
     /// `rounded`, of each sum's nearest `f32`.
-    pub fn rounded(rounded: ScaledCombination) -> Self {
+    pub fn rounded(rounded: FusedCombination<f32>) -> Self {
         Self { rounded, recoding: [1, 0], mode: ROUNDED, ..Self::zeroed() }
     }
 
@@ -39,33 +59,50 @@ impl IntegerCombination {
     pub fn of_signs(self, k: i32) -> Self {
         Self { recoding: [-2, k], mode: self.mode.max(EXACT), ..self }
     }
+
+    #[inline(always)]
+    fn recoded(&self, sum: i32) -> i32 {
+        sum.wrapping_mul(self.recoding[0]).wrapping_add(self.recoding[1])
+    }
+
+    #[inline(always)]
+    fn limited(&self, result: i32) -> i32 {
+        result.max(self.limits[0]).min(self.limits[1])
+    }
+
+    #[inline(always)]
+    fn exactly<const N: usize>(
+        &self,
+        sums: [i32; N],
+        input: impl Fn(usize) -> [i32; N],
+    ) -> [i32; N] {
+        let product = |factor: i32, value: i32| i64::from(factor) * i64::from(value);
+        let [alpha, beta] = self.exact.values();
+        let mut totals = [i64::from(beta); N];
+        for index in self.reads.indices() {
+            let values = input(index);
+            totals = match index {
+                input::ALPHA => from_fn(|i| totals[i].wrapping_add(product(values[i], sums[i]))),
+                input::C => from_fn(|i| product(totals[i] as i32, values[i])),
+                _ => from_fn(|i| totals[i] + i64::from(values[i])),
+            };
+        }
+        from_fn(|i| {
+            let total = totals[i].wrapping_add(product(alpha, sums[i]));
+            // A total may pass 2⁶³ by less than 2³¹, and none is that near to -2⁶³.
+            let limit = (total.wrapping_sub(1 << 31) >> 63) as i32 ^ i32::MAX;
+            self.limited(if i64::from(total as i32) == total { total as i32 } else { limit })
+        })
+    }
 }
 
 impl Epilogue for IntegerCombination {
     type Sums = i32;
-    type Inputs = [IntOrFloat; 5];
+    type Inputs = [IntOrFloat; input::COUNT];
     type Outputs = IntOrFloat;
 
-    const ROW_INPUTS: &[usize] = ScaledCombination::ROW_INPUTS;
-    const COLUMN_INPUTS: &[usize] = ScaledCombination::COLUMN_INPUTS;
-
-    #[inline(always)]
-    fn apply(&self, sum: i32, inputs: [IntOrFloat; 5], at: Position) -> IntOrFloat {
-        let recoded = sum.wrapping_mul(self.recoding[0]).wrapping_add(self.recoding[1]);
-        match self.mode {
-            PLAIN => sum.into(),
-            EXACT => {
-                let ([c, alpha, beta, ..], given) =
-                    (inputs.map(IntOrFloat::int), self.exact.values());
-                let product = |factor: i32, value: i32| i64::from(factor) * i64::from(value);
-                let total =
-                    product(alpha + given[0], recoded).wrapping_add(product(beta + given[1], c));
-                // Only 2⁶³ wraps, and one less than that has the right sign again.
-                let limit = (total.wrapping_sub(1) >> 63) as i32 ^ i32::MAX;
-                if i64::from(total as i32) == total { total as i32 } else { limit }.into()
-            }
-            _ => self.rounded.apply(recoded as f32, inputs.map(IntOrFloat::float), at).into(),
-        }
+    fn apply(&self, sum: i32, inputs: Self::Inputs, at: Position) -> IntOrFloat {
+        self.apply_each([sum], |index| [inputs[index]], |_| at)[0]
     }
 
     fn reads_sums(&self) -> bool {
@@ -73,11 +110,7 @@ impl Epilogue for IntegerCombination {
     }
 
     fn reads_input(&self, index: usize) -> bool {
-        if self.is_exact() {
-            index < 3 && self.exact.reads(index)
-        } else {
-            self.rounded.reads_input(index)
-        }
+        if self.is_exact() { self.reads.has(index) } else { self.rounded.reads_input(index) }
     }
 
     #[inline(always)]
@@ -85,18 +118,57 @@ impl Epilogue for IntegerCombination {
         self.mode < ROUNDED
     }
 
+    const INPUTS_HELD: usize = 4;
+    const IS_STOCK: bool = true;
+    const ZIPPED_INPUT: usize = input::BIAS;
+
     #[inline(always)]
-    fn specialise<R>(&self, mut body: impl FnMut(&Self) -> R) -> R {
-        match self.mode {
-            PLAIN => body(&Self { mode: PLAIN, ..*self }),
-            EXACT => body(&Self { mode: EXACT, ..*self }),
-            _ => body(&Self { mode: ROUNDED, ..*self }),
+    fn apply_each<const N: usize>(
+        &self,
+        sums: [i32; N],
+        input: impl Fn(usize) -> [IntOrFloat; N],
+        at: impl Fn(usize) -> Position,
+    ) -> [IntOrFloat; N] {
+        let sums = sums.map(|sum| self.recoded(sum));
+        if self.is_exact() {
+            return self.exactly(sums, |index| input(index).map(IntOrFloat::int)).map(Into::into);
+        }
+        let input = |index| input(index).map(IntOrFloat::float);
+        self.rounded.apply_each(sums.map(|sum| sum as f32), input, at).map(Into::into)
+    }
+
+    fn is_lean(&self) -> bool {
+        match self.is_exact() {
+            true => self.reads.is_empty() && self.exact.values()[0] == 1,
+            false => self.rounded.is_lean(),
         }
     }
 
     #[inline(always)]
-    fn as_plain(&self) -> Option<Self> {
-        (self.mode == PLAIN).then_some(Self { mode: PLAIN, ..*self })
+    fn begin(&self, strip: &mut impl Strip<IntOrFloat>) {
+        if !self.is_exact() {
+            strip.map(|sum| (self.recoded(sum.int()) as f32).into());
+            self.rounded.scale_and_add(strip);
+        }
+    }
+
+    #[inline(always)]
+    fn end<const N: usize>(&self, values: [IntOrFloat; N]) -> [IntOrFloat; N] {
+        match self.is_exact() {
+            true => values.map(|sum| self.limited(self.recoded(sum.int())).into()),
+            false => {
+                self.rounded.activate::<N, true>(values.map(IntOrFloat::float)).map(Into::into)
+            }
+        }
+    }
+
+    fn is_plain(&self) -> bool {
+        self.mode == PLAIN
+    }
+
+    #[inline(always)]
+    fn plain(&self, _: Self::Inputs) -> impl Fn(i32) -> IntOrFloat {
+        IntOrFloat::from
     }
 }
 
@@ -104,31 +176,53 @@ impl Epilogue for IntegerCombination {
 mod tests {
     use super::{Factor::Value, *};
 
-    fn d(epilogue: IntegerCombination, sum: i32, c: impl Into<IntOrFloat>) -> IntOrFloat {
-        let (mut inputs, c) = ([IntOrFloat::default(); 5], c.into());
-        inputs[0] = if epilogue.reads_input(0) { c } else { inputs[0] };
-        epilogue.specialise(|epilogue| epilogue.apply(sum, inputs, Position::default()))
+    fn d<T: Into<IntOrFloat>>(epilogue: IntegerCombination, sum: i32, c: T, bias: T) -> IntOrFloat {
+        let mut inputs = [IntOrFloat::default(); input::COUNT];
+        (inputs[input::C], inputs[input::BIAS]) = (c.into(), bias.into());
+        epilogue.apply(sum, inputs, Position::default())
+    }
+
+    fn exact(alpha: i32, beta: i32, fusion: Fusion) -> IntegerCombination {
+        IntegerCombination::exact(Value(alpha), Value(beta), &fusion).unwrap()
     }
 
     #[test]
     fn whole_factors_lose_no_bit_and_saturate() {
-        let exact = |alpha, beta| IntegerCombination::exact(Value(alpha), Value(beta));
-        assert_eq!(d(exact(1, 0), i32::MIN, 7).int(), i32::MIN);
-        assert_eq!(d(exact(1, 1), 16, 16_777_217).int(), 16_777_233);
-        assert_eq!(d(exact(4, -4), i32::MAX, i32::MAX - 1).int(), 4);
-        assert_eq!(d(exact(-2, 0), i32::MAX, 0).int(), i32::MIN);
-        assert_eq!(d(exact(i32::MIN, i32::MIN), i32::MIN, i32::MIN).int(), i32::MAX);
+        let (min, max) = (i32::MIN, i32::MAX);
+        let fusion = Fusion { has_bias: true, ..Fusion::default() };
+        let d = |[alpha, sum, beta, c, bias]: [i32; 5]| d(exact(alpha, beta, fusion), sum, c, bias);
+        assert_eq!(d([1, min, 0, 7, 0]).int(), min);
+        assert_eq!(d([1, 16, 1, 16_777_217, 2]).int(), 16_777_235);
+        assert_eq!(d([4, max, -4, max - 1, 0]).int(), 4);
+        assert_eq!(d([-2, max, 0, 0, max]).int(), -max);
+        assert_eq!(d([min, min, min, min, max]).int(), max);
+        assert_eq!(d([min, max, min, max, min]).int(), min);
+    }
+
+    #[test]
+    fn a_relu_and_whole_limits_are_exact_and_nothing_else_is() {
+        let relu = Fusion { activation: Some(Activation::Relu), ..Fusion::default() };
+        let limited = exact(1, 0, Fusion { limits: Some([-9.0, 16_777_217.0]), ..relu });
+        assert_eq!([-5, 1 << 30].map(|sum| d(limited, sum, 0, 0).int()), [0, 16_777_217]);
+        for fusion in [
+            Fusion { limits: Some([0.0, 0.5]), ..relu },
+            Fusion { has_scales: [true, false], ..relu },
+            Fusion { activation: Some(Activation::Tanh), ..relu },
+        ] {
+            assert_eq!(IntegerCombination::exact(Value(1), Value(0), &fusion), None);
+        }
     }
 
     #[test]
     fn fractions_are_kept() {
-        let scaled = ScaledCombination::new(LinearCombination::new(0.078125, 0.5), [false; 2]);
-        assert_eq!(d(IntegerCombination::rounded(scaled), 16, 1.0).float(), 1.75);
+        let scaled =
+            FusedCombination::new(LinearCombination::new(0.078125, 0.5), &Fusion::default());
+        assert_eq!(d(IntegerCombination::rounded(scaled), 16, 1.0, 0.0).float(), 1.75);
     }
 
     #[test]
     fn differing_signs_become_a_dot_product() {
-        let plain = IntegerCombination::exact(Value(1), Value(0));
-        assert_eq!([0, 3, 10].map(|sum| d(plain.of_signs(10), sum, 0).int()), [10, 4, -10]);
+        let signs = exact(1, 0, Fusion::default()).of_signs(10);
+        assert_eq!([0, 3, 10].map(|sum| d(signs, sum, 0, 0).int()), [10, 4, -10]);
     }
 }

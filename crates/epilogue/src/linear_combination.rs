@@ -99,10 +99,10 @@ impl<S: Scalar + PartialEq> LinearCombination<S> {
     }
 }
 
-/// alpha·sum + beta·c, in which a beta of zero hides a NaN.
+/// beta·c, in which a beta of zero hides a NaN.
 #[inline(always)]
-pub(crate) fn combine<S: Real>(alpha: S, sum: S, beta: S, c: S) -> S {
-    fma(alpha, sum, if beta == S::ZERO { S::ZERO } else { beta * c })
+pub(crate) fn scaled<S: Real>(beta: S, c: S) -> S {
+    if beta == S::ZERO { S::ZERO } else { beta * c }
 }
 
 impl<S: Scalar + Real> Epilogue for LinearCombination<S> {
@@ -113,7 +113,7 @@ impl<S: Scalar + Real> Epilogue for LinearCombination<S> {
     #[inline(always)]
     fn apply(&self, sum: S, [c, alpha, beta]: [S; 3], _: Position) -> S {
         let [given_alpha, given_beta] = self.values();
-        combine(alpha + given_alpha, sum, beta + given_beta, c)
+        fma(alpha + given_alpha, sum, scaled(beta + given_beta, c))
     }
 
     fn reads_sums(&self) -> bool {
