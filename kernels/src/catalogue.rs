@@ -1,10 +1,10 @@
 //! One line for each shipped kernel. `cargo xtask build-ptx` compiles this file for the GPU.
 
 use falchion_arch::mma::{self, And, Mma, Product, Xor};
-use falchion_epilogue::{IntegerCombination, LinearCombination, ScaledCombination};
+use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
-    Compress, CountBits, Expand, Fast, MmaSparse, MmaSync, Multistage, Persistent, RegisterCopy,
-    Repack, RepackBits, Simt, Sparse, Wgmma, WidenNibbles, Wmma, WmmaBits, gemm_kernels,
+    Compress, CountBits, Expand, Fast, MmaSparse, MmaSync, Multistage, RegisterCopy, Repack,
+    RepackBits, Simt, Sparse, Wgmma, WidenNibbles, Wmma, WmmaBits, gemm_kernels,
 };
 use falchion_numeric::{bf16, bin1, e4m3, half_t, s4, tf32};
 
@@ -19,67 +19,61 @@ type MmaSp<T, Sum, const K: u32> = MmaSparse<Mma<T, T, Sum, 16, 8, K, mma::Spars
 
 gemm_kernels! {
     /// The kernels that sum in `f32`, the preferred one first where two would take the same time.
-    pub F32_GEMMS with LinearCombination<f32> {
-        wgmma_f16_128x256_c2: Wgmma<half_t, 128, 256, 4, 2>, Persistent;
-        wgmma_f16_128x128: Wgmma<half_t, 128, 128, 6, 1>, Persistent;
-        wgmma_bf16_128x256_c2: Wgmma<bf16, 128, 256, 4, 2>, Persistent;
-        wgmma_bf16_128x128: Wgmma<bf16, 128, 128, 6, 1>, Persistent;
-        wgmma_tf32_128x256_c2: Wgmma<tf32, 128, 256, 4, 2>, Persistent;
-        wgmma_tf32_128x128: Wgmma<tf32, 128, 128, 6, 1>, Persistent;
-        mma_f16_256x128x64: Multistage<Mma16<half_t>, 256, 128, 64, 3>, Persistent;
-        mma_f16_256x128x32: Multistage<Mma16<half_t>, 256, 128, 32, 4>, Persistent;
-        mma_bf16_256x128x64: Multistage<Mma16<bf16>, 256, 128, 64, 3>, Persistent;
-        mma_bf16_256x128x32: Multistage<Mma16<bf16>, 256, 128, 32, 4>, Persistent;
-        mma_tf32_128x128: Multistage<MmaTf32, 128, 128, 32, 3>, Persistent;
-        wmma_f16_256x128: Multistage<Wmma, 256, 128, 32, 2, RegisterCopy>, Persistent;
-        simt_f32_128x256: Multistage<Simt, 128, 256, 16, 3>, Persistent;
-        simt_f32_128x128: Multistage<Simt, 128, 128, 8, 4>, Persistent;
-        simt_f32_128x128_sm75: Multistage<Simt, 128, 128, 8, 2, RegisterCopy>, Persistent;
-        wgmma_sparse_f16_128x256_c2: Wgmma<Sparse<half_t>, 128, 256, 4, 2>, Persistent;
-        wgmma_sparse_bf16_128x256_c2: Wgmma<Sparse<bf16>, 128, 256, 4, 2>, Persistent;
-        mma_sparse_bf16_256x128: Multistage<MmaSp<bf16, f32, 32>, 256, 128, 64, 4>, Persistent;
-        mma_sparse_f16_256x128: Multistage<MmaSp<half_t, f32, 32>, 256, 128, 64, 4>, Persistent;
-        mma_sparse_f16_128x128: Multistage<MmaSp<half_t, f32, 32>, 128, 128, 64, 3>, Persistent;
-        mma_sparse_bf16_128x128: Multistage<MmaSp<bf16, f32, 32>, 128, 128, 64, 3>, Persistent;
+    pub F32_GEMMS: FusedCombination<f32> {
+        wgmma_f16_128x256_c2: Wgmma<half_t, 128, 256, 4, 2>,
+        wgmma_f16_128x128: Wgmma<half_t, 128, 128, 6, 1>,
+        wgmma_bf16_128x256_c2: Wgmma<bf16, 128, 256, 4, 2>,
+        wgmma_bf16_128x128: Wgmma<bf16, 128, 128, 6, 1>,
+        wgmma_tf32_128x256_c2: Wgmma<tf32, 128, 256, 4, 2>,
+        wgmma_tf32_128x128: Wgmma<tf32, 128, 128, 6, 1>,
+        mma_f16_256x128x64: Multistage<Mma16<half_t>, 256, 128, 64, 3>,
+        mma_f16_256x128x32: Multistage<Mma16<half_t>, 256, 128, 32, 4>,
+        mma_bf16_256x128x64: Multistage<Mma16<bf16>, 256, 128, 64, 3>,
+        mma_bf16_256x128x32: Multistage<Mma16<bf16>, 256, 128, 32, 4>,
+        mma_tf32_128x128: Multistage<MmaTf32, 128, 128, 32, 3>,
+        wmma_f16_256x128: Multistage<Wmma, 256, 128, 32, 2, RegisterCopy>,
+        simt_f32_128x256: Multistage<Simt, 128, 256, 16, 3>,
+        simt_f32_128x128: Multistage<Simt, 128, 128, 8, 4>,
+        simt_f32_128x128_sm75: Multistage<Simt, 128, 128, 8, 2, RegisterCopy>,
+        wgmma_sparse_f16_128x256_c2: Wgmma<Sparse<half_t>, 128, 256, 4, 2>,
+        wgmma_sparse_bf16_128x256_c2: Wgmma<Sparse<bf16>, 128, 256, 4, 2>,
+        mma_sparse_bf16_256x128: Multistage<MmaSp<bf16, f32, 32>, 256, 128, 64, 4>,
+        mma_sparse_f16_256x128: Multistage<MmaSp<half_t, f32, 32>, 256, 128, 64, 4>,
+        mma_sparse_f16_128x128: Multistage<MmaSp<half_t, f32, 32>, 128, 128, 64, 3>,
+        mma_sparse_bf16_128x128: Multistage<MmaSp<bf16, f32, 32>, 128, 128, 64, 3>,
+        wgmma_fp8_128x256_c2: Wgmma<e4m3, 128, 256, 4, 2>,
+        wgmma_fp8_128x128: Wgmma<e4m3, 128, 128, 6, 1>,
+        wgmma_fp8_fast_128x256_c2: Wgmma<Fast<e4m3>, 128, 256, 4, 2>,
+        wgmma_sparse_fp8_128x256_c2: Wgmma<Sparse<e4m3>, 128, 256, 4, 2>,
+        wgmma_sparse_fp8_fast_128x256_c2: Wgmma<Fast<Sparse<e4m3>>, 128, 256, 4, 2>,
+        mma_fp8_128x128: Multistage<MmaFp8, 128, 128, 64, 5>,
     }
 }
 
 gemm_kernels! {
     /// The kernels that sum in `f64`.
-    pub F64_GEMMS with LinearCombination<f64> {
-        mma_f64_128x128_sm90: Multistage<MmaF64<16, 4, 2>, 128, 128, 16, 6>, Persistent;
-        mma_f64_64x128: Multistage<MmaF64<8, 4, 2>, 64, 128, 16, 4>, Persistent;
-    }
-}
-
-gemm_kernels! {
-    /// The kernels for e4m3 and e5m2.
-    pub FP8_GEMMS with ScaledCombination {
-        wgmma_fp8_128x256_c2: Wgmma<e4m3, 128, 256, 4, 2>, Persistent;
-        wgmma_fp8_128x128: Wgmma<e4m3, 128, 128, 6, 1>, Persistent;
-        wgmma_fp8_fast_128x256_c2: Wgmma<Fast<e4m3>, 128, 256, 4, 2>, Persistent;
-        wgmma_sparse_fp8_128x256_c2: Wgmma<Sparse<e4m3>, 128, 256, 4, 2>, Persistent;
-        wgmma_sparse_fp8_fast_128x256_c2: Wgmma<Fast<Sparse<e4m3>>, 128, 256, 4, 2>, Persistent;
-        mma_fp8_128x128: Multistage<MmaFp8, 128, 128, 64, 5>, Persistent;
+    pub F64_GEMMS: FusedCombination<f64> {
+        mma_f64_128x128_sm90: Multistage<MmaF64<16, 4, 2>, 128, 128, 32, 3>,
+        mma_f64_64x128: Multistage<MmaF64<8, 4, 2>, 64, 128, 16, 4>,
     }
 }
 
 gemm_kernels! {
     /// The kernels for integers of either sign, and for bits.
-    pub INTEGER_GEMMS with IntegerCombination {
-        wgmma_int8_128x256_c2: Wgmma<i8, 128, 256, 4, 2>, Persistent;
-        wgmma_int8_128x128: Wgmma<i8, 128, 128, 6, 1>, Persistent;
-        wgmma_sparse_int8_128x256_c2: Wgmma<Sparse<i8>, 128, 256, 4, 2>, Persistent;
-        wgmma_b1_128x256_c2: Wgmma<bin1, 128, 256, 4, 2>, Persistent;
-        mma_int8_256x128: Multistage<MmaInt<i8, 32>, 256, 128, 64, 4>, Persistent;
-        mma_int8_256x128_sm75: Multistage<TuringInt<i8, 16>, 256, 128, 64, 2, RegisterCopy>, Persistent;
-        mma_sparse_int8_128x128: Multistage<MmaSp<i8, i32, 64>, 128, 128, 128, 3>, Persistent;
-        mma_int4_256x128: Multistage<MmaInt<s4, 64>, 256, 128, 64, 4>, Persistent;
-        mma_int4_256x128_sm75: Multistage<TuringInt<s4, 32>, 256, 128, 64, 2, RegisterCopy>, Persistent;
-        mma_b1_xor_256x128: Multistage<MmaInt<bin1, 256, Xor>, 256, 128, 64, 4>, Persistent;
-        mma_b1_and_256x128: Multistage<MmaInt<bin1, 256, And>, 256, 128, 64, 4>, Persistent;
-        wmma_b1_xor_256x128: Multistage<WmmaBits<Xor>, 256, 128, 64, 2, RegisterCopy>, Persistent;
-        wmma_b1_and_256x128: Multistage<WmmaBits<And>, 256, 128, 64, 3>, Persistent;
+    pub INTEGER_GEMMS: IntegerCombination {
+        wgmma_int8_128x256_c2: Wgmma<i8, 128, 256, 4, 2>,
+        wgmma_int8_128x128: Wgmma<i8, 128, 128, 6, 1>,
+        wgmma_sparse_int8_128x256_c2: Wgmma<Sparse<i8>, 128, 256, 4, 2>,
+        wgmma_b1_128x256_c2: Wgmma<bin1, 128, 256, 4, 2>,
+        mma_int8_256x128: Multistage<MmaInt<i8, 32>, 256, 128, 64, 4>,
+        mma_int8_256x128_sm75: Multistage<TuringInt<i8, 16>, 256, 128, 64, 2, RegisterCopy>,
+        mma_sparse_int8_128x128: Multistage<MmaSp<i8, i32, 64>, 128, 128, 128, 3>,
+        mma_int4_256x128: Multistage<MmaInt<s4, 64>, 256, 128, 64, 4>,
+        mma_int4_256x128_sm75: Multistage<TuringInt<s4, 32>, 256, 128, 64, 2, RegisterCopy>,
+        mma_b1_xor_256x128: Multistage<MmaInt<bin1, 256, Xor>, 256, 128, 64, 4>,
+        mma_b1_and_256x128: Multistage<MmaInt<bin1, 256, And>, 256, 128, 64, 4>,
+        wmma_b1_xor_256x128: Multistage<WmmaBits<Xor>, 256, 128, 64, 2, RegisterCopy>,
+        wmma_b1_and_256x128: Multistage<WmmaBits<And>, 256, 128, 64, 3>,
     }
 }
 

@@ -24,32 +24,12 @@ impl<M: MainLoop, S: Scheduler, E: EpilogueOf<M::Sum>> Kernel for GemmKernel<M, 
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, Params<E>>, shared: SharedPtr<M::Shared>) {
-        let worker = thread::block_idx_x() / Self::CLUSTER;
-        let workers = thread::grid_dim_x() / Self::CLUSTER;
+        let work = || {
+            let [worker, workers] =
+                [thread::block_idx_x(), thread::grid_dim_x()].map(|it| it / Self::CLUSTER);
+            S::work(params.tiling, worker, workers)
+        };
         // SAFETY: the caller's promise.
-        unsafe { M::run(params, shared, S::work(params.tiling, worker, workers)) }
+        unsafe { M::run(params, shared, work) }
     }
-}
-
-/// Names a set of GEMM kernels that share an epilogue: an entry point for each on the GPU, and on
-/// the host a list of them all.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! gemm_kernels {
-    ($(#[$doc:meta])* $visibility:vis $list:ident with $epilogue:ty {
-        $($name:ident: $main_loop:ty, $scheduler:ty;)*
-    }) => {
-        $crate::arch::entry! {
-            $($name: $crate::GemmKernel<$main_loop, $scheduler, $epilogue>;)*
-        }
-
-        $(#[$doc])*
-        #[cfg(not(target_arch = "nvptx64"))]
-        $visibility static $list: &[$crate::host::GemmEntry<$epilogue>] = &[$(
-            $crate::host::GemmEntry {
-                entry: &$name,
-                description: $crate::GemmKernel::<$main_loop, $scheduler, $epilogue>::DESCRIPTION,
-            },
-        )*];
-    };
 }

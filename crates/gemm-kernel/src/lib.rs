@@ -25,6 +25,7 @@
 #![no_std]
 
 mod description;
+mod divisor;
 #[cfg(not(target_arch = "nvptx64"))]
 #[doc(hidden)]
 pub mod host;
@@ -36,12 +37,15 @@ mod params;
 mod pipeline;
 mod repack;
 mod scheduler;
+mod set;
 mod sparse;
 mod writer;
 
 pub use description::{BitOp, Description, OpClass};
 #[doc(hidden)]
 pub use falchion_arch as arch;
+#[cfg(not(target_arch = "nvptx64"))]
+pub use host::Kernels;
 pub use kernel::GemmKernel;
 #[doc(hidden)]
 pub use main_loop::BitCounts;
@@ -57,6 +61,9 @@ pub use params::Params;
 #[doc(hidden)]
 pub use repack::{Repack, RepackParams};
 pub use scheduler::{Persistent, Scheduler};
+pub use set::DefaultLoops;
+#[doc(hidden)]
+pub use set::check_types;
 pub use sparse::SparseElement;
 #[doc(hidden)]
 pub use sparse::{Compress, Expand, SparseParams};

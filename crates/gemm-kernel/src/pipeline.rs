@@ -7,7 +7,6 @@
 use falchion_arch::{
     SharedPtr, field,
     mbarrier::{Mbarrier, Phase},
-    warp,
 };
 
 /// The stages and their barriers, in shared memory.
@@ -127,15 +126,21 @@ impl<Stage, const STAGES: usize, const CLUSTER: u32> Consumer<Stage, STAGES, CLU
         Self { next: Cursor::new(ring, Phase::FIRST), oldest_held: Cursor::new(ring, Phase::FIRST) }
     }
 
-    /// Waits until the next stage is filled, and holds it.
+    /// The stage of this `index`.
+    #[inline(always)]
+    pub(crate) fn stage(&self, index: u32) -> SharedPtr<Stage> {
+        Cursor { index, ..self.next }.stage()
+    }
+
+    /// Waits until the next stage is filled, holds it, and gives its index.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn wait_full(&mut self) -> SharedPtr<Stage> {
-        let stage = self.next.stage();
+    pub(crate) fn wait_full(&mut self) -> u32 {
+        let index = self.next.index;
         // SAFETY: the stage is not filled again until this warp has released it.
         unsafe { self.next.full().wait(self.next.phase) };
         self.next.advance();
-        stage
+        index
     }
 
     /// Gives back the stage that has been held the longest.
@@ -145,11 +150,8 @@ impl<Stage, const STAGES: usize, const CLUSTER: u32> Consumer<Stage, STAGES, CLU
     #[inline(always)]
     #[track_caller]
     pub(crate) unsafe fn release(&mut self) {
-        let (empty, lane) = (self.oldest_held.empty(), warp::lane_id());
-        if lane < CLUSTER {
-            // SAFETY: this is the warp's one arrival of the phase, and producers outlive it.
-            unsafe { if CLUSTER == 1 { empty.arrive() } else { empty.arrive_in(lane) } }
-        }
+        // SAFETY: this is the warp's one arrival of the phase, and producers outlive it.
+        unsafe { self.oldest_held.empty().arrive_in_each::<CLUSTER>() };
         self.oldest_held.advance();
     }
 }

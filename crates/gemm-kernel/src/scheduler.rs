@@ -1,20 +1,21 @@
 //! Which cluster computes which tile of D, and in what order.
 
-use crate::sealed::Sealed;
-use core::{num::NonZeroU32, ops::Range};
+use crate::{divisor::Divisor, sealed::Sealed};
+use core::ops::Range;
 
 /// How the output divides into the tiles that one cluster computes at a time.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Tiling {
-    pub(crate) rows: NonZeroU32,
-    pub(crate) columns: NonZeroU32,
-    /// The tiles of one matrix.
-    pub(crate) per_matrix: NonZeroU32,
+    columns: u32,
+    /// The tiles of one matrix, and of one of its bands; see [`Persistent`].
+    per_matrix: Divisor,
+    per_band: Divisor,
+    /// How many bands of a matrix are whole, and the rows of tiles in those and in the one after.
+    whole_bands: u32,
+    heights: [Divisor; 2],
     /// The tiles of the whole batch, at most 2³¹.
-    pub(crate) total: u32,
-    /// The rows of tiles in a band; see [`Persistent`].
-    pub(crate) band: NonZeroU32,
+    total: u32,
     /// The main loop's steps along k.
     pub(crate) steps: u32,
 }
@@ -65,17 +66,29 @@ impl Scheduler for Persistent {
 }
 
 impl Tiling {
+    /// For a batch of matrices with these rows and columns of tiles, in bands of this `height`.
+    #[cfg(not(target_arch = "nvptx64"))]
+    pub(crate) fn new([batch, rows, columns]: [u32; 3], height: u32, steps: u32) -> Self {
+        let height = height.clamp(1, rows);
+        Self {
+            columns,
+            per_matrix: Divisor::new(rows * columns),
+            per_band: Divisor::new(height * columns),
+            whole_bands: rows / height,
+            heights: [height, (rows % height).max(1)].map(Divisor::new),
+            total: batch * rows * columns,
+            steps,
+        }
+    }
+
     #[inline(always)]
     fn tile(&self, index: u32) -> Work {
-        let (batch, index) = (index / self.per_matrix, index % self.per_matrix);
-        let band = index / self.columns / self.band;
-        let first_row = band * self.band.get();
-        let height =
-            NonZeroU32::new(self.rows.get() - first_row).unwrap_or(self.band).min(self.band);
-        let within = index - first_row * self.columns.get();
-        let along = within / height;
-        let column = if band.is_multiple_of(2) { along } else { self.columns.get() - 1 - along };
-        Work { batch, row: first_row + within % height, column, steps: 0..self.steps }
+        let (batch, index) = self.per_matrix.divide(index);
+        let (band, index) = self.per_band.divide(index);
+        let [whole, last] = self.heights.map(|height| height.divide(index));
+        let (along, down) = if band < self.whole_bands { whole } else { last };
+        let column = if band.is_multiple_of(2) { along } else { self.columns - 1 - along };
+        Work { batch, row: band * self.heights[0].get() + down, column, steps: 0..self.steps }
     }
 }
 
@@ -86,9 +99,7 @@ mod tests {
     use std::vec::Vec;
 
     fn tiling(batch: u32, rows: u32, columns: u32, band: u32) -> Tiling {
-        let [rows, columns, per_matrix, band] =
-            [rows, columns, rows * columns, band].map(|count| NonZeroU32::new(count).unwrap());
-        Tiling { rows, columns, per_matrix, total: batch * per_matrix.get(), band, steps: 1 }
+        Tiling::new([batch, rows, columns], band, 1)
     }
 
     #[test]

@@ -5,17 +5,15 @@ use crate::{
     Description, Params,
     main_loop::BitCounts,
     scheduler::Tiling,
-    writer::{Output, Parcel, Path, Tensor, VECTOR_BYTES, Value, Varies, has_vector_inputs},
+    writer::{Output, Parcel, Path, Tensor, VECTOR_BYTES, Value, tma_suits},
 };
 use bytemuck::Zeroable;
-use core::num::NonZeroU32;
 use falchion_arch::{
-    GlobalPtr,
     tma::{TensorMap, TensorMapSpec},
     wgmma::Major,
 };
 use falchion_array::Layout;
-use falchion_epilogue::{Epilogue, IntOrFloat, Values};
+use falchion_epilogue::{Epilogue, IntOrFloat, Shortcut, Values};
 use falchion_numeric::ElementType;
 
 /// The largest m, n, k or batch. TMA's coordinates are `i32`, and a tile may overhang the edge.
@@ -144,12 +142,8 @@ impl<E: Epilogue> Problem<E> {
         let [rows, columns] = self.tile_counts(kernel);
         let band = (clusters * kernel.tile[1] / (kernel.tile[0] * kernel.cluster)).isqrt();
         let k = if self.reads_operands() { self.a.layout.shape().columns as u32 } else { 0 };
-        let [rows, columns, per_matrix, band] = [rows, columns, rows * columns, band]
-            .map(|count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN));
-        (
-            Tiling { rows, columns, per_matrix, total, band, steps: k.div_ceil(kernel.tile[2]) },
-            clusters,
-        )
+        let batch = self.d().layout.shape().batch as u32;
+        (Tiling::new([batch, rows, columns], band, k.div_ceil(kernel.tile[2])), clusters)
     }
 
     fn output(&self, kernel: &Description) -> Output<E> {
@@ -160,19 +154,15 @@ impl<E: Epilogue> Problem<E> {
         let outputs = E::Outputs::each(|index| self.oriented(self.outputs.as_ref()[index]));
         let views = || inputs.as_ref().iter().flatten().chain(outputs.as_ref());
         let d = outputs.as_ref()[0];
-        let has_uniform_inputs =
-            inputs.as_ref().iter().flatten().all(|it| it.varies_only(Varies::Nowhere));
-        let is_plain = has_uniform_inputs
-            && kernel.tma_output == Some(d.element)
-            && self.epilogue.as_plain().is_some();
-        let varies_as_it_may = |(index, input): (usize, &Option<View>)| {
-            input.is_none_or(|it| it.varies_only(Varies::of::<E>(index, self.is_transposed())))
-        };
-        let has_only_vectors = has_vector_inputs::<E>()
-            && kernel.tma_output.is_some()
-            && inputs.as_ref().iter().enumerate().all(varies_as_it_may);
+        let read = || inputs.as_ref().iter().flatten();
+        let is_plain = self.epilogue.is_plain() && read().all(|it| it.varying_axes() == 0);
+        let is_favoured = kernel.tma_output == Some(d.element)
+            && self.epilogue.is_exact() == d.element.is_integer();
         let vector = VECTOR_BYTES / size_of::<<E::Sums as Values>::Item>();
-        let suits_tma = E::Sums::LEN == 1 && E::Outputs::LEN == 1 && (is_plain || has_only_vectors);
+        let suits_tma = kernel.tma_output.is_some()
+            && tma_suits::<E>(kernel.tile[1])
+            && (self.epilogue.is_lean() || is_plain && is_favoured)
+            && read().all(|it| it.varying_axes() < 2);
         let path = if suits_tma && d.is_tma_storable() {
             Path::Tma
         } else if kernel.is_sparse && d.runs_down_columns() {
@@ -183,16 +173,18 @@ impl<E: Epilogue> Problem<E> {
         } else {
             Path::Elements
         };
-        let unread = Tensor { base: GlobalPtr::new(0), strides: [0; 3], element: ElementType::F32 };
         Output {
             rows: d.layout.shape().rows as u32,
             columns: d.layout.shape().columns as u32,
             path,
-            has_uniform_inputs,
-            is_plain,
+            has_inputs: read().next().is_some(),
+            has_later_inputs: (inputs.as_ref().iter().enumerate())
+                .any(|(index, it)| it.is_some() && index != E::ZIPPED_INPUT),
+            is_plain: is_plain && (is_favoured || !matches!(path, Path::Tma | Path::TmaByColumns)),
+            shortcut: if is_favoured { self.epilogue.shortcut() } else { Shortcut::None },
             is_transposed: self.is_transposed(),
             inputs: E::Inputs::each(|index| {
-                inputs.as_ref()[index].map_or(unread, |it| it.tensor())
+                inputs.as_ref()[index].map_or(Tensor::UNREAD, |it| it.tensor())
             }),
             outputs: E::Outputs::each(|index| outputs.as_ref()[index].tensor()),
             epilogue: self.epilogue,

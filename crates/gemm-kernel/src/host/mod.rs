@@ -12,14 +12,62 @@ pub use repack::{MAX_REPACKED_BYTES, Repacking};
 pub use sparse::{Bands, MAX_SPARSE_BYTES, MAX_SPARSE_COLUMNS};
 pub use view::View;
 
-use crate::{Description, Params};
+use crate::{Description, GemmKernel, MainLoop, Params, Persistent, writer::EpilogueOf};
+use core::fmt;
 use falchion_arch::Entry;
-use falchion_epilogue::Epilogue;
+use falchion_epilogue::{Epilogue, Values};
 
 /// A GEMM kernel with epilogue `E`.
 pub struct GemmEntry<E: Epilogue> {
+    entry: Entry<Params<E>>,
+    description: Description,
+}
+
+impl<E: Epilogue> GemmEntry<E> {
+    /// The kernel with main loop `M`, whose entry point in `ptx` has this `name`.
+    pub const fn new<M: MainLoop>(name: &'static str, ptx: Option<&'static [u8]>) -> Self
+    where
+        E: EpilogueOf<M::Sum>,
+    {
+        const {
+            let (sums, outputs) = (E::Sums::LEN, E::Outputs::LEN);
+            assert!(matches!(sums, 1 | 2 | 4 | 8), "an output is made from 1, 2, 4 or 8 sums");
+            assert!(1 <= outputs && outputs <= 4, "an epilogue has 1 to 4 outputs");
+            assert!(E::Inputs::LEN <= 6, "an epilogue has at most 6 inputs");
+            assert!(size_of::<E>() <= 1024, "an epilogue's own parameters have at most 1024 bytes");
+        }
+        let entry = Entry::new::<GemmKernel<M, Persistent, E>>(name, ptx);
+        Self { entry, description: M::DESCRIPTION }
+    }
+
     /// What to load and launch.
-    pub entry: &'static Entry<Params<E>>,
+    pub fn entry(&self) -> &Entry<Params<E>> {
+        &self.entry
+    }
+
     /// Its type and tiling.
-    pub description: Description,
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+}
+
+/// The kernels that [`gemm_kernels!`](crate::gemm_kernels) has made for epilogue `E`.
+pub struct Kernels<E: Epilogue>(&'static [GemmEntry<E>]);
+
+impl<E: Epilogue> Kernels<E> {
+    #[doc(hidden)]
+    pub const fn new(list: &'static [GemmEntry<E>]) -> Self {
+        Self(list)
+    }
+
+    #[doc(hidden)]
+    pub fn list(&self) -> &'static [GemmEntry<E>] {
+        self.0
+    }
+}
+
+impl<E: Epilogue> fmt::Debug for Kernels<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|kernel| kernel.entry.launch.name)).finish()
+    }
 }

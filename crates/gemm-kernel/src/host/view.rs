@@ -2,11 +2,8 @@
 
 use super::Bands;
 use crate::{
-    description::Loading,
-    operand_type::packing,
-    params::Operand,
-    repack::UNIT_BYTES,
-    writer::{Tensor, Varies},
+    description::Loading, operand_type::packing, params::Operand, repack::UNIT_BYTES,
+    writer::Tensor,
 };
 use falchion_arch::{
     GlobalPtr, sparse,
@@ -126,10 +123,10 @@ impl View {
         }
     }
 
-    /// Whether each matrix is constant in every other way.
-    pub(super) fn varies_only(&self, varies: Varies) -> bool {
+    /// How many of row and column its elements vary with.
+    pub(super) fn varying_axes(&self) -> u32 {
         let Strides { row, column, .. } = self.strides();
-        (row == 0 || varies == Varies::WithRow) && (column == 0 || varies == Varies::WithColumn)
+        u32::from(row != 0) + u32::from(column != 0)
     }
 
     /// TMA stores whole units of 16 bytes, so a row must also end on one.
@@ -190,7 +187,8 @@ impl View {
 
     pub(super) fn tensor(&self) -> Tensor {
         let base = GlobalPtr::new(self.address);
-        Tensor { base, strides: self.byte_strides(), element: self.element }
+        let element_bytes = self.element_bytes() as u32;
+        Tensor { base, strides: self.byte_strides(), element: self.element, element_bytes }
     }
 
     fn has_contiguous_rows(&self) -> bool {

@@ -35,15 +35,16 @@ pub trait MainLoop: Sealed {
     #[doc(hidden)]
     const STARTS_EARLY: bool;
 
-    /// Sums each piece of `work`, and hands it to a writer.
+    /// Sums each piece of `work`, and hands it to a writer. Each role makes its own iterator, so
+    /// that they share no register.
     ///
     /// # Safety
     /// Every thread of a cluster calls it with the same work, and `params` were prepared for this
     /// main loop from memory that is still live.
     #[doc(hidden)]
-    unsafe fn run<E: EpilogueOf<Self::Sum>>(
+    unsafe fn run<E: EpilogueOf<Self::Sum>, W: Iterator<Item = Work>>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Self::Shared>,
-        work: impl Iterator<Item = Work>,
+        work: impl Fn() -> W,
     );
 }

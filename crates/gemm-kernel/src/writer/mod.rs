@@ -7,23 +7,22 @@
 //! kernels with one epilogue share them.
 
 mod hopper;
+mod in_place;
 mod parcel;
 mod staged;
 mod tensor;
 mod value;
-mod vector_inputs;
 
-pub(crate) use hopper::HopperWriter;
-pub(crate) use staged::{Staging, StagingRow, StagingSlots, write_patches};
+pub(crate) use hopper::{HopperWriter, Style, Styled};
+pub(crate) use staged::{Abilities, Staging, StagingRow, StagingSlots, write_patches};
 pub(crate) use tensor::Tensor;
 pub(crate) use value::{Sum, Value};
 #[cfg(not(target_arch = "nvptx64"))]
-pub(crate) use {
-    parcel::Parcel,
-    vector_inputs::{Varies, has_vector_inputs},
-};
+pub(crate) use {hopper::tma_suits, parcel::Parcel};
 
-use falchion_epilogue::{Epilogue, Position, Values};
+use bytemuck::Zeroable;
+use falchion_arch::{Param, field, hint, warp};
+use falchion_epilogue::{Epilogue, Position, Shortcut, Values};
 
 pub(crate) const PATCH_ROWS: u32 = 16;
 pub(crate) const PATCH_COLUMNS: u32 = 64;
@@ -31,10 +30,6 @@ pub(crate) const PATCH_COLUMNS: u32 = 64;
 pub(crate) const VECTOR_BYTES: usize = 16;
 
 /// An epilogue for sums of type `S`.
-#[diagnostic::on_unimplemented(
-    message = "this main loop needs an epilogue whose sums are `{S}`",
-    note = "the documentation of `falchion_epilogue::Scalar` gives its inputs and outputs"
-)]
 pub trait EpilogueOf<S: Sum>:
     Epilogue<Sums: Values<Item = S>, Inputs: Values<Item = S::Value>, Outputs: Values<Item = S::Value>>
 {
@@ -54,8 +49,8 @@ impl<S: Sum, E> EpilogueOf<S> for E where
 #[repr(u32)]
 #[cfg_attr(target_arch = "nvptx64", allow(dead_code, reason = "only the host makes one"))]
 pub(crate) enum Path {
-    /// One output that TMA can store, and no input that varies within a matrix, but for those that
-    /// the epilogue names as vectors.
+    /// One output that TMA can store, a lean or plain epilogue, and no input that varies with both
+    /// row and column.
     Tma,
     /// In every matrix, a row is one value repeated, or is contiguous and aligned for vectors.
     Vectors,
@@ -77,38 +72,71 @@ pub struct Output<E: Epilogue> {
     pub(crate) path: Path,
     /// Whether the kernel computes the transpose of what the caller asked for.
     pub(crate) is_transposed: bool,
-    /// Whether no input varies within a matrix.
-    pub(crate) has_uniform_inputs: bool,
-    /// Whether, besides, the epilogue is plain and the output has the type that the kernel favours.
+    /// Whether any input is read.
+    pub(crate) has_inputs: bool,
+    /// Whether any but the [zipped one](Epilogue::ZIPPED_INPUT) is.
+    pub(crate) has_later_inputs: bool,
+    /// Whether the epilogue is plain, and no input varies within a matrix; and on the TMA paths,
+    /// whether the output has the type that the kernel favours.
     pub(crate) is_plain: bool,
+    /// The epilogue's [shortcut](Epilogue::shortcut) if the output has that type.
+    pub(crate) shortcut: Shortcut,
     pub(crate) inputs: <E::Inputs as Values>::Each<Tensor>,
     pub(crate) outputs: <E::Outputs as Values>::Each<Tensor>,
     pub(crate) epilogue: E,
 }
 
 impl<E: Epilogue> Output<E> {
-    /// The inputs throughout a matrix, if it has uniform ones.
-    ///
-    /// # Safety
-    /// `at` is inside the output.
+    /// The nearest position that is not past the edge.
     #[inline(always)]
-    unsafe fn uniform_inputs<S: Sum>(&self, at: Position) -> E::Inputs
-    where
-        E: EpilogueOf<S>,
-    {
-        let is_exact = self.epilogue.is_exact();
-        // SAFETY: the caller's promise.
-        E::Inputs::from_fn(|index| unsafe { self.inputs.as_ref()[index].get(at, is_exact) })
+    fn inside(&self, at: Position) -> Position {
+        Position::new(at.batch, at.row.min(self.rows - 1), at.column.min(self.columns - 1))
     }
 
-    /// Runs a [specialised](Epilogue::specialise) copy of the epilogue, which sees the caller's
-    /// orientation and never a position past the edge.
+    /// A position as the epilogue sees it: in the caller's orientation, and never past the edge.
     #[inline(always)]
-    fn apply(&self, epilogue: &E, sums: E::Sums, inputs: E::Inputs, at: Position) -> E::Outputs {
-        let (row, column) = (at.row.min(self.rows - 1), at.column.min(self.columns - 1));
+    fn logical(&self, at: Position) -> Position {
+        let Position { row, column, .. } = self.inside(at);
         let (row, column) = if self.is_transposed { (column, row) } else { (row, column) };
-        epilogue.apply(sums, inputs, Position::new(at.batch, row, column))
+        Position::new(at.batch, row, column)
     }
+}
+
+/// The input of this `index`, fetched afresh for the outputs at `origin`. The assembler would
+/// otherwise test the types of all inputs once, and fill the registers with the answers.
+#[inline(always)]
+fn input<E: Epilogue>(output: Param<'_, Output<E>>, index: usize, origin: Position) -> Tensor {
+    let Some(last) = E::Inputs::LEN.checked_sub(1) else { return Tensor::UNREAD };
+    let hidden_zero = origin.column >> 31;
+    let index = index.min(last) as u32 + hidden_zero;
+    // SAFETY: no column of a tile reaches 2³¹, so the array has that index.
+    unsafe { field!(output, Output<E>, inputs).item(index) }
+}
+
+/// The inputs throughout a matrix, if it has uniform ones.
+///
+/// # Safety
+/// It has, and `at` is in a matrix of the batch.
+#[inline(always)]
+unsafe fn uniform_inputs<S: Sum, E: EpilogueOf<S>>(
+    output: Param<'_, Output<E>>,
+    at: Position,
+) -> E::Inputs {
+    if !output.has_inputs {
+        return E::Inputs::from_fn(|_| Zeroable::zeroed());
+    }
+    // One load serves all inputs, since each lane takes another.
+    let tensor = input(output, lane() as usize, at);
+    // SAFETY: the caller's promise.
+    let own: S::Value = unsafe { tensor.get(at, output.epilogue.is_exact()) };
+    E::Inputs::from_fn(|index| own.in_lane(index as u32))
+}
+
+/// The lane's index. What is computed from this stays in the writer, and takes no register in the
+/// main loop.
+#[inline(always)]
+fn lane() -> u32 {
+    hint::computed_here(warp::lane_id().into()) as u32
 }
 
 /// The position that is this many `rows` and `columns` on from `origin`.

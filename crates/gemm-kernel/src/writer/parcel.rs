@@ -1,25 +1,33 @@
 //! Storing a warp's outputs by TMA, in parcels of 16 rows and at most 128 bytes of each.
 
 use super::{
-    PATCH_COLUMNS, PATCH_ROWS, Value, moved,
+    PATCH_COLUMNS, PATCH_ROWS, Value,
+    in_place::output_position,
+    lane, moved,
     value::{as_byte, as_int},
 };
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use core::array::from_fn;
 use falchion_arch::{
-    Param, SharedPtr, hint, matrix,
+    Param, SharedPtr, matrix,
     tma::{self, TensorMap},
     warp::{self, WARP_SIZE},
-    wgmma::accumulator_position,
 };
 use falchion_array::Swizzle;
 use falchion_epilogue::{IntOrFloat, Position};
-use falchion_numeric::{ElementType, Float16, bf16, half_t};
+use falchion_numeric::{
+    ElementType::{self, Bf16, F16, F32, S8, S32, U8},
+    Float16, bf16, half_t,
+};
 
-/// How many sums a lane holds of a patch.
-pub(super) const PATCH_VALUES: usize = (PATCH_ROWS * PATCH_COLUMNS / WARP_SIZE) as usize;
+/// A parcel is filled in pieces of this many columns.
+pub(super) const PIECE_COLUMNS: u32 = PATCH_COLUMNS / 2;
+pub(super) const PIECE_VALUES: usize = (PATCH_ROWS * PIECE_COLUMNS / WARP_SIZE) as usize;
+/// What a lane holds of a piece.
+pub(super) type Piece<T> = [T; PIECE_VALUES];
 
-/// It is half of the staging, so that TMA reads one while the next is written.
+/// The staging is this many rooms, so that TMA reads one while the next is written.
+pub(super) const ROOMS: u32 = 2;
 type Room = [[u8; 128]; PATCH_ROWS as usize];
 
 /// The shape of a parcel in shared memory.
@@ -31,8 +39,13 @@ pub(crate) struct Parcel {
 }
 
 impl Parcel {
+    /// How many pieces make one.
+    pub(super) const fn pieces(element_bytes: u32) -> u32 {
+        if element_bytes == 4 { 1 } else { 2 }
+    }
+
     const fn columns(self) -> u32 {
-        if self.element_bytes == 4 { PATCH_COLUMNS / 2 } else { PATCH_COLUMNS }
+        Self::pieces(self.element_bytes) * PIECE_COLUMNS
     }
 
     pub(crate) const fn lines(self) -> u32 {
@@ -50,21 +63,50 @@ impl Parcel {
     }
 
     /// The offset of a lane's `first` row and column, moved by a `constant` that shares no bit with
-    /// it and changes no line's swizzle. Keeping the two apart saves a register for each place.
+    /// it. A swizzle distributes over XOR, and keeping the two apart saves a register for each place.
     #[inline(always)]
     fn offset(self, first: (u32, u32), constant: (u32, u32)) -> u32 {
         let [first, constant] = [first, constant].map(|(row, column)| {
             let (line, index) = if self.by_columns { (column, row) } else { (row, column) };
             (line * self.swizzle().row_bytes(), index * self.element_bytes)
         });
-        (self.swizzle().apply(first.0 + first.1) ^ constant.1) + constant.0
+        let swizzled = |(line, within)| self.swizzle().apply(line + within);
+        (swizzled(first) ^ (swizzled(constant) - constant.0)) + constant.0
+    }
+}
+
+/// A lane's values of a piece, rounded to the type that they are stored as. Those of 16 bits are in
+/// pairs, and so take half the registers.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(transparent)]
+pub(super) struct Rounded(Piece<IntOrFloat>);
+
+impl Rounded {
+    /// `values` as `element`s, from an epilogue that `is_exact` or not.
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
+    pub(super) fn new<V: Value>(values: Piece<V>, element: ElementType, is_exact: bool) -> Self {
+        let values: Piece<IntOrFloat> = bytemuck::cast(values);
+        Self(match element {
+            F16 => Self::pairs::<half_t>(values),
+            Bf16 => Self::pairs::<bf16>(values),
+            S32 | S8 | U8 if V::HAS_INTEGERS && !is_exact => values.map(|it| as_int(it).into()),
+            _ => values,
+        })
+    }
+
+    #[inline(always)]
+    fn pairs<T: Float16>(values: Piece<IntOrFloat>) -> Piece<IntOrFloat> {
+        from_fn(|pair| match values.as_chunks().0.get(pair) {
+            Some([low, high]) => bytemuck::cast(T::round_pair(low.float(), high.float())),
+            None => IntOrFloat::zeroed(),
+        })
     }
 }
 
 /// Sends one warp's parcels.
 pub(super) struct Courier<'a> {
     map: Param<'a, TensorMap>,
-    rooms: SharedPtr<[Room; 2]>,
+    rooms: SharedPtr<[Room; ROOMS as usize]>,
     next: u32,
     /// `None` in a kernel that only goes by rows.
     by_columns: Option<bool>,
@@ -83,32 +125,37 @@ impl<'a> Courier<'a> {
         Self { map, rooms: rooms.cast(), next: 0, by_columns }
     }
 
-    /// Stores the patch at `origin` as `element`s. This lane holds these `values` of it, from an
-    /// epilogue that `is_exact` or not.
+    /// Stores this `piece` of the strip whose first output is at `origin` as `element`s, which are
+    /// among those of `V`, once the rest of its parcel has come too. This lane holds these `values`
+    /// of it, each made from this many `sums`.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn send<V: Value>(
         &mut self,
         origin: Position,
+        piece: u32,
         element: ElementType,
-        values: [V; PATCH_VALUES],
-        is_exact: bool,
+        Rounded(values): Rounded,
+        sums: u32,
     ) {
-        use ElementType::{Bf16, F16, S8, S32, U8};
-        let mut values: [IntOrFloat; PATCH_VALUES] = bytemuck::cast(values);
-        if V::HAS_INTEGERS && !is_exact && matches!(element, S32 | S8 | U8) {
-            values = values.map(|value| as_int(value).into());
+        let last = u32::from(!matches!(element, F32 | S32));
+        let (room, within) = (self.rooms.at(self.next), piece & last);
+        if within == 0 {
+            tma::wait_for_store_reads::<{ ROOMS - 1 }>();
+            warp::sync();
         }
+        let column = within * PIECE_COLUMNS;
         match element {
-            F16 => self.send_narrow::<half_t>(origin, &values),
-            Bf16 => self.send_narrow::<bf16>(origin, &values),
+            F16 | Bf16 if sums == 1 => self.place_narrow(room, column, bytemuck::cast(values)),
+            F16 | Bf16 => {
+                self.place(room, column, bytemuck::cast::<_, [Piece<u16>; 2]>(values)[0], sums)
+            }
             S8 | U8 if V::HAS_INTEGERS => {
-                self.send_pairs(origin, &values.map(|it| as_byte(it, element)))
+                self.place(room, column, values.map(|it| as_byte(it, element)), sums)
             }
-            _ => {
-                let (left, right) = values.split_at(PATCH_VALUES / 2);
-                self.send_pairs(origin, left);
-                self.send_pairs(moved(origin, 0, PATCH_COLUMNS / 2), right);
-            }
+            _ => self.place(room, column, values, sums),
+        }
+        if within == last {
+            self.dispatch(room, moved(origin, 0, (piece - within) * PIECE_COLUMNS));
         }
     }
 
@@ -119,59 +166,43 @@ impl<'a> Courier<'a> {
     }
 
     #[inline(always)]
-    fn send_narrow<T: Float16>(&mut self, origin: Position, values: &[IntOrFloat]) {
-        let (lane, [by_rows, by_columns]) = (self.lane(), Self::parcels::<T>());
-        let is_by_columns = self.by_columns == Some(true);
+    fn place_narrow(&self, room: SharedPtr<Room>, column: u32, pairs: Piece<u32>) {
+        let (lane, [by_rows, by_columns]) = (lane(), Self::parcels::<u16>());
         // Each group of four pairs is 16 rows by 16 columns.
-        self.send_parcel(origin, |room| {
-            for group in 0..4 {
-                let lows = from_fn(|pair| 8 * group as usize + 2 * pair);
-                let pairs =
-                    lows.map(|low| T::round_pair(values[low].float(), values[low + 1].float()));
-                let line = |parcel: Parcel, first| {
-                    room.byte_add(parcel.offset(first, (0, 16 * group))).cast()
-                };
-                // SAFETY: the room is free.
-                unsafe {
-                    if is_by_columns {
-                        let first = (lane / 8 % 2 * 8, lane / 16 * 8 + lane % 8);
-                        matrix::store_x4_transposed(line(by_columns, first), pairs);
-                    } else {
-                        matrix::store_x4(line(by_rows, (lane % 16, lane / 16 * 8)), pairs);
-                    }
+        for (group, &pairs) in (0..PIECE_COLUMNS / 16).zip(pairs.as_chunks::<4>().0) {
+            let line =
+                |parcel: Parcel, first| room.byte_add(parcel.offset(first, (0, 16 * group))).cast();
+            let column = column + lane / 16 * 8;
+            // SAFETY: the room is free.
+            unsafe {
+                if self.by_columns == Some(true) {
+                    let first = (lane / 8 % 2 * 8, column + lane % 8);
+                    matrix::store_x4_transposed(line(by_columns, first), pairs);
+                } else {
+                    matrix::store_x4(line(by_rows, (lane % 16, column)), pairs);
                 }
             }
-        });
+        }
     }
 
     #[inline(always)]
-    fn send_pairs<T: Pod>(&mut self, origin: Position, values: &[T]) {
-        let (first, [by_rows, by_columns]) =
-            (accumulator_position(self.lane(), 0), Self::parcels::<T>());
-        let is_by_columns = self.by_columns == Some(true);
-        self.send_parcel(origin, |room| {
-            for (low, &pair) in (0..).step_by(2).zip(values.as_chunks::<2>().0) {
-                let place = |parcel: Parcel, register| {
-                    room.byte_add(parcel.offset(first, accumulator_position(0, register)))
-                };
-                // SAFETY: the room is free, and each lane has its own places in it.
-                unsafe {
-                    if is_by_columns {
-                        place(by_columns, low).cast().write(pair[0]);
-                        place(by_columns, low + 1).cast().write(pair[1]);
-                    } else {
-                        place(by_rows, low).cast().write(pair);
-                    }
-                }
+    fn place<T: Pod>(&self, room: SharedPtr<Room>, column: u32, values: Piece<T>, sums: u32) {
+        let (own, [by_rows, by_columns]) = (output_position(lane(), 0, sums), Self::parcels::<T>());
+        let place = |parcel: Parcel, index| {
+            room.byte_add(parcel.offset((own.0, column + own.1), output_position(0, index, sums)))
+        };
+        let each = (0..).zip(&values);
+        // SAFETY: the room is free, and each lane has its own places in it.
+        unsafe {
+            if self.by_columns == Some(true) {
+                each.for_each(|(index, &value)| place(by_columns, index).cast().write(value));
+            } else if sums > 1 {
+                each.for_each(|(index, &value)| place(by_rows, index).cast().write(value));
+            } else {
+                let pairs = (0..).step_by(2).zip(values.as_chunks::<2>().0);
+                pairs.for_each(|(low, &pair)| place(by_rows, low).cast().write(pair));
             }
-        });
-    }
-
-    /// A kernel with both layouts has no registers to keep the places of each parcel in.
-    #[inline(always)]
-    fn lane(&self) -> u32 {
-        let lane = warp::lane_id();
-        if self.by_columns.is_some() { hint::computed_here(lane.into()) as u32 } else { lane }
+        }
     }
 
     #[inline(always)]
@@ -180,23 +211,14 @@ impl<'a> Courier<'a> {
     }
 
     #[inline(always)]
-    fn send_parcel(&mut self, origin: Position, fill: impl FnOnce(SharedPtr<Room>)) {
-        let room = self.rooms.at(self.next);
-        self.next ^= 1;
-        tma::wait_for_store_reads::<1>();
-        warp::sync();
-        fill(room);
+    fn dispatch(&mut self, room: SharedPtr<Room>, origin: Position) {
+        self.next = (self.next + 1) % ROOMS;
         tma::fence_shared_writes();
         warp::sync();
-        if warp::elect() {
-            let Position { batch, row, column, .. } = origin;
-            let at = if self.by_columns == Some(true) {
-                [row, column, batch]
-            } else {
-                [column, row, batch]
-            };
-            // SAFETY: the parcel is written and fenced, and this lane waits before it is reused.
-            unsafe { tma::store(room, self.map, at) };
-        }
+        let Position { batch, row, column, .. } = origin;
+        let at =
+            if self.by_columns == Some(true) { [row, column, batch] } else { [column, row, batch] };
+        // SAFETY: the parcel is written and fenced, and every lane waits before it is reused.
+        unsafe { tma::store_elected(room, self.map, at) };
     }
 }

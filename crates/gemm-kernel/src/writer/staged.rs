@@ -2,10 +2,11 @@
 //! in registers, neighbouring lanes touch neighbouring elements of each input and output.
 
 use super::{
-    EpilogueOf, Output, PATCH_COLUMNS, PATCH_ROWS, Path, Sum, VECTOR_BYTES, moved, tensor::Runs,
+    EpilogueOf, Output, PATCH_COLUMNS, PATCH_ROWS, Path, Sum, VECTOR_BYTES, input, lane, moved,
+    tensor::Runs, uniform_inputs,
 };
 use core::array::from_fn;
-use falchion_arch::{SharedPtr, Target, warp, warp::WARP_SIZE};
+use falchion_arch::{Param, SharedPtr, Target, warp, warp::WARP_SIZE};
 use falchion_epilogue::{Position, Values};
 
 /// One row of the shared memory that a warp passes its patches through.
@@ -28,26 +29,30 @@ impl<S> StagingSlots<S> {
     }
 }
 
+/// What is known of a kernel at compile time, so that it has only the paths that it needs.
+#[derive(Clone, Copy)]
+pub struct Abilities {
+    pub(crate) target: Target,
+    /// Whether nearly every plain output goes another way.
+    pub(crate) has_tma: bool,
+    /// Then it may go by columns, and has fewer registers to spare.
+    pub(crate) is_sparse: bool,
+}
+
 /// Writes those of a warp's `count` patches that start inside the output. `origin_of` gives a
-/// patch's first position in A·B, and `stage` stores the patch in `staging`. The path
-/// `may_be_by_columns` only in some kernels.
+/// patch's first position in A·B, and `stage` stores the patch in `staging`.
 ///
 /// # Safety
 /// The whole warp calls it. The staging and the patches are its alone, and `output` is live.
 #[inline(always)]
 pub(crate) unsafe fn write_patches<S: Sum, E: EpilogueOf<S>>(
-    output: &Output<E>,
+    output: Param<'_, Output<E>>,
     staging: StagingSlots<S>,
-    target: Target,
-    may_be_by_columns: bool,
+    abilities: Abilities,
     count: u32,
     origin_of: impl Fn(u32) -> Position,
     stage: impl Fn(usize),
 ) {
-    const {
-        let sums = E::Sums::LEN;
-        assert!(matches!(sums, 1 | 2 | 4 | 8), "an output is made from 1, 2, 4 or 8 sums");
-    }
     let first_output = |patch| {
         let origin = origin_of(patch);
         Position::new(origin.batch, origin.row, origin.column / E::Sums::LEN as u32)
@@ -70,79 +75,44 @@ pub(crate) unsafe fn write_patches<S: Sum, E: EpilogueOf<S>>(
         unsafe {
             if output.path == Path::Vectors && columns.is_multiple_of(VECTOR_BYTES / size_of::<S>())
             {
-                S::write_vectors(output, staging, origin, target);
-            } else if may_be_by_columns && output.path == Path::ElementsByColumns {
-                write_runs::<S, E, 1, 4>(output, staging, origin, target, None, true);
+                S::write_vectors(output, staging, origin, abilities);
             } else {
-                write_runs::<S, E, 1, 4>(output, staging, origin, target, None, false);
+                let by_columns = abilities.is_sparse && output.path == Path::ElementsByColumns;
+                let target = abilities.target;
+                write_runs::<S, E, 1, 4, 4, false>(output, staging, origin, target, by_columns);
             }
         }
     }
 }
 
 #[inline(always)]
-fn columns_inside<S: Sum, E: EpilogueOf<S>>(output: &Output<E>, origin: Position) -> u32 {
+fn columns_inside<S: Sum, E: EpilogueOf<S>>(output: Param<'_, Output<E>>, origin: Position) -> u32 {
     (output.columns - origin.column).min(PATCH_COLUMNS / E::Sums::LEN as u32)
 }
 
-/// Finishes the staged patch whose first output is at `origin`, in runs of `N` outputs.
+/// Finishes the staged patch whose first output is at `origin`, in runs of `N` outputs. In each pass
+/// a lane takes `RUNS` runs, which are `ALL` outputs, so that their loads overlap. Runs of one output
+/// may go `by_columns`.
 ///
 /// # Safety
-/// The patch starts inside the output, and every matrix allows runs of `N` there.
+/// The patch starts inside the output, and every matrix allows runs of `N` there. If this
+/// `IS_PLAIN`, so is the output.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub(super) unsafe fn write_vectors<
+pub(super) unsafe fn write_runs<
     S: Sum,
     E: EpilogueOf<S>,
     const N: usize,
-    const MOST_RUNS: usize,
+    const RUNS: usize,
+    const ALL: usize,
+    const IS_PLAIN: bool,
 >(
-    output: &Output<E>,
+    output: Param<'_, Output<E>>,
     staging: StagingSlots<S>,
     origin: Position,
     target: Target,
-) {
-    const FEW_INPUTS: usize = 3;
-    // SAFETY: the caller's promise.
-    unsafe {
-        if output.has_uniform_inputs && E::Inputs::LEN > FEW_INPUTS {
-            write_runs::<S, E, N, 4>(
-                output,
-                staging,
-                origin,
-                target,
-                Some(output.uniform_inputs(origin)),
-                false,
-            );
-        } else if output.has_uniform_inputs {
-            // With no inputs to hold, there are registers for longer passes.
-            write_runs::<S, E, N, MOST_RUNS>(
-                output,
-                staging,
-                origin,
-                target,
-                Some(output.uniform_inputs(origin)),
-                false,
-            );
-        } else if target == Target::Sm90a && MOST_RUNS > 4 && E::Inputs::LEN <= FEW_INPUTS {
-            // wgmma keeps no operands in registers, which leaves room for more inputs.
-            write_runs::<S, E, N, 4>(output, staging, origin, target, None, false);
-        } else {
-            write_runs::<S, E, N, 2>(output, staging, origin, target, None, false);
-        }
-    }
-}
-
-/// As [`write_vectors`]. In each pass a lane takes `RUNS` runs, so that their loads overlap. It
-/// loads no inputs if they are the `same` throughout. Runs of one output may go `by_columns`.
-#[cfg_attr(target_arch = "nvptx64", inline(always))]
-unsafe fn write_runs<S: Sum, E: EpilogueOf<S>, const N: usize, const RUNS: usize>(
-    output: &Output<E>,
-    staging: StagingSlots<S>,
-    origin: Position,
-    target: Target,
-    same: Option<E::Inputs>,
     by_columns: bool,
 ) {
+    const { assert!(ALL == RUNS * N) };
     let (run, sums_per_output) = (N as u32, E::Sums::LEN as u32);
     let runs_per_row = PATCH_COLUMNS / sums_per_output / run;
     let place_of = |index: u32| match by_columns {
@@ -153,36 +123,43 @@ unsafe fn write_runs<S: Sum, E: EpilogueOf<S>, const N: usize, const RUNS: usize
         ((output.rows - origin.row).min(PATCH_ROWS), columns_inside(output, origin));
     let per_pass = RUNS as u32 * WARP_SIZE;
     let all_runs = if by_columns { columns * PATCH_ROWS } else { rows * runs_per_row };
-    let is_exact = output.epilogue.is_exact();
-    for pass in 0..warp::uniform(all_runs.div_ceil(per_pass)) {
-        let (row, column) = place_of(pass * per_pass + warp::lane_id());
+    let (epilogue, is_exact) = (&output.epilogue, output.epilogue.is_exact());
+    // SAFETY: the patch starts inside the output.
+    let plain = IS_PLAIN.then(|| epilogue.plain(unsafe { uniform_inputs(output, origin) }));
+    let takes_one_pass = per_pass >= PATCH_ROWS * runs_per_row;
+    for pass in 0..if takes_one_pass { 1 } else { warp::uniform(all_runs.div_ceil(per_pass)) } {
+        let (row, column) = place_of(pass * per_pass + lane());
         let offsets = from_fn(|index| place_of(index as u32 * WARP_SIZE));
         let is_inside =
             offsets.map(|(down, across)| row + down < rows && column + across < columns);
         let runs = Runs::<RUNS> { first: moved(origin, row, column), offsets, is_inside };
 
-        let inputs = E::Inputs::each(|index| match same {
-            Some(same) => [[same.get(index); N]; RUNS],
-            // SAFETY: the caller's promise.
-            None => unsafe { output.inputs.as_ref()[index].load::<_, N, RUNS>(&runs, is_exact) },
-        });
-        let finish = |epilogue: &E, r: usize| {
-            let (down, across) = offsets[r];
-            let sums = E::Sums::each(|part| {
+        let staged = offsets.map(|(down, across)| {
+            E::Sums::each(|part| {
                 let column = (column + across) * sums_per_output + part as u32 * run;
                 // SAFETY: the whole patch is staged, and a run's slots are contiguous.
                 unsafe { staging.at((row + down) % PATCH_ROWS, column).cast::<[S; N]>().read() }
-            });
-            from_fn(|e| {
-                let sums = E::Sums::from_fn(|s| sums.as_ref().as_flattened()[e * E::Sums::LEN + s]);
-                let inputs = E::Inputs::from_fn(|index| inputs.as_ref()[index][r][e]);
-                output.apply(epilogue, sums, inputs, moved(runs.first, down, across + e as u32))
             })
+        });
+        let sums: [E::Sums; ALL] = from_fn(|i| {
+            E::Sums::from_fn(|s| staged[i / N].as_ref().as_flattened()[i % N * E::Sums::LEN + s])
+        });
+        let at = |i: usize| {
+            let (down, across) = offsets[i / N];
+            output.logical(moved(runs.first, down, across + (i % N) as u32))
         };
-        let results: [[E::Outputs; N]; RUNS] =
-            output.epilogue.specialise(|epilogue| from_fn(|r| finish(epilogue, r)));
+        let load = |index| {
+            // SAFETY: the caller's promise.
+            let loaded: [[_; N]; RUNS] =
+                unsafe { input(output, index, origin).load(&runs, is_exact) };
+            from_fn(|i| loaded[i / N][i % N])
+        };
+        let results = match &plain {
+            Some(plain) if const { IS_PLAIN } => from_fn(|i| plain(sums[i])),
+            _ => epilogue.apply_each(sums, load, at),
+        };
         for index in 0..E::Outputs::LEN {
-            let values = results.map(|run| run.map(|outputs| outputs.get(index)));
+            let values: [[_; N]; RUNS] = from_fn(|r| from_fn(|e| results[r * N + e].get(index)));
             // SAFETY: each run of the patch is taken by one lane, once.
             unsafe { output.outputs.as_ref()[index].store(&runs, values, is_exact, target) };
         }

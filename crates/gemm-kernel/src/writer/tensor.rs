@@ -10,12 +10,13 @@ use falchion_numeric::ElementType;
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub(crate) struct Tensor {
-    /// Null for an input that is not read.
     pub(crate) base: GlobalPtr<u8>,
     /// In bytes: between matrices, rows and columns.
     pub(crate) strides: [u64; 3],
     /// One of the [`Value::STORED`] types.
     pub(crate) element: ElementType,
+    /// Its size, or zero for an input that is not read.
+    pub(crate) element_bytes: u32,
 }
 
 /// The runs of elements that a lane takes at once.
@@ -28,6 +29,13 @@ pub(super) struct Runs<const RUNS: usize> {
 }
 
 impl Tensor {
+    pub(crate) const UNREAD: Self = Self {
+        base: GlobalPtr::new(0),
+        strides: [0; 3],
+        element: ElementType::F32,
+        element_bytes: 0,
+    };
+
     #[inline(always)]
     fn pointers<const RUNS: usize>(&self, runs: &Runs<RUNS>) -> Pointers<RUNS> {
         let [batch_stride, row_stride, column_stride] = self.strides.map(hint::computed_here);
@@ -36,6 +44,11 @@ impl Tensor {
         let Position { batch, row, column, .. } = runs.first;
         let first = self.base.add(u64::from(batch) * batch_stride + within((row, column)));
         from_fn(|run| runs.is_inside[run].then_some(first.add(within(runs.offsets[run]))))
+    }
+
+    #[inline(always)]
+    fn pointer(&self, first: Position) -> GlobalPtr<u8> {
+        self.pointers(&Runs { first, offsets: [(0, 0)], is_inside: [true] })[0].unwrap_or(self.base)
     }
 
     /// The `N` elements of each run, or zeros outside. All the loads are in flight together.
@@ -50,7 +63,7 @@ impl Tensor {
     ) -> [[V; N]; RUNS] {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.base.address() == 0 {
+            if self.element_bytes == 0 {
                 [[V::zeroed(); N]; RUNS]
             } else if N > 1 && self.strides[2] == 0 {
                 V::load::<1, RUNS>(self.element, self.pointers(runs), is_exact)
@@ -61,12 +74,34 @@ impl Tensor {
         }
     }
 
-    /// Starts fetching the line at one position into L2, if this is read at all.
+    /// Starts fetching the element at one position, if this is read at all: into L1 if it `is_near`,
+    /// and otherwise its whole line into L2.
     #[inline(always)]
-    pub(super) fn prefetch(&self, first: Position) {
-        let is_inside = [self.base.address() != 0];
-        if let [Some(line)] = self.pointers(&Runs { first, offsets: [(0, 0)], is_inside }) {
-            line.prefetch();
+    pub(super) fn prefetch(&self, first: Position, is_near: bool) {
+        match self.element_bytes {
+            0 => {}
+            _ if is_near => self.pointer(first).prefetch_near(),
+            _ => self.pointer(first).prefetch(),
+        }
+    }
+
+    /// The elements in these `columns` of the row at `first`.
+    ///
+    /// # Safety
+    /// They are inside the matrix.
+    #[inline(always)]
+    pub(super) unsafe fn gather<V: Value, const N: usize>(
+        &self,
+        first: Position,
+        columns: [u32; N],
+        is_exact: bool,
+    ) -> [V; N] {
+        let row = self.pointer(Position::new(first.batch, first.row, 0));
+        let at = columns.map(|column| Some(row.add(u64::from(column) * self.strides[2])));
+        match self.element_bytes {
+            0 => [V::zeroed(); N],
+            // SAFETY: the caller's promise.
+            _ => unsafe { V::load::<1, N>(self.element, at, is_exact) }.map(|[value]| value),
         }
     }
 

@@ -1,12 +1,12 @@
 //! The types of sums, and how an epilogue's values move to and from the types that they are stored as.
 
-use super::{EpilogueOf, Output, StagingSlots, staged::write_vectors, tensor::Pointers};
+use super::{Abilities, EpilogueOf, Output, StagingSlots, staged::write_runs, tensor::Pointers};
 use bytemuck::Pod;
-use falchion_arch::Target;
-use falchion_epilogue::{IntOrFloat, Position, Scalar};
+use falchion_arch::{Param, Target, warp};
+use falchion_epilogue::{Epilogue, IntOrFloat, Position, Scalar, Values};
 use falchion_numeric::{
     ElementType::{self, Bf16, F16, F32, F64, S8, S32, U8},
-    Float, Number, bf16, half_t,
+    Float, Float16, Number, bf16, half_t,
 };
 
 /// A type that sums are kept in.
@@ -14,32 +14,59 @@ pub trait Sum: Scalar {
     /// The type of its epilogue's inputs and outputs.
     type Value: Value;
 
-    /// [`write_vectors`] with the longest runs that one instruction moves.
+    /// [`write_runs`] with the longest runs that one instruction moves.
     ///
     /// # Safety
     /// As for that function.
     unsafe fn write_vectors<E: EpilogueOf<Self>>(
-        output: &Output<E>,
+        output: Param<'_, Output<E>>,
         staging: StagingSlots<Self>,
         origin: Position,
-        target: Target,
+        abilities: Abilities,
     );
 }
 
+/// The longest passes that there are registers for, given the values that an epilogue holds for each
+/// position. One that is not stock is also left some for its own arithmetic.
+const fn most_runs<E: Epilogue>() -> usize {
+    match (E::IS_STOCK, E::Sums::LEN + E::INPUTS_HELD + E::Outputs::LEN) {
+        (true, ..=4) | (false, ..=2) => 4,
+        (true, ..=8) | (false, ..=5) => 2,
+        _ => 1,
+    }
+}
+
 macro_rules! sums {
-    ($($sum:ty: $value:ty, at most $runs:literal runs of $length:literal;)*) => {$(
+    ($($sum:ty: $value:ty, at most $most:literal runs of $n:literal;)*) => {$(
         impl Sum for $sum {
             type Value = $value;
 
             #[inline(always)]
             unsafe fn write_vectors<E: EpilogueOf<Self>>(
-                output: &Output<E>,
+                output: Param<'_, Output<E>>,
                 staging: StagingSlots<Self>,
                 origin: Position,
-                target: Target,
+                Abilities { target, has_tma, is_sparse }: Abilities,
             ) {
-                // SAFETY: the caller's promise.
-                unsafe { write_vectors::<Self, E, $length, $runs>(output, staging, origin, target) }
+                macro_rules! in_passes_of {
+                    ($runs:expr, $is_plain:literal) => {
+                        // SAFETY: the caller's promise.
+                        unsafe {
+                            write_runs::<Self, E, $n, $runs, { $runs * $n }, $is_plain>(
+                                output, staging, origin, target, false,
+                            )
+                        }
+                    };
+                }
+                if const { E::IS_STOCK } && !has_tma && output.is_plain {
+                    in_passes_of!($most, true)
+                } else if const { most_runs::<E>() == 4 } && target == Target::Sm90a && !is_sparse && $n == 4 {
+                    in_passes_of!(4, false)
+                } else if const { most_runs::<E>() > 1 } {
+                    in_passes_of!(2, false)
+                } else {
+                    in_passes_of!(1, false)
+                }
             }
         }
     )*};
@@ -56,6 +83,15 @@ pub trait Value: Scalar {
     /// The types that inputs and outputs may have.
     const STORED: &[ElementType];
     const HAS_INTEGERS: bool = false;
+
+    /// What another `lane` has for it. The whole warp calls this.
+    #[inline(always)]
+    fn in_lane(mut self, lane: u32) -> Self {
+        for word in bytemuck::cast_slice_mut(core::slice::from_mut(&mut self)) {
+            *word = warp::shuffle(*word, lane);
+        }
+        self
+    }
 
     /// # Safety
     /// Each pointer leads to an aligned run of `element`s.
@@ -101,6 +137,17 @@ unsafe fn store_as<T: Pod, S: Copy, const N: usize, const RUNS: usize>(
     }
 }
 
+/// As [`store_as`], for runs of four. The instruction that rounds a pair is by far the faster.
+#[inline(always)]
+unsafe fn store_pairs<T: Float16, const N: usize, const RUNS: usize>(
+    at: Pointers<RUNS>,
+    runs: [[f32; N]; RUNS],
+) {
+    let pairs = runs.map(|run| [0, 2].map(|low| T::round_pair(run[low % N], run[(low + 1) % N])));
+    // SAFETY: the promise of `Value::store`.
+    unsafe { store_as(at, pairs, |pair| pair) }
+}
+
 impl Value for f32 {
     const STORED: &[ElementType] = &[F16, Bf16, F32];
 
@@ -128,9 +175,12 @@ impl Value for f32 {
         _: bool,
         target: Target,
     ) {
+        let in_pairs = N == 4 && target != Target::Sm75;
         // SAFETY: the caller's promise.
         unsafe {
             match element {
+                F16 if in_pairs => store_pairs::<half_t, N, RUNS>(at, runs),
+                Bf16 if in_pairs => store_pairs::<bf16, N, RUNS>(at, runs),
                 F16 => store_as(at, runs, half_t::round_from),
                 // Turing has no instruction for it, so there it is rounded in software.
                 Bf16 if target == Target::Sm75 => store_as(at, runs, bf16::from_f32),

@@ -26,7 +26,8 @@ use crate::{
     scheduler::Work,
     sealed::Sealed,
     writer::{
-        EpilogueOf, PATCH_COLUMNS, PATCH_ROWS, Staging, StagingSlots, Sum, moved, write_patches,
+        Abilities, EpilogueOf, PATCH_COLUMNS, PATCH_ROWS, Staging, StagingSlots, Sum, moved,
+        write_patches,
     },
 };
 use bytemuck::Zeroable;
@@ -75,6 +76,8 @@ pub trait WarpMath: Sealed {
     /// The most slices that a step's copies are spread over. A bunch of copies stalls the warp, but
     /// each bunch also costs three idle instructions on Hopper; the balance is found by timing.
     const COPY_SLICES: u32 = u32::MAX;
+    /// The same where m and n are the contiguous axes, which may take far fewer copies.
+    const COPY_SLICES_ALONG_MN: u32 = Self::COPY_SLICES;
     /// Whether `stage` can place each sum where it is told to.
     const SWIZZLES_STAGING: bool = true;
 
@@ -196,17 +199,18 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
     const STARTS_EARLY: bool = false;
 
     #[inline(always)]
-    unsafe fn run<E: EpilogueOf<W::Sum>>(
+    unsafe fn run<E: EpilogueOf<W::Sum>, I: Iterator<Item = Work>>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Self::Shared>,
-        work: impl Iterator<Item = Work>,
+        work: impl Fn() -> I,
     ) {
         let warp = warp::index();
         let across = N as u32 / PATCH_COLUMNS;
         let corner = (warp / across * W::ROWS, warp % across * PATCH_COLUMNS);
         let staging = shared.cast::<[Staging<W::Sum>; 8]>().at(warp);
         let staging = StagingSlots { staging, is_swizzled: W::SWIZZLES_STAGING };
-        for work in work {
+        let output = field!(params, Params<E>, output);
+        for work in work() {
             let origin = Position::new(work.batch, work.row * M as u32, work.column * N as u32);
             let (params, steps) = (params.get(), work.steps);
             // SAFETY: the caller's promise; and barriers part each use of the stages from the next.
@@ -231,10 +235,9 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                 let origin_of = |patch| moved(origin, corner.0 + patch * PATCH_ROWS, corner.1);
                 let stage = |patch| W::stage(&sums, patch, staging);
                 write_patches(
-                    &params.output,
+                    output,
                     staging,
-                    Self::TARGET,
-                    W::IS_SPARSE,
+                    Abilities { target: Self::TARGET, has_tma: false, is_sparse: W::IS_SPARSE },
                     W::ROWS / PATCH_ROWS,
                     origin_of,
                     stage,
@@ -293,7 +296,10 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                 feed_b.start(b, &mut held_b, 0, 1);
                 X::commit();
             }
-            let copy_slices = slices.min(W::COPY_SLICES);
+            let copy_slices = slices.min(match (A::MAJOR, B::MAJOR) {
+                (Major::Mn, Major::Mn) => W::COPY_SLICES_ALONG_MN,
+                _ => W::COPY_SLICES,
+            });
             let (mut reading, mut filling) = (0, STAGES as u32 - 1);
             for _ in steps {
                 let ((a, b), (next_a, next_b)) = (tiles(reading), tiles(filling));

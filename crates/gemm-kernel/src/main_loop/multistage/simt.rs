@@ -44,7 +44,8 @@ impl WarpMath for Simt {
     const ARRANGEMENT: Arrangement = Arrangement::PaddedAlongMn;
     const ROWS: u32 = 64;
     const DEPTH: u32 = 1;
-    const COPY_SLICES: u32 = 4;
+    const COPY_SLICES: u32 = 3;
+    const COPY_SLICES_ALONG_MN: u32 = 1;
 
     #[inline(always)]
     unsafe fn load<A: Variant, B: Variant>(

@@ -1,7 +1,8 @@
 //! XOR from AND, which is all that wgmma has: |a xor b| = |a| + |b| - 2·|a and b|.
 
+use crate::Params;
 use falchion_arch::{GlobalPtr, hint, warp, wgmma::accumulator_position};
-use falchion_epilogue::Position;
+use falchion_epilogue::{Epilogue, Position, Values};
 
 /// How many bits are set in each row of A, or each column of B.
 #[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
@@ -13,18 +14,14 @@ pub struct BitCounts {
     pub(crate) batch_stride: u64,
 }
 
-/// Turns this lane's `sums` of the strip at `origin` into XOR's, if there are `counts`. A·B has
-/// these `extents`.
+/// Turns this lane's `sums` of the strip at `origin` into XOR's, if `params` have counts.
 ///
 /// # Safety
 /// The counts are live.
 #[inline(always)]
-pub(super) unsafe fn to_xor(
-    sums: &mut [i32],
-    counts: &[BitCounts; 2],
-    origin: Position,
-    extents: [u32; 2],
-) {
+pub(super) unsafe fn to_xor<E: Epilogue>(sums: &mut [i32], params: &Params<E>, origin: Position) {
+    let (counts, output) = (&params.bit_counts, &params.output);
+    let extents = [output.rows, output.columns * E::Sums::LEN as u32];
     if counts[0].base.address() == 0 {
         return;
     }

@@ -24,6 +24,10 @@ pub trait WgmmaElement:
 }
 
 /// An element type, alone or within [`Sparse`] or [`Fast`].
+#[diagnostic::on_unimplemented(
+    message = "wgmma does not multiply `{Self}`",
+    note = "it multiplies half_t, bf16, tf32, e4m3, e5m2, i8, u8 and bin1; f32 and f64 need `Multistage`"
+)]
 pub trait WgmmaMath: Sealed {
     #[doc(hidden)]
     type Element: WgmmaElement;

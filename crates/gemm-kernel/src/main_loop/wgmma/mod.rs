@@ -1,6 +1,7 @@
 //! Hopper's main loop: one thread feeds a pipeline with TMA, and warpgroups drain it with wgmma.
 
 mod bit_counts;
+mod consumer;
 mod math;
 mod source;
 mod summing;
@@ -10,26 +11,26 @@ pub use math::{Fast, Sparse, WgmmaMath};
 
 use super::{MainLoop, SHARED_MEMORY_LIMIT};
 use crate::{
-    BitOp, Description, OpClass, OperandType, Params,
+    BitOp, Description, OpClass, Params,
     description::Loading,
-    operand_type::{has_twin, packing},
-    pipeline::{Consumer, Producer, Ring},
+    operand_type::packing,
+    pipeline::{Producer, Ring},
     scheduler::Work,
     sealed::Sealed,
     sparse::Format,
-    writer::{EpilogueOf, HopperWriter, PATCH_ROWS, StagingRow, moved},
+    writer::{EpilogueOf, PATCH_ROWS, StagingRow, Style, Styled},
 };
 use core::marker::PhantomData;
 use falchion_arch::{
     Param, SharedPtr, Target, cluster, field, grid, mbarrier, tma, warp,
     warpgroup::{self, WARPGROUP_SIZE},
-    wgmma::{Accumulator, Columns, Descriptor, Major, Operand, Width},
+    wgmma::{Columns, Descriptor, Operand, Width},
 };
-use falchion_epilogue::{Position, Values};
+use falchion_epilogue::Position;
 use falchion_numeric::{ElementType, TypeTraits};
 use math::WgmmaElement;
 use source::Source;
-use summing::{PART, Summer, promotes};
+use summing::{PART, promotes};
 
 const WARPS_PER_GROUP: u32 = WARPGROUP_SIZE / warp::WARP_SIZE;
 
@@ -63,6 +64,25 @@ pub struct Storage<T: WgmmaMath, const M: usize, const N: usize, const STAGES: u
 impl<T, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32> Sealed
     for Wgmma<T, M, N, STAGES, CLUSTER>
 {
+}
+
+impl<T: WgmmaMath, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32> Styled
+    for Wgmma<T, M, N, STAGES, CLUSTER>
+where
+    Columns<N>: Width,
+{
+    const STYLE: Style = Style {
+        columns: N as u32,
+        plain_type: T::Element::PLAIN_OUTPUT,
+        may_be_by_columns: T::IS_SPARSE,
+        spare_registers: match (T::IS_SPARSE, T::Element::PLAIN_OUTPUT) {
+            _ if promotes::<T>() => 0,
+            (true, ElementType::S32) => 0,
+            (true, _) => 32,
+            (false, ElementType::S32) => 48,
+            (false, _) => 64,
+        },
+    };
 }
 
 impl<T: WgmmaMath, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32> MainLoop
@@ -107,10 +127,10 @@ where
     const STARTS_EARLY: bool = true;
 
     #[inline(always)]
-    unsafe fn run<E: EpilogueOf<SumOf<T>>>(
+    unsafe fn run<E: EpilogueOf<SumOf<T>>, W: Iterator<Item = Work>>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Self::Shared>,
-        work: impl Iterator<Item = Work>,
+        work: impl Fn() -> W,
     ) {
         let warp = warp::index();
         if warp == 0 && warp::elect() {
@@ -132,12 +152,12 @@ where
             warpgroup::shrink_registers::<24>();
             if warp == 0 && warp::elect() {
                 // SAFETY: one thread produces, for the same work as the consumers.
-                unsafe { Self::produce(params, shared, work) };
+                unsafe { Self::produce(params, shared, work()) };
             }
         } else {
             warpgroup::grow_registers::<240>();
             // SAFETY: these are the warps that the ring counts.
-            unsafe { Self::consume(params, shared, work, warp - WARPS_PER_GROUP) };
+            unsafe { Self::consume(params, shared, work(), warp - WARPS_PER_GROUP) };
         }
     }
 }
@@ -198,72 +218,6 @@ where
         }
         if CLUSTER > 1 {
             pipeline.drain();
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn consume<E: EpilogueOf<SumOf<T>>>(
-        params: Param<'_, Params<E>>,
-        shared: SharedPtr<Storage<T, M, N, STAGES>>,
-        work: impl Iterator<Item = Work>,
-        warp: u32,
-    ) {
-        let warp_row = warp * PATCH_ROWS;
-        let staging = field!(shared, Storage<T, M, N, STAGES>, staging).at(warp_row).cast();
-        // SAFETY: the caller's promise; and these staging rows are this warp's alone.
-        let (mut summer, mut writer) = unsafe {
-            let ring = field!(shared, Storage<T, M, N, STAGES>, ring);
-            let writer = HopperWriter::new(params, staging, T::Element::PLAIN_OUTPUT, T::IS_SPARSE);
-            (Summer::new(Consumer::new(ring), warp), writer)
-        };
-        let mut sums = Accumulator::zero();
-        for work in work {
-            let (origin, steps) =
-                (moved(Self::origin(&work), warp_row, 0), work.steps.end - work.steps.start);
-            writer.prefetch_inputs(origin, N as u32);
-            Self::sum(&mut summer, &mut sums, steps, params.get());
-            if Self::HAS_BITS {
-                let (counts, output) = (&params.get().bit_counts, &params.get().output);
-                let extents = [output.rows, output.columns * E::Sums::LEN as u32];
-                let sums = bytemuck::cast_slice_mut(sums.registers_mut());
-                // SAFETY: the caller's promise.
-                unsafe { bit_counts::to_xor(sums, counts, origin, extents) };
-            }
-            writer.write(origin, sums.registers());
-        }
-        writer.finish();
-    }
-
-    /// The majors and the types are part of the instruction. A copy of the short loop for each pair
-    /// costs far less than a kernel for each.
-    #[inline(always)]
-    fn sum<E: EpilogueOf<SumOf<T>>>(
-        summer: &mut Summer<T, M, N, STAGES, CLUSTER>,
-        sums: &mut Accumulator<Columns<N>, SumOf<T>>,
-        steps: u32,
-        Params { a, b, .. }: &Params<E>,
-    ) {
-        type Own<T> = <T as WgmmaMath>::Element;
-        type Twin<T> = <Own<T> as OperandType>::Twin;
-        const K: Major = Major::K;
-        if const { has_twin::<Own<T>>() } {
-            return match [a, b].map(|operand| operand.element == Own::<T>::TYPE) {
-                // Then no tile has any, and the sums stay zero.
-                _ if steps == 0 => {}
-                [true, true] => summer.sum::<Own<T>, Own<T>, _>(sums, steps, [K; 2]),
-                [true, false] => summer.sum::<Own<T>, Twin<T>, _>(sums, steps, [K; 2]),
-                [false, true] => summer.sum::<Twin<T>, Own<T>, _>(sums, steps, [K; 2]),
-                [false, false] => summer.sum::<Twin<T>, Twin<T>, _>(sums, steps, [K; 2]),
-            };
-        }
-        let mut sum_as = |majors| summer.sum::<Own<T>, Own<T>, _>(sums, steps, majors);
-        match (if T::IS_SPARSE { K } else { a.major }, b.major) {
-            _ if steps == 0 => {}
-            _ if !Self::TAKES_EITHER_MAJOR => sum_as([K, K]),
-            (Major::K, Major::K) => sum_as([K, K]),
-            (Major::K, Major::Mn) => sum_as([K, Major::Mn]),
-            (Major::Mn, Major::K) => sum_as([Major::Mn, K]),
-            (Major::Mn, Major::Mn) => sum_as([Major::Mn, Major::Mn]),
         }
     }
 }

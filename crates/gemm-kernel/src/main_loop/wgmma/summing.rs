@@ -7,8 +7,9 @@ use crate::{
     writer::PATCH_ROWS,
 };
 use bytemuck::Pod;
+use core::ops::Range;
 use falchion_arch::{
-    SharedPtr, field, hint, warp,
+    field, hint, warp,
     wgmma::{self, Accumulator, Columns, Descriptor, Left, Major, Operand, Width},
 };
 use falchion_numeric::{ElementType, TypeTraits};
@@ -50,12 +51,12 @@ where
         }
     }
 
-    /// Replaces `sums` by the product of the next `steps` stages, of which there is at least one.
+    /// Adds these `steps` of a tile, of which there is at least one, to `sums`. Step 0 replaces them.
     #[inline(always)]
     pub(super) fn sum<A, B, S: Pod>(
         &mut self,
         sums: &mut Accumulator<Columns<N>, S>,
-        steps: u32,
+        steps: Range<u32>,
         majors: [Major; 2],
     ) where
         A: Operand<Sum = S>,
@@ -75,21 +76,20 @@ where
     fn sum_dense<A, B, S: Pod>(
         &mut self,
         sums: &mut Accumulator<Columns<N>, S>,
-        steps: u32,
+        steps: Range<u32>,
         [major_a, major_b]: [Major; 2],
     ) where
         A: Operand<Sum = S>,
         B: Operand<Sum = S, Family = A::Family>,
     {
         let mut flight = sums.begin();
-        for step in 0..steps {
+        for step in steps.clone() {
             let stage = self.pipeline.wait_full();
-            let a = Descriptor::new(field!(stage, Stage<T, M, N>, a).at(self.group_row), major_a);
-            let b = Descriptor::new(field!(stage, Stage<T, M, N>, b), major_b);
+            let (a, b) = (self.a(stage, major_a), self.b(stage, 0, major_b));
             // SAFETY: the stage is full, and is held until a wait has covered this group.
             unsafe { flight.multiply::<A, B>(&a.slices(), b, step > 0) };
             flight.wait::<1>();
-            if step > 0 {
+            if step > steps.start {
                 // SAFETY: the wait covered the group that read the previous stage.
                 unsafe { self.pipeline.release() };
             }
@@ -104,7 +104,7 @@ where
     fn sum_sparse<A, B, S: Pod>(
         &mut self,
         sums: &mut Accumulator<Columns<N>, S>,
-        steps: u32,
+        steps: Range<u32>,
         major: Major,
     ) where
         A: Operand<Sum = S>,
@@ -114,14 +114,10 @@ where
         // SAFETY: a stage is full when it is read, and is held until its group is over.
         unsafe {
             let mut a = self.whole_step(stage);
-            for step in 0..steps {
-                let (mut flight, b) = (sums.begin(), field!(stage, Stage<T, M, N>, b));
-                flight.multiply::<A, B>(
-                    &a[..STEP_SLICES as usize],
-                    Descriptor::new(b, major),
-                    step > 0,
-                );
-                if step + 1 < steps {
+            for step in steps.clone() {
+                let (mut flight, b) = (sums.begin(), self.b(stage, 0, major));
+                flight.multiply::<A, B>(&a[..STEP_SLICES as usize], b, step > 0);
+                if step + 1 < steps.end {
                     stage = self.pipeline.wait_full();
                 }
                 flight.finish();
@@ -134,33 +130,37 @@ where
     /// Sums each step afresh, a part at a time, and adds that to `sums`. While one warpgroup adds,
     /// the other has the tensor cores.
     #[inline(always)]
-    fn sum_promoted<A, B, S: Pod>(&mut self, sums: &mut [f32], steps: u32)
+    fn sum_promoted<A, B, S: Pod>(&mut self, sums: &mut [f32], steps: Range<u32>)
     where
         A: Operand<Sum = S>,
         B: Operand<Sum = S, Family = A::Family>,
     {
-        sums.iter_mut().for_each(|sum| *sum = 0.0);
+        if steps.start == 0 {
+            sums.iter_mut().for_each(|sum| *sum = 0.0);
+        }
         let mut short = Accumulator::<Columns<PART>, S>::zero();
         let mut stage = self.pipeline.wait_full();
         // SAFETY: the stage is full.
         let mut a = unsafe { self.whole_step(stage) };
         let count = if T::IS_SPARSE { STEP_SLICES } else { Descriptor::SLICES } as usize;
-        for step in 0..steps {
+        for step in steps.clone() {
             for (part, sums) in (0..).zip(sums.chunks_exact_mut(PART / 2)) {
-                let b = field!(stage, Stage<T, M, N>, b).at(part * PART as u32);
+                let b = self.b(stage, part * PART as u32, Major::K);
                 let (mut flight, is_last) = (short.begin(), part + 1 == (N / PART) as u32);
                 // SAFETY: the stage is held until the last part's wait, which also frees `a`.
                 unsafe {
-                    flight.multiply::<A, B>(&a[..count], Descriptor::new(b, Major::K), false);
+                    flight.multiply::<A, B>(&a[..count], b, false);
                     // The other warpgroup's part is all the time that there is between this one's
-                    // groups, so the next step is made ready before the additions.
-                    if is_last && step + 1 < steps {
+                    // groups, so whatever can be is done while a group runs.
+                    if part == 0 && step > steps.start {
+                        self.release_loaded();
+                    }
+                    if is_last && step + 1 < steps.end {
                         stage = self.pipeline.wait_full();
                     }
                     flight.finish();
                     if is_last {
                         a = self.whole_step(stage);
-                        self.release_loaded();
                     }
                 }
                 let short: &[f32] = bytemuck::cast_slice(short.registers());
@@ -169,6 +169,23 @@ where
                 hint::pin(sums);
             }
         }
+        // SAFETY: every group is over, and the last stage is still held.
+        unsafe { self.release_loaded() };
+    }
+
+    /// The warpgroup's rows of A in this `stage`.
+    #[inline(always)]
+    fn a(&self, stage: u32, major: Major) -> Descriptor {
+        let rows = field!(self.pipeline.stage(0), Stage<T, M, N>, a).at(self.group_row);
+        Descriptor::new(rows, major).further(stage, size_of::<Stage<T, M, N>>() as u32)
+    }
+
+    /// B in this `stage`, from this `column` on.
+    #[inline(always)]
+    fn b(&self, stage: u32, column: u32, major: Major) -> Descriptor {
+        let first = Descriptor::new(field!(self.pipeline.stage(0), Stage<T, M, N>, b), major);
+        let bytes = size_of::<Stage<T, M, N>>() as u32;
+        first.further(stage, bytes).further(column / 8, 8 * Descriptor::ROW_BYTES)
     }
 
     /// The A of each instruction of a step. Sparse ones are half as many.
@@ -176,27 +193,15 @@ where
     /// # Safety
     /// The stage is full.
     #[inline(always)]
-    unsafe fn whole_step(&self, stage: SharedPtr<Stage<T, M, N>>) -> [Left; 4] {
-        // SAFETY: the caller's promise.
-        unsafe {
-            if T::IS_SPARSE {
-                let (first, second) =
-                    (self.sparse_fragment(stage, 0), self.sparse_fragment(stage, 1));
-                [first, second, first, second]
-            } else {
-                let rows = field!(stage, Stage<T, M, N>, a).at(self.group_row);
-                Descriptor::new(rows, Major::K).slices()
-            }
+    unsafe fn whole_step(&self, stage: u32) -> [Left; 4] {
+        if !T::IS_SPARSE {
+            return self.a(stage, Major::K).slices();
         }
-    }
-
-    /// # Safety
-    /// The stage is full.
-    #[inline(always)]
-    unsafe fn sparse_fragment(&self, stage: SharedPtr<Stage<T, M, N>>, slice: u32) -> Left {
-        let band = field!(stage, Stage<T, M, N>, a).at(self.warp_row).cast();
+        let band = field!(self.pipeline.stage(stage), Stage<T, M, N>, a).at(self.warp_row).cast();
         // SAFETY: the caller's promise.
-        Left::Sparse(decode(unsafe { Format::of::<T::Element>().load(band, slice) }))
+        let load = |slice| unsafe { Format::of::<T::Element>().load(band, slice) };
+        let [first, second] = [0, 1].map(|slice| Left::Sparse(decode(load(slice))));
+        [first, second, first, second]
     }
 
     /// Releases a stage that every lane may have loaded fragments from.
