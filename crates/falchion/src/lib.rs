@@ -11,25 +11,34 @@
 //! # Ok::<(), falchion::Error>(())
 //! ```
 #![doc = include_str!("guide.md")]
+#![cfg_attr(target_arch = "nvptx64", no_std)]
 
-pub use falchion_arch::{
-    Capability, Target,
-    emulator::{Fault, FaultKind},
-};
+pub mod fuse;
+
+pub use falchion_arch::{Capability, Target};
 pub use falchion_array::{Layout, Shape, Strides};
-pub use falchion_gemm_device::{
-    BitOp, Error, Gemm, KernelInfo, Multiplicand, OpClass, Operand, Plan, SparseElement,
-    SparseMatrix, SparseRef, kernels,
-};
+pub use falchion_epilogue::Activation;
 pub use falchion_numeric::{
     Element, ElementType, Float, Number, SubByte, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, s4,
-    u4,
+    tf32, u4,
 };
+#[cfg(feature = "cudarc")]
+pub use falchion_runtime::CudarcSlice;
 #[cfg(feature = "emulator")]
 pub use falchion_runtime::EmulatorOptions;
-pub use falchion_runtime::{
-    Backend, Device, DeviceError, DeviceInfo, DriverVersion, Matrix, MatrixMut, MatrixRef,
-    PackedRef, PackedWord, Stream, Workspace, pack, pack_bools, pack_signs, sign_dot,
+#[cfg(not(target_arch = "nvptx64"))]
+pub use {
+    falchion_arch::emulator::{Fault, FaultKind},
+    falchion_gemm_device::{
+        BitOp, CustomEpilogue, Error, Gemm, KernelInfo, MatrixMuts, MatrixRefs, Multiplicand,
+        OpClass, Operand, Plan, SparseElement, SparseMatrix, SparseRef, StockEpilogue, kernels,
+    },
+    falchion_gemm_kernel::Kernels,
+    falchion_runtime::{
+        Backend, Device, DeviceError, DeviceInfo, DriverVersion, Function, Matrix, MatrixMut,
+        MatrixRef, PackedRef, PackedWord, Stream, Workspace, pack, pack_bools, pack_signs,
+        sign_dot,
+    },
 };
 
 /// Compiles and runs the README's example.

@@ -1,25 +1,27 @@
 //! What the caller asks for.
 
-use crate::{Multiplicand, Plan, check::Scale, error::Result};
+use crate::{Multiplicand, Plan, check::Scale, error::Result, stock};
+use falchion_epilogue::Activation;
 use falchion_gemm_kernel::{BitOp, OpClass, host::View};
 use falchion_numeric::Element;
-use falchion_runtime::{Device, MatrixMut, MatrixRef};
+use falchion_runtime::{Device, HomeStream, MatrixMut, MatrixRef};
 
 /// A view without its type parameter, so that all that follows is compiled once.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Argument<'a> {
+pub struct Argument<'a> {
     pub(crate) device: &'a Device,
     pub(crate) view: View,
+    pub(crate) home: HomeStream,
 }
 
 impl<'a> Argument<'a> {
     pub(crate) fn new<T: Element>(matrix: MatrixRef<'a, T>) -> Self {
         let view = View::dense(matrix.address(), matrix.layout(), T::TYPE);
-        Self { device: matrix.device(), view }
+        Self { device: matrix.device(), view, home: matrix.home() }
     }
 }
 
-/// The inputs of D = alpha·A·B + beta·C.
+/// The inputs of D = activation(alpha·A·B + beta·C + bias).
 ///
 /// A is m by k, B is k by n, and C and D are m by n, each in any layout. They may be batches; an
 /// input that is one matrix serves the whole batch. Each element of D is rounded once.
@@ -35,19 +37,24 @@ impl<'a> Argument<'a> {
 /// One of A and B may be a [`SparseMatrix`](crate::SparseMatrix), if neither is packed.
 ///
 /// Integer sums are exact, and wrap if they pass `i32`. D is exact too, unless it saturates, if
-/// it and C have integer types, there are no [scales](Self::row_scales), and alpha and beta are each
-/// a whole number that fits `i32` or memory of an integer type. Otherwise it is computed in `f32`.
+/// nothing brings in a fraction: it, C and the bias have integer types; alpha and beta are each a
+/// whole number that fits `i32`, or memory of an integer type; any [limits](Self::clamp) are whole;
+/// and there are no [scales](Self::row_scales), and no activation but ReLU. Otherwise it is computed
+/// in `f32`.
+///
+/// For anything else after the sums, give it an [`epilogue`](Self::epilogue) of your own.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing is computed until it is run"]
-pub struct Gemm<'a> {
+pub struct Gemm<'a, F = StockEpilogue<'a>> {
+    pub(crate) request: Request<'a>,
+    pub(crate) finish: F,
+}
+
+/// What is multiplied, and how.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request<'a> {
     pub(crate) a: Multiplicand<'a>,
     pub(crate) b: Multiplicand<'a>,
-    pub(crate) c: Option<Argument<'a>>,
-    pub(crate) accumulates: bool,
-    pub(crate) alpha: Scale<Argument<'a>>,
-    pub(crate) beta: Option<Scale<Argument<'a>>>,
-    /// For rows, and for columns.
-    pub(crate) scales: [Option<Argument<'a>>; 2],
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) rounds_to_tf32: bool,
     pub(crate) allows_fast_accumulation: bool,
@@ -55,108 +62,177 @@ pub struct Gemm<'a> {
     pub(crate) kernel: Option<&'a str>,
 }
 
+/// The arguments of the epilogue that the shipped kernels have.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StockEpilogue<'a> {
+    pub(crate) c: Option<Argument<'a>>,
+    pub(crate) accumulates: bool,
+    pub(crate) alpha: Option<Scale<Argument<'a>>>,
+    pub(crate) beta: Option<Scale<Argument<'a>>>,
+    /// For rows, and for columns.
+    pub(crate) scales: [Option<Argument<'a>>; 2],
+    pub(crate) bias: Option<Argument<'a>>,
+    pub(crate) activation: Option<Activation>,
+    pub(crate) limits: Option<[f64; 2]>,
+}
+
+impl StockEpilogue<'_> {
+    /// The method that gave one of them, if any was given.
+    pub(crate) fn first_given(&self) -> Option<&'static str> {
+        let is_in_memory = |scale| matches!(scale, Some(Scale::Memory(_)));
+        let given = [
+            (is_in_memory(self.alpha), "alpha_from"),
+            (is_in_memory(self.beta), "beta_from"),
+            (self.alpha.is_some(), "alpha"),
+            (self.beta.is_some(), "beta"),
+            (self.c.is_some(), "c"),
+            (self.accumulates, "accumulate"),
+            (self.scales[0].is_some(), "row_scales"),
+            (self.scales[1].is_some(), "column_scales"),
+            (self.bias.is_some(), "bias"),
+            (self.activation.is_some(), "activation"),
+            (self.limits.is_some(), "clamp"),
+        ];
+        given.into_iter().find_map(|(is_given, method)| is_given.then_some(method))
+    }
+
+    pub(crate) fn homes(&self) -> [HomeStream; 6] {
+        let in_memory = |scale| if let Some(Scale::Memory(it)) = scale { Some(it) } else { None };
+        let [rows, columns] = self.scales;
+        [self.c, in_memory(self.alpha), in_memory(self.beta), rows, columns, self.bias]
+            .map(|matrix| matrix.map_or(HomeStream::NONE, |it| it.home))
+    }
+}
+
 impl<'a> Gemm<'a> {
     /// D = A·B.
     pub fn new(a: impl Into<Multiplicand<'a>>, b: impl Into<Multiplicand<'a>>) -> Self {
-        Self {
+        let request = Request {
             a: a.into(),
             b: b.into(),
-            c: None,
-            accumulates: false,
-            alpha: Scale::Value(1.0),
-            beta: None,
-            scales: [None; 2],
             bit_op: None,
             rounds_to_tf32: false,
             allows_fast_accumulation: false,
             op_class: None,
             kernel: None,
-        }
+        };
+        Self { request, finish: StockEpilogue::default() }
     }
 
     /// Scales A·B. If it is zero, A and B are not read.
-    pub fn alpha(self, alpha: impl Into<f64>) -> Self {
-        Self { alpha: Scale::Value(alpha.into()), ..self }
+    pub fn alpha(mut self, alpha: impl Into<f64>) -> Self {
+        self.finish.alpha = Some(Scale::Value(alpha.into()));
+        self
     }
 
     /// Scales C, by 1 unless this is called. If it is zero, C is not read.
-    pub fn beta(self, beta: impl Into<f64>) -> Self {
-        Self { beta: Some(Scale::Value(beta.into())), ..self }
+    pub fn beta(mut self, beta: impl Into<f64>) -> Self {
+        self.finish.beta = Some(Scale::Value(beta.into()));
+        self
     }
 
     /// Scales A·B by what device memory holds when the kernel runs: a 1 by 1 matrix is one factor,
     /// 1 by n is one for each column, and m by 1 one for each row. It may have any type that C may.
-    pub fn alpha_from<S: Element>(self, alpha: impl Into<MatrixRef<'a, S>>) -> Self {
-        Self { alpha: Scale::Memory(Argument::new(alpha.into())), ..self }
+    pub fn alpha_from<S: Element>(mut self, alpha: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.finish.alpha = Some(Scale::Memory(Argument::new(alpha.into())));
+        self
     }
 
     /// Scales C by what device memory holds, as [`alpha_from`](Self::alpha_from) does A·B. Where
     /// that is zero, C does not reach D.
-    pub fn beta_from<S: Element>(self, beta: impl Into<MatrixRef<'a, S>>) -> Self {
-        Self { beta: Some(Scale::Memory(Argument::new(beta.into()))), ..self }
+    pub fn beta_from<S: Element>(mut self, beta: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.finish.beta = Some(Scale::Memory(Argument::new(beta.into())));
+        self
     }
 
-    /// Scales A·B by A's quantisation scales too: 1 by 1 for the whole tensor, or m by 1 for each
-    /// row. They may have any type that C may. It is for operands of 8 bits or fewer.
-    pub fn row_scales<S: Element>(self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
-        Self { scales: [Some(Argument::new(scales.into())), self.scales[1]], ..self }
+    /// Scales A·B by these too, such as A's quantisation scales: 1 by 1 for the whole tensor, or m
+    /// by 1 for each row. They may have any type that C may.
+    pub fn row_scales<S: Element>(mut self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.finish.scales[0] = Some(Argument::new(scales.into()));
+        self
     }
 
     /// As [`row_scales`](Self::row_scales), for B: 1 by 1, or 1 by n for each column.
-    pub fn column_scales<S: Element>(self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
-        Self { scales: [self.scales[0], Some(Argument::new(scales.into()))], ..self }
+    pub fn column_scales<S: Element>(mut self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.finish.scales[1] = Some(Argument::new(scales.into()));
+        self
+    }
+
+    /// Adds a vector, unscaled: 1 by n is one value for each column, and m by 1 one for each row. It
+    /// may have any type that C may.
+    pub fn bias<S: Element>(mut self, bias: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.finish.bias = Some(Argument::new(bias.into()));
+        self
+    }
+
+    /// Applies this to each element, after C and the bias are added.
+    pub fn activation(mut self, activation: Activation) -> Self {
+        self.finish.activation = Some(activation);
+        self
+    }
+
+    /// Keeps each element from `least` to `most`, after the activation. A NaN stays one.
+    pub fn clamp(mut self, least: impl Into<f64>, most: impl Into<f64>) -> Self {
+        self.finish.limits = Some([least.into(), most.into()]);
+        self
     }
 
     /// Adds C, whose type and layout need not be D's.
-    pub fn c<C: Element>(self, c: impl Into<MatrixRef<'a, C>>) -> Self {
-        Self { c: Some(Argument::new(c.into())), ..self }
+    pub fn c<C: Element>(mut self, c: impl Into<MatrixRef<'a, C>>) -> Self {
+        self.finish.c = Some(Argument::new(c.into()));
+        self
     }
 
     /// Takes what D holds as C: D = alpha·A·B + beta·D.
-    pub fn accumulate(self) -> Self {
-        Self { accumulates: true, ..self }
-    }
-
-    /// Rounds `f32` operands to tf32, with its 10 fraction bits, and multiplies them on the tensor
-    /// cores, several times faster. Without this, `f32` is multiplied in full.
-    pub fn tf32(self) -> Self {
-        Self { rounds_to_tf32: true, ..self }
-    }
-
-    /// Lets the sums of 8-bit floats stay in the tensor core, which is faster and keeps only 14 bits
-    /// of them. Without this, they are added to an `f32` at least every 128 of k.
-    pub fn fast_accumulation(self) -> Self {
-        Self { allows_fast_accumulation: true, ..self }
-    }
-
-    /// Chooses what is summed of `bin1` operands. It is [`BitOp::Xor`] unless this is called.
-    pub fn bit_op(self, op: BitOp) -> Self {
-        Self { bit_op: Some(op), ..self }
-    }
-
-    /// Plans with a kernel of this class, even if the device has a faster one.
-    pub fn op_class(self, op_class: OpClass) -> Self {
-        Self { op_class: Some(op_class), ..self }
-    }
-
-    /// Plans with the kernel of this name, one of [`kernels`](crate::kernels), whatever would have
-    /// been chosen.
-    pub fn kernel(self, name: &'a str) -> Self {
-        Self { kernel: Some(name), ..self }
+    pub fn accumulate(mut self) -> Self {
+        self.finish.accumulates = true;
+        self
     }
 
     /// Computes D, and waits for it. To repeat a GEMM or to queue it, make a [`plan`](Self::plan).
     pub fn run<'d, D: Element>(&self, d: impl Into<MatrixMut<'d, D>>) -> Result<()> {
         let mut d = d.into();
         let plan = self.plan(&d)?;
-        let stream = self.a.argument().device.default_stream();
-        let mut workspace = plan.workspace(&stream)?;
-        plan.launch(self, &mut d, &mut workspace)?;
-        Ok(stream.synchronize()?)
+        plan.once(|workspace| plan.launch(self, &mut d, workspace))
     }
 
     /// Checks the arguments, and chooses and loads the kernel. The plan borrows nothing.
     pub fn plan<'d, D: Element>(&self, d: impl Into<MatrixRef<'d, D>>) -> Result<Plan> {
-        Plan::new(self, Argument::new(d.into()))
+        stock::plan(self, Argument::new(d.into()))
+    }
+}
+
+impl<'a, F> Gemm<'a, F> {
+    /// Rounds `f32` operands to tf32, with its 10 fraction bits, and multiplies them on the tensor
+    /// cores, several times faster. Without this, `f32` is multiplied in full.
+    pub fn tf32(mut self) -> Self {
+        self.request.rounds_to_tf32 = true;
+        self
+    }
+
+    /// Lets the sums of 8-bit floats stay in the tensor core, which is faster and keeps only 14 bits
+    /// of them. Without this, they are added to an `f32` at least every 128 of k.
+    pub fn fast_accumulation(mut self) -> Self {
+        self.request.allows_fast_accumulation = true;
+        self
+    }
+
+    /// Chooses what is summed of `bin1` operands. It is [`BitOp::Xor`] unless this is called.
+    pub fn bit_op(mut self, op: BitOp) -> Self {
+        self.request.bit_op = Some(op);
+        self
+    }
+
+    /// Plans with a kernel of this class, even if the device has a faster one.
+    pub fn op_class(mut self, op_class: OpClass) -> Self {
+        self.request.op_class = Some(op_class);
+        self
+    }
+
+    /// Plans with the kernel of this name, one of [`kernels`](crate::kernels) or of the
+    /// epilogue's own, whatever would have been chosen.
+    pub fn kernel(mut self, name: &'a str) -> Self {
+        self.request.kernel = Some(name);
+        self
     }
 }

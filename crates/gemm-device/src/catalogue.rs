@@ -2,8 +2,8 @@
 
 use falchion_arch::{Launch, Target};
 use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::{BitOp, Description, OpClass, host::GemmEntry};
-use falchion_kernels::{F32_GEMMS, F64_GEMMS, FP8_GEMMS, INTEGER_GEMMS};
+use falchion_gemm_kernel::{BitOp, Description, Kernels, OpClass, host::GemmEntry};
+use falchion_kernels::{F32_GEMMS, F64_GEMMS, INTEGER_GEMMS};
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::sync::LazyLock;
@@ -18,17 +18,17 @@ pub struct KernelInfo {
 /// Every shipped GEMM kernel.
 pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
     static ALL: LazyLock<Vec<KernelInfo>> = LazyLock::new(|| {
-        fn list<E: Epilogue>(kernels: &[GemmEntry<E>]) -> Vec<KernelInfo> {
-            kernels.iter().map(KernelInfo::of).collect()
+        fn list<E: Epilogue>(kernels: &Kernels<E>) -> Vec<KernelInfo> {
+            kernels.list().iter().map(KernelInfo::of).collect()
         }
-        [list(F32_GEMMS), list(F64_GEMMS), list(FP8_GEMMS), list(INTEGER_GEMMS)].concat()
+        [list(&F32_GEMMS), list(&F64_GEMMS), list(&INTEGER_GEMMS)].concat()
     });
     ALL.iter()
 }
 
 impl KernelInfo {
-    pub(crate) fn of<E: Epilogue>(kernel: &GemmEntry<E>) -> Self {
-        Self { launch: &kernel.entry.launch, description: kernel.description }
+    pub(crate) fn of<E: Epilogue>(kernel: &'static GemmEntry<E>) -> Self {
+        Self { launch: &kernel.entry().launch, description: *kernel.description() }
     }
 
     /// The name that [`Gemm::kernel`](crate::Gemm::kernel) takes, and that profilers show.

@@ -1,8 +1,14 @@
 //! From what the caller asked for to a problem that kernels can trust.
 
-use crate::{Error, Gemm, Operand, arguments::Argument, error::Result, product::Product};
+use crate::{
+    Error, Gemm, Operand,
+    arguments::{Argument, Request},
+    error::Result,
+    product::Product,
+};
 use falchion_arch::trace;
 use falchion_array::{Layout, Shape};
+use falchion_epilogue::{Activation, Fusion};
 use falchion_gemm_kernel::{
     BitOp,
     host::{MAX_EXTENT, View, stored_types},
@@ -25,26 +31,26 @@ pub(crate) struct Checked {
     pub(crate) alpha: Scale,
     pub(crate) beta: Scale,
     pub(crate) scales: [Option<View>; 2],
+    pub(crate) bias: Option<View>,
+    pub(crate) fusion: Fusion,
     pub(crate) bit_op: Option<BitOp>,
 }
 
 impl Checked {
     /// In the order of the stock epilogues.
-    pub(crate) fn inputs(&self) -> [Option<View>; 5] {
+    pub(crate) fn inputs(&self) -> [Option<View>; 6] {
         let in_memory = |scale| if let Scale::Memory(view) = scale { Some(view) } else { None };
-        [self.c, in_memory(self.alpha), in_memory(self.beta), self.scales[0], self.scales[1]]
+        let [rows, columns] = self.scales;
+        [in_memory(self.beta), self.c, self.bias, in_memory(self.alpha), rows, columns]
     }
 }
 
 pub(crate) fn check(
-    gemm: &Gemm,
-    Product { types, bit_op, .. }: Product,
+    Gemm { request, finish: gemm }: &Gemm,
+    product: Product,
     d: Argument,
 ) -> Result<Checked> {
-    let [a, b] = [gemm.a, gemm.b].map(|it| it.argument().view.layout.shape());
-    if a.columns != b.rows {
-        return Err(Error::InnerExtents { a, b });
-    }
+    let (rules, bit_op) = (Rules::new(request, product, 1, d)?, product.bit_op);
     let c = match (gemm.c, gemm.accumulates) {
         (Some(_), true) => return Err(Error::TwoAddends),
         (None, true) => Some(d),
@@ -54,15 +60,13 @@ pub(crate) fn check(
     if c.is_none() && !matches!(beta, Scale::Value(0.0)) {
         return Err(Error::MissingC);
     }
-    let has_no_terms = a.columns == 0;
-
-    let product = Shape { batch: d.view.layout.shape().batch, rows: a.rows, columns: b.columns };
-    let rules = Rules { d, product, stored: stored_types(types[0]) };
-    let a = rules.admit(Operand::A, gemm.a.argument())?;
-    let b = rules.admit(Operand::B, gemm.b.argument())?;
+    let (has_no_terms, product) =
+        (request.a.argument().view.layout.shape().columns == 0, rules.output);
+    let a = rules.admit(Operand::A, request.a.argument())?;
+    let b = rules.admit(Operand::B, request.b.argument())?;
     let d = rules.admit_like_d(Operand::D, d)?;
     let c = c.map(|c| rules.admit_like_d(Operand::C, c)).transpose()?;
-    let alpha = rules.admit_scale(Operand::Alpha, gemm.alpha)?;
+    let alpha = rules.admit_scale(Operand::Alpha, gemm.alpha.unwrap_or(Scale::Value(1.0)))?;
     // An empty sum adds nothing, even for an infinite alpha.
     let alpha = if has_no_terms { Scale::Value(0.0) } else { alpha };
     let beta = rules.admit_scale(Operand::Beta, beta)?;
@@ -79,23 +83,77 @@ pub(crate) fn check(
         scales(Operand::RowScales, gemm.scales[0], (product.rows, 1))?,
         scales(Operand::ColumnScales, gemm.scales[1], (1, product.columns))?,
     ];
+    let bias = gemm.bias.map(|bias| rules.admit_bias(bias)).transpose()?;
+    let fusion = Fusion {
+        has_scales: scales.map(|scales| scales.is_some()),
+        has_bias: bias.is_some(),
+        activation: gemm.activation,
+        limits: gemm.limits,
+    };
+    check_numbers(&fusion)?;
     trace!(
         "checked: A is {} {}, B is {}, D is {} {}",
         a.element, a.layout, b.layout, d.element, d.layout
     );
-    Ok(Checked { a, bt: b.transposed(), c, d, alpha, beta, scales, bit_op })
+    Ok(Checked { a, bt: b.transposed(), c, d, alpha, beta, scales, bias, fusion, bit_op })
+}
+
+fn check_numbers(fusion: &Fusion) -> Result<()> {
+    match (fusion.limits, fusion.activation) {
+        (Some([least, most]), _) if !(..=most).contains(&least) => {
+            Err(Error::EmptyClamp { least, most })
+        }
+        (_, Some(Activation::LeakyRelu(slope))) if !(slope as f32).is_finite() => {
+            Err(Error::WrongSlope { slope })
+        }
+        _ => Ok(()),
+    }
 }
 
 /// What each argument must agree with.
-struct Rules<'a> {
+pub(crate) struct Rules<'a> {
     d: Argument<'a>,
-    product: Shape,
+    /// The shape that an output needs.
+    output: Shape,
     stored: &'static [ElementType],
 }
 
-impl Rules<'_> {
-    fn admit(&self, operand: Operand, argument: Argument) -> Result<View> {
-        let (found, needed) = (argument.view.layout.shape(), self.product);
+impl<'a> Rules<'a> {
+    /// For a first output `d`, each of whose elements is made from this many `sums`.
+    pub(crate) fn new(
+        request: &Request,
+        product: Product,
+        sums: usize,
+        d: Argument<'a>,
+    ) -> Result<Self> {
+        let [a, b] = [request.a, request.b].map(|it| it.argument().view.layout.shape());
+        if a.columns != b.rows {
+            return Err(Error::InnerExtents { a, b });
+        }
+        if !b.columns.is_multiple_of(sums) {
+            return Err(Error::UnevenColumns { found: b.columns, sums });
+        }
+        let output =
+            Shape { batch: d.view.layout.shape().batch, rows: a.rows, columns: b.columns / sums };
+        Ok(Self { d, output, stored: stored_types(product.types[0]) })
+    }
+
+    /// The same, with only the integer types.
+    pub(crate) fn exact(self) -> Self {
+        Self { stored: &[ElementType::S32, ElementType::S8, ElementType::U8], ..self }
+    }
+
+    /// As [`admit_like_d`](Self::admit_like_d), where one matrix cannot serve a batch.
+    pub(crate) fn admit_output(&self, operand: Operand, argument: Argument) -> Result<View> {
+        let (found, needed) = (argument.view.layout.shape(), self.output);
+        if found != needed {
+            return Err(Error::WrongShape { operand, found, needed });
+        }
+        self.admit_like_d(operand, argument)
+    }
+
+    pub(crate) fn admit(&self, operand: Operand, argument: Argument) -> Result<View> {
+        let (found, needed) = (argument.view.layout.shape(), self.output);
         if argument.device != self.d.device {
             return Err(Error::WrongDevice { operand });
         }
@@ -110,7 +168,7 @@ impl Rules<'_> {
 
     fn admit_like_d(&self, operand: Operand, argument: Argument) -> Result<View> {
         let view = self.admit(operand, argument)?;
-        let (found, needed) = (view.layout.shape(), self.product);
+        let (found, needed) = (view.layout.shape(), self.output);
         if (found.rows, found.columns) != (needed.rows, needed.columns) {
             return Err(Error::WrongShape { operand, found, needed });
         }
@@ -127,10 +185,18 @@ impl Rules<'_> {
         }
     }
 
+    fn admit_bias(&self, bias: Argument) -> Result<View> {
+        let (found, Shape { rows, columns, .. }) = (bias.view.layout.shape(), self.output);
+        if ![(1, columns), (rows, 1), (1, 1)].contains(&(found.rows, found.columns)) {
+            return Err(Error::WrongBias { found, rows, columns });
+        }
+        self.admit_spread(Operand::Bias, bias)
+    }
+
     /// Repeats an input to D's shape. Each of its extents is 1, or D's.
-    fn admit_spread(&self, operand: Operand, mut argument: Argument) -> Result<View> {
+    pub(crate) fn admit_spread(&self, operand: Operand, mut argument: Argument) -> Result<View> {
         let layout = argument.view.essential_layout();
-        let (found, needed) = (layout.shape(), self.product);
+        let (found, needed) = (layout.shape(), self.output);
         let spreads = |found, needed| found == 1 || found == needed;
         if !spreads(found.rows, needed.rows) || !spreads(found.columns, needed.columns) {
             return Err(Error::WrongShape { operand, found, needed });

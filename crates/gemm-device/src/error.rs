@@ -9,7 +9,7 @@ use std::fmt;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-/// One of the arguments in D = alpha·A·B + beta·C.
+/// One of the arguments of a GEMM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs)]
@@ -22,6 +22,17 @@ pub enum Operand {
     Beta,
     RowScales,
     ColumnScales,
+    Bias,
+    /// Of a custom epilogue, counting from 0.
+    Input(usize),
+    /// The same, where the first is D.
+    Output(usize),
+}
+
+impl Operand {
+    pub(crate) fn output(index: usize) -> Self {
+        if index == 0 { Self::D } else { Self::Output(index) }
+    }
 }
 
 impl fmt::Display for Operand {
@@ -31,6 +42,9 @@ impl fmt::Display for Operand {
             Self::Beta => f.write_str("beta"),
             Self::RowScales => f.write_str("`row_scales`"),
             Self::ColumnScales => f.write_str("`column_scales`"),
+            Self::Bias => f.write_str("the bias"),
+            Self::Input(index) => write!(f, "input {index}"),
+            Self::Output(index) => write!(f, "output {index}"),
             matrix => fmt::Debug::fmt(matrix, f),
         }
     }
@@ -44,7 +58,7 @@ pub enum Error {
     #[error("A is {a} and B is {b}: A needs as many columns as B has rows")]
     #[non_exhaustive]
     InnerExtents { a: Shape, b: Shape },
-    #[error("{operand} is {found}, and A·B is {needed}")]
+    #[error("{operand} is {found}, and the result is {needed}")]
     #[non_exhaustive]
     WrongShape { operand: Operand, found: Shape, needed: Shape },
     #[error("{operand} is a batch of {found}, and D of {needed}: it needs as many, or just one")]
@@ -99,6 +113,30 @@ pub enum Error {
     #[error("{operand} is {found}, and needs to be {needed} or 1x1")]
     #[non_exhaustive]
     WrongScales { operand: Operand, found: Shape, needed: Shape },
+    #[error(
+        "the bias is {found}, and needs to be 1x{columns} for each column or {rows}x1 for each row"
+    )]
+    #[non_exhaustive]
+    WrongBias { found: Shape, rows: usize, columns: usize },
+    #[error("no value lies from {least} to {most}: `clamp` takes the least, and then the most")]
+    #[non_exhaustive]
+    EmptyClamp { least: f64, most: f64 },
+    #[error("the slope of the leaky ReLU is {slope:e}, and needs to be a finite f32")]
+    #[non_exhaustive]
+    WrongSlope { slope: f64 },
+    #[error("`Gemm::{option}` needs the stock epilogue: do that in your own, which replaces it")]
+    #[non_exhaustive]
+    StockOnly { option: &'static str },
+    #[error(
+        "B has {found} columns, and needs a multiple of {sums}: the epilogue takes that many sums"
+    )]
+    #[non_exhaustive]
+    UnevenColumns { found: usize, sums: usize },
+    #[error("B is sparse, and with an epilogue that takes several sums only A can be")]
+    SparseBWithSeveralSums,
+    #[error("the operands are {product}, and the epilogue's kernels are for {}", list(available))]
+    #[non_exhaustive]
+    NotAmongKernels { product: String, available: Vec<String> },
     #[error("the product is {found}, and was planned as {planned}: make a new plan")]
     #[non_exhaustive]
     AnotherProduct { found: String, planned: String },

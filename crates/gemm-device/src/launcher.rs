@@ -22,11 +22,11 @@ pub(crate) struct Launcher<E: Epilogue> {
 impl<E: Epilogue> Launcher<E> {
     pub(crate) fn new(
         device: &Device,
-        kernel: &GemmEntry<E>,
+        kernel: &'static GemmEntry<E>,
         problem: &Problem<E>,
         bit_op: Option<BitOp>,
     ) -> Result<Self> {
-        let description = kernel.description;
+        let description = *kernel.description();
         if problem.tiles(&description) > MAX_TILES {
             let found = problem.outputs.as_ref()[0].layout.shape();
             return Err(Error::TooManyTiles { found, limit: MAX_TILES });
@@ -38,9 +38,9 @@ impl<E: Epilogue> Launcher<E> {
         let mut launcher = Self {
             prepasses: [passes((Operand::A, &problem.a))?, passes((Operand::B, &problem.bt))?],
             workspace_size: size,
-            name: kernel.entry.launch.name,
+            name: kernel.entry().launch.name,
             description,
-            function: device.load(kernel.entry)?,
+            function: device.load(kernel.entry())?,
             maps: TensorMaps::new(device),
         };
 

@@ -20,8 +20,10 @@
 mod arguments;
 mod catalogue;
 mod check;
+mod custom;
 mod error;
 mod launcher;
+mod matrices;
 mod multiplicand;
 mod plan;
 mod prepass;
@@ -30,10 +32,13 @@ mod select;
 mod sparse;
 mod stock;
 
-pub use arguments::Gemm;
+pub use arguments::{Gemm, StockEpilogue};
 pub use catalogue::{KernelInfo, kernels};
+pub use custom::CustomEpilogue;
 pub use error::{Error, Operand};
+pub use falchion_epilogue::Activation;
 pub use falchion_gemm_kernel::{BitOp, OpClass, SparseElement};
+pub use matrices::{MatrixMuts, MatrixRefs};
 pub use multiplicand::Multiplicand;
 pub use plan::Plan;
 pub use sparse::{SparseMatrix, SparseRef};

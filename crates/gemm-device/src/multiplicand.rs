@@ -55,9 +55,9 @@ impl<'a, T: Element> From<&'a MatrixMut<'_, T>> for Multiplicand<'a> {
 
 impl<'a, T: SubByte> From<PackedRef<'a, T>> for Multiplicand<'a> {
     fn from(matrix: PackedRef<'a, T>) -> Self {
-        let (device, address, layout, is_transposed) = matrix.parts();
+        let (device, address, layout, home, is_transposed) = matrix.parts();
         Self::one_way(
-            Argument { device, view: View::dense(address, layout, T::TYPE) },
+            Argument { device, view: View::dense(address, layout, T::TYPE), home },
             is_transposed,
         )
     }

@@ -1,80 +1,64 @@
 //! A GEMM that is checked, chosen and loaded, and ready to launch many times.
 
 use crate::{
-    Error, Gemm, KernelInfo, Operand,
-    arguments::Argument,
-    check::{Checked, check},
+    Error, KernelInfo, Operand, StockEpilogue,
+    arguments::{Argument, Request},
     error::Result,
     launcher::Launcher,
     product::Product,
-    select::{check_supported, select},
-    stock::Stock,
+    select::select,
 };
 use falchion_arch::trace;
-use falchion_epilogue::{IntegerCombination, LinearCombination, ScaledCombination};
-use falchion_gemm_kernel::host::View;
-use falchion_numeric::{Element, ElementType};
-use falchion_runtime::{Device, DeviceError, MatrixMut, Stream, Workspace};
-use std::fmt;
+use falchion_epilogue::Epilogue;
+use falchion_gemm_kernel::{
+    Kernels,
+    host::{Problem, View},
+};
+use falchion_runtime::{Device, DeviceError, HomeStream, Stream, Workspace};
+use std::{any::Any, fmt, marker::PhantomData};
 
-/// A GEMM that is ready to launch, as often as needed, with no allocation and no waiting.
+/// A GEMM that is ready to launch, as often as needed, with no allocation and no waiting. `E` is its
+/// [own epilogue](crate::Gemm::epilogue), if it has one.
 ///
-/// It is made for the types and layouts of A, B and D, and for the alignment of A and B. Each
-/// launch may bring other matrices that agree in those, and any alpha, beta, scales and C. The kernel
-/// stays the planned one: a launch does not look at [`Gemm::op_class`] or [`Gemm::kernel`].
-pub struct Plan {
+/// It is made for the types and layouts of A, B and the outputs, and for the alignment of A and B.
+/// Each launch may bring other matrices that agree in those, and any other arguments of the epilogue.
+/// The kernel stays the planned one: a launch does not look at [`op_class`](crate::Gemm::op_class)
+/// or [`kernel`](crate::Gemm::kernel).
+pub struct Plan<E = StockEpilogue<'static>> {
     device: Device,
     product: Product,
-    /// A, B and D.
-    planned: [View; 3],
+    /// A, B and the outputs.
+    planned: Vec<View>,
     kernel: Option<KernelInfo>,
     workspace_size: usize,
-    launcher: Box<dyn AnyLauncher>,
+    /// A [`Launcher`] for the kernel's epilogue, unless D is empty.
+    launcher: Option<Box<dyn Any + Send + Sync>>,
+    epilogue: PhantomData<fn(E)>,
 }
 
-/// A [`Launcher`] for any stock epilogue, or none when D is empty.
-trait AnyLauncher: Send + Sync {
-    /// # Safety
-    /// As for [`Launcher::launch`].
-    unsafe fn launch(&self, checked: &Checked, workspace: &Workspace) -> Result<()>;
-}
-
-impl<E: Stock> AnyLauncher for Option<Launcher<E>> {
-    unsafe fn launch(&self, checked: &Checked, workspace: &Workspace) -> Result<()> {
-        let problem = E::problem(checked)?;
-        // SAFETY: the caller's promise.
-        self.as_ref().map_or(Ok(()), |launcher| unsafe { launcher.launch(&problem, workspace) })
-    }
-}
-
-impl Plan {
-    pub(crate) fn new(gemm: &Gemm, d: Argument) -> Result<Self> {
-        let plan = Product::of(gemm).and_then(check_supported).and_then(|product| {
-            let plan = match product.types[0] {
-                ElementType::F64 => Self::with::<LinearCombination<f64>>,
-                ElementType::E4m3 | ElementType::E5m2 => Self::with::<ScaledCombination>,
-                element if element.is_integer() => Self::with::<IntegerCombination>,
-                _ => Self::with::<LinearCombination<f32>>,
-            };
-            plan(gemm, product, d)
-        });
-        plan.inspect_err(|error| trace!("no plan: {error}"))
-    }
-
-    fn with<E: Stock>(gemm: &Gemm, product: Product, d: Argument) -> Result<Self> {
-        let problem = E::problem(&check(gemm, product, d)?)?;
-        let kernel = select(E::kernels(), gemm, product, &problem, d.device.info())?;
-        trace!("chose {} for the {}", kernel.entry.launch.name, d.device.info().name);
-        let has_work = !d.view.layout.shape().is_empty();
-        let launcher = has_work.then(|| Launcher::new(d.device, kernel, &problem, product.bit_op));
+impl<F> Plan<F> {
+    /// Chooses among `kernels` for a `problem` that is checked.
+    pub(crate) fn new<E: Epilogue>(
+        kernels: &Kernels<E>,
+        request: &Request,
+        product: Product,
+        problem: &Problem<E>,
+        device: &Device,
+    ) -> Result<Self> {
+        let kernel = select(kernels.list(), request, product, problem, device.info())?;
+        trace!("chose {} for the {}", kernel.entry().launch.name, device.info().name);
+        let outputs = problem.outputs.as_ref();
+        let has_work = !outputs[0].layout.shape().is_empty();
+        let launcher = has_work.then(|| Launcher::new(device, kernel, problem, product.bit_op));
         let launcher = launcher.transpose()?;
         Ok(Self {
-            device: d.device.clone(),
+            device: device.clone(),
             product,
-            planned: [gemm.a.argument().view, gemm.b.argument().view, d.view],
+            planned: [&[problem.a, problem.bt.transposed()], outputs].concat(),
             kernel: has_work.then(|| KernelInfo::of(kernel)),
             workspace_size: launcher.as_ref().map_or(0, Launcher::workspace_size),
-            launcher: Box::new(launcher),
+            launcher: launcher.map(|launcher| Box::new(launcher) as _),
+            epilogue: PhantomData,
         })
     }
 
@@ -98,28 +82,47 @@ impl Plan {
         Ok(Workspace::new(stream, self.workspace_size)?)
     }
 
-    /// Queues `gemm` on the stream of `workspace`. A CUDA graph can capture this.
-    pub fn launch<'d, D: Element>(
+    pub(crate) fn product(&self) -> Product {
+        self.product
+    }
+
+    /// Has `launch` queue its work with a workspace of its own, and waits for that.
+    pub(crate) fn once(&self, launch: impl FnOnce(&mut Workspace) -> Result<()>) -> Result<()> {
+        let stream = self.device.default_stream();
+        let mut workspace = self.workspace(&stream)?;
+        launch(&mut workspace)?;
+        Ok(stream.synchronize()?)
+    }
+
+    /// Queues `problem`, whose inputs and outputs have these `homes`.
+    ///
+    /// # Safety
+    /// It is checked, and [agrees](Self::check_agrees) with the plan as `workspace` does. Its views
+    /// are live, and its outputs overlap nothing else.
+    pub(crate) unsafe fn queue<E: Epilogue>(
         &self,
-        gemm: &Gemm,
-        d: impl Into<MatrixMut<'d, D>>,
+        request: &Request,
+        problem: &Problem<E>,
+        homes: impl Iterator<Item = HomeStream> + Clone,
         workspace: &mut Workspace,
     ) -> Result<()> {
-        self.launch_erased(gemm, Argument::new(d.into().view()), workspace)
-            .inspect_err(|error| trace!("no launch: {error}"))
+        let Some(launcher) = &self.launcher else { return Ok(()) };
+        let launcher: &Launcher<E> = launcher.downcast_ref().expect("the product decides its type");
+        let homes = homes.chain([request.a, request.b].map(|it| it.argument().home));
+        // SAFETY: the caller's promise; and the workspace serves its stream alone.
+        unsafe { workspace.stream().in_order_of(homes, || launcher.launch(problem, workspace)) }
     }
 
-    fn launch_erased(&self, gemm: &Gemm, d: Argument, workspace: &Workspace) -> Result<()> {
-        self.check_agrees(gemm, d, workspace)?;
-        // SAFETY: the views are live and are as planned, D is borrowed mutably and so overlaps no
-        // input, and the workspace is large enough and serves its stream alone.
-        unsafe { self.launcher.launch(&check(gemm, self.product, d)?, workspace) }
-    }
-
-    fn check_agrees(&self, gemm: &Gemm, d: Argument, workspace: &Workspace) -> Result<()> {
-        let arguments =
-            [(Operand::A, gemm.a.argument()), (Operand::B, gemm.b.argument()), (Operand::D, d)];
-        for ((operand, argument), planned) in arguments.into_iter().zip(&self.planned) {
+    pub(crate) fn check_agrees(
+        &self,
+        request: &Request,
+        outputs: &[Argument],
+        workspace: &Workspace,
+    ) -> Result<Product> {
+        let operands = [(Operand::A, request.a.argument()), (Operand::B, request.b.argument())];
+        let outputs = (0..).map(Operand::output).zip(outputs.iter().copied());
+        for ((operand, argument), planned) in operands.into_iter().chain(outputs).zip(&self.planned)
+        {
             let view = argument.view;
             if *argument.device != self.device {
                 return Err(DeviceError::Foreign { what: "plan" }.into());
@@ -135,7 +138,7 @@ impl Plan {
                 return Err(Error::not_as_planned(operand, view.layout, planned.layout));
             }
         }
-        let product = Product::of(gemm)?;
+        let product = Product::of(request)?;
         if product != self.product {
             return Err(Error::AnotherProduct {
                 found: product.to_string(),
@@ -149,11 +152,11 @@ impl Plan {
         if found < needed {
             return Err(Error::WorkspaceTooSmall { found, needed });
         }
-        Ok(())
+        Ok(product)
     }
 }
 
-impl fmt::Debug for Plan {
+impl<E> fmt::Debug for Plan<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Plan")
             .field("device", &self.device)

@@ -1,6 +1,6 @@
 //! What is multiplied and how, which decides the kernels that will do.
 
-use crate::{Error, Gemm, Operand, error::Result};
+use crate::{Error, Operand, arguments::Request, error::Result};
 use falchion_gemm_kernel::{BitOp, Description};
 use falchion_numeric::ElementType;
 use std::fmt;
@@ -21,13 +21,13 @@ const INTEGERS: &[ElementType] =
 const FLOAT8S: &[ElementType] = &[ElementType::E4m3, ElementType::E5m2];
 
 impl Product {
-    pub(crate) fn of(gemm: &Gemm) -> Result<Self> {
-        let [a, b] = [gemm.a, gemm.b].map(|it| it.argument().view);
+    pub(crate) fn of(request: &Request) -> Result<Self> {
+        let [a, b] = [request.a, request.b].map(|it| it.argument().view);
         let both_in = |types: &[_]| types.contains(&a.element) && types.contains(&b.element);
         if a.element != b.element && !both_in(INTEGERS) && !both_in(FLOAT8S) {
             return Err(Error::MixedTypes { a: a.element, b: b.element });
         }
-        let types = match (a.element, gemm.rounds_to_tf32) {
+        let types = match (a.element, request.rounds_to_tf32) {
             (ElementType::F32, true) => [ElementType::Tf32; 2],
             (found @ ElementType::Tf32, _) | (found, true) => {
                 return Err(Error::Tf32NeedsF32 { found });
@@ -35,12 +35,10 @@ impl Product {
             _ => [a.element, b.element],
         };
         let (found, has_bits) = (a.element, a.element == ElementType::B1);
-        let (is_fast, is_wide) = (gemm.allows_fast_accumulation, found.bits() > 8);
+        let is_fast = request.allows_fast_accumulation;
         for (is_wrong, option, needed) in [
-            (gemm.bit_op.is_some() && !has_bits, "bit_op", "b1"),
+            (request.bit_op.is_some() && !has_bits, "bit_op", "b1"),
             (is_fast && !both_in(FLOAT8S), "fast_accumulation", "e4m3 or e5m2"),
-            (gemm.scales[0].is_some() && is_wide, "row_scales", "8 bits or fewer"),
-            (gemm.scales[1].is_some() && is_wide, "column_scales", "8 bits or fewer"),
         ] {
             if is_wrong {
                 return Err(Error::NotForType { option, found, needed });
@@ -52,14 +50,25 @@ impl Product {
         if (a.is_sparse || b.is_sparse) && a.element.bits() != b.element.bits() {
             return Err(Error::SparseByPacked);
         }
-        gemm.a.check_as(Operand::A)?;
-        gemm.b.check_as(Operand::B)?;
+        request.a.check_as(Operand::A)?;
+        request.b.check_as(Operand::B)?;
         Ok(Self {
             types,
             is_sparse: a.is_sparse || b.is_sparse,
-            allows_fast_accumulation: gemm.allows_fast_accumulation,
-            bit_op: has_bits.then(|| gemm.bit_op.unwrap_or_default()),
+            allows_fast_accumulation: request.allows_fast_accumulation,
+            bit_op: has_bits.then(|| request.bit_op.unwrap_or_default()),
         })
+    }
+
+    /// The product that `kernel` is made for, in words.
+    pub(crate) fn describe(kernel: &Description) -> String {
+        let product = Self {
+            types: [kernel.operand; 2],
+            is_sparse: kernel.is_sparse,
+            allows_fast_accumulation: kernel.has_fast_accumulation,
+            bit_op: kernel.bit_ops.first().copied(),
+        };
+        product.to_string()
     }
 
     /// Whether `kernel` computes it.

@@ -1,6 +1,6 @@
 //! Chooses a kernel: first those that can run the problem, then the fastest of them.
 
-use crate::{Error, Gemm, error::Result, product::Product};
+use crate::{Error, arguments::Request, error::Result, product::Product};
 use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
@@ -20,33 +20,44 @@ pub(crate) fn check_supported(product: Product) -> Result<Product> {
     Err(Error::UnsupportedType { element, available: distinct(types()) })
 }
 
+/// The same for the kernels of a custom epilogue.
+pub(crate) fn check_among<E: Epilogue>(kernels: &[GemmEntry<E>], product: Product) -> Result<()> {
+    let descriptions = || kernels.iter().map(GemmEntry::description);
+    if descriptions().any(|kernel| product.suits(kernel)) {
+        return Ok(());
+    }
+    let available = distinct(descriptions().map(Product::describe));
+    Err(Error::NotAmongKernels { product: product.to_string(), available })
+}
+
 pub(crate) fn select<E: Epilogue>(
     catalogue: &'static [GemmEntry<E>],
-    gemm: &Gemm,
+    request: &Request,
     product: Product,
     problem: &Problem<E>,
     device: &DeviceInfo,
 ) -> Result<&'static GemmEntry<E>> {
-    let of_type = || catalogue.iter().filter(|kernel| product.suits(&kernel.description));
+    let of_type = || catalogue.iter().filter(|kernel| product.suits(kernel.description()));
     let of_class = || {
-        of_type().filter(|it| gemm.op_class.is_none_or(|class| class == it.description.op_class))
+        of_type()
+            .filter(|it| request.op_class.is_none_or(|class| class == it.description().op_class))
     };
-    if let Some(op_class) = gemm.op_class.filter(|_| of_class().next().is_none()) {
-        let available = distinct(of_type().map(|kernel| kernel.description.op_class));
+    if let Some(op_class) = request.op_class.filter(|_| of_class().next().is_none()) {
+        let available = distinct(of_type().map(|kernel| kernel.description().op_class));
         return Err(Error::UnsupportedOpClass {
             op_class,
             product: product.to_string(),
             available,
         });
     }
-    if let Some(name) = gemm.kernel {
-        return of_class().find(|kernel| kernel.entry.launch.name == name).ok_or_else(|| {
-            let available = of_class().map(|kernel| kernel.entry.launch.name).collect();
+    if let Some(name) = request.kernel {
+        return of_class().find(|kernel| kernel.entry().launch.name == name).ok_or_else(|| {
+            let available = of_class().map(|kernel| kernel.entry().launch.name).collect();
             Error::UnknownKernel { name: name.to_owned(), product: product.to_string(), available }
         });
     }
     let fits = |kernel: &&GemmEntry<E>| {
-        let launch = &kernel.entry.launch;
+        let launch = &kernel.entry().launch;
         let (name, target, bytes) = (launch.name, launch.target, launch.shared_bytes as usize);
         let fits = target.runs_on(device.capability) && bytes <= device.shared_memory_per_block;
         if !fits {
@@ -58,16 +69,16 @@ pub(crate) fn select<E: Epilogue>(
     // bits are only imitated, at a thirtieth of the speed.
     let has_4_bit_cores = device.capability.major < 9;
     let rank = |kernel: &&GemmEntry<E>| {
-        let Description { op_class, operand, has_fast_accumulation, .. } = kernel.description;
+        let Description { op_class, operand, has_fast_accumulation, .. } = *kernel.description();
         let suits_cores = (operand.bits() == 4) == has_4_bit_cores;
-        let target = kernel.entry.launch.target.capability();
+        let target = kernel.entry().launch.target.capability();
         let instructions = (op_class, suits_cores, target);
-        let cost = cost(&kernel.description, problem, device);
-        trace!("{} fits, at a cost of {cost} within its class", kernel.entry.launch.name);
+        let cost = cost(kernel.description(), problem, device);
+        trace!("{} fits, at a cost of {cost} within its class", kernel.entry().launch.name);
         (Reverse(instructions), cost, !has_fast_accumulation)
     };
     of_class().filter(fits).min_by_key(rank).ok_or_else(|| {
-        let needed = distinct(of_class().map(|kernel| kernel.entry.launch.target));
+        let needed = distinct(of_class().map(|kernel| kernel.entry().launch.target));
         Error::UnsupportedArchitecture {
             product: product.to_string(),
             found: device.capability,

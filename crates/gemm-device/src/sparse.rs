@@ -111,8 +111,12 @@ impl<T: SparseElement> SparseMatrix<T> {
         let (bands, address) = (Bands::new(self.shape, T::TYPE), self.words.view().address());
         let (params, blocks) = bands.prepare(&Argument::new(dense).view, address, first_loss);
         let stream = self.device().default_stream();
+        let function = self.device().load(kernel)?;
         // SAFETY: the caller's promise.
-        unsafe { self.device().load(kernel)?.launch(&stream, [blocks, 1, 1], &params) }?;
+        unsafe {
+            let launch = || function.launch(&stream, [blocks, 1, 1], &params);
+            stream.in_order_of([dense.home()].into_iter(), launch)?;
+        }
         Ok(stream.synchronize()?)
     }
 
@@ -152,6 +156,9 @@ impl<'a, T: SparseElement> SparseRef<'a, T> {
         let (address, layout) =
             (self.matrix.words.view().address(), Layout::row_major(self.shape()));
         let view = View { is_sparse: true, ..View::dense(address, layout, T::TYPE) };
-        Multiplicand::one_way(Argument { device: self.matrix.device(), view }, self.is_transposed)
+        Multiplicand::one_way(
+            Argument { view, ..Argument::new(self.matrix.words.view()) },
+            self.is_transposed,
+        )
     }
 }

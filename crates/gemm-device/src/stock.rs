@@ -1,31 +1,87 @@
-//! The epilogue of each set of shipped kernels, made from checked arguments.
+//! Plans and launches with the shipped kernels, whose epilogues are made from checked arguments.
 
 use crate::{
-    Error, Operand,
-    check::{Checked, Scale},
+    Error, Gemm, Operand, Plan,
+    arguments::Argument,
+    check::{Checked, Scale, check},
     error::Result,
+    product::Product,
+    select::check_supported,
 };
+use falchion_arch::trace;
 use falchion_epilogue::{
-    Epilogue, Factor, IntegerCombination, LinearCombination, Scalar, ScaleMode, ScaledCombination,
+    Epilogue, Factor, FusedCombination, IntegerCombination, LinearCombination, Scalar, ScaleMode,
     Values,
 };
 use falchion_gemm_kernel::{
-    BitOp,
-    host::{GemmEntry, Problem, View},
+    BitOp, Kernels,
+    host::{Problem, View},
 };
-use falchion_numeric::Real;
+use falchion_numeric::{Element, ElementType, Real};
+use falchion_runtime::{MatrixMut, Workspace};
 
-/// An epilogue that kernels are shipped with. Its inputs are the first few of [`Checked::inputs`].
-pub(crate) trait Stock: Epilogue + Send + Sync {
-    fn kernels() -> &'static [GemmEntry<Self>];
+/// The generic `function`, for the epilogue of this `product`.
+macro_rules! for_product {
+    ($function:ident, $product:expr) => {
+        match $product.types[0] {
+            ElementType::F64 => $function::<FusedCombination<f64>>,
+            element if element.is_integer() => $function::<IntegerCombination>,
+            _ => $function::<FusedCombination<f32>>,
+        }
+    };
+}
+
+pub(crate) fn plan(gemm: &Gemm, d: Argument) -> Result<Plan> {
+    fn with<E: Shipped>(gemm: &Gemm, product: Product, d: Argument) -> Result<Plan> {
+        let problem = E::problem(&check(gemm, product, d)?)?;
+        Plan::new(E::kernels(), &gemm.request, product, &problem, d.device)
+    }
+    let product = Product::of(&gemm.request).and_then(check_supported);
+    let plan = product.and_then(|product| for_product!(with, product)(gemm, product, d));
+    plan.inspect_err(|error| trace!("no plan: {error}"))
+}
+
+impl Plan {
+    /// Queues `gemm` on the stream of `workspace`. A CUDA graph can capture this.
+    pub fn launch<'d, D: Element>(
+        &self,
+        gemm: &Gemm,
+        d: impl Into<MatrixMut<'d, D>>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        self.launch_erased(gemm, Argument::new(d.into().view()), workspace)
+            .inspect_err(|error| trace!("no launch: {error}"))
+    }
+
+    fn launch_erased(&self, gemm: &Gemm, d: Argument, workspace: &mut Workspace) -> Result<()> {
+        fn with<E: Shipped>(
+            plan: &Plan,
+            gemm: &Gemm,
+            d: Argument,
+            workspace: &mut Workspace,
+        ) -> Result<()> {
+            let product = plan.check_agrees(&gemm.request, &[d], workspace)?;
+            let problem = E::problem(&check(gemm, product, d)?)?;
+            let homes = gemm.finish.homes().into_iter().chain([d.home]);
+            // SAFETY: the views are live and are as planned, and D is borrowed mutably.
+            unsafe { plan.queue(&gemm.request, &problem, homes, workspace) }
+        }
+        for_product!(with, self.product())(self, gemm, d, workspace)
+    }
+}
+
+/// An epilogue that kernels are shipped with. Its inputs are [`Checked::inputs`].
+trait Shipped: Epilogue {
+    fn kernels() -> &'static Kernels<Self>;
 
     fn new(checked: &Checked) -> Result<Self>;
 
     fn problem(checked: &Checked) -> Result<Problem<Self>> {
+        let inputs = checked.inputs();
         Ok(Problem {
             a: checked.a,
             bt: checked.bt,
-            inputs: Self::Inputs::each(|index| checked.inputs()[index]),
+            inputs: Self::Inputs::each(|index| inputs[index]),
             outputs: Self::Outputs::each(|_| checked.d),
             epilogue: Self::new(checked)?,
             bit_counts: None,
@@ -33,7 +89,7 @@ pub(crate) trait Stock: Epilogue + Send + Sync {
     }
 }
 
-fn linear<S: Scalar + Real>(checked: &Checked) -> Result<LinearCombination<S>> {
+fn fused<S: Scalar + Real>(checked: &Checked) -> Result<FusedCombination<S>> {
     let factor = |operand, scale| match scale {
         Scale::Value(value) => {
             let rounded = S::round_from_f64(value);
@@ -47,42 +103,33 @@ fn linear<S: Scalar + Real>(checked: &Checked) -> Result<LinearCombination<S>> {
     };
     let (alpha, beta) =
         (factor(Operand::Alpha, checked.alpha)?, factor(Operand::Beta, checked.beta)?);
-    Ok(LinearCombination::with_mode(ScaleMode::Both(alpha, beta)))
+    let linear = LinearCombination::with_mode(ScaleMode::Both(alpha, beta));
+    Ok(FusedCombination::new(linear, &checked.fusion))
 }
 
-impl Stock for LinearCombination<f32> {
-    fn kernels() -> &'static [GemmEntry<Self>] {
-        falchion_kernels::F32_GEMMS
+impl Shipped for FusedCombination<f32> {
+    fn kernels() -> &'static Kernels<Self> {
+        &falchion_kernels::F32_GEMMS
     }
 
     fn new(checked: &Checked) -> Result<Self> {
-        linear(checked)
+        fused(checked)
     }
 }
 
-impl Stock for LinearCombination<f64> {
-    fn kernels() -> &'static [GemmEntry<Self>] {
-        falchion_kernels::F64_GEMMS
+impl Shipped for FusedCombination<f64> {
+    fn kernels() -> &'static Kernels<Self> {
+        &falchion_kernels::F64_GEMMS
     }
 
     fn new(checked: &Checked) -> Result<Self> {
-        linear(checked)
+        fused(checked)
     }
 }
 
-impl Stock for ScaledCombination {
-    fn kernels() -> &'static [GemmEntry<Self>] {
-        falchion_kernels::FP8_GEMMS
-    }
-
-    fn new(checked: &Checked) -> Result<Self> {
-        Ok(Self::new(linear(checked)?, checked.scales.map(|scales| scales.is_some())))
-    }
-}
-
-impl Stock for IntegerCombination {
-    fn kernels() -> &'static [GemmEntry<Self>] {
-        falchion_kernels::INTEGER_GEMMS
+impl Shipped for IntegerCombination {
+    fn kernels() -> &'static Kernels<Self> {
+        &falchion_kernels::INTEGER_GEMMS
     }
 
     fn new(checked: &Checked) -> Result<Self> {
@@ -94,12 +141,11 @@ impl Stock for IntegerCombination {
             Scale::Memory(view) => is_integer(view).then_some(Factor::Memory),
         };
         let only_integers = is_integer(checked.d)
-            && checked.scales == [None; 2]
+            && checked.bias.is_none_or(is_integer)
             && (checked.c.is_none_or(is_integer) || matches!(checked.beta, Scale::Value(0.0)));
-        let epilogue = match whole(checked.alpha).zip(whole(checked.beta)) {
-            Some((alpha, beta)) if only_integers => Self::exact(alpha, beta),
-            _ => Self::rounded(Stock::new(checked)?),
-        };
+        let factors = whole(checked.alpha).zip(whole(checked.beta)).filter(|_| only_integers);
+        let exact = factors.and_then(|(alpha, beta)| Self::exact(alpha, beta, &checked.fusion));
+        let epilogue = exact.map_or_else(|| fused(checked).map(Self::rounded), Ok)?;
         let k = checked.a.layout.shape().columns as i32;
         Ok(if checked.bit_op == Some(BitOp::SignDot) { epilogue.of_signs(k) } else { epilogue })
     }

@@ -1,0 +1,45 @@
+//! What an epilogue of your own is written with. This module, the element types and
+//! [`Activation`](crate::Activation) are there when `falchion-build` compiles it for the GPU too.
+//!
+//! ```
+//! use bytemuck::{Pod, Zeroable};
+//! use falchion::fuse::{Epilogue, Position, gemm_kernels};
+//! use falchion::{Device, Gemm, bf16};
+//!
+//! /// Attention scores, with those of later tokens masked.
+//! #[derive(Clone, Copy, Pod, Zeroable)]
+//! #[repr(C)]
+//! struct Causal {
+//!     scale: f32,
+//! }
+//!
+//! impl Epilogue for Causal {
+//!     type Sums = f32;
+//!     type Inputs = [f32; 0];
+//!     type Outputs = f32;
+//!
+//!     fn apply(&self, sum: f32, []: [f32; 0], at: Position) -> f32 {
+//!         if at.column <= at.row { self.scale * sum } else { f32::NEG_INFINITY }
+//!     }
+//! }
+//!
+//! # #[cfg(not(feature = "cuda"))]
+//! gemm_kernels!(CAUSAL: Causal, bf16);
+//!
+//! # #[cfg(not(feature = "cuda"))] {
+//! let device = Device::emulator();
+//! let tokens = device.upload(&[bf16::ONE; 2 * 64], (2, 64))?;
+//! let mut scores = device.zeros::<f32>((2, 2))?;
+//! Gemm::new(&tokens, tokens.t()).epilogue(&CAUSAL, Causal { scale: 0.125 }, ()).run(&mut scores)?;
+//! assert_eq!(scores.download()?, [8.0, f32::NEG_INFINITY, 8.0, 8.0]);
+//! # }
+//! # Ok::<(), falchion::Error>(())
+//! ```
+
+pub use falchion_arch::mma::Mma;
+pub use falchion_epilogue::{Epilogue, IntOrFloat, Position};
+pub use falchion_gemm_kernel::{
+    AsyncCopy, DefaultLoops, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt,
+    Sparse, Wgmma, Wmma, gemm_kernels,
+};
+pub use falchion_numeric::{Rounding, math};
