@@ -1,7 +1,8 @@
 //! From a sum to an element of D.
 
-use super::sum::Arithmetic;
+use super::{activation, sum::Arithmetic};
 use crate::{Operand, format::Format};
+use falchion_gemm_device::Activation;
 
 /// What scales A·B or C.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +35,7 @@ pub(super) enum Route {
     Double,
 }
 
-/// alpha·row·column·sum + beta·C.
+/// clamp(activation(alpha·row·column·sum + beta·C + bias)).
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Epilogue<'a> {
     pub(super) alpha: Factor<'a>,
@@ -42,6 +43,9 @@ pub(super) struct Epilogue<'a> {
     pub(super) scales: [Option<Factor<'a>>; 2],
     pub(super) beta: Factor<'a>,
     pub(super) c: Factor<'a>,
+    pub(super) bias: Factor<'a>,
+    pub(super) activation: Option<Activation>,
+    pub(super) limits: [f64; 2],
 }
 
 impl Epilogue<'_> {
@@ -50,11 +54,16 @@ impl Epilogue<'_> {
         scales: [None; 2],
         beta: Factor::Value(0.0),
         c: Factor::Value(0.0),
+        bias: Factor::Value(0.0),
+        activation: None,
+        limits: [f64::NEG_INFINITY, f64::INFINITY],
     };
 
     pub(super) fn route(&self, arithmetic: Arithmetic, d: Format) -> Route {
         let is_whole = self.scales.iter().all(Option::is_none)
-            && [self.alpha, self.beta, self.c].iter().all(Factor::is_integer);
+            && [self.alpha, self.beta, self.c, self.bias].iter().all(Factor::is_integer)
+            && matches!(self.activation, None | Some(Activation::Relu))
+            && self.limits.iter().all(|limit| limit.floor() == *limit);
         if arithmetic.is_integer() && d.is_integer && is_whole {
             Route::Exact
         } else if arithmetic == Arithmetic::Double {
@@ -64,25 +73,42 @@ impl Epilogue<'_> {
         }
     }
 
-    /// The element `at`, before it is rounded to D's type. With no `sum` it is beta·C alone.
-    pub(super) fn apply(&self, route: Route, sum: Option<f64>, at: [usize; 3]) -> f64 {
+    /// The least and the most that the element `at` may be before it is rounded to D's type, for a
+    /// sum between these `ends`. With none, A·B is left out.
+    pub(super) fn range(&self, route: Route, ends: Option<[f64; 2]>, at: [usize; 3]) -> [f64; 2] {
+        let (round, epsilon): (fn(f64) -> f64, f64) = match route {
+            Route::Single => (|x| (x as f32).into(), f32::EPSILON.into()),
+            Route::Exact | Route::Double => (|x| x, f64::EPSILON),
+        };
+        let combine = |end: usize| self.combine(route, ends.map(|ends| ends[end]), at);
+        let one = combine(0);
+        let other = if ends.is_some_and(|[low, high]| low != high) { combine(1) } else { one };
+        let range = [one.min(other), one.max(other)];
+        let range =
+            self.activation.map_or(range, |it| activation::range(it, range, round, epsilon));
+        range.map(|end| end.clamp(round(self.limits[0]), round(self.limits[1])))
+    }
+
+    /// What the activation is applied to. It is monotonic in the sum.
+    fn combine(&self, route: Route, sum: Option<f64>, at: [usize; 3]) -> f64 {
         let [alpha, row, column, sum] = sum.map_or([0.0; 4], |sum| {
             let [row, column] =
                 self.scales.each_ref().map(|it| it.as_ref().map_or(1.0, |it| it.get(at)));
             [self.alpha.get(at), row, column, sum]
         });
-        let beta = self.beta.get(at);
+        let (beta, bias) = (self.beta.get(at), self.bias.get(at));
         let c = if beta == 0.0 { 0.0 } else { self.c.get(at) };
         match route {
             // Whatever this rounds or saturates is far beyond where D saturates.
             Route::Exact => {
-                (alpha as i64 * sum as i64).saturating_add(beta as i64 * c as i64) as f64
+                let addend = beta as i64 * c as i64 + bias as i64;
+                (alpha as i64 * sum as i64).saturating_add(addend) as f64
             }
             Route::Single => {
                 let factor = alpha as f32 * row as f32 * column as f32;
-                factor.mul_add(sum as f32, beta as f32 * c as f32).into()
+                factor.mul_add(sum as f32, beta as f32 * c as f32 + bias as f32).into()
             }
-            Route::Double => (alpha * row * column).mul_add(sum, beta * c),
+            Route::Double => (alpha * row * column).mul_add(sum, beta * c + bias),
         }
     }
 }

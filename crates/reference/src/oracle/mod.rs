@@ -1,5 +1,6 @@
 //! What each element of D may be.
 
+mod activation;
 mod epilogue;
 mod sum;
 #[cfg(test)]
@@ -8,7 +9,7 @@ mod tests;
 use crate::Operand;
 use epilogue::{Epilogue, Factor, Route};
 use falchion_array::Shape;
-use falchion_gemm_device::BitOp;
+use falchion_gemm_device::{Activation, BitOp};
 use rayon::prelude::*;
 use std::ops::RangeInclusive;
 use sum::{Arithmetic, Lines, Sum};
@@ -34,10 +35,10 @@ fn describe(range: &RangeInclusive<f64>) -> String {
     if least < most { format!("from {least} to {most}") } else { least.to_string() }
 }
 
-/// alpha·row·column·A·B + beta·C, computed on the host, to compare a D with element by element.
+/// A GEMM with any stock epilogue, computed on the host, to compare a D with element by element.
 ///
-/// Only the sums have a tolerance. An element must be just what the epilogue makes of some sum
-/// within it, but for the sign of a zero and the payload of a NaN.
+/// Only the sums have a tolerance, and an [`Activation`] its stated error. An element must be just
+/// what the epilogue makes of some sum within it, but for the sign of a zero and the payload of a NaN.
 ///
 /// | Operands | How far a sum may be from the exact one |
 /// |---|---|
@@ -105,6 +106,24 @@ impl<'a> Expected<'a> {
     /// Scales the C that was given as [`alpha_from`](Self::alpha_from) does A·B.
     pub fn beta_from(mut self, beta: Operand<'a>) -> Self {
         self.epilogue.beta = self.admit(beta);
+        self
+    }
+
+    /// Adds a bias, in which one row or column serves for all.
+    pub fn bias(mut self, bias: Operand<'a>) -> Self {
+        self.epilogue.bias = self.admit(bias);
+        self
+    }
+
+    /// Applies this to the result.
+    pub fn activation(mut self, activation: Activation) -> Self {
+        self.epilogue.activation = Some(activation);
+        self
+    }
+
+    /// Keeps the result from `least` to `most`, after the activation.
+    pub fn clamp(mut self, least: f64, most: f64) -> Self {
+        self.epilogue.limits = [least, most];
         self
     }
 
@@ -217,15 +236,11 @@ impl<'a> Expected<'a> {
         self.arithmetic.lines(operand, batch, row..row + 1, self.depth())
     }
 
-    /// The epilogue is monotonic in the sum, so the ends of the sum's range give those of D's.
     fn judge(&self, d: &Operand, route: Route, at: [usize; 3], sum: Sum) -> Option<Mismatch> {
-        let finish = |sum| {
-            (d.format.round)(self.epilogue.apply(route, (self.depth() > 0).then_some(sum), at))
-        };
-        let one_end = finish(sum.value - sum.error);
-        let other_end = if sum.error == 0.0 { one_end } else { finish(sum.value + sum.error) };
-        let (found, allowed) = (d.get(at), one_end.min(other_end)..=one_end.max(other_end));
-        let is_right = allowed.contains(&found) || found.is_nan() && one_end.is_nan();
+        let ends = (self.depth() > 0).then_some([sum.value - sum.error, sum.value + sum.error]);
+        let [least, most] = self.epilogue.range(route, ends, at).map(d.format.round);
+        let (found, allowed) = (d.get(at), least..=most);
+        let is_right = allowed.contains(&found) || found.is_nan() && least.is_nan();
         (!is_right).then_some(Mismatch { at, found, allowed })
     }
 }

@@ -1,11 +1,11 @@
 //! The description of one GEMM to run and check.
 
 use super::{Failure, Fill, Placement, Side, Staged};
-use falchion_gemm_device::BitOp;
+use falchion_gemm_device::{Activation, BitOp};
 use falchion_numeric::{ElementType, Number};
 use falchion_runtime::Device;
 
-/// Factors in device memory: their type, and what each matrix of the batch gets.
+/// Factors or a bias in device memory: their type, and what each matrix of the batch gets.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Factors<'a> {
@@ -24,11 +24,12 @@ pub(super) enum Role {
     Beta,
     RowScales,
     ColumnScales,
+    Bias,
 }
 
 impl Role {
-    pub(super) const ALL: [Self; 4] =
-        [Self::Alpha, Self::Beta, Self::RowScales, Self::ColumnScales];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Alpha, Self::Beta, Self::RowScales, Self::ColumnScales, Self::Bias];
 }
 
 /// One GEMM to run and check.
@@ -50,7 +51,9 @@ pub struct Case<'a> {
     pub(super) alpha: f64,
     pub(super) beta: f64,
     /// By [`Role`].
-    pub(super) factors: [Option<Factors<'a>>; 4],
+    pub(super) factors: [Option<Factors<'a>>; Role::ALL.len()],
+    pub(super) activation: Option<Activation>,
+    pub(super) limits: Option<[f64; 2]>,
     pub(super) kernel: Option<&'a str>,
     pub(super) bit_op: Option<BitOp>,
     pub(super) rounds_to_tf32: bool,
@@ -71,7 +74,9 @@ impl<'a> Case<'a> {
             c_type: None,
             alpha: 1.0,
             beta: 0.0,
-            factors: [None; 4],
+            factors: [None; Role::ALL.len()],
+            activation: None,
+            limits: None,
             kernel: None,
             bit_op: None,
             rounds_to_tf32: false,
@@ -138,6 +143,21 @@ impl<'a> Case<'a> {
     /// With these as the column scales.
     pub fn column_scales(self, factors: Factors<'a>) -> Self {
         self.with(Role::ColumnScales, factors)
+    }
+
+    /// With this bias.
+    pub fn bias(self, bias: Factors<'a>) -> Self {
+        self.with(Role::Bias, bias)
+    }
+
+    /// With this activation.
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation: Some(activation), ..self }
+    }
+
+    /// With the result kept from `least` to `most`.
+    pub fn clamp(self, least: f64, most: f64) -> Self {
+        Self { limits: Some([least, most]), ..self }
     }
 
     /// On the kernel of this name.

@@ -128,8 +128,11 @@ impl<'a> Staged<'a> {
                 Role::Beta => expected.beta_from(factors),
                 Role::RowScales => expected.row_scales(factors),
                 Role::ColumnScales => expected.column_scales(factors),
+                Role::Bias => expected.bias(factors),
             };
         }
+        expected = case.activation.map_or(expected, |it| expected.activation(it));
+        expected = case.limits.map_or(expected, |[least, most]| expected.clamp(least, most));
         if case.rounds_to_tf32 {
             expected = expected.tf32();
         }
@@ -163,9 +166,12 @@ impl Inputs<'_> {
                     Role::Beta => gemm.beta_from(factors),
                     Role::RowScales => gemm.row_scales(factors),
                     Role::ColumnScales => gemm.column_scales(factors),
+                    Role::Bias => gemm.bias(factors),
                 }
             });
         }
+        gemm = case.activation.map_or(gemm, |activation| gemm.activation(activation));
+        gemm = case.limits.map_or(gemm, |[least, most]| gemm.clamp(least, most));
         if case.rounds_to_tf32 {
             gemm = gemm.tf32();
         }
