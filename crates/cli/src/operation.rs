@@ -1,4 +1,4 @@
-//! What is multiplied and how: all of a request that decides which kernels can serve it.
+//! What is multiplied and how: all of a request but its arrays and their factors.
 
 use crate::element;
 use anyhow::{Result, ensure};
@@ -27,6 +27,46 @@ impl From<BitOp> for falchion::BitOp {
     }
 }
 
+/// The value of `--activation`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Activation {
+    /// Zero in place of what is negative
+    Relu,
+    /// 0.01 times what is negative
+    LeakyRelu,
+    /// GELU, by the error function
+    Gelu,
+    /// GELU, by its approximation with tanh
+    GeluTanh,
+    /// 1 / (1 + exp(-x))
+    Sigmoid,
+    /// x times its sigmoid
+    Silu,
+    /// The hyperbolic tangent
+    Tanh,
+}
+
+impl From<Activation> for falchion::Activation {
+    fn from(activation: Activation) -> Self {
+        match activation {
+            Activation::Relu => Self::Relu,
+            Activation::LeakyRelu => Self::LeakyRelu(0.01),
+            Activation::Gelu => Self::Gelu,
+            Activation::GeluTanh => Self::GeluTanh,
+            Activation::Sigmoid => Self::Sigmoid,
+            Activation::Silu => Self::Silu,
+            Activation::Tanh => Self::Tanh,
+        }
+    }
+}
+
+impl fmt::Display for Activation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(clap::ValueEnum::to_possible_value(self).ok_or(fmt::Error)?.get_name())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Operation {
     pub(crate) a: ElementType,
@@ -37,6 +77,7 @@ pub(crate) struct Operation {
     pub(crate) bit_op: Option<BitOp>,
     /// Only for fp8.
     pub(crate) fast_accumulation: bool,
+    pub(crate) activation: Option<Activation>,
 }
 
 /// The flags that say how to multiply, some of which concern only certain types.
@@ -45,6 +86,7 @@ pub(crate) struct Options {
     pub(crate) sparse: bool,
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) fast_accumulation: bool,
+    pub(crate) activation: Option<Activation>,
 }
 
 impl Options {
@@ -70,6 +112,7 @@ impl Options {
             sparse: self.sparse,
             bit_op: (a == ElementType::B1).then(|| self.bit_op.unwrap_or_default()),
             fast_accumulation: self.fast_accumulation && element::is_fp8(a),
+            activation: self.activation,
         }
     }
 }
@@ -92,15 +135,18 @@ impl Operation {
     pub(crate) fn apply(self, gemm: Gemm<'_>) -> Gemm<'_> {
         let gemm = if self.a == ElementType::Tf32 { gemm.tf32() } else { gemm };
         let gemm = if self.fast_accumulation { gemm.fast_accumulation() } else { gemm };
+        let gemm = self.activation.map_or(gemm, |it| gemm.activation(it.into()));
         self.bit_op.map_or(gemm, |op| gemm.bit_op(op.into()))
     }
 }
 
-/// As in "2:4 e4m3 fast", "s8 by u8" or "b1 xor".
+/// As in "2:4 e4m3 fast", "s8 by u8", "b1 xor" or "bf16 + gelu".
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let types = [self.a, self.b].iter().dedup().join(" by ");
-        f.pad(&words(self.sparse, &types, self.bit_op.map(Into::into), self.fast_accumulation))
+        let product =
+            words(self.sparse, &types, self.bit_op.map(Into::into), self.fast_accumulation);
+        f.pad(&self.activation.iter().fold(product, |text, it| format!("{text} + {it}")))
     }
 }
 

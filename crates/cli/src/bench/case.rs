@@ -129,10 +129,11 @@ pub(super) fn as_text<S: Serializer>(value: &impl fmt::Display, to: S) -> Result
 
 /// A and B have one type here.
 pub(super) fn as_fields<S: Serializer>(operation: &Operation, to: S) -> Result<S::Ok, S::Error> {
-    let mut fields = to.serialize_struct("Operation", 4)?;
+    let mut fields = to.serialize_struct("Operation", 5)?;
     fields.serialize_field("type", operation.a.name())?;
     fields.serialize_field("sparse", &operation.sparse)?;
     fields.serialize_field("bit_op", &operation.bit_op)?;
     fields.serialize_field("fast_accumulation", &operation.fast_accumulation)?;
+    fields.serialize_field("activation", &operation.activation)?;
     fields.end()
 }

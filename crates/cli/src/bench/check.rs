@@ -20,6 +20,7 @@ pub(super) struct Product<'a, T: Timed> {
     pub(super) case: &'a Case,
     pub(super) a: &'a [T::Word],
     pub(super) b: &'a [T::Word],
+    pub(super) bias: Option<&'a [T::Output]>,
     pub(super) d: &'a [T::Output],
 }
 
@@ -77,6 +78,11 @@ impl<T: Timed> Product<'_, T> {
         if let Some(op) = operation.bit_op {
             expected = expected.bit_op(op.into());
         }
+        let bias = self.bias.map(|bias| columns.iter().map(|&column| bias[column]).collect_vec());
+        if let Some(bias) = &bias {
+            expected = expected.bias(Operand::new(bias, Layout::row_major((1, n))));
+        }
+        expected = operation.activation.map_or(expected, |it| expected.activation(it.into()));
         let verdict = expected.check(Operand::new(&d.collect_vec(), Layout::row_major((m, n))));
         verdict.map_err(|mut mismatch| {
             mismatch.at = [matrix, rows[mismatch.at[1]], columns[mismatch.at[2]]];
@@ -111,7 +117,7 @@ mod tests {
     fn a_wrong_element_is_named_by_its_place_in_all_of_d() {
         let (case, mut d) = (case(ElementType::S8, [300, 200, 2]), vec![-12; 300 * 200]);
         d[300 * 200 - 1] = -11;
-        let product = Product::<i8> { case: &case, a: &[2; 600], b: &[-3; 400], d: &d };
+        let product = Product::<i8> { case: &case, a: &[2; 600], b: &[-3; 400], bias: None, d: &d };
         assert_eq!(product.check_sample(&mut Rng::with_seed(1)).unwrap_err().at, [0, 299, 199]);
     }
 
@@ -123,8 +129,12 @@ mod tests {
         let a = [vec![255; k], rest.into()].concat();
         let b = [vec![255; k], vec![255, 1]].concat();
         let (case, d) = (case(ElementType::U8, [1, 1, k + 2]), [poison()]);
-        assert!(Product::<u8> { case: &case, a: &a, b: &b, d: &d }.check_written().is_ok());
-        assert!(Product::<u8> { case: &case, a: &a, b: &a, d: &d }.check_written().is_err());
+        assert!(
+            Product::<u8> { case: &case, a: &a, b: &b, bias: None, d: &d }.check_written().is_ok()
+        );
+        assert!(
+            Product::<u8> { case: &case, a: &a, b: &a, bias: None, d: &d }.check_written().is_err()
+        );
     }
 
     #[test]

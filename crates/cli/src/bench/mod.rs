@@ -19,7 +19,7 @@ use crate::{
     catalogue, element,
     failure::{Failure, OrFailure},
     files::Destination,
-    operation::BitOp,
+    operation::{Activation, BitOp},
 };
 use agenda::Agenda;
 use case::OperandOrders;
@@ -44,6 +44,9 @@ pub(crate) struct Arguments {
     /// Let fp8 sums stay in the tensor core, for the peer too
     #[arg(long)]
     fast_accumulation: bool,
+    /// Add a bias to each row, and apply this; the peer fuses relu and gelu-tanh
+    #[arg(long, value_name = "NAME", value_enum)]
+    activation: Option<Activation>,
     /// Whether A and B are row-major or column-major; D is row-major
     #[arg(long, value_enum, value_delimiter = ',', default_value = "rc")]
     layout: Vec<OperandOrders>,

@@ -53,6 +53,7 @@ pub(super) struct Addresses {
     pub(super) a: u64,
     pub(super) b: u64,
     pub(super) d: u64,
+    pub(super) bias: Option<u64>,
 }
 
 /// Where one of A, B and D lies in its buffer, in each set.
@@ -94,6 +95,8 @@ pub(super) struct Operands<'a, T: Timed> {
     case: &'a Case,
     inputs: &'a Mirrored<T::Word>,
     weights: Option<Weights<T::Word>>,
+    /// With an activation, for every set.
+    bias: Option<Mirrored<T::Output>>,
     outputs: Matrix<T::Output>,
     /// As long as `outputs`. It is kept, since filling fresh pages takes longer than the upload.
     poison: Vec<T::Output>,
@@ -132,9 +135,11 @@ impl<'a, T: Timed> Operands<'a, T> {
             Ok(Weights { compressed: (0..sets).map(compress).collect::<Result<_>>()?, pruned })
         };
         let weights = case.operation.sparse.then(weights).transpose()?;
+        let bias = |_| Mirrored::new(falchion_reference::normal(case.problem.n, SEED), device);
+        let bias = case.operation.activation.map(bias).transpose()?;
         let outputs = device.zeros((1, d.offset(sets)))?;
         let poison = vec![poison(); d.offset(sets)];
-        Ok(Self { case, inputs, weights, outputs, poison, a, b, d, sets })
+        Ok(Self { case, inputs, weights, bias, outputs, poison, a, b, d, sets })
     }
 
     pub(super) fn sets(&self) -> usize {
@@ -148,7 +153,8 @@ impl<'a, T: Timed> Operands<'a, T> {
         let [dense, b] = T::multiplicands(words, self.case.problem.k)?;
         let a = self.weights.as_ref().map_or(Ok(dense), |it| it.compressed[set].multiplicand())?;
         let d = self.outputs.view_mut_as(self.d.offset(set), self.d.layout)?;
-        Ok((self.case.operation.apply(Gemm::new(a, b)), d))
+        let gemm = self.case.operation.apply(Gemm::new(a, b));
+        Ok((self.bias.as_ref().map_or(gemm, |bias| gemm.bias(&bias.device)), d))
     }
 
     pub(super) fn addresses(&self) -> Result<Vec<Addresses>> {
@@ -157,6 +163,7 @@ impl<'a, T: Timed> Operands<'a, T> {
                 a: self.a.view(&self.source_of_a().device, set)?.address(),
                 b: self.b.view(&self.inputs.device, set)?.address(),
                 d: self.d.view(&self.outputs, set)?.address(),
+                bias: self.bias.as_ref().map(|bias| bias.device.view().address()),
             })
         };
         (0..self.sets).map(addresses).collect()
@@ -178,6 +185,7 @@ impl<'a, T: Timed> Operands<'a, T> {
             case: self.case,
             a: self.a.slice(&self.source_of_a().host, set),
             b: self.b.slice(&self.inputs.host, set),
+            bias: self.bias.as_ref().map(|bias| &bias.host[..]),
             d: self.d.slice(outputs, set),
         };
         let place = |set| move || format!("in operand set {set}");
@@ -205,14 +213,17 @@ mod tests {
             values::with_timed,
         },
         element::OPERANDS,
-        operation::{BitOp, Options},
+        operation::{Activation, BitOp, Options},
     };
     use itertools::iproduct;
 
     /// Every operation that has a kernel, in both orders if it takes them, with a ragged k.
     fn cases() -> impl Iterator<Item = Case> {
         let options = iproduct!([false, true], [BitOp::Xor, BitOp::And], [false, true]).map(
-            |(sparse, op, fast)| Options { sparse, bit_op: Some(op), fast_accumulation: fast },
+            |(sparse, op, fast_accumulation)| {
+                let activation = (op == BitOp::And).then_some(Activation::LeakyRelu);
+                Options { sparse, bit_op: Some(op), fast_accumulation, activation }
+            },
         );
         let operations = iproduct!(OPERANDS, options).map(|(tag, it)| it.operation([tag; 2]));
         let operations = operations.unique().filter(|it| it.kernels().next().is_some());
@@ -248,7 +259,7 @@ mod tests {
             let [right, unwritten, wrong] = verdicts.map(|it| it.map_err(|it| format!("{it:#}")));
             assert_eq!(right, Ok(()), "{case:?}");
             assert!(unwritten.is_err_and(|it| it.contains("never written")), "{case:?}");
-            assert!(wrong.is_err_and(|it| it.contains(" is 0, not ")), "{case:?}");
+            assert!(wrong.is_err_and(|it| it.contains(", not ")), "{case:?}");
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     element::{self, with_output},
     failure::{Failure, OrFailure, say},
     files::{Input, Output},
-    operation::{BitOp, Operation, Options},
+    operation::{Activation, BitOp, Operation, Options},
     uploaded::Uploaded,
 };
 use anyhow::Result;
@@ -31,6 +31,12 @@ pub(crate) struct Arguments {
     /// An m x n array to add
     #[arg(long, value_name = "FILE")]
     c: Option<PathBuf>,
+    /// A vector to add to each row: one value for each of the n columns
+    #[arg(long, value_name = "FILE")]
+    bias: Option<PathBuf>,
+    /// Apply this to each element, after C and the bias are added
+    #[arg(long, value_name = "NAME", value_enum)]
+    activation: Option<Activation>,
     /// The factor of A·B
     #[arg(long, value_name = "X", default_value_t = 1.0)]
     #[arg(allow_hyphen_values = true, value_parser = factor)]
@@ -87,6 +93,7 @@ struct Job<'a> {
     a: Input,
     b: Input,
     c: Option<Input>,
+    bias: Option<Input>,
     d: Output,
     shapes: Shapes,
     operation: Operation,
@@ -107,6 +114,7 @@ impl<'a> Job<'a> {
         let a = Input::open("A", &arguments.a)?;
         let b = Input::open("B", &arguments.b)?;
         let c = arguments.c.as_ref().map(|c| Input::open("C", c)).transpose()?;
+        let bias = arguments.bias.as_ref().map(|it| Input::open("the bias", it)).transpose()?;
         let d = Output::new(&arguments.output)?;
 
         let shapes = Shapes::of(
@@ -114,8 +122,10 @@ impl<'a> Job<'a> {
             Factor { extents: b.extents(), transpose: transpose_b },
             c.as_ref().map(Input::extents),
         )?;
+        bias.iter().try_for_each(|bias| shapes.check_bias(bias.extents()))?;
         let sparse = arguments.sparse || arguments.prune;
-        let options = Options { sparse, bit_op, fast_accumulation };
+        let options =
+            Options { sparse, bit_op, fast_accumulation, activation: arguments.activation };
         let operation = types::operation(arguments.operand_type, options, [&a, &b])?;
         let output = types::output(arguments.out_type, operation, &d)?;
         let kernel = arguments.kernel.as_deref().map(catalogue::find).transpose()?;
@@ -132,6 +142,7 @@ impl<'a> Job<'a> {
             a,
             b,
             c,
+            bias,
             d,
             shapes,
             operation,
@@ -147,11 +158,20 @@ impl<'a> Job<'a> {
         let [a, b] = self.upload_operands()?;
         let gemm = Gemm::new(a.multiplicand().or_fail()?, b.multiplicand().or_fail()?);
         let gemm = self.preference.apply(operation.apply(gemm)).alpha(arguments.alpha);
+        let Some(bias) = &self.bias else { return self.add_c(gemm) };
+        with_output!(types::bias(bias, operation, self.output), |S| {
+            let values = bias.read::<S>().or_refuse()?;
+            let bias = self.device.upload(&values, (1, values.len())).or_fail()?;
+            self.add_c(gemm.bias(&bias))
+        })
+    }
+
+    fn add_c(&self, gemm: Gemm<'_>) -> Result<(), Failure> {
         let finish = |gemm: Gemm<'_>| with_output!(self.output, |D| self.finish::<D>(&gemm));
         let Some((c, shape)) = self.c.as_ref().zip(self.shapes.c) else { return finish(gemm) };
-        with_output!(types::addend(c, operation, self.output), |C| {
+        with_output!(types::addend(c, self.operation, self.output), |C| {
             let c = self.device.upload(&c.read::<C>().or_refuse()?, shape).or_fail()?;
-            finish(gemm.c(&c).beta(arguments.beta.unwrap_or(1.0)))
+            finish(gemm.c(&c).beta(self.arguments.beta.unwrap_or(1.0)))
         })
     }
 

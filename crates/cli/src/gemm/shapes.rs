@@ -83,6 +83,17 @@ impl Shapes {
         Ok(Self { a, b, c: c.transpose()?, d, result })
     }
 
+    /// Checks that a bias of these `extents` has one value for each column.
+    pub(super) fn check_bias(&self, extents: &[usize]) -> Result<()> {
+        let columns = self.d.columns;
+        ensure!(
+            extents == [columns] || extents == [1, columns],
+            "the bias is {}, but needs one value for each of the {columns} columns of A·B",
+            describe(extents)
+        );
+        Ok(())
+    }
+
     pub(super) fn k(&self) -> usize {
         self.a.logical().columns
     }

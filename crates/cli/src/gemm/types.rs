@@ -72,3 +72,12 @@ pub(super) fn addend(c: &Input, operation: Operation, output: ElementType) -> El
     let is_whole = || c.scalar().is_integer() || c.read::<i32>().is_ok();
     if output.is_integer() && is_whole() { ElementType::S32 } else { F32 }
 }
+
+/// The type that the bias is read as. It is small, so it is never rounded to a narrow D's type.
+pub(super) fn bias(bias: &Input, operation: Operation, output: ElementType) -> ElementType {
+    match output {
+        _ if operation.a.is_integer() => addend(bias, operation, output),
+        F64 => F64,
+        _ => F32,
+    }
+}

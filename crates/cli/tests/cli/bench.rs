@@ -27,7 +27,7 @@ fn bad_requests_are_refused_first() {
 fn the_emulator_is_never_timed() {
     for flags in [
         "--class large,mid --type f16,bf16 --layout rc,cr --json out.json",
-        "--type f32 --op-class simt",
+        "--type f32 --op-class simt --activation gelu-tanh",
         "--type tf32,f64 --op-class mma --burst",
         "--type s8,u8,s4,u4,b1 --bit-op xor,and --no-peer",
         "--type bf16,s8,e4m3 --sparse --fast-accumulation --layout rc,rr",

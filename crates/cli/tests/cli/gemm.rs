@@ -47,6 +47,32 @@ fn alpha_and_beta_scale_and_beta_defaults_to_one() {
 }
 
 #[test]
+fn the_activation_comes_after_c_and_the_bias() {
+    let sandbox = Sandbox::new();
+    sandbox.save("a.npy", &Array::new(&[1, 1], &[2.0]));
+    sandbox.save("b.npy", &Array::new(&[1, 2], &[3.0, -4.0]));
+    sandbox.save("c.npy", &Array::new(&[1, 2], &[-1.0, 1.0]));
+    sandbox.save("bias.npy", &Array::new(&[2], &[-4.0, 5.0]));
+    // The sums are 1 and -2.
+    for (name, expected) in [
+        ("relu", [1.0, 0.0]),
+        ("leaky-relu", [1.0, -0.02]),
+        ("gelu", [0.841_344_7, -0.045_500_26]),
+        ("gelu-tanh", [0.841_192, -0.045_402_31]),
+        ("sigmoid", [0.731_058_6, 0.119_202_92]),
+        ("silu", [0.731_058_6, -0.238_405_84]),
+        ("tanh", [0.761_594_2, -0.964_027_6]),
+    ] {
+        let flags = format!("--c c.npy --bias bias.npy --activation {name} --out-type f32");
+        sandbox.gemm(&format!("a.npy b.npy -o d.npy {flags}"));
+        let found = sandbox.load("d.npy").1.values;
+        assert!(found.iter().zip(expected).all(|(x, y)| (x - y).abs() < 1e-6), "{name}: {found:?}");
+    }
+    sandbox.gemm("a.npy b.npy -o d.npy --bias bias.npy --type s8");
+    assert_eq!(sandbox.load("d.npy"), ("s32", Array::new(&[1, 2], &[2.0, -3.0])));
+}
+
+#[test]
 fn the_result_may_replace_c() {
     let ((sandbox, product), c) = (Sandbox::with_operands(), Array::random(&[3, 4], 3));
     sandbox.save("c.npy", &c);

@@ -27,6 +27,7 @@ fn shapes_that_disagree() {
     sandbox.refuse_gemm("two.npy three.npy", "a batch of 2 and B of 3");
     sandbox.refuse_gemm("4d.npy b.npy", "A has 4 dimensions");
     sandbox.refuse_gemm("a.npy b.npy --c a.npy", "C is 3x5, but A·B is 3x4");
+    sandbox.refuse_gemm("a.npy b.npy --bias a.npy", "one value for each of the 4 columns");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::{
         operands::Addresses,
     },
     element,
-    operation::Operation,
+    operation::{Activation, Operation},
 };
 use anyhow::{Context, Result, bail, ensure};
 use cudarc::cublaslt::{
@@ -74,6 +74,9 @@ impl CublasLt {
             sets,
             stream,
         };
+        if let Some((activation, bias)) = case.operation.activation.zip(matmul.sets[0].bias) {
+            fuse(&matmul.operation, activation, bias)?;
+        }
         // A first launch loads its kernels, which is better not done during a capture.
         let mut algorithms = matmul.suggestions()?;
         algorithms.retain(|algorithm| matmul.launch_with(algorithm, 0).is_ok());
@@ -115,7 +118,7 @@ impl peer::Matmul for Matmul<'_> {
 
 impl Matmul<'_> {
     fn launch_with(&self, algorithm: &Algorithm, set: usize) -> Result<()> {
-        let Addresses { a, b, d } = self.sets[set];
+        let Addresses { a, b, d, .. } = self.sets[set];
         let alpha: *const c_void = match self.operand {
             ElementType::F64 => ptr::from_ref(&1f64).cast(),
             ElementType::S8 => ptr::from_ref(&1i32).cast(),
@@ -219,6 +222,22 @@ fn operation(
         operation.set(result::set_matmul_desc_attribute, CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1i8)?;
     }
     Ok(operation)
+}
+
+/// Its bias has a value for each of its rows, which are our columns.
+fn fuse(
+    operation: &Object<sys::cublasLtMatmulDescOpaque_t>,
+    activation: Activation,
+    bias: u64,
+) -> Result<()> {
+    use sys::cublasLtEpilogue_t::*;
+    let epilogue = match activation {
+        Activation::Relu => CUBLASLT_EPILOGUE_RELU_BIAS,
+        Activation::GeluTanh => CUBLASLT_EPILOGUE_GELU_BIAS,
+        _ => bail!("it has no {activation}"),
+    };
+    operation.set(result::set_matmul_desc_attribute, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue)?;
+    Ok(operation.set(result::set_matmul_desc_attribute, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?)
 }
 
 /// A dense batch as it lies in memory, where cuBLASLt calls each contiguous run a column.

@@ -1,7 +1,10 @@
 //! NVIDIA's library for the same job: cuSPARSELt if A is sparse, and cuBLASLt otherwise.
 
 use super::{cublaslt::CublasLt, cusparselt::CusparseLt};
-use crate::bench::{case::Case, operands::Addresses, report::ByPeer};
+use crate::{
+    bench::{case::Case, operands::Addresses, report::ByPeer},
+    operation::Operation,
+};
 use anyhow::{Context, Result, ensure};
 use falchion::{Device, ElementType, Stream};
 
@@ -81,5 +84,7 @@ fn check_type(case: &Case) -> Result<()> {
     use ElementType::{B1, S4, U4, U8};
     let element = case.operation.a;
     ensure!(!matches!(element, U8 | S4 | U4 | B1), "{} has no {element}", name(case));
+    let Operation { sparse, activation, .. } = case.operation;
+    ensure!(!sparse || activation.is_none(), "cuSPARSELt is timed only with no activation");
     Ok(())
 }
