@@ -1,0 +1,65 @@
+//! Examples that each check their own result.
+//!
+//! `cargo run --release -p falchion-examples -- NAME` runs one on the emulator, and with
+//! `--features cuda` on the GPU.
+
+mod distance;
+#[cfg(feature = "cuda")]
+mod in_cudarc;
+#[cfg(feature = "cuda")]
+mod in_cust;
+mod kernels;
+mod pre_activation;
+#[cfg(feature = "cuda")]
+mod raw_graph;
+mod softmax;
+mod swiglu;
+#[cfg(feature = "cuda")]
+mod swiglu_speed;
+
+use falchion::{Device, Float};
+use std::error::Error;
+
+type Outcome = Result<(), Box<dyn Error>>;
+
+/// An example's name, and the example.
+pub type Example = (&'static str, fn(&Device) -> Outcome);
+
+/// Those with kernels of their own, which run on any device.
+pub const OWN_KERNELS: &[Example] = &[
+    ("swiglu", swiglu::run),
+    ("distance", distance::run),
+    ("pre-activation", pre_activation::run),
+    ("softmax", softmax::run),
+];
+
+/// Those in which another library owns the GPU. They need the `cuda` feature.
+pub const INTEROP: &[Example] = cfg_select! {
+    feature = "cuda" => {
+        &[("cust", in_cust::run), ("cudarc", in_cudarc::run), ("raw-graph", raw_graph::run)]
+    }
+    _ => { &[] }
+};
+
+/// Those that time something. They need the `cuda` feature, and cuBLASLt.
+pub const TIMINGS: &[Example] = cfg_select! {
+    feature = "cuda" => { &[("swiglu-speed", swiglu_speed::run)] }
+    _ => { &[] }
+};
+
+/// The dot product of two rows.
+fn dot<T: Float>(one: &[T], other: &[T]) -> f64 {
+    one.iter().zip(other).map(|(x, y)| x.as_f64() * y.as_f64()).sum()
+}
+
+/// Checks that each of `found` is within this `tolerance` of what is `expected` at its index, or
+/// within that share of it.
+fn compare<T: Float>(found: &[T], tolerance: f64, expected: impl Fn(usize) -> f64) -> Outcome {
+    for (index, found) in found.iter().map(|found| found.as_f64()).enumerate() {
+        let expected = expected(index);
+        if !(..=tolerance * expected.abs().max(1.0)).contains(&(found - expected).abs()) {
+            return Err(format!("element {index} is {found}, and should be {expected}").into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,3 @@
+fn main() -> Result<(), falchion_build::Error> {
+    falchion_build::Build::new("src/kernels.rs").run()
+}
