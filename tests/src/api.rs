@@ -37,8 +37,8 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
     let gemm = Gemm::new(&a, &b);
     let refusals = [
         (Gemm::new(&a, &a), "A is 2x3 and B is 2x3: A needs as many columns as B has rows"),
-        (Gemm::new(b.t(), &b), "D is 2x4, and A·B is 4x4"),
-        (gemm.c(&b), "C is 3x4, and A·B is 2x4"),
+        (Gemm::new(b.t(), &b), "D is 2x4, and the result is 4x4"),
+        (gemm.c(&b), "C is 3x4, and the result is 2x4"),
         (Gemm::new(&three, &b), "A is a batch of 3, and D of 1: it needs as many, or just one"),
         (Gemm::new(&a, &elsewhere), "B is on another device than D"),
         (gemm.beta(2), "beta is given, and there is no C for it to scale"),
@@ -46,7 +46,7 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
             gemm.c(&like_d).accumulate(),
             "C is given, and D is to be accumulated into: only one of them can be added",
         ),
-        (gemm.alpha_from(&b), "alpha is 3x4, and A·B is 2x4"),
+        (gemm.alpha_from(&b), "alpha is 3x4, and the result is 2x4"),
         (gemm.c(&doubles), "C is f64, and with these operands it needs to be f16 or bf16 or f32"),
         (
             Gemm::new(&a, &halves),
@@ -69,7 +69,7 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
     let unsupported = Gemm::new(&words, &words).run(&mut device.zeros::<i32>((2, 2))?);
     assert!(matches!(unsupported, Err(Error::UnsupportedType { .. })), "{unsupported:?}");
     let unused_alpha = Gemm::new(empty.t().slice(..2, ..)?, &empty).alpha_from(&bytes).run(&mut d);
-    assert_refused(unused_alpha, "alpha is 2x2, and A·B is 2x4");
+    assert_refused(unused_alpha, "alpha is 2x2, and the result is 2x4");
     assert_refused(
         Gemm::new(doubles.view().slice(.., ..2)?, &doubles).run(&mut d),
         "D is bf16, and with these operands it needs to be f64",

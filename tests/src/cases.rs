@@ -3,6 +3,7 @@
 mod epilogue;
 mod extents;
 mod floats;
+mod fusion;
 mod gigabytes;
 mod integers;
 mod layouts;
@@ -35,7 +36,7 @@ const LARGE_TERMS: Need = Need(
     "skipped: only 8-bit integers reach 2³¹ in a short k",
 );
 const NARROW_OPERANDS: Need =
-    Need(|it| it.family() != Family::Float, "skipped: it has one operand type, and no scales");
+    Need(|it| it.family() != Family::Float, "skipped: it has one operand type");
 const NIBBLES: Need =
     Need(|it| it.kernel.operand_types().contains(&ElementType::S4), "skipped: it takes no nibbles");
 const BITS: Need = Need(|it| it.family() == Family::Bits, "skipped: its operands are not bits");
@@ -84,9 +85,12 @@ const ROWS: &[Row] = rows! {
     epilogue::alpha_of_zero_does_not_read_a;
     epilogue::c_path_does_not_hang;
     epilogue::factors_come_from_device_memory;
-    epilogue::scales_per_tensor_row_and_column if NARROW_OPERANDS;
+    epilogue::scales_per_tensor_row_and_column;
     epilogue::every_output_type;
     epilogue::rounding if NARROWER_OUTPUT;
+    fusion::a_bias_keeps_to_its_axis;
+    fusion::every_activation;
+    fusion::a_backlog_meets_its_own_bias;
     workspace::workspace_is_only_scratch;
     floats::precision_is_kept_unless_waived if FLOATS;
     floats::fp8_sums if FP8 && PROMOTION;

@@ -1,12 +1,17 @@
-//! The writers serve all that the `Epilogue` trait allows, in either layout of the output.
+//! Custom epilogues: all that the trait allows, in either layout of the output, and what is refused.
 
 use crate::{
-    harness::{Outcome, Suite, add_tests},
-    kernels::epilogues::{CAUSAL, Causal, GATED, Gated},
+    harness::{Outcome, Suite, add_tests, assert_refused},
+    kernels::epilogues::{
+        CAUSAL, Causal, GATED, Gated, OFFSET, Offset, PAIRED, Paired, RESIDUAL, Residual,
+    },
+    subject::{assert_all, crossed},
 };
-use falchion::{Device, Float, Layout, Matrix, Shape, Strides, bf16};
+use falchion::{
+    Activation, Device, Element, Error, Float, Gemm, Layout, Matrix, MatrixMut, MatrixRef, OpClass,
+    Shape, SparseMatrix, bf16, half_t,
+};
 use falchion_epilogue::{Epilogue, Position};
-use falchion_gemm_kernel::host::{GemmEntry, Problem, View};
 use falchion_reference::small_integers;
 
 const BATCH: usize = 2;
@@ -14,29 +19,65 @@ const M: usize = 152;
 const K: usize = 72;
 
 pub(crate) fn add(suite: &mut Suite) {
-    add_tests!(suite.on_hopper: several_sums_inputs_and_outputs, positions_are_the_callers);
+    add_tests!(suite.on_hopper:
+        several_sums_inputs_and_outputs,
+        positions_are_the_callers,
+        pairs_of_sums_meet_their_vectors,
+        long_arithmetic_agrees_with_the_host,
+        integers_can_stay_exact,
+    );
+    add_tests!(suite.on_emulator: each_argument_is_checked, a_plan_holds_each_output_to_its_layout);
+    for &(name, run) in falchion_examples::OWN_KERNELS {
+        suite.on_both(&format!("examples::{name}"), run);
+    }
+    for &(name, run) in falchion_examples::INTEROP {
+        suite.on_gpu(&format!("examples::{name}"), run);
+    }
 }
 
 /// A random matrix on the host and on the device.
 struct Mirrored<T>(Vec<T>, Matrix<T>, Layout);
 
-impl<T: Float> Mirrored<T> {
+impl<T: Float + Element> Mirrored<T> {
     fn new(device: &Device, layout: Layout, seed: u64) -> Outcome<Self> {
         let host = small_integers(layout.span().ok_or("too large")?, seed);
         let matrix = device.upload(&host, (1, host.len()))?;
         Ok(Self(host, matrix, layout))
     }
 
-    fn view(&self) -> View {
-        View::dense(self.1.view().address(), self.2, T::TYPE)
+    fn view(&self) -> Outcome<MatrixRef<'_, T>> {
+        Ok(self.1.view_as(0, self.2)?)
     }
 
-    fn get(&self, batch: u32, row: u32, column: u32) -> f32 {
-        self.0[self.2.offset(batch as usize, row as usize, column as usize)].as_f32()
+    fn view_mut(&mut self) -> Outcome<MatrixMut<'_, T>> {
+        Ok(self.1.view_mut_as(0, self.2)?)
     }
 
-    fn refresh(&mut self) -> Outcome {
+    /// An axis of one is repeated.
+    fn get(&self, at: Position) -> f32 {
+        let Shape { batch, rows, columns } = self.2.shape();
+        let (row, column) = (at.row as usize % rows, at.column as usize % columns);
+        self.0[self.2.offset(at.batch as usize % batch, row, column)].as_f32()
+    }
+
+    /// Each element on the device must be the nearest to what is `expected`.
+    fn check(self, expected: impl Fn(Position) -> f32) -> Outcome {
+        self.check_within(|at| (expected(at), 0.0))
+    }
+
+    /// The same, where each value comes with the most that it may be missed by.
+    fn check_within(mut self, expected: impl Fn(Position) -> (f32, f32)) -> Outcome {
         self.0 = self.1.download()?;
+        let [batch, rows, columns] = {
+            let shape = self.2.shape();
+            [shape.batch, shape.rows, shape.columns].map(|extent| extent as u32)
+        };
+        for index in 0..batch * rows * columns {
+            let at = Position::new(index / columns / rows, index / columns % rows, index % columns);
+            let (found, (value, error)) = (self.get(at), expected(at));
+            let [least, most] = [value - error, value + error].map(|it| T::round_from(it).as_f32());
+            assert!((least..=most).contains(&found), "{found} for {value} at {at:?} of {}", self.2);
+        }
         Ok(())
     }
 }
@@ -49,50 +90,34 @@ impl Operands {
         Ok(Self(a, Mirrored::new(device, Layout::column_major((BATCH, K, n)), 2)?))
     }
 
-    fn sum(&self, batch: u32, row: u32, column: u32) -> f32 {
-        (0..K as u32).map(|k| self.0.get(batch, row, k) * self.1.get(batch, k, column)).sum()
+    fn gemm(&self) -> Outcome<Gemm<'_>> {
+        Ok(Gemm::new(self.0.view()?, self.1.view()?))
     }
-}
 
-fn launch<E: Epilogue>(device: &Device, kernel: &GemmEntry<E>, problem: &Problem<E>) -> Outcome {
-    let (function, stream) = (device.load(kernel.entry)?, device.default_stream());
-    let encode = |spec: &_| device.encode_tensor_map(spec);
-    let (params, blocks) =
-        problem.prepare(&kernel.description, function.resident_clusters(), encode)?;
-    // SAFETY: the problem's matrices are live, agree in shape, and do not overlap.
-    unsafe { function.launch(&stream, [blocks, 1, 1], &params) }?;
-    Ok(stream.synchronize()?)
-}
-
-fn positions(shape: Shape) -> impl Iterator<Item = Position> {
-    let (rows, columns) = (shape.rows as u32, shape.columns as u32);
-    (0..shape.batch as u32 * rows * columns).map(move |index| {
-        Position::new(index / columns / rows, index / columns % rows, index % columns)
-    })
+    fn sums<const N: usize>(&self, at: Position) -> [f32; N] {
+        std::array::from_fn(|which| {
+            let column = N as u32 * at.column + which as u32;
+            let get =
+                |of: &Mirrored<bf16>, row, column| of.get(Position::new(at.batch, row, column));
+            (0..K as u32).map(|k| get(&self.0, at.row, k) * get(&self.1, k, column)).sum()
+        })
+    }
 }
 
 fn several_sums_inputs_and_outputs(device: &Device) -> Outcome {
     let layouts = [Layout::row_major((BATCH, M, 108)), Layout::column_major((BATCH, M, 104))];
-    for (kernel, layout) in GATED.iter().flat_map(|kernel| layouts.map(|layout| (kernel, layout))) {
-        let (shape, epilogue) = (layout.shape(), Gated { scale: 0.5 });
-        let operands = Operands::new(device, 2 * shape.columns)?;
-        let one_row = Layout::strided(shape, Strides { batch: 0, row: 0, column: 1 });
-        let (bias, c) =
-            (Mirrored::<f32>::new(device, one_row, 3)?, Mirrored::<bf16>::new(device, layout, 4)?);
-        let (mut first, mut second) =
-            (Mirrored::<f32>::new(device, layout, 5)?, Mirrored::<bf16>::new(device, layout, 6)?);
-        let (a, bt) = (operands.0.view(), operands.1.view().transposed());
-        let (inputs, outputs) =
-            ([Some(bias.view()), Some(c.view())], [first.view(), second.view()]);
-        launch(device, kernel, &Problem { a, bt, inputs, outputs, epilogue, bit_counts: None })?;
-        first.refresh().and(second.refresh())?;
-        for at @ Position { batch, row, column, .. } in positions(shape) {
-            let sums = [0, 1].map(|which| operands.sum(batch, row, 2 * column + which));
-            let inputs = [bias.get(batch, row, column), c.get(batch, row, column)];
-            let [wide, narrow] = epilogue.apply(sums, inputs, at);
-            let found = [first.get(batch, row, column), second.get(batch, row, column)];
-            assert_eq!(found, [wide, bf16::round_from(narrow).as_f32()], "{at:?} of {layout}");
-        }
+    for (op_class, layout) in crossed([OpClass::Wgmma, OpClass::Mma], layouts) {
+        let (columns, epilogue) = (layout.shape().columns, Gated { scale: 0.5 });
+        let operands = Operands::new(device, 2 * columns)?;
+        let bias = Mirrored::<f32>::new(device, Layout::row_major((1, columns)), 3)?;
+        let c = Mirrored::<bf16>::new(device, layout, 4)?;
+        let mut first = Mirrored::<f32>::new(device, layout, 5)?;
+        let mut second = Mirrored::<bf16>::new(device, Layout::row_major(layout.shape()), 6)?;
+        let gemm = operands.gemm()?.epilogue(&GATED, epilogue, (bias.view()?, c.view()?));
+        gemm.op_class(op_class).run((first.view_mut()?, second.view_mut()?))?;
+        let expected = |at| epilogue.apply(operands.sums(at), [bias.get(at), c.get(at)], at);
+        first.check(|at| expected(at)[0])?;
+        second.check(|at| expected(at)[1])?;
     }
     Ok(())
 }
@@ -103,18 +128,136 @@ fn positions_are_the_callers(device: &Device) -> Outcome {
         let (operands, epilogue) =
             (Operands::new(device, layout.shape().columns)?, Causal { masked: -0.5 });
         let mut d = Mirrored::<bf16>::new(device, layout, 3)?;
-        let (a, bt) = (operands.0.view(), operands.1.view().transposed());
-        launch(
-            device,
-            &CAUSAL[0],
-            &Problem { a, bt, inputs: [], outputs: [d.view()], epilogue, bit_counts: None },
-        )?;
-        d.refresh()?;
-        for at @ Position { batch, row, column, .. } in positions(layout.shape()) {
-            let expected =
-                bf16::round_from(epilogue.apply(operands.sum(batch, row, column), [], at));
-            assert_eq!(d.get(batch, row, column), expected.as_f32(), "{at:?} of {layout}");
-        }
+        operands.gemm()?.epilogue(&CAUSAL, epilogue, ()).run(d.view_mut()?)?;
+        d.check(|at| epilogue.apply(operands.sums::<1>(at)[0], [], at))?;
     }
+    Ok(())
+}
+
+fn pairs_of_sums_meet_their_vectors(device: &Device) -> Outcome {
+    const N: usize = 168;
+    fn check<D: Float + Element>(device: &Device, layout: Layout, is_sparse: bool) -> Outcome {
+        let mut operands = Operands::new(device, 2 * N)?;
+        let sparse = SparseMatrix::prune(operands.0.view()?)?;
+        if is_sparse {
+            operands.0.0 = sparse.expand()?.download()?;
+        }
+        let gemm =
+            if is_sparse { Gemm::new(&sparse, operands.1.view()?) } else { operands.gemm()? };
+        let scale = Mirrored::<half_t>::new(device, Layout::row_major((M, 1)), 3)?;
+        let bias = Mirrored::<f32>::new(device, Layout::row_major((BATCH, 1, N)), 4)?;
+        let mut d = Mirrored::<D>::new(device, layout, 5)?;
+        gemm.epilogue(&PAIRED, Paired, (scale.view()?, bias.view()?)).run(d.view_mut()?)?;
+        d.check(|at| Paired.apply(operands.sums(at), [scale.get(at), bias.get(at)], at))
+    }
+    let layouts = [Layout::row_major((BATCH, M, N)), Layout::column_major((BATCH, M, N))];
+    for (layout, is_sparse) in crossed(layouts, [false, true]) {
+        check::<bf16>(device, layout, is_sparse)?;
+        check::<f32>(device, layout, is_sparse)?;
+    }
+    Ok(())
+}
+
+fn long_arithmetic_agrees_with_the_host(device: &Device) -> Outcome {
+    let (layout, vector) = (Layout::row_major((BATCH, M, 264)), Layout::row_major((1, 264)));
+    let (operands, bias) = (Operands::new(device, 264)?, Mirrored::<f32>::new(device, vector, 3)?);
+    for (op_class, spread) in crossed([OpClass::Wgmma, OpClass::Mma], [layout, vector]) {
+        let residual = Mirrored::<bf16>::new(device, spread, 4)?;
+        let mut d = Mirrored::<f32>::new(device, layout, 5)?;
+        let gemm = operands.gemm()?.epilogue(&RESIDUAL, Residual, (bias.view()?, residual.view()?));
+        gemm.op_class(op_class).run(d.view_mut()?)?;
+        d.check_within(|at| {
+            let ([sum], inputs) = (operands.sums(at), [bias.get(at), residual.get(at)]);
+            // The GPU's GELU and the host's are each within 4ε·|x|, and each then rounds a sum.
+            let value = Residual.apply(sum, inputs, at);
+            (value, f32::EPSILON * (8.0 * (sum + inputs[0]).abs() + value.abs()))
+        })?;
+    }
+    Ok(())
+}
+
+fn integers_can_stay_exact(device: &Device) -> Outcome {
+    let (ones, offset) =
+        (device.upload(&[1i8; 8 * 16], (8, 16))?, device.upload(&[16_777_217], (1, 1))?);
+    let gemm = Gemm::new(&ones, ones.t()).epilogue(&OFFSET, Offset, &offset);
+    for op_class in [OpClass::Wgmma, OpClass::Mma] {
+        let mut d = device.zeros::<i32>((8, 8))?;
+        gemm.op_class(op_class).run(&mut d)?;
+        assert_all(&d.download()?, 16_777_233.0);
+    }
+    assert_refused(
+        gemm.run(&mut device.zeros::<f32>((8, 8))?),
+        "D is f32, and with these operands it needs to be s32 or s8 or u8",
+    );
+    Ok(())
+}
+
+fn each_argument_is_checked(device: &Device) -> Outcome {
+    let (square, odd) = (device.zeros::<bf16>((4, 4))?, device.zeros::<bf16>((4, 3))?);
+    let (halves, sparse) = (device.zeros::<half_t>((4, 4))?, SparseMatrix::prune(&square)?);
+    let (one, integer) = (device.zeros::<f32>((1, 1))?, device.zeros::<i32>((1, 1))?);
+    let (elsewhere, product) =
+        (Device::emulator().zeros::<f32>((1, 1))?, Gemm::new(&square, &square));
+    let mut d = device.upload(&[1f32; 8], (4, 2))?;
+    let refusals = [
+        (
+            Gemm::new(&square, &odd),
+            "B has 3 columns, and needs a multiple of 2: the epilogue takes that many sums",
+        ),
+        (
+            Gemm::new(&halves, &halves),
+            "the operands are f16, and the epilogue's kernels are for bf16 or sparse bf16",
+        ),
+        (
+            Gemm::new(&square, sparse.t()),
+            "B is sparse, and with an epilogue that takes several sums only A can be",
+        ),
+        (product.kernel("gated"), "no kernel for bf16 is named \"gated\"; there is paired"),
+        (
+            product.activation(Activation::Relu),
+            "`Gemm::activation` needs the stock epilogue: do that in your own, which replaces it",
+        ),
+    ];
+    for (gemm, message) in refusals {
+        assert_refused(gemm.epilogue(&PAIRED, Paired, (&one, &one)).run(&mut d), message);
+    }
+    let refusals = [
+        (
+            product.epilogue(&PAIRED, Paired, (&one, &square)),
+            "input 1 is 4x4, and the result is 4x2",
+        ),
+        (
+            product.epilogue(&PAIRED, Paired, (&elsewhere, &one)),
+            "input 0 is on another device than D",
+        ),
+        (
+            product.epilogue(&PAIRED, Paired, (&one, &integer)),
+            "input 1 is s32, and with these operands it needs to be f16 or bf16 or f32",
+        ),
+    ];
+    for (gemm, message) in refusals {
+        assert_refused(gemm.run(&mut d), message);
+    }
+    // Every matrix of the batch would be written to the same place.
+    let gated = product.epilogue(&GATED, Gated { scale: 1.0 }, (&one, &one));
+    assert_refused(
+        gated.run((&mut device.zeros::<f32>((3, 4, 2))?, &mut d)),
+        "output 1 is 4x2, and the result is 3x4x2",
+    );
+    assert_all(&d.download()?, 1.0);
+    Ok(())
+}
+
+fn a_plan_holds_each_output_to_its_layout(device: &Device) -> Outcome {
+    let (a, b) = (device.zeros::<bf16>((2, 8))?, device.zeros::<bf16>((8, 4))?);
+    let (one, stream) = (device.upload(&[1f32], (1, 1))?, device.stream()?);
+    let (mut first, mut second) = (device.zeros::<f32>((2, 2))?, device.zeros::<f32>((2, 2))?);
+    let gemm = Gemm::new(&a, &b).epilogue(&GATED, Gated { scale: 1.0 }, (&one, &one));
+    let plan = gemm.plan((&first, &second))?;
+    let mut workspace = plan.workspace(&stream)?;
+    let refusal = plan.launch(&gemm, (&mut first, second.view_mut().t()), &mut workspace);
+    assert!(matches!(refusal, Err(Error::NotAsPlanned { .. })), "{refusal:?}");
+    plan.launch(&gemm, (&mut first, &mut second), &mut workspace)?;
+    assert_all(&first.download()?, 2.0);
     Ok(())
 }

@@ -4,6 +4,7 @@ use crate::{
     harness::{Outcome, Suite, add_tests},
     subject::{Subject, assert_all},
 };
+use cudarc::driver::CudaContext;
 use cust::{
     memory::DeviceBuffer,
     stream::StreamFlags,
@@ -20,6 +21,8 @@ pub(crate) fn add(suite: &mut Suite) {
         a_graph_replays_with_new_contents,
         each_context_works_and_the_callers_stays_current,
         cust_buffers_outlive_our_device,
+        cudarc_slices_keep_the_order_of_their_own_stream,
+        a_download_waits_for_a_cudarc_stream,
     );
 }
 
@@ -175,4 +178,37 @@ fn cust_buffers_outlive_our_device(primary: &Device) -> Outcome {
         assert_eq!(ones.as_host_vec()?, [bf16::ONE.to_bits(); 64]);
         Ok(())
     })
+}
+
+/// A k at which a GEMM of one tile is still running long after its launch has returned.
+const LONG_K: usize = 1 << 20;
+
+fn cudarc_slices_keep_the_order_of_their_own_stream(device: &Device) -> Outcome {
+    let (theirs, ours) = (CudaContext::new(0)?.new_stream()?, device.stream()?);
+    let mut ones = theirs.clone_htod(&vec![1i8; 16 * LONG_K])?;
+    let mut sums = theirs.alloc_zeros::<i32>(16 * 16)?;
+    let layout = Layout::row_major((16, LONG_K));
+    let refusal = MatrixRef::<i8>::from_cudarc(&Device::emulator(), &ones, layout).err();
+    assert_eq!(refusal, Some(DeviceError::Foreign { what: "slice" }));
+    let refusal = MatrixRef::<i8>::from_cudarc(device, &ones.slice(1..), layout).err();
+    assert!(matches!(refusal, Some(DeviceError::ViewOutOfBounds { .. })), "{refusal:?}");
+
+    let a = MatrixRef::<i8>::from_cudarc(device, &ones, layout)?;
+    let d = MatrixMut::<i32>::from_cudarc(device, &mut sums, Layout::row_major((16, 16)))?;
+    let plan = Gemm::new(a, a.t()).plan(&d)?;
+    plan.launch(&Gemm::new(a, a.t()), d, &mut plan.workspace(&ours)?)?;
+    theirs.memset_zeros(&mut ones)?;
+    assert_all(&theirs.clone_dtoh(&sums)?, LONG_K as f64);
+    Ok(())
+}
+
+fn a_download_waits_for_a_cudarc_stream(device: &Device) -> Outcome {
+    let theirs = CudaContext::new(0)?.new_stream()?;
+    let (a, mut d) =
+        (device.upload(&vec![1i8; LONG_K], (1, LONG_K))?, device.zeros::<i32>((1, 1))?);
+    let (plan, stream) = (Gemm::new(&a, a.t()).plan(&d)?, Stream::from_cudarc(device, &theirs)?);
+    let mut workspace = plan.workspace(&stream)?;
+    plan.launch(&Gemm::new(&a, a.t()), &mut d, &mut workspace)?;
+    assert_all(&d.download()?, LONG_K as f64);
+    Ok(())
 }

@@ -10,14 +10,14 @@ use crate::{
         numbers::{self, Sample, THREADS},
     },
 };
-use falchion::{Backend, Device, Target};
+use falchion::{Activation, Backend, Device, Target};
 use falchion_arch::{Entry, GlobalPtr};
-use falchion_numeric::{Float, bf16, e4m3, e5m2, half_t, tf32};
+use falchion_numeric::{Float, bf16, e4m3, e5m2, half_t, math, tf32};
 use std::{collections::BTreeMap, f64::consts::FRAC_PI_2};
 
 pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_both: f16_rounding, native_rounding, math_in_f32, math_in_f64);
-    add_tests!(suite.on_both: geometry_in_f32, geometry_in_f64, arrays);
+    add_tests!(suite.on_both: geometry_in_f32, geometry_in_f64, arrays, approximations);
     let mut from = |target, name, test: fn(&Device) -> Outcome| {
         suite.on_emulator(name, test);
         suite.on_gpu_for(target, name, test);
@@ -29,13 +29,13 @@ pub(crate) fn add(suite: &mut Suite) {
 
 type Probe = fn(Sample, &mut dyn FnMut(&'static str, f64));
 
-/// Runs a kernel and its probe on the same samples, and reports each expression that differs.
-fn compare(
+/// Runs the kernel of a probe. It gives the samples that it took, and a row of each result.
+fn run(
     device: &Device,
     kernel: &'static Entry<Io>,
     probe: Probe,
     samples: impl Iterator<Item = Sample>,
-) -> Outcome {
+) -> Outcome<(Vec<Sample>, Vec<f64>)> {
     // The emulator runs the host's own code, so a few samples show all that it can.
     let step = if device.info().backend == Backend::Emulator { 61 } else { 1 };
     let mut samples: Vec<_> = edges().chain(samples.step_by(step)).collect();
@@ -51,8 +51,17 @@ fn compare(
     // SAFETY: each thread has a sample to read, and a place for each result of the probe.
     unsafe { device.load(kernel)?.launch(&stream, [blocks, 1, 1], &io) }?;
     stream.synchronize()?;
-    let output = output.download()?;
+    Ok((samples, output.download()?))
+}
 
+/// Runs a kernel and its probe on the same samples, and reports each expression that differs.
+fn compare(
+    device: &Device,
+    kernel: &'static Entry<Io>,
+    probe: Probe,
+    samples: impl Iterator<Item = Sample>,
+) -> Outcome {
+    let (samples, output) = run(device, kernel, probe, samples)?;
     let mut differences = BTreeMap::new();
     for (thread, &sample) in samples.iter().enumerate() {
         let mut column = output[thread..].iter().step_by(samples.len()).enumerate();
@@ -178,6 +187,28 @@ fn math_in_f32(device: &Device) -> Outcome {
 
 fn math_in_f64(device: &Device) -> Outcome {
     compare!(device, math_f64, numbers::functions::<f64>, arguments())
+}
+
+/// These are held to their stated errors, since their bits are the hardware's.
+fn approximations(device: &Device) -> Outcome {
+    let probe: Probe = |sample, mut sink| numbers::approximations(sample, &mut sink);
+    let (samples, output) = run(device, &numbers::approximate, probe, arguments())?;
+    let epsilon = f64::from(f32::EPSILON);
+    let ulps =
+        |count: f64, exact: f64| (exact, count * epsilon * exact.abs().log2().floor().exp2());
+    for (thread, sample) in samples.iter().enumerate().filter(|it| it.1.single.is_normal()) {
+        let x = f64::from(sample.single);
+        let functions = [ulps(2.5, x.exp2()), ulps(1.0, x.recip()), (math::erf(x), 4.0 * epsilon)];
+        let scale = |curve| if curve == Activation::Sigmoid { 1.0 } else { x.abs() };
+        let curves = numbers::CURVES.map(|curve| (curve.apply(x), 4.0 * epsilon * scale(curve)));
+        for (row, (exact, bound)) in functions.into_iter().chain(curves).enumerate() {
+            let found = output[row * samples.len() + thread];
+            let is_flushed = found.abs().max(exact.abs()) <= f32::MIN_POSITIVE.into();
+            let is_right = (found - exact).abs() <= bound || found as f32 == exact as f32;
+            assert!(is_right || is_flushed, "result {row} of {x:e} is {found:e}, not {exact:e}");
+        }
+    }
+    Ok(())
 }
 
 fn geometry_in_f32(device: &Device) -> Outcome {

@@ -5,8 +5,8 @@ use crate::{
     subject::assert_all,
 };
 use falchion::{
-    BitOp, Device, DeviceError, Error, Gemm, Layout, OpClass, Operand, SparseMatrix, Strides, bf16,
-    bin1, e4m3, s4,
+    Activation, BitOp, Device, DeviceError, Error, Gemm, Layout, OpClass, Operand, SparseMatrix,
+    Strides, bf16, bin1, e4m3, s4,
 };
 
 pub(crate) fn add(suite: &mut Suite) {
@@ -36,8 +36,20 @@ fn types_and_options_must_agree(device: &Device) -> Outcome {
             "`Gemm::fast_accumulation` is for operands of e4m3 or e5m2, and A is s8",
         ),
         (
-            Gemm::new(&brains, &brains).row_scales(&column),
-            "`Gemm::row_scales` is for operands of 8 bits or fewer, and A is bf16",
+            Gemm::new(&brains, &brains).bias(&brains),
+            "the bias is 2x2, and needs to be 1x2 for each column or 2x1 for each row",
+        ),
+        (
+            of_floats.clamp(1, -1),
+            "no value lies from 1 to -1: `clamp` takes the least, and then the most",
+        ),
+        (
+            of_floats.clamp(0, f64::NAN),
+            "no value lies from 0 to NaN: `clamp` takes the least, and then the most",
+        ),
+        (
+            of_floats.activation(Activation::LeakyRelu(1e60)),
+            "the slope of the leaky ReLU is 1e60, and needs to be a finite f32",
         ),
         (of_floats.row_scales(column.t()), "`row_scales` is 1x2, and needs to be 2x1 or 1x1"),
         (of_floats.column_scales(&column), "`column_scales` is 2x1, and needs to be 1x2 or 1x1"),

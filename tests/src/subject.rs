@@ -81,6 +81,11 @@ impl Usage {
         }
     }
 
+    /// `element`, if an output may have that type, and otherwise the one that it may have.
+    pub(crate) fn stored(self, element: ElementType) -> ElementType {
+        if self.outputs().contains(&element) { element } else { self.outputs()[0] }
+    }
+
     /// The output that is most like the operands.
     pub(crate) fn narrow(self) -> ElementType {
         match self.family() {

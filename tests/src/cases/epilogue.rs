@@ -77,18 +77,19 @@ pub(super) fn factors_come_from_device_memory(subject: Subject) -> Outcome {
 pub(super) fn scales_per_tensor_row_and_column(subject: Subject) -> Outcome {
     let ((m, n), real, whole) = (subject.two_tiles(), Fill::Normal, Fill::SmallIntegers);
     let (wide, narrow) = (subject.wide(), subject.narrow());
+    let [half, brain, single] = [F16, Bf16, F32].map(|it| subject.stored(it));
     let sized = |m, n| Case::new(m, n, 2 * subject.unit());
     let (small, large) = (sized(24, 48).batch(2), sized(m, n));
     let both = |case: Case<'static>| {
-        case.row_scales(PerRow(F32, real)).column_scales(PerColumn(F32, real))
+        case.row_scales(PerRow(single, real)).column_scales(PerColumn(single, real))
     };
     let cases = [
-        (small.row_scales(PerTensor(F32, real)).column_scales(PerTensor(F32, real)), Bf16),
-        (small.row_scales(PerRow(Bf16, real)).alpha(0.3), F16),
-        (small.row_scales(PerTensor(F16, real)).column_scales(PerColumn(F32, real)), narrow),
+        (small.row_scales(PerTensor(single, real)).column_scales(PerTensor(single, real)), brain),
+        (small.row_scales(PerRow(brain, real)).alpha(0.3), half),
+        (small.row_scales(PerTensor(half, real)).column_scales(PerColumn(single, real)), narrow),
         (small.row_scales(PerRow(wide, whole)).column_scales(PerColumn(narrow, whole)), wide),
-        (both(sized(23, 45)).alpha_from(PerColumn(F32, real)).c(0.7, real, COLUMNS), F32),
-        (both(large).alpha(0.3), Bf16),
+        (both(sized(23, 45)).alpha_from(PerColumn(single, real)).c(0.7, real, COLUMNS), single),
+        (both(large).alpha(0.3), brain),
     ];
     // TMA can store this in either layout, in any type, and both of its edges cut a patch.
     let aligned = both(sized(80, 144).batch(2)).alpha(0.3);

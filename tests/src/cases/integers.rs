@@ -5,6 +5,7 @@ use crate::{
     harness::Outcome,
     subject::{COLUMNS, Family, ROWS, Subject, Usage, assert_all},
 };
+use falchion::Activation;
 use falchion::ElementType::*;
 use falchion_reference::{
     Case,
@@ -80,7 +81,7 @@ pub(super) fn integers_through_a_float(subject: Subject) -> Outcome {
 
 pub(super) fn fractions_dropped(subject: Subject) -> Outcome {
     let sixteen = |alpha| summing_to(subject, [4, 4], 16, alpha);
-    for case in subject.share(writer_paths(sixteen(0.078125))) {
+    for case in subject.share(writer_paths(sixteen(0.078125).activation(Activation::Relu))) {
         assert_all(&subject.run(case, F32)?, 1.25);
     }
     let tens = Fill::Constant(10.0);

@@ -2,8 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 use falchion_arch::mma::Mma;
-use falchion_epilogue::{Epilogue, Position};
-use falchion_gemm_kernel::{MmaSync, Multistage, Persistent, Wgmma, gemm_kernels};
+use falchion_epilogue::{Activation, Epilogue, IntOrFloat, Position};
+use falchion_gemm_kernel::{MmaSync, Multistage, Sparse, Wgmma, gemm_kernels};
 use falchion_numeric::bf16;
 
 /// Two sums, two inputs and two outputs.
@@ -40,13 +40,63 @@ impl Epilogue for Causal {
     }
 }
 
-gemm_kernels! {
-    pub(crate) GATED with Gated {
-        gated: Wgmma<bf16, 128, 192, 4, 1>, Persistent;
-        gated_mma: Multistage<MmaSync<Mma<bf16, bf16, f32, 16, 8, 16>, 2>, 64, 128, 32, 3>, Persistent;
+/// Two sums and one output, which TMA can store if the inputs are vectors.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Paired;
+
+impl Epilogue for Paired {
+    type Sums = [f32; 2];
+    type Inputs = [f32; 2];
+    type Outputs = f32;
+
+    fn apply(&self, [left, right]: [f32; 2], [scale, bias]: [f32; 2], at: Position) -> f32 {
+        scale * left - right + bias + (at.row % 3 + at.column % 5) as f32
     }
 }
 
-gemm_kernels! {
-    pub(crate) CAUSAL with Causal { causal: Wgmma<bf16, 128, 128, 3, 2>, Persistent; }
+/// Long arithmetic on two inputs, which must fit the registers of the default kernels.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Residual;
+
+impl Epilogue for Residual {
+    type Sums = f32;
+    type Inputs = [f32; 2];
+    type Outputs = f32;
+
+    fn apply(&self, sum: f32, [bias, residual]: [f32; 2], _: Position) -> f32 {
+        Activation::Gelu.apply(sum + bias) + residual
+    }
 }
+
+/// Integers that no `f32` holds.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Offset;
+
+impl Epilogue for Offset {
+    type Sums = i32;
+    type Inputs = IntOrFloat;
+    type Outputs = IntOrFloat;
+
+    fn apply(&self, sum: i32, offset: IntOrFloat, _: Position) -> IntOrFloat {
+        (sum + offset.int()).into()
+    }
+
+    fn is_exact(&self) -> bool {
+        true
+    }
+}
+
+gemm_kernels!(pub(crate) GATED: Gated {
+    gated: Wgmma<bf16, 128, 192, 4, 1>,
+    gated_mma: Multistage<MmaSync<Mma<bf16, bf16, f32, 16, 8, 16>, 2>, 64, 128, 32, 3>,
+});
+gemm_kernels!(pub(crate) CAUSAL: Causal { causal: Wgmma<bf16, 128, 128, 3, 2> });
+gemm_kernels!(pub(crate) PAIRED: Paired {
+    paired: Wgmma<bf16, 128, 256, 4, 2>,
+    paired_sparse: Wgmma<Sparse<bf16>, 128, 128, 4, 1>,
+});
+gemm_kernels!(pub(crate) RESIDUAL: Residual, bf16);
+gemm_kernels!(pub(crate) OFFSET: Offset, i8);

@@ -89,7 +89,7 @@ test_kernel! {
 }
 
 test_kernel! {
-    /// Stores a tile.
+    /// Stores a tile, in one way or the other.
     store_tile: StoreTile {
         const TARGET: Target = Target::Sm90;
         const THREADS: u32 = 32;
@@ -100,10 +100,13 @@ test_kernel! {
         }
         tma::fence_shared_writes();
         warp::sync();
-        if warp::elect() {
-            tma::store(tile, field!(copy, TileCopy, map), copy.at);
-            tma::wait_for_store_reads::<0>();
+        let map = field!(copy, TileCopy, map);
+        if copy.at[1] == 0 {
+            tma::store_elected(tile, map, copy.at);
+        } else if warp::elect() {
+            tma::store(tile, map, copy.at);
         }
+        tma::wait_for_store_reads::<0>();
     }
 }
 

@@ -5,6 +5,7 @@
 use super::{Io, test_kernel};
 use falchion_arch::{Target, thread};
 use falchion_array::{AlignedArray, Array, PackedArray, Quaternion, SmallMatrix, Vector};
+use falchion_epilogue::Activation;
 use falchion_numeric::{
     Float, Float8, Float16, Number, Overflow::*, Real, Rounding::*, TypeTraits, bf16, bin1,
     by_target, e4m3, e5m2, half_t, math, s4, tf32, u4,
@@ -78,6 +79,7 @@ probes! {
     round_native: RoundNative, Sm75, natives;
     math_f32: MathF32, Sm75, functions::<f32>;
     math_f64: MathF64, Sm75, functions::<f64>;
+    approximate: Approximate, Sm75, approximations;
     geometry_f32: GeometryF32, Sm75, geometry::<f32>;
     geometry_f64: GeometryF64, Sm75, geometry::<f64>;
     array_operations: ArrayOperations, Sm75, arrays;
@@ -147,8 +149,20 @@ pub(crate) fn functions<T: Real>(sample: Sample, sink: &mut impl Sink) {
         math::fma(x, y, -x), math::sqrt(x), math::exp(x), math::log(x), math::sin(x), math::cos(x),
         math::tanh(x), math::erf(x), math::atan2(x, y), math::round(x, NearestEven),
         math::round(x, NearestAway), math::round(x, TowardZero), math::round(x, Up),
-        math::round(x, Down),
+        math::round(x, Down), math::sigmoid(x),
     );
+}
+
+pub(crate) const CURVES: [Activation; 5] = {
+    use Activation::*;
+    [Gelu, GeluTanh, Sigmoid, Silu, Tanh]
+};
+
+/// All that uses the special-function unit, whose bits the host does not have.
+pub(crate) fn approximations(Sample { single: x, .. }: Sample, sink: &mut impl Sink) {
+    report!(sink: math::fast::exp2(x), math::fast::reciprocal(x), math::fast::erf(x));
+    let [a, b, c, d, e] = CURVES;
+    report!(sink: a.apply(x), b.apply(x), c.apply(x), d.apply(x), e.apply(x));
 }
 
 pub(crate) fn geometry<T: Real>(sample: Sample, sink: &mut impl Sink) {

@@ -1,0 +1,76 @@
+//! A bias, an activation and limits.
+
+use crate::{
+    harness::Outcome,
+    subject::{COLUMNS, ROWS, Subject, crossed},
+};
+use falchion::{Activation::*, ElementType::*};
+use falchion_reference::{
+    Case,
+    Factors::{PerColumn, PerRow},
+    Fill::{self, Normal, SmallIntegers},
+};
+
+pub(super) fn a_bias_keeps_to_its_axis(subject: Subject) -> Outcome {
+    let (shapes, k) = (subject.sized([(128, 256), (256, 128)], [(24, 136), (136, 24)]), 64);
+    let (index, sum) =
+        (Fill::With(&|[_, row, column]| (row + column) as f64), subject.sum_of_ones(k));
+    let biases = [(PerColumn(subject.wide(), index), true), (PerRow(subject.wide(), index), false)];
+    let variations = crossed(crossed(shapes, biases), [ROWS, COLUMNS]);
+    for (((m, n), (bias, is_per_column)), d) in subject.share(variations) {
+        let case = subject.ones(m, n, k).bias(bias).place(ROWS, COLUMNS, d);
+        let own = |place: usize| if is_per_column { place % n } else { place / n };
+        let expected: Vec<_> = (0..m * n).map(|place| sum + own(place) as f64).collect();
+        assert_eq!(subject.check(case)?, expected, "{case:?}");
+    }
+    Ok(())
+}
+
+/// Each on the writer's paths: by TMA to the usual type and to another, and staged in two ways.
+pub(super) fn every_activation(subject: Subject) -> Outcome {
+    let [half, single] = [F16, F32].map(|it| subject.stored(it));
+    let layer = Case::new(24, 160, subject.unit()).alpha(0.05).bias(PerColumn(half, Normal));
+    let curves = [Relu, LeakyRelu(-0.3), Gelu, GeluTanh, Sigmoid, Silu, Tanh];
+    let cases = curves.map(|curve| layer.activation(curve)).into_iter().chain([
+        layer.clamp(-0.25, 0.75),
+        layer.activation(GeluTanh).clamp(-0.125, 1.0),
+        layer
+            .activation(Silu)
+            .row_scales(PerRow(single, Normal))
+            .column_scales(PerColumn(half, Normal)),
+        layer
+            .alpha(1.0)
+            .bias(PerRow(subject.wide(), SmallIntegers))
+            .activation(Relu)
+            .clamp(-1.0, 6.0),
+    ]);
+    let variations = cases.flat_map(|case| {
+        let (with_c, unaligned) =
+            (case.c(0.5, Normal, ROWS), case.place(ROWS, COLUMNS, ROWS.offset(1)));
+        let by_columns = case.place(ROWS, COLUMNS, COLUMNS);
+        [
+            (case, subject.usual()),
+            (by_columns, single),
+            (with_c, single),
+            (unaligned, subject.wide()),
+        ]
+    });
+    for (case, output) in subject.share(variations) {
+        subject.run(case, output)?;
+    }
+    Ok(())
+}
+
+/// A block ends one tile's epilogue during its next, which has another bias.
+pub(super) fn a_backlog_meets_its_own_bias(subject: Subject) -> Outcome {
+    let (n, batch) = (subject.kernel.tile()[1] as usize - 8, subject.sized(400, 5));
+    let layer =
+        |k| Case::new(8, n, k).batch(batch).alpha(0.125).bias(PerColumn(subject.float(), Normal));
+    // Twelve steps of bits would keep the oracle busy for minutes.
+    let steps = subject.sized(768 / subject.step(), 3).clamp(2, 12);
+    let depths = [0, subject.unit(), steps * subject.step()];
+    for (k, curve) in subject.share(crossed(depths, [Relu, GeluTanh, Silu])) {
+        subject.run(layer(k).activation(curve), subject.usual())?;
+    }
+    Ok(())
+}
