@@ -10,7 +10,7 @@ use crate::process::{Run, cargo};
 use crate::toolchain::Toolchain;
 use crate::{catalogue, driver, workspace};
 
-const PROGRAMS: [&str; 2] = ["falchion", "suite"];
+const PROGRAMS: [&str; 3] = ["falchion", "falchion-examples", "suite"];
 const SIZE_LIMIT_MIB: f64 = 40.0;
 
 /// The part of one of cargo's JSON messages that tells of a built program.
@@ -29,6 +29,7 @@ pub(crate) fn run() -> Result<()> {
     let toolchain = Toolchain::prepare()?;
     let messages = cargo("build --release --message-format=json-render-diagnostics")
         .args(["--package", "falchion-cli", "--bin", "falchion"])
+        .args(["--package", "falchion-examples", "--bin", "falchion-examples"])
         .args(["--package", "falchion-tests", "--test", "suite"])
         .args(["--features", "cuda"])
         .envs(toolchain.environment())

@@ -17,15 +17,16 @@ pub(crate) fn run() -> Result<()> {
     cargo("fmt --all --check").run()?;
 
     let toolchain = Toolchain::prepare()?;
+    eprintln!("Running clippy for the GPU target.");
+    catalogue::build(&toolchain).clippy()?;
+    toolchain.build("crates/examples", "src/kernels.rs").clippy()?;
+    toolchain.build("tests", "src/kernels.rs").clippy()?;
+
     let environment = [&toolchain.environment()[..], &[driver::link_variable()?]].concat();
     for configuration in HOST_CONFIGURATIONS {
         let mut clippy = cargo(&format!("clippy {configuration} -- --deny warnings"));
         clippy.envs(environment.clone()).run()?;
     }
-
-    eprintln!("Running clippy for the GPU target.");
-    catalogue::build(&toolchain).clippy()?;
-    toolchain.build("tests", "src/kernels.rs").clippy()?;
 
     // Libraries only: the program has the same name as the facade, and would overwrite its pages.
     cargo("doc --workspace --lib --no-deps --features cuda")

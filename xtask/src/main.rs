@@ -38,6 +38,8 @@ enum Task {
     Bundle,
     /// Run rustfmt, clippy and rustdoc with warnings denied
     Lint,
+    /// Fetch rust-src and ptxas now, so that other commands can run side by side
+    Tools,
 }
 
 fn main() -> ExitCode {
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
         Task::BuildPtx { check: false, out } => build_ptx::write(out),
         Task::Bundle => bundle::run(),
         Task::Lint => lint::run(),
+        Task::Tools => toolchain::Toolchain::prepare().and_then(|mut it| it.fetch_ptxas()),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

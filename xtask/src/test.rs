@@ -43,7 +43,7 @@ pub(crate) fn run() -> Result<()> {
     }
 
     let mut together = cargo("test --no-fail-fast");
-    for package in upper {
+    for package in &upper {
         together.args(["--package", &package.name]);
         if cargo("check --all-targets --package").arg(&package.name).run().is_err() {
             failed.push(format!("{} (alone)", package.name));
@@ -55,6 +55,15 @@ pub(crate) fn run() -> Result<()> {
 
     if cargo("test --package falchion-arch --features trace --test trace").run().is_err() {
         failed.push("falchion-arch (trace)".to_owned());
+    }
+
+    if let Some(toolchain) = &toolchain {
+        // The same packages as before, so that nothing is compiled again.
+        let mut test = cargo("test --test stand_alone");
+        upper.iter().for_each(|package| _ = test.args(["--package", &package.name]));
+        if test.args(["--", "--ignored"]).envs(toolchain.environment()).run().is_err() {
+            failed.push("the stand-alone example".to_owned());
+        }
     }
 
     match toolchain {
