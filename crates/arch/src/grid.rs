@@ -17,7 +17,7 @@ pub fn wait_for_previous() {
     }
 }
 
-/// Lets the next kernel start once every block has called this, if that kernel
+/// Lets the next kernel start once a thread of every block has called this, if that kernel
 /// [starts early](crate::Kernel::STARTS_EARLY).
 #[inline(always)]
 pub fn let_next_start() {

@@ -144,6 +144,27 @@ fn a_read_of_what_nothing_wrote() {
 }
 
 #[test]
+fn a_prefetch_needs_only_live_memory() {
+    is_clean!(|global, _| tma::prefetch(global.cast(), 4 * WORDS));
+    faults!(OutOfBounds, at "past the end", |global, _| {
+        tma::prefetch(global.cast(), 4 * WORDS + 16); // past the end
+    });
+}
+
+#[test]
+fn leftovers_may_be_read_only_where_they_are_accepted() {
+    type Half = [u32; WORDS as usize / 2];
+    is_clean!(|_, shared| {
+        shared.cast::<Half>().accept_leftovers();
+        assert_ne!(shared.at(lane_id()).read(), 0);
+    });
+    faults!(Uninitialized, at "past the accepted half", |_, shared| {
+        shared.cast::<Half>().accept_leftovers();
+        shared.at(thread_idx_x()).read(); // past the accepted half
+    });
+}
+
+#[test]
 fn a_missing_barrier_between_a_write_and_a_read() {
     let fault = faults!(Race, at "either side of the race", |_, shared| {
         let (mine, neighbours) = (shared.at(thread_idx_x()), shared.at(thread_idx_x() ^ 1));

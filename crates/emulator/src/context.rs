@@ -213,6 +213,11 @@ impl Context<'_> {
         self.machine.memory.read(address, bytes).map_err(|access| self.refuse(access))
     }
 
+    /// Checks that global bytes are live, which is all that a prefetch needs.
+    pub fn probe_global(&mut self, address: u64, len: usize) -> Result<(), Fault> {
+        self.machine.memory.probe(address, len).map_err(|access| self.refuse(access))
+    }
+
     /// Copies `bytes` to global memory.
     pub fn write_global(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
         self.check_previous_launch_ended()?;
@@ -267,6 +272,11 @@ impl Context<'_> {
     /// Faults unless the thread is ordered after a write of each of these shared bytes.
     pub fn probe_shared(&mut self, address: u32, len: usize) -> Result<(), Fault> {
         self.access_shared(None, address, |shared, by, at| shared.probe(by, at..at + len))
+    }
+
+    /// Lets these shared bytes, in place of any that were accepted before, be read unwritten.
+    pub fn accept_leftovers(&mut self, address: u32, len: usize) -> Result<(), Fault> {
+        self.access_shared(None, address, |shared, _, at| shared.accept_leftovers(at..at + len))
     }
 
     /// Requires the block that holds `address` to outlive an access that is over at `done`, or else

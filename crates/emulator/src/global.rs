@@ -68,6 +68,11 @@ impl GlobalMemory {
         Ok(())
     }
 
+    /// Checks that `len` bytes at `address` are live, whether or not they are written.
+    pub(crate) fn probe(&mut self, address: u64, len: usize) -> Result<(), BadAccess> {
+        self.locate(address, len).map(drop)
+    }
+
     /// Copies `bytes` to `address`.
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), BadAccess> {
         self.overwrite(address, bytes.len()).map(|target| target.copy_from_slice(bytes))

@@ -6,6 +6,8 @@ use std::ops::Range;
 
 /// History is kept for units of this many bytes, with a mask to tell the bytes apart.
 const UNIT: usize = 16;
+/// What unwritten bytes hold. In any type it is a NaN or a large number, which a result would show.
+const LEFTOVER: u8 = 0x7F;
 
 /// Who makes an access, and what is ordered before it.
 pub(crate) struct Accessor<'a> {
@@ -37,11 +39,18 @@ struct History {
 pub(crate) struct SharedMemory {
     bytes: Vec<u8>,
     histories: Vec<History>,
+    /// The bytes that may be read although nothing wrote them.
+    leftovers: Range<usize>,
 }
 
 impl SharedMemory {
     pub(crate) fn new(len: usize) -> Self {
-        Self { bytes: vec![0; len], histories: vec![History::default(); len.div_ceil(UNIT)] }
+        let histories = vec![History::default(); len.div_ceil(UNIT)];
+        Self { bytes: vec![LEFTOVER; len], histories, leftovers: 0..0 }
+    }
+
+    pub(crate) fn accept_leftovers(&mut self, range: Range<usize>) -> Result<(), BadAccess> {
+        self.check_bounds(&range).map(|()| self.leftovers = range)
     }
 
     /// Checks what a read would, and leaves no record.
@@ -53,7 +62,7 @@ impl SharedMemory {
                 by.check_against(record, unit, bytes, "read")?;
                 unwritten &= !record.bytes;
             }
-            if unwritten != 0 {
+            if unwritten != 0 && !self.leftovers.contains(&first_byte(unit, unwritten)) {
                 let detail = format!("nothing wrote shared byte {}", first_byte(unit, unwritten));
                 return Err(BadAccess { kind: FaultKind::Uninitialized, detail });
             }

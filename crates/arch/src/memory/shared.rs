@@ -62,6 +62,17 @@ impl<T> SharedPtr<T> {
 }
 
 impl<T, const N: usize> SharedPtr<[T; N]> {
+    /// Tells the emulator that the block may read elements that nothing wrote, and discards whatever
+    /// comes of those. It holds for one array at a time, and is no instruction.
+    #[inline(always)]
+    #[track_caller]
+    pub fn accept_leftovers(self) {
+        by_target! {
+            gpu: (),
+            cpu: falchion_emulator::execute(|cx| cx.accept_leftovers(self.address, size_of::<[T; N]>())),
+        }
+    }
+
     /// The pointer to one element. Only the emulator checks the index.
     #[inline(always)]
     #[track_caller]

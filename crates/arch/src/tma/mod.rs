@@ -4,12 +4,13 @@
 //! A tile is named by the coordinates of its first element, innermost first. The part of it that
 //! lies outside the tensor is loaded as zeros, and is not stored, with one exception: **a store
 //! writes whole units of 16 bytes**, so it overruns a row whose length is not a multiple of that.
+//! On an H100 a row of those zeros takes three times as long as a row that is loaded.
 
 mod tensor_map;
 
 pub use tensor_map::{TensorMap, TensorMapSpec};
 
-use crate::{Param, SharedPtr, mbarrier::Mbarrier};
+use crate::{GlobalPtr, Param, SharedPtr, mbarrier::Mbarrier};
 #[cfg(not(target_arch = "nvptx64"))]
 use falchion_emulator::execute;
 use falchion_numeric::by_target;
@@ -21,6 +22,23 @@ pub fn prefetch_map(map: Param<'_, TensorMap>) {
     by_target! {
         gpu: ptx!("prefetch.tensormap [{}];", in(reg64) map.address()),
         cpu: execute(|cx| model::decode(cx, map).map(drop)),
+    }
+}
+
+/// Starts fetching the `bytes` at `start` into L2. That cache is coherent, so a kernel that starts
+/// early may do this before it [waits](crate::grid::wait_for_previous).
+///
+/// # Safety
+/// They are live memory, and `start` and `bytes` are multiples of 16.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn prefetch(start: GlobalPtr<u8>, bytes: u32) {
+    by_target! {
+        gpu: ptx!("cp.async.bulk.prefetch.L2.global [{}], {};", in(reg64) start.address(), in(reg32) bytes),
+        cpu: execute(|cx| {
+            cx.check_alignment(start.address() | u64::from(bytes), 16)?;
+            cx.probe_global(start.address(), bytes as usize)
+        }),
     }
 }
 
@@ -170,15 +188,11 @@ mod model {
             map: Param<'_, TensorMap>,
             at: [u32; 3],
         ) -> Result<Self, Fault> {
-            let spec = decode(cx, map)?;
+            let spec = decode_at(cx, map, at)?;
             cx.check_previous_launch_ended()?;
             let pattern =
                 if spec.swizzle == Swizzle::None { 0 } else { 8 * spec.swizzle.row_bytes() };
             cx.check_alignment(tile.into(), pattern.max(128) as usize)?;
-            cx.check_alignment(u64::from(at[0]) * u64::from(spec.element_bytes), 16)?;
-            if at.iter().any(|&coordinate| i32::try_from(coordinate).is_err()) {
-                return Err(cx.fault(FaultKind::Illegal, format!("coordinates {at:?} exceed i32")));
-            }
             let mut after = Clock::default();
             cx.release(&mut after);
             Ok(Self { spec, at, after })
@@ -211,6 +225,20 @@ mod model {
         cx.check_alignment(map.address(), 64)?;
         let unencoded = || cx.fault(FaultKind::Illegal, "the tensor map was never encoded");
         TensorMapSpec::decode(&map).ok_or_else(unencoded)
+    }
+
+    /// As [`decode`], for a tile `at` coordinates that TMA takes.
+    pub(super) fn decode_at(
+        cx: &Context,
+        map: Param<'_, TensorMap>,
+        at: [u32; 3],
+    ) -> Result<TensorMapSpec, Fault> {
+        let spec = decode(cx, map)?;
+        cx.check_alignment(u64::from(at[0]) * u64::from(spec.element_bytes), 16)?;
+        if at.iter().any(|&coordinate| i32::try_from(coordinate).is_err()) {
+            return Err(cx.fault(FaultKind::Illegal, format!("coordinates {at:?} exceed i32")));
+        }
+        Ok(spec)
     }
 
     pub(super) fn load(

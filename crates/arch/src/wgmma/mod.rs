@@ -99,7 +99,7 @@ impl Left {
 pub struct Columns<const N: usize>;
 
 /// The [`Columns`] that have an instruction.
-#[diagnostic::on_unimplemented(message = "wgmma is wrapped for 64, 128, 192 and 256 columns")]
+#[diagnostic::on_unimplemented(message = "wgmma is wrapped for multiples of 32 up to 256 columns")]
 pub trait Width: table::Instruction {}
 
 /// One thread's part of 64 rows of sums.

@@ -125,9 +125,13 @@ macro_rules! instructions {
 
 instructions! {
     [
+        32 columns in 16 registers;
         64 columns in 32 registers;
+        96 columns in 48 registers;
         128 columns in 64 registers;
+        160 columns in 80 registers;
         192 columns in 96 registers;
+        224 columns in 112 registers;
         256 columns in 128 registers;
     ]
     {
