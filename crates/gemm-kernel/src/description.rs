@@ -1,7 +1,7 @@
 //! What a host must know to choose a GEMM kernel and prepare its parameters.
 
 use crate::operand_type::twin_of;
-use core::fmt;
+use core::{fmt, num::NonZeroU32};
 use falchion_numeric::ElementType;
 
 /// The instructions that a kernel multiplies with, the slowest first.
@@ -59,7 +59,32 @@ impl fmt::Display for BitOp {
     }
 }
 
-/// How a main loop reads A and B, which decides the operands that it can read where they lie.
+/// How the tiles of D are shared among the multiprocessors.
+///
+/// The pieces of a tile that is cut along k leave their sums in the workspace, in the type of the
+/// sums. A second kernel adds those in the order of k, and applies the epilogue once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Schedule {
+    /// No tile is cut.
+    Whole,
+    /// Every tile is cut into at most this many pieces, of whole steps of the main loop.
+    SplitK(NonZeroU32),
+    /// The tiles of the last wave are cut, so that every multiprocessor gets an equal share of it.
+    StreamK,
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whole => f.write_str("whole tiles"),
+            Self::SplitK(parts) => write!(f, "split-K in {parts}"),
+            Self::StreamK => f.write_str("stream-K"),
+        }
+    }
+}
+
+/// How a main loop reads A or B, which decides the operands that it can read where they lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Loading {
     /// By TMA, in either major.
@@ -106,7 +131,12 @@ pub struct Description {
     pub stages: u32,
     /// How many blocks, one below the other, work as a cluster.
     pub cluster: u32,
-    pub(crate) loading: Loading,
+    /// How many of its blocks it is built to fit one multiprocessor.
+    pub blocks_per_sm: u32,
+    /// Whether its writer can go down columns, so that it may compute Bᵀ·Aᵀ whatever D's layout.
+    pub writes_columns: bool,
+    /// Of its first operand, and its second.
+    pub(crate) loading: [Loading; 2],
     /// If its writer can store by TMA, the type that it is fastest for.
     pub(crate) tma_output: Option<ElementType>,
 }

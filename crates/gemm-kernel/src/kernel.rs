@@ -19,6 +19,7 @@ impl<M: MainLoop, S: Scheduler, E: EpilogueOf<M::Sum>> Kernel for GemmKernel<M, 
 
     const TARGET: Target = M::TARGET;
     const THREADS: u32 = M::THREADS;
+    const BLOCKS_PER_SM: u32 = M::DESCRIPTION.blocks_per_sm;
     const CLUSTER: u32 = M::DESCRIPTION.cluster;
     const STARTS_EARLY: bool = M::STARTS_EARLY;
 

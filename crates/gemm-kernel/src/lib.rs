@@ -24,6 +24,7 @@
 //! between Falchion's own crates.
 #![no_std]
 
+mod ahead;
 mod description;
 mod divisor;
 #[cfg(not(target_arch = "nvptx64"))]
@@ -35,13 +36,14 @@ mod operand_type;
 mod packed;
 mod params;
 mod pipeline;
+mod reduce;
 mod repack;
 mod scheduler;
 mod set;
 mod sparse;
 mod writer;
 
-pub use description::{BitOp, Description, OpClass};
+pub use description::{BitOp, Description, OpClass, Schedule};
 #[doc(hidden)]
 pub use falchion_arch as arch;
 #[cfg(not(target_arch = "nvptx64"))]
@@ -58,6 +60,8 @@ pub use operand_type::OperandType;
 pub use packed::{CountBits, CountParams, RepackBits, WidenNibbles};
 #[doc(hidden)]
 pub use params::Params;
+#[doc(hidden)]
+pub use reduce::Reduce;
 #[doc(hidden)]
 pub use repack::{Repack, RepackParams};
 pub use scheduler::{Persistent, Scheduler};

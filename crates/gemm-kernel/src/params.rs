@@ -1,6 +1,6 @@
 //! What the host works out for a launch, so that no thread has to.
 
-use crate::{main_loop::BitCounts, scheduler::Tiling, writer::Output};
+use crate::{ahead::Lines, main_loop::BitCounts, scheduler::Tiling, writer::Output};
 use falchion_arch::{GlobalPtr, tma::TensorMap, wgmma::Major};
 use falchion_epilogue::Epilogue;
 use falchion_numeric::ElementType;
@@ -20,13 +20,23 @@ pub struct Operand {
     pub(crate) element: ElementType,
 }
 
-/// The parameters of every GEMM kernel.
+/// The tensor maps of an operand. One that a launch does not use is not encoded.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Maps {
+    /// For what a block loads of a step.
+    pub(crate) whole: TensorMap,
+    /// For the rows of that which the last tile has, if k is the contiguous axis.
+    pub(crate) edge: TensorMap,
+}
+
+/// The parameters of every GEMM kernel, and of its [`Reduce`](crate::Reduce).
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Params<E: Epilogue> {
     // First, so that they lie at multiples of 64.
-    pub(crate) a_map: TensorMap,
-    pub(crate) b_map: TensorMap,
+    pub(crate) a_maps: Maps,
+    pub(crate) b_maps: Maps,
     pub(crate) d_map: TensorMap,
     pub(crate) a: Operand,
     pub(crate) b: Operand,
@@ -34,4 +44,8 @@ pub struct Params<E: Epilogue> {
     pub(crate) output: Output<E>,
     /// Of `a` and of `b`.
     pub(crate) bit_counts: [BitCounts; 2],
+    /// What it fetches of them into L2 before the previous kernel has ended.
+    pub(crate) ahead: [Lines; 2],
+    /// How many steps a block loads before the next kernel may start, if that could start beside it.
+    pub(crate) steps_alone: u32,
 }

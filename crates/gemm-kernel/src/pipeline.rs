@@ -71,6 +71,12 @@ impl<Stage, const STAGES: usize> Ring<Stage, STAGES> {
             cursor.advance();
         }
     }
+
+    /// Declares that consumers may read parts of stages that are never filled.
+    #[inline(always)]
+    pub(crate) fn accept_leftovers(ring: SharedPtr<Self>) {
+        field!(ring, Self, stages).accept_leftovers();
+    }
 }
 
 /// The thread that fills the stages.
@@ -85,15 +91,15 @@ impl<Stage, const STAGES: usize> Producer<Stage, STAGES> {
         Self(Cursor::new(ring, Phase::FIRST.flipped()))
     }
 
-    /// Waits until the next stage is free. Copies counted on the barrier must then fill all of it.
+    /// Waits until the next stage is free. Copies counted on the barrier must then bring these `bytes`.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn wait_empty(&mut self) -> (SharedPtr<Stage>, SharedPtr<Mbarrier>) {
+    pub(crate) fn wait_empty(&mut self, bytes: u32) -> (SharedPtr<Stage>, SharedPtr<Mbarrier>) {
         let (stage, full) = (self.0.stage(), self.0.full());
         // SAFETY: neither barrier can pass another phase until this thread has filled the stage.
         unsafe {
             self.0.empty().wait(self.0.phase);
-            full.arrive_expecting(size_of::<Stage>() as u32);
+            full.arrive_expecting(bytes);
         }
         self.0.advance();
         (stage, full)

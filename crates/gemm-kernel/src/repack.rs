@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use core::{array::from_fn, marker::PhantomData, num::NonZeroU32};
-use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, Target, thread};
+use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, Target, grid, thread};
 use falchion_numeric::ElementType;
 
 /// The bytes of one store.
@@ -12,7 +12,7 @@ pub(crate) const THREADS: u32 = 256;
 /// Gathers elements as wide as `T`, at any strides and address, into aligned and contiguous lines
 /// that are padded with zeros. Each thread stores a unit of `N` elements.
 #[derive(Debug)]
-pub struct Repack<T, const N: usize>(PhantomData<T>);
+pub struct Repack<T, const N: usize, const STARTS_EARLY: bool = false>(PhantomData<T>);
 
 /// The parameters of [`Repack`], and of its kin for packed elements.
 #[derive(Clone, Copy, Debug)]
@@ -57,18 +57,24 @@ impl RepackParams {
     }
 }
 
-impl<T: Pod, const N: usize> Kernel for Repack<T, N> {
+impl<T: Pod, const N: usize, const STARTS_EARLY: bool> Kernel for Repack<T, N, STARTS_EARLY> {
     type Params = RepackParams;
     type Shared = ();
 
-    const TARGET: Target = Target::Sm75;
+    const TARGET: Target = if STARTS_EARLY { Target::Sm90 } else { Target::Sm75 };
     const THREADS: u32 = THREADS;
     const BLOCKS_PER_SM: u32 = 4;
+    const STARTS_EARLY: bool = STARTS_EARLY;
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, RepackParams>, _: SharedPtr<()>) {
         const { assert!(N * size_of::<T>() == UNIT_BYTES, "a unit has 16 bytes") };
-        let Some((source, unit, target)) = params.share::<T>() else { return };
+        let share = params.share::<T>();
+        if STARTS_EARLY {
+            grid::let_next_start();
+            grid::wait_for_previous();
+        }
+        let Some((source, unit, target)) = share else { return };
         let stride = params.strides[2];
         let places: [u32; N] = from_fn(|i| unit * N as u32 + i as u32);
         // SAFETY: these elements are inside the source, and each thread has its own unit.

@@ -90,8 +90,8 @@ where
 /// });
 /// ```
 ///
-/// The first makes kernels called `BLAS_fast` and `BLAS_portable`. No two kernels in one build may
-/// have the same name.
+/// The first makes kernels called `BLAS_fast` and `BLAS_portable`, and `BLAS_reduce` and
+/// `BLAS_reduce_sm90` for tiles that are cut along k. No two kernels in one build may have the same name.
 #[macro_export]
 macro_rules! gemm_kernels {
     ($(#[$attribute:meta])* $visibility:vis $set:ident: $epilogue:ty, $operand:ty $(,)?) => {
@@ -115,13 +115,23 @@ macro_rules! gemm_kernels {
 macro_rules! named_kernels {
     ($(#[$attribute:meta])* $visibility:vis $set:ident: $epilogue:ty {
         $($name:expr => $main_loop:ty),*
-    }) => {$(
-        const _: () = $crate::check_types::<$main_loop, $epilogue>();
+    }) => {
+        $(
+            const _: () = $crate::check_types::<$main_loop, $epilogue>();
+            $crate::arch::entry_point!(
+                $name,
+                $crate::GemmKernel<$main_loop, $crate::Persistent, $epilogue>
+            );
+        )*
         $crate::arch::entry_point!(
-            $name,
-            $crate::GemmKernel<$main_loop, $crate::Persistent, $epilogue>
+            concat!(stringify!($set), "_reduce"),
+            $crate::Reduce<$epilogue, false>
         );
-    )*};
+        $crate::arch::entry_point!(
+            concat!(stringify!($set), "_reduce_sm90"),
+            $crate::Reduce<$epilogue, true>
+        );
+    };
 }
 
 #[cfg(not(target_arch = "nvptx64"))]
@@ -134,8 +144,26 @@ macro_rules! named_kernels {
         $(const _: () = $crate::check_types::<$main_loop, $epilogue>();)*
         $(#[$attribute])*
         #[allow(missing_docs)]
-        $visibility static $set: $crate::Kernels<$epilogue> = $crate::Kernels::new(&[$(
-            $crate::host::GemmEntry::new::<$main_loop>($name, $crate::arch::embedded_ptx!($name)),
-        )*]);
+        $visibility static $set: $crate::Kernels<$epilogue> = $crate::Kernels::new(
+            &[$(
+                $crate::host::GemmEntry::new::<$main_loop>($name, $crate::arch::embedded_ptx!($name)),
+            )*],
+            &[
+                $crate::reducer!($epilogue, true, concat!(stringify!($set), "_reduce_sm90")),
+                $crate::reducer!($epilogue, false, concat!(stringify!($set), "_reduce")),
+            ],
+        );
+    };
+}
+
+#[cfg(not(target_arch = "nvptx64"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! reducer {
+    ($epilogue:ty, $starts_early:literal, $name:expr) => {
+        $crate::arch::Entry::new::<$crate::Reduce<$epilogue, $starts_early>>(
+            $name,
+            $crate::arch::embedded_ptx!($name),
+        )
     };
 }

@@ -1,14 +1,21 @@
 //! Prepares the parameters of a GEMM kernel.
 
-use super::View;
+use super::{Sharing, View, ahead};
 use crate::{
-    Description, Params,
+    Description, Params, Schedule,
+    ahead::Lines,
+    description::Loading,
     main_loop::BitCounts,
+    params::Maps,
     scheduler::Tiling,
-    writer::{Output, Parcel, Path, Tensor, VECTOR_BYTES, Value, tma_suits},
+    writer::{
+        Output, PATCH_COLUMNS, PATCH_ROWS, Parcel, Partials, Path, Tensor, VECTOR_BYTES, Value,
+        tma_suits,
+    },
 };
 use bytemuck::Zeroable;
 use falchion_arch::{
+    GlobalPtr,
     tma::{TensorMap, TensorMapSpec},
     wgmma::Major,
 };
@@ -20,6 +27,34 @@ use falchion_numeric::ElementType;
 pub const MAX_EXTENT: usize = (1 << 31) - 1024;
 /// The most tiles of one launch.
 pub const MAX_TILES: u64 = 1 << 31;
+/// The most bytes of partial sums that a workspace holds.
+pub const MAX_PARTIAL_BYTES: usize = 32 << 20;
+
+/// The last steps of a block, during which the next kernel may start beside it.
+const OVERLAPPED_STEPS: u64 = 8;
+
+/// How one kernel is set to work on a problem.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrangement {
+    /// The kernel.
+    pub kernel: Description,
+    /// Whether it computes Bᵀ·Aᵀ. It is one of the problem's [`orientations`](Problem::orientations).
+    pub is_transposed: bool,
+    /// How it is asked to share out tiles.
+    pub schedule: Schedule,
+    /// How many of its clusters the device holds.
+    pub resident_clusters: u32,
+    /// Whether it fetches some of the operands into L2 while the previous kernel ends.
+    pub fetches_ahead: bool,
+}
+
+/// One launch of a GEMM.
+pub enum Call<'a, E: Epilogue> {
+    /// Of its kernel, in this many blocks.
+    Sum(&'a Params<E>, u32),
+    /// Of its [`Reduce`](crate::Reduce), in these blocks.
+    Reduce(&'a Params<E>, [u32; 3]),
+}
 
 /// The types that the inputs and outputs of a kernel may have, if it multiplies this `operand`.
 pub fn stored_types(operand: ElementType) -> &'static [ElementType] {
@@ -53,43 +88,91 @@ impl<E: Epilogue> Problem<E> {
         self.a.layout.shape().columns > 0 && self.epilogue.reads_sums()
     }
 
-    /// How many tiles the clusters of `kernel` would share out, saturating.
-    pub fn tiles(&self, kernel: &Description) -> u64 {
-        let [rows, columns] = self.tile_counts(kernel).map(u64::from);
-        (rows * columns).saturating_mul(self.d().layout.shape().batch as u64)
+    /// Whether `kernel` would compute Bᵀ·Aᵀ: the usual answer, and then the other if it can do both.
+    ///
+    /// Writers are fast along rows, so a column-major D is transposed. That would part the sums of an
+    /// output that has several; and a sparse operand has to come first.
+    pub fn orientations(&self, kernel: &Description) -> impl Iterator<Item = bool> + use<E> {
+        assert!(
+            E::Sums::LEN == 1 || !self.bt.is_sparse,
+            "B is sparse, and outputs have several sums"
+        );
+        let is_free = E::Sums::LEN == 1 && !kernel.is_sparse;
+        let usual = self.bt.is_sparse || is_free && self.d().runs_down_columns();
+        [usual].into_iter().chain((is_free && kernel.writes_columns).then_some(!usual))
     }
 
-    /// The parameters for `kernel` and the blocks to launch, given how many `resident_clusters` the
-    /// device holds, and its way to `encode` a tensor map.
+    /// The rows and columns of tiles in each matrix.
+    pub fn tile_counts(&self, arrangement: &Arrangement) -> [u32; 2] {
+        let (shape, [rows, columns]) =
+            (arrangement.oriented(self.d()).layout.shape(), arrangement.tile());
+        [
+            (shape.rows as u32).div_ceil(rows),
+            ((shape.columns * E::Sums::LEN) as u32).div_ceil(columns),
+        ]
+    }
+
+    /// How its tiles are shared out if A and B are read, or `None` if there are above [`MAX_TILES`].
+    pub fn sharing(&self, arrangement: &Arrangement) -> Option<Sharing> {
+        self.sharing_of(arrangement, self.a.layout.shape().columns as u32)
+    }
+
+    /// The bytes of one slot of partial sums.
+    pub fn slot_bytes(arrangement: &Arrangement) -> usize {
+        let [rows, columns] = arrangement.tile();
+        (rows * columns) as usize * size_of::<<E::Sums as Values>::Item>()
+    }
+
+    /// Gives each launch in turn to `call`, given the address for `partials` and the device's way to
+    /// `encode` a tensor map.
     ///
     /// # Panics
     /// If an operand that is read needs a [`Repacking`](super::Repacking), or there are more than
     /// [`MAX_TILES`].
     pub fn prepare<Error>(
         &self,
-        kernel: &Description,
-        resident_clusters: u32,
+        arrangement: &Arrangement,
+        partials: u64,
         mut encode: impl FnMut(&TensorMapSpec) -> Result<TensorMap, Error>,
-    ) -> Result<(Params<E>, u32), Error> {
-        let [a, b] = self.in_kernel_order([self.a, self.bt]);
-        let mut operand = |view: View, tile_rows| {
-            if !self.reads_operands() {
+        mut call: impl FnMut(Call<E>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (kernel, [tile_rows, tile_columns]) = (&arrangement.kernel, arrangement.tile());
+        let ([a, b], reads_operands) =
+            (arrangement.in_order([self.a, self.bt]), self.reads_operands());
+        let mut operand = |view: View, loading: Loading, count: u32| {
+            let mut maps = Maps { whole: TensorMap::zeroed(), edge: TensorMap::zeroed() };
+            if !reads_operands {
                 let nothing = View::dense(view.address, Layout::row_major((0, 0)), view.element);
-                return Ok((TensorMap::zeroed(), nothing.operand(Major::K)));
+                return Ok((maps, nothing.operand(Major::K)));
             }
-            let major = view.major(kernel.loading).expect("it is repacked first");
-            let spec = kernel.loading.is_tma().then(|| view.operand_map(major, tile_rows));
+            let major = view.major(loading).expect("it is repacked first");
             let rounds_to_tf32 = kernel.operand == ElementType::Tf32;
-            let map =
-                spec.map(|spec| encode(&TensorMapSpec { rounds_to_tf32, ..spec })).transpose()?;
-            Ok((map.unwrap_or(TensorMap::zeroed()), view.operand(major)))
+            let mut map =
+                |rows| encode(&TensorMapSpec { rounds_to_tf32, ..view.operand_map(major, rows) });
+            let (extent, has_edge) =
+                (view.layout.shape().rows as u32, major == Major::K && !view.is_sparse);
+            if loading.is_tma() && (extent >= count || !has_edge || !E::IS_STOCK) {
+                maps.whole = map(count)?;
+            }
+            if loading.is_tma() && has_edge && !extent.is_multiple_of(count) {
+                maps.edge = map(extent % count)?;
+            }
+            Ok((maps, view.operand(major)))
         };
-        let (a_map, a) = operand(a, kernel.tile[0])?;
-        let (b_map, b) = operand(b, kernel.tile[1] / kernel.cluster)?;
-        let output = self.output(kernel);
-        let d = self.oriented(self.d());
-        let by_columns = output.path == Path::TmaByColumns;
-        let parcel = Parcel { element_bytes: d.element_bytes() as u32, by_columns };
+        let (views, loading) = ([a, b], kernel.loading);
+        let (a_maps, a) = operand(a, loading[0], kernel.tile[0])?;
+        let (b_maps, b) = operand(b, loading[1], tile_columns / kernel.cluster)?;
+        let ahead = match arrangement.fetches_ahead && reads_operands {
+            true => ahead::lines(views, [a.major, b.major]),
+            false => [Lines::NONE; 2],
+        };
+        let output = self.output(arrangement, kernel.tma_output, partials);
+        let d = arrangement.oriented(self.d());
+        let parcel = Parcel {
+            element_bytes: d.element_bytes() as u32,
+            tile_columns: tile_columns / E::Sums::LEN as u32,
+            by_columns: output.path == Path::TmaByColumns,
+        };
         let d_map = match output.path {
             Path::Tma => encode(&d.tensor_map(parcel.swizzle(), parcel.lines()))?,
             Path::TmaByColumns => {
@@ -97,75 +180,82 @@ impl<E: Epilogue> Problem<E> {
             }
             Path::Vectors | Path::Elements | Path::ElementsByColumns => TensorMap::zeroed(),
         };
-        let counts = self.bit_counts.filter(|_| self.reads_operands());
-        let bit_counts = self.in_kernel_order(counts.unwrap_or(Zeroable::zeroed()));
-        let (tiling, clusters) = self.tiling(kernel, resident_clusters);
-        Ok((
-            Params { a_map, b_map, d_map, a, b, tiling, output, bit_counts },
-            clusters * kernel.cluster,
-        ))
+        let counts = self.bit_counts.filter(|_| reads_operands);
+        let bit_counts = arrangement.in_order(counts.unwrap_or(Zeroable::zeroed()));
+
+        let k = if reads_operands { self.a.layout.shape().columns as u32 } else { 0 };
+        let sharing = self.sharing_of(arrangement, k).expect("there are not too many tiles");
+        for (deal, clusters) in sharing.launches() {
+            let band = (clusters * tile_columns / tile_rows).isqrt();
+            let tiling = Tiling::new(self.tile_counts(arrangement), band, sharing.steps(), deal);
+            let steps_alone =
+                sharing.load_of(&deal, clusters).steps().saturating_sub(OVERLAPPED_STEPS);
+            let steps_alone = steps_alone.try_into().unwrap_or(u32::MAX);
+            let params = Params {
+                a_maps,
+                b_maps,
+                d_map,
+                a,
+                b,
+                tiling,
+                output,
+                bit_counts,
+                ahead,
+                steps_alone,
+            };
+            call(Call::Sum(&params, clusters * kernel.cluster))?;
+            if deal.shares > 0 {
+                let across =
+                    tile_columns.min(output.columns * E::Sums::LEN as u32).div_ceil(PATCH_COLUMNS);
+                let down = tile_rows.min(output.rows).div_ceil(PATCH_ROWS);
+                let params = Params { output: self.output(arrangement, None, partials), ..params };
+                call(Call::Reduce(&params, [across, down, deal.cut[1] - deal.cut[0]]))?;
+            }
+        }
+        Ok(())
     }
 
-    fn d(&self) -> View {
+    pub(super) fn d(&self) -> View {
         self.outputs.as_ref()[0]
     }
 
-    /// Writers are fast along rows, so a column-major D is computed as Bᵀ·Aᵀ. That would part the
-    /// sums of an output that has several; and a sparse operand has to come first.
-    fn is_transposed(&self) -> bool {
-        assert!(
-            E::Sums::LEN == 1 || !self.bt.is_sparse,
-            "B is sparse, and outputs have several sums"
-        );
-        self.bt.is_sparse || !self.a.is_sparse && E::Sums::LEN == 1 && self.d().runs_down_columns()
+    fn sharing_of(&self, arrangement: &Arrangement, k: u32) -> Option<Sharing> {
+        let Arrangement { kernel, schedule, resident_clusters, .. } = *arrangement;
+        let [rows, columns] = self.tile_counts(arrangement).map(u64::from);
+        let tiles = (rows * columns).saturating_mul(self.d().layout.shape().batch as u64);
+        let room = (MAX_PARTIAL_BYTES / Self::slot_bytes(arrangement)) as u32;
+        let steps = k.div_ceil(kernel.tile[2]);
+        (tiles <= MAX_TILES)
+            .then(|| Sharing::new(schedule, tiles as u32, steps, resident_clusters, room))
     }
 
-    fn in_kernel_order<T>(&self, [of_a, of_b]: [T; 2]) -> [T; 2] {
-        if self.is_transposed() { [of_b, of_a] } else { [of_a, of_b] }
-    }
-
-    fn oriented(&self, view: View) -> View {
-        if self.is_transposed() { view.transposed() } else { view }
-    }
-
-    fn tile_counts(&self, kernel: &Description) -> [u32; 2] {
-        let shape = self.oriented(self.d()).layout.shape();
-        let rows = (shape.rows as u32).div_ceil(kernel.tile[0] * kernel.cluster);
-        [rows, ((shape.columns * E::Sums::LEN) as u32).div_ceil(kernel.tile[1])]
-    }
-
-    fn tiling(&self, kernel: &Description, resident_clusters: u32) -> (Tiling, u32) {
-        assert!(self.tiles(kernel) <= MAX_TILES);
-        let total = self.tiles(kernel) as u32;
-        // More clusters than it takes to finish in the fewest waves would only compete for L2.
-        let clusters = total.div_ceil(total.div_ceil(resident_clusters));
-        let [rows, columns] = self.tile_counts(kernel);
-        let band = (clusters * kernel.tile[1] / (kernel.tile[0] * kernel.cluster)).isqrt();
-        let k = if self.reads_operands() { self.a.layout.shape().columns as u32 } else { 0 };
-        let batch = self.d().layout.shape().batch as u32;
-        (Tiling::new([batch, rows, columns], band, k.div_ceil(kernel.tile[2])), clusters)
-    }
-
-    fn output(&self, kernel: &Description) -> Output<E> {
+    /// For a kernel that has TMA if it has a `favoured` type.
+    pub(super) fn output(
+        &self,
+        arrangement: &Arrangement,
+        favoured: Option<ElementType>,
+        partials: u64,
+    ) -> Output<E> {
+        let kernel = &arrangement.kernel;
         let inputs = E::Inputs::each(|index| {
             let input = self.inputs.as_ref()[index].filter(|_| self.epilogue.reads_input(index));
-            input.map(|view| self.oriented(view))
+            input.map(|view| arrangement.oriented(view))
         });
-        let outputs = E::Outputs::each(|index| self.oriented(self.outputs.as_ref()[index]));
+        let outputs = E::Outputs::each(|index| arrangement.oriented(self.outputs.as_ref()[index]));
         let views = || inputs.as_ref().iter().flatten().chain(outputs.as_ref());
         let d = outputs.as_ref()[0];
         let read = || inputs.as_ref().iter().flatten();
         let is_plain = self.epilogue.is_plain() && read().all(|it| it.varying_axes() == 0);
-        let is_favoured = kernel.tma_output == Some(d.element)
-            && self.epilogue.is_exact() == d.element.is_integer();
+        let is_favoured =
+            favoured == Some(d.element) && self.epilogue.is_exact() == d.element.is_integer();
         let vector = VECTOR_BYTES / size_of::<<E::Sums as Values>::Item>();
-        let suits_tma = kernel.tma_output.is_some()
+        let suits_tma = favoured.is_some()
             && tma_suits::<E>(kernel.tile[1])
             && (self.epilogue.is_lean() || is_plain && is_favoured)
             && read().all(|it| it.varying_axes() < 2);
         let path = if suits_tma && d.is_tma_storable() {
             Path::Tma
-        } else if kernel.is_sparse && d.runs_down_columns() {
+        } else if kernel.writes_columns && d.runs_down_columns() {
             let by_tma = suits_tma && d.transposed().is_tma_storable();
             if by_tma { Path::TmaByColumns } else { Path::ElementsByColumns }
         } else if views().all(|view| view.has_vector_rows(vector)) {
@@ -180,14 +270,31 @@ impl<E: Epilogue> Problem<E> {
             has_inputs: read().next().is_some(),
             has_later_inputs: (inputs.as_ref().iter().enumerate())
                 .any(|(index, it)| it.is_some() && index != E::ZIPPED_INPUT),
-            is_plain: is_plain && (is_favoured || !matches!(path, Path::Tma | Path::TmaByColumns)),
+            is_plain: is_plain && (is_favoured || favoured.is_none()),
             shortcut: if is_favoured { self.epilogue.shortcut() } else { Shortcut::None },
-            is_transposed: self.is_transposed(),
+            is_transposed: arrangement.is_transposed,
             inputs: E::Inputs::each(|index| {
                 inputs.as_ref()[index].map_or(Tensor::UNREAD, |it| it.tensor())
             }),
             outputs: E::Outputs::each(|index| outputs.as_ref()[index].tensor()),
+            partials: Partials { base: GlobalPtr::new(partials), tile: arrangement.tile() },
             epilogue: self.epilogue,
         }
+    }
+}
+
+impl Arrangement {
+    /// The rows and columns of a cluster's tile.
+    pub fn tile(&self) -> [u32; 2] {
+        [self.kernel.tile[0] * self.kernel.cluster, self.kernel.tile[1]]
+    }
+
+    /// What belongs to A and to B, in the order of the kernel's operands; or the other way round.
+    pub fn in_order<T>(&self, [of_a, of_b]: [T; 2]) -> [T; 2] {
+        if self.is_transposed { [of_b, of_a] } else { [of_a, of_b] }
+    }
+
+    pub(super) fn oriented(&self, view: View) -> View {
+        if self.is_transposed { view.transposed() } else { view }
     }
 }

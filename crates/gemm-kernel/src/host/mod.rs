@@ -1,15 +1,22 @@
 //! The host's half of each kernel: from matrices to parameters.
 
+mod ahead;
 mod bit_counts;
 mod gemm;
 mod repack;
+mod sharing;
 mod sparse;
+mod traffic;
 mod view;
 
 pub use bit_counts::{Counting, MAX_COUNT_BYTES};
-pub use gemm::{MAX_EXTENT, MAX_TILES, Problem, stored_types};
+pub use gemm::{
+    Arrangement, Call, MAX_EXTENT, MAX_PARTIAL_BYTES, MAX_TILES, Problem, stored_types,
+};
 pub use repack::{MAX_REPACKED_BYTES, Repacking};
+pub use sharing::{Load, Sharing};
 pub use sparse::{Bands, MAX_SPARSE_BYTES, MAX_SPARSE_COLUMNS};
+pub use traffic::{Reading, Writing};
 pub use view::View;
 
 use crate::{Description, GemmKernel, MainLoop, Params, Persistent, writer::EpilogueOf};
@@ -52,22 +59,34 @@ impl<E: Epilogue> GemmEntry<E> {
 }
 
 /// The kernels that [`gemm_kernels!`](crate::gemm_kernels) has made for epilogue `E`.
-pub struct Kernels<E: Epilogue>(&'static [GemmEntry<E>]);
+pub struct Kernels<E: Epilogue> {
+    list: &'static [GemmEntry<E>],
+    reducers: &'static [Entry<Params<E>>; 2],
+}
 
 impl<E: Epilogue> Kernels<E> {
     #[doc(hidden)]
-    pub const fn new(list: &'static [GemmEntry<E>]) -> Self {
-        Self(list)
+    pub const fn new(
+        list: &'static [GemmEntry<E>],
+        reducers: &'static [Entry<Params<E>>; 2],
+    ) -> Self {
+        Self { list, reducers }
     }
 
     #[doc(hidden)]
     pub fn list(&self) -> &'static [GemmEntry<E>] {
-        self.0
+        self.list
+    }
+
+    /// The kernels that finish cut tiles: for Hopper and later, and for any GPU.
+    #[doc(hidden)]
+    pub fn reducers(&self) -> &'static [Entry<Params<E>>; 2] {
+        self.reducers
     }
 }
 
 impl<E: Epilogue> fmt::Debug for Kernels<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|kernel| kernel.entry.launch.name)).finish()
+        f.debug_list().entries(self.list.iter().map(|kernel| kernel.entry.launch.name)).finish()
     }
 }

@@ -28,26 +28,28 @@ pub struct Repacking {
 }
 
 impl Repacking {
-    /// The copy that `kernel` needs of `source`, or `None` if it can read that where it lies.
-    pub fn of(source: &View, kernel: &Description) -> Option<Self> {
+    /// The copy that `kernel` needs of `source`, which is its first operand or its second, or `None`
+    /// if it can read that where it lies.
+    pub fn of(source: &View, kernel: &Description, is_second: bool) -> Option<Self> {
+        let loading = kernel.loading[usize::from(is_second)];
         let element = match source.element {
             ElementType::S4 if kernel.widens(source.element) => ElementType::S8,
             ElementType::U4 if kernel.widens(source.element) => ElementType::U8,
             same => same,
         };
-        let is_readable = element == source.element && source.major(kernel.loading).is_some();
+        let is_readable = element == source.element && source.major(loading).is_some();
         if source.layout.shape().is_empty() || is_readable {
             return None;
         }
         // Where it may, the copy keeps the source's major, so that both are walked along memory.
-        let by_columns = !kernel.loading.is_along_k()
+        let by_columns = !loading.is_along_k()
             && (source.runs_down_columns() || source.layout.shape().columns == 1);
         let natural = Self::with_lines(source, element, by_columns);
         // Its lines may be too long for the kernel to step over. Then the others are short, or the
         // copy is too large in either form.
         let is_readable = natural.bytes() > MAX_REPACKED_BYTES
-            || kernel.loading.is_along_k()
-            || natural.copy(0).major(kernel.loading).is_some();
+            || loading.is_along_k()
+            || natural.copy(0).major(loading).is_some();
         Some(if is_readable { natural } else { Self::with_lines(source, element, !by_columns) })
     }
 

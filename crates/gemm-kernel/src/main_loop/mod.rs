@@ -7,6 +7,7 @@ pub use multistage::{
     AsyncCopy, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Transfer, Wmma, WmmaBits,
 };
 pub use wgmma::BitCounts;
+pub(crate) use wgmma::xor_from_and;
 pub use wgmma::{Fast, Sparse, Wgmma, WgmmaMath};
 
 use crate::{

@@ -1,8 +1,8 @@
 //! The writer for wgmma's accumulators: by TMA where the launch allows it, and staged otherwise.
 
 use super::{
-    Abilities, EpilogueOf, Output, PATCH_COLUMNS, PATCH_ROWS, Path, Staging, StagingSlots, Sum,
-    in_place, input, lane, moved,
+    Abilities, EpilogueOf, Goal, Output, PATCH_ROWS, Path, Staging, StagingSlots, Sum, in_place,
+    input, lane, moved,
     parcel::{Courier, PIECE_COLUMNS, PIECE_VALUES, Parcel, Piece, ROOMS, Rounded},
     uniform_inputs, write_patches,
 };
@@ -28,7 +28,8 @@ pub(crate) trait Styled {
 /// What a main loop asks of its writer.
 #[derive(Clone, Copy)]
 pub(crate) struct Style {
-    /// Of a tile.
+    /// Of a cluster's tile.
+    pub(crate) rows: u32,
     pub(crate) columns: u32,
     /// The output that it is fastest for.
     pub(crate) plain_type: ElementType,
@@ -58,8 +59,9 @@ pub(crate) struct HopperWriter<'a, K, S: Sum, E: EpilogueOf<S>> {
 impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
     const SUMS: u32 = E::Sums::LEN as u32;
     const MAY_USE_TMA: bool = tma_suits::<E>(K::STYLE.columns);
-    const PIECES: u32 = K::STYLE.columns / Self::SUMS / PIECE_COLUMNS;
-    const PLAIN_PARCEL: u32 = Parcel::pieces(K::STYLE.plain_type.bits() as u32 / 8);
+    const COLUMNS: u32 = K::STYLE.columns / Self::SUMS;
+    const PIECES: u32 = Self::COLUMNS / PIECE_COLUMNS;
+    const PLAIN_PARCEL: u32 = Parcel::pieces(K::STYLE.plain_type.bits() as u32 / 8, Self::COLUMNS);
     /// How many pieces of a plain strip are held back. Those for which there are rooms never are.
     const PLAIN_HELD: u32 = {
         let beyond = (Self::PIECES / Self::PLAIN_PARCEL).saturating_sub(ROOMS);
@@ -73,7 +75,7 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
     };
 
     /// Whether the registers that hold pieces have room for an input once they are free.
-    const FETCHES: bool = E::IS_STOCK && 2 * Self::HELD >= Self::PIECES;
+    const FETCHES: bool = E::IS_STOCK && Self::HELD > 0 && 2 * Self::HELD >= Self::PIECES;
 
     /// # Safety
     /// `staging` is this warp's alone and aligned to 1024 bytes, and `params` describe live memory.
@@ -91,7 +93,7 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
             output,
             staging,
             // SAFETY: the caller's promise.
-            courier: unsafe { Courier::new(map, staging, by_columns) },
+            courier: unsafe { Courier::new(map, staging, Self::COLUMNS, by_columns) },
             uses_tma,
             backlog: Self::PIECES..Self::PIECES,
             origin: Position::default(),
@@ -120,7 +122,7 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
             return unsafe { in_place::fetch::<E, S::Value>(output, origin, pieces) };
         }
         // Of a vector, one diagonal will do.
-        let lines = (PATCH_ROWS * K::STYLE.columns / Self::SUMS / LINE).div_ceil(WARP_SIZE);
+        let lines = (PATCH_ROWS * Self::COLUMNS / LINE).div_ceil(WARP_SIZE);
         for pass in 0..warp::uniform(if self.uses_tma { 1 } else { lines }) {
             let index = pass * WARP_SIZE + lane();
             let column = if self.uses_tma { index * SECTOR } else { index / PATCH_ROWS * LINE };
@@ -131,16 +133,16 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
         }
     }
 
-    /// Writes the strip at `origin`, of which this lane holds `sums`, or makes a backlog of it. It
+    /// Writes the strip for `goal`, of which this lane holds `sums`, or makes a backlog of it. It
     /// must be [resumed](Self::resume) at once if it [still needs them](Self::needs_sums).
     ///
     /// A strip below the last row has a backlog too, since the warps of a warpgroup must pause together.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub(crate) fn write(&mut self, origin: Position, sums: &mut [S]) {
+    pub(crate) fn write(&mut self, goal: Goal, sums: &mut [S]) {
         let (output, epilogue) = (self.output, &self.output.get().epilogue);
-        self.origin = Self::first_output(origin);
-        if const { !Self::MAY_USE_TMA } || !self.uses_tma {
-            self.write_staged(origin, sums);
+        self.origin = Self::first_output(goal.origin);
+        if const { !Self::MAY_USE_TMA } || !self.uses_tma || goal.is_partial {
+            self.write_staged(goal, sums);
         } else if self.is_plain() {
             // SAFETY: the strip's matrix is one of the batch.
             let apply = epilogue.plain(unsafe { uniform_inputs(output, self.origin) });
@@ -166,8 +168,13 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
     }
 
     #[inline(always)]
+    pub(crate) fn may_have_backlog(&self) -> bool {
+        Self::HELD > 0
+    }
+
+    #[inline(always)]
     pub(crate) fn has_backlog(&self) -> bool {
-        Self::HELD > 0 && !self.backlog.is_empty()
+        self.may_have_backlog() && !self.backlog.is_empty()
     }
 
     /// Whether a part of the backlog is still among the sums.
@@ -327,29 +334,33 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
     }
 
     #[inline(always)]
-    fn write_staged(&self, origin: Position, sums: &[S]) {
-        let patches = sums.as_chunks::<{ 2 * PIECE_VALUES }>().0;
+    fn write_staged(&self, goal: Goal, sums: &[S]) {
+        let Style { rows, columns, plain_type, may_be_by_columns, .. } = K::STYLE;
+        let (tile, plain_type) = ([rows, columns], Some(plain_type));
+        let abilities = Abilities { target: Target::Sm90a, tile, plain_type, may_be_by_columns };
+        let width = abilities.patch_columns();
+        let (pairs, per_patch) = (sums.as_chunks::<2>().0, PATCH_ROWS * width / WARP_SIZE / 2);
         let slots = StagingSlots { staging: self.staging, is_swizzled: true };
         let stage = |patch: usize| {
             let lane = lane();
-            for (pair, &sums) in patches[patch].as_chunks::<2>().0.iter().enumerate() {
-                let (row, column) = accumulator_position(lane, 2 * pair as u32);
+            for (pair, &sums) in (0..per_patch).zip(&pairs[patch * per_patch as usize..]) {
+                let (row, column) = accumulator_position(lane, 2 * pair);
                 // SAFETY: each lane has its own slots, and the last patch was read before a barrier.
                 unsafe { slots.at(row, column).cast().write(sums) };
             }
         };
-        let origin_of = |patch| moved(origin, 0, patch * PATCH_COLUMNS);
-        let (count, is_sparse) = (patches.len() as u32, K::STYLE.may_be_by_columns);
-        let abilities = Abilities { target: Target::Sm90a, has_tma: true, is_sparse };
+        // Partial sums may follow tiles that went by TMA.
+        self.courier.finish();
+        let (patches, offset_of) = ((goal, columns / width), |patch| (0, patch * width));
         // SAFETY: the promise of `new`.
-        unsafe { write_patches(self.output, slots, abilities, count, origin_of, stage) };
+        unsafe { write_patches(self.output, slots, abilities, patches, offset_of, stage) };
     }
 }
 
 /// Whether TMA can store the outputs of `E`, from tiles that have this many `columns` of sums.
 pub(crate) const fn tma_suits<E: Epilogue>(columns: u32) -> bool {
     let sums = E::Sums::LEN as u32;
-    E::Outputs::LEN == 1 && sums <= 2 && columns.is_multiple_of(sums * PATCH_COLUMNS)
+    E::Outputs::LEN == 1 && sums <= 2 && columns.is_multiple_of(sums * PIECE_COLUMNS)
 }
 
 /// Keeps a branch to `piece` from becoming a selection for each register.

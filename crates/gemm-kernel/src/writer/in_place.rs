@@ -56,10 +56,8 @@ pub(super) unsafe fn apply<S: Sum, E: EpilogueOf<S>>(
     let pieces = sums.len() / PIECE_VALUES / each;
     // SAFETY: the caller's promise.
     let vectors = E::Inputs::each(|index| unsafe { Vector::load(output, index, origin, pieces) });
-    let inside =
-        warp::uniform(output.columns.saturating_sub(origin.column).div_ceil(PIECE_COLUMNS));
+    let inside = pieces_inside(output, origin);
     for piece in 0..pieces {
-        // Without a branch between pieces the assembler starts on all of them at once, and spills.
         if piece as u32 >= inside {
             continue;
         }
@@ -76,6 +74,13 @@ pub(super) unsafe fn apply<S: Sum, E: EpilogueOf<S>>(
         });
         sums[first..][..PIECE_VALUES].copy_from_slice(&outputs);
     }
+}
+
+/// How many pieces of the strip at `origin` start inside the output. Without a branch on this, the
+/// assembler starts on all the pieces at once, and spills.
+#[inline(always)]
+fn pieces_inside<E: Epilogue>(output: Param<'_, Output<E>>, origin: Position) -> u32 {
+    warp::uniform(output.columns.saturating_sub(origin.column).div_ceil(PIECE_COLUMNS))
 }
 
 /// The row and column of a `lane`'s output of this `index`, if each is made from this many `sums`.
@@ -149,6 +154,9 @@ impl<E: Epilogue, V: Value> Strip<V> for Pieces<'_, E, V> {
         let of_rows = of_rows.prepared(false, |value| prepare(down, value)).spread(0, 1);
         let of_columns = of_columns.prepared(true, |value| prepare(across, value));
         for (piece, values) in self.pieces.iter_mut().enumerate() {
+            if piece == MOST_PIECES / 2 && pieces_inside(self.output, self.origin) <= piece as u32 {
+                break;
+            }
             let (of_columns, inputs) = (of_columns.spread(piece, 1), zipped.spread(piece, 1));
             *values = from_fn(|i| change(values[i], inputs[i], [of_rows[i % 4], of_columns[i]]));
         }

@@ -1,6 +1,6 @@
 //! Writers: from a warp's sums, through the epilogue, to global memory.
 //!
-//! A writer works on patches of 16x64 sums, each held by one warp, so it needs no barrier wider
+//! A writer works on patches of 16 rows and at most 64 columns of sums, each held by one warp, so it needs no barrier wider
 //! than a warp.
 //!
 //! Their longest functions are forced inline only for the GPU, so that the host copies of all
@@ -9,12 +9,17 @@
 mod hopper;
 mod in_place;
 mod parcel;
+mod partial;
+mod plain;
 mod staged;
 mod tensor;
 mod value;
 
 pub(crate) use hopper::{HopperWriter, Style, Styled};
-pub(crate) use staged::{Abilities, Staging, StagingRow, StagingSlots, write_patches};
+pub(crate) use partial::Partials;
+pub(crate) use staged::{
+    Abilities, Patch, Staging, StagingRow, StagingSlots, has_vectors, write_patches, write_runs,
+};
 pub(crate) use tensor::Tensor;
 pub(crate) use value::{Sum, Value};
 #[cfg(not(target_arch = "nvptx64"))]
@@ -57,7 +62,7 @@ pub(crate) enum Path {
     /// Any strides and addresses.
     Elements,
     /// As `Tma`, for an output whose columns are contiguous. Such a problem is transposed instead
-    /// unless an operand is sparse, so only the sparse kernels have this path and the next.
+    /// where that is free, so only sparse and narrow kernels have this path and the next.
     TmaByColumns,
     /// As `Elements`, with neighbouring lanes going down a column.
     ElementsByColumns,
@@ -76,13 +81,14 @@ pub struct Output<E: Epilogue> {
     pub(crate) has_inputs: bool,
     /// Whether any but the [zipped one](Epilogue::ZIPPED_INPUT) is.
     pub(crate) has_later_inputs: bool,
-    /// Whether the epilogue is plain, and no input varies within a matrix; and on the TMA paths,
+    /// Whether the epilogue is plain, and no input varies within a matrix; and in a kernel with TMA,
     /// whether the output has the type that the kernel favours.
     pub(crate) is_plain: bool,
     /// The epilogue's [shortcut](Epilogue::shortcut) if the output has that type.
     pub(crate) shortcut: Shortcut,
     pub(crate) inputs: <E::Inputs as Values>::Each<Tensor>,
     pub(crate) outputs: <E::Outputs as Values>::Each<Tensor>,
+    pub(crate) partials: Partials,
     pub(crate) epilogue: E,
 }
 
@@ -137,6 +143,30 @@ unsafe fn uniform_inputs<S: Sum, E: EpilogueOf<S>>(
 #[inline(always)]
 fn lane() -> u32 {
     hint::computed_here(warp::lane_id().into()) as u32
+}
+
+/// A zero that the assembler takes to differ between lanes. What is computed from it stays out of the
+/// uniform registers, of which there are few.
+#[inline(always)]
+pub(crate) fn own_zero() -> u32 {
+    lane() / warp::WARP_SIZE
+}
+
+/// Where the sums of a part of a tile go.
+#[derive(Clone, Copy)]
+pub(crate) struct Goal {
+    /// Its first position in A·B. If it `is_partial`, the batch is that of the slots.
+    pub(crate) origin: Position,
+    pub(crate) is_partial: bool,
+}
+
+impl Goal {
+    /// For sums from `origin` on, which go to a `slot` if they are partial.
+    #[inline(always)]
+    pub(crate) fn new(origin: Position, slot: Option<u32>) -> Self {
+        let origin = Position::new(slot.unwrap_or(origin.batch), origin.row, origin.column);
+        Self { origin, is_partial: slot.is_some() }
+    }
 }
 
 /// The position that is this many `rows` and `columns` on from `origin`.

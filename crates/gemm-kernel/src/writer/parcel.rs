@@ -34,18 +34,20 @@ type Room = [[u8; 128]; PATCH_ROWS as usize];
 #[derive(Clone, Copy)]
 pub(crate) struct Parcel {
     pub(crate) element_bytes: u32,
+    /// The columns of outputs in a tile.
+    pub(crate) tile_columns: u32,
     /// Whether its lines are its columns.
     pub(crate) by_columns: bool,
 }
 
 impl Parcel {
     /// How many pieces make one.
-    pub(super) const fn pieces(element_bytes: u32) -> u32 {
-        if element_bytes == 4 { 1 } else { 2 }
+    pub(super) const fn pieces(element_bytes: u32, tile_columns: u32) -> u32 {
+        if element_bytes < 4 && tile_columns.is_multiple_of(2 * PIECE_COLUMNS) { 2 } else { 1 }
     }
 
     const fn columns(self) -> u32 {
-        Self::pieces(self.element_bytes) * PIECE_COLUMNS
+        Self::pieces(self.element_bytes, self.tile_columns) * PIECE_COLUMNS
     }
 
     pub(crate) const fn lines(self) -> u32 {
@@ -108,6 +110,7 @@ pub(super) struct Courier<'a> {
     map: Param<'a, TensorMap>,
     rooms: SharedPtr<[Room; ROOMS as usize]>,
     next: u32,
+    tile_columns: u32,
     /// `None` in a kernel that only goes by rows.
     by_columns: Option<bool>,
 }
@@ -120,9 +123,10 @@ impl<'a> Courier<'a> {
     pub(super) unsafe fn new<T>(
         map: Param<'a, TensorMap>,
         rooms: SharedPtr<T>,
+        tile_columns: u32,
         by_columns: Option<bool>,
     ) -> Self {
-        Self { map, rooms: rooms.cast(), next: 0, by_columns }
+        Self { map, rooms: rooms.cast(), next: 0, tile_columns, by_columns }
     }
 
     /// Stores this `piece` of the strip whose first output is at `origin` as `element`s, which are
@@ -137,7 +141,8 @@ impl<'a> Courier<'a> {
         Rounded(values): Rounded,
         sums: u32,
     ) {
-        let last = u32::from(!matches!(element, F32 | S32));
+        let bytes = if matches!(element, F32 | S32) { 4 } else { 2 };
+        let last = Parcel::pieces(bytes, self.tile_columns) - 1;
         let (room, within) = (self.rooms.at(self.next), piece & last);
         if within == 0 {
             tma::wait_for_store_reads::<{ ROOMS - 1 }>();
@@ -159,15 +164,15 @@ impl<'a> Courier<'a> {
         }
     }
 
-    /// Keeps the block's shared memory alive until TMA has read it.
+    /// Waits until TMA has read the rooms, as the block must before it exits or uses them otherwise.
     #[inline(always)]
-    pub(super) fn finish(self) {
+    pub(super) fn finish(&self) {
         tma::wait_for_store_reads::<0>();
     }
 
     #[inline(always)]
     fn place_narrow(&self, room: SharedPtr<Room>, column: u32, pairs: Piece<u32>) {
-        let (lane, [by_rows, by_columns]) = (lane(), Self::parcels::<u16>());
+        let (lane, [by_rows, by_columns]) = (lane(), self.parcels::<u16>());
         // Each group of four pairs is 16 rows by 16 columns.
         for (group, &pairs) in (0..PIECE_COLUMNS / 16).zip(pairs.as_chunks::<4>().0) {
             let line =
@@ -187,7 +192,7 @@ impl<'a> Courier<'a> {
 
     #[inline(always)]
     fn place<T: Pod>(&self, room: SharedPtr<Room>, column: u32, values: Piece<T>, sums: u32) {
-        let (own, [by_rows, by_columns]) = (output_position(lane(), 0, sums), Self::parcels::<T>());
+        let (own, [by_rows, by_columns]) = (output_position(lane(), 0, sums), self.parcels::<T>());
         let place = |parcel: Parcel, index| {
             room.byte_add(parcel.offset((own.0, column + own.1), output_position(0, index, sums)))
         };
@@ -206,8 +211,9 @@ impl<'a> Courier<'a> {
     }
 
     #[inline(always)]
-    fn parcels<T>() -> [Parcel; 2] {
-        [false, true].map(|by_columns| Parcel { element_bytes: size_of::<T>() as u32, by_columns })
+    fn parcels<T>(&self) -> [Parcel; 2] {
+        let (element_bytes, tile_columns) = (size_of::<T>() as u32, self.tile_columns);
+        [false, true].map(|by_columns| Parcel { element_bytes, tile_columns, by_columns })
     }
 
     #[inline(always)]

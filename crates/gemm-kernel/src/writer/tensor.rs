@@ -47,7 +47,7 @@ impl Tensor {
     }
 
     #[inline(always)]
-    fn pointer(&self, first: Position) -> GlobalPtr<u8> {
+    pub(super) fn pointer(&self, first: Position) -> GlobalPtr<u8> {
         self.pointers(&Runs { first, offsets: [(0, 0)], is_inside: [true] })[0].unwrap_or(self.base)
     }
 

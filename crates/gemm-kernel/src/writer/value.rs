@@ -1,9 +1,10 @@
 //! The types of sums, and how an epilogue's values move to and from the types that they are stored as.
 
-use super::{Abilities, EpilogueOf, Output, StagingSlots, staged::write_runs, tensor::Pointers};
+use super::{Abilities, EpilogueOf, Output, Patch, staged::write_runs, tensor::Pointers};
 use bytemuck::Pod;
+use core::ops::Add;
 use falchion_arch::{Param, Target, warp};
-use falchion_epilogue::{Epilogue, IntOrFloat, Position, Scalar, Values};
+use falchion_epilogue::{Epilogue, IntOrFloat, Scalar, Values};
 use falchion_numeric::{
     ElementType::{self, Bf16, F16, F32, F64, S8, S32, U8},
     Float, Float16, Number, bf16, half_t,
@@ -14,15 +15,30 @@ pub trait Sum: Scalar {
     /// The type of its epilogue's inputs and outputs.
     type Value: Value;
 
+    /// [`VECTOR_BYTES`](super::VECTOR_BYTES) of them.
+    type Vector: Pod + AsMut<[Self]>;
+
+    /// The sum of two, which wraps if they are integers.
+    fn plus(self, other: Self) -> Self;
+
     /// [`write_runs`] with the longest runs that one instruction moves.
     ///
     /// # Safety
     /// As for that function.
     unsafe fn write_vectors<E: EpilogueOf<Self>>(
         output: Param<'_, Output<E>>,
-        staging: StagingSlots<Self>,
-        origin: Position,
+        patch: Patch<Self>,
         abilities: Abilities,
+    );
+
+    /// The same in the shortest passes, for a patch that several warps share.
+    ///
+    /// # Safety
+    /// As for that function.
+    unsafe fn share_vectors<E: EpilogueOf<Self>>(
+        output: Param<'_, Output<E>>,
+        patch: Patch<Self>,
+        target: Target,
     );
 }
 
@@ -37,30 +53,36 @@ const fn most_runs<E: Epilogue>() -> usize {
 }
 
 macro_rules! sums {
-    ($($sum:ty: $value:ty, at most $most:literal runs of $n:literal;)*) => {$(
+    ($($sum:ty: $value:ty, $plus:path, at most $most:literal runs of $n:literal;)*) => {$(
         impl Sum for $sum {
             type Value = $value;
+            type Vector = [Self; $n];
+
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                $plus(self, other)
+            }
 
             #[inline(always)]
             unsafe fn write_vectors<E: EpilogueOf<Self>>(
                 output: Param<'_, Output<E>>,
-                staging: StagingSlots<Self>,
-                origin: Position,
-                Abilities { target, has_tma, is_sparse }: Abilities,
+                patch: Patch<Self>,
+                Abilities { target, plain_type, may_be_by_columns, .. }: Abilities,
             ) {
                 macro_rules! in_passes_of {
                     ($runs:expr, $is_plain:literal) => {
                         // SAFETY: the caller's promise.
                         unsafe {
                             write_runs::<Self, E, $n, $runs, { $runs * $n }, $is_plain>(
-                                output, staging, origin, target, false,
+                                output, patch, target, false,
                             )
                         }
                     };
                 }
-                if const { E::IS_STOCK } && !has_tma && output.is_plain {
+                let is_roomy = target == Target::Sm90a && !may_be_by_columns && $n == 4;
+                if const { E::IS_STOCK } && plain_type.is_none() && output.is_plain {
                     in_passes_of!($most, true)
-                } else if const { most_runs::<E>() == 4 } && target == Target::Sm90a && !is_sparse && $n == 4 {
+                } else if const { most_runs::<E>() == 4 } && is_roomy {
                     in_passes_of!(4, false)
                 } else if const { most_runs::<E>() > 1 } {
                     in_passes_of!(2, false)
@@ -68,14 +90,30 @@ macro_rules! sums {
                     in_passes_of!(1, false)
                 }
             }
+
+            #[inline(always)]
+            unsafe fn share_vectors<E: EpilogueOf<Self>>(
+                output: Param<'_, Output<E>>,
+                patch: Patch<Self>,
+                target: Target,
+            ) {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    if const { E::IS_STOCK } && output.is_plain {
+                        write_runs::<Self, E, $n, 1, $n, true>(output, patch, target, false)
+                    } else {
+                        write_runs::<Self, E, $n, 1, $n, false>(output, patch, target, false)
+                    }
+                }
+            }
         }
     )*};
 }
 
 sums! {
-    f32: f32, at most 8 runs of 4;
-    f64: f64, at most 4 runs of 2;
-    i32: IntOrFloat, at most 4 runs of 4;
+    f32: f32, Add::add, at most 8 runs of 4;
+    f64: f64, Add::add, at most 4 runs of 2;
+    i32: IntOrFloat, i32::wrapping_add, at most 4 runs of 4;
 }
 
 /// A type that an epilogue takes and gives. `is_exact` is what that epilogue says of itself.

@@ -23,17 +23,17 @@ use crate::{
     BitOp, Description, OpClass, Params,
     description::Loading,
     operand_type::packing,
-    scheduler::Work,
+    scheduler::{Task, Work},
     sealed::Sealed,
     writer::{
-        Abilities, EpilogueOf, PATCH_COLUMNS, PATCH_ROWS, Staging, StagingSlots, Sum, moved,
+        Abilities, EpilogueOf, Goal, PATCH_COLUMNS, PATCH_ROWS, Staging, StagingSlots, Sum, moved,
         write_patches,
     },
 };
 use bytemuck::Zeroable;
 use core::marker::PhantomData;
 use falchion_arch::{
-    Param, SharedPtr, Target, field, thread,
+    Param, SharedPtr, Target, field, hint, thread,
     warp::{self, WARP_SIZE},
     wgmma::Major,
 };
@@ -184,13 +184,15 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
             tile: [m, n, k * packing(W::Element::TYPE)],
             stages: STAGES as u32,
             cluster: 1,
-            loading: if W::ARRANGEMENT.transposes() {
+            blocks_per_sm: 1,
+            writes_columns: W::IS_SPARSE,
+            loading: [if W::ARRANGEMENT.transposes() {
                 Loading::UnitsOrElements
             } else if matches!(W::OtherB::MAJOR, Major::Mn) {
                 Loading::Units
             } else {
                 Loading::UnitsAlongK
-            },
+            }; 2],
             tma_output: None,
         }
     };
@@ -211,8 +213,8 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
         let staging = StagingSlots { staging, is_swizzled: W::SWIZZLES_STAGING };
         let output = field!(params, Params<E>, output);
         for work in work() {
-            let origin = Position::new(work.batch, work.row * M as u32, work.column * N as u32);
-            let (params, steps) = (params.get(), work.steps);
+            let (params, Task { tile, steps, .. }) = (params.get(), params.tiling.task(work));
+            let origin = params.tiling.corner(tile, Self::ABILITIES.tile);
             // SAFETY: the caller's promise; and barriers part each use of the stages from the next.
             unsafe {
                 let of_a = W::OtherA::choose(&params.a, W::Element::TYPE);
@@ -232,16 +234,15 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                 };
                 X::wait_for_all();
                 thread::sync_threads();
-                let origin_of = |patch| moved(origin, corner.0 + patch * PATCH_ROWS, corner.1);
+                // Found again, so that it takes no registers in the loop over k.
+                let work = Work(hint::computed_here(work.0.into()) as u32);
+                let Task { tile, slot, .. } = params.tiling.task(work);
+                let origin = params.tiling.corner(tile, Self::ABILITIES.tile);
+                let goal = Goal::new(moved(origin, corner.0, corner.1), slot);
+                let (patches, offset_of) =
+                    ((goal, W::ROWS / PATCH_ROWS), |it| (it * PATCH_ROWS, 0));
                 let stage = |patch| W::stage(&sums, patch, staging);
-                write_patches(
-                    output,
-                    staging,
-                    Abilities { target: Self::TARGET, has_tma: false, is_sparse: W::IS_SPARSE },
-                    W::ROWS / PATCH_ROWS,
-                    origin_of,
-                    stage,
-                );
+                write_patches(output, staging, Self::ABILITIES, patches, offset_of, stage);
                 thread::sync_threads();
             }
         }
@@ -251,6 +252,13 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
 impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: usize, X: Transfer>
     Multistage<W, M, N, K, STAGES, X>
 {
+    const ABILITIES: Abilities = Abilities {
+        target: Self::TARGET,
+        tile: [M as u32, N as u32],
+        plain_type: None,
+        may_be_by_columns: W::IS_SPARSE,
+    };
+
     /// This lane's part of the sums over `steps`, for the tile at `origin` and the warp's `corner`.
     ///
     /// While one slice is multiplied a share of a later step is copied and, where registers allow,

@@ -42,8 +42,33 @@ pub(super) unsafe fn to_xor<E: Epilogue>(sums: &mut [i32], params: &Params<E>, o
             let pair = of_b.add(across.into()).cast();
             let columns = if across < columns_left { pair.read() } else { [0i32; 2] };
             for (register, sum) in sums.iter_mut().enumerate() {
-                *sum = (rows[register / 2] - *sum).wrapping_add(columns[register % 2] - *sum);
+                *sum = differing(*sum, rows[register / 2], columns[register % 2]);
             }
         }
     }
+}
+
+/// The same for `sums` that run along a row from a position that is inside the output.
+///
+/// # Safety
+/// The counts are live.
+#[inline(always)]
+pub(crate) unsafe fn xor_from_and<E: Epilogue>(sums: &mut [i32], params: &Params<E>, at: Position) {
+    let last = params.output.columns * E::Sums::LEN as u32 - 1;
+    let count = |side: usize, index: u32| {
+        let BitCounts { base, batch_stride } = params.bit_counts[side];
+        // SAFETY: the caller's promise.
+        unsafe { base.add(u64::from(at.batch) * batch_stride + u64::from(index)).read() }
+    };
+    if params.bit_counts[0].base.address() != 0 {
+        let of_row = count(0, at.row);
+        for (column, sum) in (at.column..).zip(sums) {
+            *sum = differing(*sum, of_row, count(1, column.min(last)));
+        }
+    }
+}
+
+#[inline(always)]
+fn differing(common: i32, of_a: i32, of_b: i32) -> i32 {
+    (of_a - common).wrapping_add(of_b - common)
 }

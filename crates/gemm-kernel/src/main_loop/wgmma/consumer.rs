@@ -5,8 +5,8 @@ use crate::{
     OperandType, Params,
     operand_type::has_twin,
     pipeline::Consumer,
-    scheduler::Work,
-    writer::{EpilogueOf, HopperWriter, PATCH_ROWS, moved},
+    scheduler::{Task, Work},
+    writer::{EpilogueOf, Goal, HopperWriter, PATCH_ROWS, moved, own_zero},
 };
 use bytemuck::cast_slice_mut;
 use core::ops::Range;
@@ -14,13 +14,11 @@ use falchion_arch::{
     Param, SharedPtr, field, warp,
     wgmma::{Accumulator, Columns, Major, Width},
 };
-use falchion_epilogue::Position;
 use falchion_numeric::TypeTraits;
 
 /// How far a consumer warp is with a tile.
 struct Tile {
-    /// Of the warp's strip.
-    origin: Option<Position>,
+    place: Place,
     steps: u32,
     done: u32,
     /// When it next turns to the writer, in halves of the time between two pauses.
@@ -28,8 +26,18 @@ struct Tile {
     is_prepared: bool,
 }
 
+/// Where the sums of the warp's strip go.
+#[derive(Clone, Copy)]
+enum Place {
+    /// There are no more tiles.
+    None,
+    /// It is found in the first pause, since between two tiles the tensor cores would wait.
+    Unknown(Work),
+    Known(Goal),
+}
+
 impl Tile {
-    const NONE: Self = Self { origin: None, steps: 0, done: 0, pause: 0, is_prepared: true };
+    const NONE: Self = Self { place: Place::None, steps: 0, done: 0, pause: 0, is_prepared: true };
 
     /// The step before which it pauses, if pauses are this `share` out of 256 of a tile apart.
     #[inline(always)]
@@ -49,7 +57,7 @@ where
     pub(super) unsafe fn consume<E: EpilogueOf<SumOf<T>>>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Storage<T, M, N, STAGES>>,
-        work: impl Iterator<Item = Work>,
+        mut work: impl Iterator<Item = Work>,
         warp: u32,
     ) {
         let warp_row = warp * PATCH_ROWS;
@@ -66,18 +74,30 @@ where
         // One loop, and not one for tiles with another inside, so that nothing is worked out ahead for
         // a tile and then held in registers. After the last tile there is still its backlog.
         let (mut tile, mut is_over) = (Tile::NONE, true);
-        let strip = |work: Work| (moved(Self::origin(&work), warp_row, 0), work.steps.len() as u32);
-        let mut tiles = work.map(strip).peekable();
+        let locate = |tile: &mut Tile| {
+            if let Place::Unknown(work) = tile.place {
+                let Task { tile: number, slot, .. } = params.tiling.task(work);
+                let origin = moved(Self::origin(params, number), warp_row, 0);
+                tile.place = Place::Known(Goal::new(origin, slot));
+            }
+        };
         loop {
             if is_over {
-                tile = tiles.next().map_or(Tile::NONE, |(origin, steps)| Tile {
-                    origin: Some(origin),
-                    steps,
-                    done: 0,
-                    // While one warpgroup pauses, the other has the tensor cores.
-                    pause: 2 - warp / WARPS_PER_GROUP,
-                    is_prepared: !writer.needs_preparing(),
+                tile = work.next().map_or(Tile::NONE, |work| {
+                    let Task { steps, slot, .. } = params.tiling.task(work);
+                    Tile {
+                        place: Place::Unknown(work),
+                        steps: steps.end - steps.start,
+                        done: 0,
+                        // While one warpgroup pauses, the other has the tensor cores.
+                        pause: 2 - warp / WARPS_PER_GROUP,
+                        is_prepared: !writer.needs_preparing() || slot.is_some(),
+                    }
                 });
+                // A kernel that holds nothing back has no pause, and waits for its first stage anyway.
+                if !writer.may_have_backlog() {
+                    locate(&mut tile);
+                }
             }
             is_over = !writer.has_backlog() && tile.is_prepared;
             let until = match is_over {
@@ -88,27 +108,27 @@ where
             if tile.done < until {
                 Self::sum(&mut summer, &mut sums, tile.done..until, params.get());
                 tile.done = until;
-                // A pause is the time for this, if there are registers for it: between two tiles the
-                // tensor cores would wait.
-                if !is_over && !T::IS_SPARSE {
-                    tiles.peek();
-                }
+            }
+            if writer.may_have_backlog() && !writer.needs_sums() {
+                locate(&mut tile);
             }
             if writer.has_backlog() {
                 writer.resume(sums.registers());
-            } else if let (Some(origin), false) = (tile.origin, tile.is_prepared) {
-                writer.prepare(origin);
+            } else if let (Place::Known(goal), false) = (tile.place, tile.is_prepared) {
+                writer.prepare(goal.origin);
                 tile.is_prepared = true;
-            } else if let Some(origin) = tile.origin {
+            } else if let Place::Known(goal) = tile.place {
                 if tile.steps == 0 {
-                    sums = Accumulator::zero();
+                    cast_slice_mut(sums.registers_mut()).fill(own_zero());
                 }
-                if Self::HAS_BITS {
+                if Self::HAS_BITS && !goal.is_partial {
                     let sums = cast_slice_mut(sums.registers_mut());
                     // SAFETY: the caller's promise.
-                    unsafe { bit_counts::to_xor(sums, params.get(), origin) };
+                    unsafe { bit_counts::to_xor(sums, params.get(), goal.origin) };
                 }
-                writer.write(origin, sums.registers_mut());
+                writer.write(goal, sums.registers_mut());
+                // Both are so already. Saying it frees the tile's registers for the writer.
+                (tile, is_over) = (Tile::NONE, true);
             } else {
                 return writer.finish();
             }
@@ -139,8 +159,10 @@ where
             };
         }
         let mut sum_as = |majors| summer.sum::<Own<T>, Own<T>, _>(sums, steps.clone(), majors);
-        match (if T::IS_SPARSE { K } else { a.major }, b.major) {
-            _ if !Self::TAKES_EITHER_MAJOR => sum_as([K, K]),
+        let [a_may_turn, b_may_turn] = Self::TAKES_EITHER_MAJOR;
+        let a = if a_may_turn && !T::IS_SPARSE { a.major } else { K };
+        match (a, if b_may_turn { b.major } else { K }) {
+            _ if const { !Self::TAKES_EITHER_MAJOR[0] } => sum_as([K, K]),
             (Major::K, Major::K) => sum_as([K, K]),
             (Major::K, Major::Mn) => sum_as([K, Major::Mn]),
             (Major::Mn, Major::K) => sum_as([Major::Mn, K]),

@@ -3,10 +3,12 @@
 mod bit_counts;
 mod consumer;
 mod math;
+mod producer;
 mod source;
 mod summing;
 
 pub use bit_counts::BitCounts;
+pub(crate) use bit_counts::xor_from_and;
 pub use math::{Fast, Sparse, WgmmaMath};
 
 use super::{MainLoop, SHARED_MEMORY_LIMIT};
@@ -14,30 +16,31 @@ use crate::{
     BitOp, Description, OpClass, Params,
     description::Loading,
     operand_type::packing,
-    pipeline::{Producer, Ring},
+    pipeline::Ring,
     scheduler::Work,
     sealed::Sealed,
-    sparse::Format,
-    writer::{EpilogueOf, PATCH_ROWS, StagingRow, Style, Styled},
+    writer::{EpilogueOf, PATCH_ROWS, StagingRow, Style, Styled, moved},
 };
 use core::marker::PhantomData;
 use falchion_arch::{
-    Param, SharedPtr, Target, cluster, field, grid, mbarrier, tma, warp,
+    Param, SharedPtr, Target, cluster, field, grid, mbarrier, warp,
     warpgroup::{self, WARPGROUP_SIZE},
     wgmma::{Columns, Descriptor, Operand, Width},
 };
-use falchion_epilogue::Position;
+use falchion_epilogue::{Epilogue, Position};
 use falchion_numeric::{ElementType, TypeTraits};
 use math::WgmmaElement;
-use source::Source;
 use summing::{PART, promotes};
 
 const WARPS_PER_GROUP: u32 = WARPGROUP_SIZE / warp::WARP_SIZE;
 
 /// Warp-specialised TMA and wgmma, for operands of type `T` and tiles of `M` by `N`.
 ///
-/// The first warpgroup produces, and each further one sums 64 rows of the tile. The `CLUSTER`
-/// blocks of a cluster take tiles one below the other, so each loads a share of B for all.
+/// One thread produces, and a warpgroup sums each 64 rows of the tile. The `CLUSTER` blocks of a
+/// cluster take tiles one below the other, so each loads a share of B for all.
+///
+/// Two blocks of 64 rows fit a multiprocessor if each has at most 113 KiB of shared memory. Then the
+/// next kernel on the stream is ready before this one ends.
 #[derive(Debug)]
 pub struct Wgmma<T, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>(
     PhantomData<T>,
@@ -72,11 +75,12 @@ where
     Columns<N>: Width,
 {
     const STYLE: Style = Style {
+        rows: M as u32 * CLUSTER,
         columns: N as u32,
         plain_type: T::Element::PLAIN_OUTPUT,
-        may_be_by_columns: T::IS_SPARSE,
+        may_be_by_columns: T::IS_SPARSE || N < 64,
         spare_registers: match (T::IS_SPARSE, T::Element::PLAIN_OUTPUT) {
-            _ if promotes::<T>() => 0,
+            _ if promotes::<T>() || M == 64 => 0,
             (true, ElementType::S32) => 0,
             (true, _) => 32,
             (false, ElementType::S32) => 48,
@@ -94,20 +98,18 @@ where
     type Shared = Storage<T, M, N, STAGES>;
 
     const DESCRIPTION: Description = {
-        assert!(M == 128, "a wgmma tile has 128 rows");
+        assert!(M == 64 || M == 128, "a wgmma tile has 64 or 128 rows");
+        assert!(M == 128 || N <= 128, "a wgmma tile of 64 rows has at most 128 columns");
+        assert!(M == 128 || !T::IS_SPARSE, "a sparse wgmma tile has 128 rows");
         assert!(STAGES >= 2, "a pipeline has at least 2 stages");
         assert!(CLUSTER == 1 || CLUSTER == 2, "a cluster has 1 or 2 blocks");
-        assert!(
-            Self::SHARE_OF_B.is_multiple_of(Descriptor::SLAB_ROWS),
-            "each block of a cluster loads a multiple of 64 of the tile's columns"
-        );
         assert!(
             size_of::<Self::Shared>() <= SHARED_MEMORY_LIMIT,
             "the stages must fit 227 KiB of shared memory: use fewer, or a smaller tile"
         );
         assert!(
-            !promotes::<T>() || N.is_multiple_of(PART),
-            "a tile of 8-bit floats has 128 or 256 columns, unless their sums are `Fast`"
+            !promotes::<T>() || N < PART || N.is_multiple_of(PART),
+            "a tile of 8-bit floats has up to 128 columns or 256, unless their sums are `Fast`"
         );
         Description {
             operand: T::Element::TYPE,
@@ -118,12 +120,14 @@ where
             tile: [M as u32, N as u32, Self::STEP * packing(T::Element::TYPE)],
             stages: STAGES as u32,
             cluster: CLUSTER,
-            loading: if Self::TAKES_EITHER_MAJOR { Loading::Tma } else { Loading::TmaAlongK },
+            blocks_per_sm: if Self::IS_LIGHT { 2 } else { 1 },
+            writes_columns: Self::STYLE.may_be_by_columns,
+            loading: [loading(Self::TAKES_EITHER_MAJOR[0]), loading(Self::TAKES_EITHER_MAJOR[1])],
             tma_output: Some(T::Element::PLAIN_OUTPUT),
         }
     };
     const TARGET: Target = Target::Sm90a;
-    const THREADS: u32 = WARPGROUP_SIZE + Self::CONSUMER_WARPS * warp::WARP_SIZE;
+    const THREADS: u32 = (Self::CONSUMER_WARPS + Self::OTHER_WARPS) * warp::WARP_SIZE;
     const STARTS_EARLY: bool = true;
 
     #[inline(always)]
@@ -132,34 +136,57 @@ where
         shared: SharedPtr<Self::Shared>,
         work: impl Fn() -> W,
     ) {
-        let warp = warp::index();
-        if warp == 0 && warp::elect() {
-            if params.tiling.steps > 0 {
-                tma::prefetch_map(field!(params, Params<E>, a_map));
-                tma::prefetch_map(field!(params, Params<E>, b_map));
-            }
+        // A warpgroup starts at a multiple of four warps.
+        let (producer, first_consumer) =
+            if M == 64 { (Self::CONSUMER_WARPS, 0) } else { (0, Self::OTHER_WARPS) };
+        let (warp, ring) = (warp::index(), field!(shared, Self::Shared, ring));
+        if warp == producer && warp::elect() {
             // SAFETY: one thread does this, and publishes it below.
-            unsafe {
-                Ring::init(field!(shared, Self::Shared, ring), CLUSTER * Self::CONSUMER_WARPS)
-            };
+            unsafe { Ring::init(ring, CLUSTER * Self::CONSUMER_WARPS) };
+            if E::IS_STOCK {
+                Ring::accept_leftovers(ring);
+            }
+        }
+        if warp == first_consumer && params.tiling.steps > 0 && warp::elect() {
+            work().take(1).for_each(|first| Self::prefetch_maps(params, first));
         }
         mbarrier::publish_to_cluster();
-        grid::wait_for_previous();
-        grid::let_next_start();
 
-        // 128 * 24 + 256 * 240 registers are what the 384 threads started with.
-        if warp < WARPS_PER_GROUP {
-            warpgroup::shrink_registers::<24>();
-            if warp == 0 && warp::elect() {
+        // The 384 threads of a tall tile start with 168 registers each. Only the widest tiles need
+        // the producer to give away all that it can.
+        if (producer..producer + Self::OTHER_WARPS).contains(&warp) {
+            match (M, N) {
+                (128, 224..) => warpgroup::shrink_registers::<24>(),
+                (128, _) => warpgroup::shrink_registers::<40>(),
+                _ => (),
+            }
+            if warp == producer && warp::elect() {
                 // SAFETY: one thread produces, for the same work as the consumers.
                 unsafe { Self::produce(params, shared, work()) };
             }
         } else {
-            warpgroup::grow_registers::<240>();
-            // SAFETY: these are the warps that the ring counts.
-            unsafe { Self::consume(params, shared, work(), warp - WARPS_PER_GROUP) };
+            match (M, N) {
+                (128, 224..) => warpgroup::grow_registers::<240>(),
+                (128, _) => warpgroup::grow_registers::<232>(),
+                _ => (),
+            }
+            let (warp, [of_a, of_b]) = (warp - first_consumer, &params.get().ahead);
+            // SAFETY: the caller's promise; and these are the warps that the ring counts.
+            unsafe {
+                of_a.prefetch(warp, Self::CONSUMER_WARPS);
+                of_b.prefetch(warp, Self::CONSUMER_WARPS);
+                grid::wait_for_previous();
+                if !Self::IS_LIGHT {
+                    grid::let_next_start();
+                }
+                Self::consume(params, shared, work(), warp);
+            }
         }
     }
+}
+
+const fn loading(takes_either_major: bool) -> Loading {
+    if takes_either_major { Loading::Tma } else { Loading::TmaAlongK }
 }
 
 impl<T: WgmmaMath, const M: usize, const N: usize, const STAGES: usize, const CLUSTER: u32>
@@ -169,9 +196,16 @@ where
 {
     /// The elements of k in one step, or its bytes if they are packed.
     const STEP: u32 = Descriptor::ROW_BYTES / size_of::<T::Element>() as u32;
-    const TAKES_EITHER_MAJOR: bool = size_of::<T::Element>() == 2;
+    /// For A and for B. Along m or n, a block loads whole slabs.
+    const TAKES_EITHER_MAJOR: [bool; 2] = {
+        let has_16_bits = size_of::<T::Element>() == 2;
+        [has_16_bits, has_16_bits && Self::SHARE_OF_B.is_multiple_of(Descriptor::SLAB_ROWS)]
+    };
+    const IS_LIGHT: bool = M == 64 && size_of::<Storage<T, M, N, STAGES>>() <= 113 << 10;
     const HAS_BITS: bool = matches!(T::Element::TYPE, ElementType::B1);
     const CONSUMER_WARPS: u32 = M as u32 / PATCH_ROWS;
+    /// Only a whole warpgroup can give its registers away.
+    const OTHER_WARPS: u32 = if M == 64 { 1 } else { WARPS_PER_GROUP };
     const SHARE_OF_B: u32 = N as u32 / CLUSTER;
 
     #[inline(always)]
@@ -181,43 +215,8 @@ where
 
     /// The first element of this block's part of a cluster's tile.
     #[inline(always)]
-    fn origin(work: &Work) -> Position {
-        let row = (work.row * CLUSTER + Self::rank()) * M as u32;
-        Position::new(work.batch, row, work.column * N as u32)
-    }
-
-    #[inline(always)]
-    unsafe fn produce<E: EpilogueOf<SumOf<T>>>(
-        params: Param<'_, Params<E>>,
-        shared: SharedPtr<Storage<T, M, N, STAGES>>,
-        work: impl Iterator<Item = Work>,
-    ) {
-        let a = Source { map: field!(params, Params<E>, a_map), operand: params.a, blocks: 1 };
-        let b =
-            Source { map: field!(params, Params<E>, b_map), operand: params.b, blocks: CLUSTER };
-        let share = Self::rank() * Self::SHARE_OF_B;
-        // SAFETY: the caller's promise.
-        let mut pipeline = unsafe { Producer::new(field!(shared, Storage<T, M, N, STAGES>, ring)) };
-        for work in work {
-            let Position { batch, row, column, .. } = Self::origin(&work);
-            for step in work.steps {
-                let k = step * Self::STEP;
-                let (stage, full) = pipeline.wait_empty();
-                let a_rows = field!(stage, Stage<T, M, N>, a).at(0);
-                let b_rows = field!(stage, Stage<T, M, N>, b).at(share);
-                // SAFETY: the stage is free in every block, and the cluster's shares fill it.
-                unsafe {
-                    if T::IS_SPARSE {
-                        a.load_sparse(a_rows, Format::of::<T::Element>(), [step, row, batch], full);
-                    } else {
-                        a.load(a_rows.cast(), M as u32, [k, row, batch], full);
-                    }
-                    b.load(b_rows, Self::SHARE_OF_B, [k, column + share, batch], full);
-                }
-            }
-        }
-        if CLUSTER > 1 {
-            pipeline.drain();
-        }
+    fn origin<E: Epilogue>(params: Param<'_, Params<E>>, tile: u32) -> Position {
+        let corner = params.tiling.corner(tile, [M as u32 * CLUSTER, N as u32]);
+        moved(corner, Self::rank() * M as u32, 0)
     }
 }

@@ -1,24 +1,85 @@
 //! Loading an operand by TMA.
 
 use super::Row;
-use crate::{params::Operand, sparse::Format};
+use crate::{
+    params::{Maps, Operand},
+    sparse::Format,
+};
 use falchion_arch::{
-    Param, SharedPtr,
+    Param, SharedPtr, field,
     mbarrier::Mbarrier,
     sparse,
     tma::{self, TensorMap},
     wgmma::{Descriptor, Major},
 };
 
-/// An operand in global memory, and how many blocks receive each copy from it.
+/// An operand in global memory.
 pub(super) struct Source<'a> {
-    pub(super) map: Param<'a, TensorMap>,
-    pub(super) operand: Operand,
-    pub(super) blocks: u32,
+    maps: Param<'a, Maps>,
+    major: Major,
+    is_broadcast: bool,
+    /// Its m or n.
+    extent: u32,
+    /// The indices of those that this block loads.
+    count: u32,
+    /// How many blocks receive each copy.
+    blocks: u32,
 }
 
-impl Source<'_> {
-    /// Starts loading one step of `count` indices of m or n, from `first` on.
+/// What one block loads of an operand in each step of a tile.
+#[derive(Clone, Copy)]
+pub(super) struct Share {
+    /// The first index of m or n, and the matrix.
+    first: u32,
+    matrix: u32,
+    /// The rows of the stage that it fills.
+    rows: u32,
+    /// The same, with the shares of the whole cluster.
+    pub(super) bytes: u32,
+}
+
+impl<'a> Source<'a> {
+    #[inline(always)]
+    pub(super) fn new(
+        maps: Param<'a, Maps>,
+        operand: Operand,
+        takes_either_major: bool,
+        count: u32,
+        blocks: u32,
+    ) -> Self {
+        let major = if takes_either_major { operand.major } else { Major::K };
+        let (is_broadcast, extent) = (operand.batch_stride == 0, operand.extents[0]);
+        Self { maps, major, is_broadcast, extent, count, blocks }
+    }
+
+    /// The share of the block of this `rank`, of a tile that starts at this `first` index of m or n
+    /// in this matrix of the `batch`. One that `is_trimmed` leaves out the rows past the edge.
+    #[inline(always)]
+    pub(super) fn share(&self, [first, batch]: [u32; 2], rank: u32, is_trimmed: bool) -> Share {
+        let whole = self.count * self.blocks;
+        let inside = self.extent.saturating_sub(first).min(whole);
+        let all = match self.major {
+            _ if !is_trimmed => whole,
+            Major::K => inside,
+            Major::Mn => inside.next_multiple_of(Descriptor::SLAB_ROWS),
+        };
+        Share {
+            first: first + rank * self.count,
+            matrix: if self.is_broadcast { 0 } else { batch },
+            rows: all.saturating_sub(rank * self.count).min(self.count),
+            bytes: all * Descriptor::ROW_BYTES,
+        }
+    }
+
+    /// Starts fetching the map that `share` is loaded with.
+    #[inline(always)]
+    pub(super) fn prefetch_map(&self, share: Share) {
+        if share.rows > 0 {
+            tma::prefetch_map(self.map(share));
+        }
+    }
+
+    /// Starts loading a `share` of the step that starts at `k`.
     ///
     /// # Safety
     /// As for [`tma::multicast`].
@@ -27,29 +88,31 @@ impl Source<'_> {
     pub(super) unsafe fn load(
         &self,
         rows: SharedPtr<Row>,
-        count: u32,
-        [k, first, batch]: [u32; 3],
+        (share, k): (Share, u32),
         full: SharedPtr<Mbarrier>,
     ) {
-        let batch = self.matrix(batch);
-        // SAFETY: the caller's promise.
-        let copy = |rows: SharedPtr<Row>, at| unsafe {
-            match self.blocks {
-                1 => tma::load(rows, self.map, at, full),
-                blocks => tma::multicast(rows, self.map, at, full, (1 << blocks) - 1),
+        let copy = |row: u32, at| {
+            let (rows, map) = (rows.byte_add(row * Descriptor::ROW_BYTES), self.map(share));
+            // SAFETY: the caller's promise.
+            unsafe {
+                match self.blocks {
+                    _ if row >= share.rows => (),
+                    1 => tma::load(rows, map, at, full),
+                    blocks => tma::multicast(rows, map, at, full, (1 << blocks) - 1),
+                }
             }
         };
-        match self.operand.major {
-            Major::K => copy(rows, [k, first, batch]),
+        match self.major {
+            Major::K => copy(0, [k, share.first, share.matrix]),
             // A swizzled row holds only 64 elements, so this major takes a copy for each slab.
-            Major::Mn => (0..count / Descriptor::SLAB_ROWS).for_each(|slab| {
+            Major::Mn => (0..self.count / Descriptor::SLAB_ROWS).for_each(|slab| {
                 let offset = slab * Descriptor::SLAB_ROWS;
-                copy(rows.byte_add(offset * Descriptor::ROW_BYTES), [first + offset, k, batch]);
+                copy(offset, [share.first + offset, k, share.matrix]);
             }),
         }
     }
 
-    /// Starts loading one `step` of a tile of a sparse matrix, from row `first` on.
+    /// Starts loading a whole `share` of one `step` of a sparse matrix.
     ///
     /// # Safety
     /// As for [`tma::load`].
@@ -59,16 +122,19 @@ impl Source<'_> {
         &self,
         bands: SharedPtr<T>,
         format: Format,
-        [step, first, batch]: [u32; 3],
+        (share, step): (Share, u32),
         full: SharedPtr<Mbarrier>,
     ) {
-        let at = [step * format.step_words(), first / sparse::ROWS, self.matrix(batch)];
+        let at = [step * format.step_words(), share.first / sparse::ROWS, share.matrix];
         // SAFETY: the caller's promise.
-        unsafe { tma::load(bands, self.map, at, full) };
+        unsafe { tma::load(bands, self.map(share), at, full) };
     }
 
     #[inline(always)]
-    fn matrix(&self, batch: u32) -> u32 {
-        if self.operand.batch_stride == 0 { 0 } else { batch }
+    fn map(&self, share: Share) -> Param<'a, TensorMap> {
+        match self.major == Major::K && share.rows < self.count {
+            true => field!(self.maps, Maps, edge),
+            false => field!(self.maps, Maps, whole),
+        }
     }
 }

@@ -62,8 +62,13 @@ where
         A: Operand<Sum = S>,
         B: Operand<Sum = S, Family = A::Family>,
     {
-        if const { promotes::<T>() } {
-            self.sum_promoted::<A, B, S>(bytemuck::cast_slice_mut(sums.registers_mut()), steps);
+        if const { promotes::<T>() && N < PART } {
+            self.sum_promoted::<A, B, S, N>(bytemuck::cast_slice_mut(sums.registers_mut()), steps);
+        } else if const { promotes::<T>() } {
+            self.sum_promoted::<A, B, S, PART>(
+                bytemuck::cast_slice_mut(sums.registers_mut()),
+                steps,
+            );
         } else if const { T::IS_SPARSE } {
             self.sum_sparse::<A, B, S>(sums, steps, majors[1]);
         } else {
@@ -130,23 +135,27 @@ where
     /// Sums each step afresh, a part at a time, and adds that to `sums`. While one warpgroup adds,
     /// the other has the tensor cores.
     #[inline(always)]
-    fn sum_promoted<A, B, S: Pod>(&mut self, sums: &mut [f32], steps: Range<u32>)
-    where
+    fn sum_promoted<A, B, S: Pod, const WIDTH: usize>(
+        &mut self,
+        sums: &mut [f32],
+        steps: Range<u32>,
+    ) where
+        Columns<WIDTH>: Width,
         A: Operand<Sum = S>,
         B: Operand<Sum = S, Family = A::Family>,
     {
         if steps.start == 0 {
             sums.iter_mut().for_each(|sum| *sum = 0.0);
         }
-        let mut short = Accumulator::<Columns<PART>, S>::zero();
+        let mut short = Accumulator::<Columns<WIDTH>, S>::zero();
         let mut stage = self.pipeline.wait_full();
         // SAFETY: the stage is full.
         let mut a = unsafe { self.whole_step(stage) };
         let count = if T::IS_SPARSE { STEP_SLICES } else { Descriptor::SLICES } as usize;
         for step in steps.clone() {
-            for (part, sums) in (0..).zip(sums.chunks_exact_mut(PART / 2)) {
-                let b = self.b(stage, part * PART as u32, Major::K);
-                let (mut flight, is_last) = (short.begin(), part + 1 == (N / PART) as u32);
+            for (part, sums) in (0..).zip(sums.chunks_exact_mut(WIDTH / 2)) {
+                let b = self.b(stage, part * WIDTH as u32, Major::K);
+                let (mut flight, is_last) = (short.begin(), part + 1 == (N / WIDTH) as u32);
                 // SAFETY: the stage is held until the last part's wait, which also frees `a`.
                 unsafe {
                     flight.multiply::<A, B>(&a[..count], b, false);

@@ -1,0 +1,78 @@
+//! What a kernel moves through memory, for a cost model.
+
+use super::{Arrangement, Problem, Repacking, View};
+use crate::writer::Path;
+use falchion_arch::wgmma::Major;
+use falchion_epilogue::Epilogue;
+
+/// A line of L2. No alignment beyond it matters.
+const CACHE_LINE_BYTES: u64 = 128;
+
+/// How a kernel reads one operand.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    /// Its m or n.
+    pub rows: usize,
+    /// Its size, with a matrix that serves the whole batch counted once.
+    pub bytes: f64,
+    /// The largest power of two, up to 128, that each of its lines starts at a multiple of.
+    pub alignment: u64,
+    /// Whether it is first copied. All the rest is then of the copy.
+    pub is_copied: bool,
+}
+
+/// How a kernel writes its first output.
+#[derive(Clone, Copy, Debug)]
+pub struct Writing {
+    /// The size of that.
+    pub bytes: f64,
+    /// The size of one element.
+    pub element_bytes: u64,
+    /// As for a [`Reading`].
+    pub alignment: u64,
+    /// Whether whole tiles are stored by TMA.
+    pub is_by_tma: bool,
+}
+
+impl<E: Epilogue> Problem<E> {
+    /// Of the kernel's first operand, and of its second.
+    pub fn readings(&self, arrangement: &Arrangement) -> [Reading; 2] {
+        let (views, kernel) = (arrangement.in_order([self.a, self.bt]), &arrangement.kernel);
+        [0, 1].map(|index| {
+            let copy = Repacking::of(&views[index], kernel, index == 1);
+            let view = copy.map_or(views[index], |it| it.copy(0));
+            let is_along_k = view.major(kernel.loading[index]) != Some(Major::Mn);
+            let lines = if is_along_k { view.stored() } else { view.transposed() };
+            Reading {
+                rows: view.layout.shape().rows,
+                bytes: bytes(lines),
+                alignment: alignment(lines),
+                is_copied: copy.is_some(),
+            }
+        })
+    }
+
+    /// Of tiles that are not cut.
+    pub fn writing(&self, arrangement: &Arrangement) -> Writing {
+        let (d, path) = (self.d(), self.output(arrangement, arrangement.kernel.tma_output, 0).path);
+        Writing {
+            bytes: bytes(d),
+            element_bytes: d.element_bytes(),
+            alignment: alignment(if d.runs_down_columns() { d.transposed() } else { d }),
+            is_by_tma: matches!(path, Path::Tma | Path::TmaByColumns),
+        }
+    }
+}
+
+fn bytes(view: View) -> f64 {
+    let shape = view.layout.shape();
+    let matrices = if view.strides().batch == 0 { 1 } else { shape.batch };
+    [matrices, shape.rows, shape.columns].map(|it| it as f64).iter().product::<f64>()
+        * view.element_bytes() as f64
+}
+
+/// The address is left out, since a plan also serves matrices that lie elsewhere.
+fn alignment(view: View) -> u64 {
+    let stride = (view.strides().row as u64).wrapping_mul(view.element_bytes());
+    1 << (stride | CACHE_LINE_BYTES).trailing_zeros()
+}
