@@ -6,7 +6,7 @@ use falchion_arch::{
     emulator::{Fault, GlobalMemory, Options},
     tma::{TensorMap, TensorMapSpec},
 };
-use std::{any::Any, ffi::c_void};
+use std::{any::Any, ffi::c_void, time::Duration};
 
 /// A driver's handle, which any thread may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,10 @@ pub(crate) trait Driver: Any + Send + Sync {
     unsafe fn synchronize(&self, stream: Handle) -> Result<()>;
     /// Has the later work of stream `then` wait for what stream `first` has so far.
     unsafe fn order(&self, first: Handle, then: Handle) -> Result<()>;
+    /// Calls `queue`, and gives the time of the work that it adds to `stream`, if there is a clock.
+    unsafe fn time(&self, stream: Handle, queue: &mut dyn FnMut()) -> Result<Option<Duration>>;
+    /// Calls `work`, whose calls of this driver are then quicker.
+    fn enter(&self, work: &mut dyn FnMut()) -> Result<()>;
 
     fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap>;
     /// The map for `spec`, given one that differs from it only in its address.

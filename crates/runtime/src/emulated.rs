@@ -11,7 +11,10 @@ use falchion_arch::{
     emulator::{BadAccess, GlobalMemory, Options},
     tma::{TensorMap, TensorMapSpec},
 };
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 const MEMORY_BYTES: usize = 4 << 30;
 
@@ -155,6 +158,16 @@ impl Driver for Emulated {
     }
 
     unsafe fn synchronize(&self, _: Handle) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn time(&self, _: Handle, queue: &mut dyn FnMut()) -> Result<Option<Duration>> {
+        queue();
+        Ok(None)
+    }
+
+    fn enter(&self, work: &mut dyn FnMut()) -> Result<()> {
+        work();
         Ok(())
     }
 

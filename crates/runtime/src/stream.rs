@@ -1,7 +1,7 @@
 //! Queues of device work.
 
 use crate::{Device, DeviceError, driver::Handle, error::Result};
-use std::{ffi::c_void, marker::PhantomData};
+use std::{ffi::c_void, marker::PhantomData, time::Duration};
 
 /// A queue of work that runs in order. `'a` is how long a borrowed stream lives.
 #[derive(Debug)]
@@ -75,10 +75,24 @@ impl Stream<'_> {
         // SAFETY: the caller's promise.
         others.clone().try_for_each(|home| unsafe { driver.order(home, own) })?;
         // Even a failure may have queued a part of the work.
-        let queued = queue();
+        let queued = within(queue, |queue| driver.enter(queue));
         // SAFETY: as above.
         others.try_for_each(|home| unsafe { driver.order(own, home) })?;
         queued
+    }
+
+    /// Runs the work that `queue` gives this stream, waits for it, and gives its time by the device's
+    /// clock. That is `None` on the emulator.
+    ///
+    /// The stream is held back until all of it is queued, so that the host is not what is timed. But
+    /// it is let go after 20 ms, so a slower `queue` may add to the time.
+    /// The clock's ticks are about a microsecond apart: queue many short launches.
+    pub fn time<E: From<DeviceError>>(
+        &self,
+        queue: impl FnOnce() -> std::result::Result<(), E>,
+    ) -> std::result::Result<Option<Duration>, E> {
+        // SAFETY: the stream is live, and is this device's.
+        within(queue, |queue| unsafe { self.device.driver().time(self.handle, queue) })
     }
 
     /// Waits for its work.
@@ -86,6 +100,17 @@ impl Stream<'_> {
         // SAFETY: the stream is live, and is this device's.
         unsafe { self.device.driver().synchronize(self.handle) }
     }
+}
+
+/// Has a driver's method, which takes no generic function, call `work` once. It fails if either does.
+fn within<R, E: From<DeviceError>>(
+    work: impl FnOnce() -> std::result::Result<(), E>,
+    method: impl FnOnce(&mut dyn FnMut()) -> Result<R>,
+) -> std::result::Result<R, E> {
+    let (mut work, mut outcome) = (Some(work), Ok(()));
+    let result = method(&mut || outcome = work.take().map_or(Ok(()), |work| work()));
+    outcome?;
+    Ok(result?)
 }
 
 impl Drop for Stream<'_> {

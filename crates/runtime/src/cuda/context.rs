@@ -37,10 +37,18 @@ impl Context {
         // SAFETY: the context is alive.
         check("entering a context", unsafe { sys::cuCtxPushCurrent_v2(self.handle.0.cast()) }
             as u32)?;
-        let result = action();
-        // SAFETY: this pops what was pushed above.
+        let _entered = Entered;
+        action()
+    }
+}
+
+/// Leaves the context that was pushed last, even in a panic.
+struct Entered;
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        // SAFETY: one of these is made after each push, on the same thread.
         unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
-        result
     }
 }
 

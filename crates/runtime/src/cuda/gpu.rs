@@ -1,6 +1,12 @@
 //! Memory, streams and kernels in one CUDA context.
 
-use super::{check, context::Context, failed, recent::Recent};
+use super::{
+    check,
+    context::Context,
+    event::{self, Clock, Event},
+    failed,
+    recent::Recent,
+};
 use crate::{
     DeviceError,
     driver::{Call, Driver, Handle, Loaded},
@@ -25,6 +31,7 @@ use std::{
         Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 struct LoadedModule {
@@ -166,20 +173,21 @@ impl Driver for Gpu {
     }
 
     unsafe fn order(&self, first: Handle, then: Handle) -> Result<()> {
-        const ACTION: &str = "ordering two streams";
         self.context.with(|| {
-            let mut event = std::ptr::null_mut();
-            let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
-            // SAFETY: the caller's promise; and an event may be destroyed while it is waited for.
-            unsafe {
-                check(ACTION, sys::cuEventCreate(&raw mut event, flags) as u32)?;
-                let ordered = check(ACTION, sys::cuEventRecord(event, first.0.cast()) as u32)
-                    .and_then(|()| {
-                        check(ACTION, sys::cuStreamWaitEvent(then.0.cast(), event, 0) as u32)
-                    });
-                sys::cuEventDestroy_v2(event);
-                ordered
-            }
+            // SAFETY: the caller's promise, and the context is current.
+            unsafe { Event::record(first, Clock::Without)?.hold_up(then) }
+        })
+    }
+
+    unsafe fn time(&self, stream: Handle, queue: &mut dyn FnMut()) -> Result<Option<Duration>> {
+        // SAFETY: the caller's promise, and the context is current.
+        self.context.with(|| unsafe { event::time(stream, queue) }.map(Some))
+    }
+
+    fn enter(&self, work: &mut dyn FnMut()) -> Result<()> {
+        self.context.with(|| {
+            work();
+            Ok(())
         })
     }
 

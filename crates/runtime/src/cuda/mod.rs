@@ -1,6 +1,7 @@
 //! An NVIDIA GPU as a device, through `cust`.
 
 mod context;
+mod event;
 #[cfg(feature = "cudarc")]
 mod from_cudarc;
 mod gpu;
