@@ -30,8 +30,9 @@ pub use falchion_runtime::EmulatorOptions;
 pub use {
     falchion_arch::emulator::{Fault, FaultKind},
     falchion_gemm_device::{
-        BitOp, CustomEpilogue, Error, Gemm, KernelInfo, MatrixMuts, MatrixRefs, Multiplicand,
-        OpClass, Operand, Plan, SparseElement, SparseMatrix, SparseRef, StockEpilogue, kernels,
+        BitOp, Choice, CustomEpilogue, Error, Gemm, KernelInfo, MatrixMuts, MatrixRefs,
+        Multiplicand, OpClass, Operand, Plan, Schedule, SparseElement, SparseMatrix, SparseRef,
+        StockEpilogue, kernels,
     },
     falchion_gemm_kernel::Kernels,
     falchion_runtime::{

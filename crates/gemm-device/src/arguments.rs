@@ -1,10 +1,11 @@
 //! What the caller asks for.
 
-use crate::{Multiplicand, Plan, check::Scale, error::Result, stock};
+use crate::{Choice, Error, Multiplicand, Plan, check::Scale, error::Result, stock};
 use falchion_epilogue::Activation;
-use falchion_gemm_kernel::{BitOp, OpClass, host::View};
+use falchion_gemm_kernel::{BitOp, OpClass, Schedule, host::View};
 use falchion_numeric::Element;
 use falchion_runtime::{Device, HomeStream, MatrixMut, MatrixRef};
+use std::num::NonZeroU32;
 
 /// A view without its type parameter, so that all that follows is compiled once.
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +61,32 @@ pub(crate) struct Request<'a> {
     pub(crate) allows_fast_accumulation: bool,
     pub(crate) op_class: Option<OpClass>,
     pub(crate) kernel: Option<&'a str>,
+    pub(crate) sharing: Option<Sharing>,
+    pub(crate) is_transposed: Option<bool>,
+}
+
+impl Request<'_> {
+    pub(crate) fn homes(&self) -> [HomeStream; 2] {
+        [self.a, self.b].map(|it| it.argument().home)
+    }
+}
+
+/// A schedule that the caller has asked for, and that is not yet checked.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Sharing {
+    SplitK(u32),
+    Schedule(Schedule),
+}
+
+impl Sharing {
+    pub(crate) fn schedule(self) -> Result<Schedule> {
+        match self {
+            Self::SplitK(parts) => {
+                NonZeroU32::new(parts).map(Schedule::SplitK).ok_or(Error::NoSplits)
+            }
+            Self::Schedule(schedule) => Ok(schedule),
+        }
+    }
 }
 
 /// The arguments of the epilogue that the shipped kernels have.
@@ -115,6 +142,8 @@ impl<'a> Gemm<'a> {
             allows_fast_accumulation: false,
             op_class: None,
             kernel: None,
+            sharing: None,
+            is_transposed: None,
         };
         Self { request, finish: StockEpilogue::default() }
     }
@@ -200,6 +229,21 @@ impl<'a> Gemm<'a> {
     pub fn plan<'d, D: Element>(&self, d: impl Into<MatrixRef<'d, D>>) -> Result<Plan> {
         stock::plan(self, Argument::new(d.into()))
     }
+
+    /// As [`plan`](Self::plan), but it times the likeliest [`choices`](Self::choices) on these very
+    /// operands, and keeps the fastest. It waits for that, and takes memory for a second D, since D
+    /// is not written. The emulator has no clock, so there the cost model decides.
+    ///
+    /// Choices that cut k differently round differently, so two tunings may not give the same bits.
+    pub fn tune<'d, D: Element>(&self, d: impl Into<MatrixRef<'d, D>>) -> Result<Plan> {
+        stock::tune(self, Argument::new(d.into()))
+    }
+
+    /// Every way to compute D that a plan weighs, from the least estimate to the greatest. There are
+    /// none if D is empty.
+    pub fn choices<'d, D: Element>(&self, d: impl Into<MatrixRef<'d, D>>) -> Result<Vec<Choice>> {
+        stock::choices(self, Argument::new(d.into()))
+    }
 }
 
 impl<'a, F> Gemm<'a, F> {
@@ -234,5 +278,26 @@ impl<'a, F> Gemm<'a, F> {
     pub fn kernel(mut self, name: &'a str) -> Self {
         self.request.kernel = Some(name);
         self
+    }
+
+    /// Cuts k into at most this many `parts` for each tile. They are whole steps of the main loop, all
+    /// but the last as long as each other, and their sums fit 32 MiB; so there may be fewer. With 1,
+    /// no tile is cut; 0 is an error.
+    pub fn split_k(mut self, parts: u32) -> Self {
+        self.request.sharing = Some(Sharing::SplitK(parts));
+        self
+    }
+
+    /// Shares out the tiles in this way, whatever would have been chosen.
+    pub fn schedule(mut self, schedule: Schedule) -> Self {
+        self.request.sharing = Some(Sharing::Schedule(schedule));
+        self
+    }
+
+    /// Plans with the kernel, schedule and orientation of a [`Choice`], which may have been made for
+    /// other matrices.
+    pub fn choice(mut self, choice: &Choice) -> Self {
+        self.request.is_transposed = Some(choice.is_transposed());
+        self.kernel(choice.kernel().name()).schedule(choice.schedule())
     }
 }

@@ -1,8 +1,8 @@
 //! Plans and launches with an epilogue of the caller's own.
 
 use crate::{
-    Error, Gemm, MatrixMuts, MatrixRefs, Operand, Plan, arguments::Argument, check::Rules,
-    error::Result, product::Product, select::check_among,
+    Choice, Error, Gemm, MatrixMuts, MatrixRefs, Operand, Plan, arguments::Argument, check::Rules,
+    error::Result, planner::Planner, product::Product, select::check_among,
 };
 use falchion_arch::trace;
 use falchion_epilogue::{Epilogue, Values};
@@ -58,23 +58,43 @@ impl<E: Epilogue> Gemm<'_, CustomEpilogue<'_, E>> {
     /// epilogue gives, with one shape and any types and layouts.
     pub fn run<'d>(&self, outputs: impl MatrixMuts<'d, Count<E::Outputs>>) -> Result<()> {
         let outputs = outputs.arguments();
-        let plan = self.plan_erased(outputs.as_ref())?;
+        let plan = self.with_planner(outputs.as_ref(), |planner| planner.plan())?;
         // SAFETY: the outputs are borrowed mutably.
         plan.once(|workspace| unsafe { plan.launch_erased(self, outputs.as_ref(), workspace) })
     }
 
     /// Checks the arguments, and chooses and loads the kernel. The plan borrows nothing.
     pub fn plan<'d>(&self, outputs: impl MatrixRefs<'d, Count<E::Outputs>>) -> Result<Plan<E>> {
-        self.plan_erased(outputs.arguments().as_ref())
+        self.with_planner(outputs.arguments().as_ref(), |planner| planner.plan())
     }
 
-    fn plan_erased(&self, outputs: &[Argument]) -> Result<Plan<E>> {
-        let plan = Product::of(&self.request).and_then(|product| {
-            check_among(self.finish.kernels.list(), product)?;
+    /// As [`plan`](Self::plan), but it times the likeliest [`choices`](Self::choices) and keeps the
+    /// fastest, as a GEMM with the stock epilogue does. The outputs are not written.
+    pub fn tune<'d>(&self, outputs: impl MatrixRefs<'d, Count<E::Outputs>>) -> Result<Plan<E>> {
+        let homes = self.finish.inputs.as_ref().iter().map(|input| input.home);
+        self.with_planner(outputs.arguments().as_ref(), |planner| planner.tune(homes))
+    }
+
+    /// Every way to compute `outputs` that a plan weighs, from the least estimate to the greatest.
+    pub fn choices<'d>(
+        &self,
+        outputs: impl MatrixRefs<'d, Count<E::Outputs>>,
+    ) -> Result<Vec<Choice>> {
+        self.with_planner(outputs.arguments().as_ref(), |planner| planner.choices())
+    }
+
+    fn with_planner<R>(
+        &self,
+        outputs: &[Argument],
+        action: impl FnOnce(&Planner<E>) -> Result<R>,
+    ) -> Result<R> {
+        let (kernels, request, device) = (self.finish.kernels, &self.request, outputs[0].device);
+        let result = Product::of(request).and_then(|product| {
+            check_among(kernels.list(), product)?;
             let problem = self.check(product, outputs)?;
-            Plan::new(self.finish.kernels, &self.request, product, &problem, outputs[0].device)
+            action(&Planner { kernels, request, product, problem, device })
         });
-        plan.inspect_err(|error| trace!("no plan: {error}"))
+        result.inspect_err(|error| trace!("no plan: {error}"))
     }
 
     fn check(&self, product: Product, outputs: &[Argument]) -> Result<Problem<E>> {

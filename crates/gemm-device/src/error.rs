@@ -82,6 +82,8 @@ pub enum Error {
     )]
     #[non_exhaustive]
     TooLargeToCopy { operand: Operand, limit: usize },
+    #[error("k is to be split into 0 parts: give at least 1, which leaves it whole")]
+    NoSplits,
     #[error("beta is given, and there is no C for it to scale")]
     MissingC,
     #[error("C is given, and D is to be accumulated into: only one of them can be added")]

@@ -1,18 +1,21 @@
-//! The launches that make up one GEMM: the passes over each operand, and then the kernel.
+//! The launches that make up one GEMM: the passes over each operand, the kernel, and the reduction
+//! of any tiles that are cut.
 
-use crate::{Error, Operand, error::Result, prepass::Prepasses};
+use crate::{Choice, Operand, error::Result, prepass::Prepasses};
 use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
-    BitOp, Description, Params,
-    host::{GemmEntry, MAX_TILES, Problem},
+    BitOp, Kernels, Params,
+    host::{Arrangement, Call, Problem},
 };
-use falchion_runtime::{Device, Function, TensorMaps, Workspace};
+use falchion_runtime::{Device, DeviceError, Function, TensorMaps, Workspace};
 
 pub(crate) struct Launcher<E: Epilogue> {
-    name: &'static str,
-    description: Description,
+    pub(crate) choice: Choice,
+    arrangement: Arrangement,
     function: Function<Params<E>>,
+    /// If tiles are cut. Their partial sums come first in the workspace.
+    reducer: Option<Function<Params<E>>>,
     maps: TensorMaps,
     /// For A and for B.
     prepasses: [Prepasses; 2],
@@ -20,34 +23,58 @@ pub(crate) struct Launcher<E: Epilogue> {
 }
 
 impl<E: Epilogue> Launcher<E> {
+    /// For a `choice` among these `kernels` that was made for `problem`.
     pub(crate) fn new(
         device: &Device,
-        kernel: &'static GemmEntry<E>,
+        kernels: &'static Kernels<E>,
+        choice: Choice,
         problem: &Problem<E>,
         bit_op: Option<BitOp>,
     ) -> Result<Self> {
-        let description = *kernel.description();
-        if problem.tiles(&description) > MAX_TILES {
-            let found = problem.outputs.as_ref()[0].layout.shape();
-            return Err(Error::TooManyTiles { found, limit: MAX_TILES });
-        }
-        let (counts_bits, mut size) =
-            (bit_op.is_some_and(|op| description.needs_bit_counts(op)), 0);
-        let mut passes =
-            |operand| Prepasses::new(device, &description, operand, counts_bits, &mut size);
+        let name = choice.kernel.name();
+        let kernel = kernels.list().iter().find(|it| it.entry().launch.name == name);
+        let kernel = kernel.expect("it was chosen among these");
+        let (description, function) = (*kernel.description(), device.load(kernel.entry())?);
+        let arrangement = Arrangement {
+            kernel: description,
+            is_transposed: choice.is_transposed,
+            schedule: choice.schedule,
+            resident_clusters: function.resident_clusters(),
+            fetches_ahead: choice.estimate.fetches_ahead(),
+        };
+        let sharing = problem.sharing(&arrangement).expect("a choice has few enough tiles");
+        let mut size = sharing.slots() as usize * Problem::<E>::slot_bytes(&arrangement);
+        let [early, portable] = kernels.reducers();
+        let starts_early = kernel.entry().launch.starts_early;
+        let reducer = (size > 0).then(|| device.load(if starts_early { early } else { portable }));
+
+        let counts_bits = bit_op.is_some_and(|op| description.needs_bit_counts(op));
+        let [a_is_second, b_is_second] = arrangement.in_order([false, true]);
+        let mut passes = |operand, is_second| {
+            Prepasses::new(device, (&description, is_second), operand, counts_bits, &mut size)
+        };
+        let prepasses = [
+            passes((Operand::A, &problem.a), a_is_second)?,
+            passes((Operand::B, &problem.bt), b_is_second)?,
+        ];
         let mut launcher = Self {
-            prepasses: [passes((Operand::A, &problem.a))?, passes((Operand::B, &problem.bt))?],
-            workspace_size: size,
-            name: kernel.entry().launch.name,
-            description,
-            function: device.load(kernel.entry())?,
+            choice: Choice { schedule: sharing.schedule(), ..choice },
+            arrangement,
+            function,
+            reducer: reducer.transpose()?,
             maps: TensorMaps::new(device),
+            prepasses,
+            workspace_size: size,
         };
 
         // A rehearsal, with a stand-in for the workspace, leaves the maps encoded for each launch.
-        let rehearsal = launcher.after_prepasses(problem, Workspace::ALIGNMENT as u64);
-        let clusters = launcher.function.resident_clusters();
-        rehearsal.prepare(&description, clusters, |spec| launcher.maps.insert(spec))?;
+        let workspace = Workspace::ALIGNMENT as u64;
+        launcher.after_prepasses(problem, workspace).prepare(
+            &arrangement,
+            workspace,
+            |spec| launcher.maps.insert(spec),
+            |_| Ok(()),
+        )?;
         Ok(launcher)
     }
 
@@ -60,18 +87,28 @@ impl<E: Epilogue> Launcher<E> {
     /// nothing else. `workspace` is large enough.
     pub(crate) unsafe fn launch(&self, problem: &Problem<E>, workspace: &Workspace) -> Result<()> {
         let operands = || self.prepasses.iter().zip([&problem.a, &problem.bt]);
-        operands().try_for_each(|(passes, view)| passes.check(view, &self.description))?;
+        operands().try_for_each(|(passes, view)| passes.check(view, &self.arrangement.kernel))?;
         if problem.reads_operands() {
             // SAFETY: the caller's promise.
             operands().try_for_each(|(passes, view)| unsafe { passes.launch(view, workspace) })?;
         }
-        let problem = self.after_prepasses(problem, workspace.address());
-        let clusters = self.function.resident_clusters();
-        let (params, blocks) =
-            problem.prepare(&self.description, clusters, |spec| self.maps.get(spec))?;
-        trace!("launching {} in {blocks} blocks", self.name);
-        // SAFETY: the caller's promise.
-        Ok(unsafe { self.function.launch(workspace.stream(), [blocks, 1, 1], &params) }?)
+        let launch = |call: Call<E>| -> std::result::Result<(), DeviceError> {
+            let (function, blocks, params) = match call {
+                Call::Sum(params, blocks) => {
+                    trace!("launching {} in {blocks} blocks", self.choice.kernel.name());
+                    (&self.function, [blocks, 1, 1], params)
+                }
+                Call::Reduce(params, blocks) => {
+                    trace!("reducing {} tiles", blocks[2]);
+                    (self.reducer.as_ref().expect("the plan cuts tiles too"), blocks, params)
+                }
+            };
+            // SAFETY: the caller's promise.
+            unsafe { function.launch(workspace.stream(), blocks, params) }
+        };
+        let (address, encode) = (workspace.address(), |spec: &_| self.maps.get(spec));
+        let problem = self.after_prepasses(problem, address);
+        Ok(problem.prepare(&self.arrangement, address, encode, launch)?)
     }
 
     /// The problem that the main loop sees, once the passes have run in this `workspace`.

@@ -1,19 +1,15 @@
 //! A GEMM that is checked, chosen and loaded, and ready to launch many times.
 
 use crate::{
-    Error, KernelInfo, Operand, StockEpilogue,
+    Choice, Error, KernelInfo, Operand, StockEpilogue,
     arguments::{Argument, Request},
     error::Result,
     launcher::Launcher,
     product::Product,
-    select::select,
 };
 use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::{
-    Kernels,
-    host::{Problem, View},
-};
+use falchion_gemm_kernel::host::{Problem, View};
 use falchion_runtime::{Device, DeviceError, HomeStream, Stream, Workspace};
 use std::{any::Any, fmt, marker::PhantomData};
 
@@ -22,14 +18,14 @@ use std::{any::Any, fmt, marker::PhantomData};
 ///
 /// It is made for the types and layouts of A, B and the outputs, and for the alignment of A and B.
 /// Each launch may bring other matrices that agree in those, and any other arguments of the epilogue.
-/// The kernel stays the planned one: a launch does not look at [`op_class`](crate::Gemm::op_class)
-/// or [`kernel`](crate::Gemm::kernel).
+/// The [choice](Self::choice) stays the planned one: a launch does not look at
+/// [`kernel`](crate::Gemm::kernel), [`split_k`](crate::Gemm::split_k) and the like.
 pub struct Plan<E = StockEpilogue<'static>> {
     device: Device,
     product: Product,
     /// A, B and the outputs.
     planned: Vec<View>,
-    kernel: Option<KernelInfo>,
+    choice: Option<Choice>,
     workspace_size: usize,
     /// A [`Launcher`] for the kernel's epilogue, unless D is empty.
     launcher: Option<Box<dyn Any + Send + Sync>>,
@@ -37,42 +33,43 @@ pub struct Plan<E = StockEpilogue<'static>> {
 }
 
 impl<F> Plan<F> {
-    /// Chooses among `kernels` for a `problem` that is checked.
+    /// For a `problem` that is checked, and has a `launcher` unless D is empty.
     pub(crate) fn new<E: Epilogue>(
-        kernels: &Kernels<E>,
-        request: &Request,
+        device: &Device,
         product: Product,
         problem: &Problem<E>,
-        device: &Device,
-    ) -> Result<Self> {
-        let kernel = select(kernels.list(), request, product, problem, device.info())?;
-        trace!("chose {} for the {}", kernel.entry().launch.name, device.info().name);
-        let outputs = problem.outputs.as_ref();
-        let has_work = !outputs[0].layout.shape().is_empty();
-        let launcher = has_work.then(|| Launcher::new(device, kernel, problem, product.bit_op));
-        let launcher = launcher.transpose()?;
-        Ok(Self {
+        launcher: Option<Launcher<E>>,
+    ) -> Self {
+        let choice = launcher.as_ref().map(|launcher| launcher.choice);
+        choice.inspect(|choice| trace!("chose {choice}, for the {}", device.info().name));
+        Self {
             device: device.clone(),
             product,
-            planned: [&[problem.a, problem.bt.transposed()], outputs].concat(),
-            kernel: has_work.then(|| KernelInfo::of(kernel)),
+            planned: [&[problem.a, problem.bt.transposed()], problem.outputs.as_ref()].concat(),
+            choice,
             workspace_size: launcher.as_ref().map_or(0, Launcher::workspace_size),
             launcher: launcher.map(|launcher| Box::new(launcher) as _),
             epilogue: PhantomData,
-        })
+        }
     }
 
     /// The kernel that it launches, or `None` if D is empty and there is nothing to do.
     pub fn kernel(&self) -> Option<&KernelInfo> {
-        self.kernel.as_ref()
+        self.choice().map(Choice::kernel)
     }
 
-    /// The bytes of workspace that a launch needs: for copies of the operands that the kernel cannot
-    /// read where they lie, and on Hopper for the bit counts of an XOR.
+    /// That kernel with its schedule, and the reasons for them.
+    pub fn choice(&self) -> Option<&Choice> {
+        self.choice.as_ref()
+    }
+
+    /// The bytes of workspace that a launch needs: at most 32 MiB for the partial sums of tiles that
+    /// are cut along k; copies of the operands that the kernel cannot read where they lie; and on
+    /// Hopper the bit counts of an XOR.
     ///
     /// Operands without gaps, whose extents are multiples of 16 bytes and below 2²⁹, need no copy if
     /// k is their contiguous axis; those of 16 bits or more, but for tf32 on Hopper, need none either
-    /// way. From Hopper on, 4-bit operands are always widened to a copy.
+    /// way, unless a kernel is named. From Hopper on, 4-bit operands are always widened to a copy.
     pub fn workspace_size(&self) -> usize {
         self.workspace_size
     }
@@ -108,7 +105,7 @@ impl<F> Plan<F> {
     ) -> Result<()> {
         let Some(launcher) = &self.launcher else { return Ok(()) };
         let launcher: &Launcher<E> = launcher.downcast_ref().expect("the product decides its type");
-        let homes = homes.chain([request.a, request.b].map(|it| it.argument().home));
+        let homes = homes.chain(request.homes());
         // SAFETY: the caller's promise; and the workspace serves its stream alone.
         unsafe { workspace.stream().in_order_of(homes, || launcher.launch(problem, workspace)) }
     }
@@ -161,6 +158,7 @@ impl<E> fmt::Debug for Plan<E> {
         f.debug_struct("Plan")
             .field("device", &self.device)
             .field("kernel", &self.kernel().map(KernelInfo::name))
+            .field("schedule", &self.choice().map(Choice::schedule))
             .field("workspace_size", &self.workspace_size)
             .finish_non_exhaustive()
     }

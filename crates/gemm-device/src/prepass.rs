@@ -3,17 +3,20 @@
 use crate::{Error, Operand, error::Result};
 use falchion_arch::trace;
 use falchion_gemm_kernel::{
-    BitCounts, CountParams, Description, RepackParams,
+    BitCounts, CountParams, Description, OpClass, RepackParams,
     host::{Counting, MAX_COUNT_BYTES, MAX_REPACKED_BYTES, Repacking, View},
 };
 use falchion_kernels::{
-    count_bits, repack_8, repack_16, repack_32, repack_64, repack_bits, widen_nibbles,
+    count_bits, repack_8, repack_8_sm90, repack_16, repack_16_sm90, repack_32, repack_64,
+    repack_bits, widen_nibbles,
 };
 use falchion_runtime::{Device, Function, Workspace};
 
 /// The passes over one operand, which is taken with k along its rows.
 pub(crate) struct Prepasses {
     operand: Operand,
+    /// Whether it is the kernel's second operand.
+    is_second: bool,
     /// If the main loop cannot read it where it lies.
     copy: Option<Pass<Repacking, RepackParams>>,
     /// If the main loop needs to know how many bits are set in each row.
@@ -30,7 +33,7 @@ impl Prepasses {
     /// Takes their room from the end of a workspace of this `size`.
     pub(crate) fn new(
         device: &Device,
-        kernel: &Description,
+        (kernel, is_second): (&Description, bool),
         (operand, view): (Operand, &View),
         counts_bits: bool,
         size: &mut usize,
@@ -40,14 +43,17 @@ impl Prepasses {
             *size = offset + bytes;
             offset as u64
         };
-        let mut passes = Self { operand, copy: None, count: None };
-        if let Some(layout) = Repacking::of(view, kernel) {
+        let mut passes = Self { operand, is_second, copy: None, count: None };
+        if let Some(layout) = Repacking::of(view, kernel, is_second) {
             if layout.bytes() > MAX_REPACKED_BYTES {
                 return Err(Error::TooLargeToCopy { operand, limit: MAX_REPACKED_BYTES });
             }
+            let starts_early = kernel.op_class == OpClass::Wgmma;
             let function = device.load(match view.element.bits() {
                 _ if layout.element() != view.element => &widen_nibbles,
                 ..8 => &repack_bits,
+                8 if starts_early => &repack_8_sm90,
+                16 if starts_early => &repack_16_sm90,
                 8 => &repack_8,
                 16 => &repack_16,
                 32 => &repack_32,
@@ -67,7 +73,7 @@ impl Prepasses {
 
     /// Checks that they suffice for `view`, which has the planned layout and any address.
     pub(crate) fn check(&self, view: &View, kernel: &Description) -> Result<()> {
-        if self.copy.is_none() && Repacking::of(view, kernel).is_some() {
+        if self.copy.is_none() && Repacking::of(view, kernel, self.is_second).is_some() {
             return Err(Error::not_as_planned(
                 self.operand,
                 "off a multiple of 16 bytes",

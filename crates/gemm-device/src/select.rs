@@ -1,14 +1,10 @@
-//! Chooses a kernel: first those that can run the problem, then the fastest of them.
+//! Narrows a catalogue to the kernels that are worth weighing.
 
 use crate::{Error, arguments::Request, error::Result, product::Product};
 use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::{
-    Description,
-    host::{GemmEntry, Problem},
-};
+use falchion_gemm_kernel::{Description, host::GemmEntry};
 use falchion_runtime::DeviceInfo;
-use std::cmp::Reverse;
 
 /// Checks that some kernel multiplies this type. Until one does, no other complaint would help.
 pub(crate) fn check_supported(product: Product) -> Result<Product> {
@@ -30,13 +26,13 @@ pub(crate) fn check_among<E: Epilogue>(kernels: &[GemmEntry<E>], product: Produc
     Err(Error::NotAmongKernels { product: product.to_string(), available })
 }
 
-pub(crate) fn select<E: Epilogue>(
+/// The kernels that the request allows, and that have the best instructions that the device runs.
+pub(crate) fn shortlist<E: Epilogue>(
     catalogue: &'static [GemmEntry<E>],
     request: &Request,
     product: Product,
-    problem: &Problem<E>,
     device: &DeviceInfo,
-) -> Result<&'static GemmEntry<E>> {
+) -> Result<Vec<&'static GemmEntry<E>>> {
     let of_type = || catalogue.iter().filter(|kernel| product.suits(kernel.description()));
     let of_class = || {
         of_type()
@@ -51,7 +47,8 @@ pub(crate) fn select<E: Epilogue>(
         });
     }
     if let Some(name) = request.kernel {
-        return of_class().find(|kernel| kernel.entry().launch.name == name).ok_or_else(|| {
+        let named = of_class().find(|kernel| kernel.entry().launch.name == name);
+        return named.map(|kernel| vec![kernel]).ok_or_else(|| {
             let available = of_class().map(|kernel| kernel.entry().launch.name).collect();
             Error::UnknownKernel { name: name.to_owned(), product: product.to_string(), available }
         });
@@ -68,34 +65,22 @@ pub(crate) fn select<E: Epilogue>(
     // Better instructions are faster by more than any tile makes up for. From Hopper on, those for 4
     // bits are only imitated, at a thirtieth of the speed.
     let has_4_bit_cores = device.capability.major < 9;
-    let rank = |kernel: &&GemmEntry<E>| {
-        let Description { op_class, operand, has_fast_accumulation, .. } = *kernel.description();
+    let instructions = |kernel: &&GemmEntry<E>| {
+        let Description { op_class, operand, .. } = *kernel.description();
         let suits_cores = (operand.bits() == 4) == has_4_bit_cores;
-        let target = kernel.entry().launch.target.capability();
-        let instructions = (op_class, suits_cores, target);
-        let cost = cost(kernel.description(), problem, device);
-        trace!("{} fits, at a cost of {cost} within its class", kernel.entry().launch.name);
-        (Reverse(instructions), cost, !has_fast_accumulation)
+        (op_class, suits_cores, kernel.entry().launch.target.capability())
     };
-    of_class().filter(fits).min_by_key(rank).ok_or_else(|| {
+    let mut fitting: Vec<_> = of_class().filter(fits).collect();
+    let best = fitting.iter().map(instructions).max().ok_or_else(|| {
         let needed = distinct(of_class().map(|kernel| kernel.entry().launch.target));
         Error::UnsupportedArchitecture {
             product: product.to_string(),
             found: device.capability,
             needed,
         }
-    })
-}
-
-/// The time of the busiest multiprocessor, in units that only compare kernels of one class: its
-/// tiles, times the multiply-adds for each k and the operands that those fetch from L2.
-fn cost<E: Epilogue>(kernel: &Description, problem: &Problem<E>, device: &DeviceInfo) -> u64 {
-    /// What fetching one element costs, in multiply-adds.
-    const FETCH: u64 = 16;
-    let clusters = (device.multiprocessors / kernel.cluster).max(1);
-    let waves = problem.tiles(kernel).div_ceil(clusters.into());
-    let [m, n, _] = kernel.tile.map(u64::from);
-    waves.saturating_mul(m * n + FETCH * (m + n / u64::from(kernel.cluster)))
+    })?;
+    fitting.retain(|kernel| instructions(kernel) == best);
+    Ok(fitting)
 }
 
 fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {

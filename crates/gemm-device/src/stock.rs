@@ -1,10 +1,11 @@
 //! Plans and launches with the shipped kernels, whose epilogues are made from checked arguments.
 
 use crate::{
-    Error, Gemm, Operand, Plan,
+    Choice, Error, Gemm, Operand, Plan,
     arguments::Argument,
     check::{Checked, Scale, check},
     error::Result,
+    planner::Planner,
     product::Product,
     select::check_supported,
 };
@@ -31,14 +32,33 @@ macro_rules! for_product {
     };
 }
 
+/// Checks the arguments, and evaluates `$action` with a `$planner` for their epilogue.
+macro_rules! with_planner {
+    ($gemm:ident, $d:ident, |$planner:ident| -> $result:ty $action:block) => {{
+        fn with<E: Shipped>($gemm: &Gemm, product: Product, $d: Argument) -> Result<$result> {
+            let (kernels, request, device) = (E::kernels(), &$gemm.request, $d.device);
+            let problem = E::problem(&check($gemm, product, $d)?)?;
+            let $planner = Planner { kernels, request, product, problem, device };
+            $action
+        }
+        let product = Product::of(&$gemm.request).and_then(check_supported);
+        let result = product.and_then(|product| for_product!(with, product)($gemm, product, $d));
+        result.inspect_err(|error| trace!("no plan: {error}"))
+    }};
+}
+
 pub(crate) fn plan(gemm: &Gemm, d: Argument) -> Result<Plan> {
-    fn with<E: Shipped>(gemm: &Gemm, product: Product, d: Argument) -> Result<Plan> {
-        let problem = E::problem(&check(gemm, product, d)?)?;
-        Plan::new(E::kernels(), &gemm.request, product, &problem, d.device)
-    }
-    let product = Product::of(&gemm.request).and_then(check_supported);
-    let plan = product.and_then(|product| for_product!(with, product)(gemm, product, d));
-    plan.inspect_err(|error| trace!("no plan: {error}"))
+    with_planner!(gemm, d, |planner| -> Plan { planner.plan() })
+}
+
+pub(crate) fn tune(gemm: &Gemm, d: Argument) -> Result<Plan> {
+    with_planner!(gemm, d, |planner| -> Plan {
+        planner.tune(gemm.finish.homes().into_iter().chain([d.home]))
+    })
+}
+
+pub(crate) fn choices(gemm: &Gemm, d: Argument) -> Result<Vec<Choice>> {
+    with_planner!(gemm, d, |planner| -> Vec<Choice> { planner.choices() })
 }
 
 impl Plan {

@@ -1,0 +1,56 @@
+//! One way to compute a GEMM, and what the cost model expects of it.
+
+use crate::{KernelInfo, cost::Estimate};
+use falchion_gemm_kernel::Schedule;
+use std::{fmt, time::Duration};
+
+/// One way to compute a GEMM: a kernel, and how the work is dealt out to it.
+///
+/// Its [`Display`](fmt::Display) explains the estimate, on one line.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    pub(crate) kernel: KernelInfo,
+    pub(crate) is_transposed: bool,
+    pub(crate) schedule: Schedule,
+    pub(crate) estimate: Estimate,
+    pub(crate) measured: Option<Duration>,
+}
+
+impl Choice {
+    /// The kernel that sums the products.
+    pub fn kernel(&self) -> &KernelInfo {
+        &self.kernel
+    }
+
+    /// How the tiles are shared out. It may cut them less than was asked for.
+    pub fn schedule(&self) -> Schedule {
+        self.schedule
+    }
+
+    /// Whether the kernel computes Bᵀ·Aᵀ, so that its tile's m lies along D's n.
+    pub fn is_transposed(&self) -> bool {
+        self.is_transposed
+    }
+
+    /// The time of one launch among many, with operands that are not in L2. The model has an H100's
+    /// rates, so on another GPU this only ranks the choices.
+    pub fn estimate(&self) -> Duration {
+        Duration::from_secs_f64(self.estimate.total() * 1e-6)
+    }
+
+    /// The time of one launch, if it was [tuned](crate::Gemm::tune) on a GPU.
+    pub fn measured(&self) -> Option<Duration> {
+        self.measured
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let transposed = if self.is_transposed { " transposed" } else { "" };
+        write!(f, "{}{transposed}, {}: {}", self.kernel.name(), self.schedule, self.estimate)?;
+        match self.measured {
+            Some(time) => write!(f, "; measured {:.1} µs", time.as_secs_f64() * 1e6),
+            None => Ok(()),
+        }
+    }
+}

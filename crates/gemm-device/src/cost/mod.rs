@@ -1,0 +1,261 @@
+//! The cost model: how long one arrangement of a kernel takes, and why.
+
+mod h100;
+
+use falchion_epilogue::{Epilogue, Values};
+use falchion_gemm_kernel::{
+    OpClass, Schedule,
+    host::{Arrangement, Load, Problem, Reading, Sharing, Writing},
+};
+use falchion_runtime::DeviceInfo;
+use h100::*;
+use std::fmt;
+
+/// The parts of one launch among many, in microseconds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Estimate {
+    copies: usize,
+    copying: f64,
+    starting: f64,
+    summing: f64,
+    /// Of the last tiles. The others' is a part of `summing`.
+    writing: f64,
+    reducing: f64,
+    limit: Limit,
+    blocks: u32,
+    steps: u64,
+    fetches_ahead: bool,
+}
+
+/// What holds up the summing most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Limit {
+    Arithmetic,
+    L2,
+    Latency,
+    Memory,
+}
+
+impl Estimate {
+    pub(crate) fn new<E: Epilogue>(
+        problem: &Problem<E>,
+        arrangement: &Arrangement,
+        sharing: &Sharing,
+        device: &DeviceInfo,
+    ) -> Self {
+        let launch = Launch {
+            arrangement,
+            sharing,
+            load: sharing.load(),
+            readings: problem.readings(arrangement),
+            writing: problem.writing(arrangement),
+            tile_counts: problem.tile_counts(arrangement).map(f64::from),
+            sum_bytes: size_of::<<E::Sums as Values>::Item>() as f64,
+            multiprocessors: device.multiprocessors,
+        };
+        let ((own, own_limit), memory) = (launch.busiest_block(), launch.memory());
+        let limit = if memory > own { Limit::Memory } else { own_limit };
+        let launches = f64::from(launch.load.launches);
+        let fetches_ahead = launch.gains_by_fetching_ahead(limit);
+        Self {
+            copies: launch.readings.iter().filter(|it| it.is_copied).count(),
+            copying: launch.copying(),
+            starting: launches * launch.starting(fetches_ahead),
+            summing: overlapped(&[own, memory], 4),
+            writing: LAST_ELEMENT * launch.tile_to_write(),
+            reducing: launch.reducing(),
+            limit,
+            blocks: launch.blocks(),
+            steps: launch.load.steps(),
+            fetches_ahead,
+        }
+    }
+
+    pub(crate) fn total(&self) -> f64 {
+        self.copying + self.starting + self.summing + self.writing + self.reducing
+    }
+
+    /// How many operands are copied first.
+    pub(crate) fn copies(&self) -> usize {
+        self.copies
+    }
+
+    /// Whether it counts on [that](Arrangement::fetches_ahead).
+    pub(crate) fn fetches_ahead(&self) -> bool {
+        self.fetches_ahead
+    }
+}
+
+/// All that the model knows of a launch.
+struct Launch<'a> {
+    arrangement: &'a Arrangement,
+    sharing: &'a Sharing,
+    load: Load,
+    readings: [Reading; 2],
+    writing: Writing,
+    tile_counts: [f64; 2],
+    sum_bytes: f64,
+    multiprocessors: u32,
+}
+
+impl Launch<'_> {
+    fn blocks(&self) -> u32 {
+        self.load.clusters * self.arrangement.kernel.cluster
+    }
+
+    fn blocks_per_sm(&self) -> f64 {
+        self.blocks().div_ceil(self.multiprocessors).into()
+    }
+
+    fn leaves_room_for_next(&self) -> bool {
+        self.arrangement.kernel.blocks_per_sm > 1
+    }
+
+    fn operand_bytes(&self) -> f64 {
+        self.readings.iter().map(|it| it.bytes).sum()
+    }
+
+    /// The elements of a `tile` that the output has.
+    fn elements_of(&self, tile: [u32; 2]) -> f64 {
+        (0..2).map(|axis| self.readings[axis].rows.min(tile[axis] as usize) as f64).product()
+    }
+
+    fn partial_bytes(&self) -> f64 {
+        let slots = match self.sharing.schedule() {
+            Schedule::SplitK(parts) => f64::from(self.sharing.tiles()) * f64::from(parts.get()),
+            _ => self.sharing.slots().into(),
+        };
+        slots * self.elements_of(self.arrangement.tile()) * self.sum_bytes
+    }
+
+    fn copying(&self) -> f64 {
+        self.readings.iter().filter(|it| it.is_copied).map(|it| COPY + it.bytes / COPY_RATE).sum()
+    }
+
+    /// A kernel that has to wait for room fetches ahead only just before it loads, which delays the
+    /// loads unless memory would anyway. One with few blocks starts so early that it slows the last.
+    fn gains_by_fetching_ahead(&self, limit: Limit) -> bool {
+        let is_possible = self.arrangement.kernel.op_class == OpClass::Wgmma
+            && self.readings.iter().all(|it| !it.is_copied);
+        let (is_memory_bound, share) =
+            (limit == Limit::Memory, self.operand_bytes() / FETCH_AHEAD_BYTES);
+        is_possible
+            && match self.leaves_room_for_next() {
+                true => share > 0.125 && (is_memory_bound || share < 3.0),
+                false => is_memory_bound && 2 * self.blocks() > self.multiprocessors,
+            }
+    }
+
+    fn starting(&self, fetches_ahead: bool) -> f64 {
+        let wait = if self.leaves_room_for_next() { 0.0 } else { START_ALONE };
+        let fetched = if fetches_ahead { self.operand_bytes() / FETCH_AHEAD_BYTES } else { 0.0 };
+        START + wait + START_CROWDED * (self.blocks_per_sm() - 1.0) - FETCH_AHEAD * fetched.min(1.0)
+    }
+
+    /// Its time up to its last write, if memory kept up; and what limits a step.
+    fn busiest_block(&self) -> (f64, Limit) {
+        let (kernel, load) = (&self.arrangement.kernel, self.load);
+        let (arithmetic, l2) = (self.step_of_arithmetic(), self.step_of_l2());
+        let latency = overlapped(&[LATENCY / f64::from(kernel.stages), STEP], 3);
+        let step = |l2| overlapped(&[arithmetic, l2, latency], 3);
+        let (cut_step, surcharge) = match (self.sharing.schedule(), kernel.op_class) {
+            (Schedule::StreamK, OpClass::Wgmma) => (step(STREAM_K_L2 * l2), STREAM_K_WGMMA),
+            _ => (step(l2), 1.0),
+        };
+        let steps = load.whole_steps as f64 * step(l2) + load.cut_steps as f64 * cut_step;
+        let between =
+            (load.pieces - 1) as f64 * (NEXT_TILE + EARLIER_ELEMENT * self.tile_to_write());
+        let limit = match arithmetic.max(l2).max(latency) {
+            most if most == arithmetic => Limit::Arithmetic,
+            most if most == l2 => Limit::L2,
+            _ => Limit::Latency,
+        };
+        (steps * surcharge + between, limit)
+    }
+
+    fn step_of_arithmetic(&self) -> f64 {
+        let (kernel, sharing) = (&self.arrangement.kernel, self.sharing);
+        let own = self.blocks_per_sm() * self.load.steps().max(1) as f64;
+        let all: f64 =
+            [sharing.tiles(), sharing.steps(), kernel.cluster].map(f64::from).iter().product();
+        let idle = 1.0 - (all / (own * f64::from(self.multiprocessors))).min(1.0);
+        let multiply_adds: f64 = kernel.tile.map(f64::from).iter().product();
+        self.blocks_per_sm() * multiply_adds / multiply_rate(kernel) * (1.0 - IDLE_RETURN * idle)
+    }
+
+    /// A cluster loads each row of its tile once, and none that lies past an edge.
+    fn step_of_l2(&self) -> f64 {
+        let kernel = &self.arrangement.kernel;
+        let row_bytes = f64::from(kernel.tile[2]) * kernel.operand.bits() as f64 / 8.0;
+        let rows = self.readings.iter().zip(self.tile_counts);
+        let rows: f64 =
+            rows.map(|(it, tiles)| it.rows as f64 / tiles * misalignment(it.alignment)).sum();
+        f64::from(self.load.clusters) * rows * row_bytes / L2_RATE
+    }
+
+    fn memory(&self) -> f64 {
+        let ([first, second], [down, across]) = (self.readings, self.tile_counts);
+        let reread = first.bytes * (1.0 - 1.0 / across) + second.bytes * (1.0 - 1.0 / down);
+        (self.operand_bytes() + self.writing.bytes + self.partial_bytes()) / MEMORY_RATE
+            + reread / REREAD_RATE
+    }
+
+    /// What a multiprocessor writes at the end of a tile, in 16-bit elements that TMA stores.
+    fn tile_to_write(&self) -> f64 {
+        let ([rows, columns, _], writing) = (self.arrangement.kernel.tile, self.writing);
+        let elements = self.blocks_per_sm() * self.elements_of([rows, columns]);
+        if let Schedule::SplitK(_) = self.sharing.schedule() {
+            return elements;
+        }
+        let elements = if writing.is_by_tma {
+            elements
+        } else {
+            COLUMN_WITHOUT_TMA * self.elements_of([1, columns])
+        };
+        let sectors = if writing.alignment < 32 { SPLIT_SECTORS } else { 1.0 };
+        elements * sectors * writing.element_bytes as f64 / 2.0
+    }
+
+    fn reducing(&self) -> f64 {
+        let pieces = match self.sharing.schedule() {
+            Schedule::Whole => return 0.0,
+            Schedule::SplitK(parts) => parts.get(),
+            _ => self.sharing.slots().div_ceil(self.sharing.cut_tiles()),
+        };
+        f64::from(self.load.launches) * (REDUCE + REDUCE_PIECE * f64::from(pieces))
+            + self.partial_bytes() / REDUCE_RATE
+    }
+}
+
+/// The time of things that go on at once. It is the longest's, and more as the others come near
+/// that, though less so the greater the `power`.
+fn overlapped(times: &[f64], power: i32) -> f64 {
+    times.iter().map(|time| time.powi(power)).sum::<f64>().powf(1.0 / f64::from(power))
+}
+
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { blocks, steps, .. } = self;
+        let limit = match self.limit {
+            Limit::Arithmetic => "arithmetic",
+            Limit::L2 => "L2",
+            Limit::Latency => "latency",
+            Limit::Memory => "memory",
+        };
+        write!(
+            f,
+            "{:.1} µs, limited by {limit} (blocks: {blocks}, steps: {steps}; ",
+            self.total()
+        )?;
+        let parts = [
+            (self.copying, "copy"),
+            (self.starting, "start"),
+            (self.summing, "sum"),
+            (self.writing, "write"),
+            (self.reducing, "add up"),
+        ];
+        let parts = parts.iter().filter(|(time, _)| *time >= 0.05);
+        let parts: Vec<_> = parts.map(|(time, what)| format!("{time:.1} to {what}")).collect();
+        write!(f, "{})", parts.join(", "))
+    }
+}
