@@ -21,9 +21,23 @@ gemm_kernels! {
     /// The kernels that sum in `f32`, the preferred one first where two would take the same time.
     pub F32_GEMMS: FusedCombination<f32> {
         wgmma_f16_128x256_c2: Wgmma<half_t, 128, 256, 4, 2>,
-        wgmma_f16_128x128: Wgmma<half_t, 128, 128, 6, 1>,
+        wgmma_f16_128x192_c2: Wgmma<half_t, 128, 192, 4, 2>,
+        wgmma_f16_128x160_c2: Wgmma<half_t, 128, 160, 5, 2>,
+        wgmma_f16_128x128_c2: Wgmma<half_t, 128, 128, 6, 2>,
+        wgmma_f16_64x128: Wgmma<half_t, 64, 128, 4, 1>,
+        wgmma_f16_64x64_c2: Wgmma<half_t, 64, 64, 12, 2>,
+        wgmma_f16_64x64: Wgmma<half_t, 64, 64, 6, 1>,
+        wgmma_f16_64x32_deep: Wgmma<half_t, 64, 32, 16, 1>,
+        wgmma_f16_64x32: Wgmma<half_t, 64, 32, 8, 1>,
         wgmma_bf16_128x256_c2: Wgmma<bf16, 128, 256, 4, 2>,
-        wgmma_bf16_128x128: Wgmma<bf16, 128, 128, 6, 1>,
+        wgmma_bf16_128x192_c2: Wgmma<bf16, 128, 192, 4, 2>,
+        wgmma_bf16_128x160_c2: Wgmma<bf16, 128, 160, 5, 2>,
+        wgmma_bf16_128x128_c2: Wgmma<bf16, 128, 128, 6, 2>,
+        wgmma_bf16_64x128: Wgmma<bf16, 64, 128, 4, 1>,
+        wgmma_bf16_64x64_c2: Wgmma<bf16, 64, 64, 12, 2>,
+        wgmma_bf16_64x64: Wgmma<bf16, 64, 64, 6, 1>,
+        wgmma_bf16_64x32_deep: Wgmma<bf16, 64, 32, 16, 1>,
+        wgmma_bf16_64x32: Wgmma<bf16, 64, 32, 8, 1>,
         wgmma_tf32_128x256_c2: Wgmma<tf32, 128, 256, 4, 2>,
         wgmma_tf32_128x128: Wgmma<tf32, 128, 128, 6, 1>,
         mma_f16_256x128x64: Multistage<Mma16<half_t>, 256, 128, 64, 3>,
@@ -43,6 +57,8 @@ gemm_kernels! {
         mma_sparse_bf16_128x128: Multistage<MmaSp<bf16, f32, 32>, 128, 128, 64, 3>,
         wgmma_fp8_128x256_c2: Wgmma<e4m3, 128, 256, 4, 2>,
         wgmma_fp8_128x128: Wgmma<e4m3, 128, 128, 6, 1>,
+        wgmma_fp8_64x64: Wgmma<e4m3, 64, 64, 12, 1>,
+        wgmma_fp8_64x32: Wgmma<e4m3, 64, 32, 8, 1>,
         wgmma_fp8_fast_128x256_c2: Wgmma<Fast<e4m3>, 128, 256, 4, 2>,
         wgmma_sparse_fp8_128x256_c2: Wgmma<Sparse<e4m3>, 128, 256, 4, 2>,
         wgmma_sparse_fp8_fast_128x256_c2: Wgmma<Fast<Sparse<e4m3>>, 128, 256, 4, 2>,
@@ -63,6 +79,8 @@ gemm_kernels! {
     pub INTEGER_GEMMS: IntegerCombination {
         wgmma_int8_128x256_c2: Wgmma<i8, 128, 256, 4, 2>,
         wgmma_int8_128x128: Wgmma<i8, 128, 128, 6, 1>,
+        wgmma_int8_64x64: Wgmma<i8, 64, 64, 12, 1>,
+        wgmma_int8_64x32: Wgmma<i8, 64, 32, 8, 1>,
         wgmma_sparse_int8_128x256_c2: Wgmma<Sparse<i8>, 128, 256, 4, 2>,
         wgmma_b1_128x256_c2: Wgmma<bin1, 128, 256, 4, 2>,
         mma_int8_256x128: Multistage<MmaInt<i8, 32>, 256, 128, 64, 4>,
@@ -87,6 +105,8 @@ falchion_arch::entry! {
     pub repack_bits: RepackBits;
     pub repack_8: Repack<u8, 16>;
     pub repack_16: Repack<u16, 8>;
+    pub repack_8_sm90: Repack<u8, 16, true>;
+    pub repack_16_sm90: Repack<u16, 8, true>;
     pub repack_32: Repack<u32, 4>;
     pub repack_64: Repack<u64, 2>;
 }
