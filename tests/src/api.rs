@@ -5,8 +5,8 @@ use crate::{
     subject::assert_all,
 };
 use falchion::{
-    Device, DeviceError, EmulatorOptions, Error, Gemm, Layout, Matrix, MatrixRef, OpClass, Operand,
-    Shape, Strides, bf16, half_t,
+    Device, DeviceError, Error, Gemm, Layout, Matrix, MatrixRef, OpClass, Operand, Shape, Strides,
+    bf16, half_t,
 };
 use falchion_reference::Case;
 
@@ -17,11 +17,9 @@ pub(crate) fn add(suite: &mut Suite) {
         lines_of_four_gibibytes_can_be_planned,
         slices_are_checked_and_move_no_data,
         a_plan_serves_other_matrices_of_its_kind,
-        queued_launches_see_each_others_results,
         running_out_of_memory_is_survivable,
         c_may_have_a_type_of_its_own,
     );
-    add_tests!(suite.on_host: any_number_of_resident_blocks_will_do);
 }
 
 fn ones(device: &Device, shape: impl Into<Shape>) -> Outcome<Matrix<bf16>> {
@@ -58,6 +56,7 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
             "A and B are bf16: to multiply as tf32 they need to be f32, with `Gemm::tf32` set",
         ),
         (gemm.op_class(OpClass::Simt), "no simt kernel multiplies bf16; use wgmma or mma"),
+        (gemm.split_k(0), "k is to be split into 0 parts: give at least 1, which leaves it whole"),
         (gemm.alpha(1e60), "alpha is 1e60, which is outside the range of f32"),
         (gemm.accumulate().beta(1e-60), "beta is 1e-60, which is outside the range of f32"),
     ];
@@ -121,7 +120,7 @@ fn lines_of_four_gibibytes_can_be_planned(device: &Device) -> Outcome {
     let a =
         one.view_as(0, Layout::strided((2, 1 << 30), Strides { batch: 0, row: 0, column: 0 }))?;
     // Each copy has lines of 2 elements, padded to 16 bytes.
-    assert_eq!(Gemm::new(a, a.t()).plan(&d)?.workspace_size(), 2 * (16 << 30));
+    assert_eq!(Gemm::new(a, a.t()).split_k(1).plan(&d)?.workspace_size(), 2 * (16 << 30));
     Ok(())
 }
 
@@ -170,26 +169,6 @@ fn a_plan_serves_other_matrices_of_its_kind(device: &Device) -> Outcome {
     Ok(())
 }
 
-/// A kernel may start before the one ahead of it has ended, and must not touch memory until then.
-fn queued_launches_see_each_others_results(device: &Device) -> Outcome {
-    let (n, launches) =
-        if device.info().backend == falchion::Backend::Cuda { (1024, 200) } else { (64, 4) };
-    let shift: Vec<_> =
-        (0..n * n).map(|i| bf16::from(u8::from(i % n == (i / n + 1) % n))).collect();
-    let columns = |by: usize| (0..n * n).map(move |i| bf16::from(((i + n - by) % n % 251) as u8));
-    let shift = device.upload(&shift, (n, n))?;
-    let mut x = device.upload(&columns(0).collect::<Vec<_>>(), (n, n))?;
-    let mut y = device.zeros::<bf16>((n, n))?;
-    let (plan, stream) = (Gemm::new(&x, &shift).plan(&y)?, device.stream()?);
-    let mut workspace = plan.workspace(&stream)?;
-    for _ in 0..launches {
-        plan.launch(&Gemm::new(&x, &shift), &mut y, &mut workspace)?;
-        std::mem::swap(&mut x, &mut y);
-    }
-    assert!(x.download()?.into_iter().eq(columns(launches)));
-    Ok(())
-}
-
 fn running_out_of_memory_is_survivable(device: &Device) -> Outcome {
     assert_refused(
         device.zeros::<f32>((1 << 20, 1 << 20)),
@@ -203,14 +182,5 @@ fn c_may_have_a_type_of_its_own(device: &Device) -> Outcome {
     let (a, mut d) = (ones(device, (8, 8))?, device.zeros::<half_t>((8, 8))?);
     Gemm::new(&a, &a).c(&device.upload(&[0.25f32; 64], (8, 8))?).run(&mut d)?;
     assert_all(&d.download()?, 8.25);
-    Ok(())
-}
-
-fn any_number_of_resident_blocks_will_do() -> Outcome {
-    for (seed, resident) in [1, 7, 16].into_iter().enumerate() {
-        let options = EmulatorOptions::default().multiprocessors(16).resident_blocks(resident);
-        let device = Device::emulator_with(options.seed(seed as u64));
-        Case::new(16, 2560, 320).run::<half_t, f32>(&device)?;
-    }
     Ok(())
 }

@@ -9,6 +9,7 @@ mod integers;
 mod layouts;
 mod packed;
 mod sparse;
+mod splits;
 mod sweeps;
 mod workspace;
 
@@ -92,6 +93,13 @@ const ROWS: &[Row] = rows! {
     fusion::every_activation;
     fusion::a_backlog_meets_its_own_bias;
     workspace::workspace_is_only_scratch;
+    splits::any_count_is_right;
+    splits::partial_sums_stay_wide if FLOATS;
+    splits::the_epilogue_meets_only_the_total;
+    splits::parts_are_added_in_order if FLOATS;
+    splits::stream_k_evens_out_the_last_wave;
+    splits::slots_are_reused_past_the_limit, not emulated: "skipped: needs 32 MiB of partial sums";
+    splits::every_choice_is_right;
     floats::precision_is_kept_unless_waived if FLOATS;
     floats::fp8_sums if FP8 && PROMOTION;
     integers::saturation_by_path if INTEGER_SUMS;

@@ -17,6 +17,8 @@ use falchion_reference::small_integers;
 const BATCH: usize = 2;
 const M: usize = 152;
 const K: usize = 72;
+/// The epilogue runs in the kernel, and then in the reducer.
+const SPLITS: [u32; 2] = [1, 2];
 
 pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_hopper:
@@ -91,7 +93,7 @@ impl Operands {
     }
 
     fn gemm(&self) -> Outcome<Gemm<'_>> {
-        Ok(Gemm::new(self.0.view()?, self.1.view()?))
+        Ok(Gemm::new(self.0.view()?, self.1.view()?).split_k(1))
     }
 
     fn sums<const N: usize>(&self, at: Position) -> [f32; N] {
@@ -106,7 +108,8 @@ impl Operands {
 
 fn several_sums_inputs_and_outputs(device: &Device) -> Outcome {
     let layouts = [Layout::row_major((BATCH, M, 108)), Layout::column_major((BATCH, M, 104))];
-    for (op_class, layout) in crossed([OpClass::Wgmma, OpClass::Mma], layouts) {
+    let kernels = crossed([OpClass::Wgmma, OpClass::Mma], SPLITS);
+    for ((op_class, parts), layout) in crossed(kernels, layouts) {
         let (columns, epilogue) = (layout.shape().columns, Gated { scale: 0.5 });
         let operands = Operands::new(device, 2 * columns)?;
         let bias = Mirrored::<f32>::new(device, Layout::row_major((1, columns)), 3)?;
@@ -114,7 +117,7 @@ fn several_sums_inputs_and_outputs(device: &Device) -> Outcome {
         let mut first = Mirrored::<f32>::new(device, layout, 5)?;
         let mut second = Mirrored::<bf16>::new(device, Layout::row_major(layout.shape()), 6)?;
         let gemm = operands.gemm()?.epilogue(&GATED, epilogue, (bias.view()?, c.view()?));
-        gemm.op_class(op_class).run((first.view_mut()?, second.view_mut()?))?;
+        gemm.op_class(op_class).split_k(parts).run((first.view_mut()?, second.view_mut()?))?;
         let expected = |at| epilogue.apply(operands.sums(at), [bias.get(at), c.get(at)], at);
         first.check(|at| expected(at)[0])?;
         second.check(|at| expected(at)[1])?;
@@ -124,11 +127,12 @@ fn several_sums_inputs_and_outputs(device: &Device) -> Outcome {
 
 fn positions_are_the_callers(device: &Device) -> Outcome {
     let shapes = [(BATCH, M, 136), (BATCH, M, 131)].into_iter();
-    for layout in shapes.flat_map(|shape| [Layout::row_major(shape), Layout::column_major(shape)]) {
+    let layouts = shapes.flat_map(|shape| [Layout::row_major(shape), Layout::column_major(shape)]);
+    for (layout, parts) in crossed(layouts, SPLITS) {
         let (operands, epilogue) =
             (Operands::new(device, layout.shape().columns)?, Causal { masked: -0.5 });
         let mut d = Mirrored::<bf16>::new(device, layout, 3)?;
-        operands.gemm()?.epilogue(&CAUSAL, epilogue, ()).run(d.view_mut()?)?;
+        operands.gemm()?.split_k(parts).epilogue(&CAUSAL, epilogue, ()).run(d.view_mut()?)?;
         d.check(|at| epilogue.apply(operands.sums::<1>(at)[0], [], at))?;
     }
     Ok(())
@@ -142,8 +146,11 @@ fn pairs_of_sums_meet_their_vectors(device: &Device) -> Outcome {
         if is_sparse {
             operands.0.0 = sparse.expand()?.download()?;
         }
-        let gemm =
-            if is_sparse { Gemm::new(&sparse, operands.1.view()?) } else { operands.gemm()? };
+        let gemm = if is_sparse {
+            Gemm::new(&sparse, operands.1.view()?).split_k(1)
+        } else {
+            operands.gemm()?
+        };
         let scale = Mirrored::<half_t>::new(device, Layout::row_major((M, 1)), 3)?;
         let bias = Mirrored::<f32>::new(device, Layout::row_major((BATCH, 1, N)), 4)?;
         let mut d = Mirrored::<D>::new(device, layout, 5)?;

@@ -2,7 +2,7 @@
 
 use crate::{
     harness::{Outcome, Suite, add_tests},
-    subject::{Subject, assert_all},
+    subject::{Subject, assert_all, split_k},
 };
 use cudarc::driver::CudaContext;
 use cust::{
@@ -119,10 +119,12 @@ fn a_graph_replays_with_new_contents(device: &Device) -> Outcome {
     Ok(())
 }
 
-/// Whatever copies, widens or counts before the kernel is captured with it.
+/// Whatever copies, widens or counts before the kernel, or reduces after it, is captured with it.
 pub(crate) fn a_graph_holds_every_pass(subject: Subject) -> Outcome {
     let _context = cust::quick_init()?;
-    let mut staged = subject.stage(Case::new(16, 16, 31), subject.wide())?;
+    let mut staged = subject
+        .scheduled(split_k(2))
+        .stage(Case::new(16, 16, subject.step() + 31), subject.wide())?;
     let (plan, stream) = (staged.plan()?, subject.device.stream()?);
     let mut workspace = plan.workspace(&stream)?;
     let graph = Graph::capture(&stream, || staged.launch(&plan, &mut workspace))?;
@@ -195,7 +197,7 @@ fn cudarc_slices_keep_the_order_of_their_own_stream(device: &Device) -> Outcome 
 
     let a = MatrixRef::<i8>::from_cudarc(device, &ones, layout)?;
     let d = MatrixMut::<i32>::from_cudarc(device, &mut sums, Layout::row_major((16, 16)))?;
-    let plan = Gemm::new(a, a.t()).plan(&d)?;
+    let plan = Gemm::new(a, a.t()).split_k(1).plan(&d)?;
     plan.launch(&Gemm::new(a, a.t()), d, &mut plan.workspace(&ours)?)?;
     theirs.memset_zeros(&mut ones)?;
     assert_all(&theirs.clone_dtoh(&sums)?, LONG_K as f64);
@@ -206,7 +208,8 @@ fn a_download_waits_for_a_cudarc_stream(device: &Device) -> Outcome {
     let theirs = CudaContext::new(0)?.new_stream()?;
     let (a, mut d) =
         (device.upload(&vec![1i8; LONG_K], (1, LONG_K))?, device.zeros::<i32>((1, 1))?);
-    let (plan, stream) = (Gemm::new(&a, a.t()).plan(&d)?, Stream::from_cudarc(device, &theirs)?);
+    let (plan, stream) =
+        (Gemm::new(&a, a.t()).split_k(1).plan(&d)?, Stream::from_cudarc(device, &theirs)?);
     let mut workspace = plan.workspace(&stream)?;
     plan.launch(&Gemm::new(&a, a.t()), &mut d, &mut workspace)?;
     assert_all(&d.download()?, LONG_K as f64);

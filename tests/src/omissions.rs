@@ -1,7 +1,10 @@
 //! The emulator's teeth: a shipped kernel fails when any one of its waits or fences is taken out.
 
-use crate::harness::{Outcome, Suite};
-use falchion::{Device, DeviceError, ElementType, EmulatorOptions, Error, FaultKind};
+use crate::{
+    harness::{Outcome, Suite},
+    subject::split_k,
+};
+use falchion::{Device, DeviceError, ElementType, EmulatorOptions, Error, FaultKind, Schedule};
 use falchion_reference::{Case, Failure, Side};
 
 #[derive(Clone, Copy)]
@@ -23,12 +26,15 @@ macro_rules! source {
 }
 
 const MAIN_LOOP: Source = source!("main_loop/wgmma/mod.rs");
+const PRODUCER: Source = source!("main_loop/wgmma/producer.rs");
 const DENSE: Source = source!("main_loop/wgmma/summing.rs", "sum_dense");
 const SPARSE: Source = source!("main_loop/wgmma/summing.rs", "sum_sparse");
 const PROMOTED: Source = source!("main_loop/wgmma/summing.rs", "sum_promoted");
 const RELEASE: Source = source!("main_loop/wgmma/summing.rs", "release_loaded");
 const WRITER: Source = source!("writer/parcel.rs");
 const STAGED: Source = source!("writer/staged.rs");
+const REDUCE: Source = source!("reduce.rs");
+const REPACK: Source = source!("repack.rs");
 const MULTISTAGE: Source = source!("main_loop/multistage/mod.rs");
 
 impl Source {
@@ -59,16 +65,22 @@ struct Omission {
 }
 
 pub(crate) fn add(suite: &mut Suite) {
-    let brains = |case| (case, ElementType::Bf16);
+    let brains = |case: Case<'static>| (case.schedule(Schedule::Whole), ElementType::Bf16);
     let by_tma = brains(Case::new(256, 256, 512).kernel("wgmma_bf16_128x256_c2"));
     let staged = brains(Case::new(256, 255, 64).kernel("wgmma_bf16_128x256_c2"));
+    let no_steps = brains(Case::new(8, 8, 0).kernel("wgmma_bf16_128x256_c2"));
     let multistage = brains(Case::new(256, 640, 256).kernel("mma_bf16_256x128x32"));
     let sparse =
         brains(Case::new(256, 256, 384).sparse(Side::A).kernel("wgmma_sparse_bf16_128x256_c2"));
-    let promoted = (Case::new(256, 256, 768).kernel("wgmma_fp8_128x256_c2"), ElementType::E4m3);
+    let promoted = (
+        Case::new(256, 256, 768).kernel("wgmma_fp8_128x256_c2").schedule(Schedule::Whole),
+        ElementType::E4m3,
+    );
+    let split =
+        (Case::new(16, 63, 129).kernel("wgmma_bf16_64x64").schedule(split_k(2)), ElementType::Bf16);
     let omissions = [
         ("full_wait", DENSE, "pipeline.wait_full()", by_tma),
-        ("empty_wait", MAIN_LOOP, "pipeline.wait_empty()", by_tma),
+        ("empty_wait", PRODUCER, "pipeline.wait_empty(", by_tma),
         ("wgmma_wait", DENSE, "flight.wait::<1>()", by_tma),
         ("last_wgmma_wait", DENSE, "flight.finish()", by_tma),
         ("sparse_full_wait", SPARSE, "pipeline.wait_full()", sparse),
@@ -77,12 +89,16 @@ pub(crate) fn add(suite: &mut Suite) {
         ("promoted_wgmma_wait", PROMOTED, "flight.finish()", promoted),
         ("barrier_after_sparse_fragments", RELEASE, "warp::sync()", sparse),
         ("barrier_set_up", MAIN_LOOP, "publish_to_cluster()", by_tma),
-        ("wait_for_previous_kernel", MAIN_LOOP, "wait_for_previous()", by_tma),
-        ("outliving_the_cluster", MAIN_LOOP, "pipeline.drain()", by_tma),
+        ("wait_before_loading", PRODUCER, "wait_for_previous()", by_tma),
+        ("wait_before_writing", MAIN_LOOP, "wait_for_previous()", no_steps),
+        ("outliving_the_cluster", PRODUCER, "pipeline.drain()", by_tma),
         ("proxy_fence", WRITER, "fence_shared_writes()", by_tma),
         ("store_waits", WRITER, "wait_for_store_reads::<", by_tma),
         ("tma_writer_barriers", WRITER, "warp::sync()", by_tma),
         ("staged_writer_barriers", STAGED, "warp::sync()", staged),
+        ("wait_for_partial_sums", REDUCE, "wait_for_previous()", split),
+        ("reducer_barrier", REDUCE, "sync_threads()", split),
+        ("wait_before_a_copy", REPACK, "wait_for_previous()", split),
         ("copy_waits", MULTISTAGE, "X::wait_for", multistage),
         ("block_barriers", MULTISTAGE, "sync_threads()", multistage),
     ];

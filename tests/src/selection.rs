@@ -1,15 +1,23 @@
 //! Which kernel each GPU gets, and what it is told when there is none.
 
-use crate::harness::{Outcome, Suite, add_tests, assert_refused};
-use falchion::{
-    BitOp, Device, DeviceError, ElementType::*, EmulatorOptions, Error, Gemm, bf16, e4m3,
+use crate::{
+    harness::{Outcome, Suite, add_tests, assert_refused},
+    subject::{COLUMNS, ROWS, crossed},
 };
-use falchion_reference::{Case, Failure, Side};
+use falchion::{
+    Backend, BitOp, Choice, Device, DeviceError, ElementType::*, EmulatorOptions, Error, Gemm,
+    Schedule, bf16, e4m3,
+};
+use falchion_reference::{Case, Failure, Fill::SmallIntegers, Side};
 
 pub(crate) fn add(suite: &mut Suite) {
+    add_tests!(suite.on_both: tuning_times_its_choice_and_leaves_d_alone);
     add_tests!(suite.on_host:
         an_old_driver_or_gpu_is_told_what_is_needed,
-        small_outputs_get_small_tiles,
+        the_choice_fits_the_shape,
+        the_workspace_of_every_choice_is_bounded,
+        nothing_is_copied_that_can_be_read_in_place,
+        a_choice_is_explained_and_can_be_pinned,
         each_gpu_gets_the_best_kernel_that_it_runs,
         fast_accumulation_is_only_taken_when_allowed,
     );
@@ -33,14 +41,87 @@ fn an_old_driver_or_gpu_is_told_what_is_needed() -> Outcome {
     Ok(())
 }
 
-fn small_outputs_get_small_tiles() -> Outcome {
-    let device = Device::emulator_with(EmulatorOptions::default().multiprocessors(132));
-    let tile = |size| -> Outcome<_> {
-        let (a, d) = (device.zeros::<bf16>((size, 64))?, device.zeros::<bf16>((size, size))?);
-        Ok(Gemm::new(&a, a.t()).plan(&d)?.kernel().map(|kernel| kernel.tile()))
+fn emulated_h100() -> Device {
+    Device::emulator_with(EmulatorOptions::default().multiprocessors(132))
+}
+
+/// For bf16 operands that have k contiguous.
+fn choices([m, n, k]: [usize; 3]) -> Outcome<Vec<Choice>> {
+    let device = emulated_h100();
+    let [a, b, d] = [(m, k), (n, k), (m, n)].map(|shape| device.zeros::<bf16>(shape));
+    Ok(Gemm::new(&a?, b?.t()).choices(&d?)?)
+}
+
+fn the_choice_fits_the_shape() -> Outcome {
+    let best = |shape| -> Outcome<_> {
+        let choice = choices(shape)?[0];
+        let [rows, columns, _] = choice.kernel().tile();
+        Ok(([rows, columns], choice.schedule()))
     };
-    assert_eq!(tile(1024)?, Some([128, 128, 64]));
-    assert_eq!(tile(4096)?, Some([128, 256, 64]));
+    assert_eq!(best([4096, 4096, 2048])?, ([128, 256], Schedule::Whole));
+    // The widest tiles would leave a third wave nearly empty.
+    assert_eq!(best([3072, 3072, 2048])?, ([128, 192], Schedule::Whole));
+    for skinny in [[4, 4000, 2048], [4000, 4, 2048]] {
+        assert_eq!(best(skinny)?, ([64, 32], Schedule::Whole));
+    }
+    assert!(matches!(best([200, 200, 32000])?.1, Schedule::SplitK(parts) if parts.get() >= 4));
+    Ok(())
+}
+
+fn the_workspace_of_every_choice_is_bounded() -> Outcome {
+    let device = emulated_h100();
+    for [m, n, k] in [[8, 8, 65536], [2100, 2200, 1024], [700, 600, 4095]] {
+        let [a, b, d] = [(m, k), (n, k), (m, n)].map(|shape| device.zeros::<bf16>(shape));
+        let (a, b, d) = (a?, b?, d?);
+        let gemm = Gemm::new(&a, b.t());
+        let copies = if k % 8 == 0 { 0 } else { 2 * (m + n) * k.next_multiple_of(64) };
+        let choices = gemm.choices(&d)?;
+        for gemm in choices.iter().map(|it| gemm.choice(it)).chain([gemm.split_k(u32::MAX)]) {
+            assert!(gemm.plan(&d)?.workspace_size() <= (32 << 20) + copies, "{m}x{n}x{k}");
+        }
+    }
+    Ok(())
+}
+
+/// Some tiles take their columns only with k contiguous.
+fn nothing_is_copied_that_can_be_read_in_place() -> Outcome {
+    for (a, b) in crossed([ROWS, COLUMNS], [ROWS, COLUMNS]) {
+        let case = Case::new(1024, 160, 64).place(a, b, ROWS).schedule(Schedule::Whole);
+        let choices = case.stage(&emulated_h100(), [F16; 3])?.choices()?;
+        assert!(!choices.is_empty() && choices.iter().all(|it| !it.to_string().contains("copy")));
+    }
+    Ok(())
+}
+
+fn a_choice_is_explained_and_can_be_pinned() -> Outcome {
+    let explanation = |shape| Outcome::Ok(choices(shape)?[0].to_string());
+    assert!(explanation([2048; 3])?.contains("limited by arithmetic"));
+    assert!(explanation([8, 4096, 2048])?.contains("limited by memory"));
+    assert!(explanation([8, 8, 32768])?.contains("to add up"));
+    assert!(explanation([100; 3])?.contains("to copy"));
+
+    let (device, case) = (emulated_h100(), Case::new(40, 72, 512));
+    let choices = case.stage(&device, [Bf16; 3])?.choices()?;
+    assert!(choices.is_sorted_by_key(Choice::estimate) && choices.len() > 20);
+    for choice in choices {
+        let plan = case.choice(&choice).stage(&device, [Bf16; 3])?.plan()?;
+        assert_eq!(plan.choice().map(Choice::to_string), Some(choice.to_string()));
+    }
+    Ok(())
+}
+
+/// D is also C, so a trial launch that wrote it would change the result.
+fn tuning_times_its_choice_and_leaves_d_alone(device: &Device) -> Outcome {
+    let case = Case::new(24, 136, 640).accumulate(1.0, SmallIntegers);
+    let mut staged = case.stage(device, [F16, F16, F32])?;
+    let (plan, stream) = (staged.tune()?, device.stream()?);
+    let measured = plan.choice().ok_or("no choice")?.measured();
+    match device.info().backend {
+        Backend::Cuda => assert!(measured.is_some_and(|time| !time.is_zero())),
+        _ => assert_eq!(measured, None),
+    }
+    staged.launch(&plan, &mut plan.workspace(&stream)?)?;
+    staged.check()?;
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! One kernel of the catalogue, in one of the ways in which it can be used.
 
 use crate::harness::Outcome;
-use falchion::{Backend, BitOp, Device, ElementType, ElementType::*, KernelInfo, Number};
+use falchion::{Backend, BitOp, Device, ElementType, ElementType::*, KernelInfo, Number, Schedule};
 use falchion_reference::{Case, Fill, Placement, Side, Staged};
 use fastrand::Rng;
 
@@ -25,6 +25,8 @@ pub(crate) struct Usage {
     pub(crate) operands: [ElementType; 2],
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) sparse: Option<Side>,
+    /// If there is none, the cost model chooses.
+    pub(crate) schedule: Option<Schedule>,
 }
 
 impl Usage {
@@ -35,7 +37,8 @@ impl Usage {
             element => element,
         };
         let (bit_op, sparse) = (kernel.bit_ops().first(), kernel.is_sparse().then_some(Side::A));
-        Self { kernel, operands: [stored; 2], bit_op: bit_op.copied(), sparse }
+        let schedule = Some(Schedule::Whole);
+        Self { kernel, operands: [stored; 2], bit_op: bit_op.copied(), sparse, schedule }
     }
 
     /// Each pair of operand types, or each way of combining bits.
@@ -174,6 +177,7 @@ impl Usage {
         let case =
             if self.kernel.has_fast_accumulation() { case.fast_accumulation() } else { case };
         let case = self.bit_op.map_or(case, |bit_op| case.bit_op(bit_op));
+        let case = self.schedule.map_or(case, |schedule| case.schedule(schedule));
         self.sparse.map_or(case, |side| case.sparse(side))
     }
 }
@@ -196,6 +200,10 @@ impl std::ops::Deref for Subject<'_> {
 impl Subject<'_> {
     pub(crate) fn with(self, usage: Usage) -> Self {
         Self { usage, ..self }
+    }
+
+    pub(crate) fn scheduled(self, schedule: Schedule) -> Self {
+        self.with(Usage { schedule: Some(schedule), ..self.usage })
     }
 
     /// The first on a GPU, and on the emulator the second.
@@ -246,6 +254,10 @@ impl Subject<'_> {
         assert_all(&self.check(case)?, value);
         Ok(())
     }
+}
+
+pub(crate) fn split_k(parts: u32) -> Schedule {
+    Schedule::SplitK(parts.try_into().expect("there is at least one part"))
 }
 
 /// Each of `first` with each of `second`.

@@ -13,6 +13,7 @@ mod numbers;
 mod omissions;
 mod packing;
 mod refusals;
+mod scheduling;
 mod selection;
 mod sparsity;
 mod subject;
@@ -26,6 +27,7 @@ fn main() -> std::process::ExitCode {
     epilogues::add(&mut suite);
     api::add(&mut suite);
     refusals::add(&mut suite);
+    scheduling::add(&mut suite);
     selection::add(&mut suite);
     packing::add(&mut suite);
     sparsity::add(&mut suite);

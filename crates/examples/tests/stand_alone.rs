@@ -6,8 +6,8 @@ use std::process::Command;
 
 /// An edit of the kernel file, and the rule that the compiler must then state.
 const MISTAKES: [(&str, &str, &str); 11] = [
-    (", bf16);", " { it: Wgmma<bf16, 64, 256, 4, 1> });", "a wgmma tile has 128 rows"),
-    (", bf16);", " { it: Wgmma<bf16, 128, 200, 4, 1> });", "for 64, 128, 192 and 256 columns"),
+    (", bf16);", " { it: Wgmma<bf16, 64, 256, 4, 1> });", "has at most 128 columns"),
+    (", bf16);", " { it: Wgmma<bf16, 128, 200, 4, 1> });", "multiples of 32 up to 256"),
     (", bf16);", " { it: Wgmma<bf16, 128, 256, 5, 2> });", "must fit 227 KiB of shared memory"),
     (", bf16);", " { it: Multistage<Simt, 96, 128, 8, 4> });", "rows are a power of two"),
     (", bf16);", " { it: Wgmma<f32, 128, 256, 4, 2> });", "wgmma does not multiply `f32`"),

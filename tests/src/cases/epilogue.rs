@@ -2,9 +2,9 @@
 
 use crate::{
     harness::Outcome,
-    subject::{COLUMNS, ROWS, Subject, assert_all, crossed},
+    subject::{COLUMNS, ROWS, Subject, assert_all, crossed, split_k},
 };
-use falchion::{ElementType::*, half_t};
+use falchion::{ElementType::*, Schedule, half_t};
 use falchion_reference::{
     Case,
     Factors::{PerColumn, PerRow, PerTensor},
@@ -38,9 +38,12 @@ pub(super) fn c_path_does_not_hang(subject: Subject) -> Outcome {
     let (m, n, k) = subject.sized((1024, 1024, 1024), (m, n, subject.step() + subject.unit()));
     let (case, eight) = (subject.ones(m, n, k), Fill::Constant(8.0));
     let (apart, in_place) = (case.c(1.0, eight, ROWS), case.accumulate(1.0, eight));
-    assert_all(&subject.run(apart, subject.wide())?, subject.sum_of_ones(k) + 8.0);
-    // Scaled down so that it shows in 8 bits.
-    subject.run(in_place.alpha(1.0 / 16.0), subject.narrow())?;
+    for schedule in subject.share([Schedule::Whole, Schedule::StreamK, split_k(2)]) {
+        let subject = subject.scheduled(schedule);
+        assert_all(&subject.run(apart, subject.wide())?, subject.sum_of_ones(k) + 8.0);
+        // Scaled down so that it shows in 8 bits.
+        subject.run(in_place.alpha(1.0 / 16.0), subject.narrow())?;
+    }
     Ok(())
 }
 

@@ -64,9 +64,12 @@ pub(super) fn every_activation(subject: Subject) -> Outcome {
 /// A block ends one tile's epilogue during its next, which has another bias.
 pub(super) fn a_backlog_meets_its_own_bias(subject: Subject) -> Outcome {
     let (n, batch) = (subject.kernel.tile()[1] as usize - 8, subject.sized(400, 5));
-    let layer =
-        |k| Case::new(8, n, k).batch(batch).alpha(0.125).bias(PerColumn(subject.float(), Normal));
-    // Twelve steps of bits would keep the oracle busy for minutes.
+    // A B for each matrix, more rows or twelve steps of bits would keep the oracle busy for minutes.
+    let m = if subject.is_packed() { 2 } else { 8 };
+    let layer = |k| {
+        let case = Case::new(m, n, k).batch(batch).place(ROWS, COLUMNS.broadcast(), ROWS);
+        case.alpha(0.125).bias(PerColumn(subject.float(), Normal))
+    };
     let steps = subject.sized(768 / subject.step(), 3).clamp(2, 12);
     let depths = [0, subject.unit(), steps * subject.step()];
     for (k, curve) in subject.share(crossed(depths, [Relu, GeluTanh, Silu])) {

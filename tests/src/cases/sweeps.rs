@@ -2,19 +2,25 @@
 
 use crate::{
     harness::Outcome,
-    subject::{COLUMNS, Family, ROWS, Subject, Usage},
+    subject::{COLUMNS, Family, ROWS, Subject, Usage, split_k},
 };
-use falchion::OpClass;
+use falchion::{OpClass, Schedule};
 use falchion_reference::{Case, Factors, Fill, Side, Testbed};
 use fastrand::Rng;
 
 pub(super) fn cutlass_sweep(subject: Subject) -> Outcome {
     let a = if subject.kernel.op_class() == OpClass::Simt { 1 } else { subject.unit() };
     for corner in 0..8 {
-        let pick = |axis: usize, large| if corner >> axis & 1 == 1 { large } else { a };
+        let pick = |axis: u32, large| if corner >> axis & 1 == 1 { large } else { a };
         let (m, n) = (pick(0, 512 - 3 * a), pick(1, 512 - 2 * a));
         let case = Case::new(m, n, pick(2, subject.past_the_pipeline() - a));
-        subject.run(case.c(2.0, Fill::SmallIntegers, ROWS), subject.usual())?;
+        let case = case.c(2.0, Fill::SmallIntegers, ROWS);
+        // A k of one step is never cut.
+        let splits =
+            if corner < 4 { 1..=1 } else { subject.sized(1..=3, corner % 3 + 1..=corner % 3 + 1) };
+        for parts in splits {
+            subject.scheduled(split_k(parts)).run(case, subject.usual())?;
+        }
     }
     Ok(())
 }
@@ -78,7 +84,9 @@ pub(super) fn random_problems(subject: Subject) -> Outcome {
             case = case.column_scales(Factors::PerColumn(columns, whole));
         }
         let sparse = subject.sparse.map(|_| pick(&mut random, &[Side::A, Side::B]));
-        let usage = Usage { sparse, ..pick(&mut random, &variants) };
+        let schedules = [Schedule::Whole, Schedule::Whole, Schedule::StreamK, split_k(3)];
+        let schedule = Some(pick(&mut random, &schedules));
+        let usage = Usage { sparse, schedule, ..pick(&mut random, &variants) };
         let any_output = pick(&mut random, subject.outputs());
         subject.with(usage).run(case, pick(&mut random, &[subject.wide(), any_output]))?;
     }
@@ -96,7 +104,10 @@ pub(super) fn real_values_repeat_their_bits(subject: Subject) -> Outcome {
     if !subject.sums_integers() {
         subject.run(case, subject.narrow())?;
     }
-    let run = || subject.run(case.c(0.7, Fill::Normal, ROWS), subject.float());
-    assert!(run()? == run()?);
+    for schedule in subject.share([Schedule::Whole, Schedule::StreamK, split_k(3)]) {
+        let run =
+            || subject.scheduled(schedule).run(case.c(0.7, Fill::Normal, ROWS), subject.float());
+        assert!(run()? == run()?);
+    }
     Ok(())
 }

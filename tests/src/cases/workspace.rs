@@ -2,15 +2,15 @@
 
 use crate::{
     harness::Outcome,
-    subject::{ROWS, Subject},
+    subject::{ROWS, Subject, split_k},
 };
 use falchion::{Error, Workspace};
 use falchion_reference::Case;
 
 pub(super) fn workspace_is_only_scratch(subject: Subject) -> Outcome {
-    let device = subject.device;
-    // No kernel reads this B where it lies.
-    let case = Case::new(9, 7, 13).place(ROWS, ROWS.offset(1), ROWS);
+    let (device, subject) = (subject.device, subject.scheduled(split_k(2)));
+    // It holds partial sums, and a copy of B, which no kernel for the tensor cores reads in place.
+    let case = Case::new(9, 7, subject.step() + 13).place(ROWS, ROWS.offset(1), ROWS);
     let stage = |seed| subject.stage(case.seed(seed), subject.wide());
     let plan = stage(0)?.plan()?;
     let (size, streams) = (plan.workspace_size(), [device.stream()?, device.stream()?]);

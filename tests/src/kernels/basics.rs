@@ -93,3 +93,24 @@ test_kernel! {
         io.output.add(2 * block + 1).publish(1);
     }
 }
+
+test_kernel! {
+    /// Fills a multiprocessor's shared memory until the input is raised, and then raises the output.
+    hog: Hog {
+        const TARGET: Target = Target::Sm90a;
+        const THREADS: u32 = 1;
+    }
+    |io: Io, _: [u8; 227 << 10]| {
+        io.input.wait_for(1);
+        io.output.publish(1);
+    }
+}
+
+test_kernel! {
+    /// Lets every [`Hog`] go.
+    release: Release {
+        const TARGET: Target = Target::Sm90a;
+        const THREADS: u32 = 1;
+    }
+    |io: Io, _: ()| io.input.publish(1)
+}

@@ -17,13 +17,13 @@ macro_rules! every_wgmma {
     ($then:ident) => {
         $then! {
             wgmma_f16: WgmmaF16 {
-                half_t * half_t: [64 K K] [64 K Mn] [192 Mn K] [192 Mn Mn]
+                half_t * half_t: [32 K K] [64 K Mn] [160 Mn K] [192 Mn Mn]
                     [64 Registers K] [128 Registers Mn] [256 Sparse K] [128 Sparse Mn];
             }
             wgmma_bf16: WgmmaBf16 {
                 bf16 * bf16: [256 K K] [256 K Mn] [128 Mn K] [128 Mn Mn]
-                    [64 Registers K] [64 Registers Mn] [128 Sparse K] [256 Sparse Mn];
-                tf32 * tf32: [128 K K] [64 Registers K];
+                    [96 Registers K] [64 Registers Mn] [128 Sparse K] [256 Sparse Mn];
+                tf32 * tf32: [224 K K] [64 Registers K];
             }
             wgmma_fp8: WgmmaFp8 {
                 e4m3 * e4m3: [128 K K] [64 Registers K] [128 Sparse K];

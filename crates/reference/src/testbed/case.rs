@@ -1,7 +1,7 @@
 //! The description of one GEMM to run and check.
 
 use super::{Failure, Fill, Placement, Side, Staged};
-use falchion_gemm_device::{Activation, BitOp};
+use falchion_gemm_device::{Activation, BitOp, Choice, Schedule};
 use falchion_numeric::{ElementType, Number};
 use falchion_runtime::Device;
 
@@ -55,6 +55,8 @@ pub struct Case<'a> {
     pub(super) activation: Option<Activation>,
     pub(super) limits: Option<[f64; 2]>,
     pub(super) kernel: Option<&'a str>,
+    pub(super) schedule: Option<Schedule>,
+    pub(super) choice: Option<&'a Choice>,
     pub(super) bit_op: Option<BitOp>,
     pub(super) rounds_to_tf32: bool,
     pub(super) accumulates_fast: bool,
@@ -78,6 +80,8 @@ impl<'a> Case<'a> {
             activation: None,
             limits: None,
             kernel: None,
+            schedule: None,
+            choice: None,
             bit_op: None,
             rounds_to_tf32: false,
             accumulates_fast: false,
@@ -163,6 +167,16 @@ impl<'a> Case<'a> {
     /// On the kernel of this name.
     pub fn kernel(self, name: &'a str) -> Self {
         Self { kernel: Some(name), ..self }
+    }
+
+    /// With its tiles shared out in this way.
+    pub fn schedule(self, schedule: Schedule) -> Self {
+        Self { schedule: Some(schedule), ..self }
+    }
+
+    /// With the kernel, schedule and orientation of this choice, whatever else is given.
+    pub fn choice(self, choice: &'a Choice) -> Self {
+        Self { choice: Some(choice), ..self }
     }
 
     /// With 1-bit operands combined in this way.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{Expected, format::with_element};
 use falchion_array::Shape;
-use falchion_gemm_device::{Error, Gemm, Multiplicand, Plan};
+use falchion_gemm_device::{Choice, Error, Gemm, Multiplicand, Plan};
 use falchion_numeric::ElementType;
 use falchion_runtime::{Device, Workspace};
 use fastrand::Rng;
@@ -101,6 +101,16 @@ impl<'a> Staged<'a> {
         with_element!(self.d.host.word, D => self.gemm()?.plan(self.d.view::<D>()?))
     }
 
+    /// Every way to compute it that a plan weighs.
+    pub fn choices(&self) -> Result<Vec<Choice>, Error> {
+        with_element!(self.d.host.word, D => self.gemm()?.choices(self.d.view::<D>()?))
+    }
+
+    /// Plans it by timing the likeliest of those.
+    pub fn tune(&self) -> Result<Plan, Error> {
+        with_element!(self.d.host.word, D => self.gemm()?.tune(self.d.view::<D>()?))
+    }
+
     /// Queues it under `plan`, which may be another case's.
     pub fn launch(&mut self, plan: &Plan, workspace: &mut Workspace) -> Result<(), Error> {
         let gemm = self.inputs.gemm()?;
@@ -179,6 +189,8 @@ impl Inputs<'_> {
             gemm = gemm.fast_accumulation();
         }
         let gemm = case.bit_op.map_or(gemm, |bit_op| gemm.bit_op(bit_op));
-        Ok(case.kernel.map_or(gemm, |name| gemm.kernel(name)))
+        let gemm = case.kernel.map_or(gemm, |name| gemm.kernel(name));
+        let gemm = case.schedule.map_or(gemm, |schedule| gemm.schedule(schedule));
+        Ok(case.choice.map_or(gemm, |choice| gemm.choice(choice)))
     }
 }
