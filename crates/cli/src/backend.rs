@@ -3,6 +3,9 @@
 use anyhow::{Result, anyhow, ensure};
 use falchion::{Backend, Device, DeviceError, DeviceInfo, ElementType, OpClass, Shape};
 
+/// The most that a request may keep the emulator busy for.
+pub(crate) const LIMIT_MINUTES: f64 = 30.0;
+
 /// The value of `--backend`.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum Choice {
@@ -78,7 +81,7 @@ pub(crate) fn check_memory(
     Ok(())
 }
 
-/// Refuses a job that would keep the emulator busy for more than half an hour.
+/// Refuses a job that would keep the emulator busy for too long.
 pub(crate) fn check_duration(
     device: &DeviceInfo,
     operand: ElementType,
@@ -86,22 +89,23 @@ pub(crate) fn check_duration(
     d: Shape,
     k: usize,
 ) -> Result<()> {
-    const LIMIT_MINUTES: f64 = 30.0;
-    const NANOSECONDS_PER_ELEMENT: f64 = 150.0;
-    if device.backend != Backend::Emulator {
-        return Ok(());
-    }
-    // A partial tile costs as much as a whole one.
-    let padded = |extent: usize, tile: usize| extent.div_ceil(tile) as f64 * tile as f64;
-    let elements = d.batch as f64 * padded(d.rows, 128) * padded(d.columns, 256);
-    let summing = padded(k, 32) * nanoseconds_per_multiply_add(operand, class);
-    let minutes = elements * (NANOSECONDS_PER_ELEMENT + summing) / 60e9;
+    let minutes = emulated_minutes(operand, class, d, k);
     ensure!(
-        minutes <= LIMIT_MINUTES,
+        device.backend != Backend::Emulator || minutes <= LIMIT_MINUTES,
         "a {d} result with k = {k} would take the emulator about {minutes:.0} minutes \
          with {class}, and its limit is {LIMIT_MINUTES}; use a GPU or smaller operands"
     );
     Ok(())
+}
+
+/// About how long the emulator takes for one GEMM.
+pub(crate) fn emulated_minutes(operand: ElementType, class: OpClass, d: Shape, k: usize) -> f64 {
+    const NANOSECONDS_PER_ELEMENT: f64 = 150.0;
+    // A partial tile costs as much as a whole one.
+    let padded = |extent: usize, tile: usize| extent.div_ceil(tile) as f64 * tile as f64;
+    let elements = d.batch as f64 * padded(d.rows, 128) * padded(d.columns, 256);
+    let summing = padded(k, 32) * nanoseconds_per_multiply_add(operand, class);
+    elements * (NANOSECONDS_PER_ELEMENT + summing) / 60e9
 }
 
 /// The emulator's measured pace. The less one instruction does, the more time goes to emulating

@@ -6,7 +6,7 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use falchion::{Gemm, KernelInfo, OpClass};
+use falchion::{Choice, Gemm, KernelInfo, OpClass};
 use itertools::Itertools;
 
 /// The flag that names a type with kernels, as in "--type f16|bf16".
@@ -28,6 +28,11 @@ pub(crate) fn op_class_parser() -> impl TypedValueParser<Value = OpClass> {
     let classes = || falchion::kernels().map(KernelInfo::op_class).sorted().dedup();
     PossibleValuesParser::new(classes().map(OpClass::name))
         .try_map(move |name| classes().find(|class| class.name() == name).ok_or("unknown class"))
+}
+
+/// All of a choice but its kernel.
+pub(crate) fn describe_choice(choice: &Choice) -> String {
+    format!("{}{}", if choice.is_transposed() { "transposed, " } else { "" }, choice.schedule())
 }
 
 /// What narrows the library's choice of kernel.

@@ -25,7 +25,7 @@ impl Failure {
             }
             Self::Stdout(error) => (anyhow::Error::new(error).context("cannot print"), 1),
         };
-        eprintln!("error: {error:#}");
+        remark!("error: {error:#}");
         ExitCode::from(status)
     }
 }
@@ -63,3 +63,12 @@ macro_rules! say {
     }};
 }
 pub(crate) use say;
+
+/// `eprintln!` that carries on where that would panic, since there is nowhere left to complain.
+macro_rules! remark {
+    ($($format:tt)*) => {{
+        use std::io::Write as _;
+        _ = writeln!(std::io::stderr(), $($format)*);
+    }};
+}
+pub(crate) use remark;

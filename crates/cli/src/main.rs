@@ -10,7 +10,10 @@ mod files;
 mod gemm;
 mod kernels;
 mod operation;
+mod profile;
+mod statistics;
 mod uploaded;
+mod workload;
 
 use clap::{Parser, Subcommand};
 use std::{io, process::ExitCode};
@@ -30,6 +33,8 @@ enum Command {
     Gemm(gemm::Arguments),
     /// Time the GPU kernels beside cuBLASLt or cuSPARSELt, and check their results
     Bench(bench::Arguments),
+    /// Verify and time each kernel on a sweep of problems, with cutlass_profiler's flags
+    Profile(profile::Arguments),
     /// List the kernels of this build
     Kernels,
     /// List the GPUs and the emulator
@@ -44,6 +49,7 @@ fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Gemm(arguments) => gemm::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
+        Command::Profile(arguments) => profile::run(&arguments),
         Command::Kernels => kernels::run(),
         Command::Device => device::run(),
     };

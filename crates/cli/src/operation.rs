@@ -126,6 +126,19 @@ impl Operation {
             && (self.fast_accumulation || !kernel.has_fast_accumulation())
     }
 
+    /// Refuses a type that D cannot have.
+    pub(crate) fn check_output(self, output: ElementType) -> Result<()> {
+        ensure!(
+            (self.a == ElementType::F64) == (output == ElementType::F64),
+            "D is f64 when the operands are, and only then; here it is {output}, and they are {self}"
+        );
+        ensure!(
+            self.a.is_integer() || !output.is_integer(),
+            "D can be {output} only when the operands are integers or bits, and they are {self}"
+        );
+        Ok(())
+    }
+
     /// The kernels that can do it.
     pub(crate) fn kernels(self) -> impl Iterator<Item = &'static KernelInfo> {
         falchion::kernels().filter(move |kernel| self.suits(kernel))

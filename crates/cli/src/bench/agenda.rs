@@ -4,6 +4,7 @@ use super::{Arguments, case::Case, suite};
 use crate::{
     catalogue::{self, Preference},
     operation::{Operation, Options},
+    workload::check_orders,
 };
 use anyhow::Result;
 use falchion::{KernelInfo, OpClass};
@@ -28,7 +29,7 @@ impl Agenda {
         let problems = suite::select(suite::load(arguments.shapes.as_deref())?, &arguments.class)?;
         let layouts = arguments.layout.iter().copied().unique();
         for (operation, layout, problem) in iproduct!(operations, layouts, problems) {
-            layout.check(operation)?;
+            check_orders(operation, layout.orders())?;
             agenda.cases.push(Case { problem, operation, layout });
         }
         Ok(agenda)

@@ -1,59 +1,11 @@
 //! One thing to time: a problem, an operation and a layout.
 
-use crate::{element, operation::Operation};
-use anyhow::{Result, ensure};
-use falchion::{Layout, Shape};
+use crate::{
+    operation::Operation,
+    workload::{Job, Order, Problem},
+};
 use serde::{Serialize, Serializer, ser::SerializeStruct};
 use std::fmt;
-
-/// A row of a shapes file. No extent is zero.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub(super) struct Problem {
-    pub(super) class: String,
-    pub(super) m: usize,
-    pub(super) n: usize,
-    pub(super) k: usize,
-    pub(super) batch: usize,
-}
-
-impl Problem {
-    /// The shapes of A, B and D.
-    pub(super) fn shapes(&self) -> [Shape; 3] {
-        let Self { m, n, k, batch, .. } = *self;
-        [(batch, m, k), (batch, k, n), (batch, m, n)].map(Shape::from)
-    }
-
-    /// Counts a multiply-add as two.
-    pub(super) fn operations(&self) -> f64 {
-        [2, self.m, self.n, self.k, self.batch].iter().map(|&factor| factor as f64).product()
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { m, n, k, batch, .. } = self;
-        match batch {
-            1 => f.pad(&format!("{m}x{n}x{k}")),
-            _ => f.pad(&format!("{batch} of {m}x{n}x{k}")),
-        }
-    }
-}
-
-/// Whether a matrix's rows or its columns are contiguous.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Order {
-    RowMajor,
-    ColumnMajor,
-}
-
-impl Order {
-    fn layout(self, shape: Shape) -> Layout {
-        match self {
-            Self::RowMajor => Layout::row_major(shape),
-            Self::ColumnMajor => Layout::column_major(shape),
-        }
-    }
-}
 
 /// The value of `--layout`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
@@ -69,18 +21,14 @@ pub(super) enum OperandOrders {
 }
 
 impl OperandOrders {
-    /// Refuses an order that the operands of `operation` cannot have.
-    pub(super) fn check(self, operation: Operation) -> Result<()> {
-        ensure!(
-            self == Self::Rc || !element::is_packed(operation.a),
-            "{} is packed along k, so its only layout is rc",
-            operation.a
-        );
-        ensure!(
-            matches!(self, Self::Rc | Self::Rr) || !operation.sparse,
-            "a sparse A is compressed row by row, so the only layouts are rc and rr"
-        );
-        Ok(())
+    pub(super) fn orders(self) -> [Order; 2] {
+        use Order::{ColumnMajor, RowMajor};
+        match self {
+            Self::Rc => [RowMajor, ColumnMajor],
+            Self::Rr => [RowMajor, RowMajor],
+            Self::Cr => [ColumnMajor, RowMajor],
+            Self::Cc => [ColumnMajor, ColumnMajor],
+        }
     }
 }
 
@@ -103,23 +51,12 @@ pub(super) struct Case {
 impl Case {
     /// The orders of A, B and D.
     pub(super) fn orders(&self) -> [Order; 3] {
-        use Order::{ColumnMajor, RowMajor};
-        match self.layout {
-            OperandOrders::Rc => [RowMajor, ColumnMajor, RowMajor],
-            OperandOrders::Rr => [RowMajor, RowMajor, RowMajor],
-            OperandOrders::Cr => [ColumnMajor, RowMajor, RowMajor],
-            OperandOrders::Cc => [ColumnMajor, ColumnMajor, RowMajor],
-        }
+        let [a, b] = self.layout.orders();
+        [a, b, Order::RowMajor]
     }
 
-    /// The layouts of A, B and D in memory, where k counts words if the operands are packed.
-    pub(super) fn layouts(&self) -> [Layout; 3] {
-        let (orders, mut shapes) = (self.orders(), self.problem.shapes());
-        if element::is_packed(self.operation.a) {
-            let words = element::words(self.operation.a, self.problem.k);
-            (shapes[0].columns, shapes[1].rows) = (words, words);
-        }
-        std::array::from_fn(|matrix| orders[matrix].layout(shapes[matrix]))
+    pub(super) fn job(&self) -> Job {
+        Job::plain(self.problem.clone(), self.operation, self.orders())
     }
 }
 

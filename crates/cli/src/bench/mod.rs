@@ -6,14 +6,11 @@
 
 mod agenda;
 mod case;
-mod check;
+mod chart;
 #[cfg(feature = "cuda")]
 mod gpu;
-mod operands;
 mod report;
-mod statistics;
 mod suite;
-mod values;
 
 use crate::{
     catalogue, element,
@@ -65,6 +62,12 @@ pub(crate) struct Arguments {
     /// Time bursts of 20 launches, each after an idle second, which shows peak rates
     #[arg(long)]
     burst: bool,
+    /// Also time every kernel and schedule that the library weighs, to see how well it chose
+    #[arg(long, conflicts_with = "burst")]
+    all_choices: bool,
+    /// Also draw the ratio to the peer, shape by shape
+    #[arg(long, value_name = "FILE.svg", conflicts_with = "no_peer")]
+    chart: Option<PathBuf>,
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
@@ -72,10 +75,15 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let agenda = Agenda::new(arguments).or_refuse()?;
-    let json = arguments.json.as_deref().map(Destination::new).transpose().or_refuse()?;
+    let destination = |path: &Option<PathBuf>| path.as_deref().map(Destination::new).transpose();
+    let (json, chart) =
+        (destination(&arguments.json).or_refuse()?, destination(&arguments.chart).or_refuse()?);
     let report = measure(&agenda, arguments)?;
     if let Some(json) = json {
         json.write(&[report.to_json().or_fail()?.as_bytes()]).or_fail()?;
+    }
+    if let Some(chart) = chart {
+        chart.write(&[report.chart().to_svg().as_bytes()]).or_fail()?;
     }
     report.finish()
 }
@@ -85,13 +93,9 @@ fn measure(agenda: &Agenda, arguments: &Arguments) -> Result<report::Report, Fai
     let device = crate::backend::open_gpu().map_err(needs_gpu)?;
     let gpu = gpu::Gpu::new(device, &agenda.cases, arguments).or_fail()?;
     let mut report = report::Report::start(gpu.setting(), &agenda.cases)?;
-    for cases in agenda.cases.chunk_by(|one, next| one.operation.a == next.operation.a) {
-        values::with_timed!(cases[0].operation.a, |T| {
-            let mut pool = operands::Pool::<T>::default();
-            for case in cases {
-                gpu.measure(case, &agenda.preferences(case.operation), &mut pool, &mut report)?;
-            }
-        });
+    let mut pool = crate::workload::Pool::default();
+    for case in &agenda.cases {
+        gpu.measure(case, &agenda.preferences(case.operation), &mut pool, &mut report)?;
     }
     Ok(report)
 }

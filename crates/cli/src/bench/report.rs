@@ -1,12 +1,14 @@
 //! The results: a table that grows as they come, a summary by class, and JSON.
 
 use super::{
-    case::{Case, OperandOrders, Problem, as_fields, as_text},
-    statistics::{Quartiles, geometric_mean, median},
+    case::{Case, OperandOrders, as_fields, as_text},
+    chart::{Bar, Chart},
 };
 use crate::{
     failure::{Failure, say},
     operation::Operation,
+    statistics::{Quartiles, geometric_mean, median},
+    workload::Problem,
 };
 use anyhow::anyhow;
 use falchion::KernelInfo;
@@ -73,10 +75,22 @@ pub(super) struct Comparison {
     pub(super) mismatch: Option<String>,
 }
 
+/// The fastest of all that the library weighs.
+#[derive(Debug, Serialize)]
+pub(super) struct Best {
+    pub(super) kernel: &'static str,
+    pub(super) schedule: String,
+    /// The time of the library's choice over this one's.
+    pub(super) slowdown: f64,
+}
+
 /// A case that ran, and whose output was right.
 #[derive(Debug, Serialize)]
 pub(super) struct Measurement {
     pub(super) kernel: &'static str,
+    pub(super) schedule: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) best: Option<Best>,
     #[serde(flatten)]
     pub(super) speed: Speed,
     /// What one planned launch costs the host.
@@ -115,6 +129,11 @@ impl Row {
             Outcome::Measured(measured) => Some(measured.peer.get().ok()?.1.ratio.median),
             Outcome::Failed { .. } => None,
         }
+    }
+
+    fn slowdown(&self) -> Option<f64> {
+        let Outcome::Measured(measured) = &self.outcome else { return None };
+        Some(measured.best.as_ref()?.slowdown)
     }
 }
 
@@ -196,12 +215,13 @@ impl Report {
 
     /// The columns that follow the shape.
     fn figures(&self, row: &Row) -> String {
-        let Measurement { kernel, speed, host_microseconds, peer, .. } = match &row.outcome {
-            Outcome::Measured(measurement) => measurement,
-            Outcome::Failed { error } => {
-                return ["FAILED"].iter().chain(&row.named_kernel).join(" ") + ": " + error;
-            }
-        };
+        let Measurement { kernel, schedule, best, speed, host_microseconds, peer, .. } =
+            match &row.outcome {
+                Outcome::Measured(measurement) => measurement,
+                Outcome::Failed { error } => {
+                    return ["FAILED"].iter().chain(&row.named_kernel).join(" ") + ": " + error;
+                }
+            };
         let columns = |speed: &Speed| format!("{:9.2}  {:7.1}", speed.microseconds, speed.tflops);
         let theirs = match peer.get() {
             Ok((_, Comparison { speed, ratio, .. })) => {
@@ -217,7 +237,14 @@ impl Report {
             Err(reason) if self.setting.peer.get().is_ok() => format!("  (no peer: {reason})"),
             _ => String::new(),
         };
-        format!("{}  {theirs}  {host_microseconds:7.2}  {kernel}{remark}", columns(speed))
+        let best = best.iter().map(|Best { kernel, schedule, slowdown }| {
+            format!("  ({slowdown:.3} times the time of {kernel}, {schedule})")
+        });
+        let best: String = best.collect();
+        format!(
+            "{}  {theirs}  {host_microseconds:7.2}  {kernel}, {schedule}{best}{remark}",
+            columns(speed)
+        )
     }
 
     /// Prints the summary, and fails if any case did.
@@ -240,9 +267,35 @@ impl Report {
                 summary.named_kernel.map(|name| format!(" with {name}")).unwrap_or_default()
             )?;
         }
+        let slowdowns = self.rows.iter().filter_map(Row::slowdown).collect_vec();
+        if let Some(worst) = slowdowns.iter().copied().reduce(f64::max) {
+            let mean = slowdowns.iter().sum::<f64>() / slowdowns.len() as f64;
+            say!(
+                "\nThe library's choice took {mean:.3} times as long as the best on average, and {worst:.3} at worst."
+            )?;
+        }
         match self.rows.iter().filter(|row| matches!(row.outcome, Outcome::Failed { .. })).count() {
             0 => Ok(()),
             failed => Err(Failure::Failed(anyhow!("{failed} of {} cases failed", self.rows.len()))),
+        }
+    }
+
+    /// One group of bars for each line of the summary.
+    pub(super) fn chart(&self) -> Chart {
+        let Setting { card, driver, peer } = &self.setting;
+        let peer =
+            peer.get().map_or("no peer".into(), |(name, version)| format!("{name} {version}"));
+        let group = |group @ (class, operation, layout, kernel): (&str, _, _, Option<&str>)| {
+            let rows = self.rows.iter().filter(|row| row.group() == group);
+            let bars =
+                rows.map(|row| Bar { label: row.case.problem.to_string(), ratio: row.ratio() });
+            let kernel = kernel.map(|name| format!(", {name}")).unwrap_or_default();
+            (format!("{class}: {operation}, {layout}{kernel}"), bars.collect())
+        };
+        Chart {
+            title: format!("Falchion's speed over that of {peer}"),
+            subtitle: format!("{card}, driver for CUDA {driver}. Above 1, Falchion is faster."),
+            groups: self.rows.iter().map(Row::group).unique().map(group).collect(),
         }
     }
 
@@ -309,6 +362,8 @@ mod tests {
         };
         Measurement {
             kernel: "kernel",
+            schedule: "whole tiles".into(),
+            best: None,
             speed: Speed::of(&case.problem, &[1.0]),
             host_microseconds: 3.0,
             operand_sets: 2,

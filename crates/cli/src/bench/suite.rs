@@ -1,6 +1,6 @@
 //! Reads a table of problems, as editors and spreadsheets save it.
 
-use super::case::Problem;
+use crate::workload::Problem;
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 use itertools::Itertools;
@@ -107,7 +107,7 @@ impl Columns {
         }
         // A misspelt `batch` would otherwise go unnoticed.
         for name in other.iter().filter(|name| !name.is_empty()) {
-            eprintln!("warning: ignoring the column {name:?} of the shapes file");
+            crate::failure::remark!("warning: ignoring the column {name:?} of the shapes file");
         }
         Ok(Self(names))
     }

@@ -128,7 +128,9 @@ impl Input {
             let fate =
                 if greatest.is_finite() { format!("±{greatest}") } else { "infinite".into() };
             let label = &self.label;
-            eprintln!("warning: {overflows} of the values in {label} became {fate} in {target}");
+            crate::failure::remark!(
+                "warning: {overflows} of the values in {label} became {fate} in {target}"
+            );
         }
         Ok(values)
     }

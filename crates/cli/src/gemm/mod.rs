@@ -8,7 +8,7 @@ use crate::{
     backend,
     catalogue::{self, Preference},
     element::{self, with_output},
-    failure::{Failure, OrFailure, say},
+    failure::{Failure, OrFailure, remark, say},
     files::{Input, Output},
     operation::{Activation, BitOp, Operation, Options},
     uploaded::Uploaded,
@@ -18,6 +18,9 @@ use falchion::{Device, Element, ElementType, Gemm, OpClass};
 use operands::{Side, Source};
 use shapes::{Factor, Shapes};
 use std::path::PathBuf;
+
+/// How many choices `--explain` prints.
+const EXPLAINED: usize = 5;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -77,9 +80,15 @@ pub(crate) struct Arguments {
     /// Use this kernel, one of `falchion kernels`
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
+    /// Cut k into at most this many parts for each tile; 1 leaves it whole [default: the library chooses]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    split_k: Option<u32>,
+    /// Also print the library's best choices, each with its estimate
+    #[arg(long)]
+    explain: bool,
 }
 
-fn factor(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn factor(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value: &f64| value.is_finite()).ok_or("expected a finite number")
 }
 
@@ -158,6 +167,7 @@ impl<'a> Job<'a> {
         let [a, b] = self.upload_operands()?;
         let gemm = Gemm::new(a.multiplicand().or_fail()?, b.multiplicand().or_fail()?);
         let gemm = self.preference.apply(operation.apply(gemm)).alpha(arguments.alpha);
+        let gemm = arguments.split_k.map_or(gemm, |parts| gemm.split_k(parts));
         let Some(bias) = &self.bias else { return self.add_c(gemm) };
         with_output!(types::bias(bias, operation, self.output), |S| {
             let values = bias.read::<S>().or_refuse()?;
@@ -193,7 +203,7 @@ impl<'a> Job<'a> {
         let mut d = device.zeros::<D>(shapes.d).or_fail()?;
         let plan = gemm.plan(&d)?;
         if let Some(reason) = &self.why_no_gpu {
-            eprintln!("note: emulating a GPU on the CPU: {reason:#}");
+            remark!("note: emulating a GPU on the CPU: {reason:#}");
         }
         let stream = device.default_stream();
         let mut workspace = plan.workspace(&stream).or_fail()?;
@@ -205,6 +215,15 @@ impl<'a> Job<'a> {
         say!("backend  {} ({})", info.backend, info.name)?;
         say!("operands {}", self.operation)?;
         say!("kernel   {}", plan.kernel().map_or("none: D is empty", |kernel| kernel.name()))?;
+        if let Some(choice) = plan.choice() {
+            say!("schedule {}", catalogue::describe_choice(choice))?;
+        }
+        if arguments.explain {
+            gemm.choices(&d)?
+                .iter()
+                .take(EXPLAINED)
+                .try_for_each(|choice| say!("weighed  {choice}"))?;
+        }
         let extents = shapes::describe(&shapes.result);
         say!("wrote    {}: {extents}, {}", arguments.output.display(), D::TYPE)
     }

@@ -46,14 +46,7 @@ pub(super) fn output(
     let natural = element::natural_output(operation.a);
     let output = flag.unwrap_or(if d.holds(natural) { natural } else { F32 });
     ensure!(output != Tf32, "tf32 is a way to multiply, not a type of D; use --out-type f32");
-    ensure!(
-        (operation.a == F64) == (output == F64),
-        "D is f64 when the operands are, and only then; here it is {output}, and they are {operation}"
-    );
-    ensure!(
-        operation.a.is_integer() || !output.is_integer(),
-        "D can be {output} only when the operands are integers or bits, and they are {operation}"
-    );
+    operation.check_output(output)?;
     ensure!(
         d.holds(output),
         "the output's format has no {output}; write a .safetensors file, or use --out-type f32"

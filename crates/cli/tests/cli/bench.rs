@@ -15,10 +15,11 @@ fn bad_requests_are_refused_first() {
     sandbox.refuse("bench --fast-accumulation", "for e4m3 and e5m2 operands, not bf16");
     sandbox.refuse("bench --type bf16,b1 --sparse", "no kernel takes 2:4 b1 xor operands");
     sandbox.refuse("bench --type s4 --layout rc,rr", "s4 is packed along k");
-    sandbox.refuse("bench --sparse --layout cc", "the only layouts are rc and rr");
+    sandbox.refuse("bench --sparse --layout cc", "so it is row-major");
     let kernels = "--kernel wmma_f16_256x128,mma_bf16_256x128x64";
     sandbox.refuse(&format!("bench --type f16 {kernels}"), "takes bf16 operands, not f16");
     sandbox.refuse(&format!("bench --type f16,bf16,s8 {kernels}"), "takes f16 operands, not s8");
+    sandbox.refuse("bench --chart nowhere/out.svg", "cannot write nowhere/out.svg");
     sandbox.refuse("bench --json nowhere/out.json", "cannot write nowhere/out.json");
 }
 

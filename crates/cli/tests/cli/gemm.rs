@@ -178,3 +178,16 @@ fn without_gpu_support_auto_emulates_and_cuda_refuses() {
     assert!(run.stderr.contains("emulating") && run.stderr.contains("cargo install"), "{run:?}");
     assert_eq!(sandbox.load("d.npy").1, product);
 }
+
+#[test]
+fn k_is_split_as_asked_and_the_choice_is_explained() {
+    let sandbox = Sandbox::new();
+    sandbox.save("ones.npy", &Array::new(&[2, 300], &[1.0; 600]));
+    let flags = "ones.npy ones.npy --transpose-b --type f16 -o d.npy";
+    let run = sandbox.gemm(&format!("{flags} --split-k 3 --explain"));
+    assert_eq!(sandbox.load("d.npy").1.values, [300.0; 4]);
+    let line = |title| run.stdout.lines().find(|line| line.starts_with(title)).unwrap();
+    assert!(line("schedule").ends_with("split-K in 3"), "{run:?}");
+    assert!(line("weighed").contains("to add up"), "{run:?}");
+    assert_eq!(sandbox.run(&format!("gemm {flags} --split-k 0")).status, Some(2));
+}

@@ -7,6 +7,7 @@ mod fp8;
 mod gemm;
 mod integers;
 mod listings;
+mod profile;
 mod refusals;
 mod sandbox;
 mod sparse;

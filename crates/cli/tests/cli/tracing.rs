@@ -9,7 +9,8 @@ fn the_checks_the_choice_and_the_launch_go_to_stderr_in_order() {
     let (sandbox, product) = Sandbox::with_operands();
     let run = sandbox.run_logging(Some("debug"), GEMM);
     let mut lines = run.stderr.lines();
-    for event in ["checked: A is f16", "fits", "chose wmma_f16", "copying A", "launching wmma_f16"]
+    for event in
+        ["checked: A is f16", "weighed", "chose wmma_f16", "copying A", "launching wmma_f16"]
     {
         let line = lines.find(|line| line.contains(event));
         let is_placed = |line: &str| line.contains("gemm-device") && line.contains("line=");

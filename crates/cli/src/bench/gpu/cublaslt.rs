@@ -5,12 +5,10 @@
 
 use super::peer;
 use crate::{
-    bench::{
-        case::{Case, Order},
-        operands::Addresses,
-    },
+    bench::case::Case,
     element,
     operation::{Activation, Operation},
+    workload::{Addresses, Order},
 };
 use anyhow::{Context, Result, bail, ensure};
 use cudarc::cublaslt::{

@@ -7,20 +7,27 @@ mod peer;
 
 use super::{
     case::Case,
-    operands::{Operands, Pool},
-    report::{ByPeer, Comparison, Measurement, Report, Setting, Speed},
-    statistics::{Quartiles, median},
-    values::Timed,
+    report::{Best, ByPeer, Comparison, Measurement, Report, Setting, Speed},
 };
-use crate::{catalogue::Preference, failure::Failure};
+use crate::{
+    catalogue::{Preference, describe_choice},
+    failure::Failure,
+    statistics::{Quartiles, median},
+    workload::{Pool, Workload},
+};
 use anyhow::{Context, Result};
 use cudarc::driver::CudaContext;
 use falchion::{Device, Plan, Stream, Workspace};
 use graph::Graph;
 use itertools::Itertools;
 use peer::{Matmul, Peer};
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
+/// Only a job of a few kilobytes needs more sets to fill L2 twice.
+const MAX_SETS: usize = 4096;
 /// Even, so that each side goes first equally often.
 const ROUNDS: usize = 12;
 const BURSTS: usize = 3;
@@ -29,6 +36,9 @@ const HEATS: usize = 4;
 /// A round ends at whichever comes first, but not before it has been through every operand set.
 const ROUND_LAUNCHES: usize = 20;
 const ROUND_SECONDS: f64 = 0.01;
+/// With `--all-choices`, each is launched for about this long, and so many of them go on to a race.
+const HEAT_SECONDS: f64 = 200e-6;
+const FINALISTS: usize = 4;
 /// Few enough that the driver's queue never fills and makes the host wait.
 const HOST_BURST: usize = 21;
 
@@ -37,6 +47,7 @@ pub(super) struct Gpu {
     /// Or why there is none.
     peer: Result<Peer, String>,
     burst: bool,
+    all_choices: bool,
     stream: Stream<'static>,
     device: Device,
     /// The primary context, which `device` uses too but does not leave current for cudarc's calls.
@@ -68,7 +79,8 @@ impl Gpu {
         } else {
             Peer::load(&device, cases).map_err(describe)
         };
-        Ok(Self { peer, burst: arguments.burst, stream: device.stream()?, device, _context })
+        let super::Arguments { burst, all_choices, .. } = *arguments;
+        Ok(Self { peer, burst, all_choices, stream: device.stream()?, device, _context })
     }
 
     pub(super) fn setting(&self) -> Setting {
@@ -81,18 +93,18 @@ impl Gpu {
     }
 
     /// Times a kernel for each preference on the same operands, and reports each at once.
-    pub(super) fn measure<T: Timed>(
+    pub(super) fn measure(
         &self,
         case: &Case,
         preferences: &[Preference],
-        pool: &mut Pool<T>,
+        pool: &mut Pool,
         report: &mut Report,
     ) -> Result<(), Failure> {
-        let mut operands =
-            match Operands::new(&self.device, self.device.info().l2_bytes, case, pool) {
-                Ok(operands) => operands,
-                Err(error) => return report.add(case, None, Err(error)),
-            };
+        let room = (self.device.info().l2_bytes, MAX_SETS);
+        let mut operands = match Workload::new(&self.device, &case.job(), room, pool) {
+            Ok(operands) => operands,
+            Err(error) => return report.add(case, None, Err(error)),
+        };
         let mut rival = None;
         preferences.iter().try_for_each(|&preference| {
             let result = self.measure_kernel(case, preference, &mut operands, &mut rival);
@@ -101,23 +113,20 @@ impl Gpu {
     }
 
     /// `rival` is made on first need, and must be dropped before `operands`.
-    fn measure_kernel<'a, T: Timed>(
+    fn measure_kernel<'a>(
         &'a self,
         case: &Case,
         preference: Preference,
-        operands: &mut Operands<'_, T>,
+        operands: &mut Workload,
         rival: &mut Option<Result<Rival<'a>, String>>,
     ) -> Result<Measurement> {
-        let (gemm, d) = operands.gemm(0)?;
-        let plan = preference.apply(gemm).plan(d.view())?;
-        let kernel = plan.kernel().context("the problem is empty")?.name();
+        let plan = operands.plan(|gemm| preference.apply(gemm))?;
+        let choice = plan.choice().context("the problem is empty")?;
+        let kernel = choice.kernel().name();
         let mut workspace = plan.workspace(&self.stream)?;
         let host_seconds = host_cost(&plan, &mut workspace, operands)?;
         let sets = operands.sets();
-        let launch = |set| {
-            let (gemm, d) = operands.gemm(set)?;
-            Ok(plan.launch(&gemm, d, &mut workspace)?)
-        };
+        let launch = |set| operands.launch(&plan, set, &mut workspace);
         // SAFETY: the plan, the workspace and the operands outlive the graph.
         let ours = unsafe { self.capture(sets, launch) }?;
 
@@ -132,8 +141,11 @@ impl Gpu {
             rival.compare(case, &ours, alone).context("the race failed").map_err(describe)
         });
         let (speed, peer) = compared.unwrap_or_else(|reason| (speed, ByPeer::NoPeer(reason)));
+        let best = self.all_choices.then(|| self.best(preference, operands, &ours));
         Ok(Measurement {
             kernel,
+            schedule: describe_choice(choice),
+            best: best.transpose()?,
             speed,
             host_microseconds: host_seconds * 1e6,
             operand_sets: sets,
@@ -142,12 +154,53 @@ impl Gpu {
         })
     }
 
-    /// The peer's fastest algorithm, checked; or why there is none.
-    fn rival<T: Timed>(
+    /// The fastest of all that the library weighs, beside the graph of its `chosen` one.
+    fn best(
         &self,
-        case: &Case,
-        operands: &mut Operands<'_, T>,
-    ) -> Result<Rival<'_>, String> {
+        preference: Preference,
+        operands: &mut Workload,
+        chosen: &Graph,
+    ) -> Result<Best> {
+        let choices = operands.choices(|gemm| preference.apply(gemm))?;
+        let plans: Vec<_> =
+            choices.iter().map(|it| operands.plan(|gemm| gemm.choice(it))).try_collect()?;
+        let size = plans.iter().map(Plan::workspace_size).max().unwrap_or(0);
+        let (mut workspace, mut turns) = (Workspace::new(&self.stream, size)?, 0..);
+        let mut heats =
+            plans.iter().zip(&choices).map(|(plan, it)| (Duration::MAX, plan, it)).collect_vec();
+        // A kernel's first launch is slow, so each gets a second chance.
+        for _ in 0..2 {
+            for (least, plan, choice) in &mut heats {
+                let launches = HEAT_SECONDS / choice.estimate().as_secs_f64();
+                let launches = (launches as usize).clamp(1, ROUND_LAUNCHES);
+                let mut turns = turns.by_ref().take(launches);
+                let queue = || turns.try_for_each(|it| operands.launch(plan, it, &mut workspace));
+                let time = self.stream.time(queue)?.context("a GPU has a clock")?;
+                *least = (time / launches as u32).min(*least);
+            }
+        }
+        heats.sort_by_key(|&(time, ..)| time);
+
+        let sets = operands.sets();
+        // SAFETY: the plans, the workspace and the operands outlive the graphs.
+        let capture = |&(_, plan, _): &(_, &Plan, _)| unsafe {
+            self.capture(sets, |set| operands.launch(plan, set, &mut workspace))
+        };
+        let finalists: Vec<_> = heats.iter().take(FINALISTS).map(capture).try_collect()?;
+        let times = graph::race(&finalists.iter().chain([chosen]).collect_vec(), HEATS)?;
+        let times = times.into_iter().map(median).collect_vec();
+        let fastest = times.iter().position_min_by(|one, other| one.total_cmp(other));
+        let fastest = fastest.context("there is no choice")?;
+        let choice = if fastest == finalists.len() { &choices[0] } else { heats[fastest].2 };
+        Ok(Best {
+            kernel: choice.kernel().name(),
+            schedule: describe_choice(choice),
+            slowdown: times[finalists.len()] / times[fastest],
+        })
+    }
+
+    /// The peer's fastest algorithm, checked; or why there is none.
+    fn rival(&self, case: &Case, operands: &mut Workload) -> Result<Rival<'_>, String> {
         let peer = self.peer.as_ref()?;
         let mut prepare = || {
             // SAFETY: the addresses are those of `operands`, which has the case's layouts, outlives
@@ -219,16 +272,10 @@ impl Rival<'_> {
 }
 
 /// The median seconds that the host spends in a launch. It also leaves the kernel loaded.
-fn host_cost<T: Timed>(
-    plan: &Plan,
-    workspace: &mut Workspace<'_>,
-    operands: &mut Operands<'_, T>,
-) -> Result<f64> {
-    let sets = operands.sets();
-    let launch = |index| -> Result<f64> {
-        let (gemm, d) = operands.gemm(index % sets)?;
+fn host_cost(plan: &Plan, workspace: &mut Workspace<'_>, operands: &mut Workload) -> Result<f64> {
+    let launch = |turn| -> Result<f64> {
         let start = Instant::now();
-        plan.launch(&gemm, d, workspace)?;
+        operands.launch(plan, turn, workspace)?;
         Ok(start.elapsed().as_secs_f64())
     };
     Ok(median((0..HOST_BURST).map(launch).collect::<Result<Vec<_>>>()?))

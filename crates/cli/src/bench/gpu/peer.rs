@@ -2,8 +2,9 @@
 
 use super::{cublaslt::CublasLt, cusparselt::CusparseLt};
 use crate::{
-    bench::{case::Case, operands::Addresses, report::ByPeer},
+    bench::{case::Case, report::ByPeer},
     operation::Operation,
+    workload::Addresses,
 };
 use anyhow::{Context, Result, ensure};
 use falchion::{Device, ElementType, Stream};

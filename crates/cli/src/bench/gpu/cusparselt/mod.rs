@@ -4,11 +4,9 @@ mod sys;
 
 use super::peer;
 use crate::{
-    bench::{
-        case::{Case, Order},
-        operands::Addresses,
-    },
+    bench::case::Case,
     element,
+    workload::{Addresses, Order},
 };
 use anyhow::{Context, Result};
 use falchion::{ElementType, Matrix, Shape, Stream, Workspace};

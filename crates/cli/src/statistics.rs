@@ -1,17 +1,18 @@
 //! Summaries of timings. Each needs at least one sample.
+#![cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "a GPU gives the samples"))]
 
 use serde::Serialize;
 
 /// The median of some samples, and the range of their middle half.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub(super) struct Quartiles {
-    pub(super) lower: f64,
-    pub(super) median: f64,
-    pub(super) upper: f64,
+pub(crate) struct Quartiles {
+    pub(crate) lower: f64,
+    pub(crate) median: f64,
+    pub(crate) upper: f64,
 }
 
 impl Quartiles {
-    pub(super) fn of(samples: impl IntoIterator<Item = f64>) -> Self {
+    pub(crate) fn of(samples: impl IntoIterator<Item = f64>) -> Self {
         let mut sorted: Vec<f64> = samples.into_iter().collect();
         sorted.sort_by(f64::total_cmp);
         let [lower, median, upper] = [0.25, 0.5, 0.75].map(|fraction| {
@@ -23,16 +24,16 @@ impl Quartiles {
     }
 
     /// Half the distance between the quartiles.
-    pub(super) fn spread(self) -> f64 {
+    pub(crate) fn spread(self) -> f64 {
         (self.upper - self.lower) / 2.0
     }
 }
 
-pub(super) fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
+pub(crate) fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     Quartiles::of(samples).median
 }
 
-pub(super) fn geometric_mean(samples: impl ExactSizeIterator<Item = f64>) -> f64 {
+pub(crate) fn geometric_mean(samples: impl ExactSizeIterator<Item = f64>) -> f64 {
     let count = samples.len() as f64;
     (samples.map(f64::ln).sum::<f64>() / count).exp()
 }

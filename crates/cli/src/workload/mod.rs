@@ -1,0 +1,201 @@
+//! Sets of random A, B and D that take turns, so that no launch finds its operands in L2.
+#![cfg_attr(
+    not(feature = "cuda"),
+    expect(dead_code, reason = "a part serves only the GPU's bench")
+)]
+
+mod check;
+mod inputs;
+mod job;
+mod outputs;
+mod values;
+
+pub(crate) use job::{Job, Order, Problem, check_orders};
+pub(crate) use values::Pool;
+
+use crate::{backend, element::with_output};
+use anyhow::Result;
+use falchion::{Choice, Device, Element, Gemm, Layout, Matrix, MatrixRef, Plan, Workspace};
+use inputs::{Inputs, word_bytes};
+use outputs::{Outputs, Typed};
+
+/// Where one set lies on the device. A sparse A is given pruned, but not compressed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Addresses {
+    pub(crate) a: u64,
+    pub(crate) b: u64,
+    pub(crate) d: u64,
+    pub(crate) bias: Option<u64>,
+}
+
+/// Where one of A, B and D lies in its buffer, in each set.
+#[derive(Clone, Copy)]
+struct Slots {
+    layout: Layout,
+    len: usize,
+    first: usize,
+    step: usize,
+}
+
+impl Slots {
+    /// Each matrix starts where an allocation of its own could.
+    const ALIGNMENT_BYTES: usize = 256;
+
+    fn new(layout: Layout, word_bytes: usize) -> Self {
+        let len = layout.span().expect("it fits in the device's memory");
+        Self {
+            layout,
+            len,
+            first: 0,
+            step: len.next_multiple_of(Self::ALIGNMENT_BYTES / word_bytes),
+        }
+    }
+
+    fn offset(self, set: usize) -> usize {
+        self.first + set * self.step
+    }
+
+    fn slice<W>(self, buffer: &[W], set: usize) -> &[W] {
+        &buffer[self.offset(set)..][..self.len]
+    }
+
+    fn view<W: Element>(self, buffer: &Matrix<W>, set: usize) -> Result<MatrixRef<'_, W>> {
+        Ok(buffer.view_as(self.offset(set), self.layout)?)
+    }
+}
+
+/// The operand sets of one job.
+pub(crate) struct Workload {
+    inputs: Inputs,
+    outputs: Box<dyn Outputs>,
+    sets: usize,
+}
+
+impl Workload {
+    /// Makes enough sets to fill a cache of `cache_bytes` twice, or else the `most` that it may.
+    pub(crate) fn new(
+        device: &Device,
+        job: &Job,
+        (cache_bytes, most): (usize, usize),
+        pool: &mut Pool,
+    ) -> Result<Self> {
+        let ([a, b, d], operation) = (job.layouts(), job.operation);
+        let outputs = job.output.bits() / 8 * if job.beta == 0.0 { 1 } else { 2 };
+        let arrays = [(a, word_bytes(operation.a)), (b, word_bytes(operation.b)), (d, outputs)];
+        backend::check_memory(device.info(), arrays.map(|(it, bytes)| (it.shape(), 8 * bytes)))?;
+        let [a, b, d] = arrays.map(|(layout, bytes)| Slots::new(layout, 1).len * bytes);
+        let read_of_a = if operation.sparse { a / 2 } else { a };
+        let sets = (2 * cache_bytes).div_ceil(read_of_a + b + d).clamp(1, most);
+
+        let inputs = Inputs::new(device, job, sets, pool)?;
+        let outputs: Box<dyn Outputs> =
+            with_output!(job.output, |D| Box::new(Typed::<D>::new(device, &inputs, sets)?));
+        Ok(Self { inputs, outputs, sets })
+    }
+
+    pub(crate) fn sets(&self) -> usize {
+        self.sets
+    }
+
+    /// A plan for every set, once `steer` has narrowed the library's choice.
+    pub(crate) fn plan(&self, steer: impl FnOnce(Gemm) -> Gemm) -> Result<Plan> {
+        self.outputs.plan(steer(self.inputs.gemm(0)?))
+    }
+
+    /// What such a plan weighs.
+    pub(crate) fn choices(&self, steer: impl FnOnce(Gemm) -> Gemm) -> Result<Vec<Choice>> {
+        self.outputs.choices(steer(self.inputs.gemm(0)?))
+    }
+
+    /// Queues the set whose `turn` it is.
+    pub(crate) fn launch(
+        &mut self,
+        plan: &Plan,
+        turn: usize,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let set = turn % self.sets;
+        self.outputs.launch(plan, (self.inputs.gemm(set)?, set), workspace)
+    }
+
+    pub(crate) fn addresses(&self) -> Result<Vec<Addresses>> {
+        let addresses = |set| {
+            let ([a, b], (d, bias)) = (self.inputs.addresses(set)?, self.outputs.addresses(set)?);
+            Ok(Addresses { a, b, d, bias })
+        };
+        (0..self.sets).map(addresses).collect()
+    }
+
+    /// Poisons every D, lets `compute` write them, and judges that. The verdict is the inner result.
+    pub(crate) fn check(
+        &mut self,
+        compute: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Result<()>> {
+        self.outputs.poison()?;
+        compute(self)?;
+        self.outputs.judge(&self.inputs, self.sets)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        element::OPERANDS,
+        operation::{Activation, BitOp, Options},
+    };
+    use Order::{ColumnMajor, RowMajor};
+    use falchion::ElementType::{F32, F64};
+    use itertools::{Itertools, iproduct};
+
+    /// Every operation that has a kernel, with a ragged k: plain, and in other orders with a C.
+    fn jobs() -> impl Iterator<Item = Job> {
+        let options = iproduct!([false, true], [BitOp::Xor, BitOp::And], [false, true]).map(
+            |(sparse, op, fast_accumulation)| {
+                let activation = (op == BitOp::And).then_some(Activation::LeakyRelu);
+                Options { sparse, bit_op: Some(op), fast_accumulation, activation }
+            },
+        );
+        let operations = iproduct!(OPERANDS, options).map(|(tag, it)| it.operation([tag; 2]));
+        let operations = operations.unique().filter(|it| it.kernels().next().is_some());
+        let problem = Problem { class: String::new(), m: 9, n: 11, k: 171, batch: 2 };
+        let jobs = operations.flat_map(move |operation| {
+            let plain = Job::plain(problem.clone(), operation, [RowMajor, ColumnMajor, RowMajor]);
+            let (orders, output) =
+                ([ColumnMajor, RowMajor, ColumnMajor], if operation.a == F64 { F64 } else { F32 });
+            [Job { orders, output, alpha: 0.5, beta: -2.0, ..plain.clone() }, plain]
+        });
+        jobs.filter(|job| check_orders(job.operation, [job.orders[0], job.orders[1]]).is_ok())
+    }
+
+    /// The verdicts on a right product, on one that is never computed, and on one with another alpha.
+    fn verdicts(job: &Job) -> [Result<()>; 3] {
+        let (device, mut pool) = (Device::emulator(), Pool::default());
+        let mut workload = Workload::new(&device, job, (1 << 20, 2), &mut pool).unwrap();
+        let (plan, stream) = (workload.plan(|gemm| gemm).unwrap(), device.default_stream());
+        let mut workspace = plan.workspace(&stream).unwrap();
+        let mut scaled = |workload: &mut Workload, alpha| {
+            workload.inputs.job.alpha = alpha;
+            (0..2).try_for_each(|set| workload.launch(&plan, set, &mut workspace))?;
+            workload.inputs.job.alpha = job.alpha;
+            Ok(())
+        };
+        let verdicts = [
+            workload.check(|it| scaled(it, job.alpha)),
+            workload.check(|_| Ok(())),
+            workload.check(|it| scaled(it, 0.0)),
+        ];
+        verdicts.map(Result::unwrap)
+    }
+
+    #[test]
+    fn only_the_right_product_passes_the_check() {
+        for job in jobs() {
+            let [right, unwritten, wrong] =
+                verdicts(&job).map(|it| it.map_err(|it| format!("{it:#}")));
+            assert_eq!(right, Ok(()), "{job:?}");
+            assert!(unwritten.is_err_and(|it| it.contains("never written")), "{job:?}");
+            assert!(wrong.is_err_and(|it| it.contains(", not ")), "{job:?}");
+        }
+    }
+}

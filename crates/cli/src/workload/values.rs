@@ -1,0 +1,247 @@
+//! The random values of each type, as they lie in memory.
+
+use super::Slots;
+use crate::{element, uploaded::Uploaded};
+use anyhow::{Result, bail};
+use falchion::{
+    Device, DeviceError, Element, ElementType, Layout, Matrix, MatrixRef, Multiplicand, Number,
+    SparseMatrix, bf16, bin1, e4m3, e5m2, half_t, s4, u4,
+};
+use falchion_reference::{Operand, Side, normal, uniform};
+use itertools::{Itertools, iproduct};
+use rayon::prelude::*;
+use std::rc::Rc;
+
+const SEED: u64 = 1;
+
+/// Random values, from which every job cuts its A and B. Those of the last job's types are kept.
+#[derive(Default)]
+pub(crate) struct Pool(Vec<(ElementType, Rc<dyn Values>)>);
+
+impl Pool {
+    /// At least `len` words for each of these `operands`.
+    pub(super) fn at_least(
+        &mut self,
+        len: usize,
+        operands: [ElementType; 2],
+        device: &Device,
+    ) -> Result<[Rc<dyn Values>; 2]> {
+        let tags = operands.map(element::stored);
+        self.0.retain(|(tag, values)| tags.contains(tag) && values.len() >= len);
+        let mut values = |tag| -> Result<Rc<dyn Values>> {
+            if let Some((_, values)) = self.0.iter().find(|(kept, _)| *kept == tag) {
+                return Ok(values.clone());
+            }
+            let values: Rc<dyn Values> = element::with_type!(
+                tag,
+                [half_t, bf16, f32, f64, e4m3, e5m2, i8, u8, s4, u4, bin1],
+                |T| Rc::new(Mirrored::<T>::new(T::random(len), device)?)
+            );
+            self.0.push((tag, values.clone()));
+            Ok(values)
+        };
+        Ok([values(tags[0])?, values(tags[1])?])
+    }
+}
+
+/// The words of some operands, with their type erased. `k` counts elements.
+pub(super) trait Values {
+    fn len(&self) -> usize;
+
+    fn address(&self, slots: Slots, set: usize) -> Result<u64>;
+
+    fn multiplicand(&self, at: (Slots, usize), side: Side, k: usize) -> Result<Multiplicand<'_>>;
+
+    /// Calls `then` with some `rows` of one `matrix` of a set, whose rows run along k.
+    fn gather(
+        &self,
+        at: (Slots, usize),
+        rows: (usize, &[usize]),
+        k: usize,
+        then: &mut dyn FnMut(Operand),
+    );
+
+    /// A pruned copy of this many `sets`, and the library's form of each.
+    fn prune(&self, slots: Slots, sets: usize, k: usize) -> Result<Weights>;
+}
+
+/// The As of a sparse job, made before anything is timed, as a model's weights would be.
+pub(super) struct Weights {
+    pub(super) pruned: Rc<dyn Values>,
+    pub(super) compressed: Vec<Box<dyn Uploaded>>,
+}
+
+/// The same words on the host and on the device.
+pub(super) struct Mirrored<T: Timed> {
+    host: Vec<T::Word>,
+    device: Matrix<T::Word>,
+}
+
+impl<T: Timed> Mirrored<T> {
+    pub(super) fn new(host: Vec<T::Word>, device: &Device) -> Result<Self> {
+        Ok(Self { device: device.upload(&host, (1, host.len()))?, host })
+    }
+}
+
+impl<T: Timed> Values for Mirrored<T> {
+    fn len(&self) -> usize {
+        self.host.len()
+    }
+
+    fn address(&self, slots: Slots, set: usize) -> Result<u64> {
+        Ok(slots.view(&self.device, set)?.address())
+    }
+
+    fn multiplicand(
+        &self,
+        (slots, set): (Slots, usize),
+        side: Side,
+        k: usize,
+    ) -> Result<Multiplicand<'_>> {
+        Ok(T::multiplicand(slots.view(&self.device, set)?, side, k)?)
+    }
+
+    fn gather(
+        &self,
+        (slots, set): (Slots, usize),
+        (matrix, rows): (usize, &[usize]),
+        k: usize,
+        then: &mut dyn FnMut(Operand),
+    ) {
+        let (all, words) = (slots.slice(&self.host, set), slots.layout.shape().columns);
+        let word = |(&row, word)| all[slots.layout.offset(matrix, row, word)];
+        let gathered = iproduct!(rows, 0..words).map(word).collect_vec();
+        then(T::operand(&gathered, Layout::row_major((rows.len(), words)), k));
+    }
+
+    fn prune(&self, slots: Slots, sets: usize, k: usize) -> Result<Weights> {
+        let mut values = self.host[..slots.offset(sets)].to_vec();
+        values.chunks_mut(slots.step).for_each(|set| prune(&mut set[..slots.len], k));
+        let pruned = Self::new(values, self.device.view().device())?;
+        let compress = |set| T::compress(slots.view(&pruned.device, set)?);
+        let compressed = (0..sets).map(compress).collect::<Result<_>>()?;
+        Ok(Weights { pruned: Rc::new(pruned), compressed })
+    }
+}
+
+/// An operand type that can be timed.
+pub(super) trait Timed: Number {
+    /// What memory holds: the type itself, or a `u32` that packs several along k.
+    type Word: Element + Number;
+
+    /// Normal values for a float, and uniform bits for an integer.
+    fn random(words: usize) -> Vec<Self::Word>;
+
+    /// The oracle's form of rows of `k` elements, from the matrix of their words.
+    fn operand(words: &[Self::Word], layout: Layout, k: usize) -> Operand<'_>;
+
+    /// The library's form of an operand, from the matrix of its words.
+    fn multiplicand(
+        words: MatrixRef<'_, Self::Word>,
+        side: Side,
+        k: usize,
+    ) -> Result<Multiplicand<'_>, DeviceError>;
+
+    /// The library's form of an A that is 2:4 sparse.
+    fn compress(_pruned: MatrixRef<'_, Self::Word>) -> Result<Box<dyn Uploaded>> {
+        bail!("{} cannot be sparse", Self::TYPE)
+    }
+}
+
+macro_rules! whole_bytes {
+    ($($type:ty: $random:ident $(, $compress:path)?;)+) => {$(
+        impl Timed for $type {
+            type Word = Self;
+
+            fn random(words: usize) -> Vec<Self> {
+                $random(words, SEED)
+            }
+
+            fn operand(words: &[Self], layout: Layout, _: usize) -> Operand<'_> {
+                Operand::new(words, layout)
+            }
+
+            fn multiplicand(
+                words: MatrixRef<'_, Self>,
+                _: Side,
+                _: usize,
+            ) -> Result<Multiplicand<'_>, DeviceError> {
+                Ok(words.into())
+            }
+
+            $(fn compress(pruned: MatrixRef<'_, Self>) -> Result<Box<dyn Uploaded>> {
+                Ok(Box::new($compress(pruned)?))
+            })?
+        }
+    )+};
+}
+
+// The operand type, its distribution, and how it is made sparse if it can be.
+whole_bytes! {
+    half_t: normal, SparseMatrix::compress;
+    bf16: normal, SparseMatrix::compress;
+    f32: normal;
+    f64: normal;
+    e4m3: normal, SparseMatrix::compress;
+    e5m2: normal, SparseMatrix::compress;
+    i8: uniform, SparseMatrix::compress;
+    u8: uniform, SparseMatrix::compress;
+}
+
+macro_rules! packed {
+    ($($type:ty),+) => {$(
+        impl Timed for $type {
+            type Word = u32;
+
+            fn random(words: usize) -> Vec<u32> {
+                uniform(words, SEED)
+            }
+
+            fn operand(words: &[u32], layout: Layout, k: usize) -> Operand<'_> {
+                Operand::packed::<Self>(words, layout, k)
+            }
+
+            fn multiplicand(
+                words: MatrixRef<'_, u32>,
+                side: Side,
+                k: usize,
+            ) -> Result<Multiplicand<'_>, DeviceError> {
+                Ok(match side {
+                    Side::A => words.packed::<Self>(k)?.into(),
+                    Side::B => words.t().packed::<Self>(k)?.t().into(),
+                })
+            }
+        }
+    )+};
+}
+
+packed!(s4, u4, bin1);
+
+/// Zeroes all but the two largest magnitudes of each group of four, in rows of `k`.
+///
+/// The library could do it, but then a fault in its pruning would reach the reference too.
+fn prune<T: Number>(rows: &mut [T], k: usize) {
+    rows.par_chunks_mut(k).for_each(|row| {
+        for group in row.chunks_mut(4) {
+            let magnitude =
+                |index| group.get(index).map_or(-1.0, |it: &T| it.convert::<f32>().abs());
+            let mut ranking = [0, 1, 2, 3].map(|index| (magnitude(index), index));
+            ranking.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+            for &(_, index) in ranking[..group.len()].iter().skip(2) {
+                group[index] = T::zeroed();
+            }
+        }
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pruning_keeps_the_largest_magnitudes_and_starts_afresh_in_each_row() {
+        let mut rows = [[1i8, -128, 3, 2, 5, -6, 4], [9, 1, 2, -8, 1, 2, 3]];
+        prune(rows.as_flattened_mut(), 7);
+        assert_eq!(rows, [[0, -128, 3, 0, 5, -6, 0], [9, 0, 0, -8, 0, 2, 3]]);
+    }
+}
