@@ -129,7 +129,8 @@ impl Recent {
     }
 
     pub(super) fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
-        const PROMOTE_TO_256_BYTES: u32 = 3;
+        // With 256, L2 moves up to half as much again, and rows that straddle its lines suffer most.
+        const PROMOTE_TO_128_BYTES: u32 = 2;
         const TF32: u32 = 11;
         // Otherwise TMA only moves the bytes, so an unsigned type of the right width will do.
         let element = match spec.element_bytes {
@@ -160,7 +161,7 @@ impl Recent {
                 &[1; 3],
                 0,
                 swizzle,
-                PROMOTE_TO_256_BYTES,
+                PROMOTE_TO_128_BYTES,
                 0,
             )
         };
