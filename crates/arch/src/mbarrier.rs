@@ -114,18 +114,27 @@ impl SharedPtr<Mbarrier> {
     ///
     /// # Safety
     /// The whole warp calls it, and otherwise as for [`arrive_in`](Self::arrive_in). It orders only
-    /// the accesses of the first `BLOCKS` lanes.
+    /// the accesses of the lanes that arrive, which may be any.
     #[inline(always)]
     #[track_caller]
     pub unsafe fn arrive_in_each<const BLOCKS: u32>(self) {
         let lane = crate::warp::lane_id();
         by_target! {
-            gpu: ptx!(
-                "{{ .reg .pred mine; .reg .b32 remote; setp.lt.u32 mine, {1}, {2};",
-                "mapa.shared::cluster.u32 remote, {0}, {3};",
-                "@mine mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
-                in(reg32) self.address(), in(reg32) lane, const BLOCKS, in(reg32) lane % BLOCKS
-            ),
+            // Reading the lane's index takes long enough to hold up the steps of a small tile.
+            gpu: if BLOCKS == 1 {
+                ptx!(
+                    "{{ .reg .pred mine; elect.sync _|mine, -1;",
+                    "@mine mbarrier.arrive.shared::cta.b64 _, [{}]; }}",
+                    in(reg32) self.address()
+                )
+            } else {
+                ptx!(
+                    "{{ .reg .pred mine; .reg .b32 remote; setp.lt.u32 mine, {1}, {2};",
+                    "mapa.shared::cluster.u32 remote, {0}, {3};",
+                    "@mine mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
+                    in(reg32) self.address(), in(reg32) lane, const BLOCKS, in(reg32) lane % BLOCKS
+                )
+            },
             cpu: if lane < BLOCKS {
                 // SAFETY: the caller's promise.
                 unsafe { self.arrive_in(lane) }
