@@ -14,7 +14,7 @@ use falchion_array::Swizzle;
 use falchion_numeric::tf32;
 
 pub(crate) fn add(suite: &mut Suite) {
-    add_tests!(suite.on_both: thread_indices, loads_and_stores, flags, conversions);
+    add_tests!(suite.on_both: thread_indices, loads_and_stores, flags, discard, conversions);
     add_tests!(suite.on_hopper: cluster_indices, stmatrix, tma_loads, tma_rounds_to_tf32, tma_stores);
 }
 
@@ -66,6 +66,12 @@ fn loads_and_stores(device: &Device) -> Outcome {
 fn flags(device: &Device) -> Outcome {
     let found: Vec<u32> = run(device, &basics::relay, 4, &[0u32], 8)?;
     assert_eq!(found, [1, 1, 3, 1, 7, 1, 15, 1]);
+    Ok(())
+}
+
+fn discard(device: &Device) -> Outcome {
+    let found: Vec<u32> = run(device, &basics::discard, 1, &[0u32], 96)?;
+    assert_eq!(found, Vec::from_iter((0..32).chain(1000..1032).chain(64..96)));
     Ok(())
 }
 

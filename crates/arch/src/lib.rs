@@ -70,7 +70,7 @@ pub mod wgmma;
 pub mod wmma;
 
 pub use kernel::Kernel;
-pub use memory::{GlobalPtr, Param, SharedPtr};
+pub use memory::{CACHE_LINE_BYTES, GlobalPtr, Param, SharedPtr};
 pub use target::{Capability, Target};
 #[cfg(all(feature = "trace", not(target_arch = "nvptx64")))]
 #[doc(hidden)]

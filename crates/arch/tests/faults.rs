@@ -144,6 +144,15 @@ fn a_read_of_what_nothing_wrote() {
 }
 
 #[test]
+fn a_discarded_line_is_as_if_nothing_wrote_it() {
+    faults!(Uninitialized, at ".read()", |global, _| {
+        global.discard_line();
+        global.add(31).read();
+    });
+    faults!(Misaligned, at "discard_line()", |global, _| global.add(16).discard_line());
+}
+
+#[test]
 fn a_prefetch_needs_only_live_memory() {
     is_clean!(|global, _| tma::prefetch(global.cast(), 4 * WORDS));
     faults!(OutOfBounds, at "past the end", |global, _| {

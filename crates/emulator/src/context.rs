@@ -225,6 +225,12 @@ impl Context<'_> {
         self.machine.memory.write(address, bytes).map_err(|access| self.refuse(access))
     }
 
+    /// Makes `len` bytes of global memory as if nothing had written them.
+    pub fn discard_global(&mut self, address: u64, len: usize) -> Result<(), Fault> {
+        self.check_previous_launch_ended()?;
+        self.machine.memory.discard(address, len).map_err(|access| self.refuse(access))
+    }
+
     /// The address, in the block of this `rank`, of the byte that is at `address` in its own block.
     pub fn map_shared(&self, address: u32, rank: u32) -> u32 {
         rank << RANK_SHIFT | address & ((1 << RANK_SHIFT) - 1)

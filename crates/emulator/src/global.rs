@@ -83,6 +83,11 @@ impl GlobalMemory {
         self.overwrite(address, len).map(|target| target.fill(value))
     }
 
+    /// Forgets that `len` bytes at `address` were written.
+    pub(crate) fn discard(&mut self, address: u64, len: usize) -> Result<(), BadAccess> {
+        self.locate(address, len).map(|(allocation, range)| allocation.written[range].fill(false))
+    }
+
     fn overwrite(&mut self, address: u64, len: usize) -> Result<&mut [u8], BadAccess> {
         let (allocation, range) = self.locate(address, len)?;
         allocation.written[range.clone()].fill(true);

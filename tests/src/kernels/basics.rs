@@ -77,6 +77,27 @@ test_kernel! {
 }
 
 test_kernel! {
+    /// Writes three lines, gives up the middle one, and writes that again.
+    discard: Discard {
+        const TARGET: Target = Target::Sm80;
+        const THREADS: u32 = 96;
+    }
+    |io: Io, _: ()| {
+        let me = thread::thread_idx_x();
+        io.output.add(me.into()).write(me);
+        thread::sync_threads();
+        if me == 0 {
+            io.output.add(32).discard_line();
+            thread::device_fence();
+        }
+        thread::sync_threads();
+        if me < 32 {
+            io.output.add((32 + me).into()).write(1000 + me);
+        }
+    }
+}
+
+test_kernel! {
     /// Each block doubles what the one before it wrote and adds one, in pairs of a value and a flag.
     relay: Relay {
         const TARGET: Target = Target::Sm75;

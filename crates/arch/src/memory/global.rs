@@ -5,6 +5,9 @@ use bytemuck::{Pod, Zeroable};
 use core::marker::PhantomData;
 use falchion_numeric::by_target;
 
+/// The size of a line of L2.
+pub const CACHE_LINE_BYTES: u32 = 128;
+
 /// The address of a `T` in global memory.
 #[repr(transparent)]
 pub struct GlobalPtr<T> {
@@ -49,6 +52,24 @@ impl<T> GlobalPtr<T> {
     #[inline(always)]
     pub fn prefetch_near(self) {
         by_target! { gpu: ptx!("prefetch.global.L1 [{}];", in(reg64) self.address), cpu: () }
+    }
+
+    /// Gives up the contents of the [`CACHE_LINE_BYTES`] at this address, so that L2 need not write
+    /// them to memory. Needs sm_80.
+    ///
+    /// # Safety
+    /// They are allocated and aligned to their size, no access races with this, and they are written
+    /// again before they are next read.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn discard_line(self) {
+        by_target! {
+            gpu: ptx!("discard.global.L2 [{}], 128;", in(reg64) self.address),
+            cpu: falchion_emulator::execute(|cx| {
+                cx.check_alignment(self.address, CACHE_LINE_BYTES as usize)?;
+                cx.discard_global(self.address, CACHE_LINE_BYTES as usize)
+            }),
+        }
     }
 
     /// The same address as another type.

@@ -97,7 +97,7 @@ mod global;
 mod param;
 mod shared;
 
-pub use global::GlobalPtr;
+pub use global::{CACHE_LINE_BYTES, GlobalPtr};
 pub use param::Param;
 pub use shared::SharedPtr;
 

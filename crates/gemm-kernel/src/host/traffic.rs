@@ -2,11 +2,8 @@
 
 use super::{Arrangement, Problem, Repacking, View};
 use crate::writer::Path;
-use falchion_arch::wgmma::Major;
+use falchion_arch::{CACHE_LINE_BYTES, wgmma::Major};
 use falchion_epilogue::Epilogue;
-
-/// A line of L2. No alignment beyond it matters.
-const CACHE_LINE_BYTES: u64 = 128;
 
 /// How a kernel reads one operand.
 #[derive(Clone, Copy, Debug)]
@@ -74,5 +71,5 @@ fn bytes(view: View) -> f64 {
 /// The address is left out, since a plan also serves matrices that lie elsewhere.
 fn alignment(view: View) -> u64 {
     let stride = (view.strides().row as u64).wrapping_mul(view.element_bytes());
-    1 << (stride | CACHE_LINE_BYTES).trailing_zeros()
+    1 << (stride | u64::from(CACHE_LINE_BYTES)).trailing_zeros()
 }
