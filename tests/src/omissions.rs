@@ -32,6 +32,8 @@ const SPARSE: Source = source!("main_loop/wgmma/summing.rs", "sum_sparse");
 const PROMOTED: Source = source!("main_loop/wgmma/summing.rs", "sum_promoted");
 const RELEASE: Source = source!("main_loop/wgmma/summing.rs", "release_loaded");
 const WRITER: Source = source!("writer/parcel.rs");
+const SEND: Source = source!("writer/parcel.rs", "send");
+const FINISH: Source = source!("writer/parcel.rs", "finish");
 const STAGED: Source = source!("writer/staged.rs");
 const REDUCE: Source = source!("reduce.rs");
 const REPACK: Source = source!("repack.rs");
@@ -93,7 +95,9 @@ pub(crate) fn add(suite: &mut Suite) {
         ("wait_before_writing", MAIN_LOOP, "wait_for_previous()", no_steps),
         ("outliving_the_cluster", PRODUCER, "pipeline.drain()", by_tma),
         ("proxy_fence", WRITER, "fence_shared_writes()", by_tma),
-        ("store_waits", WRITER, "wait_for_store_reads::<", by_tma),
+        ("wait_for_one_of_two_rooms", SEND, "wait_for_store_reads::<1>", by_tma),
+        ("wait_for_the_only_room", SEND, "wait_for_store_reads::<0>", sparse),
+        ("last_store_wait", FINISH, "wait_for_store_reads", by_tma),
         ("tma_writer_barriers", WRITER, "warp::sync()", by_tma),
         ("staged_writer_barriers", STAGED, "warp::sync()", staged),
         ("wait_for_partial_sums", REDUCE, "wait_for_previous()", split),

@@ -58,7 +58,7 @@ where
             return;
         }
 
-        let staging = StagingSlots { staging, is_swizzled: true };
+        let staging = StagingSlots::new(staging, true);
         let run = (size_of::<S::Vector>() / size_of::<S>()) as u32;
         let (per_row, columns) = (PATCH_COLUMNS / run, (tile_columns - left).min(PATCH_COLUMNS));
         let inside =

@@ -64,7 +64,7 @@ pub(crate) struct Task {
 pub trait Scheduler: Sealed {
     /// The share of one `worker` out of `workers`.
     #[doc(hidden)]
-    fn work(tiling: Tiling, worker: u32, workers: u32) -> impl Iterator<Item = Work>;
+    fn work(tiling: Tiling, worker: u32, workers: u32) -> impl Iterator<Item = Work> + Clone;
 }
 
 /// Each cluster stays resident, and takes every n-th tile or piece of one, as the launch's
@@ -87,7 +87,7 @@ impl Sealed for Persistent {}
 
 impl Scheduler for Persistent {
     #[inline(always)]
-    fn work(tiling: Tiling, worker: u32, workers: u32) -> impl Iterator<Item = Work> {
+    fn work(tiling: Tiling, worker: u32, workers: u32) -> impl Iterator<Item = Work> + Clone {
         let mut next = worker;
         core::iter::from_fn(move || {
             let work = Work(next);

@@ -43,7 +43,7 @@ pub trait MainLoop: Sealed {
     /// Every thread of a cluster calls it with the same work, and `params` were prepared for this
     /// main loop from memory that is still live.
     #[doc(hidden)]
-    unsafe fn run<E: EpilogueOf<Self::Sum>, W: Iterator<Item = Work>>(
+    unsafe fn run<E: EpilogueOf<Self::Sum>, W: Iterator<Item = Work> + Clone>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Self::Shared>,
         work: impl Fn() -> W,

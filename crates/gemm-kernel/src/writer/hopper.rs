@@ -1,9 +1,9 @@
 //! The writer for wgmma's accumulators: by TMA where the launch allows it, and staged otherwise.
 
 use super::{
-    Abilities, EpilogueOf, Goal, Output, PATCH_ROWS, Path, Staging, StagingSlots, Sum, in_place,
-    input, lane, moved,
-    parcel::{Courier, PIECE_COLUMNS, PIECE_VALUES, Parcel, Piece, ROOMS, Rounded},
+    Abilities, EpilogueOf, Goal, Output, PATCH_ROWS, Path, StagingSlots, Sum, in_place, input,
+    lane, moved,
+    parcel::{Courier, PIECE_COLUMNS, PIECE_VALUES, Parcel, Piece, Rounded},
     uniform_inputs, write_patches,
 };
 use crate::Params;
@@ -34,6 +34,8 @@ pub(crate) struct Style {
     /// The output that it is fastest for.
     pub(crate) plain_type: ElementType,
     pub(crate) may_be_by_columns: bool,
+    /// The sums that each row of the staging holds: 32 or 64.
+    pub(crate) staging_columns: u32,
     /// What the main loop leaves for holding pieces back.
     pub(crate) spare_registers: u32,
 }
@@ -45,7 +47,7 @@ pub(crate) struct Style {
 /// the main loop has [resumed](Self::resume) now and then during the next tile.
 pub(crate) struct HopperWriter<'a, K, S: Sum, E: EpilogueOf<S>> {
     output: Param<'a, Output<E>>,
-    staging: SharedPtr<Staging<S>>,
+    staging: SharedPtr<S>,
     courier: Courier<'a>,
     uses_tma: bool,
     /// The pieces that are still to be sent of the strip whose first output is at `origin`.
@@ -61,10 +63,12 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
     const MAY_USE_TMA: bool = tma_suits::<E>(K::STYLE.columns);
     const COLUMNS: u32 = K::STYLE.columns / Self::SUMS;
     const PIECES: u32 = Self::COLUMNS / PIECE_COLUMNS;
+    /// A room holds a piece of sums.
+    const ROOMS: u32 = K::STYLE.staging_columns / PIECE_COLUMNS;
     const PLAIN_PARCEL: u32 = Parcel::pieces(K::STYLE.plain_type.bits() as u32 / 8, Self::COLUMNS);
     /// How many pieces of a plain strip are held back. Those for which there are rooms never are.
     const PLAIN_HELD: u32 = {
-        let beyond = (Self::PIECES / Self::PLAIN_PARCEL).saturating_sub(ROOMS);
+        let beyond = (Self::PIECES / Self::PLAIN_PARCEL).saturating_sub(Self::ROOMS);
         let parcels = least(beyond, K::STYLE.spare_registers / PIECE_VALUES as u32);
         if E::IS_STOCK { parcels * Self::PLAIN_PARCEL } else { 0 }
     };
@@ -82,7 +86,7 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
     /// The whole warp makes each call, and writes only strips of its own. It clears the backlog
     /// before each `write`, and before `finish`, which it calls last.
     #[inline(always)]
-    pub(crate) unsafe fn new(params: Param<'a, Params<E>>, staging: SharedPtr<Staging<S>>) -> Self {
+    pub(crate) unsafe fn new(params: Param<'a, Params<E>>, staging: SharedPtr<S>) -> Self {
         let (output, map) = (field!(params, Params<E>, output), field!(params, Params<E>, d_map));
         let by_columns = K::STYLE.may_be_by_columns.then_some(output.path == Path::TmaByColumns);
         let uses_tma = Self::MAY_USE_TMA && (output.path == Path::Tma || by_columns == Some(true));
@@ -93,7 +97,9 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
             output,
             staging,
             // SAFETY: the caller's promise.
-            courier: unsafe { Courier::new(map, staging, Self::COLUMNS, by_columns) },
+            courier: unsafe {
+                Courier::new(map, (staging, Self::ROOMS), Self::COLUMNS, by_columns)
+            },
             uses_tma,
             backlog: Self::PIECES..Self::PIECES,
             origin: Position::default(),
@@ -338,9 +344,13 @@ impl<'a, K: Styled, S: Sum, E: EpilogueOf<S>> HopperWriter<'a, K, S, E> {
         let Style { rows, columns, plain_type, may_be_by_columns, .. } = K::STYLE;
         let (tile, plain_type) = ([rows, columns], Some(plain_type));
         let abilities = Abilities { target: Target::Sm90a, tile, plain_type, may_be_by_columns };
-        let width = abilities.patch_columns();
+        let slots = StagingSlots {
+            start: self.staging,
+            columns: K::STYLE.staging_columns,
+            is_swizzled: true,
+        };
+        let width = slots.patch_columns(columns);
         let (pairs, per_patch) = (sums.as_chunks::<2>().0, PATCH_ROWS * width / WARP_SIZE / 2);
-        let slots = StagingSlots { staging: self.staging, is_swizzled: true };
         let stage = |patch: usize| {
             let lane = lane();
             for (pair, &sums) in (0..per_patch).zip(&pairs[patch * per_patch as usize..]) {

@@ -18,7 +18,7 @@ mod value;
 pub(crate) use hopper::{HopperWriter, Style, Styled};
 pub(crate) use partial::Partials;
 pub(crate) use staged::{
-    Abilities, Patch, Staging, StagingRow, StagingSlots, has_vectors, write_patches, write_runs,
+    Abilities, Patch, Staging, StagingSlots, has_vectors, write_patches, write_runs,
 };
 pub(crate) use tensor::Tensor;
 pub(crate) use value::{Sum, Value};

@@ -26,8 +26,7 @@ pub(super) const PIECE_VALUES: usize = (PATCH_ROWS * PIECE_COLUMNS / WARP_SIZE) 
 /// What a lane holds of a piece.
 pub(super) type Piece<T> = [T; PIECE_VALUES];
 
-/// The staging is this many rooms, so that TMA reads one while the next is written.
-pub(super) const ROOMS: u32 = 2;
+/// The staging is one or two of these. With two, TMA reads one while the other is written.
 type Room = [[u8; 128]; PATCH_ROWS as usize];
 
 /// The shape of a parcel in shared memory.
@@ -108,7 +107,8 @@ impl Rounded {
 /// Sends one warp's parcels.
 pub(super) struct Courier<'a> {
     map: Param<'a, TensorMap>,
-    rooms: SharedPtr<[Room; ROOMS as usize]>,
+    rooms: SharedPtr<[Room; 2]>,
+    room_count: u32,
     next: u32,
     tile_columns: u32,
     /// `None` in a kernel that only goes by rows.
@@ -122,11 +122,11 @@ impl<'a> Courier<'a> {
     #[inline(always)]
     pub(super) unsafe fn new<T>(
         map: Param<'a, TensorMap>,
-        rooms: SharedPtr<T>,
+        (rooms, room_count): (SharedPtr<T>, u32),
         tile_columns: u32,
         by_columns: Option<bool>,
     ) -> Self {
-        Self { map, rooms: rooms.cast(), next: 0, tile_columns, by_columns }
+        Self { map, rooms: rooms.cast(), room_count, next: 0, tile_columns, by_columns }
     }
 
     /// Stores this `piece` of the strip whose first output is at `origin` as `element`s, which are
@@ -145,7 +145,10 @@ impl<'a> Courier<'a> {
         let last = Parcel::pieces(bytes, self.tile_columns) - 1;
         let (room, within) = (self.rooms.at(self.next), piece & last);
         if within == 0 {
-            tma::wait_for_store_reads::<{ ROOMS - 1 }>();
+            match self.room_count {
+                1 => tma::wait_for_store_reads::<0>(),
+                _ => tma::wait_for_store_reads::<1>(),
+            }
             warp::sync();
         }
         let column = within * PIECE_COLUMNS;
@@ -218,7 +221,7 @@ impl<'a> Courier<'a> {
 
     #[inline(always)]
     fn dispatch(&mut self, room: SharedPtr<Room>, origin: Position) {
-        self.next = (self.next + 1) % ROOMS;
+        self.next = (self.next + 1) % self.room_count;
         tma::fence_shared_writes();
         warp::sync();
         let Position { batch, row, column, .. } = origin;

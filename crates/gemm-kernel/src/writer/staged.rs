@@ -10,14 +10,16 @@ use falchion_arch::{Param, SharedPtr, Target, warp, warp::WARP_SIZE};
 use falchion_epilogue::{Position, Values};
 use falchion_numeric::ElementType;
 
-/// One row of the shared memory that a warp passes its patches through.
-pub(crate) type StagingRow<S> = [S; PATCH_COLUMNS as usize];
-pub(crate) type Staging<S> = [StagingRow<S>; PATCH_ROWS as usize];
+/// The shared memory that a warp passes the widest patches through.
+pub(crate) type Staging<S> = [[S; PATCH_COLUMNS as usize]; PATCH_ROWS as usize];
+type NarrowStaging<S> = [[S; PATCH_COLUMNS as usize / 2]; PATCH_ROWS as usize];
 
 /// A warp's staging, and where each sum lies in it.
 #[derive(Clone, Copy)]
 pub struct StagingSlots<S> {
-    pub(crate) staging: SharedPtr<Staging<S>>,
+    pub(crate) start: SharedPtr<S>,
+    /// The sums of each of its rows: 32 or 64.
+    pub(crate) columns: u32,
     /// Whether each row has its groups of 8 sums in another order, so that neither a store of
     /// accumulator pairs nor a load along a row meets a bank twice.
     pub(crate) is_swizzled: bool,
@@ -25,8 +27,23 @@ pub struct StagingSlots<S> {
 
 impl<S> StagingSlots<S> {
     #[inline(always)]
+    pub(crate) fn new(staging: SharedPtr<Staging<S>>, is_swizzled: bool) -> Self {
+        Self { start: staging.cast(), columns: PATCH_COLUMNS, is_swizzled }
+    }
+
+    #[inline(always)]
     pub(crate) fn at(self, row: u32, column: u32) -> SharedPtr<S> {
-        self.staging.at(row).at(if self.is_swizzled { column ^ (row % 4 * 8) } else { column })
+        let column = if self.is_swizzled { column ^ (row % 4 * 8) } else { column };
+        match self.columns {
+            PATCH_COLUMNS => self.start.cast::<Staging<S>>().at(row).at(column),
+            _ => self.start.cast::<NarrowStaging<S>>().at(row).at(column),
+        }
+    }
+
+    /// The columns of the widest patches that it holds, and that make up a tile of this `width`.
+    #[inline(always)]
+    pub(crate) fn patch_columns(self, width: u32) -> u32 {
+        1 << (width | self.columns).trailing_zeros()
     }
 }
 
@@ -57,14 +74,6 @@ pub struct Abilities {
     pub(crate) may_be_by_columns: bool,
 }
 
-impl Abilities {
-    /// The columns of the widest patches that make up a tile.
-    #[inline(always)]
-    pub(crate) const fn patch_columns(&self) -> u32 {
-        1 << (self.tile[1] | PATCH_COLUMNS).trailing_zeros()
-    }
-}
-
 /// Writes those of a warp's `count` patches that start inside the output. `offset_of` gives the rows
 /// and columns from `goal` to a patch, and `stage` stores the patch in `staging`.
 ///
@@ -90,13 +99,13 @@ pub(crate) unsafe fn write_patches<S: Sum, E: EpilogueOf<S>>(
     for index in 0..warp::uniform(inside) {
         warp::sync();
         // Registers cannot be indexed at run time, so a branch picks the patch.
-        seq_macro::seq!(PATCH in 0..7 {
+        seq_macro::seq!(PATCH in 0..8 {
             if index == PATCH && index < count {
                 stage(PATCH % count as usize);
             }
         });
         warp::sync();
-        let (origin, columns) = (first_output(index), abilities.patch_columns());
+        let (origin, columns) = (first_output(index), staging.patch_columns(abilities.tile[1]));
         let patch = Patch { staging, origin, columns, width: columns, warp: 0, warps: 1 };
         let by_columns = abilities.may_be_by_columns && output.path == Path::ElementsByColumns;
         let plain_type = abilities.plain_type.filter(|_| E::IS_STOCK && output.is_plain);

@@ -136,7 +136,8 @@ impl Feeder for BandFeed {
             )
             .add((step * format.step_bytes() + first[1] * UNIT_BYTES as u32).into());
         let [bands, words] = operand.extents;
-        let steps_left = if band < bands { (words / format.step_words() - step) as i32 } else { 0 };
+        let steps_left =
+            if band < bands { (words / format.step_words()) as i32 - step as i32 } else { 0 };
         Self { across, first, source, steps_left }
     }
 

@@ -41,7 +41,7 @@ use falchion_epilogue::Position;
 use falchion_numeric::TypeTraits;
 use feed::{Feed, Feeder, Held};
 use tile::{Arrangement, Tile};
-use variant::{Choice, Usual, Variant};
+use variant::{Variant, with_variants};
 
 /// How one warp multiplies its part of a tile, which is [`PATCH_COLUMNS`] wide.
 #[doc(hidden)]
@@ -201,7 +201,7 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
     const STARTS_EARLY: bool = false;
 
     #[inline(always)]
-    unsafe fn run<E: EpilogueOf<W::Sum>, I: Iterator<Item = Work>>(
+    unsafe fn run<E: EpilogueOf<W::Sum>, I: Iterator<Item = Work> + Clone>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Self::Shared>,
         work: impl Fn() -> I,
@@ -209,31 +209,26 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
         let warp = warp::index();
         let across = N as u32 / PATCH_COLUMNS;
         let corner = (warp / across * W::ROWS, warp % across * PATCH_COLUMNS);
-        let staging = shared.cast::<[Staging<W::Sum>; 8]>().at(warp);
-        let staging = StagingSlots { staging, is_swizzled: W::SWIZZLES_STAGING };
-        let output = field!(params, Params<E>, output);
-        for work in work() {
-            let (params, Task { tile, steps, .. }) = (params.get(), params.tiling.task(work));
-            let origin = params.tiling.corner(tile, Self::ABILITIES.tile);
-            // SAFETY: the caller's promise; and barriers part each use of the stages from the next.
-            unsafe {
-                let of_a = W::OtherA::choose(&params.a, W::Element::TYPE);
-                let sums = match (of_a, W::OtherB::choose(&params.b, W::Element::TYPE)) {
-                    (Choice::Usual, Choice::Usual) => {
-                        Self::sum::<Usual, Usual, E>(params, shared, origin, steps, corner)
-                    }
-                    (Choice::Usual, Choice::Other) => {
-                        Self::sum::<Usual, W::OtherB, E>(params, shared, origin, steps, corner)
-                    }
-                    (Choice::Other, Choice::Usual) => {
-                        Self::sum::<W::OtherA, Usual, E>(params, shared, origin, steps, corner)
-                    }
-                    (Choice::Other, Choice::Other) => {
-                        Self::sum::<W::OtherA, W::OtherB, E>(params, shared, origin, steps, corner)
-                    }
-                };
+        let staging = shared.at(if Self::FILLS_EARLY { STAGES as u32 - 1 } else { 0 });
+        let staging = staging.cast::<[Staging<W::Sum>; 8]>().at(warp);
+        let staging = StagingSlots::new(staging, W::SWIZZLES_STAGING);
+        let (output, params) = (field!(params, Params<E>, output), params.get());
+        // SAFETY: the caller's promise; and barriers part each use of the stages from the next.
+        unsafe {
+            if Self::FILLS_EARLY {
+                work().take(1).for_each(|first| Self::fill(params, shared, first));
+            }
+            let mut all = work();
+            while let Some(work) = all.next() {
+                let Task { tile, steps, .. } = params.tiling.task(work);
+                let origin = params.tiling.corner(tile, Self::ABILITIES.tile);
+                let sums =
+                    with_variants!(W, params, Self::sum(params, shared, origin, steps, corner));
                 X::wait_for_all();
                 thread::sync_threads();
+                if Self::FILLS_EARLY {
+                    all.clone().take(1).for_each(|next| Self::fill(params, shared, next));
+                }
                 // Found again, so that it takes no registers in the loop over k.
                 let work = Work(hint::computed_here(work.0.into()) as u32);
                 let Task { tile, slot, .. } = params.tiling.task(work);
@@ -243,7 +238,10 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
                     ((goal, W::ROWS / PATCH_ROWS), |it| (it * PATCH_ROWS, 0));
                 let stage = |patch| W::stage(&sums, patch, staging);
                 write_patches(output, staging, Self::ABILITIES, patches, offset_of, stage);
-                thread::sync_threads();
+                // Otherwise the first step's barrier comes before the staging's stage is filled.
+                if !Self::FILLS_EARLY {
+                    thread::sync_threads();
+                }
             }
         }
     }
@@ -259,6 +257,76 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
         may_be_by_columns: W::IS_SPARSE,
     };
 
+    /// Whether the last stage has room for the staging, so that the others fill for the next tile
+    /// while this one is written.
+    const FILLS_EARLY: bool = X::IS_ASYNC
+        && size_of::<Stage<W, M, N, K>>()
+            >= (Self::THREADS / WARP_SIZE) as usize * size_of::<Staging<W::Sum>>();
+
+    #[inline(always)]
+    fn tiles<A: Variant, B: Variant>(stage: SharedPtr<Stage<W, M, N, K>>) -> (Tile, Tile) {
+        let bytes = size_of::<W::Element>() as u32;
+        let (a, b) = (field!(stage, Stage<W, M, N, K>, a), field!(stage, Stage<W, M, N, K>, b));
+        let a = Tile::new(a.cast(), W::ARRANGEMENT, A::MAJOR, [M as u32, K as u32], bytes);
+        let a = if W::IS_SPARSE { a.banded(size_of::<W::RowOfA<K>>() as u32) } else { a };
+        (a, Tile::new(b.cast(), W::ARRANGEMENT, B::MAJOR, [N as u32, K as u32], bytes))
+    }
+
+    /// For the tile at `origin`, from this `step` on.
+    #[inline(always)]
+    fn feeds<A: Variant, B: Variant, E: EpilogueOf<W::Sum>>(
+        params: &Params<E>,
+        shared: SharedPtr<[Stage<W, M, N, K>; STAGES]>,
+        Position { batch, row, column, .. }: Position,
+        step: u32,
+    ) -> (W::FeedOfA<X>, Feed<X>) {
+        let ((a, b), k) = (Self::tiles::<A, B>(shared.at(0)), step * K as u32);
+        (
+            Feeder::new(&params.a, A::MAJOR, a, Self::THREADS, [batch, row, k]),
+            Feeder::new(&params.b, B::MAJOR, b, Self::THREADS, [batch, column, k]),
+        )
+    }
+
+    /// Starts filling all stages but the last, which are free, with the first steps of `work`.
+    #[inline(always)]
+    unsafe fn fill<E: EpilogueOf<W::Sum>>(
+        params: &Params<E>,
+        shared: SharedPtr<[Stage<W, M, N, K>; STAGES]>,
+        work: Work,
+    ) {
+        let Task { tile, steps, .. } = params.tiling.task(work);
+        let (origin, held) = (params.tiling.corner(tile, Self::ABILITIES.tile), Zeroable::zeroed());
+        // SAFETY: the caller's promise.
+        unsafe {
+            with_variants!(
+                W,
+                params,
+                Self::fill_as(params, shared, origin, steps.start, &mut { held })
+            )
+        };
+    }
+
+    #[inline(always)]
+    unsafe fn fill_as<A: Variant, B: Variant, E: EpilogueOf<W::Sum>>(
+        params: &Params<E>,
+        shared: SharedPtr<[Stage<W, M, N, K>; STAGES]>,
+        origin: Position,
+        step: u32,
+        [held_a, held_b]: &mut [Held; 2],
+    ) -> (W::FeedOfA<X>, Feed<X>) {
+        let (mut feed_a, mut feed_b) = Self::feeds::<A, B, E>(params, shared, origin, step);
+        for stage in 0..STAGES as u32 - 1 {
+            let (a, b) = Self::tiles::<A, B>(shared.at(stage));
+            // SAFETY: the caller's promise.
+            unsafe {
+                feed_a.start(a, held_a, 0, 1);
+                feed_b.start(b, held_b, 0, 1);
+            }
+            X::commit();
+        }
+        (feed_a, feed_b)
+    }
+
     /// This lane's part of the sums over `steps`, for the tile at `origin` and the warp's `corner`.
     ///
     /// While one slice is multiplied a share of a later step is copied and, where registers allow,
@@ -271,39 +339,18 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
         steps: core::ops::Range<u32>,
         corner: (u32, u32),
     ) -> W::Sums {
-        let tiles = |stage: u32| {
-            let (stage, bytes) = (shared.at(stage), size_of::<W::Element>() as u32);
-            let (a, b) = (field!(stage, Stage<W, M, N, K>, a), field!(stage, Stage<W, M, N, K>, b));
-            let a = Tile::new(a.cast(), W::ARRANGEMENT, A::MAJOR, [M as u32, K as u32], bytes);
-            let a = if W::IS_SPARSE { a.banded(size_of::<W::RowOfA<K>>() as u32) } else { a };
-            (a, Tile::new(b.cast(), W::ARRANGEMENT, B::MAJOR, [N as u32, K as u32], bytes))
-        };
-        let (first_k, slices) = (steps.start * K as u32, K as u32 / W::DEPTH);
-        let mut feed_a = W::FeedOfA::<X>::new(
-            &params.a,
-            A::MAJOR,
-            tiles(0).0,
-            Self::THREADS,
-            [origin.batch, origin.row, first_k],
-        );
-        let mut feed_b = Feed::<X>::new(
-            &params.b,
-            B::MAJOR,
-            tiles(0).1,
-            Self::THREADS,
-            [origin.batch, origin.column, first_k],
-        );
-        let (mut held_a, mut held_b) = (Held::zeroed(), Held::zeroed());
+        let (tiles, slices) = (|stage| Self::tiles::<A, B>(shared.at(stage)), K as u32 / W::DEPTH);
+        let mut held = Zeroable::zeroed();
         let (mut sums, mut loaded) = (W::Sums::zeroed(), W::Fragments::<A, B>::zeroed());
         // SAFETY: a stage is filled only after the barrier that follows its last read, and is read
         // only after the barrier that follows its landing.
         unsafe {
-            for stage in 0..STAGES as u32 - 1 {
-                let (a, b) = tiles(stage);
-                feed_a.start(a, &mut held_a, 0, 1);
-                feed_b.start(b, &mut held_b, 0, 1);
-                X::commit();
-            }
+            let (mut feed_a, mut feed_b) = if Self::FILLS_EARLY {
+                Self::feeds::<A, B, E>(params, shared, origin, steps.start + STAGES as u32 - 1)
+            } else {
+                Self::fill_as::<A, B, E>(params, shared, origin, steps.start, &mut held)
+            };
+            let [mut held_a, mut held_b] = held;
             let copy_slices = slices.min(match (A::MAJOR, B::MAJOR) {
                 (Major::Mn, Major::Mn) => W::COPY_SLICES_ALONG_MN,
                 _ => W::COPY_SLICES,

@@ -76,3 +76,21 @@ varies! {
     i8, u8, s4, u4, e4m3, e5m2: Twin, Twin;
     bin1: Usual, Usual;
 }
+
+/// Calls a `$function` that is generic over the variants of A and B, with those that the operands of
+/// `$params` need in warp math `$math`.
+macro_rules! with_variants {
+    ($math:ident, $params:ident, Self::$function:ident $arguments:tt) => {{
+        use variant::{Choice, Usual};
+        let of_a = $math::OtherA::choose(&$params.a, $math::Element::TYPE);
+        match (of_a, $math::OtherB::choose(&$params.b, $math::Element::TYPE)) {
+            (Choice::Usual, Choice::Usual) => Self::$function::<Usual, Usual, _> $arguments,
+            (Choice::Usual, Choice::Other) => Self::$function::<Usual, $math::OtherB, _> $arguments,
+            (Choice::Other, Choice::Usual) => Self::$function::<$math::OtherA, Usual, _> $arguments,
+            (Choice::Other, Choice::Other) => {
+                Self::$function::<$math::OtherA, $math::OtherB, _> $arguments
+            }
+        }
+    }};
+}
+pub(super) use with_variants;

@@ -34,6 +34,9 @@ pub trait WgmmaMath: Sealed {
     /// Room for one step of a row of A.
     #[doc(hidden)]
     type RowOfA;
+    /// Room for a row of the writer's staging.
+    #[doc(hidden)]
+    type StagingRow;
     #[doc(hidden)]
     const IS_SPARSE: bool = false;
     #[doc(hidden)]
@@ -51,6 +54,7 @@ macro_rules! elements {
         impl WgmmaMath for $type {
             type Element = Self;
             type RowOfA = Row;
+            type StagingRow = [u32; 64];
         }
     )+)*};
 }
@@ -68,12 +72,15 @@ impl<T> Sealed for Fast<T> {}
 impl<T: WgmmaElement + SparseElement> WgmmaMath for Sparse<T> {
     type Element = T;
     type RowOfA = T::Row;
+    /// Its steps are so short that it needs the room for a fifth stage.
+    type StagingRow = [u32; 32];
     const IS_SPARSE: bool = true;
 }
 
 impl<T: WgmmaMath<Element: Operand<Family = e4m3>>> WgmmaMath for Fast<T> {
     type Element = T::Element;
     type RowOfA = T::RowOfA;
+    type StagingRow = T::StagingRow;
     const IS_SPARSE: bool = T::IS_SPARSE;
     const IS_FAST: bool = true;
 }

@@ -19,7 +19,7 @@ use crate::{
     pipeline::Ring,
     scheduler::Work,
     sealed::Sealed,
-    writer::{EpilogueOf, PATCH_ROWS, StagingRow, Style, Styled, moved},
+    writer::{EpilogueOf, PATCH_ROWS, Style, Styled, moved},
 };
 use core::marker::PhantomData;
 use falchion_arch::{
@@ -60,7 +60,7 @@ struct Stage<T: WgmmaMath, const M: usize, const N: usize> {
 /// The block's shared memory. Every tile in it starts at a multiple of 1024, as its swizzle needs.
 #[repr(C)]
 pub struct Storage<T: WgmmaMath, const M: usize, const N: usize, const STAGES: usize> {
-    staging: [StagingRow<SumOf<T>>; M],
+    staging: [T::StagingRow; M],
     ring: Ring<Stage<T, M, N>, STAGES>,
 }
 
@@ -79,8 +79,9 @@ where
         columns: N as u32,
         plain_type: T::Element::PLAIN_OUTPUT,
         may_be_by_columns: T::IS_SPARSE || N < 64,
+        staging_columns: (size_of::<T::StagingRow>() / size_of::<SumOf<T>>()) as u32,
         spare_registers: match (T::IS_SPARSE, T::Element::PLAIN_OUTPUT) {
-            _ if promotes::<T>() || M == 64 => 0,
+            _ if promotes::<T>() || M != 128 => 0,
             (true, ElementType::S32) => 0,
             (true, _) => 32,
             (false, ElementType::S32) => 48,
@@ -131,7 +132,7 @@ where
     const STARTS_EARLY: bool = true;
 
     #[inline(always)]
-    unsafe fn run<E: EpilogueOf<SumOf<T>>, W: Iterator<Item = Work>>(
+    unsafe fn run<E: EpilogueOf<SumOf<T>>, W: Iterator<Item = Work> + Clone>(
         params: Param<'_, Params<E>>,
         shared: SharedPtr<Self::Shared>,
         work: impl Fn() -> W,
