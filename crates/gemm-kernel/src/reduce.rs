@@ -11,12 +11,12 @@ use crate::{
 use bytemuck::{Zeroable, cast_slice_mut};
 use core::{array::from_fn, marker::PhantomData, ops::Range};
 use falchion_arch::{
-    GlobalPtr, Kernel, Param, SharedPtr, Target, field, grid, thread,
+    CACHE_LINE_BYTES, GlobalPtr, Kernel, Param, SharedPtr, Target, field, grid, thread,
     warp::{self, WARP_SIZE},
 };
 use falchion_epilogue::{Epilogue, Position, Values};
 
-/// Adds up each tile's slots in the order of k, and applies epilogue `E`. A block takes one patch:
+/// Adds up each tile's slots in a fixed order, and applies epilogue `E`. A block takes one patch:
 /// x counts those across a tile, y those down it, and z the tiles.
 ///
 /// It is a launch of its own so that no block waits for another, the workspace needs no clearing,
@@ -24,8 +24,9 @@ use falchion_epilogue::{Epilogue, Position, Values};
 #[derive(Debug)]
 pub struct Reduce<E, const STARTS_EARLY: bool>(PhantomData<E>);
 
-/// How many slots a thread reads at once.
-const IN_FLIGHT: usize = 8;
+const THREADS: u32 = 256;
+/// How many slots a thread reads at once, beside the first.
+const IN_FLIGHT: usize = 15;
 
 impl<S: Sum, E, const STARTS_EARLY: bool> Kernel for Reduce<E, STARTS_EARLY>
 where
@@ -35,7 +36,7 @@ where
     type Shared = Staging<S>;
 
     const TARGET: Target = if STARTS_EARLY { Target::Sm90 } else { Target::Sm75 };
-    const THREADS: u32 = 256;
+    const THREADS: u32 = THREADS;
     const BLOCKS_PER_SM: u32 = if E::IS_STOCK && size_of::<S>() == 4 { 3 } else { 1 };
     const STARTS_EARLY: bool = STARTS_EARLY;
 
@@ -93,6 +94,11 @@ where
                 write_runs::<S, E, 1, 4, 4, false>(output, patch, Self::TARGET, by_columns);
             }
         }
+        if STARTS_EARLY {
+            let at = |slot, row| output.partials.at::<S>(Position::new(slot, top + row, left));
+            // SAFETY: this block alone reads these rows of the slots, and did so before its barrier.
+            unsafe { discard(at, columns, first, rest) };
+        }
     }
 }
 
@@ -120,4 +126,32 @@ unsafe fn add_up<S: Sum>(
         rest.start += IN_FLIGHT as u32;
     }
     total
+}
+
+/// Has L2 forget a patch of this many `columns` in the `first` slot and the `rest`, given where a
+/// slot's row is `at`. Writing it back to memory would hold up the next kernel's loads.
+///
+/// # Safety
+/// The whole block calls it, and nothing reads the patch again.
+#[inline(always)]
+unsafe fn discard<S>(
+    at: impl Fn(u32, u32) -> GlobalPtr<S>,
+    columns: u32,
+    first: u32,
+    rest: Range<u32>,
+) {
+    let per_line = CACHE_LINE_BYTES / size_of::<S>() as u32;
+    let (me, across) = (thread::thread_idx_x(), PATCH_COLUMNS / per_line);
+    let (row, column) = (me / across % PATCH_ROWS, me % across * per_line);
+    let mut index = me / (across * PATCH_ROWS);
+    while column + per_line <= columns && index <= rest.end - rest.start {
+        let slot = if index == 0 { first } else { rest.start + index - 1 };
+        let line = at(slot, row).add(column.into());
+        // The rows of a tile whose width is no multiple of a line share some.
+        if line.address().is_multiple_of(CACHE_LINE_BYTES.into()) {
+            // SAFETY: the caller's promise, and the line lies within the patch.
+            unsafe { line.discard_line() };
+        }
+        index += THREADS / (across * PATCH_ROWS);
+    }
 }
