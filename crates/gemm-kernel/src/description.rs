@@ -62,7 +62,7 @@ impl fmt::Display for BitOp {
 /// How the tiles of D are shared among the multiprocessors.
 ///
 /// The pieces of a tile that is cut along k leave their sums in the workspace, in the type of the
-/// sums. A second kernel adds those in the order of k, and applies the epilogue once.
+/// sums. A second kernel adds those in a fixed order, and applies the epilogue once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Schedule {

@@ -45,6 +45,8 @@ pub(crate) struct Deal {
     pub(crate) shares: u32,
     /// If there are heads, the workers, each of which takes its own share's; otherwise `u32::MAX`.
     pub(crate) heads_from: u32,
+    /// The pieces of each tile if all have the same length, and otherwise 1.
+    pub(crate) equal_pieces: u32,
 }
 
 /// The number of one [`Task`] of a launch. It is all that need be held in registers meanwhile.
@@ -118,6 +120,17 @@ impl Tiling {
         self.deal.task(work, self.steps).1
     }
 
+    /// For a main loop that lets equal pieces take turns along k: the step that a task with these
+    /// `steps` then starts at, and the distance to each next one.
+    ///
+    /// The pieces run side by side, so together they read long runs of each row, which memory serves
+    /// faster than a line from here and a line from there.
+    #[inline(always)]
+    pub(crate) fn in_turns(&self, steps: &Range<u32>) -> (u32, u32) {
+        let Deal { share, equal_pieces, .. } = self.deal;
+        (if equal_pieces > 1 { share.divide(steps.start).0 } else { steps.start }, equal_pieces)
+    }
+
     /// The first position of the tile with this `index`, if tiles have these `rows` and `columns`.
     #[inline(always)]
     pub(crate) fn corner(&self, index: u32, [rows, columns]: [u32; 2]) -> Position {
@@ -187,6 +200,7 @@ mod tests {
         let context = std::format!("{schedule:?} of {rows}x{columns}x{steps} among {resident}");
         let sharing = Sharing::new(schedule, 2 * rows * columns, steps, resident, ROOM);
         let mut summed = vec![Vec::new(); 2 * (rows * columns) as usize];
+        let mut in_turns = summed.clone();
         for (deal, workers) in sharing.launches() {
             let tiling = Tiling::new([rows, columns], band, steps, deal);
             let place = |work: &Task| {
@@ -197,6 +211,11 @@ mod tests {
             let mut dealt: Vec<_> = shares.map(|work| tiling.task(work)).collect();
             dealt.sort_by_key(|work| work.steps.start);
             dealt.iter().for_each(|work| summed[place(work)].extend(work.steps.clone()));
+            for work in &dealt {
+                let (first, stride) = tiling.in_turns(&work.steps);
+                let turns = (first..).step_by(stride as usize).take(work.steps.len());
+                in_turns[place(work)].extend(turns);
+            }
             assert!(dealt.iter().all(|work| !work.steps.is_empty()), "{context}");
 
             let mut used = BTreeSet::new();
@@ -210,6 +229,8 @@ mod tests {
             assert_eq!(used.len(), dealt.iter().filter_map(|work| work.slot).count(), "{context}");
             assert!(workers <= resident && sharing.slots() <= ROOM, "{context}");
         }
+        in_turns.iter_mut().for_each(|steps| steps.sort());
+        assert_eq!(in_turns, summed, "{context}");
         assert!(summed.iter().all(|it| it.iter().copied().eq(0..steps)), "{context}");
     }
 

@@ -10,19 +10,23 @@ use falchion_reference::{
     Factors::{PerColumn, PerRow},
     Fill::{self, Constant, SmallIntegers},
 };
+use std::collections::BTreeSet;
 
 fn schedule_of(subject: Subject, case: Case) -> Outcome<Schedule> {
     Ok(subject.stage(case, subject.wide())?.plan()?.choice().ok_or("D is empty")?.schedule())
 }
 
-/// Runs `case` in two parts, where A is all ones and B is `-value` in the first half of `k` and then
-/// `value`.
+/// Runs `case` in two parts, where A is all ones and B is `-value` in one part and `value` in the
+/// other; both if the parts are the halves of `k`, and if they take turns.
 fn run_in_halves(subject: Subject, case: Case, k: usize, value: f64) -> Outcome<Vec<f64>> {
-    let by_half = |[_, place, _]: [usize; 3]| if place < k / 2 { -value } else { value };
-    let case = case.fill(Constant(1.0), Fill::With(&by_half));
-    let subject = subject.scheduled(split_k(2));
-    assert_eq!(schedule_of(subject, case)?, split_k(2));
-    subject.check(case)
+    let (subject, mut results) = (subject.scheduled(split_k(2)), Vec::new());
+    for run in BTreeSet::from([k / 2, subject.step()]) {
+        let by_part = |[_, place, _]: [usize; 3]| [-value, value][place / run % 2];
+        let case = case.fill(Constant(1.0), Fill::With(&by_part));
+        assert_eq!(schedule_of(subject, case)?, split_k(2));
+        results.extend(subject.check(case)?);
+    }
+    Ok(results)
 }
 
 pub(super) fn any_count_is_right(subject: Subject) -> Outcome {
@@ -73,13 +77,15 @@ pub(super) fn the_epilogue_meets_only_the_total(subject: Subject) -> Outcome {
     Ok(())
 }
 
-/// Only in the order of k does the last part survive the first two.
+/// Only in their own order does the last part survive the first two.
 pub(super) fn parts_are_added_in_order(subject: Subject) -> Outcome {
     let part = subject.sized(4096, subject.step());
     let large = if subject.float() == F64 { 2f64.powi(30) } else { 2f64.powi(15) };
-    let of_a = |[.., place]: [usize; 3]| match (place / part, place % part) {
-        (0 | 1, 0) => large,
-        (2, 0) => 1.0,
+    // A step that is the part's own, whether parts lie end to end or take turns.
+    let steps = part / subject.step();
+    let own = |index: usize| ((index * steps - index).next_multiple_of(3) + index) * subject.step();
+    let of_a = |[.., place]: [usize; 3]| match place / part {
+        index if place == own(index) => [large, large, 1.0][index],
         _ => 0.0,
     };
     let of_b = |[_, place, _]: [usize; 3]| [large, -large, 1.0][place / part];

@@ -4,6 +4,8 @@ use crate::{Schedule, divisor::Divisor, scheduler::Deal};
 
 /// The kernel counts the steps of all of a launch's cut tiles in 31 bits.
 const MOST_STEPS: u32 = (1 << 31) - 1;
+/// Tiles this short wait for their stores, which every further multiprocessor makes faster.
+const STEPS_BOUND_BY_STORES: u32 = 2;
 
 /// How the tiles of one problem are shared out.
 #[derive(Clone, Copy, Debug)]
@@ -163,16 +165,21 @@ impl Sharing {
         let (Self { tiles, steps, resident, .. }, share) = (*self, self.share().max(1));
         let deal = |whole, cut, pitch, shares, heads_from| {
             let [pitch, share] = [pitch, share].map(Divisor::new);
-            Deal { whole, cut, pitch, share, shares, heads_from }
+            Deal { whole, cut, pitch, share, shares, heads_from, equal_pieces: 1 }
         };
         // More clusters than it takes to finish in the fewest waves would only compete for L2.
-        let fewest = |pieces: u32| pieces.div_ceil(pieces.div_ceil(resident));
+        let fewest = |pieces: u32| match steps {
+            ..=STEPS_BOUND_BY_STORES => pieces.min(resident),
+            _ => pieces.div_ceil(pieces.div_ceil(resident)),
+        };
         match self.cut {
             Cut::None => (deal(tiles, [tiles; 2], 1, 0, u32::MAX), fewest(tiles)),
             Cut::Split { parts, per_launch } => {
                 let end = tiles.min(first + per_launch);
                 let shares = (end - first) * parts;
-                (deal(0, [first, end], parts * share, shares, u32::MAX), fewest(shares))
+                let deal = deal(0, [first, end], parts * share, shares, u32::MAX);
+                let equal_pieces = if parts * share == steps { parts } else { 1 };
+                (Deal { equal_pieces, ..deal }, fewest(shares))
             }
             Cut::Stream { tiles: cut, .. } => {
                 let (whole, shares) = (tiles - cut, (cut * steps).div_ceil(share));

@@ -149,7 +149,7 @@ where
             }
         }
         if warp == first_consumer && params.tiling.steps > 0 && warp::elect() {
-            work().take(1).for_each(|first| Self::prefetch_maps(params, first));
+            Self::prefetch_maps(params);
         }
         mbarrier::publish_to_cluster();
 

@@ -71,21 +71,31 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Starts fetching the map that `share` is loaded with.
+    /// Starts fetching the maps that it may be loaded with. Finding out which would take longer.
     #[inline(always)]
-    pub(super) fn prefetch_map(&self, share: Share) {
-        if share.rows > 0 {
-            tma::prefetch_map(self.map(share));
+    pub(super) fn prefetch_maps(&self, may_be_trimmed: bool) {
+        let has_edge = may_be_trimmed && self.major == Major::K;
+        if !has_edge || self.extent >= self.count {
+            tma::prefetch_map(field!(self.maps, Maps, whole));
         }
+        if has_edge && !self.extent.is_multiple_of(self.count) {
+            tma::prefetch_map(field!(self.maps, Maps, edge));
+        }
+    }
+
+    /// Whether each step of `share` takes exactly one copy.
+    #[inline(always)]
+    pub(super) fn is_one_copy(&self, share: Share) -> bool {
+        self.major == Major::K && share.rows > 0
     }
 
     /// Starts loading a `share` of the step that starts at `k`.
     ///
     /// # Safety
-    /// As for [`tma::multicast`].
+    /// As for [`tma::multicast`]; and if it `IS_ONE_COPY`, [so it is](Self::is_one_copy).
     #[inline(always)]
     #[track_caller]
-    pub(super) unsafe fn load(
+    pub(super) unsafe fn load<const IS_ONE_COPY: bool>(
         &self,
         rows: SharedPtr<Row>,
         (share, k): (Share, u32),
@@ -96,13 +106,13 @@ impl<'a> Source<'a> {
             // SAFETY: the caller's promise.
             unsafe {
                 match self.blocks {
-                    _ if row >= share.rows => (),
+                    _ if !IS_ONE_COPY && row >= share.rows => (),
                     1 => tma::load(rows, map, at, full),
                     blocks => tma::multicast(rows, map, at, full, (1 << blocks) - 1),
                 }
             }
         };
-        match self.major {
+        match if IS_ONE_COPY { Major::K } else { self.major } {
             Major::K => copy(0, [k, share.first, share.matrix]),
             // A swizzled row holds only 64 elements, so this major takes a copy for each slab.
             Major::Mn => (0..self.count / Descriptor::SLAB_ROWS).for_each(|slab| {
