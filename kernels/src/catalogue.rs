@@ -22,7 +22,7 @@ gemm_kernels! {
     pub F32_GEMMS: FusedCombination<f32> {
         wgmma_f16_128x256_c2: Wgmma<half_t, 128, 256, 4, 2>,
         wgmma_f16_128x192_c2: Wgmma<half_t, 128, 192, 4, 2>,
-        wgmma_f16_128x160_c2: Wgmma<half_t, 128, 160, 5, 2>,
+        wgmma_f16_192x96: Wgmma<half_t, 192, 96, 4, 1>,
         wgmma_f16_128x128_c2: Wgmma<half_t, 128, 128, 6, 2>,
         wgmma_f16_64x128: Wgmma<half_t, 64, 128, 4, 1>,
         wgmma_f16_64x64_c2: Wgmma<half_t, 64, 64, 12, 2>,
@@ -31,7 +31,7 @@ gemm_kernels! {
         wgmma_f16_64x32: Wgmma<half_t, 64, 32, 8, 1>,
         wgmma_bf16_128x256_c2: Wgmma<bf16, 128, 256, 4, 2>,
         wgmma_bf16_128x192_c2: Wgmma<bf16, 128, 192, 4, 2>,
-        wgmma_bf16_128x160_c2: Wgmma<bf16, 128, 160, 5, 2>,
+        wgmma_bf16_192x96: Wgmma<bf16, 192, 96, 4, 1>,
         wgmma_bf16_128x128_c2: Wgmma<bf16, 128, 128, 6, 2>,
         wgmma_bf16_64x128: Wgmma<bf16, 64, 128, 4, 1>,
         wgmma_bf16_64x64_c2: Wgmma<bf16, 64, 64, 12, 2>,

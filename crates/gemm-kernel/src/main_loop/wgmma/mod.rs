@@ -99,8 +99,8 @@ where
     type Shared = Storage<T, M, N, STAGES>;
 
     const DESCRIPTION: Description = {
-        assert!(M == 64 || M == 128, "a wgmma tile has 64 or 128 rows");
-        assert!(M == 128 || N <= 128, "a wgmma tile of 64 rows has at most 128 columns");
+        assert!(matches!(M, 64 | 128 | 192), "a wgmma tile has 64, 128 or 192 rows");
+        assert!(M == 128 || N <= 128, "a wgmma tile of 64 or 192 rows has at most 128 columns");
         assert!(M == 128 || !T::IS_SPARSE, "a sparse wgmma tile has 128 rows");
         assert!(STAGES >= 2, "a pipeline has at least 2 stages");
         assert!(CLUSTER == 1 || CLUSTER == 2, "a cluster has 1 or 2 blocks");
@@ -153,12 +153,13 @@ where
         }
         mbarrier::publish_to_cluster();
 
-        // The 384 threads of a tall tile start with 168 registers each. Only the widest tiles need
-        // the producer to give away all that it can.
+        // Threads start with 168 registers each for 128 rows, and with 128 for 192. Only the widest
+        // tiles need the producer to give away all that it can.
         if (producer..producer + Self::OTHER_WARPS).contains(&warp) {
             match (M, N) {
                 (128, 224..) => warpgroup::shrink_registers::<24>(),
                 (128, _) => warpgroup::shrink_registers::<40>(),
+                (192, _) => warpgroup::shrink_registers::<32>(),
                 _ => (),
             }
             if warp == producer && warp::elect() {
@@ -169,6 +170,7 @@ where
             match (M, N) {
                 (128, 224..) => warpgroup::grow_registers::<240>(),
                 (128, _) => warpgroup::grow_registers::<232>(),
+                (192, _) => warpgroup::grow_registers::<160>(),
                 _ => (),
             }
             let (warp, [of_a, of_b]) = (warp - first_consumer, &params.get().ahead);
