@@ -5,7 +5,7 @@ use crate::ahead::Lines;
 use falchion_arch::{GlobalPtr, wgmma::Major};
 
 /// About what memory delivers between two kernels. Any more holds up the first loads.
-const BUDGET_BYTES: u64 = 4 << 20;
+const BUDGET_BYTES: u64 = 6 << 20;
 
 /// The first lines of two operands that TMA reads in these `majors`. One that is far smaller than
 /// the budget is fetched whole, since every block needs it.

@@ -186,10 +186,13 @@ impl<E: Epilogue> Problem<E> {
         let k = if reads_operands { self.a.layout.shape().columns as u32 } else { 0 };
         let sharing = self.sharing_of(arrangement, k).expect("there are not too many tiles");
         for (deal, clusters) in sharing.launches() {
-            let band = (clusters * tile_columns / tile_rows).isqrt();
+            let load = sharing.load_of(&deal, clusters);
+            // One wave has all tiles in L2 together. Then neighbouring blocks do best to share the
+            // rows of A, since their requests for those are merged on the way.
+            let is_one_wave = load.pieces == 1;
+            let band = if is_one_wave { 1 } else { (clusters * tile_columns / tile_rows).isqrt() };
             let tiling = Tiling::new(self.tile_counts(arrangement), band, sharing.steps(), deal);
-            let steps_alone =
-                sharing.load_of(&deal, clusters).steps().saturating_sub(OVERLAPPED_STEPS);
+            let steps_alone = load.steps().saturating_sub(OVERLAPPED_STEPS);
             let steps_alone = steps_alone.try_into().unwrap_or(u32::MAX);
             let params = Params {
                 a_maps,
