@@ -142,7 +142,7 @@ impl Launch<'_> {
         is_possible
             && match self.leaves_room_for_next() {
                 true => share > 0.125 && (is_memory_bound || share < 3.0),
-                false => is_memory_bound && 2 * self.blocks() > self.multiprocessors,
+                false => is_memory_bound && 4 * self.blocks() > 3 * self.multiprocessors,
             }
     }
 
@@ -157,20 +157,20 @@ impl Launch<'_> {
         let (kernel, load) = (&self.arrangement.kernel, self.load);
         let (arithmetic, l2) = (self.step_of_arithmetic(), self.step_of_l2());
         let latency = overlapped(&[LATENCY / f64::from(kernel.stages), STEP], 3);
-        let step = |l2| overlapped(&[arithmetic, l2, latency], 3);
-        let (cut_step, surcharge) = match (self.sharing.schedule(), kernel.op_class) {
-            (Schedule::StreamK, OpClass::Wgmma) => (step(STREAM_K_L2 * l2), STREAM_K_WGMMA),
-            _ => (step(l2), 1.0),
+        let step = overlapped(&[arithmetic, l2, latency], 3);
+        let cut_step = match (self.sharing.schedule(), kernel.op_class) {
+            (Schedule::StreamK, OpClass::Wgmma) => STREAM_K_STEP * step,
+            _ => step,
         };
-        let steps = load.whole_steps as f64 * step(l2) + load.cut_steps as f64 * cut_step;
-        let between =
-            (load.pieces - 1) as f64 * (NEXT_TILE + EARLIER_ELEMENT * self.tile_to_write());
+        let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
+        let exposed = if self.blocks_per_sm() > 1.0 { NEXT_TILE_CROWDED } else { 1.0 };
+        let next_tile = exposed * (NEXT_TILE + EARLIER_ELEMENT * self.tile_to_write());
         let limit = match arithmetic.max(l2).max(latency) {
             most if most == arithmetic => Limit::Arithmetic,
             most if most == l2 => Limit::L2,
             _ => Limit::Latency,
         };
-        (steps * surcharge + between, limit)
+        (steps + (load.pieces - 1) as f64 * next_tile, limit)
     }
 
     fn step_of_arithmetic(&self) -> f64 {
