@@ -131,7 +131,9 @@ impl<F> Plan<F> {
                 let kind = |view: &View| if view.is_sparse { "sparse" } else { "dense" };
                 return Err(Error::not_as_planned(operand, kind(&view), kind(planned)));
             }
-            if view.essential_layout() != planned.essential_layout() {
+            if view.layout != planned.layout
+                && view.essential_layout() != planned.essential_layout()
+            {
                 return Err(Error::not_as_planned(operand, view.layout, planned.layout));
             }
         }

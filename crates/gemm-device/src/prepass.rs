@@ -73,7 +73,11 @@ impl Prepasses {
 
     /// Checks that they suffice for `view`, which has the planned layout and any address.
     pub(crate) fn check(&self, view: &View, kernel: &Description) -> Result<()> {
-        if self.copy.is_none() && Repacking::of(view, kernel, self.is_second).is_some() {
+        let is_aligned = view.address.is_multiple_of(16);
+        if self.copy.is_none()
+            && !is_aligned
+            && Repacking::of(view, kernel, self.is_second).is_some()
+        {
             return Err(Error::not_as_planned(
                 self.operand,
                 "off a multiple of 16 bytes",

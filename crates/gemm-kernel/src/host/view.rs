@@ -44,20 +44,26 @@ impl View {
         Layout::strided(self.layout.shape(), self.strides())
     }
 
+    #[inline]
     pub(super) fn element_bytes(&self) -> u64 {
         self.element.bits().div_ceil(8) as u64
     }
 
     /// What a main loop loads for it, taking its columns as k.
+    #[inline]
     pub(super) fn stored(&self) -> Self {
         let shape = self.layout.shape();
         if self.is_sparse {
             return Bands::new(shape, self.element).view(self.address);
         }
-        let columns = shape.columns.div_ceil(packing(self.element) as usize);
+        let columns = match packing(self.element) {
+            1 => shape.columns,
+            packing => shape.columns.div_ceil(packing as usize),
+        };
         Self { layout: Layout::strided(Shape { columns, ..shape }, self.strides()), ..*self }
     }
 
+    #[inline]
     pub(super) fn strides(&self) -> Strides {
         let (shape, strides) = (self.layout.shape(), self.layout.strides());
         let used = |stride, extent| if extent > 1 && !shape.is_empty() { stride } else { 0 };
@@ -84,16 +90,19 @@ impl View {
             return None;
         }
         let (rows, columns) = (self.stored(), self.transposed());
-        let (along_k, along_mn) = match loading {
-            Loading::Tma => (rows.has_tma_rows(), columns.has_tma_rows()),
-            Loading::TmaAlongK => (rows.has_tma_rows(), false),
-            Loading::Units => (rows.has_unit_rows(), columns.has_unit_rows()),
-            Loading::UnitsAlongK => (rows.has_unit_rows(), false),
-            Loading::UnitsOrElements => {
-                (rows.has_contiguous_rows() && rows.has_short_strides(), columns.has_unit_rows())
-            }
+        let is_along_k = match loading {
+            Loading::Tma | Loading::TmaAlongK => rows.has_tma_rows(),
+            Loading::Units | Loading::UnitsAlongK => rows.has_unit_rows(),
+            Loading::UnitsOrElements => rows.has_contiguous_rows() && rows.has_short_strides(),
         };
-        along_k.then_some(Major::K).or(along_mn.then_some(Major::Mn))
+        match loading {
+            _ if is_along_k => Some(Major::K),
+            Loading::TmaAlongK | Loading::UnitsAlongK => None,
+            Loading::Tma => columns.has_tma_rows().then_some(Major::Mn),
+            Loading::Units | Loading::UnitsOrElements => {
+                columns.has_unit_rows().then_some(Major::Mn)
+            }
+        }
     }
 
     /// It as an operand of this `major`, taking its columns as k.
@@ -135,6 +144,7 @@ impl View {
         self.has_tma_rows() && TensorMapSpec::is_aligned(row_bytes)
     }
 
+    #[inline]
     fn has_tma_rows(&self) -> bool {
         let [batch, row, _] = self.byte_strides();
         self.has_contiguous_rows()
@@ -195,8 +205,10 @@ impl View {
         self.layout.shape().columns == 1 || self.strides().column == 1
     }
 
+    #[inline]
     fn byte_strides(&self) -> [u64; 3] {
         let Strides { batch, row, column } = self.strides();
-        [batch, row, column].map(|stride| stride as u64 * self.element_bytes())
+        let bytes = self.element_bytes();
+        [batch as u64 * bytes, row as u64 * bytes, column as u64 * bytes]
     }
 }
