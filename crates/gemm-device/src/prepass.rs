@@ -1,7 +1,7 @@
 //! The passes over A and B that come before the kernel, and their places in the workspace.
 
 use crate::{Error, Operand, error::Result};
-use falchion_arch::trace;
+use falchion_arch::{tma::TensorMapSpec, trace};
 use falchion_gemm_kernel::{
     BitCounts, CountParams, Description, OpClass, RepackParams,
     host::{Counting, MAX_COUNT_BYTES, MAX_REPACKED_BYTES, Repacking, View},
@@ -73,7 +73,8 @@ impl Prepasses {
 
     /// Checks that they suffice for `view`, which has the planned layout and any address.
     pub(crate) fn check(&self, view: &View, kernel: &Description) -> Result<()> {
-        let is_aligned = view.address.is_multiple_of(16);
+        // No kernel asks more of an address than TMA does.
+        let is_aligned = TensorMapSpec::is_aligned(view.address);
         if self.copy.is_none()
             && !is_aligned
             && Repacking::of(view, kernel, self.is_second).is_some()

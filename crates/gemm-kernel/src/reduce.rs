@@ -94,9 +94,11 @@ where
                 write_runs::<S, E, 1, 4, 4, false>(output, patch, Self::TARGET, by_columns);
             }
         }
+        // The other is built for Turing, which cannot discard.
         if STARTS_EARLY {
             let at = |slot, row| output.partials.at::<S>(Position::new(slot, top + row, left));
             // SAFETY: this block alone reads these rows of the slots, and did so before its barrier.
+            // A wgmma tile is a multiple of 32 sums wide, and the workspace is aligned to 256 bytes.
             unsafe { discard(at, columns, first, rest) };
         }
     }
@@ -132,7 +134,7 @@ unsafe fn add_up<S: Sum>(
 /// slot's row is `at`. Writing it back to memory would hold up the next kernel's loads.
 ///
 /// # Safety
-/// The whole block calls it, and nothing reads the patch again.
+/// The whole block calls it, the patch's rows are whole cache lines, and nothing reads it again.
 #[inline(always)]
 unsafe fn discard<S>(
     at: impl Fn(u32, u32) -> GlobalPtr<S>,
@@ -144,14 +146,10 @@ unsafe fn discard<S>(
     let (me, across) = (thread::thread_idx_x(), PATCH_COLUMNS / per_line);
     let (row, column) = (me / across % PATCH_ROWS, me % across * per_line);
     let mut index = me / (across * PATCH_ROWS);
-    while column + per_line <= columns && index <= rest.end - rest.start {
+    while column < columns && index <= rest.end - rest.start {
         let slot = if index == 0 { first } else { rest.start + index - 1 };
-        let line = at(slot, row).add(column.into());
-        // The rows of a tile whose width is no multiple of a line share some.
-        if line.address().is_multiple_of(CACHE_LINE_BYTES.into()) {
-            // SAFETY: the caller's promise, and the line lies within the patch.
-            unsafe { line.discard_line() };
-        }
+        // SAFETY: the caller's promise, and the line lies within the patch.
+        unsafe { at(slot, row).add(column.into()).discard_line() };
         index += THREADS / (across * PATCH_ROWS);
     }
 }

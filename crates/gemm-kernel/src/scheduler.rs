@@ -57,6 +57,7 @@ pub struct Work(pub(crate) u32);
 pub(crate) struct Task {
     /// Where the tile of this number [lies](Tiling::corner) takes longer to find.
     pub(crate) tile: u32,
+    /// A main loop sums these, or as many others that it takes [in turns](Tiling::in_turns).
     pub(crate) steps: Range<u32>,
     /// Where the sums go, unless they are those of all its steps.
     pub(crate) slot: Option<u32>,
@@ -74,7 +75,7 @@ pub trait Scheduler: Sealed {
 ///
 /// Tiles are numbered in bands of a few rows, so that those in progress at one time form a near
 /// square and share their operands in L2. Bands run in alternate directions, so that a band starts
-/// on the columns of B that the last one ended on.
+/// on the columns of B that the last one ended on. A single wave has bands of one row.
 ///
 /// ```text
 ///  0  2  4  6
@@ -169,7 +170,7 @@ impl Deal {
     }
 
     /// The slots of a `tile` of this many `steps`, counting from the first that is cut: that of its
-    /// first piece, and those of the rest in the order of k.
+    /// first piece, and those of the rest in order.
     #[inline(always)]
     pub(crate) fn slots(&self, tile: u32, steps: u32) -> (u32, Range<u32>) {
         let start = tile * self.pitch.get();

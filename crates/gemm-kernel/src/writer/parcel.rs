@@ -28,6 +28,7 @@ pub(super) type Piece<T> = [T; PIECE_VALUES];
 
 /// The staging is one or two of these. With two, TMA reads one while the other is written.
 type Room = [[u8; 128]; PATCH_ROWS as usize];
+const ROOM_BYTES: u32 = size_of::<Room>() as u32;
 
 /// The shape of a parcel in shared memory.
 #[derive(Clone, Copy)]
@@ -107,7 +108,7 @@ impl Rounded {
 /// Sends one warp's parcels.
 pub(super) struct Courier<'a> {
     map: Param<'a, TensorMap>,
-    rooms: SharedPtr<[Room; 2]>,
+    first_room: SharedPtr<Room>,
     room_count: u32,
     next: u32,
     tile_columns: u32,
@@ -126,7 +127,7 @@ impl<'a> Courier<'a> {
         tile_columns: u32,
         by_columns: Option<bool>,
     ) -> Self {
-        Self { map, rooms: rooms.cast(), room_count, next: 0, tile_columns, by_columns }
+        Self { map, first_room: rooms.cast(), room_count, next: 0, tile_columns, by_columns }
     }
 
     /// Stores this `piece` of the strip whose first output is at `origin` as `element`s, which are
@@ -143,7 +144,7 @@ impl<'a> Courier<'a> {
     ) {
         let bytes = if matches!(element, F32 | S32) { 4 } else { 2 };
         let last = Parcel::pieces(bytes, self.tile_columns) - 1;
-        let (room, within) = (self.rooms.at(self.next), piece & last);
+        let (room, within) = (self.first_room.byte_add(self.next * ROOM_BYTES), piece & last);
         if within == 0 {
             match self.room_count {
                 1 => tma::wait_for_store_reads::<0>(),

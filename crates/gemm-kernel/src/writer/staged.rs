@@ -53,7 +53,7 @@ pub struct Patch<S> {
     pub(crate) staging: StagingSlots<S>,
     /// Its first output.
     pub(crate) origin: Position,
-    /// Of sums: 16, 32 or 64.
+    /// Of sums: 32 or 64.
     pub(crate) columns: u32,
     /// How many of those are its tile's.
     pub(crate) width: u32,
@@ -88,6 +88,7 @@ pub(crate) unsafe fn write_patches<S: Sum, E: EpilogueOf<S>>(
     offset_of: impl Fn(u32) -> (u32, u32),
     stage: impl Fn(usize),
 ) {
+    debug_assert!(count <= 8, "there is a branch for each patch");
     let origin_of = |patch| moved(goal.origin, offset_of(patch).0, offset_of(patch).1);
     let first_output = |patch| {
         let origin = origin_of(patch);

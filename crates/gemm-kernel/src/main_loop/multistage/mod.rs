@@ -136,7 +136,7 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
     MainLoop for Multistage<W, M, N, K, STAGES, X>
 {
     type Sum = W::Sum;
-    /// Once a tile is summed, its writer's staging takes the place of the stages.
+    /// Once a tile is summed, its writer's staging takes the place of some stages.
     type Shared = [Stage<W, M, N, K>; STAGES];
 
     const DESCRIPTION: Description = {
@@ -287,7 +287,10 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
         )
     }
 
-    /// Starts filling all stages but the last, which are free, with the first steps of `work`.
+    /// Starts filling all stages but the last with the first steps of `work`.
+    ///
+    /// # Safety
+    /// The whole block calls it, and those stages are free.
     #[inline(always)]
     unsafe fn fill<E: EpilogueOf<W::Sum>>(
         params: &Params<E>,
@@ -295,17 +298,19 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
         work: Work,
     ) {
         let Task { tile, steps, .. } = params.tiling.task(work);
-        let (origin, held) = (params.tiling.corner(tile, Self::ABILITIES.tile), Zeroable::zeroed());
+        let origin = params.tiling.corner(tile, Self::ABILITIES.tile);
+        // Asynchronous copies hold nothing in registers.
+        let held = &mut Zeroable::zeroed();
         // SAFETY: the caller's promise.
         unsafe {
-            with_variants!(
-                W,
-                params,
-                Self::fill_as(params, shared, origin, steps.start, &mut { held })
-            )
+            with_variants!(W, params, Self::fill_as(params, shared, origin, steps.start, held))
         };
     }
 
+    /// The same for these variants, and the tile at `origin` from this `step` on. It gives the feeds.
+    ///
+    /// # Safety
+    /// As for [`fill`](Self::fill).
     #[inline(always)]
     unsafe fn fill_as<A: Variant, B: Variant, E: EpilogueOf<W::Sum>>(
         params: &Params<E>,

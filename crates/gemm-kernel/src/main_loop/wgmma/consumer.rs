@@ -89,7 +89,7 @@ where
                         place: Place::Unknown(work),
                         steps: steps.end - steps.start,
                         done: 0,
-                        // While one warpgroup pauses, the other has the tensor cores.
+                        // The warpgroups, at most three, pause in turn, so the tensor cores stay busy.
                         pause: 2 - warp / WARPS_PER_GROUP,
                         is_prepared: !writer.needs_preparing() || slot.is_some(),
                     }

@@ -71,7 +71,8 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Starts fetching the maps that it may be loaded with. Finding out which would take longer.
+    /// Starts fetching each map that a first step may use, since finding out which would take longer.
+    /// `Problem::prepare` encodes those under the same conditions.
     #[inline(always)]
     pub(super) fn prefetch_maps(&self, may_be_trimmed: bool) {
         let has_edge = may_be_trimmed && self.major == Major::K;
