@@ -9,6 +9,7 @@ mod failure;
 mod files;
 mod gemm;
 mod kernels;
+mod limits;
 mod operation;
 mod profile;
 mod statistics;

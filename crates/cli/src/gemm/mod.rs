@@ -10,6 +10,7 @@ use crate::{
     element::{self, with_output},
     failure::{Failure, OrFailure, remark, say},
     files::{Input, Output},
+    limits,
     operation::{Activation, BitOp, Operation, Options},
     uploaded::Uploaded,
 };
@@ -144,8 +145,8 @@ impl<'a> Job<'a> {
         let (device, why_no_gpu) = arguments.backend.open()?;
         let operands = [(shapes.a.shape, operation.a.bits()), (shapes.b.shape, operation.b.bits())];
         let outputs = shapes.c.into_iter().chain([shapes.d]).map(|d| (d, output.bits()));
-        backend::check_duration(device.info(), operation.a, class, shapes.d, shapes.k())?;
-        backend::check_memory(device.info(), operands.into_iter().chain(outputs))?;
+        limits::check_duration(device.info(), operation.a, class, shapes.d, shapes.k())?;
+        limits::check_memory(device.info(), operands.into_iter().chain(outputs))?;
         Ok(Self {
             arguments,
             a,

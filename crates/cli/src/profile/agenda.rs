@@ -5,7 +5,7 @@ use super::{
     flags::{self, Kind, Sweep, Tensor},
 };
 use crate::{
-    backend, element,
+    element, limits,
     operation::{Operation, Options},
     workload::{Job, Order, Problem, check_orders},
 };
@@ -149,10 +149,10 @@ fn check_duration(items: &[Item]) -> Result<()> {
     let minutes = items.iter().flat_map(|Item { job, runs, .. }| {
         let (d, k) = (job.problem.shapes()[2], job.problem.k);
         runs.iter().map(move |(kernel, _)| {
-            backend::emulated_minutes(job.operation.a, kernel.op_class(), d, k)
+            limits::emulated_minutes(job.operation.a, kernel.op_class(), d, k)
         })
     });
-    let (minutes, limit) = (minutes.sum::<f64>(), backend::LIMIT_MINUTES);
+    let (minutes, limit) = (minutes.sum::<f64>(), limits::LIMIT_MINUTES);
     ensure!(
         minutes <= limit,
         "the sweep would take the emulator about {minutes:.0} minutes, and its limit is {limit}; \

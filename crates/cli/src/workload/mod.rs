@@ -13,7 +13,7 @@ mod values;
 pub(crate) use job::{Job, Order, Problem, check_orders};
 pub(crate) use values::Pool;
 
-use crate::{backend, element::with_output};
+use crate::{element::with_output, limits};
 use anyhow::Result;
 use falchion::{Choice, Device, Element, Gemm, Layout, Matrix, MatrixRef, Plan, Workspace};
 use inputs::{Inputs, word_bytes};
@@ -82,7 +82,7 @@ impl Workload {
         let ([a, b, d], operation) = (job.layouts(), job.operation);
         let outputs = job.output.bits() / 8 * if job.beta == 0.0 { 1 } else { 2 };
         let arrays = [(a, word_bytes(operation.a)), (b, word_bytes(operation.b)), (d, outputs)];
-        backend::check_memory(device.info(), arrays.map(|(it, bytes)| (it.shape(), 8 * bytes)))?;
+        limits::check_memory(device.info(), arrays.map(|(it, bytes)| (it.shape(), 8 * bytes)))?;
         let [a, b, d] = arrays.map(|(layout, bytes)| Slots::new(layout, 1).len * bytes);
         let read_of_a = if operation.sparse { a / 2 } else { a };
         let sets = (2 * cache_bytes).div_ceil(read_of_a + b + d).clamp(1, most);

@@ -7,6 +7,10 @@ fn bad_requests_are_refused_first() {
     let sandbox = Sandbox::new();
     sandbox.write("shapes.csv", "class,m,n,k,batch\nmine,1,2,3,4\nmine,1,two,3,4\n");
     sandbox.refuse("bench --shapes shapes.csv", "shapes.csv: line 3: n is \"two\"");
+    sandbox.write("long.csv", "1,2,3\n".repeat(200_000));
+    sandbox.refuse("bench --shapes long.csv", "larger than the limit of 1 MiB");
+    sandbox.write("bell.csv", "class,m,n,k\na\u{7}b,1,2,3\n");
+    sandbox.refuse("bench --shapes bell.csv", "bell.csv: line 2");
     sandbox.refuse("bench --shapes missing.csv", "missing.csv");
     sandbox.refuse("bench --class large,huge", "`huge`; the classes are large, mid");
     sandbox.refuse("bench --type f16,f32 --op-class wmma", "no wmma kernel takes f32");

@@ -29,6 +29,19 @@ fn any_kind_of_number_converts() {
 }
 
 #[test]
+fn later_versions_of_npy_give_the_same_product() {
+    let (sandbox, product) = Sandbox::with_operands();
+    let first = fs::read(sandbox.path("a.npy")).unwrap();
+    for major in [2, 3] {
+        // They differ in the width of the header's length.
+        let file = [&first[..6], &[major, 0], &first[8..10], &[0, 0], &first[10..]].concat();
+        sandbox.write("later.npy", file);
+        sandbox.gemm("later.npy b.npy -o d.npy");
+        assert_eq!(sandbox.load("d.npy").1, product);
+    }
+}
+
+#[test]
 fn fortran_order_gives_the_same_product() {
     let (sandbox, a, b) = (Sandbox::new(), Array::random(&[2, 3, 5], 1), Array::random(&[5, 4], 2));
     let stored = iproduct!(0..5, 0..3, 0..2).map(|(j, i, batch)| a.values[batch * 15 + i * 5 + j]);

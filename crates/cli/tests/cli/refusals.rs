@@ -113,6 +113,21 @@ fn a_job_too_long_for_the_emulator() {
 }
 
 #[test]
+fn a_result_larger_than_the_device() {
+    let sandbox = sandbox();
+    sandbox.write("empty.npy", header_only("(40000, 0)"));
+    sandbox.refuse_gemm("empty.npy empty.npy --transpose-b --out-type f32", "need 6.0 GiB");
+}
+
+#[test]
+fn pickled_objects() {
+    let (sandbox, text) = (sandbox(), "{'descr': '|O', 'fortran_order': False, 'shape': (3, 5)}\n");
+    let length = (text.len() as u16).to_le_bytes();
+    sandbox.write("objects.npy", [b"\x93NUMPY\x01\x00", &length[..], text.as_bytes()].concat());
+    sandbox.refuse_gemm("objects.npy b.npy", "pickled");
+}
+
+#[test]
 fn outputs_that_cannot_be_written() {
     let sandbox = sandbox();
     fs::create_dir(sandbox.path("folder.npy")).unwrap();
