@@ -1,6 +1,6 @@
 //! A kernel as the host sees it: something to load and launch, or to emulate.
 
-use crate::{Kernel, Param, SharedPtr, Target};
+use crate::{Kernel, Param, SharedPtr, Target, fingerprint};
 use falchion_emulator::{Fault, GlobalMemory, Grid, Options};
 
 /// What a launch must know about a kernel, whatever its parameters.
@@ -19,6 +19,8 @@ pub struct Launch {
     pub shared_bytes: u32,
     /// [`Kernel::STARTS_EARLY`].
     pub starts_early: bool,
+    /// [`fingerprint`], which its PTX must end with.
+    pub fingerprint: u32,
     /// Its PTX module in gzip form, when the `cuda` feature is on.
     pub ptx: Option<&'static [u8]>,
 }
@@ -31,8 +33,10 @@ type Emulate<P> = unsafe fn(&Options, [u32; 3], &mut GlobalMemory, &P) -> Result
 #[non_exhaustive]
 pub struct Entry<P> {
     /// Its name, geometry and PTX.
+    #[doc(hidden)]
     pub launch: Launch,
     /// Its host copy, when the `emulator` feature is on.
+    #[doc(hidden)]
     pub emulate: Option<Emulate<P>>,
 }
 
@@ -49,6 +53,7 @@ impl<P> Entry<P> {
             cluster: K::CLUSTER,
             shared_bytes: size_of::<K::Shared>() as u32,
             starts_early: K::STARTS_EARLY,
+            fingerprint: fingerprint::<K>(),
             ptx,
         };
         let emulate: Option<Emulate<P>> = cfg_select! {

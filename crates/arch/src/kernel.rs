@@ -21,12 +21,32 @@ pub trait Kernel {
     /// [`grid::wait_for_previous`](crate::grid::wait_for_previous) before it touches global memory.
     const STARTS_EARLY: bool = false;
 
+    /// Whatever else the host relies on when it prepares the parameters.
+    #[doc(hidden)]
+    const TRAITS: &[u32] = &[];
+
     /// What each thread does.
     ///
     /// # Safety
     /// Every thread of a launch calls it once, with the same `params`, and these meet the
     /// kernel's own stated needs.
     unsafe fn run(params: Param<'_, Self::Params>, shared: SharedPtr<Self::Shared>);
+}
+
+/// A digest of all that a launch relies on. PTX is found by a kernel's name alone, so this tells
+/// whether the host's kernel and the GPU's are the same one.
+#[doc(hidden)]
+pub const fn fingerprint<K: Kernel>() -> u32 {
+    /// FNV-1a, a word at a time.
+    const fn mix(digest: u32, words: &[u32]) -> u32 {
+        match words {
+            [first, rest @ ..] => mix((digest ^ *first).wrapping_mul(0x0100_0193), rest),
+            [] => digest,
+        }
+    }
+    let (params, shared) = (size_of::<K::Params>() as u32, size_of::<K::Shared>() as u32);
+    let launch = [params, shared, K::TARGET as u32, K::THREADS, K::CLUSTER, K::STARTS_EARLY as u32];
+    mix(mix(0x811C_9DC5, &launch), K::TRAITS)
 }
 
 #[cfg(target_arch = "nvptx64")]
@@ -52,12 +72,13 @@ macro_rules! entry_point {
             unsafe {
                 // Rust has no attributes for these, so `falchion-build` reads them from here.
                 ::core::arch::asm!(
-                    "// falchion-entry target={} specific={} threads={} blocks={} cluster={} param_align=64",
+                    "// falchion-entry target={} specific={} threads={} blocks={} cluster={} param_align=64 fingerprint={}",
                     const TARGET.capability().major * 10 + TARGET.capability().minor,
                     const TARGET.is_specific() as u32,
                     const <$kernel as $crate::Kernel>::THREADS,
                     const <$kernel as $crate::Kernel>::BLOCKS_PER_SM,
                     const <$kernel as $crate::Kernel>::CLUSTER,
+                    const $crate::fingerprint::<$kernel>(),
                     options(nomem, nostack),
                 );
                 // Taking the address in Rust would copy the parameters to local memory.

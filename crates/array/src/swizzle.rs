@@ -11,6 +11,7 @@
 ///             row 2:  2 3 0 1 6 7 4 5    and so on, repeating after row 7
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Swizzle {
     /// No permutation.
     None,

@@ -53,6 +53,7 @@ impl Build {
     }
 
     /// Sets the package that owns the source file. In a build script it is the script's own.
+    #[doc(hidden)]
     pub fn package_dir(self, dir: impl Into<PathBuf>) -> Self {
         Self { package_dir: dir.into(), ..self }
     }
@@ -75,6 +76,7 @@ impl Build {
     /// Has `ptxas` also assemble each kernel for GPUs of these capabilities, such as 86 and 120,
     /// wherever its target runs on them. That is what their drivers will do, so a refusal fails the
     /// build.
+    #[doc(hidden)]
     pub fn also_assemble_for(self, capabilities: impl IntoIterator<Item = u32>) -> Self {
         Self { later_gpus: capabilities.into_iter().collect(), ..self }
     }
@@ -106,12 +108,14 @@ impl Build {
     ///
     /// Afterwards `ptx_dir` holds a `NAME.ptx.gz` for each kernel and no other file of that kind.
     /// If a check fails, it is left as it was.
+    #[doc(hidden)]
     pub fn write_to(self, ptx_dir: impl AsRef<Path>) -> Result<Vec<Kernel>, Error> {
         self.build(ptx_dir.as_ref()).map(|(kernels, _)| kernels)
     }
 
     /// Runs clippy on the source file and the layers under it as the GPU sees them, which a lint of
     /// the host crate never does. Warnings are errors.
+    #[doc(hidden)]
     pub fn clippy(self) -> Result<(), Error> {
         let (gpu_crate, _lock) = self.generate()?;
         gpu_crate.clippy()

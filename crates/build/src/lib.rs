@@ -36,6 +36,8 @@ mod sysroot;
 #[doc(hidden)]
 pub mod tools;
 
-pub use build::{Build, Kernel};
+pub use build::Build;
+#[doc(hidden)]
+pub use build::Kernel;
 pub use error::{Defect, Error};
 pub use ptx::Target;

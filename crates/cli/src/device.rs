@@ -29,7 +29,7 @@ fn describe(label: &str, device: &DeviceInfo) -> Result<(), Failure> {
     say!("{label}: {}", device.name)?;
     say!("  compute capability  {}", device.capability)?;
     say!("  multiprocessors     {}", device.multiprocessors)?;
-    say!("  shared memory       {} KiB per block", device.shared_memory_per_block >> 10)?;
+    say!("  shared memory       {} KiB per block", device.shared_bytes_per_block >> 10)?;
     say!("  memory              {} MiB", device.memory_bytes >> 20)?;
     if device.backend == Backend::Cuda {
         say!("  L2 cache            {} MiB", device.l2_bytes >> 20)?;

@@ -30,7 +30,7 @@ pub(crate) fn run() -> Result<(), Failure> {
             tile(kernel),
             kernel.stages(),
             kernel.cluster(),
-            kernel.shared_memory().div_ceil(1024),
+            kernel.shared_bytes().div_ceil(1024),
         )?;
     }
     Ok(())

@@ -4,8 +4,7 @@
 //! asynchronous work lands only when no thread can run, and shared memory tracks which access
 //! happens before which, so a race is reported whether or not it changed the result.
 //!
-//! The crate knows no instruction. An instruction's model is written with [`execute`] (one
-//! thread acts), [`wait`] (one thread blocks) and [`rendezvous`] (a group acts as one).
+//! The crate knows no instruction: their models are in `falchion-arch`, and act through [`execute`].
 //!
 //! ```
 //! use falchion_emulator::{FaultKind, GlobalMemory, Grid, Options, execute, run};
@@ -36,11 +35,16 @@ mod stacks;
 mod thread;
 mod visits;
 
-pub use clock::{Clock, Stamp};
-pub use context::{AsyncAccess, Context, Signal};
 pub use fault::{Fault, FaultKind, Place};
 pub use global::{BadAccess, GlobalMemory};
 pub use grid::{Grid, Options};
-pub use rendezvous::{Gathering, Group, rendezvous};
 pub use scheduler::run;
-pub use thread::{execute, running, wait};
+pub use {context::Context, thread::execute};
+// The rest of what the models in `falchion-arch` are written with.
+#[doc(hidden)]
+pub use {
+    clock::{Clock, Stamp},
+    context::{AsyncAccess, Signal},
+    rendezvous::{Gathering, Group, rendezvous},
+    thread::{running, wait},
+};

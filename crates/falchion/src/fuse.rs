@@ -36,10 +36,10 @@
 //! # Ok::<(), falchion::Error>(())
 //! ```
 
-pub use falchion_arch::mma::Mma;
-pub use falchion_epilogue::{Epilogue, IntOrFloat, Position};
+pub use falchion_arch::mma::{And, Mma, Xor};
+pub use falchion_epilogue::{Epilogue, IntOrFloat, Position, Values};
 pub use falchion_gemm_kernel::{
     AsyncCopy, DefaultLoops, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt,
-    Sparse, Wgmma, Wmma, gemm_kernels,
+    Sparse, Wgmma, Wmma, WmmaBits, gemm_kernels,
 };
-pub use falchion_numeric::{Rounding, math};
+pub use falchion_numeric::{Overflow, Real, Rounding, math};

@@ -28,7 +28,7 @@ pub use falchion_runtime::CudarcSlice;
 pub use falchion_runtime::EmulatorOptions;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use {
-    falchion_arch::emulator::{Fault, FaultKind},
+    falchion_arch::emulator::{Fault, FaultKind, Place},
     falchion_gemm_device::{
         BitOp, Choice, CustomEpilogue, Error, Gemm, KernelInfo, MatrixMuts, MatrixRefs,
         Multiplicand, OpClass, Operand, Plan, Schedule, SparseElement, SparseMatrix, SparseRef,
@@ -41,8 +41,3 @@ pub use {
         sign_dot,
     },
 };
-
-/// Compiles and runs the README's example.
-#[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-struct Readme;

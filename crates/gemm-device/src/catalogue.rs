@@ -86,7 +86,7 @@ impl KernelInfo {
     }
 
     /// The bytes of shared memory that a block uses.
-    pub fn shared_memory(&self) -> usize {
+    pub fn shared_bytes(&self) -> usize {
         self.launch.shared_bytes as usize
     }
 

@@ -45,8 +45,8 @@ impl<E: Epilogue> Launcher<E> {
         let sharing = problem.sharing(&arrangement).expect("a choice has few enough tiles");
         let mut size = sharing.slots() as usize * Problem::<E>::slot_bytes(&arrangement);
         let [early, portable] = kernels.reducers();
-        let starts_early = kernel.entry().launch.starts_early;
-        let reducer = (size > 0).then(|| device.load(if starts_early { early } else { portable }));
+        let is_for_hopper = kernel.entry().launch.target.capability().major >= 9;
+        let reducer = (size > 0).then(|| device.load(if is_for_hopper { early } else { portable }));
 
         let counts_bits = bit_op.is_some_and(|op| description.needs_bit_counts(op));
         let [a_is_second, b_is_second] = arrangement.in_order([false, true]);
@@ -95,7 +95,7 @@ impl<E: Epilogue> Launcher<E> {
         let launch = |call: Call<E>| -> std::result::Result<(), DeviceError> {
             let (function, blocks, params) = match call {
                 Call::Sum(params, blocks) => {
-                    trace!("launching {} in {blocks} blocks", self.choice.kernel.name());
+                    trace!("summing with {}", self.choice.kernel.name());
                     (&self.function, [blocks, 1, 1], params)
                 }
                 Call::Reduce(params, blocks) => {

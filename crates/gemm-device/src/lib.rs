@@ -1,6 +1,7 @@
 //! The host's side of a GEMM: arguments, checks, the choice of kernel, a plan, and its launch.
 //!
-//! Most programs use this through the `falchion` crate, whose documentation is the guide.
+//! Most programs use this through the `falchion` crate, whose documentation is the guide. The features
+//! `emulator` (the default), `cuda` and `trace` are those of that crate.
 //!
 //! ```
 //! use falchion_gemm_device::Gemm;

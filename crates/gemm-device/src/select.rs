@@ -56,7 +56,7 @@ pub(crate) fn shortlist<E: Epilogue>(
     let fits = |kernel: &&GemmEntry<E>| {
         let launch = &kernel.entry().launch;
         let (name, target, bytes) = (launch.name, launch.target, launch.shared_bytes as usize);
-        let fits = target.runs_on(device.capability) && bytes <= device.shared_memory_per_block;
+        let fits = target.runs_on(device.capability) && bytes <= device.shared_bytes_per_block;
         if !fits {
             trace!("{name} does not fit: it needs {target} and {bytes} bytes of shared memory");
         }

@@ -69,12 +69,20 @@ impl Plan {
         d: impl Into<MatrixMut<'d, D>>,
         workspace: &mut Workspace,
     ) -> Result<()> {
-        self.launch_erased(gemm, Argument::new(d.into().view()), workspace)
+        // SAFETY: D is borrowed mutably.
+        unsafe { self.launch_erased(gemm, Argument::new(d.into().view()), workspace) }
             .inspect_err(|error| trace!("no launch: {error}"))
     }
 
-    fn launch_erased(&self, gemm: &Gemm, d: Argument, workspace: &mut Workspace) -> Result<()> {
-        fn with<E: Shipped>(
+    /// # Safety
+    /// `d` overlaps nothing else.
+    unsafe fn launch_erased(
+        &self,
+        gemm: &Gemm,
+        d: Argument,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        unsafe fn with<E: Shipped>(
             plan: &Plan,
             gemm: &Gemm,
             d: Argument,
@@ -83,10 +91,11 @@ impl Plan {
             let product = plan.check_agrees(&gemm.request, &[d], workspace)?;
             let problem = E::problem(&check(gemm, product, d)?)?;
             let homes = gemm.finish.homes().into_iter().chain([d.home]);
-            // SAFETY: the views are live and are as planned, and D is borrowed mutably.
+            // SAFETY: the views are live and are as planned; and the caller's promise.
             unsafe { plan.queue(&gemm.request, &problem, homes, workspace) }
         }
-        for_product!(with, self.product())(self, gemm, d, workspace)
+        // SAFETY: the caller's promise.
+        unsafe { for_product!(with, self.product())(self, gemm, d, workspace) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The kernel that joins a main loop, a scheduler and an epilogue.
 
-use crate::{Description, MainLoop, Params, Scheduler, writer::EpilogueOf};
+use crate::{Description, MainLoop, Params, Scheduler, params::signature, writer::EpilogueOf};
 use core::marker::PhantomData;
 use falchion_arch::{Kernel, Param, SharedPtr, Target, thread};
 
@@ -9,8 +9,8 @@ use falchion_arch::{Kernel, Param, SharedPtr, Target, thread};
 pub struct GemmKernel<M, S, E>(PhantomData<(M, S, E)>);
 
 impl<M: MainLoop, S, E> GemmKernel<M, S, E> {
-    /// Its type and tiling.
-    pub const DESCRIPTION: Description = M::DESCRIPTION;
+    /// The m, n and k of what a block multiplies in one step.
+    pub const TILE: [u32; 3] = M::DESCRIPTION.tile;
 }
 
 impl<M: MainLoop, S: Scheduler, E: EpilogueOf<M::Sum>> Kernel for GemmKernel<M, S, E> {
@@ -22,6 +22,10 @@ impl<M: MainLoop, S: Scheduler, E: EpilogueOf<M::Sum>> Kernel for GemmKernel<M, 
     const BLOCKS_PER_SM: u32 = M::DESCRIPTION.blocks_per_sm;
     const CLUSTER: u32 = M::DESCRIPTION.cluster;
     const STARTS_EARLY: bool = M::STARTS_EARLY;
+    const TRAITS: &[u32] = &{
+        let Description { operand, is_sparse, op_class, tile: [m, n, k], .. } = M::DESCRIPTION;
+        [operand as u32, is_sparse as u32, op_class as u32, m, n, k, signature::<E>()]
+    };
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, Params<E>>, shared: SharedPtr<M::Shared>) {

@@ -7,7 +7,7 @@
 //!
 //! // 128x256 tiles, a pipeline of 4 stages, and clusters of 2 blocks that share B.
 //! type Large = GemmKernel<Wgmma<bf16, 128, 256, 4, 2>, Persistent, LinearCombination>;
-//! assert_eq!(Large::DESCRIPTION.tile, [128, 256, 64]);
+//! assert_eq!(Large::TILE, [128, 256, 64]);
 //! ```
 //!
 //! A configuration that the GPU cannot run does not compile, and the error states the rule:
@@ -17,7 +17,7 @@
 //! # use falchion_gemm_kernel::{GemmKernel, Persistent, Wgmma};
 //! # use falchion_numeric::bf16;
 //! type TooDeep = GemmKernel<Wgmma<bf16, 128, 256, 5, 2>, Persistent, LinearCombination>;
-//! let _ = TooDeep::DESCRIPTION;
+//! let _ = TooDeep::TILE;
 //! ```
 //!
 //! The configuration types are this crate's interface. What is hidden from these pages is plumbing
@@ -33,6 +33,7 @@ pub mod host;
 mod kernel;
 mod main_loop;
 mod operand_type;
+mod options;
 mod packed;
 mod params;
 mod pipeline;
@@ -43,19 +44,22 @@ mod set;
 mod sparse;
 mod writer;
 
-pub use description::{BitOp, Description, OpClass, Schedule};
+#[doc(hidden)]
+pub use description::Description;
 #[doc(hidden)]
 pub use falchion_arch as arch;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use host::Kernels;
 pub use kernel::GemmKernel;
-#[doc(hidden)]
-pub use main_loop::BitCounts;
 pub use main_loop::{
-    AsyncCopy, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Sparse,
-    Transfer, Wgmma, WgmmaMath, Wmma, WmmaBits,
+    AsyncCopy, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Sparse, Wgmma,
+    Wmma, WmmaBits,
 };
+#[doc(hidden)]
+pub use main_loop::{BitCounts, Transfer, WgmmaMath};
+#[doc(hidden)]
 pub use operand_type::OperandType;
+pub use options::{BitOp, OpClass, Schedule};
 #[doc(hidden)]
 pub use packed::{CountBits, CountParams, RepackBits, WidenNibbles};
 #[doc(hidden)]

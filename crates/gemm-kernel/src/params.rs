@@ -2,7 +2,7 @@
 
 use crate::{ahead::Lines, main_loop::BitCounts, scheduler::Tiling, writer::Output};
 use falchion_arch::{GlobalPtr, tma::TensorMap, wgmma::Major};
-use falchion_epilogue::Epilogue;
+use falchion_epilogue::{Epilogue, Values};
 use falchion_numeric::ElementType;
 
 /// A or B. TMA has the rest of it from a tensor map.
@@ -48,4 +48,10 @@ pub struct Params<E: Epilogue> {
     pub(crate) ahead: [Lines; 2],
     /// How many steps a block loads before the next kernel may start, if that could start beside it.
     pub(crate) steps_alone: u32,
+}
+
+/// How many values an epilogue takes and gives, and how wide they are, for a kernel's fingerprint.
+pub(crate) const fn signature<E: Epilogue>() -> u32 {
+    let width = size_of::<<E::Sums as Values>::Item>() as u8;
+    u32::from_le_bytes([E::Sums::LEN as u8, E::Inputs::LEN as u8, E::Outputs::LEN as u8, width])
 }

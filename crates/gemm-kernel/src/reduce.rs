@@ -3,6 +3,7 @@
 use crate::{
     Params,
     main_loop::xor_from_and,
+    params::signature,
     writer::{
         EpilogueOf, PATCH_COLUMNS, PATCH_ROWS, Patch, Path, Staging, StagingSlots, Sum, Value,
         has_vectors, moved, write_runs,
@@ -39,6 +40,7 @@ where
     const THREADS: u32 = THREADS;
     const BLOCKS_PER_SM: u32 = if E::IS_STOCK && size_of::<S>() == 4 { 3 } else { 1 };
     const STARTS_EARLY: bool = STARTS_EARLY;
+    const TRAITS: &[u32] = &[signature::<E>()];
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, Params<E>>, staging: SharedPtr<Staging<S>>) {
@@ -98,7 +100,7 @@ where
         if STARTS_EARLY {
             let at = |slot, row| output.partials.at::<S>(Position::new(slot, top + row, left));
             // SAFETY: this block alone reads these rows of the slots, and did so before its barrier.
-            // A wgmma tile is a multiple of 32 sums wide, and the workspace is aligned to 256 bytes.
+            // A tile is a multiple of 32 sums wide, and the workspace is aligned to 256 bytes.
             unsafe { discard(at, columns, first, rest) };
         }
     }

@@ -3,7 +3,7 @@
 use crate::{MainLoop, MmaSync, Multistage, RegisterCopy, Simt, Wgmma, writer::Sum};
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Epilogue, Values};
-use falchion_numeric::{bf16, e4m3, e5m2, half_t, tf32};
+use falchion_numeric::{TypeTraits, bf16, e4m3, e5m2, half_t, tf32};
 
 /// An operand type that [`gemm_kernels!`](crate::gemm_kernels) has main loops for.
 ///
@@ -18,10 +18,12 @@ use falchion_numeric::{bf16, e4m3, e5m2, half_t, tf32};
     note = "there are for half_t, bf16, tf32, f32, f64, e4m3, e5m2, i8 and u8; for other operands, \
             name each main loop"
 )]
-pub trait DefaultLoops {
+pub trait DefaultLoops: TypeTraits {
     /// The one for large problems on recent GPUs.
-    type Fast: MainLoop;
+    #[doc(hidden)]
+    type Recent: MainLoop;
     /// The one for the GPUs that cannot run that.
+    #[doc(hidden)]
     type Portable: MainLoop;
 }
 
@@ -31,7 +33,7 @@ macro_rules! defaults {
     )*};
     (@ [$($type:ty)+] $fast:ty, $portable:ty) => {$(
         impl DefaultLoops for $type {
-            type Fast = $fast;
+            type Recent = $fast;
             type Portable = $portable;
         }
     )+};
@@ -96,7 +98,7 @@ where
 macro_rules! gemm_kernels {
     ($(#[$attribute:meta])* $visibility:vis $set:ident: $epilogue:ty, $operand:ty $(,)?) => {
         $crate::named_kernels!($(#[$attribute])* $visibility $set: $epilogue {
-            concat!(stringify!($set), "_fast") => <$operand as $crate::DefaultLoops>::Fast,
+            concat!(stringify!($set), "_fast") => <$operand as $crate::DefaultLoops>::Recent,
             concat!(stringify!($set), "_portable") => <$operand as $crate::DefaultLoops>::Portable
         });
     };
@@ -144,7 +146,8 @@ macro_rules! named_kernels {
         $(const _: () = $crate::check_types::<$main_loop, $epilogue>();)*
         $(#[$attribute])*
         #[allow(missing_docs)]
-        $visibility static $set: $crate::Kernels<$epilogue> = $crate::Kernels::new(
+        // SAFETY: the PTX is from the folder that `falchion-build` names.
+        $visibility static $set: $crate::Kernels<$epilogue> = unsafe { $crate::Kernels::new(
             &[$(
                 $crate::host::GemmEntry::new::<$main_loop>($name, $crate::arch::embedded_ptx!($name)),
             )*],
@@ -152,7 +155,7 @@ macro_rules! named_kernels {
                 $crate::reducer!($epilogue, true, concat!(stringify!($set), "_reduce_sm90")),
                 $crate::reducer!($epilogue, false, concat!(stringify!($set), "_reduce")),
             ],
-        );
+        ) };
     };
 }
 

@@ -2,6 +2,7 @@
 
 /// Which neighbour stands in for a value that lies between two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Rounding {
     /// The nearer one, or at a tie the one whose last bit is zero.
     NearestEven,
@@ -17,6 +18,7 @@ pub enum Rounding {
 
 /// What becomes of a value beyond a float type's largest. A NaN stays a NaN either way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Overflow {
     /// An infinity, or a NaN in [`e4m3`](crate::e4m3), which has none. As in IEEE 754, a finite
     /// value that is rounded in the direction of zero stops at the largest instead.

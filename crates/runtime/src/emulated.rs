@@ -52,9 +52,10 @@ impl EmulatorOptions {
         Self { driver: DriverVersion { major, minor }, ..self }
     }
 
-    /// Has this many multiprocessors, at least one, each of which holds one block.
+    /// Has this many multiprocessors, from 1 to 1024, each of which holds one block.
     pub fn multiprocessors(self, count: u32) -> Self {
-        Self { multiprocessors: count.max(1), ..self }.resident_blocks(count)
+        let count = count.clamp(1, 1024);
+        Self { multiprocessors: count, ..self }.resident_blocks(count)
     }
 
     /// Runs only this many blocks at once, as if other work held the rest of the multiprocessors.
@@ -96,7 +97,7 @@ impl Device {
             backend: Backend::Emulator,
             capability: options.capability,
             multiprocessors: options.multiprocessors,
-            shared_memory_per_block: shared_kib << 10,
+            shared_bytes_per_block: shared_kib << 10,
             l2_bytes: 0,
             memory_bytes: MEMORY_BYTES,
             driver: options.driver,

@@ -27,6 +27,14 @@ pub enum DeviceError {
     #[error("kernel {kernel} needs {needed} bytes of shared memory, and a block can have {found}")]
     #[non_exhaustive]
     TooLittleSharedMemory { kernel: &'static str, needed: usize, found: usize },
+    #[error(
+        "the PTX of {kernel} was built from another definition: define each kernel once, in the \
+         file that the build script names"
+    )]
+    #[non_exhaustive]
+    AnotherKernel { kernel: &'static str },
+    #[error("the per-thread stream is another one on each thread: use a stream of your own")]
+    PerThreadStream,
     #[error("the device has no room for {bytes} more bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },

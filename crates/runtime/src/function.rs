@@ -5,7 +5,7 @@ use crate::{
     driver::{Call, Loaded},
     error::Result,
 };
-use falchion_arch::Entry;
+use falchion_arch::{Entry, trace};
 
 /// A kernel that one device is ready to run.
 #[derive(Debug)]
@@ -34,14 +34,16 @@ impl<P> Function<P> {
     ///
     /// # Safety
     /// `params` and `blocks` are what the kernel asks for, and the memory that they name stays so
-    /// until it has run.
+    /// until it has run. The kernel holds no pinned value across an instruction.
     pub unsafe fn launch(&self, stream: &Stream, blocks: [u32; 3], params: &P) -> Result<()> {
         if *stream.device() != self.device {
             return Err(DeviceError::Foreign { what: "stream" });
         }
+        trace!("launching {} in {blocks:?} blocks", self.entry.launch.name);
         let emulate = |options: &_, memory: &mut _| {
             let emulate = self.entry.emulate.expect("the emulator's feature compiles host copies");
-            // SAFETY: a kernel is `no_std` code that pins nothing.
+            // SAFETY: Falchion's kernels pin nothing, and suspend only in their own instructions. For any
+            // other, it is the caller's promise.
             unsafe { emulate(options, blocks, memory, params) }
         };
         let call = Call {

@@ -48,7 +48,7 @@ pub struct DeviceInfo {
     /// Its streaming multiprocessors.
     pub multiprocessors: u32,
     /// The most bytes of shared memory that one block can have.
-    pub shared_memory_per_block: usize,
+    pub shared_bytes_per_block: usize,
     /// The size of its L2 cache.
     pub l2_bytes: usize,
     /// The size of its memory.
@@ -67,7 +67,7 @@ impl DeviceInfo {
             let (needed, found) = (launch.target, self.capability);
             return Err(DeviceError::WrongArchitecture { kernel, needed, found });
         }
-        let (needed, found) = (launch.shared_bytes as usize, self.shared_memory_per_block);
+        let (needed, found) = (launch.shared_bytes as usize, self.shared_bytes_per_block);
         if needed > found {
             return Err(DeviceError::TooLittleSharedMemory { kernel, needed, found });
         }

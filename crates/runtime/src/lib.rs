@@ -16,6 +16,14 @@
 //! Work on one [`Stream`] runs in order. Uploads, downloads and frees wait for the work of every
 //! stream that safe code can make, so a matrix may be read or dropped at any time. Two streams are
 //! not ordered with each other: synchronise one before the other uses its results.
+//!
+//! # Features
+//!
+//! | Feature | Default | What it adds |
+//! |---|---|---|
+//! | `emulator` | yes | `Device::emulator` |
+//! | `cuda` | no | A working [`Device::cuda`], and views of `cust` buffers. The program then links with the driver |
+//! | `cudarc` | no | `cuda`, and views of that crate's slices |
 
 mod buffer;
 #[cfg(feature = "cuda")]
@@ -28,6 +36,7 @@ mod error;
 mod function;
 mod info;
 mod matrix;
+mod pack;
 mod packed;
 mod stream;
 mod tensor_map;
@@ -43,10 +52,12 @@ pub use error::DeviceError;
 pub use function::Function;
 pub use info::{Backend, DeviceInfo, DriverVersion};
 pub use matrix::Matrix;
-pub use packed::{PackedRef, PackedWord, pack, pack_bools, pack_signs, sign_dot};
+pub use pack::{pack, pack_bools, pack_signs, sign_dot};
+pub use packed::{PackedRef, PackedWord};
 #[doc(hidden)]
 pub use stream::HomeStream;
 pub use stream::Stream;
+#[doc(hidden)]
 pub use tensor_map::TensorMaps;
 pub use view::{MatrixMut, MatrixRef};
 pub use workspace::Workspace;

@@ -40,7 +40,9 @@ impl Stream<'_> {
     ///
     /// # Safety
     /// It belongs to the context of `device`, and outlives the result. If it is non-blocking, the
-    /// caller synchronises it before reading or writing a matrix that its work uses.
+    /// caller synchronises it before reading or writing a matrix that its work uses. The per-thread
+    /// stream is used from one thread only. A graph that captures its work is not launched once the
+    /// plan, a matrix or the workspace of that work is dropped.
     pub unsafe fn from_raw(device: &Device, stream: *mut c_void) -> Self {
         Self {
             device: device.clone(),

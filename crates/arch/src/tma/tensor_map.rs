@@ -38,6 +38,7 @@ impl TensorMapSpec {
     }
 
     /// Whether TMA can step by this many bytes.
+    #[doc(hidden)]
     pub const fn is_stride(bytes: u64) -> bool {
         Self::is_aligned(bytes) && bytes < 1 << 40
     }
@@ -48,6 +49,7 @@ impl TensorMapSpec {
     }
 
     /// The first rule of the fields' descriptions that this breaks, if any.
+    #[doc(hidden)]
     pub fn broken_rule(&self) -> Option<&'static str> {
         let row = self.tile[0].saturating_mul(self.element_bytes);
         let fits_swizzle = self.swizzle == Swizzle::None || row == self.swizzle.row_bytes();
@@ -76,6 +78,7 @@ impl TensorMapSpec {
         [Swizzle::None, Swizzle::Bytes32, Swizzle::Bytes64, Swizzle::Bytes128];
 
     /// The map that the emulator reads. A GPU's comes from its driver.
+    #[doc(hidden)]
     pub fn encode_for_emulator(&self) -> TensorMap {
         let [x, y, z] = self.extents.map(u64::from);
         let [width, height] = self.tile.map(u64::from);

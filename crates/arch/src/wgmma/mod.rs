@@ -77,6 +77,7 @@ operands! {
 
 /// The A of one instruction.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Left {
     /// In shared memory.
     Shared(Descriptor),

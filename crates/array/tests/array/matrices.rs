@@ -31,6 +31,7 @@ proptest! {
     ) {
         let mut expected = theirs(a);
         assert_close(a.transpose(), expected.transpose());
+        assert_eq!([a.to_rows()[top]], a.row(top).to_rows());
         assert_close(a.row(top), expected.row(top).into());
         assert_close(a.column(left), expected.column(left).into());
         assert_close(a.slice(top, left), expected.fixed_view::<2, 2>(top, left).into());

@@ -4,7 +4,7 @@
 //! with an assembly comment that carries them:
 //!
 //! ```text
-//! // falchion-entry target=90 specific=1 threads=384 blocks=1 cluster=2 param_align=64
+//! // falchion-entry target=90 specific=1 threads=384 blocks=1 cluster=2 param_align=64 fingerprint=7
 //! ```
 
 use super::Target;
@@ -22,6 +22,8 @@ pub(super) struct Declaration {
     cluster: u32,
     /// The parameter's alignment. rustc cannot give one more than 16.
     param_align: u32,
+    /// What the host compares with its own idea of the kernel.
+    fingerprint: Option<u32>,
 }
 
 impl Declaration {
@@ -43,10 +45,11 @@ impl Declaration {
             blocks: field("blocks")?,
             cluster: field("cluster")?,
             param_align: field("param_align")?,
+            fingerprint: field("fingerprint").ok(),
         })
     }
 
-    /// Writes the declaration into the signature of `entry`.
+    /// Writes the declaration into the signature of `entry`, and its fingerprint after the body.
     pub(super) fn apply(&self, entry: &str) -> String {
         let (signature, body) = entry.split_at(entry.find('{').unwrap_or(entry.len()));
         let mut text: String = signature.lines().map(|line| self.align(line) + "\n").collect();
@@ -54,7 +57,8 @@ impl Declaration {
         if self.cluster > 1 {
             text += &format!(".reqnctapercluster {}\n", self.cluster);
         }
-        text + body
+        let last_line = self.fingerprint.map(|digest| format!("// fingerprint {digest}\n"));
+        text + body + &last_line.unwrap_or_default()
     }
 
     fn align(&self, line: &str) -> String {

@@ -10,7 +10,7 @@ fn the_checks_the_choice_and_the_launch_go_to_stderr_in_order() {
     let run = sandbox.run_logging(Some("debug"), GEMM);
     let mut lines = run.stderr.lines();
     for event in
-        ["checked: A is f16", "weighed", "chose wmma_f16", "copying A", "launching wmma_f16"]
+        ["checked: A is f16", "weighed", "chose wmma_f16", "copying A", "summing with wmma_f16"]
     {
         let line = lines.find(|line| line.contains(event));
         let is_placed = |line: &str| line.contains("gemm-device") && line.contains("line=");
@@ -28,5 +28,5 @@ fn the_filter_chooses_by_level_and_by_module() {
         assert_eq!((run.status, &*run.stderr), (Some(0), ""), "{filter:?}");
     }
     let run = sandbox.run_logging(Some("falchion_gemm_device::launcher=debug"), GEMM);
-    assert!(run.stderr.contains("launching") && !run.stderr.contains("chose"), "{run:?}");
+    assert!(run.stderr.contains("summing") && !run.stderr.contains("chose"), "{run:?}");
 }

@@ -28,7 +28,7 @@ pub const MAX_EXTENT: usize = (1 << 31) - 1024;
 /// The most tiles of one launch.
 pub const MAX_TILES: u64 = 1 << 31;
 /// The most bytes of partial sums that a workspace holds.
-pub const MAX_PARTIAL_BYTES: usize = 32 << 20;
+const MAX_PARTIAL_BYTES: usize = 32 << 20;
 
 /// The last steps of a block, during which the next kernel may start beside it.
 const OVERLAPPED_STEPS: u64 = 8;

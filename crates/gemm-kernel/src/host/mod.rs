@@ -10,9 +10,7 @@ mod traffic;
 mod view;
 
 pub use bit_counts::{Counting, MAX_COUNT_BYTES};
-pub use gemm::{
-    Arrangement, Call, MAX_EXTENT, MAX_PARTIAL_BYTES, MAX_TILES, Problem, stored_types,
-};
+pub use gemm::{Arrangement, Call, MAX_EXTENT, MAX_TILES, Problem, stored_types};
 pub use repack::{MAX_REPACKED_BYTES, Repacking};
 pub use sharing::{Load, Sharing};
 pub use sparse::{Bands, MAX_SPARSE_BYTES, MAX_SPARSE_COLUMNS};
@@ -65,8 +63,10 @@ pub struct Kernels<E: Epilogue> {
 }
 
 impl<E: Epilogue> Kernels<E> {
+    /// # Safety
+    /// The PTX of each entry is what `falchion-build` made of some kernel.
     #[doc(hidden)]
-    pub const fn new(
+    pub const unsafe fn new(
         list: &'static [GemmEntry<E>],
         reducers: &'static [Entry<Params<E>>; 2],
     ) -> Self {

@@ -71,6 +71,7 @@ impl<T: Float> Definition<T> {
                     TowardZero => false,
                     Up => x > inner,
                     Down => x < -inner,
+                    other => panic!("no test says how to round {other:?}"),
                 };
                 let rounded = if goes_out { outer } else { inner };
                 let limit = if overflow == Overflow::Saturate { self.largest } else { self.beyond };

@@ -3,11 +3,12 @@
 use super::{check, failed};
 use crate::{driver::Handle, error::Result};
 use cust::sys;
+use std::sync::OnceLock;
 
 pub(super) struct Context {
     handle: Handle,
     /// Keeps a primary context alive. Any other is its creator's to keep.
-    _retained: Option<cust::context::Context>,
+    retained: OnceLock<cust::context::Context>,
 }
 
 impl Context {
@@ -16,13 +17,18 @@ impl Context {
         let retained = cust::context::Context::new(gpu).map_err(failed("creating a context"))?;
         // SAFETY: `cust` has replaced the thread's context, and this puts it back.
         check("restoring a context", unsafe { sys::cuCtxSetCurrent(callers.0.cast()) } as u32)?;
-        Ok(Self { handle: Handle(retained.as_raw().cast()), _retained: Some(retained) })
+        Ok(Self { handle: Handle(retained.as_raw().cast()), retained: retained.into() })
     }
 
     /// # Safety
     /// `handle` is a context that outlives the result.
     pub(super) unsafe fn borrowed(handle: Handle) -> Self {
-        Self { handle, _retained: None }
+        Self { handle, retained: OnceLock::new() }
+    }
+
+    /// Takes over whatever keeps `same`, which has this one's handle, alive.
+    pub(super) fn keep(&self, same: Self) {
+        same.retained.into_inner().into_iter().for_each(|retained| _ = self.retained.set(retained));
     }
 
     pub(super) fn handle(&self) -> Handle {

@@ -25,6 +25,11 @@ impl<U, S: DevicePtr<U> + sealed::Sealed> CudarcSlice<U> for S {}
 
 /// The GPU of `device`, if a `what` on this `stream` is in its context.
 fn owner<'a>(device: &'a Device, what: &'static str, stream: &CudaStream) -> Result<&'a Gpu> {
+    /// `CU_STREAM_PER_THREAD`. Work on it from two threads would not be in order.
+    const PER_THREAD: usize = 2;
+    if stream.cu_stream().addr() == PER_THREAD {
+        return Err(DeviceError::PerThreadStream);
+    }
     let driver: &dyn Any = device.driver();
     let context = Handle(stream.context().cu_ctx().cast());
     let gpu = driver.downcast_ref::<Gpu>().filter(|gpu| gpu.context.handle() == context);

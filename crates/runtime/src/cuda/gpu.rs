@@ -48,8 +48,8 @@ pub(super) struct Gpu {
     multiprocessors: u32,
     /// Whether safe code has a stream that the null stream does not wait for.
     pub(super) has_non_blocking_stream: AtomicBool,
-    /// By name and by the address of the PTX, since two crates may give a kernel the same name.
-    modules: Mutex<HashMap<(&'static str, usize), LoadedModule>>,
+    /// By name, the address of the PTX and fingerprint, since two kernels may have the same name.
+    modules: Mutex<HashMap<(&'static str, usize, u32), LoadedModule>>,
 }
 
 impl Gpu {
@@ -88,6 +88,9 @@ impl Gpu {
         flate2::read::GzDecoder::new(compressed)
             .read_to_string(&mut ptx)
             .map_err(|error| refuse(format!("the PTX of {} is damaged: {error}", launch.name)))?;
+        if !ptx.ends_with(&format!("// fingerprint {}\n", launch.fingerprint)) {
+            return Err(DeviceError::AnotherKernel { kernel: launch.name });
+        }
         let module = Module::from_ptx(ptx, &[]).map_err(failed(ACTION))?;
         let function = module.get_function(launch.name).map_err(failed(ACTION))?;
         let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -123,7 +126,8 @@ impl Driver for Gpu {
     }
 
     unsafe fn free(&self, address: u64, bytes: usize) {
-        // It fails only in a context that has already failed, which the next call will report.
+        // The wait fails during a capture, or in a context that has already failed. The memory is then
+        // leaked, which is safe. `cuMemFree` itself waits for every other stream.
         let _ = self.context.with(|| {
             self.wait_for_non_blocking_streams()?;
             // SAFETY: these are the parts of a buffer that `allocate` made.
@@ -201,7 +205,7 @@ impl Driver for Gpu {
 
     fn load(&self, launch: &Launch) -> Result<Loaded> {
         let ptx = launch.ptx.expect("the cuda feature embeds PTX");
-        let key = (launch.name, ptx.as_ptr().addr());
+        let key = (launch.name, ptx.as_ptr().addr(), launch.fingerprint);
         let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(module) = modules.get(&key) {
             return Ok(module.loaded);

@@ -4,8 +4,8 @@ mod context;
 mod event;
 #[cfg(feature = "cudarc")]
 mod from_cudarc;
+mod from_cust;
 mod gpu;
-mod interop;
 mod recent;
 
 use crate::{
@@ -17,7 +17,8 @@ use cust::{CudaApiVersion, CudaFlags, device::DeviceAttribute, error::CudaError,
 use falchion_arch::Capability;
 use gpu::Gpu;
 use std::{
-    ffi::{CStr, c_char},
+    any::Any,
+    ffi::{CStr, c_char, c_void},
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
@@ -26,6 +27,17 @@ pub use from_cudarc::CudarcSlice;
 
 /// The devices that are open, so that a context has one, and loads each kernel once.
 static OPEN: Mutex<Vec<(Handle, Weak<Shared>)>> = Mutex::new(Vec::new());
+
+impl Device {
+    /// The GPU behind a `CUcontext`, for a program that does not use the primary context.
+    ///
+    /// # Safety
+    /// The context outlives the device and all that is made from it.
+    pub unsafe fn from_raw_context(context: *mut c_void) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        device_of(unsafe { Context::borrowed(Handle(context)) })
+    }
+}
 
 pub(crate) fn count() -> Result<usize> {
     match cust::init(CudaFlags::empty()) {
@@ -52,6 +64,9 @@ fn device_of(context: Context) -> Result<Device> {
     open.retain(|(_, device)| device.strong_count() > 0);
     let handle = context.handle();
     if let Some(shared) = open.iter().filter(|it| it.0 == handle).find_map(|it| it.1.upgrade()) {
+        let driver: &dyn Any = &*shared.driver;
+        // It may have been opened by a borrowed handle, which keeps nothing alive.
+        driver.downcast_ref::<Gpu>().expect("only GPUs are listed").context.keep(context);
         return Ok(Device(shared));
     }
     let info = context.with(|| describe().map_err(failed("describing the GPU")))?;
@@ -79,7 +94,7 @@ fn describe() -> cust::error::CudaResult<DeviceInfo> {
             minor: read(DeviceAttribute::ComputeCapabilityMinor)?,
         },
         multiprocessors: read(DeviceAttribute::MultiprocessorCount)?,
-        shared_memory_per_block: shared_memory as usize,
+        shared_bytes_per_block: shared_memory as usize,
         l2_bytes: read(DeviceAttribute::L2CacheSize)? as usize,
         memory_bytes: gpu.total_memory()?,
         driver: DriverVersion { major: driver.major() as u32, minor: driver.minor() as u32 },

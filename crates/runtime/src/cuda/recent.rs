@@ -140,11 +140,10 @@ impl Recent {
             4 => 2,
             _ => 4,
         };
+        // The driver counts 0 for none, and 1 to 3 for rows of 32 to 128 bytes.
         let swizzle = match spec.swizzle {
             Swizzle::None => 0,
-            Swizzle::Bytes32 => 1,
-            Swizzle::Bytes64 => 2,
-            Swizzle::Bytes128 => 3,
+            swizzle => (swizzle.row_bytes() / 16).ilog2(),
         };
         let mut map = AlignedMap(bytemuck::Zeroable::zeroed());
         let (extents, tile) = (spec.extents.map(u64::from), [spec.tile[0], spec.tile[1], 1]);

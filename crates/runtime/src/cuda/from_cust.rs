@@ -1,6 +1,6 @@
-//! A program's own contexts, and its `cust` buffers and streams.
+//! A program's own `cust` buffers and streams.
 
-use super::{check, context::Context, gpu::Gpu};
+use super::{check, gpu::Gpu};
 use crate::{Device, DeviceError, MatrixMut, MatrixRef, Stream, driver::Handle, error::Result};
 use bytemuck::Pod;
 use cust::{
@@ -9,18 +9,9 @@ use cust::{
 };
 use falchion_array::Layout;
 use falchion_numeric::Element;
-use std::{any::Any, ffi::c_void, ptr::null_mut};
+use std::{any::Any, ptr::null_mut};
 
 impl Device {
-    /// The GPU behind a `CUcontext`, for a program that does not use the primary context.
-    ///
-    /// # Safety
-    /// The context outlives the device and all that is made from it.
-    pub unsafe fn from_raw_context(context: *mut c_void) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        super::device_of(unsafe { Context::borrowed(Handle(context)) })
-    }
-
     /// Refuses a `what` unless `find_owner` reports this device's context for it.
     fn check_owns(
         &self,

@@ -1,0 +1,84 @@
+//! What a caller may ask of a GEMM kernel.
+
+use core::{fmt, num::NonZeroU32};
+
+/// The instructions that a kernel multiplies with. Where a GPU has two classes, the greater is the
+/// faster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum OpClass {
+    /// Fused multiply-adds on the CUDA cores.
+    Simt,
+    /// Tensor cores, through WMMA's opaque fragments.
+    Wmma,
+    /// Tensor cores, through `mma.sync`.
+    Mma,
+    /// Hopper's tensor cores, through wgmma.
+    Wgmma,
+}
+
+impl OpClass {
+    /// Its name in kernel names and on the command line.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Simt => "simt",
+            Self::Wmma => "wmma",
+            Self::Mma => "mma",
+            Self::Wgmma => "wgmma",
+        }
+    }
+}
+
+impl fmt::Display for OpClass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// What a GEMM of bits sums, over each row of A and column of B.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum BitOp {
+    /// How many bits differ: their Hamming distance.
+    #[default]
+    Xor,
+    /// How many bits are set in both.
+    And,
+    /// Their dot product, with each bit standing for 1 or -1: k less twice their [`Xor`](Self::Xor).
+    SignDot,
+}
+
+impl fmt::Display for BitOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Xor => "xor",
+            Self::And => "and",
+            Self::SignDot => "sign-dot",
+        })
+    }
+}
+
+/// How the tiles of D are shared among the multiprocessors.
+///
+/// The pieces of a tile that is cut along k leave their sums in the workspace, in the type of the
+/// sums. A second kernel adds those in a fixed order, and applies the epilogue once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Schedule {
+    /// No tile is cut.
+    Whole,
+    /// Every tile is cut into at most this many pieces, of whole steps of the main loop.
+    SplitK(NonZeroU32),
+    /// The tiles of the last wave are cut, so that every multiprocessor gets an equal share of it.
+    StreamK,
+}
+
+impl fmt::Display for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whole => f.write_str("whole tiles"),
+            Self::SplitK(parts) => write!(f, "split-K in {parts}"),
+            Self::StreamK => f.write_str("stream-K"),
+        }
+    }
+}
