@@ -1,9 +1,19 @@
-//! Builds the test kernels for the GPU, as a user's crate builds its own.
+//! Lists the shipped kernels, and builds the test kernels for the GPU as a user's crate builds its own.
 
-fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
-    #[cfg(feature = "cuda")]
-    if let Err(error) = falchion_build::Build::new("src/kernels.rs").run() {
-        panic!("{error}");
+use std::{error::Error, fs};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    const SHIPPED: &str = "../kernels/ptx";
+    println!("cargo::rerun-if-changed={SHIPPED}");
+    let mut names = Vec::new();
+    for entry in fs::read_dir(SHIPPED)? {
+        let file = entry?.file_name();
+        names.extend(file.to_string_lossy().strip_suffix(".ptx.gz").map(str::to_owned));
     }
+    names.sort();
+    println!("cargo::rustc-env=FALCHION_SHIPPED_KERNELS={}", names.join(" "));
+
+    #[cfg(feature = "cuda")]
+    falchion_build::Build::new("src/kernels.rs").run()?;
+    Ok(())
 }

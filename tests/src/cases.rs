@@ -8,6 +8,7 @@ mod gigabytes;
 mod integers;
 mod layouts;
 mod packed;
+mod properties;
 mod sparse;
 mod splits;
 mod sweeps;
@@ -114,7 +115,7 @@ const ROWS: &[Row] = rows! {
     sweeps::cutlass_sweep;
     sweeps::cutlass_binary_sizes if BITS;
     sweeps::every_pair_over_its_full_range if NARROW_OPERANDS;
-    sweeps::random_problems;
+    properties::any_problem_agrees_with_the_oracle;
     sweeps::real_values_repeat_their_bits;
     gigabytes::offsets_past_32_bits, not emulated: "skipped: needs gigabytes";
     gigabytes::strides_past_32_bits, not emulated: "skipped: needs gigabytes";

@@ -8,13 +8,14 @@ use crate::{
     kernels::{Io, basics, hopper},
 };
 use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
-use falchion::{Device, Float, Matrix, bf16, half_t};
+use falchion::{Device, DeviceError, Float, Matrix, bf16, half_t};
 use falchion_arch::{Entry, GlobalPtr, matrix, tma::TensorMapSpec};
 use falchion_array::Swizzle;
 use falchion_numeric::tf32;
 
 pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_both: thread_indices, loads_and_stores, flags, discard, conversions);
+    add_tests!(suite.on_gpu: the_ptx_of_another_kernel_is_refused);
     add_tests!(suite.on_hopper: cluster_indices, stmatrix, tma_loads, tma_rounds_to_tf32, tma_stores);
 }
 
@@ -45,6 +46,15 @@ fn run<I: Pod, O: Pod>(
     let (input, output) = (upload(device, input)?, upload(device, &vec![O::zeroed(); len])?);
     launch(device, kernel, blocks, &Io { input: pointer(&input), output: pointer(&output) })?;
     Ok(pod_collect_to_vec(&output.download()?))
+}
+
+/// PTX is found by name, and so a second kernel of that name gets the first one's.
+fn the_ptx_of_another_kernel_is_refused(device: &Device) -> Outcome {
+    falchion_arch::entry! { indices: basics::Widths; }
+    device.load(&basics::indices)?;
+    let refusal = device.load(&indices).err();
+    assert!(matches!(refusal, Some(DeviceError::AnotherKernel { .. })), "{refusal:?}");
+    Ok(())
 }
 
 fn thread_indices(device: &Device) -> Outcome {

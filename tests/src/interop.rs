@@ -23,6 +23,7 @@ pub(crate) fn add(suite: &mut Suite) {
         cust_buffers_outlive_our_device,
         cudarc_slices_keep_the_order_of_their_own_stream,
         a_download_waits_for_a_cudarc_stream,
+        the_per_thread_stream_is_refused,
     );
 }
 
@@ -213,5 +214,11 @@ fn a_download_waits_for_a_cudarc_stream(device: &Device) -> Outcome {
     let mut workspace = plan.workspace(&stream)?;
     plan.launch(&Gemm::new(&a, a.t()), &mut d, &mut workspace)?;
     assert_all(&d.download()?, LONG_K as f64);
+    Ok(())
+}
+
+fn the_per_thread_stream_is_refused(device: &Device) -> Outcome {
+    let theirs = CudaContext::new(0)?.per_thread_stream();
+    assert_eq!(Stream::from_cudarc(device, &theirs).err(), Some(DeviceError::PerThreadStream));
     Ok(())
 }

@@ -3,6 +3,9 @@
 mod api;
 mod cases;
 mod conformance;
+mod coverage;
+#[cfg(feature = "cuda")]
+mod endurance;
 mod epilogues;
 mod harness;
 mod instructions;
@@ -11,6 +14,7 @@ mod interop;
 mod kernels;
 mod numbers;
 mod omissions;
+mod ownership;
 mod packing;
 mod refusals;
 mod scheduling;
@@ -24,8 +28,10 @@ fn main() -> std::process::ExitCode {
     instructions::add(&mut suite);
     numbers::add(&mut suite);
     cases::add(&mut suite);
+    coverage::add(&mut suite);
     epilogues::add(&mut suite);
     api::add(&mut suite);
+    ownership::add(&mut suite);
     refusals::add(&mut suite);
     scheduling::add(&mut suite);
     selection::add(&mut suite);
@@ -33,8 +39,14 @@ fn main() -> std::process::ExitCode {
     sparsity::add(&mut suite);
     omissions::add(&mut suite);
     cfg_select! {
-        feature = "cuda" => { interop::add(&mut suite) }
-        _ => { suite.skip("interop::gpu", harness::NO_GPU) }
+        feature = "cuda" => {
+            interop::add(&mut suite);
+            endurance::add(&mut suite);
+        }
+        _ => {
+            suite.skip("interop::gpu", harness::NO_GPU);
+            suite.skip("endurance::gpu", harness::NO_GPU);
+        }
     }
     suite.run()
 }

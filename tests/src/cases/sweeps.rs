@@ -2,11 +2,10 @@
 
 use crate::{
     harness::Outcome,
-    subject::{COLUMNS, Family, ROWS, Subject, Usage, split_k},
+    subject::{COLUMNS, Family, ROWS, Subject, split_k},
 };
 use falchion::{OpClass, Schedule};
-use falchion_reference::{Case, Factors, Fill, Side, Testbed};
-use fastrand::Rng;
+use falchion_reference::{Case, Fill, Testbed};
 
 pub(super) fn cutlass_sweep(subject: Subject) -> Outcome {
     let a = if subject.kernel.op_class() == OpClass::Simt { 1 } else { subject.unit() };
@@ -60,41 +59,6 @@ pub(super) fn every_pair_over_its_full_range(subject: Subject) -> Outcome {
         }
     }
     Ok(())
-}
-
-pub(super) fn random_problems(subject: Subject) -> Outcome {
-    let (variants, whole) = (subject.variants(), Fill::SmallIntegers);
-    // Each kernel gets problems of its own, so that between them they try many more.
-    let mut random = subject.random();
-    for _ in 0..subject.sized(100, 10) {
-        let limits = [360, 360, subject.sized(6, 3) * subject.step().max(60)];
-        let [m, n, k] = limits.map(|limit| (limit as f32).powf(random.f32()) as usize);
-        let [a, b, c, d] = [(); 4].map(|()| {
-            let placement =
-                pick(&mut random, &[ROWS, COLUMNS, ROWS.in_bytes(), COLUMNS.in_bytes()]);
-            let placement = placement.padded_to(pick(&mut random, &[1, 4, 16, 16]));
-            placement.offset(pick(&mut random, &[0, 0, 1, 4]))
-        });
-        let case = Case::new(m, n, k).batch(random.usize(1..=2)).place(a, b, d);
-        let (with_c, in_place) = (case.alpha(-2.0).c(3.0, whole, c), case.accumulate(0.5, whole));
-        let mut case = pick(&mut random, &[case, with_c, in_place]).seed(random.u64(..));
-        if subject.family() != Family::Float && random.bool() {
-            let [rows, columns] = [(); 2].map(|()| pick(&mut random, subject.outputs()));
-            case = case.row_scales(Factors::PerRow(rows, whole));
-            case = case.column_scales(Factors::PerColumn(columns, whole));
-        }
-        let sparse = subject.sparse.map(|_| pick(&mut random, &[Side::A, Side::B]));
-        let schedules = [Schedule::Whole, Schedule::Whole, Schedule::StreamK, split_k(3)];
-        let schedule = Some(pick(&mut random, &schedules));
-        let usage = Usage { sparse, schedule, ..pick(&mut random, &variants) };
-        let any_output = pick(&mut random, subject.outputs());
-        subject.with(usage).run(case, pick(&mut random, &[subject.wide(), any_output]))?;
-    }
-    Ok(())
-}
-
-fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
-    choices[random.usize(..choices.len())]
 }
 
 pub(super) fn real_values_repeat_their_bits(subject: Subject) -> Outcome {
