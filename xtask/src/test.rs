@@ -57,13 +57,16 @@ pub(crate) fn run() -> Result<()> {
         failed.push("falchion-arch (trace)".to_owned());
     }
 
-    if let Some(toolchain) = &toolchain {
-        // The same packages as before, so that nothing is compiled again.
-        let mut test = cargo("test --test stand_alone");
-        upper.iter().for_each(|package| _ = test.args(["--package", &package.name]));
-        if test.args(["--", "--ignored"]).envs(toolchain.environment()).run().is_err() {
-            failed.push("the stand-alone example".to_owned());
-        }
+    // The same packages as before, so that nothing is compiled again.
+    let mut outside = cargo("test --test outside");
+    upper.iter().for_each(|package| _ = outside.args(["--package", &package.name]));
+    outside.args(["--", "--ignored", "--skip", "for_a_release"]);
+    match &toolchain {
+        Some(toolchain) => outside.envs(toolchain.environment()),
+        None => outside.args(["--skip", "swiglu"]),
+    };
+    if outside.run().is_err() {
+        failed.push("the crates outside the workspace".to_owned());
     }
 
     match toolchain {

@@ -1,0 +1,76 @@
+//! The `swiglu` folder, built as a user would: outside the workspace, against a git URL.
+
+use crate::project::{Project, git_url, root};
+use std::fs;
+
+/// An edit of the kernel file, and the rule that the compiler must then state.
+const MISTAKES: [(&str, &str, &str); 11] = [
+    (", bf16);", " { it: Wgmma<bf16, 64, 256, 4, 1> });", "has at most 128 columns"),
+    (", bf16);", " { it: Wgmma<bf16, 128, 200, 4, 1> });", "multiples of 32 up to 256"),
+    (", bf16);", " { it: Wgmma<bf16, 128, 256, 5, 2> });", "must fit 227 KiB of shared memory"),
+    (", bf16);", " { it: Multistage<Simt, 96, 128, 8, 4> });", "rows are a power of two"),
+    (", bf16);", " { it: Wgmma<f32, 128, 256, 4, 2> });", "wgmma does not multiply `f32`"),
+    (", bf16);", ", u16);", "there are no default main loops for `u16`"),
+    (", bf16);", ", f64);", "has `f64` where this one has `f32`"),
+    (
+        ", bf16);",
+        " { it: Multistage<Simt, 128, 128, 8, 4, RegisterCopy> });",
+        "2 to 8 stages, and 2 without cp.async",
+    ),
+    (
+        ", bf16);",
+        " { it: Multistage<MmaSync<Mma<bf16, bf16, f32, 8, 8, 4>, 4>, 128, 128, 32, 4> });",
+        "no `mma.sync` instruction is",
+    ),
+    (
+        "Activation::Silu.apply(gate) * up\n    }\n}\n\ngemm_kernels!(pub(crate) SWIGLU: SwiGlu, bf16);",
+        "falchion::Float::as_f32(<bf16 as falchion::Float>::round_from(gate * up)) } }
+        gemm_kernels!(pub SWIGLU: SwiGlu { it: Multistage<Wmma, 128, 128, 32, 2, RegisterCopy> });",
+        "sm_80",
+    ),
+    (
+        "[gate, up]: [f32; 2], []: [f32; 0], _: Position) -> f32 {",
+        "[gate, up]: [f32; 2], []: [f32; 0], at: Position) -> f32 {
+            let up = [gate, up, -up, gate * up][at.row as usize % 4];",
+        "index arrays by constants only",
+    ),
+];
+
+#[test]
+#[ignore = "needs rust-src and git"]
+fn it_builds_by_git_url_and_each_mistake_is_told() {
+    let files = ["Cargo.toml", "build.rs", "src/main.rs", "src/kernels.rs"].map(|file| {
+        let text = fs::read_to_string(root().join("crates/examples/swiglu").join(file)).unwrap();
+        (file, text.replace("\"URL\"", git_url()))
+    });
+    let project = Project::new("swiglu", files);
+    let kernels = project.path("src/kernels.rs");
+    let (passed, output) = project.cargo("test");
+    assert!(passed && output.contains("1 passed"), "{output}");
+
+    let source = fs::read_to_string(&kernels).unwrap();
+    fs::write(&kernels, source.replace("* up", "* gate")).unwrap();
+    let (passed, output) = project.cargo("test");
+    assert!(!passed && output.contains("1 failed"), "{output}");
+
+    for (right, wrong, rule) in MISTAKES {
+        assert!(source.contains(right), "{right}");
+        let edited = source.replace(right, wrong) + "use falchion::fuse::*;";
+        fs::write(&kernels, edited).unwrap();
+        let (passed, output) = project.cargo("build");
+        assert!(!passed && output.contains(rule), "{wrong}\n{output}");
+    }
+}
+
+#[test]
+fn the_guide_shows_its_files() {
+    let guide = include_str!("../../../../docs/epilogues.md");
+    let (manifest, _) = include_str!("../../swiglu/Cargo.toml").split_once("\n# ").unwrap();
+    let (script, main) =
+        (include_str!("../../swiglu/build.rs"), include_str!("../../swiglu/src/main.rs"));
+    let distance = include_str!("../../src/kernels/distance.rs");
+    let list = &distance[distance.find("gemm_kernels!(").unwrap()..];
+    for file in [manifest, script, include_str!("../../swiglu/src/kernels.rs"), main, list] {
+        assert!(guide.contains(file), "docs/epilogues.md should hold:\n{file}");
+    }
+}
