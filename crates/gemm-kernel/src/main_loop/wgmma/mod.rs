@@ -151,6 +151,16 @@ where
         if warp == first_consumer && params.tiling.steps > 0 && warp::elect() {
             Self::prefetch_maps(params);
         }
+        // Memory is idle by now, so this does not wait even for the barriers.
+        if let Some(warp) = warp.checked_sub(first_consumer).filter(|&it| it < Self::CONSUMER_WARPS)
+        {
+            let [of_a, of_b] = &params.get().ahead;
+            // SAFETY: the caller's promise.
+            unsafe {
+                of_a.prefetch(warp, Self::CONSUMER_WARPS);
+                of_b.prefetch(warp, Self::CONSUMER_WARPS);
+            }
+        }
         mbarrier::publish_to_cluster();
 
         // Threads start with 168 registers each for 128 rows, and with 128 for 192. Only the widest
@@ -173,16 +183,13 @@ where
                 (192, _) => warpgroup::grow_registers::<160>(),
                 _ => (),
             }
-            let (warp, [of_a, of_b]) = (warp - first_consumer, &params.get().ahead);
             // SAFETY: the caller's promise; and these are the warps that the ring counts.
             unsafe {
-                of_a.prefetch(warp, Self::CONSUMER_WARPS);
-                of_b.prefetch(warp, Self::CONSUMER_WARPS);
                 grid::wait_for_previous();
                 if !Self::IS_LIGHT {
                     grid::let_next_start();
                 }
-                Self::consume(params, shared, work(), warp);
+                Self::consume(params, shared, work(), warp - first_consumer);
             }
         }
     }
