@@ -65,7 +65,7 @@ pub trait Values: Copy + sealed::Sealed {
     /// The type of each value.
     type Item: Copy;
     /// An array with a `U` for each value.
-    type Each<U: Copy>: Copy + AsRef<[U]>;
+    type Each<U: Copy>: Copy + AsRef<[U]> + AsMut<[U]>;
     /// The number of values.
     const LEN: usize;
 

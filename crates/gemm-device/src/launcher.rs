@@ -6,7 +6,7 @@ use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     BitOp, Kernels, Params,
-    host::{Arrangement, Call, Problem},
+    host::{Arrangement, Call, Problem, Rehearsal},
 };
 use falchion_runtime::{Device, DeviceError, Function, TensorMaps, Workspace};
 
@@ -17,6 +17,7 @@ pub(crate) struct Launcher<E: Epilogue> {
     /// If tiles are cut. Their partial sums come first in the workspace.
     reducer: Option<Function<Params<E>>>,
     maps: TensorMaps,
+    rehearsal: Option<Rehearsal<E>>,
     /// For A and for B.
     prepasses: [Prepasses; 2],
     workspace_size: usize,
@@ -63,18 +64,16 @@ impl<E: Epilogue> Launcher<E> {
             function,
             reducer: reducer.transpose()?,
             maps: TensorMaps::new(device),
+            rehearsal: None,
             prepasses,
             workspace_size: size,
         };
 
-        // A rehearsal, with a stand-in for the workspace, leaves the maps encoded for each launch.
+        // With a stand-in for the workspace. It also leaves the maps encoded for any other launch.
         let workspace = Workspace::ALIGNMENT as u64;
-        launcher.after_prepasses(problem, workspace).prepare(
-            &arrangement,
-            workspace,
-            |spec| launcher.maps.insert(spec),
-            |_| Ok(()),
-        )?;
+        let problem = launcher.after_prepasses(problem, workspace);
+        let encode = |spec: &_| launcher.maps.insert(spec);
+        launcher.rehearsal = Rehearsal::new(problem, &arrangement, workspace, encode)?;
         Ok(launcher)
     }
 
@@ -106,9 +105,15 @@ impl<E: Epilogue> Launcher<E> {
             // SAFETY: the caller's promise.
             unsafe { function.launch(workspace.stream(), blocks, params) }
         };
-        let (address, encode) = (workspace.address(), |spec: &_| self.maps.get(spec));
+        let (address, arrangement, maps) = (workspace.address(), &self.arrangement, &self.maps);
         let problem = self.after_prepasses(problem, address);
-        Ok(problem.prepare(&self.arrangement, address, encode, launch)?)
+        Ok(match self.rehearsal.as_ref().filter(|it| it.suits(&problem)) {
+            Some(rehearsal) => {
+                let readdress = |map: &mut _, address| maps.readdress(map, address);
+                rehearsal.repeat(&problem, arrangement, address, readdress, launch)
+            }
+            None => problem.prepare(arrangement, address, |spec| maps.get(spec), launch),
+        }?)
     }
 
     /// The problem that the main loop sees, once the passes have run in this `workspace`.

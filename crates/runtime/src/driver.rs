@@ -63,8 +63,8 @@ pub(crate) trait Driver: Any + Send + Sync {
     fn enter(&self, work: &mut dyn FnMut()) -> Result<()>;
 
     fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap>;
-    /// The map for `spec`, given one that differs from it only in its address.
-    fn readdress(&self, map: &TensorMap, spec: &TensorMapSpec) -> Result<TensorMap>;
+    /// The same map at another address.
+    fn readdress(&self, map: &TensorMap, address: u64) -> Result<TensorMap>;
     fn load(&self, launch: &Launch) -> Result<Loaded>;
     unsafe fn launch(&self, call: Call) -> Result<()>;
 }

@@ -176,8 +176,9 @@ impl Driver for Emulated {
         Ok(spec.encode_for_emulator())
     }
 
-    fn readdress(&self, _: &TensorMap, spec: &TensorMapSpec) -> Result<TensorMap> {
-        self.encode(spec)
+    fn readdress(&self, map: &TensorMap, address: u64) -> Result<TensorMap> {
+        let spec = TensorMapSpec::decode(map).expect("the emulator encoded it");
+        self.encode(&TensorMapSpec { address, ..spec })
     }
 
     fn load(&self, launch: &Launch) -> Result<Loaded> {

@@ -73,7 +73,11 @@ impl Stream<'_> {
         queue: impl FnOnce() -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let (own, driver) = (self.handle, self.device.driver());
-        let mut others = homes.filter_map(|home| home.0).filter(move |&home| home != own);
+        let mut others =
+            homes.filter_map(|home| home.0).filter(move |&home| home != own).peekable();
+        if others.peek().is_none() {
+            return within(queue, |queue| driver.enter(queue));
+        }
         // SAFETY: the caller's promise.
         others.clone().try_for_each(|home| unsafe { driver.order(home, own) })?;
         // Even a failure may have queued a part of the work.

@@ -35,13 +35,18 @@ impl TensorMaps {
         Ok(map)
     }
 
+    /// Moves a `map` of this device to another `address` that TMA can start at.
+    pub fn readdress(&self, map: &mut TensorMap, address: u64) -> Result<()> {
+        self.device.driver().readdress(map, address).map(|moved| *map = moved)
+    }
+
     /// The map for `spec`, made from a kept one if that differs only in its address.
     pub fn get(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
         let address = spec.address;
         match self.encoded.iter().find(|(kept, _)| TensorMapSpec { address, ..*kept } == *spec) {
             Some((kept, map)) if kept.address == address => Ok(*map),
             Some((_, map)) if TensorMapSpec::is_aligned(address) => {
-                self.device.driver().readdress(map, spec)
+                self.device.driver().readdress(map, address)
             }
             _ => self.device.encode_tensor_map(spec),
         }

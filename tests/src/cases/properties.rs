@@ -23,10 +23,22 @@ pub(super) fn any_problem_agrees_with_the_oracle(subject: Subject) -> Outcome {
         let (device, usage, case) = (draw.device(), draw.usage(), draw.case());
         let any_output = draw.one_of(subject.outputs());
         let output = draw.one_of(&[subject.usual(), subject.wide(), any_output]);
-        let outcome = Subject { device: &device, usage }.run(case, output);
+        let subject = Subject { device: &device, usage };
+        let outcome = match draw.one_in(2) {
+            true => subject.run(case, output).map(drop),
+            false => launch_on_other_matrices(subject, case, output),
+        };
         outcome.map_err(|error| format!("with FALCHION_TEST_SEED={seed}: {error}"))?;
     }
     Ok(())
+}
+
+/// The planned matrices hold other values, and are freed before the launch.
+fn launch_on_other_matrices(subject: Subject, case: Case, output: ElementType) -> Outcome {
+    let mut staged = subject.stage(case, output)?;
+    let plan = subject.stage(case.seed(0), output)?.plan()?;
+    staged.launch(&plan, &mut plan.workspace(&subject.device.default_stream())?)?;
+    Ok(staged.check().map(drop).map_err(|failure| format!("{failure}\nin {case:?}"))?)
 }
 
 struct Draw<'a> {

@@ -89,7 +89,9 @@ impl TensorMapSpec {
         TensorMap(core::array::from_fn(|word| used.get(word).copied().unwrap_or(0)))
     }
 
-    pub(super) fn decode(map: &TensorMap) -> Option<Self> {
+    /// The other way round.
+    #[doc(hidden)]
+    pub fn decode(map: &TensorMap) -> Option<Self> {
         let [address, size, x, y, z, row, plane, width, height, swizzle, rounds, ..] = map.0;
         Some(Self {
             address,

@@ -124,7 +124,7 @@ impl<E: Epilogue> Problem<E> {
     }
 
     /// Gives each launch in turn to `call`, given the address for `partials` and the device's way to
-    /// `encode` a tensor map.
+    /// `encode` a tensor map. A [`Rehearsal`](super::Rehearsal) must know of each address that it sets.
     ///
     /// # Panics
     /// If an operand that is read needs a [`Repacking`](super::Repacking), or there are more than
@@ -180,8 +180,7 @@ impl<E: Epilogue> Problem<E> {
             }
             Path::Vectors | Path::Elements | Path::ElementsByColumns => TensorMap::zeroed(),
         };
-        let counts = self.bit_counts.filter(|_| reads_operands);
-        let bit_counts = arrangement.in_order(counts.unwrap_or(Zeroable::zeroed()));
+        let bit_counts = self.bit_counts_in_order(arrangement);
 
         let k = if reads_operands { self.a.layout.shape().columns as u32 } else { 0 };
         let sharing = self.sharing_of(arrangement, k).expect("there are not too many tiles");
@@ -220,6 +219,11 @@ impl<E: Epilogue> Problem<E> {
 
     pub(super) fn d(&self) -> View {
         self.outputs.as_ref()[0]
+    }
+
+    pub(super) fn bit_counts_in_order(&self, arrangement: &Arrangement) -> [BitCounts; 2] {
+        let counts = self.bit_counts.filter(|_| self.reads_operands());
+        arrangement.in_order(counts.unwrap_or(Zeroable::zeroed()))
     }
 
     fn sharing_of(&self, arrangement: &Arrangement, k: u32) -> Option<Sharing> {

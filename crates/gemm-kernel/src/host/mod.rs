@@ -3,6 +3,7 @@
 mod ahead;
 mod bit_counts;
 mod gemm;
+mod rehearsal;
 mod repack;
 mod sharing;
 mod sparse;
@@ -11,6 +12,7 @@ mod view;
 
 pub use bit_counts::{Counting, MAX_COUNT_BYTES};
 pub use gemm::{Arrangement, Call, MAX_EXTENT, MAX_TILES, Problem, stored_types};
+pub use rehearsal::Rehearsal;
 pub use repack::{MAX_REPACKED_BYTES, Repacking};
 pub use sharing::{Load, Sharing};
 pub use sparse::{Bands, MAX_SPARSE_BYTES, MAX_SPARSE_COLUMNS};

@@ -199,8 +199,8 @@ impl Driver for Gpu {
         self.context.with(|| self.recent.encode(spec))
     }
 
-    fn readdress(&self, map: &TensorMap, spec: &TensorMapSpec) -> Result<TensorMap> {
-        self.context.with(|| self.recent.readdress(map, spec.address))
+    fn readdress(&self, map: &TensorMap, address: u64) -> Result<TensorMap> {
+        self.context.with(|| self.recent.readdress(map, address))
     }
 
     fn load(&self, launch: &Launch) -> Result<Loaded> {
