@@ -23,7 +23,7 @@ pub trait Kernel {
 
     /// Whatever else the host relies on when it prepares the parameters.
     #[doc(hidden)]
-    const TRAITS: &[u32] = &[];
+    const TRAITS: &[&[u32]] = &[];
 
     /// What each thread does.
     ///
@@ -38,15 +38,16 @@ pub trait Kernel {
 #[doc(hidden)]
 pub const fn fingerprint<K: Kernel>() -> u32 {
     /// FNV-1a, a word at a time.
-    const fn mix(digest: u32, words: &[u32]) -> u32 {
-        match words {
-            [first, rest @ ..] => mix((digest ^ *first).wrapping_mul(0x0100_0193), rest),
-            [] => digest,
+    const fn mix(digest: u32, words: &[u32], then: &[&[u32]]) -> u32 {
+        match (words, then) {
+            ([first, rest @ ..], _) => mix((digest ^ *first).wrapping_mul(0x0100_0193), rest, then),
+            ([], [next, later @ ..]) => mix(digest, next, later),
+            ([], []) => digest,
         }
     }
     let (params, shared) = (size_of::<K::Params>() as u32, size_of::<K::Shared>() as u32);
     let launch = [params, shared, K::TARGET as u32, K::THREADS, K::CLUSTER, K::STARTS_EARLY as u32];
-    mix(mix(0x811C_9DC5, &launch), K::TRAITS)
+    mix(0x811C_9DC5, &launch, K::TRAITS)
 }
 
 #[cfg(target_arch = "nvptx64")]

@@ -61,6 +61,18 @@ pub struct Description {
 }
 
 impl Description {
+    /// What a launch relies on beside its geometry, for a kernel's fingerprint.
+    pub(crate) const fn signature(&self) -> [u32; 8] {
+        let Self { operand, is_sparse, has_fast_accumulation, op_class, tile: [m, n, k], .. } =
+            *self;
+        let bit_op = match self.bit_ops {
+            [first, ..] => *first as u32,
+            [] => u32::MAX,
+        };
+        let [is_sparse, is_fast] = [is_sparse as u32, has_fast_accumulation as u32];
+        [operand as u32, is_sparse, is_fast, op_class as u32, bit_op, m, n, k]
+    }
+
     /// Whether it multiplies this type as it is.
     pub fn multiplies(&self, element: ElementType) -> bool {
         element == self.operand || element == twin_of(self.operand)

@@ -1,6 +1,6 @@
 //! The kernel that joins a main loop, a scheduler and an epilogue.
 
-use crate::{Description, MainLoop, Params, Scheduler, params::signature, writer::EpilogueOf};
+use crate::{MainLoop, Params, Scheduler, params::signature, writer::EpilogueOf};
 use core::marker::PhantomData;
 use falchion_arch::{Kernel, Param, SharedPtr, Target, thread};
 
@@ -22,10 +22,7 @@ impl<M: MainLoop, S: Scheduler, E: EpilogueOf<M::Sum>> Kernel for GemmKernel<M, 
     const BLOCKS_PER_SM: u32 = M::DESCRIPTION.blocks_per_sm;
     const CLUSTER: u32 = M::DESCRIPTION.cluster;
     const STARTS_EARLY: bool = M::STARTS_EARLY;
-    const TRAITS: &[u32] = &{
-        let Description { operand, is_sparse, op_class, tile: [m, n, k], .. } = M::DESCRIPTION;
-        [operand as u32, is_sparse as u32, op_class as u32, m, n, k, signature::<E>()]
-    };
+    const TRAITS: &[&[u32]] = &[&M::DESCRIPTION.signature(), &signature::<E>()];
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, Params<E>>, shared: SharedPtr<M::Shared>) {
@@ -36,5 +33,42 @@ impl<M: MainLoop, S: Scheduler, E: EpilogueOf<M::Sum>> Kernel for GemmKernel<M, 
         };
         // SAFETY: the caller's promise.
         unsafe { M::run(params, shared, work) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Fast, Persistent, Reduce, Wgmma};
+    use bytemuck::{Pod, Zeroable};
+    use falchion_arch::fingerprint;
+    use falchion_epilogue::{Epilogue, Position};
+    use falchion_numeric::e4m3;
+
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    #[repr(transparent)]
+    struct Holding<T>(T);
+
+    impl<T: Pod> Epilogue for Holding<T> {
+        type Sums = f32;
+        type Inputs = [f32; 0];
+        type Outputs = f32;
+
+        fn apply(&self, sum: f32, []: [f32; 0], _: Position) -> f32 {
+            sum
+        }
+    }
+
+    /// Padding gives all their parameters one size, though the fields lie elsewhere.
+    #[test]
+    fn kernels_that_differ_only_within_their_parameters_have_other_fingerprints() {
+        type With<T, E> = GemmKernel<Wgmma<T, 128, 256, 4, 2>, Persistent, Holding<E>>;
+        let usual = fingerprint::<With<e4m3, [f32; 0]>>();
+        assert_ne!(usual, fingerprint::<With<e4m3, [f32; 2]>>());
+        assert_ne!(usual, fingerprint::<With<Fast<e4m3>, [f32; 0]>>());
+        assert_ne!(
+            fingerprint::<Reduce<Holding<[f32; 0]>, true>>(),
+            fingerprint::<Reduce<Holding<[f32; 2]>, true>>()
+        );
     }
 }

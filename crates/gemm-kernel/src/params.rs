@@ -50,8 +50,9 @@ pub struct Params<E: Epilogue> {
     pub(crate) steps_alone: u32,
 }
 
-/// How many values an epilogue takes and gives, and how wide they are, for a kernel's fingerprint.
-pub(crate) const fn signature<E: Epilogue>() -> u32 {
+/// All that a launch relies on of an epilogue, for a kernel's fingerprint.
+pub(crate) const fn signature<E: Epilogue>() -> [u32; 4] {
     let width = size_of::<<E::Sums as Values>::Item>() as u8;
-    u32::from_le_bytes([E::Sums::LEN as u8, E::Inputs::LEN as u8, E::Outputs::LEN as u8, width])
+    let values = [E::Sums::LEN as u8, E::Inputs::LEN as u8, E::Outputs::LEN as u8, width];
+    [u32::from_le_bytes(values), size_of::<E>() as u32, align_of::<E>() as u32, E::IS_STOCK as u32]
 }

@@ -40,7 +40,7 @@ where
     const THREADS: u32 = THREADS;
     const BLOCKS_PER_SM: u32 = if E::IS_STOCK && size_of::<S>() == 4 { 3 } else { 1 };
     const STARTS_EARLY: bool = STARTS_EARLY;
-    const TRAITS: &[u32] = &[signature::<E>()];
+    const TRAITS: &[&[u32]] = &[&signature::<E>()];
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, Params<E>>, staging: SharedPtr<Staging<S>>) {

@@ -7,7 +7,7 @@ use falchion_numeric::{TypeTraits, bf16, e4m3, e5m2, half_t, tf32};
 
 /// An operand type that [`gemm_kernels!`](crate::gemm_kernels) has main loops for.
 ///
-/// | Type | `Fast` | `Portable` |
+/// | Type | The kernel `_fast` | The kernel `_portable` |
 /// |---|---|---|
 /// | `half_t`, `bf16`, `tf32`, `i8`, `u8` | wgmma, for Hopper | `mma.sync`, from Ampere on |
 /// | `e4m3`, `e5m2` | wgmma, for Hopper | `mma.sync`, from Ada on |
