@@ -28,7 +28,11 @@ pub(super) struct Header {
 impl Header {
     /// The size of the entries, or `None` if that overflows.
     fn bytes(&self) -> Option<usize> {
-        self.extents.iter().try_fold(self.scalar.bytes(), |size, &extent| size.checked_mul(extent))
+        // As in NumPy, an extent of zero does not excuse the others.
+        let mut others = self.extents.iter().filter(|&&extent| extent > 0);
+        let size = others.try_fold(self.scalar.bytes(), |size, &extent| size.checked_mul(extent));
+        let size = size.filter(|&size| isize::try_from(size).is_ok())?;
+        Some(if self.extents.contains(&0) { 0 } else { size })
     }
 
     /// The index of the entry at this position in the file.

@@ -30,7 +30,10 @@ pub(super) fn read_header(file: &mut impl Read) -> Result<Header> {
     );
     let text = String::from_utf8_lossy(&read_header_bytes(file, length)?).into_owned();
     // One dictionary and one tuple. Refusing more also keeps deep nesting from the parser.
-    ensure!(text.matches(['{', '(', '[']).count() <= 2, "it holds records, not plain numbers");
+    ensure!(
+        text.matches(['{', '(', '[']).count() <= 2,
+        "it holds records or times, not plain numbers"
+    );
     let (descr, fortran_order, extents) =
         parse_dictionary(&text).context("its .npy header is malformed")?;
     let (scalar, byte_order) = parse_descr(&descr)?;

@@ -113,6 +113,13 @@ fn a_job_too_long_for_the_emulator() {
 }
 
 #[test]
+fn an_empty_array_of_impossible_extents() {
+    let sandbox = sandbox();
+    sandbox.write("empty.npy", header_only("(0, 4611686018427387904, 5)"));
+    sandbox.refuse_gemm("empty.npy b.npy", "impossibly large");
+}
+
+#[test]
 fn a_result_larger_than_the_device() {
     let sandbox = sandbox();
     sandbox.write("empty.npy", header_only("(40000, 0)"));
