@@ -17,7 +17,7 @@ const LAUNCHES_OF_EACH: usize = 20;
 const ROUNDS: usize = 10_000 / (THREADS * CASES * LAUNCHES_OF_EACH);
 
 pub(crate) fn add(suite: &mut Suite) {
-    add_tests!(suite.on_gpu: threads_get_the_same_bits_and_leak_nothing, full_memory_is_survived);
+    add_tests!(suite.on_gpu_alone: threads_get_the_same_bits_and_leak_nothing, full_memory_is_survived);
 }
 
 /// Whole tiles, both ways of cutting k, copies of the operands, and a narrow tile.

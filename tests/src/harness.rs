@@ -94,6 +94,19 @@ impl Suite {
         }
     }
 
+    /// A test that needs the whole GPU to itself, and so runs only with `--ignored`.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn on_gpu_alone(
+        &mut self,
+        name: &str,
+        test: impl Fn(&Device) -> Outcome + Send + 'static,
+    ) {
+        self.on_gpu(name, test);
+        let trial = self.trials.pop().expect("it was just added");
+        let reason = "skipped: needs a GPU to itself, and --ignored";
+        self.trials.push(trial.with_kind(reason).with_ignored_flag(true));
+    }
+
     /// A test that makes its own devices.
     pub(crate) fn on_host(&mut self, name: &str, test: impl FnOnce() -> Outcome + Send + 'static) {
         let own_name = name.to_owned();

@@ -185,12 +185,12 @@ fn each_gpu_gets_the_best_kernel_that_it_runs() -> Outcome {
 
 fn fast_accumulation_is_only_taken_when_allowed() -> Outcome {
     let device = Device::emulator();
-    // It is only a permission, so the output is large enough that no smaller tile would win.
     let dense = Case::new(256, 512, 8);
     for case in [dense, dense.sparse(Side::A)] {
         for (case, is_allowed) in [(case, false), (case.fast_accumulation(), true)] {
-            let plan = case.stage(&device, [E4m3, E4m3, Bf16])?.plan()?;
-            assert_eq!(plan.kernel().ok_or("no kernel")?.has_fast_accumulation(), is_allowed);
+            // It is only a permission, so another kernel may still win.
+            let choices = case.stage(&device, [E4m3, E4m3, Bf16])?.choices()?;
+            assert_eq!(choices.iter().any(|it| it.kernel().has_fast_accumulation()), is_allowed);
         }
     }
     Ok(())
