@@ -36,7 +36,7 @@
 //! # Ok::<(), falchion::Error>(())
 //! ```
 
-pub use falchion_arch::mma::{And, Mma, Xor};
+pub use falchion_arch::mma::{And, Mma, Sparse as SparseProduct, Xor};
 pub use falchion_epilogue::{Epilogue, IntOrFloat, Position, Values};
 pub use falchion_gemm_kernel::{
     AsyncCopy, DefaultLoops, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt,
