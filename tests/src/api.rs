@@ -172,7 +172,7 @@ fn a_plan_serves_other_matrices_of_its_kind(device: &Device) -> Outcome {
 fn running_out_of_memory_is_survivable(device: &Device) -> Outcome {
     assert_refused(
         device.zeros::<f32>((1 << 20, 1 << 20)),
-        "the device has no room for 4398046511104 more bytes",
+        "there is no room for 4398046511104 more bytes",
     );
     Case::new(8, 8, 8).run::<bf16, f32>(device)?;
     Ok(())

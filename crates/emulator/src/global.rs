@@ -1,6 +1,7 @@
 //! Global memory: allocations at made-up addresses, with every access checked.
 
 use crate::FaultKind;
+use bytemuck::try_zeroed_vec;
 use std::{collections::BTreeMap, fmt, ops::Range};
 
 /// What the driver promises, and no more, so that a kernel cannot come to rely on more.
@@ -26,7 +27,30 @@ impl std::error::Error for BadAccess {}
 #[derive(Debug)]
 struct Allocation {
     bytes: Vec<u8>,
-    written: Vec<bool>,
+    /// A bit for each byte.
+    written: Vec<u64>,
+}
+
+impl Allocation {
+    fn mark(&mut self, range: Range<usize>, is_written: bool) {
+        for (word, mask) in masks(range) {
+            let others = self.written[word] & !mask;
+            self.written[word] = if is_written { others | mask } else { others };
+        }
+    }
+
+    fn first_unwritten(&self, range: Range<usize>) -> Option<usize> {
+        let mut gaps = masks(range).map(|(word, mask)| (word, mask & !self.written[word]));
+        gaps.find(|&(_, gap)| gap != 0).map(|(word, gap)| 64 * word + gap.trailing_zeros() as usize)
+    }
+}
+
+/// Each word of a bit set that `range` touches, with the bits of it that it does.
+fn masks(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+    let from = |bit: usize| u64::MAX.unbounded_shl(bit.min(64) as u32);
+    (range.start / 64..range.end.div_ceil(64)).map(move |word| {
+        (word, from(range.start.saturating_sub(64 * word)) & !from(range.end - 64 * word))
+    })
 }
 
 /// The memory of an emulated device. Addresses are never reused, so a use after free is caught.
@@ -38,12 +62,20 @@ pub struct GlobalMemory {
 
 impl GlobalMemory {
     /// The address of `len` new bytes, which may not be read until they are written.
+    ///
+    /// # Panics
+    /// If the host has no room for them.
     pub fn allocate(&mut self, len: usize) -> u64 {
+        self.try_allocate(len).expect("the host has no room")
+    }
+
+    /// As [`allocate`](Self::allocate), or `None` if the host has no room.
+    pub fn try_allocate(&mut self, len: usize) -> Option<u64> {
+        let (bytes, written) = (try_zeroed_vec(len).ok()?, try_zeroed_vec(len.div_ceil(64)).ok()?);
         let address = (self.end + GAP).next_multiple_of(2 * ALIGNMENT) + ALIGNMENT;
         self.end = address + len as u64;
-        let allocation = Allocation { bytes: vec![0; len], written: vec![false; len] };
-        self.allocations.insert(address, allocation);
-        address
+        self.allocations.insert(address, Allocation { bytes, written });
+        Some(address)
     }
 
     /// Releases the allocation at `address`, if there is one.
@@ -59,8 +91,8 @@ impl GlobalMemory {
     /// Fills `bytes` from `address`.
     pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), BadAccess> {
         let (allocation, range) = self.locate(address, bytes.len())?;
-        if let Some(at) = allocation.written[range.clone()].iter().position(|written| !written) {
-            let (byte, size) = (range.start + at, allocation.bytes.len());
+        if let Some(byte) = allocation.first_unwritten(range.clone()) {
+            let size = allocation.bytes.len();
             let detail = format!("nothing wrote byte {byte} of this {size}-byte allocation");
             return Err(BadAccess { kind: FaultKind::Uninitialized, detail });
         }
@@ -85,12 +117,12 @@ impl GlobalMemory {
 
     /// Forgets that `len` bytes at `address` were written.
     pub(crate) fn discard(&mut self, address: u64, len: usize) -> Result<(), BadAccess> {
-        self.locate(address, len).map(|(allocation, range)| allocation.written[range].fill(false))
+        self.locate(address, len).map(|(allocation, range)| allocation.mark(range, false))
     }
 
     fn overwrite(&mut self, address: u64, len: usize) -> Result<&mut [u8], BadAccess> {
         let (allocation, range) = self.locate(address, len)?;
-        allocation.written[range.clone()].fill(true);
+        allocation.mark(range.clone(), true);
         Ok(&mut allocation.bytes[range])
     }
 
@@ -112,5 +144,28 @@ impl GlobalMemory {
             return refuse(format!("bytes {range:?} of a {size}-byte allocation"));
         }
         Ok((allocation, range))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_byte_that_nothing_wrote_is_found_across_words() {
+        let mut memory = GlobalMemory::default();
+        let address = memory.allocate(200);
+        memory.fill(address + 3, 190, 7).unwrap();
+        memory.discard(address + 128, 1).unwrap();
+        let gap = |range| memory.allocations[&address].first_unwritten(range);
+        assert_eq!(
+            [0..200, 3..128, 60..200, 129..193, 129..200].map(gap),
+            [Some(0), None, Some(128), None, Some(193)]
+        );
+    }
+
+    #[test]
+    fn an_allocation_that_the_host_refuses_is_no_abort() {
+        assert_eq!(GlobalMemory::default().try_allocate(1 << 62), None);
     }
 }

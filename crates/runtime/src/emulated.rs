@@ -129,7 +129,7 @@ impl Driver for Emulated {
         if bytes > MEMORY_BYTES - memory.allocated_bytes() {
             return Err(DeviceError::OutOfMemory { bytes });
         }
-        Ok(memory.allocate(bytes))
+        memory.try_allocate(bytes).ok_or(DeviceError::OutOfMemory { bytes })
     }
 
     unsafe fn free(&self, address: u64, _: usize) {

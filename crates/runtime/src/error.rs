@@ -35,7 +35,7 @@ pub enum DeviceError {
     AnotherKernel { kernel: &'static str },
     #[error("the per-thread stream is another one on each thread: use a stream of your own")]
     PerThreadStream,
-    #[error("the device has no room for {bytes} more bytes")]
+    #[error("there is no room for {bytes} more bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },
     #[error("a {shape} matrix is larger than the address space")]

@@ -50,23 +50,34 @@ impl<T: Element> Matrix<T> {
     /// Replaces its elements, once the device's work is done.
     pub fn write(&mut self, elements: &[T]) -> Result<()> {
         check_length(self.shape, elements.len())?;
+        self.write_at(0, elements)
+    }
+
+    /// As [`write`](Self::write), for as many elements as there are from `offset` on.
+    pub fn write_at(&mut self, offset: usize, elements: &[T]) -> Result<()> {
+        let address = self.view_as(offset, Layout::row_major((1, elements.len())))?.address();
         if elements.is_empty() {
             return Ok(());
         }
-        let Buffer { device, address, .. } = &self.buffer;
-        // SAFETY: the elements are exactly as long as this live allocation.
-        unsafe { device.driver().write(*address, bytemuck::cast_slice(elements)) }
+        // SAFETY: the view shows that the elements fit this live allocation.
+        unsafe { self.buffer.device.driver().write(address, bytemuck::cast_slice(elements)) }
     }
 
     /// Its elements in row-major order, once the device's work is done.
     pub fn download(&self) -> Result<Vec<T>> {
-        let mut elements = vec![T::zeroed(); self.len()];
-        if !elements.is_empty() {
-            let Buffer { device, address, .. } = &self.buffer;
-            // SAFETY: the elements are exactly as long as this live allocation.
-            unsafe { device.driver().read(*address, bytemuck::cast_slice_mut(&mut elements)) }?;
+        let no_room = |()| DeviceError::OutOfMemory { bytes: self.buffer.bytes };
+        let mut elements = bytemuck::try_zeroed_vec(self.len()).map_err(no_room)?;
+        self.read_at(0, &mut elements).map(|()| elements)
+    }
+
+    /// As [`download`](Self::download), for as many as fill `elements` from `offset` on.
+    pub fn read_at(&self, offset: usize, elements: &mut [T]) -> Result<()> {
+        let address = self.view_as(offset, Layout::row_major((1, elements.len())))?.address();
+        if elements.is_empty() {
+            return Ok(());
         }
-        Ok(elements)
+        // SAFETY: the view shows that the elements fit this live allocation.
+        unsafe { self.buffer.device.driver().read(address, bytemuck::cast_slice_mut(elements)) }
     }
 
     /// All of it, to read.
