@@ -4,7 +4,7 @@ use falchion_arch::mma::{self, And, Mma, Product, Xor};
 use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
     Compress, CountBits, Expand, Fast, MmaSparse, MmaSync, Multistage, RegisterCopy, Repack,
-    RepackBits, Simt, Sparse, Wgmma, WidenNibbles, Wmma, WmmaBits, gemm_kernels,
+    RepackBits, Simt, Sparse, Wgmma, WideReduce, WidenNibbles, Wmma, WmmaBits, gemm_kernels,
 };
 use falchion_numeric::{bf16, bin1, e4m3, half_t, s4, tf32};
 
@@ -100,6 +100,7 @@ falchion_arch::entry! {
     pub compress_16: Compress<u16>;
     pub expand_8: Expand<u8>;
     pub expand_16: Expand<u16>;
+    pub reduce_wide: WideReduce;
     pub count_bits: CountBits;
     pub widen_nibbles: WidenNibbles;
     pub repack_bits: RepackBits;

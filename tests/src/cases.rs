@@ -92,6 +92,7 @@ const ROWS: &[Row] = rows! {
     epilogue::rounding if NARROWER_OUTPUT;
     fusion::a_bias_keeps_to_its_axis;
     fusion::every_activation;
+    fusion::an_infinity_gives_the_limit;
     fusion::a_backlog_meets_its_own_bias;
     workspace::workspace_is_only_scratch;
     splits::any_count_is_right;
@@ -106,7 +107,8 @@ const ROWS: &[Row] = rows! {
     integers::saturation_by_path if INTEGER_SUMS;
     integers::integers_through_a_float if INTEGER_SUMS;
     integers::fractions_dropped if INTEGER_SUMS;
-    integers::sums_wrap if LARGE_TERMS, not emulated: "skipped: needs hundreds of steps of k";
+    integers::outputs_of_64_bits if INTEGER_SUMS;
+    integers::sums_pass_32_bits if LARGE_TERMS, not emulated: "skipped: needs hundreds of steps of k";
     packed::nibble_order if NIBBLES;
     packed::bit_order if BITS;
     packed::tails_are_ignored if PACKING;

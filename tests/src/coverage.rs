@@ -45,6 +45,7 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
             Subject { device, usage }.scheduled(split_k(2)).run(case, usage.wide())?;
         }
     }
+    Case::new(5, 7, 16).run::<i8, i64>(device)?;
     let ones = device.upload(&[bf16::ONE; 2], (1, 2))?;
     assert_eq!(SparseMatrix::compress(&ones)?.expand()?.download()?, [bf16::ONE; 2]);
     let bytes = device.upload(&[3i8; 2], (1, 2))?;

@@ -49,7 +49,7 @@ fn types_and_options_must_agree(device: &Device) -> Outcome {
         ),
         (
             of_floats.activation(Activation::LeakyRelu(1e60)),
-            "the slope of the leaky ReLU is 1e60, and needs to be a finite f32",
+            "the slope of the leaky ReLU is 1e60, and needs to be within the range of f32",
         ),
         (of_floats.row_scales(column.t()), "`row_scales` is 1x2, and needs to be 2x1 or 1x1"),
         (of_floats.column_scales(&column), "`column_scales` is 2x1, and needs to be 1x2 or 1x1"),

@@ -12,6 +12,7 @@ mod instructions;
 #[cfg(feature = "cuda")]
 mod interop;
 mod kernels;
+mod long_sums;
 mod numbers;
 mod omissions;
 mod ownership;
@@ -30,6 +31,7 @@ fn main() -> std::process::ExitCode {
     cases::add(&mut suite);
     coverage::add(&mut suite);
     epilogues::add(&mut suite);
+    long_sums::add(&mut suite);
     api::add(&mut suite);
     ownership::add(&mut suite);
     refusals::add(&mut suite);

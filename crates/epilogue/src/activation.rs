@@ -6,11 +6,10 @@ use falchion_numeric::{
     math::{self, fast, fma},
 };
 
-/// A function of one value. Each keeps a NaN.
+/// A function of one value. Each keeps a NaN, and gives its limit at either infinity.
 ///
 /// The two ReLUs are correctly rounded. The others are within 4ε·|x| of the exact result, and the
-/// sigmoid within 4ε, where ε is 2⁻²³ for `f32` and 2⁻⁵² for `f64`. The GELUs and SiLU multiply
-/// by x, so they make a NaN of -∞.
+/// sigmoid within 4ε, where ε is 2⁻²³ for `f32` and 2⁻⁵² for `f64`.
 ///
 /// ```
 /// use falchion_epilogue::Activation;
@@ -44,21 +43,39 @@ impl Activation {
         /// 1 + tanh u is twice the sigmoid of 2u, which has no cancellation.
         const TWICE_ROOT: f64 = SQRT_2 * FRAC_2_SQRT_PI;
         match self {
-            Self::Relu if x < T::ZERO => T::ZERO,
-            Self::Relu => x,
-            Self::LeakyRelu(slope) => leaky(x, T::round_from_f64(slope)),
+            Self::Relu => Self::relu(x),
+            Self::LeakyRelu(slope) => match T::round_from_f64(slope) {
+                flat if flat == T::ZERO => Self::relu(x),
+                slope => leaky(x, slope),
+            },
             Self::Gelu => {
-                let half = T::round_from_f64(0.5) * x;
+                let half = T::round_from_f64(0.5) * finite_below(x);
                 fma(half, erf(T::round_from_f64(FRAC_1_SQRT_2) * x), half)
             }
-            Self::GeluTanh => x * sigmoid_of_cubic(x, TWICE_ROOT, 0.044715 * TWICE_ROOT),
+            Self::GeluTanh => {
+                finite_below(x) * sigmoid_of_cubic(x, TWICE_ROOT, 0.044715 * TWICE_ROOT)
+            }
             Self::Sigmoid => sigmoid_of_cubic(x, 1.0, 0.0),
-            Self::Silu => x * sigmoid_of_cubic(x, 1.0, 0.0),
+            Self::Silu => finite_below(x) * sigmoid_of_cubic(x, 1.0, 0.0),
             Self::Tanh => math::tanh(x),
         }
     }
+
+    #[inline(always)]
+    fn relu<T: Real>(x: T) -> T {
+        if x < T::ZERO { T::ZERO } else { x }
+    }
 }
 
+/// `x` as the factor of a gate, which is zero long before the floor: -∞ times that would be a NaN.
+/// Written so, it is one `max`. That drops a NaN, but the gate keeps it.
+#[inline(always)]
+fn finite_below<T: Real>(x: T) -> T {
+    let floor = T::round_from(f32::MIN);
+    if x > floor { x } else { floor }
+}
+
+/// For a `slope` that is not zero.
 #[inline(always)]
 pub(crate) fn leaky<T: Real>(x: T, slope: T) -> T {
     if x < T::ZERO { slope * x } else { x }
@@ -134,6 +151,10 @@ mod tests {
             assert_eq!(activation.apply(f32::INFINITY), limit, "{activation:?}");
             assert_eq!(activation.apply(f64::INFINITY), limit.into(), "{activation:?}");
         }
-        assert_eq!([Relu, Sigmoid, Tanh].map(|it| it.apply(f32::NEG_INFINITY)), [0.0, 0.0, -1.0]);
+        for activation in CURVES.into_iter().chain([Relu, LeakyRelu(0.0)]) {
+            let limit = if activation == Tanh { -1.0 } else { 0.0 };
+            assert_eq!(activation.apply(f32::NEG_INFINITY), limit, "{activation:?}");
+            assert_eq!(activation.apply(f64::NEG_INFINITY), limit.into(), "{activation:?}");
+        }
     }
 }

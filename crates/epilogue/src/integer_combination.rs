@@ -25,6 +25,8 @@ pub struct IntegerCombination {
     limits: [i32; 2],
     reads: Reads,
     mode: u32,
+    /// The limits of an exact result of 64 bits.
+    wide_limits: [i64; 2],
 }
 
 impl IntegerCombination {
@@ -42,6 +44,7 @@ impl IntegerCombination {
             exact,
             recoding: [1, 0],
             limits: limits.map(|limit| limit as i32),
+            wide_limits: limits.map(|limit| limit as i64),
             reads: Reads::of(&exact, fusion),
             mode: if is_plain { PLAIN } else { EXACT },
             ..Self::zeroed()
@@ -58,6 +61,31 @@ impl IntegerCombination {
     #[must_use]
     pub fn of_signs(self, k: i32) -> Self {
         Self { recoding: [-2, k], mode: self.mode.max(EXACT), ..self }
+    }
+
+    /// The result for a `sum` of 64 bits if it [is exact](Epilogue::is_exact), given each `input`
+    /// that it reads.
+    #[inline(always)]
+    pub fn exact_of_wide(&self, sum: i64, input: impl Fn(usize) -> i64) -> i64 {
+        let read = |index| i128::from(if self.reads.has(index) { input(index) } else { 0 });
+        // A factor is either given or in memory, and is zero in the other place.
+        let [alpha, beta] = self.exact.values().map(i128::from);
+        let product = (alpha + read(input::ALPHA)) * i128::from(self.recoded_wide(sum));
+        let total = product + (beta + read(input::BETA)) * read(input::C) + read(input::BIAS);
+        let [least, most] = self.wide_limits.map(i128::from);
+        total.max(least).min(most) as i64
+    }
+
+    /// The same if it is not exact.
+    #[inline(always)]
+    pub fn rounded_of_wide(&self, sum: i64, input: impl Fn(usize) -> f32) -> f32 {
+        let sum = self.recoded_wide(sum) as f32;
+        self.rounded.apply_each([sum], |index| [input(index)], |_| Position::default())[0]
+    }
+
+    #[inline(always)]
+    fn recoded_wide(&self, sum: i64) -> i64 {
+        sum * i64::from(self.recoding[0]) + i64::from(self.recoding[1])
     }
 
     #[inline(always)]

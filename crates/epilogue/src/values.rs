@@ -12,7 +12,7 @@ mod sealed {
 /// |---|---|---|
 /// | `f64` | `f64` | `f64` |
 /// | Other floats | `f32` | `f32` |
-/// | Integers and bits | `i32` | [`IntOrFloat`] |
+/// | Integers and bits | `i32`, the nearest to the true sum | [`IntOrFloat`] |
 pub trait Scalar: Pod + sealed::Sealed {}
 
 impl sealed::Sealed for f32 {}

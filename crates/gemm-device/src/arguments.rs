@@ -32,13 +32,14 @@ impl<'a> Argument<'a> {
 /// | `half_t`, `bf16` or `f32` | `f32` | `half_t`, `bf16` or `f32` |
 /// | `f64` | `f64` | `f64` |
 /// | `e4m3` and `e5m2`, in any mix | `f32` | `half_t`, `bf16` or `f32` |
-/// | `i8`, `u8`, and [packed](MatrixRef::packed) `s4` and `u4`, in any mix | `i32` | `i32`, `i8`, `u8`, `half_t`, `bf16` or `f32` |
-/// | Packed `bin1` | `i32` | The same |
+/// | `i8`, `u8`, and [packed](MatrixRef::packed) `s4` and `u4`, in any mix | Exact | `i32`, `i8`, `u8`, `half_t`, `bf16` or `f32`; or `i64`, if D is |
+/// | Packed `bin1` | Exact | The same |
 ///
 /// One of A and B may be a [`SparseMatrix`](crate::SparseMatrix), if neither is packed.
 ///
-/// Integer sums are exact, and wrap if they pass `i32`. D is exact too, unless it saturates, if
-/// nothing brings in a fraction: it, C and the bias have integer types; alpha and beta are each a
+/// Integer sums are exact at any k: past [`longest_i32_k`](crate::longest_i32_k), or for a D of
+/// `i64`, every tile is cut along k and its parts are added in 64 bits. D is exact too, unless it
+/// saturates, if nothing brings in a fraction: it, C and the bias have integer types; alpha and beta are each a
 /// whole number that fits `i32`, or memory of an integer type; any [limits](Self::clamp) are whole;
 /// and there are no [scales](Self::row_scales), and no activation but ReLU. Otherwise it is computed
 /// in `f32`.
@@ -282,7 +283,7 @@ impl<'a, F> Gemm<'a, F> {
 
     /// Cuts k into at most this many `parts` for each tile. They are whole steps of the main loop, all
     /// but the last as long as each other, and their sums fit 32 MiB; so there may be fewer. With 1,
-    /// no tile is cut; 0 is an error.
+    /// no tile is cut; 0 is an error. Integer sums that could leave `i32` get as many as they need.
     pub fn split_k(mut self, parts: u32) -> Self {
         self.request.sharing = Some(Sharing::SplitK(parts));
         self

@@ -50,7 +50,7 @@ pub(crate) fn check(
     product: Product,
     d: Argument,
 ) -> Result<Checked> {
-    let (rules, bit_op) = (Rules::new(request, product, 1, d)?, product.bit_op);
+    let (rules, bit_op) = (Rules::new(request, product, 1, d)?.for_stock(), product.bit_op);
     let c = match (gemm.c, gemm.accumulates) {
         (Some(_), true) => return Err(Error::TwoAddends),
         (None, true) => Some(d),
@@ -87,7 +87,11 @@ pub(crate) fn check(
     let fusion = Fusion {
         has_scales: scales.map(|scales| scales.is_some()),
         has_bias: bias.is_some(),
-        activation: gemm.activation,
+        // A slope of zero would make a NaN of -∞.
+        activation: gemm.activation.map(|it| match it {
+            Activation::LeakyRelu(0.0) => Activation::Relu,
+            other => other,
+        }),
         limits: gemm.limits,
     };
     check_numbers(&fusion)?;
@@ -103,7 +107,9 @@ fn check_numbers(fusion: &Fusion) -> Result<()> {
         (Some([least, most]), _) if !(..=most).contains(&least) => {
             Err(Error::EmptyClamp { least, most })
         }
-        (_, Some(Activation::LeakyRelu(slope))) if !(slope as f32).is_finite() => {
+        (_, Some(Activation::LeakyRelu(slope)))
+            if !(slope as f32).is_finite() || slope as f32 == 0.0 =>
+        {
             Err(Error::WrongSlope { slope })
         }
         _ => Ok(()),
@@ -136,6 +142,13 @@ impl<'a> Rules<'a> {
         let output =
             Shape { batch: d.view.layout.shape().batch, rows: a.rows, columns: b.columns / sums };
         Ok(Self { d, output, stored: stored_types(product.types[0]) })
+    }
+
+    /// The same, with `i64` too if D has that type. Only then is every sum finished in 64 bits.
+    fn for_stock(self) -> Self {
+        use ElementType::{Bf16, F16, F32, S8, S32, S64, U8};
+        let is_wide = self.d.view.element == S64 && self.stored.contains(&S32);
+        if is_wide { Self { stored: &[S64, S32, S8, U8, F16, Bf16, F32], ..self } } else { self }
     }
 
     /// The same, with only the integer types.

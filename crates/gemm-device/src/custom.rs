@@ -92,7 +92,7 @@ impl<E: Epilogue> Gemm<'_, CustomEpilogue<'_, E>> {
         let result = Product::of(request).and_then(|product| {
             check_among(kernels.list(), product)?;
             let problem = self.check(product, outputs)?;
-            action(&Planner { kernels, request, product, problem, device })
+            action(&Planner { kernels, wide_reducer: None, request, product, problem, device })
         });
         result.inspect_err(|error| trace!("no plan: {error}"))
     }

@@ -123,7 +123,7 @@ pub enum Error {
     #[error("no value lies from {least} to {most}: `clamp` takes the least, and then the most")]
     #[non_exhaustive]
     EmptyClamp { least: f64, most: f64 },
-    #[error("the slope of the leaky ReLU is {slope:e}, and needs to be a finite f32")]
+    #[error("the slope of the leaky ReLU is {slope:e}, and needs to be within the range of f32")]
     #[non_exhaustive]
     WrongSlope { slope: f64 },
     #[error("`Gemm::{option}` needs the stock epilogue: do that in your own, which replaces it")]

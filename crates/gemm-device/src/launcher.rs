@@ -1,11 +1,11 @@
 //! The launches that make up one GEMM: the passes over each operand, the kernel, and the reduction
 //! of any tiles that are cut.
 
-use crate::{Choice, Operand, error::Result, prepass::Prepasses};
-use falchion_arch::trace;
+use crate::{Choice, Operand, error::Result, prepass::Prepasses, product::Product};
+use falchion_arch::{Entry, trace};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
-    BitOp, Kernels, Params,
+    Kernels, Params,
     host::{Arrangement, Call, Problem, Rehearsal},
 };
 use falchion_runtime::{Device, DeviceError, Function, TensorMaps, Workspace};
@@ -27,10 +27,10 @@ impl<E: Epilogue> Launcher<E> {
     /// For a `choice` among these `kernels` that was made for `problem`.
     pub(crate) fn new(
         device: &Device,
-        kernels: &'static Kernels<E>,
+        (kernels, wide_reducer): (&'static Kernels<E>, Option<&'static Entry<Params<E>>>),
         choice: Choice,
         problem: &Problem<E>,
-        bit_op: Option<BitOp>,
+        product: Product,
     ) -> Result<Self> {
         let name = choice.kernel.name();
         let kernel = kernels.list().iter().find(|it| it.entry().launch.name == name);
@@ -42,14 +42,17 @@ impl<E: Epilogue> Launcher<E> {
             schedule: choice.schedule,
             resident_clusters: function.resident_clusters(),
             fetches_ahead: choice.estimate.fetches_ahead(),
+            longest_piece: product.longest_piece(problem),
         };
         let sharing = problem.sharing(&arrangement).expect("a choice has few enough tiles");
         let mut size = sharing.slots() as usize * Problem::<E>::slot_bytes(&arrangement);
         let [early, portable] = kernels.reducers();
         let is_for_hopper = kernel.entry().launch.target.capability().major >= 9;
-        let reducer = (size > 0).then(|| device.load(if is_for_hopper { early } else { portable }));
+        let wide_reducer = wide_reducer.filter(|_| arrangement.longest_piece.is_some());
+        let reducer = wide_reducer.unwrap_or(if is_for_hopper { early } else { portable });
+        let reducer = (size > 0).then(|| device.load(reducer));
 
-        let counts_bits = bit_op.is_some_and(|op| description.needs_bit_counts(op));
+        let counts_bits = product.bit_op.is_some_and(|op| description.needs_bit_counts(op));
         let [a_is_second, b_is_second] = arrangement.in_order([false, true]);
         let mut passes = |operand, is_second| {
             Prepasses::new(device, (&description, is_second), operand, counts_bits, &mut size)

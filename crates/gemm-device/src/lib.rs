@@ -43,7 +43,7 @@ pub use choice::Choice;
 pub use custom::CustomEpilogue;
 pub use error::{Error, Operand};
 pub use falchion_epilogue::Activation;
-pub use falchion_gemm_kernel::{BitOp, OpClass, Schedule, SparseElement};
+pub use falchion_gemm_kernel::{BitOp, OpClass, Schedule, SparseElement, longest_i32_k};
 pub use matrices::{MatrixMuts, MatrixRefs};
 pub use multiplicand::Multiplicand;
 pub use plan::Plan;

@@ -64,7 +64,7 @@ impl<F> Plan<F> {
     }
 
     /// The bytes of workspace that a launch needs: at most 32 MiB for the partial sums of tiles that
-    /// are cut along k; copies of the operands that the kernel cannot read where they lie; and on
+    /// are cut along k, unless one tile's integer sums need more; copies of the operands that the kernel cannot read where they lie; and on
     /// Hopper the bit counts of an XOR.
     ///
     /// Operands without gaps, whose extents are multiples of 16 bytes and below 2²⁹, need no copy if

@@ -9,10 +9,10 @@ use crate::{
     product::Product,
     select::shortlist,
 };
-use falchion_arch::trace;
+use falchion_arch::{Entry, trace};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
-    Kernels, Schedule,
+    Kernels, Params, Schedule,
     host::{Arrangement, GemmEntry, MAX_TILES, Problem},
 };
 use falchion_runtime::Device;
@@ -21,6 +21,8 @@ use std::num::NonZeroU32;
 /// A problem that is checked, and the kernels of its epilogue.
 pub(crate) struct Planner<'a, E: Epilogue> {
     pub(crate) kernels: &'static Kernels<E>,
+    /// If the epilogue takes sums of 64 bits. Any other is given the nearest `i32`.
+    pub(crate) wide_reducer: Option<&'static Entry<Params<E>>>,
     pub(crate) request: &'a Request<'a>,
     pub(crate) product: Product,
     pub(crate) problem: Problem<E>,
@@ -30,7 +32,7 @@ pub(crate) struct Planner<'a, E: Epilogue> {
 impl<E: Epilogue> Planner<'_, E> {
     /// The best first. There are none if D is empty.
     pub(crate) fn choices(&self) -> Result<Vec<Choice>> {
-        let Self { kernels, request, product, problem, device } = self;
+        let Self { kernels, request, product, problem, device, .. } = self;
         let schedule = request.sharing.map(Sharing::schedule).transpose()?;
         let kernels = shortlist(kernels.list(), request, *product, device.info())?;
         let found = problem.outputs.as_ref()[0].layout.shape();
@@ -66,7 +68,8 @@ impl<E: Epilogue> Planner<'_, E> {
     }
 
     pub(crate) fn launcher(&self, choice: &Choice) -> Result<Launcher<E>> {
-        Launcher::new(self.device, self.kernels, *choice, &self.problem, self.product.bit_op)
+        let kernels = (self.kernels, self.wide_reducer);
+        Launcher::new(self.device, kernels, *choice, &self.problem, self.product)
     }
 
     /// Adds the `choices` that `kernel` gives in one orientation: with this `schedule`, or else with
@@ -87,6 +90,7 @@ impl<E: Epilogue> Planner<'_, E> {
             schedule: Schedule::Whole,
             resident_clusters: clusters * description.blocks_per_sm,
             fetches_ahead: false,
+            longest_piece: self.product.longest_piece(&self.problem),
         };
         let Some(tiles) = self.problem.sharing(&whole).map(|it| it.tiles()) else { return };
         let mut add = |schedule| {

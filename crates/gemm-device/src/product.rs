@@ -1,7 +1,8 @@
 //! What is multiplied and how, which decides the kernels that will do.
 
 use crate::{Error, Operand, arguments::Request, error::Result};
-use falchion_gemm_kernel::{BitOp, Description};
+use falchion_epilogue::Epilogue;
+use falchion_gemm_kernel::{BitOp, Description, host::Problem, longest_i32_k};
 use falchion_numeric::ElementType;
 use std::fmt;
 
@@ -69,6 +70,13 @@ impl Product {
             bit_op: kernel.bit_ops.first().copied(),
         };
         product.to_string()
+    }
+
+    /// The most of k that may be summed in one piece, if `problem` needs its sums in 64 bits.
+    pub(crate) fn longest_piece<E: Epilogue>(&self, problem: &Problem<E>) -> Option<usize> {
+        let longest = longest_i32_k(self.types, self.is_sparse);
+        let has_wide_output = problem.outputs.as_ref()[0].element == ElementType::S64;
+        (problem.a.layout.shape().columns > longest || has_wide_output).then_some(longest)
     }
 
     /// Whether `kernel` computes it.

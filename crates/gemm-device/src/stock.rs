@@ -9,13 +9,13 @@ use crate::{
     product::Product,
     select::check_supported,
 };
-use falchion_arch::trace;
+use falchion_arch::{Entry, trace};
 use falchion_epilogue::{
     Epilogue, Factor, FusedCombination, IntegerCombination, LinearCombination, Scalar, ScaleMode,
     Values,
 };
 use falchion_gemm_kernel::{
-    BitOp, Kernels,
+    BitOp, Kernels, Params,
     host::{Problem, View},
 };
 use falchion_numeric::{Element, ElementType, Real};
@@ -38,7 +38,14 @@ macro_rules! with_planner {
         fn with<E: Shipped>($gemm: &Gemm, product: Product, $d: Argument) -> Result<$result> {
             let (kernels, request, device) = (E::kernels(), &$gemm.request, $d.device);
             let problem = E::problem(&check($gemm, product, $d)?)?;
-            let $planner = Planner { kernels, request, product, problem, device };
+            let $planner = Planner {
+                kernels,
+                wide_reducer: E::wide_reducer(),
+                request,
+                product,
+                problem,
+                device,
+            };
             $action
         }
         let product = Product::of(&$gemm.request).and_then(check_supported);
@@ -103,6 +110,10 @@ impl Plan {
 trait Shipped: Epilogue {
     fn kernels() -> &'static Kernels<Self>;
 
+    fn wide_reducer() -> Option<&'static Entry<Params<Self>>> {
+        None
+    }
+
     fn new(checked: &Checked) -> Result<Self>;
 
     fn problem(checked: &Checked) -> Result<Problem<Self>> {
@@ -159,6 +170,10 @@ impl Shipped for FusedCombination<f64> {
 impl Shipped for IntegerCombination {
     fn kernels() -> &'static Kernels<Self> {
         &falchion_kernels::INTEGER_GEMMS
+    }
+
+    fn wide_reducer() -> Option<&'static Entry<Params<Self>>> {
+        Some(&falchion_kernels::reduce_wide)
     }
 
     fn new(checked: &Checked) -> Result<Self> {

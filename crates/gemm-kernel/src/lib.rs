@@ -42,6 +42,7 @@ mod repack;
 mod scheduler;
 mod set;
 mod sparse;
+mod wide;
 mod writer;
 
 #[doc(hidden)]
@@ -75,6 +76,7 @@ pub use set::check_types;
 pub use sparse::SparseElement;
 #[doc(hidden)]
 pub use sparse::{Compress, Expand, SparseParams};
+pub use wide::{WideReduce, longest_i32_k};
 
 mod sealed {
     pub trait Sealed {}

@@ -48,6 +48,8 @@ pub struct Params<E: Epilogue> {
     pub(crate) ahead: [Lines; 2],
     /// How many steps a block loads before the next kernel may start, if that could start beside it.
     pub(crate) steps_alone: u32,
+    /// Whether the total of a tile's pieces may not fit `i32`.
+    pub(crate) is_wide: bool,
 }
 
 /// All that a launch relies on of an epilogue, for a kernel's fingerprint.

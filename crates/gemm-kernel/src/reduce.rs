@@ -4,6 +4,7 @@ use crate::{
     Params,
     main_loop::xor_from_and,
     params::signature,
+    wide,
     writer::{
         EpilogueOf, PATCH_COLUMNS, PATCH_ROWS, Patch, Path, Staging, StagingSlots, Sum, Value,
         has_vectors, moved, write_runs,
@@ -16,6 +17,7 @@ use falchion_arch::{
     warp::{self, WARP_SIZE},
 };
 use falchion_epilogue::{Epilogue, Position, Values};
+use falchion_numeric::Number;
 
 /// Adds up each tile's slots in a fixed order, and applies epilogue `E`. A block takes one patch:
 /// x counts those across a tile, y those down it, and z the tiles.
@@ -73,7 +75,14 @@ where
             let mut total = S::Vector::zeroed();
             // SAFETY: each piece has stored every patch that starts inside the output.
             unsafe {
-                if row < inside[0] && column < inside[1] {
+                let is_inside = row < inside[0] && column < inside[1];
+                // The stock epilogue has `WideReduce` for this.
+                if const { S::Value::HAS_INTEGERS && !E::IS_STOCK } && params.is_wide && is_inside {
+                    for (across, sum) in (column..).zip(cast_slice_mut::<S, i32>(total.as_mut())) {
+                        let (place, at) = ([top + row, left + across], moved(corner, row, across));
+                        *sum = wide::total(params.get(), first, rest.clone(), place, at).convert();
+                    }
+                } else if is_inside {
                     total = add_up(at, first, rest.clone());
                     if S::Value::HAS_INTEGERS {
                         let at = moved(corner, row, column);

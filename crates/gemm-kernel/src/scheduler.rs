@@ -175,7 +175,7 @@ impl Deal {
     pub(crate) fn slots(&self, tile: u32, steps: u32) -> (u32, Range<u32>) {
         let start = tile * self.pitch.get();
         let ((first, within), (last, _)) =
-            (self.share.divide(start), self.share.divide(start + steps - 1));
+            (self.share.divide(start), self.share.divide(start + steps.saturating_sub(1)));
         (if within == 0 { first } else { self.slot_of_head(tile) }, first + 1..last + 1)
     }
 

@@ -7,7 +7,8 @@ macro_rules! with_element {
     ($element:expr, $T:ident => $body:expr) => {
         with_element!($element, $T => $body;
             F16: falchion_numeric::half_t, Bf16: falchion_numeric::bf16, F32: f32, F64: f64,
-            E4m3: falchion_numeric::e4m3, E5m2: falchion_numeric::e5m2, S8: i8, U8: u8, S32: i32)
+            E4m3: falchion_numeric::e4m3, E5m2: falchion_numeric::e5m2, S8: i8, U8: u8, S32: i32,
+            S64: i64)
     };
     ($element:expr, $T:ident => $body:expr; $($tag:ident: $type:ty),+) => {
         match $element {

@@ -1,8 +1,9 @@
 //! A bias, an activation and limits.
 
+use super::epilogue::writer_paths;
 use crate::{
     harness::Outcome,
-    subject::{COLUMNS, ROWS, Subject, crossed},
+    subject::{COLUMNS, ROWS, Subject, assert_all, crossed},
 };
 use falchion::{Activation::*, ElementType::*};
 use falchion_reference::{
@@ -74,6 +75,18 @@ pub(super) fn a_backlog_meets_its_own_bias(subject: Subject) -> Outcome {
     let depths = [0, subject.unit(), steps * subject.step()];
     for (k, curve) in subject.share(crossed(depths, [Relu, GeluTanh, Silu])) {
         subject.run(layer(k).activation(curve), subject.usual())?;
+    }
+    Ok(())
+}
+
+pub(super) fn an_infinity_gives_the_limit(subject: Subject) -> Outcome {
+    let bias = PerColumn(subject.float(), Fill::Constant(f64::NEG_INFINITY));
+    let cases = [Gelu, GeluTanh, Silu, LeakyRelu(0.0)]
+        .map(|it| subject.ones(8, 16, subject.unit()).bias(bias).activation(it));
+    let outputs = [subject.usual(), subject.float()];
+    for (case, output) in subject.share(crossed(cases.into_iter().flat_map(writer_paths), outputs))
+    {
+        assert_all(&subject.run(case, output)?, 0.0);
     }
     Ok(())
 }

@@ -3,10 +3,9 @@
 use super::epilogue::writer_paths;
 use crate::{
     harness::Outcome,
-    subject::{COLUMNS, Family, ROWS, Subject, Usage, assert_all},
+    subject::{COLUMNS, Family, ROWS, Subject, Usage, assert_all, split_k},
 };
-use falchion::Activation;
-use falchion::ElementType::*;
+use falchion::{Activation, ElementType::*, Schedule};
 use falchion_reference::{
     Case,
     Factors::{PerColumn, PerRow},
@@ -93,10 +92,48 @@ pub(super) fn fractions_dropped(subject: Subject) -> Outcome {
     Ok(())
 }
 
-pub(super) fn sums_wrap(subject: Subject) -> Outcome {
-    let (subject, case) = brightest(subject, 33_027);
-    assert_all(&subject.run(case, S32)?, (255 * 255 * 33_027_u32).cast_signed().into());
+pub(super) fn outputs_of_64_bits(subject: Subject) -> Outcome {
+    let (m, n) = subject.sized(subject.two_tiles(), (20, 70));
+    let case =
+        Case::new(m, n, subject.step() + subject.unit()).fill(Fill::FullRange, Fill::FullRange);
+    let huge = Fill::Constant(-(2f64.powi(40)));
+    let cases = [
+        case,
+        case.batch(2).place(ROWS, COLUMNS, COLUMNS.offset(1)),
+        case.alpha(i32::MAX.into()).c(-3.0, huge, COLUMNS).activation(Activation::Relu),
+        case.alpha_from(PerRow(S64, Fill::Constant(2f64.powi(62)))),
+        case.alpha(0.5).c(1.0, huge, ROWS).bias(PerColumn(Bf16, Fill::Normal)),
+        case.alpha(0.0).c(1.0, huge, ROWS),
+        Case::new(m, n, 0).c(2.0, huge, ROWS),
+    ];
+    for (case, usage) in
+        subject.share(cases).into_iter().zip(subject.variants().into_iter().cycle())
+    {
+        subject.with(usage).run(case, S64)?;
+        subject.with(usage).scheduled(split_k(2)).run(case, S64)?;
+    }
     Ok(())
+}
+
+pub(super) fn sums_pass_32_bits(subject: Subject) -> Outcome {
+    let most = f64::from(i32::MAX);
+    // The longest sum that fits, the shortest that does not, and one of several parts.
+    for terms in [33_025, 33_026, 150_528] {
+        let ((subject, case), sum) = (brightest(subject, terms), 255.0 * 255.0 * terms as f64);
+        for subject in
+            [Schedule::Whole, split_k(7), Schedule::StreamK].map(|it| subject.scheduled(it))
+        {
+            assert_all(&subject.run(case, S64)?, sum);
+            assert_all(&subject.run(case, S32)?, sum.min(most));
+            assert_all(&subject.run(case, F32)?, (sum as f32).into());
+            assert_all(&subject.run(case.alpha(-1.0), S8)?, -128.0);
+        }
+        let back_in_range = case.c(-(terms as f64), Fill::Constant(65_000.0), ROWS);
+        assert_all(&subject.run(back_in_range, S32)?, 25.0 * terms as f64);
+    }
+    let (m, n) = subject.two_tiles();
+    let signed = subject.with(Usage { operands: [S8, U8], ..subject.usage });
+    signed.run(Case::new(m, n, 140_001).fill(Fill::FullRange, Fill::FullRange), S32).map(drop)
 }
 
 /// With this many terms of 255·255.

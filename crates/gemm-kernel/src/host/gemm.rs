@@ -46,6 +46,8 @@ pub struct Arrangement {
     pub resident_clusters: u32,
     /// Whether it fetches some of the operands into L2 while the previous kernel ends.
     pub fetches_ahead: bool,
+    /// If integer sums are to be added up in 64 bits, the most of k that one piece may have.
+    pub longest_piece: Option<usize>,
 }
 
 /// One launch of a GEMM.
@@ -114,7 +116,21 @@ impl<E: Epilogue> Problem<E> {
 
     /// How its tiles are shared out if A and B are read, or `None` if there are above [`MAX_TILES`].
     pub fn sharing(&self, arrangement: &Arrangement) -> Option<Sharing> {
-        self.sharing_of(arrangement, self.a.layout.shape().columns as u32)
+        let Arrangement { kernel, schedule, resident_clusters, .. } = *arrangement;
+        let [rows, columns] = self.tile_counts(arrangement).map(u64::from);
+        let tiles = (rows * columns).saturating_mul(self.d().layout.shape().batch as u64);
+        let tiles = (tiles <= MAX_TILES).then_some(tiles as u32)?;
+        let room = (MAX_PARTIAL_BYTES / Self::slot_bytes(arrangement)) as u32;
+        let steps = (self.a.layout.shape().columns as u32).div_ceil(kernel.tile[2]);
+        let Some(longest) = arrangement.longest_piece else {
+            return Some(Sharing::new(schedule, tiles, steps, resident_clusters, room));
+        };
+        let longest = longest.min(MAX_EXTENT) as u32 / kernel.tile[2];
+        let sharing =
+            Sharing::always_cut(schedule, longest, [tiles, steps], resident_clusters, room);
+        // A kernel counts partial sums in 32 bits.
+        let sums = arrangement.tile().into_iter().try_fold(sharing.slots(), u32::checked_mul);
+        sums.map(|_| sharing)
     }
 
     /// The bytes of one slot of partial sums.
@@ -166,7 +182,8 @@ impl<E: Epilogue> Problem<E> {
             true => ahead::lines(views, [a.major, b.major]),
             false => [Lines::NONE; 2],
         };
-        let output = self.output(arrangement, kernel.tma_output, partials);
+        let is_wide = arrangement.longest_piece.is_some();
+        let output = self.output(arrangement, kernel.tma_output.filter(|_| !is_wide), partials);
         let d = arrangement.oriented(self.d());
         let parcel = Parcel {
             element_bytes: d.element_bytes() as u32,
@@ -182,8 +199,8 @@ impl<E: Epilogue> Problem<E> {
         };
         let bit_counts = self.bit_counts_in_order(arrangement);
 
-        let k = if reads_operands { self.a.layout.shape().columns as u32 } else { 0 };
-        let sharing = self.sharing_of(arrangement, k).expect("there are not too many tiles");
+        let sharing = self.sharing(arrangement).expect("there are not too many tiles");
+        let sharing = if reads_operands { sharing } else { sharing.without_steps(is_wide) };
         for (deal, clusters) in sharing.launches() {
             let load = sharing.load_of(&deal, clusters);
             // One wave has all tiles in L2 together. Then neighbouring blocks do best to share the
@@ -204,6 +221,7 @@ impl<E: Epilogue> Problem<E> {
                 bit_counts,
                 ahead,
                 steps_alone,
+                is_wide,
             };
             call(Call::Sum(&params, clusters * kernel.cluster))?;
             if deal.shares > 0 {
@@ -224,16 +242,6 @@ impl<E: Epilogue> Problem<E> {
     pub(super) fn bit_counts_in_order(&self, arrangement: &Arrangement) -> [BitCounts; 2] {
         let counts = self.bit_counts.filter(|_| self.reads_operands());
         arrangement.in_order(counts.unwrap_or(Zeroable::zeroed()))
-    }
-
-    fn sharing_of(&self, arrangement: &Arrangement, k: u32) -> Option<Sharing> {
-        let Arrangement { kernel, schedule, resident_clusters, .. } = *arrangement;
-        let [rows, columns] = self.tile_counts(arrangement).map(u64::from);
-        let tiles = (rows * columns).saturating_mul(self.d().layout.shape().batch as u64);
-        let room = (MAX_PARTIAL_BYTES / Self::slot_bytes(arrangement)) as u32;
-        let steps = k.div_ceil(kernel.tile[2]);
-        (tiles <= MAX_TILES)
-            .then(|| Sharing::new(schedule, tiles as u32, steps, resident_clusters, room))
     }
 
     /// For a kernel that has TMA if it has a `favoured` type.

@@ -66,6 +66,31 @@ impl Sharing {
         Self { tiles, steps, resident, cut }
     }
 
+    /// As [`new`](Self::new), but every tile goes through slots, in pieces of at most `longest` steps.
+    /// If there is no `room` for the pieces of one tile, it takes more.
+    pub fn always_cut(
+        schedule: Schedule,
+        longest: u32,
+        [tiles, steps]: [u32; 2],
+        resident: u32,
+        room: u32,
+    ) -> Self {
+        let asked = if let Schedule::SplitK(parts) = schedule { parts.get().min(room) } else { 1 };
+        let share = steps.div_ceil(asked.max(steps.div_ceil(longest))).max(1);
+        let parts = steps.div_ceil(share).max(1);
+        let per_launch = (room.min(MOST_STEPS / share) / parts).max(1);
+        Self { tiles, steps, resident, cut: Cut::Split { parts, per_launch } }
+    }
+
+    /// The same tiles with nothing to sum, in no more slots. They are cut if it is `always_cut`.
+    pub(super) fn without_steps(self, always_cut: bool) -> Self {
+        let cut = match self.cut {
+            Cut::Split { per_launch, .. } if always_cut => Cut::Split { parts: 1, per_launch },
+            _ => Cut::None,
+        };
+        Self { steps: 0, cut, ..self }
+    }
+
     fn split(most: u32, steps: u32, room: u32) -> Cut {
         let share = steps.div_ceil(most);
         match steps.div_ceil(share) {

@@ -47,7 +47,7 @@ impl Tensor {
     }
 
     #[inline(always)]
-    pub(super) fn pointer(&self, first: Position) -> GlobalPtr<u8> {
+    pub(crate) fn pointer(&self, first: Position) -> GlobalPtr<u8> {
         self.pointers(&Runs { first, offsets: [(0, 0)], is_inside: [true] })[0].unwrap_or(self.base)
     }
 
@@ -110,12 +110,28 @@ impl Tensor {
     /// # Safety
     /// It is inside the matrix.
     #[inline(always)]
-    pub(super) unsafe fn get<V: Value>(&self, first: Position, is_exact: bool) -> V {
+    pub(crate) unsafe fn get<V: Value>(&self, first: Position, is_exact: bool) -> V {
         // SAFETY: the caller's promise.
         unsafe {
             self.load::<V, 1, 1>(&Runs { first, offsets: [(0, 0)], is_inside: [true] }, is_exact)[0]
                 [0]
         }
+    }
+
+    /// Rounds and stores the element at one position.
+    ///
+    /// # Safety
+    /// It is inside the matrix, and no other thread stores to it.
+    #[inline(always)]
+    pub(crate) unsafe fn set<V: Value>(
+        &self,
+        at: Position,
+        value: V,
+        is_exact: bool,
+        target: Target,
+    ) {
+        // SAFETY: one element inside the matrix is a contiguous and aligned run.
+        unsafe { V::store(self.element, [Some(self.pointer(at))], [[value]], is_exact, target) }
     }
 
     /// Rounds and stores the `values` of the runs inside.

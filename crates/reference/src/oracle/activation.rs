@@ -13,7 +13,8 @@ pub(super) fn range(
 ) -> [f64; 2] {
     let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
     let exact = |x: f64| match activation {
-        Activation::Relu if x < 0.0 => 0.0,
+        Activation::Relu | Activation::LeakyRelu(0.0) if x < 0.0 => 0.0,
+        Activation::Gelu | Activation::GeluTanh | Activation::Silu if x == f64::NEG_INFINITY => 0.0,
         Activation::LeakyRelu(slope) if x < 0.0 => round(round(slope) * x),
         Activation::Relu | Activation::LeakyRelu(_) => x,
         Activation::Gelu => x / 2.0 * libm::erfc(-x / SQRT_2),

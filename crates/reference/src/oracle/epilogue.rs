@@ -99,10 +99,8 @@ impl Epilogue<'_> {
         let (beta, bias) = (self.beta.get(at), self.bias.get(at));
         let c = if beta == 0.0 { 0.0 } else { self.c.get(at) };
         match route {
-            // Whatever this rounds or saturates is far beyond where D saturates.
             Route::Exact => {
-                let addend = beta as i64 * c as i64 + bias as i64;
-                (alpha as i64 * sum as i64).saturating_add(addend) as f64
+                (alpha as i128 * sum as i128 + beta as i128 * c as i128 + bias as i128) as f64
             }
             Route::Single => {
                 let factor = alpha as f32 * row as f32 * column as f32;

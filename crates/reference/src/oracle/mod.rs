@@ -42,7 +42,7 @@ fn describe(range: &RangeInclusive<f64>) -> String {
 ///
 /// | Operands | How far a sum may be from the exact one |
 /// |---|---|
-/// | Integers and bits | Not at all. It wraps as an `i32`. |
+/// | Integers and bits | Not at all. An `i64` is compared as its nearest `f64` |
 /// | Whole floats, whose partial sums the accumulator holds | Not at all |
 /// | Other floats | k·ε times the largest sum of consecutive products, which bounds the error of adding them in order or in consecutive pieces |
 /// | Other fp8 | That, and for each run of 128 products up to 144·2⁻¹³ times the leading power of two of the largest such sum in the run |

@@ -100,11 +100,12 @@ impl Arithmetic {
         if self.is_integer() || largest.is_some_and(|(a, b)| self.holds_any_sum(a, b, depth)) {
             let pairs = a.integers.iter().zip(&b.integers[line]);
             let pairs = pairs.map(|(&a, &b)| (i32::from(a), i32::from(b)));
-            let sum = match self {
-                Self::Bits(BitOp::Xor) => pairs.map(|(a, b)| a ^ b).fold(0, i32::wrapping_add),
-                _ => pairs.map(|(a, b)| a * b).fold(0, i32::wrapping_add),
+            let sum: i64 = match self {
+                Self::Bits(BitOp::Xor) => pairs.map(|(a, b)| i64::from(a ^ b)).sum(),
+                _ => pairs.map(|(a, b)| i64::from(a * b)).sum(),
             };
-            return Sum { value: sum.into(), error: 0.0 };
+            // It is below 2⁴⁷, so this is exact.
+            return Sum { value: sum as f64, error: 0.0 };
         }
 
         let (a, b, is_whole) = (&a.reals, &b.reals[line], largest.is_some());

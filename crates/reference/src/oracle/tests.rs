@@ -67,7 +67,8 @@ fn nan_and_infinity_match_only_themselves() {
 #[test]
 fn integer_sums_wrap_and_outputs_saturate() {
     let (most, least) = (vec![255u8; 40_000], [-128i8; 3]);
-    assert_only(dot(&most, &most), (255 * 255 * 40_000u32) as i32);
+    assert_only(dot(&most, &most), i32::MAX);
+    assert!(allows(dot(&most, &most), 2_601_000_000_i64));
     assert_only(dot(&most[..3], &least), -97920);
     assert!(allows(dot(&most[..3], &least), i8::MIN) && allows(dot(&most[..3], &least), 0u8));
     assert!(allows(dot(&least, &least).alpha(i32::MAX.into()), i32::MAX));

@@ -31,7 +31,7 @@ impl Padding {
             (Self::Poison, true) => 0x7777_7777,
             // Exact in every float type, and no sum of integers.
             (Self::Sentinel, false) => (format.encode)(-0.4375),
-            (Self::Sentinel, true) => 0x5B5B_5B5B >> (32 - format.element.bits()),
+            (Self::Sentinel, true) => 0x5B5B_5B5B_5B5B_5B5B >> (64 - format.element.bits()),
         }
     }
 }
