@@ -84,7 +84,10 @@ impl Placed {
     fn new(signature: Signature, variant: Variant, matrix: usize) -> Self {
         let (format, extents) =
             (signature.formats[matrix.min(2)], signature.extents()[matrix.min(2)]);
-        let (is_row_major, unit) = (variant.is_row_major[matrix], 128 / format.bits);
+        // A lane holds at most 32 bytes of a 16-bit operand, and otherwise its 32nd part.
+        let is_16_bit_operand = matrix < 2 && format.bits == 16;
+        let share = if is_16_bit_operand { 16 } else { extents.0 * extents.1 / 32 };
+        let (is_row_major, unit) = (variant.is_row_major[matrix], share.max(128 / format.bits));
         let line = if is_row_major { extents.1 } else { extents.0 };
         let offset = matrix * REGION as usize + if format.bits > 8 { 32 } else { 16 };
         Self { format, extents, is_row_major, offset, stride: line.next_multiple_of(unit) + unit }

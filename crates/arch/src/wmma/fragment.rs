@@ -45,8 +45,9 @@ macro_rules! factor_loads {
             /// # Safety
             /// The whole warp makes this call with the same arguments. The matrix is in bounds, and
             /// no write races with the load. `pointer` is aligned to 32 bytes, or to 16 if the
-            /// elements have 8 bits or fewer. `stride` spans a multiple of 16 bytes, and no less
-            /// than one row or column.
+            /// elements have 8 bits or fewer. `stride` spans no less than one row or column, and a
+            /// multiple of 16 bytes. Unless it is just one row or column, it also spans a multiple of
+            /// the size of `Self`.
             #[inline(always)]
             #[track_caller]
             pub unsafe fn load(pointer: impl Pointer<T>, stride: u32) -> Self {
@@ -64,8 +65,9 @@ impl<S: Sum<M, N, K>, const M: u32, const N: u32, const K: u32> Fragment<Accumul
     ///
     /// # Safety
     /// The whole warp makes this call with the same arguments. The matrix is in bounds, and no
-    /// write races with the load. `pointer` is aligned to 32 bytes. `stride` spans a multiple of
-    /// 16 bytes, and no less than one row or column.
+    /// write races with the load. `pointer` is aligned to 32 bytes. `stride` spans no less than one row
+    /// or column, and a multiple of 16 bytes. Unless it is just one row or column, it also spans a
+    /// multiple of the size of `Self`.
     #[inline(always)]
     #[track_caller]
     pub unsafe fn load<L: Order>(pointer: impl Pointer<S>, stride: u32) -> Self {

@@ -77,7 +77,7 @@ impl<const ROWS: usize, const COLUMNS: usize> Layout<ROWS, COLUMNS> {
         }
         let (lines, line) = if L::IS_ROW_MAJOR { (ROWS, COLUMNS) } else { (COLUMNS, ROWS) };
         let line = line * (U::BITS / T::BITS) as usize;
-        check_place::<T>(&warp.member(0), address, stride, line)?;
+        check_place::<T>(&warp.member(0), address, stride, line, size_of::<R>())?;
         let bytes = |elements: usize| elements * T::BITS as usize / 8;
         let mut lane = self.offset;
         for (index, line) in image.chunks_exact_mut(bytes(line)).take(lines).enumerate() {
@@ -107,14 +107,18 @@ fn check_place<T: Packed>(
     address: Address,
     stride: u32,
     line: usize,
+    fragment_bytes: usize,
 ) -> Result<(), Fault> {
     let address = match address {
         Address::Shared(address) => address.into(),
         Address::Global(address) => address,
     };
     cx.check_alignment(address, if T::BITS > 8 { 32 } else { 16 })?;
-    if !stride.is_multiple_of(128 / T::BITS) {
-        let detail = format!("a WMMA stride of {stride} elements is not a multiple of 16 bytes");
+    // Each line starts at a multiple of a lane's share, unless the stride is PTX's default.
+    let unit = if stride as usize == line { 16 } else { fragment_bytes.max(16) as u32 };
+    if !stride.is_multiple_of(8 * unit / T::BITS) {
+        let detail =
+            format!("a WMMA stride of {stride} elements is not a multiple of {unit} bytes");
         return Err(cx.fault(FaultKind::Misaligned, detail));
     }
     if (stride as usize) < line {

@@ -166,11 +166,12 @@ impl<W: WarpMath, const M: usize, const N: usize, const K: usize, const STAGES: 
         );
         let padding = size_of::<W::Padding>() as u32 * if m < n { m } else { n };
         let lines = if W::ARRANGEMENT.transposes() { k } else { if m < n { m } else { n } };
-        assert!(
-            matches!(W::ARRANGEMENT, Arrangement::Swizzled)
-                || padding >= 16 * lines && padding >= 16 * k,
-            "the step is too deep for this tile"
-        );
+        let fits = match W::ARRANGEMENT {
+            Arrangement::Swizzled => true,
+            Arrangement::Slabs => k <= lines,
+            _ => padding >= 16 * lines && padding >= 16 * k,
+        };
+        assert!(fits, "the step is too deep for this tile");
         assert!(
             !W::IS_SPARSE || X::IS_ASYNC && K * size_of::<W::Element>() == 128,
             "a sparse step is 128 bytes of k, and needs cp.async"

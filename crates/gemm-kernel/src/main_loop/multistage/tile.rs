@@ -11,7 +11,11 @@ pub enum Arrangement {
     Padded,
     /// As `Padded`, but with m or n along each line whatever the operand's major.
     PaddedAlongMn,
+    /// In the operand's major, cut into slabs whose lines have 32 bytes, with a gap after each slab.
+    Slabs,
 }
+
+const SLAB_BYTES: u32 = 32;
 
 impl Arrangement {
     pub(super) const fn transposes(self) -> bool {
@@ -25,7 +29,7 @@ pub struct Tile {
     start: SharedPtr<u8>,
     /// In a swizzled tile, the part of the address that is permuted: below 128.
     offset: u32,
-    is_swizzled: bool,
+    arrangement: Arrangement,
     pub(super) major: Major,
     /// Along m or n, and along k.
     pub(super) extents: [u32; 2],
@@ -45,27 +49,39 @@ impl Tile {
         element_bytes: u32,
     ) -> Self {
         let major = if arrangement.transposes() { Major::Mn } else { major };
-        let is_swizzled = arrangement == Arrangement::Swizzled;
         let [_, length] = lines_first(major, extents);
-        let pitch = length * element_bytes + if is_swizzled { 0 } else { 16 };
-        Self { start, offset: 0, is_swizzled, major, extents, element_bytes, pitch }
+        let pitch = match arrangement {
+            Arrangement::Swizzled => length * element_bytes,
+            Arrangement::Padded | Arrangement::PaddedAlongMn => length * element_bytes + 16,
+            Arrangement::Slabs => SLAB_BYTES,
+        };
+        Self { start, offset: 0, arrangement, major, extents, element_bytes, pitch }
     }
 
     /// It as the bands of a sparse matrix, of which each row has a `share`. It moves by whole bands.
     #[inline(always)]
     pub(super) fn banded(self, share: u32) -> Self {
-        Self { is_swizzled: false, pitch: share, ..self }
+        Self { arrangement: Arrangement::Padded, pitch: share, ..self }
     }
 
     /// The place that is `index` further along m or n, and `k` further along k.
     ///
-    /// In a swizzled tile neither may share a set bit with an earlier move. The permutation is
+    /// In a tile that is swizzled or in slabs neither may share a set bit with an earlier move. The permutation is
     /// then linear, so a constant move costs one exclusive or, and often nothing.
     #[inline(always)]
     pub(super) fn moved(self, index: u32, k: u32) -> Self {
         let [line, element] = lines_first(self.major, [index, k]);
+        if self.arrangement == Arrangement::Slabs {
+            let ([lines, length], byte) =
+                (lines_first(self.major, self.extents), element * self.element_bytes);
+            // The gaps spread the 128 bytes that are copied together over all banks.
+            let gap = (128 * SLAB_BYTES / (length * self.element_bytes)).max(SLAB_BYTES);
+            let slab = byte / SLAB_BYTES * (lines * SLAB_BYTES + gap);
+            let start = self.start.byte_add(slab + line * SLAB_BYTES + byte % SLAB_BYTES);
+            return Self { start, ..self };
+        }
         let plain = line * self.pitch + element * self.element_bytes;
-        if !self.is_swizzled {
+        if self.arrangement != Arrangement::Swizzled {
             return Self { start: self.start.byte_add(plain), ..self };
         }
         // Eight lines cover all banks with 16 bytes each, as `ldmatrix` reads them, and four long

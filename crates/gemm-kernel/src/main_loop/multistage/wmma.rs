@@ -36,7 +36,7 @@ impl WarpMath for Wmma {
     type Sums = WmmaFragmentArray<Fragment<Accumulator, f32>, { COUNT * COUNT }>;
     type Fragments<A: Variant, B: Variant> =
         ([Fragment<MatrixA<A::OfA>, half_t>; COUNT], [Fragment<MatrixB<B::OfB>, half_t>; COUNT]);
-    type Padding = [u8; 16];
+    type Padding = [u8; 2];
     type OtherA = AlongMn;
     type OtherB = AlongMn;
     type RowOfA<const K: usize> = [half_t; K];
@@ -44,8 +44,9 @@ impl WarpMath for Wmma {
 
     const OP_CLASS: OpClass = OpClass::Wmma;
     const TARGET: Target = Target::Sm75;
-    // WMMA takes only a stride, so it cannot follow a swizzle.
-    const ARRANGEMENT: Arrangement = Arrangement::Padded;
+    // WMMA cannot follow a swizzle, and its stride is a multiple of 32 bytes. Padding each line by
+    // that much would not fit Turing.
+    const ARRANGEMENT: Arrangement = Arrangement::Slabs;
     const SWIZZLES_STAGING: bool = false;
     // On Turing a second set of fragments spills.
     const LOADS_AHEAD: bool = false;
@@ -61,7 +62,7 @@ impl WarpMath for Wmma {
     ) -> Self::Fragments<A, B> {
         let at = |tile: Tile, index: usize| tile.moved(index as u32 * SIDE, k).pointer::<half_t>();
         let stride = |tile: Tile| tile.pitch / tile.element_bytes;
-        // SAFETY: the caller's promise; and every 16th line or element is aligned to 32 bytes.
+        // SAFETY: the caller's promise; and every line of a slab is aligned to 32 bytes.
         unsafe {
             let rows =
                 from_fn(|index| Fragment::<MatrixA<A::OfA>, _>::load(at(a, index), stride(a)));
