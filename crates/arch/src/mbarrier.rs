@@ -89,7 +89,9 @@ impl SharedPtr<Mbarrier> {
         }
     }
 
-    /// Arrives at this barrier's counterpart in the block of that `rank`.
+    /// Arrives at this barrier's counterpart in the block of that `rank`, and orders the thread's
+    /// earlier accesses before a [`wait_in_cluster`](Self::wait_in_cluster) there. That takes a fence
+    /// for the whole GPU, which is too slow for a main loop.
     ///
     /// # Safety
     /// As for [`arrive`](Self::arrive), and the arrival is ordered before that block's exit.
@@ -99,11 +101,11 @@ impl SharedPtr<Mbarrier> {
         by_target! {
             gpu: ptx!(
                 "{{ .reg .b32 remote; mapa.shared::cluster.u32 remote, {}, {};",
-                "mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
+                "mbarrier.arrive.release.cluster.shared::cluster.b64 _, [remote]; }}",
                 in(reg32) self.address(), in(reg32) rank
             ),
             cpu: falchion_emulator::execute(|cx| {
-                model::arrive(cx, cx.map_shared(self.address(), rank), 0)
+                model::arrive_in(cx, self.address(), rank, model::Scope::Cluster)
             }),
         }
     }
@@ -112,9 +114,12 @@ impl SharedPtr<Mbarrier> {
     /// of the cluster. It has no branch, which would make the assembler doubt that a warp's lanes
     /// agree, and so keep a loop's addresses out of uniform registers.
     ///
+    /// Its scope is the block. Other blocks learn only that it has happened, and so that the
+    /// asynchronous work which the warp has waited for is over: enough to refill a stage that wgmma read.
+    ///
     /// # Safety
-    /// The whole warp calls it, and otherwise as for [`arrive_in`](Self::arrive_in). It orders only
-    /// the accesses of the lanes that arrive, which may be any.
+    /// The whole warp calls it, and otherwise as for [`arrive_in`](Self::arrive_in). Within its own
+    /// block it orders only the accesses of the lane that arrives, which may be any.
     #[inline(always)]
     #[track_caller]
     pub unsafe fn arrive_in_each<const BLOCKS: u32>(self) {
@@ -136,13 +141,15 @@ impl SharedPtr<Mbarrier> {
                 )
             },
             cpu: if lane < BLOCKS {
-                // SAFETY: the caller's promise.
-                unsafe { self.arrive_in(lane) }
+                falchion_emulator::execute(|cx| {
+                    model::arrive_in(cx, self.address(), lane, model::Scope::Block)
+                })
             },
         }
     }
 
-    /// Blocks while the barrier is in `phase`, and then sees all that was ordered before its end.
+    /// Blocks while the barrier is in `phase`, and then sees the copies that it counted, and what
+    /// the threads of its own block did before they arrived.
     ///
     /// # Safety
     /// The barrier is initialised, and the next phase cannot end before this returns.
@@ -157,7 +164,26 @@ impl SharedPtr<Mbarrier> {
                 "@!over bra AGAIN; }}",
                 in(reg32) self.address(), in(reg32) phase.0
             ),
-            cpu: model::wait(self.address(), phase),
+            cpu: model::wait(self.address(), phase, model::Scope::Block),
+        }
+    }
+
+    /// As [`wait`](Self::wait), and it also sees what came before each [`arrive_in`](Self::arrive_in).
+    ///
+    /// # Safety
+    /// As for `wait`.
+    #[inline(always)]
+    #[track_caller]
+    #[cfg_attr(target_arch = "nvptx64", allow(named_asm_labels, reason = "braces scope the label"))]
+    pub unsafe fn wait_in_cluster(self, phase: Phase) {
+        by_target! {
+            gpu: ptx!(
+                "{{ .reg .pred over; AGAIN:",
+                "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 over, [{}], {};",
+                "@!over bra AGAIN; }}",
+                in(reg32) self.address(), in(reg32) phase.0
+            ),
+            cpu: model::wait(self.address(), phase, model::Scope::Cluster),
         }
     }
 }
@@ -169,6 +195,13 @@ pub(crate) mod model {
     use std::collections::BTreeMap;
 
     const LIMIT: u32 = (1 << 20) - 1;
+
+    /// The threads that an arrival or a wait is ordered with.
+    #[derive(Clone, Copy, PartialEq, Eq)]
+    pub(super) enum Scope {
+        Block,
+        Cluster,
+    }
 
     /// The barriers of one block, by address.
     type Barriers = BTreeMap<u32, Barrier>;
@@ -184,6 +217,9 @@ pub(crate) mod model {
         origin: Stamp,
         arrived: Clock,
         released: Clock,
+        /// The same two, for what only a wait at the scope of the cluster sees.
+        arrived_from_afar: Clock,
+        released_from_afar: Clock,
     }
 
     impl Barrier {
@@ -195,6 +231,7 @@ pub(crate) mod model {
             if self.missing_arrivals == 0 && self.missing_bytes == 0 {
                 self.arrived.include(self.end_of_phase());
                 self.released.clone_from(&self.arrived);
+                self.released_from_afar.clone_from(&self.arrived_from_afar);
                 self.phases_ended += 1;
                 self.missing_arrivals = self.expected;
                 cx.raise(Signal::Shared(address));
@@ -234,6 +271,8 @@ pub(crate) mod model {
             origin: cx.new_timeline(),
             arrived: Clock::default(),
             released: Clock::default(),
+            arrived_from_afar: Clock::default(),
+            released_from_afar: Clock::default(),
         };
         cx.block_state::<Barriers>(address)?.borrow_mut().insert(address, barrier);
         Ok(())
@@ -252,6 +291,39 @@ pub(crate) mod model {
     }
 
     pub(super) fn arrive(cx: &mut Context, address: u32, bytes: u32) -> Result<(), Fault> {
+        count_arrival(cx, address, bytes, |cx, barrier| {
+            cx.release(&mut barrier.arrived);
+            Ok(())
+        })
+    }
+
+    pub(super) fn arrive_in(
+        cx: &mut Context,
+        address: u32,
+        rank: u32,
+        scope: Scope,
+    ) -> Result<(), Fault> {
+        let address = cx.map_shared(address, rank);
+        if rank == cx.rank() {
+            return arrive(cx, address, 0);
+        }
+        count_arrival(cx, address, 0, |cx, barrier| {
+            // At the block's scope, only the end of the phase tells that the arrival has landed.
+            cx.visit_shared((scope == Scope::Block).then(|| barrier.end_of_phase()), address)?;
+            cx.release_finished_work(&mut barrier.arrived);
+            if scope == Scope::Cluster {
+                cx.release(&mut barrier.arrived_from_afar);
+            }
+            Ok(())
+        })
+    }
+
+    fn count_arrival(
+        cx: &mut Context,
+        address: u32,
+        bytes: u32,
+        release: impl FnOnce(&mut Context, &mut Barrier) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
         with_barrier(cx, address, |cx, barrier| {
             if barrier.missing_arrivals == 0 {
                 let detail = format!(
@@ -262,8 +334,7 @@ pub(crate) mod model {
             }
             barrier.missing_arrivals -= 1;
             barrier.missing_bytes += i64::from(bytes);
-            cx.visit_shared(None, address)?;
-            cx.release(&mut barrier.arrived);
+            release(cx, barrier)?;
             barrier.end_phase_if_due(cx, address);
             Ok(())
         })
@@ -285,12 +356,15 @@ pub(crate) mod model {
     }
 
     #[track_caller]
-    pub(super) fn wait(address: u32, phase: Phase) {
+    pub(super) fn wait(address: u32, phase: Phase, scope: Scope) {
         falchion_emulator::wait("an mbarrier", Signal::Shared(address), |cx| {
             with_barrier(cx, address, |cx, barrier| {
                 let is_over = barrier.phases_ended % 2 != phase.0;
                 if is_over {
                     cx.acquire(&barrier.released);
+                    if scope == Scope::Cluster {
+                        cx.acquire(&barrier.released_from_afar);
+                    }
                 }
                 Ok(is_over)
             })

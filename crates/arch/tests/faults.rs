@@ -8,9 +8,10 @@ use falchion_arch::{
     thread::{block_idx_x, sync_threads, thread_idx_x},
     tma::{self, TensorMap, TensorMapSpec},
     warp::{lane_id, sync_warp},
-    wmma::{Accumulator, Fragment, RowMajor},
+    wmma::{Accumulator, Fragment, MatrixA, RowMajor},
 };
 use falchion_array::Swizzle;
+use falchion_numeric::half_t;
 
 const WORDS: u32 = 64;
 const SEEDS: u64 = 20;
@@ -79,7 +80,7 @@ fn run<K: Kernel<Params = Words>>(seed: u64) -> Result<(), Fault> {
     };
     memory.fill(address, spec.tile_bytes(), 0).unwrap();
     let words = Words { map: spec.encode_for_emulator(), pointer: GlobalPtr::new(address) };
-    // SAFETY: the kernels pin nothing.
+    // SAFETY: the kernels are unsafe only in their instructions, which the emulator checks.
     unsafe { falchion_arch::emulate::<K>(&options, [2, 1, 1], &mut memory, &words) }
 }
 
@@ -277,6 +278,11 @@ fn a_wmma_address_or_stride_that_breaks_the_rules() {
     faults!(Misaligned, at ", 10)", |global, _| {
         Sums::filled(1).store::<RowMajor>(global.cast(), 10);
     });
+    // The usual padding of 16 bytes, which C++'s manual allows and PTX's does not.
+    let fault = faults!(Misaligned, at ", 24)", |global, _| {
+        Fragment::<MatrixA<RowMajor>, half_t, 16, 16, 16>::load(global.cast(), 24);
+    });
+    assert!(fault.to_string().ends_with("not a multiple of 32 bytes"), "{fault}");
     faults!(Illegal, at ", 4)", |global, _| {
         Sums::load::<RowMajor>(global.cast(), 4);
     });
@@ -321,6 +327,43 @@ unsafe fn published_barrier(shared: SharedPtr<[u32; WORDS as usize]>) -> SharedP
     barrier
 }
 
+/// Block 1 writes its first word and `arrives` at block 0, which `waits` and then multicasts over it.
+macro_rules! overwrite_after {
+    ($check:ident $(($kind:ident, at $culprit:literal))?, $arrives:expr, $waits:ident) => {
+        $check!($($kind, at $culprit,)? { const CLUSTER: u32 = 2; } |_, shared, map| {
+            let (ready, landed) = (published_barrier(shared), shared.at(WORDS - 4).cast::<Mbarrier>());
+            if thread_idx_x() == 0 {
+                landed.init(1);
+                landed.arrive_expecting(2 * WORDS);
+            }
+            cluster::sync();
+            if cluster::rank() == 1 && thread_idx_x() < 32 {
+                if thread_idx_x() == 0 {
+                    shared.at(0).write(1);
+                    tma::fence_shared_writes();
+                }
+                $arrives(ready);
+            } else if cluster::rank() == 0 && thread_idx_x() == 0 {
+                ready.$waits(Phase::FIRST);
+                tma::multicast(shared, map, [0; 3], landed, 0b11);
+            }
+            landed.wait(Phase::FIRST);
+            cluster::sync();
+        })
+    };
+}
+
+#[test]
+fn another_blocks_write_is_ordered_only_at_the_scope_of_the_cluster() {
+    unsafe fn once(ready: SharedPtr<Mbarrier>) {
+        // SAFETY: block 0 expects one arrival, and outlives it.
+        (lane_id() == 0).then(|| unsafe { ready.arrive_in(0) });
+    }
+    overwrite_after!(is_clean, once, wait_in_cluster);
+    overwrite_after!(faults(Race, at "overwrite_after"), once, wait);
+    overwrite_after!(faults(Race, at "overwrite_after"), SharedPtr::arrive_in_each::<2>, wait_in_cluster);
+}
+
 /// The second `publish_to_cluster` puts the arrival before the exit in time, but orders nothing.
 #[test]
 fn an_arrival_that_its_block_may_not_outlive() {
@@ -340,7 +383,7 @@ fn an_arrival_that_its_block_may_not_outlive() {
             let barrier = published_barrier(shared);
             match thread_idx_x() {
                 0 => barrier.arrive_in(cluster::rank() ^ 1),
-                1 => barrier.wait(Phase::FIRST),
+                1 => barrier.wait_in_cluster(Phase::FIRST),
                 _ => {}
             }
         }

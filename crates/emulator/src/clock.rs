@@ -43,8 +43,13 @@ impl Clock {
 
     /// Orders all that is before `other` before this point too.
     pub fn join(&mut self, other: &Self) {
+        self.join_from(0, other);
+    }
+
+    /// The same for the timelines from this `first` on.
+    pub(crate) fn join_from(&mut self, first: usize, other: &Self) {
         self.grow(other.times.len());
-        for (mine, theirs) in self.times.iter_mut().zip(&other.times) {
+        for (mine, theirs) in self.times.iter_mut().zip(&other.times).skip(first) {
             *mine = (*mine).max(*theirs);
         }
     }

@@ -150,6 +150,13 @@ impl Context<'_> {
         self.tick();
     }
 
+    /// Orders the asynchronous work that the thread knows to be over before `clock`, and nothing that
+    /// any thread did itself.
+    pub fn release_finished_work(&mut self, clock: &mut Clock) {
+        let threads = self.machine.grid.cluster_threads();
+        clock.join_from(threads, &self.machine.thread(self.id).clock);
+    }
+
     /// Orders `clock` before all that the thread does next.
     #[doc(hidden)]
     pub fn acquire(&mut self, clock: &Clock) {

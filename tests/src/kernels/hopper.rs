@@ -78,7 +78,7 @@ test_kernel! {
         if leads {
             landed.arrive_expecting(4 * copy.words);
             if rank == 0 {
-                ready.wait(Phase::FIRST);
+                ready.wait_in_cluster(Phase::FIRST);
                 tma::multicast(tile, map, copy.at, landed, 0b11);
             }
         }
