@@ -21,7 +21,7 @@ pub struct Launch {
     pub starts_early: bool,
     /// [`fingerprint`], which its PTX must end with.
     pub fingerprint: u32,
-    /// Its PTX module in gzip form, when the `cuda` feature is on.
+    /// Its PTX module in gzip form, if the `cuda` feature is on and a build script has made it.
     pub ptx: Option<&'static [u8]>,
 }
 
@@ -42,10 +42,7 @@ pub struct Entry<P> {
 
 impl<P> Entry<P> {
     #[doc(hidden)]
-    pub const fn new<K: Kernel<Params = P>>(
-        name: &'static str,
-        ptx: Option<&'static [u8]>,
-    ) -> Self {
+    pub const fn new<K: Kernel<Params = P>>(name: &'static str, modules: Modules) -> Self {
         let launch = Launch {
             name,
             target: K::TARGET,
@@ -54,7 +51,7 @@ impl<P> Entry<P> {
             shared_bytes: size_of::<K::Shared>() as u32,
             starts_early: K::STARTS_EARLY,
             fingerprint: fingerprint::<K>(),
-            ptx,
+            ptx: find(modules, name),
         };
         let emulate: Option<Emulate<P>> = cfg_select! {
             feature = "emulator" => { Some(emulate::<K>) }
@@ -64,10 +61,30 @@ impl<P> Entry<P> {
     }
 }
 
+/// The PTX that a crate's build script has made: each kernel's name, and its module in gzip form.
+pub type Modules = &'static [(&'static str, &'static [u8])];
+
+const fn find(mut modules: Modules, name: &str) -> Option<&'static [u8]> {
+    const fn is_same(one: &[u8], other: &[u8]) -> bool {
+        let mut index = 0;
+        while index < one.len() && one.len() == other.len() && one[index] == other[index] {
+            index += 1;
+        }
+        index == other.len() && index == one.len()
+    }
+    while let [(own, ptx), rest @ ..] = modules {
+        if is_same(own.as_bytes(), name.as_bytes()) {
+            return Some(ptx);
+        }
+        modules = rest;
+    }
+    None
+}
+
 /// Runs kernel `K` on the CPU, with this many `blocks` along x, y and z.
 ///
 /// # Safety
-/// As for [`falchion_emulator::run`]. Bad `params` are no danger: they give a fault.
+/// `params` meet what [`Kernel::run`] needs of them, but for their addresses: a bad one is a fault.
 pub unsafe fn emulate<K: Kernel>(
     options: &Options,
     blocks: [u32; 3],
@@ -81,39 +98,42 @@ pub unsafe fn emulate<K: Kernel>(
     grid.shared_bytes = size_of::<K::Shared>() as u32;
     // SAFETY: every thread gets the same parameters, and all that it does with them is checked.
     let thread = || unsafe { K::run(Param::new(params, 0), SharedPtr::base()) };
-    // SAFETY: the caller's promise.
-    unsafe { falchion_emulator::run(options, grid, memory, &thread) }
+    falchion_emulator::run(options, grid, memory, &thread)
 }
 
 /// Names kernels. `entry! { pub name: Type; }` is an entry point when `falchion-build` compiles
 /// the file for the GPU, and a `static` [`Entry`] of that name on the host.
 ///
-/// With the `cuda` feature the static embeds the PTX from the folder that `FALCHION_PTX_DIR` names
-/// at compile time, which `falchion-build` sets.
+/// With the `cuda` feature the static embeds the PTX that `falchion-build` has made of it, if any.
+/// Without that it still runs on the emulator.
 #[macro_export]
 macro_rules! entry {
     ($($(#[$attribute:meta])* $visibility:vis $name:ident: $kernel:ty;)*) => {$(
         $(#[$attribute])*
-        #[allow(missing_docs, non_upper_case_globals)]
+        #[allow(missing_docs, non_upper_case_globals, unexpected_cfgs)]
         $visibility static $name: $crate::Entry<<$kernel as $crate::Kernel>::Params> =
-            $crate::Entry::new::<$kernel>(stringify!($name), $crate::embedded_ptx!(stringify!($name)));
+            $crate::Entry::new::<$kernel>(stringify!($name), $crate::built_modules!());
     )*};
 }
 
+/// The calling crate's [`Modules`], for evaluation at compile time.
 #[cfg(feature = "cuda")]
 #[doc(hidden)]
 #[macro_export]
-macro_rules! embedded_ptx {
-    ($name:expr) => {
-        Some(include_bytes!(concat!(env!("FALCHION_PTX_DIR"), "/", $name, ".ptx.gz")))
+macro_rules! built_modules {
+    () => {
+        ::core::cfg_select! {
+            falchion_ptx => { include!(concat!(env!("FALCHION_PTX_DIR"), "/index.rs")) }
+            _ => { &[] }
+        }
     };
 }
 
 #[cfg(not(feature = "cuda"))]
 #[doc(hidden)]
 #[macro_export]
-macro_rules! embedded_ptx {
-    ($name:expr) => {
-        None
+macro_rules! built_modules {
+    () => {
+        &[]
     };
 }

@@ -51,8 +51,7 @@ fn each_seed_deals_a_wmma_fragment_out_differently() {
                 held.replace(sums.elements_mut().to_vec());
             }
         };
-        // SAFETY: the kernel pins nothing.
-        unsafe { run(&options, Grid::linear(1, 32), &mut memory, &kernel) }.unwrap();
+        run(&options, Grid::linear(1, 32), &mut memory, &kernel).unwrap();
         held.into_inner()
     };
     assert_eq!((0..8).map(held_by_lane_0).collect::<BTreeSet<_>>().len(), 8);

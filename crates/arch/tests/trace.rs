@@ -83,8 +83,7 @@ fn in_a_kernel_an_event_has_its_block_and_thread() {
         trace!("{} {}", block_idx_x(), thread_idx_x());
     };
     let (options, mut memory) = (Options::default(), GlobalMemory::default());
-    // SAFETY: the kernel pins nothing.
-    let launch = || unsafe { run(&options, Grid::linear(3, 40), &mut memory, &kernel) }.unwrap();
+    let launch = || run(&options, Grid::linear(3, 40), &mut memory, &kernel).unwrap();
     let events = events_of(launch);
     assert_eq!(events.len(), 3 * 40);
     for event in events {

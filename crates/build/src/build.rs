@@ -100,6 +100,8 @@ impl Build {
         {
             println!("cargo::rerun-if-env-changed={variable}");
         }
+        println!("cargo::rustc-cfg=falchion_ptx");
+        println!("cargo::rustc-check-cfg=cfg(falchion_ptx)");
         println!("cargo::rustc-env=FALCHION_PTX_DIR={}", ptx_dir.display());
         Ok(())
     }

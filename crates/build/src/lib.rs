@@ -18,7 +18,7 @@
 //! | Variable | Meaning | Default |
 //! |---|---|---|
 //! | `FALCHION_RUST_SRC` | The `library` folder of `rust-src` | The toolchain's own |
-//! | `FALCHION_PTXAS` | The `ptxas` program; empty for none | In `CUDA_PATH`, or on `PATH` |
+//! | `FALCHION_PTXAS` | The `ptxas` program; empty for none | In `CUDA_HOME` or `CUDA_PATH`, or on `PATH` |
 //! | `FALCHION_TARGET_DIR` | Intermediate files, which builds can share | In `OUT_DIR` |
 
 mod build;

@@ -15,9 +15,21 @@ pub(crate) fn write_compressed(modules: &[Module], dir: &Path) -> Result<()> {
         let path = dir.join(format!("{}.ptx.gz", module.name));
         files::write_if_changed(&path, gzip(&module.text).at(&path)?)?;
     }
+    files::write_if_changed(&dir.join("index.rs"), index(modules))?;
     files::remove_where(dir, |file| {
         file.strip_suffix(".ptx.gz").is_some_and(|name| modules.iter().all(|it| it.name != name))
     })
+}
+
+/// The expression by which `entry!` finds a kernel's module, or finds that it has none.
+fn index(modules: &[Module]) -> String {
+    let line = |Module { name, .. }: &Module| {
+        format!("    (\"{name}\", include_bytes!(\"{name}.ptx.gz\")),\n")
+    };
+    format!(
+        "// Written by falchion-build.\n&[\n{}]\n",
+        modules.iter().map(line).collect::<String>()
+    )
 }
 
 pub(crate) fn plain_file(module: &Module, dir: &Path) -> PathBuf {

@@ -34,10 +34,10 @@ pub fn find_ptxas() -> Option<PathBuf> {
     if let Some(program) = env::var_os(PTXAS_VARIABLE) {
         return (!program.is_empty()).then(|| program.into());
     }
-    let toolkit = env::var_os("CUDA_PATH").map(|dir| Path::new(&dir).join("bin"));
+    let toolkits = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os);
     let path = env::var_os("PATH").unwrap_or_default();
-    toolkit
-        .into_iter()
+    toolkits
+        .map(|dir| Path::new(&dir).join("bin"))
         .chain(env::split_paths(&path))
         .map(|dir| dir.join("ptxas").with_extension(env::consts::EXE_EXTENSION))
         .find(|program| program.is_file())

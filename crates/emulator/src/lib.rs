@@ -14,8 +14,7 @@
 //! let kernel = || {
 //!     execute(|cx| cx.write_global(bytes + u64::from(cx.thread_index()), &[1]));
 //! };
-//! // SAFETY: the kernel pins nothing.
-//! let result = unsafe { run(&Options::default(), Grid::linear(1, 32), &mut memory, &kernel) };
+//! let result = run(&Options::default(), Grid::linear(1, 32), &mut memory, &kernel);
 //! let fault = result.unwrap_err();
 //! assert_eq!((fault.kind(), fault.place().thread), (FaultKind::OutOfBounds, 31));
 //! ```

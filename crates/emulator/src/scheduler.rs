@@ -16,13 +16,10 @@ use std::{
     panic::{self, AssertUnwindSafe, Location},
 };
 
-/// Runs `kernel` once for each thread of `grid`, and stops at the first fault.
-///
-/// # Safety
-/// The threads still running at a fault are abandoned without running their destructors, as on
-/// the GPU, so `kernel` may not hold a pinned value or a thread scope across an instruction.
+/// Runs `kernel` once for each thread of `grid`, and stops at the first fault. The threads that are
+/// still running then unwind, with their barriers and waits skipped.
 #[track_caller]
-pub unsafe fn run(
+pub fn run(
     options: &Options,
     grid: Grid,
     memory: &mut GlobalMemory,
@@ -139,10 +136,18 @@ impl Scheduler<'_> {
 
 impl Drop for Scheduler<'_> {
     fn drop(&mut self) {
-        for mut coroutine in self.threads.drain(..).flatten() {
-            // SAFETY: this forgets what is on the stack, which `run` requires kernels to allow.
-            // Unwinding instead would run destructors that execute instructions.
-            unsafe { coroutine.force_reset() };
+        let per_slot = self.grid.cluster_threads();
+        for (number, coroutine) in self.threads.drain(..).enumerate() {
+            let Some(mut coroutine) = coroutine else { continue };
+            // Something may still point into the stack, such as a scoped thread, so it can be used
+            // again only once its destructors have run.
+            if cfg!(panic = "abort") {
+                mem::forget(coroutine);
+                continue;
+            }
+            let id = ThreadId { slot: number / per_slot, index: number % per_slot };
+            with_machine(|machine| machine.running = id);
+            coroutine.force_unwind();
             self.stacks.put_back(coroutine.into_stack());
         }
         if let Some(machine) = MACHINE.take() {

@@ -23,11 +23,20 @@ pub(crate) fn enter(yielder: &Yielder<(), Suspension>, kernel: &dyn Fn()) {
 
 #[inline]
 pub(crate) fn suspend(reason: Suspension) {
-    let yielder = YIELDER.get();
+    /// Restores it on unwinding too, since a destructor may execute an instruction.
+    struct Own(*const Yielder<(), Suspension>);
+
+    impl Drop for Own {
+        #[inline]
+        fn drop(&mut self) {
+            YIELDER.set(self.0);
+        }
+    }
+
+    let yielder = Own(YIELDER.get());
     // SAFETY: callers have just used the machine, so they run inside a thread's coroutine, which
     // set this to its own yielder when it was last entered or resumed.
-    unsafe { (*yielder).suspend(reason) };
-    YIELDER.set(yielder);
+    unsafe { (*yielder.0).suspend(reason) };
 }
 
 pub(crate) fn execute_at<R>(site: Site, model: impl FnOnce(&mut Context) -> Result<R, Fault>) -> R {

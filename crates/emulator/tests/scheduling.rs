@@ -11,8 +11,7 @@ use std::{
 fn run(seed: u64, grid: Grid, kernel: impl Fn()) -> Result<(), Fault> {
     let mut options = Options::default();
     options.seed = seed;
-    // SAFETY: the kernels pin nothing.
-    unsafe { falchion_emulator::run(&options, grid, &mut GlobalMemory::default(), &kernel) }
+    falchion_emulator::run(&options, grid, &mut GlobalMemory::default(), &kernel)
 }
 
 #[test]
@@ -73,8 +72,7 @@ fn no_more_blocks_are_resident_than_there_are_stacks_for() {
         threads.set(threads.get() + 1);
     };
     let (grid, mut memory) = (Grid::linear(132, 384), GlobalMemory::default());
-    // SAFETY: the kernel pins nothing.
-    unsafe { falchion_emulator::run(&options, grid, &mut memory, &kernel) }.unwrap();
+    falchion_emulator::run(&options, grid, &mut memory, &kernel).unwrap();
     assert_eq!(threads.get(), 132 * 384);
 }
 
@@ -135,4 +133,23 @@ fn freed_memory_stays_out_of_bounds() {
     assert!(memory.write(first, &[0; 8]).is_ok());
     assert!(memory.write(freed, &[0]).is_err());
     assert!(memory.write(first - 1, &[0]).is_err());
+}
+
+/// The scoped thread borrows from the stack of a kernel's thread, which a later launch reuses.
+#[test]
+fn a_fault_waits_for_what_borrows_a_stack() {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    let is_over = AtomicBool::new(false);
+    let kernel = || {
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                std::thread::sleep(std::time::Duration::from_millis(50));
+                is_over.store(true, Relaxed);
+            });
+            execute(|cx| cx.write_global(0, &[1]));
+        });
+    };
+    let (options, mut memory) = (Options::default(), GlobalMemory::default());
+    assert!(falchion_emulator::run(&options, Grid::linear(1, 1), &mut memory, &kernel).is_err());
+    assert!(is_over.load(Relaxed));
 }

@@ -145,28 +145,23 @@ macro_rules! named_kernels {
     }) => {
         $(const _: () = $crate::check_types::<$main_loop, $epilogue>();)*
         $(#[$attribute])*
-        #[allow(missing_docs)]
-        // SAFETY: the PTX is from the folder that `falchion-build` names.
-        $visibility static $set: $crate::Kernels<$epilogue> = unsafe { $crate::Kernels::new(
-            &[$(
-                $crate::host::GemmEntry::new::<$main_loop>($name, $crate::arch::embedded_ptx!($name)),
-            )*],
-            &[
-                $crate::reducer!($epilogue, true, concat!(stringify!($set), "_reduce_sm90")),
-                $crate::reducer!($epilogue, false, concat!(stringify!($set), "_reduce")),
-            ],
-        ) };
-    };
-}
-
-#[cfg(not(target_arch = "nvptx64"))]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! reducer {
-    ($epilogue:ty, $starts_early:literal, $name:expr) => {
-        $crate::arch::Entry::new::<$crate::Reduce<$epilogue, $starts_early>>(
-            $name,
-            $crate::arch::embedded_ptx!($name),
-        )
+        #[allow(missing_docs, unexpected_cfgs)]
+        $visibility static $set: $crate::Kernels<$epilogue> = {
+            const MODULES: $crate::arch::Modules = $crate::arch::built_modules!();
+            static LIST: &[$crate::host::GemmEntry<$epilogue>] =
+                &[$($crate::host::GemmEntry::new::<$main_loop>($name, MODULES)),*];
+            static REDUCERS: [$crate::arch::Entry<$crate::Params<$epilogue>>; 2] = [
+                $crate::arch::Entry::new::<$crate::Reduce<$epilogue, true>>(
+                    concat!(stringify!($set), "_reduce_sm90"),
+                    MODULES,
+                ),
+                $crate::arch::Entry::new::<$crate::Reduce<$epilogue, false>>(
+                    concat!(stringify!($set), "_reduce"),
+                    MODULES,
+                ),
+            ];
+            // SAFETY: the PTX is from the folder that `falchion-build` names.
+            unsafe { $crate::Kernels::new(LIST, &REDUCERS) }
+        };
     };
 }

@@ -21,7 +21,7 @@ pub use view::View;
 
 use crate::{Description, GemmKernel, MainLoop, Params, Persistent, writer::EpilogueOf};
 use core::fmt;
-use falchion_arch::Entry;
+use falchion_arch::{Entry, Modules};
 use falchion_epilogue::{Epilogue, Values};
 
 /// A GEMM kernel with epilogue `E`.
@@ -31,8 +31,8 @@ pub struct GemmEntry<E: Epilogue> {
 }
 
 impl<E: Epilogue> GemmEntry<E> {
-    /// The kernel with main loop `M`, whose entry point in `ptx` has this `name`.
-    pub const fn new<M: MainLoop>(name: &'static str, ptx: Option<&'static [u8]>) -> Self
+    /// The kernel with main loop `M`, whose entry point among `modules` has this `name`.
+    pub const fn new<M: MainLoop>(name: &'static str, modules: Modules) -> Self
     where
         E: EpilogueOf<M::Sum>,
     {
@@ -43,7 +43,7 @@ impl<E: Epilogue> GemmEntry<E> {
             assert!(E::Inputs::LEN <= 6, "an epilogue has at most 6 inputs");
             assert!(size_of::<E>() <= 1024, "an epilogue's own parameters have at most 1024 bytes");
         }
-        let entry = Entry::new::<GemmKernel<M, Persistent, E>>(name, ptx);
+        let entry = Entry::new::<GemmKernel<M, Persistent, E>>(name, modules);
         Self { entry, description: M::DESCRIPTION }
     }
 
