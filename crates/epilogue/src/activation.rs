@@ -68,11 +68,13 @@ impl Activation {
 }
 
 /// `x` as the factor of a gate, which is zero long before the floor: -∞ times that would be a NaN.
-/// Written so, it is one `max`. That drops a NaN, but the gate keeps it.
+/// In `f32` it is one `max`, which drops a NaN that the gate keeps. In `f64` a `max` takes several
+/// instructions, and registers that the largest tile does not have.
 #[inline(always)]
 fn finite_below<T: Real>(x: T) -> T {
     let floor = T::round_from(f32::MIN);
-    if x > floor { x } else { floor }
+    let is_kept = if size_of::<T>() == 4 { x > floor } else { x != -T::INFINITY };
+    if is_kept { x } else { floor }
 }
 
 /// For a `slope` that is not zero.
