@@ -67,8 +67,7 @@ macro_rules! rows {
     };
 }
 
-#[cfg(feature = "cuda")]
-use crate::interop;
+use crate::graphs;
 
 const ROWS: &[Row] = rows! {
     layouts::misalignment;
@@ -121,8 +120,7 @@ const ROWS: &[Row] = rows! {
     sweeps::real_values_repeat_their_bits;
     gigabytes::offsets_past_32_bits, not emulated: "skipped: needs gigabytes";
     gigabytes::strides_past_32_bits, not emulated: "skipped: needs gigabytes";
-    #[cfg(feature = "cuda")]
-    interop::a_graph_holds_every_pass, not emulated: "skipped: graphs are the driver's";
+    graphs::a_graph_holds_every_pass;
 };
 
 pub(crate) fn add(suite: &mut Suite) {

@@ -28,7 +28,7 @@ fn pointer(words: &Matrix<f32>) -> GlobalPtr<u32> {
     GlobalPtr::new(words.view().address())
 }
 
-fn launch<P>(device: &Device, kernel: &'static Entry<P>, blocks: u32, params: &P) -> Outcome {
+fn launch<P: Copy>(device: &Device, kernel: &'static Entry<P>, blocks: u32, params: &P) -> Outcome {
     let stream = device.default_stream();
     // SAFETY: each test sizes its buffers for its kernel, which the emulator confirms.
     unsafe { device.load(kernel)?.launch(&stream, [blocks, 1, 1], params) }?;

@@ -1,14 +1,15 @@
 //! Many launches from many threads, and a GPU whose memory is full.
 //!
-//! Both look at the whole card's free memory, so they need it to themselves.
+//! They look at the whole card's free memory, so they need it to themselves.
 
 use crate::{
     harness::{Outcome, Suite, add_tests},
+    interop_graphs::{capture, cudarc_stream},
     subject::{COLUMNS, ROWS, split_k},
 };
-use falchion::{Device, DeviceError, ElementType::*, Error, Schedule};
+use falchion::{Device, DeviceError, ElementType::*, Error, Gemm, Schedule, bf16};
 use falchion_reference::{Case, Fill::Normal};
-use std::thread;
+use std::{thread, time::Duration};
 
 const THREADS: usize = 4;
 /// In each round a thread makes a stream, a plan and a workspace for each of the `CASES`.
@@ -17,7 +18,12 @@ const LAUNCHES_OF_EACH: usize = 20;
 const ROUNDS: usize = 10_000 / (THREADS * CASES * LAUNCHES_OF_EACH);
 
 pub(crate) fn add(suite: &mut Suite) {
-    add_tests!(suite.on_gpu_alone: threads_get_the_same_bits_and_leak_nothing, full_memory_is_survived);
+    add_tests!(suite.on_gpu_alone:
+        threads_get_the_same_bits_and_leak_nothing,
+        ever_new_token_counts_keep_memory_flat,
+        memory_goes_with_the_graph_that_kept_it,
+        full_memory_is_survived,
+    );
 }
 
 /// Whole tiles, both ways of cutting k, copies of the operands, and a narrow tile.
@@ -55,6 +61,42 @@ fn threads_get_the_same_bits_and_leak_nothing(device: &Device) -> Outcome {
     // The driver keeps what it takes for its first streams.
     let before = free_after(1)?;
     assert_eq!(free_after(ROUNDS)?, before);
+    Ok(())
+}
+
+fn ever_new_token_counts_keep_memory_flat(device: &Device) -> Outcome {
+    // Its rows are not aligned, so the workspace grows with the tokens.
+    let (x, w) = (device.zeros::<bf16>((12_000, 1001))?, device.zeros::<bf16>((256, 1001))?);
+    let mut y = device.zeros::<bf16>((12_000, 256))?;
+    let mut free_after = |first: usize| {
+        for tokens in (first..12_000).step_by(2) {
+            let gemm = Gemm::new(x.view().slice(..tokens, ..)?, w.t());
+            gemm.launch(y.view_mut().slice(..tokens, ..)?, &device.stream()?)?;
+        }
+        device.default_stream().synchronize()?;
+        free_memory()
+    };
+    let (before, after) = (free_after(1)?, free_after(2)?);
+    assert!(
+        before.saturating_sub(after) <= 256 << 20,
+        "{before} bytes were free, and then {after}"
+    );
+    Ok(())
+}
+
+fn memory_goes_with_the_graph_that_kept_it(device: &Device) -> Outcome {
+    const BYTES: usize = 1 << 30;
+    let ((theirs, stream), mut d) = (cudarc_stream(device)?, device.zeros::<i32>((1, 1))?);
+    let large = device.zeros::<i8>((1, BYTES))?;
+    let row = large.view().slice(.., ..64)?;
+    let graph = capture(&theirs, || Ok(Gemm::new(row, row.t()).launch(&mut d, &stream)?))?;
+    drop(large);
+    let kept = free_memory()?;
+    drop(graph);
+    // The driver tells us from a thread of its own, and the next allocation does the freeing.
+    thread::sleep(Duration::from_millis(200));
+    device.zeros::<u8>((1, 1))?;
+    assert!(free_memory()? > kept + BYTES / 2);
     Ok(())
 }
 

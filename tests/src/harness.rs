@@ -35,10 +35,11 @@ pub(crate) struct Suite {
 
 impl Suite {
     pub(crate) fn new() -> Self {
-        let gpu = match Device::cuda(0) {
-            Ok(gpu) => Some(gpu),
-            Err(DeviceError::CudaNotBuilt | DeviceError::NoSuchGpu { .. }) => None,
-            Err(error) => panic!("the GPU cannot be opened: {error}"),
+        // Without the feature, the test kernels have no PTX.
+        let gpu = match cfg!(feature = "cuda").then(|| Device::cuda(0)) {
+            Some(Ok(gpu)) => Some(gpu),
+            None | Some(Err(DeviceError::NoSuchGpu { .. })) => None,
+            Some(Err(error)) => panic!("the GPU cannot be opened: {error}"),
         };
         Self { trials: Vec::new(), gpu }
     }

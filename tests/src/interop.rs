@@ -2,7 +2,8 @@
 
 use crate::{
     harness::{Outcome, Suite, add_tests},
-    subject::{Subject, assert_all, split_k},
+    streams::Counter,
+    subject::assert_all,
 };
 use cudarc::driver::CudaContext;
 use cust::{
@@ -10,20 +11,21 @@ use cust::{
     stream::StreamFlags,
     sys::{self, CUresult},
 };
-use falchion::{
-    Device, DeviceError, Element, Error, Gemm, Layout, MatrixMut, MatrixRef, Number, Stream, bf16,
-};
-use falchion_reference::{Case, Failure};
+use falchion::{Device, DeviceError, Gemm, Layout, MatrixMut, MatrixRef, Stream, bf16};
+use falchion_reference::Case;
 use std::{ptr::null_mut, thread};
 
 pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_gpu:
-        a_graph_replays_with_new_contents,
         each_context_works_and_the_callers_stays_current,
         cust_buffers_outlive_our_device,
         cudarc_slices_keep_the_order_of_their_own_stream,
         a_download_waits_for_a_cudarc_stream,
-        the_per_thread_stream_is_refused,
+        a_third_cudarc_stream_waits_for_a_launch,
+        the_per_thread_stream_is_in_order_across_threads,
+        cudarc_leaves_the_callers_context_current,
+        a_cust_buffer_may_be_dropped_on_another_stream,
+        a_foreign_pointer_is_refused,
     );
 }
 
@@ -51,92 +53,6 @@ fn in_new_context(test: impl FnOnce(sys::CUcontext) -> Outcome + Send) -> Outcom
         outcome
     };
     Ok(thread::scope(|scope| scope.spawn(run).join()).map_err(|_| "the thread panicked")??)
-}
-
-/// The launches that were captured from a stream.
-struct Graph<'a> {
-    stream: &'a Stream<'a>,
-    runnable: sys::CUgraphExec,
-}
-
-impl<'a> Graph<'a> {
-    /// Some context must be current.
-    fn capture(stream: &'a Stream, launch: impl FnOnce() -> Result<(), Error>) -> Outcome<Self> {
-        let (raw, mut graph, mut runnable) = (stream.as_raw().cast(), null_mut(), null_mut());
-        // SAFETY: the stream is live, and each output is a live pointer.
-        unsafe {
-            let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
-            ok(sys::cuStreamBeginCapture_v2(raw, mode));
-            let launched = launch();
-            // Even after an error, since a capture that is left open fails every later test.
-            let ended = sys::cuStreamEndCapture(raw, &raw mut graph);
-            launched?;
-            ok(ended);
-            ok(sys::cuGraphInstantiate_v2(&raw mut runnable, graph, null_mut(), null_mut(), 0));
-            ok(sys::cuGraphDestroy(graph));
-        }
-        Ok(Self { stream, runnable })
-    }
-
-    /// # Safety
-    /// The plans, matrices and workspaces of its launches are still live.
-    unsafe fn replay(&self) -> Outcome {
-        // SAFETY: the caller's promise.
-        ok(unsafe { sys::cuGraphLaunch(self.runnable, self.stream.as_raw().cast()) });
-        Ok(self.stream.synchronize()?)
-    }
-}
-
-impl Drop for Graph<'_> {
-    fn drop(&mut self) {
-        // SAFETY: it is live, and is not used again.
-        unsafe { sys::cuGraphExecDestroy(self.runnable) };
-    }
-}
-
-fn a_graph_replays_with_new_contents(device: &Device) -> Outcome {
-    fn replay<T: Element + Number, D: Element + Number>(device: &Device, k: usize) -> Outcome {
-        let filled = |value: f64| vec![value.convert::<T>(); 16 * k];
-        let (mut a, b) = (device.zeros::<T>((16, k))?, device.upload(&filled(1.0), (16, k))?);
-        let mut d = device.zeros::<D>((16, 16))?;
-        let (plan, stream) = (Gemm::new(&a, b.t()).plan(&d)?, device.stream()?);
-        let mut workspace = plan.workspace(&stream)?;
-        let launch = || plan.launch(&Gemm::new(&a, b.t()), &mut d, &mut workspace);
-        let graph = Graph::capture(&stream, launch)?;
-        for value in [1.0, 2.0] {
-            a.write(&filled(value))?;
-            // SAFETY: all that it uses outlives it.
-            unsafe { graph.replay() }?;
-            assert_all(&d.download()?, value * k as f64);
-        }
-        Ok(())
-    }
-    let _context = cust::quick_init()?;
-    // With k = 31 the graph holds the aligning copies too.
-    for k in [32, 31] {
-        replay::<bf16, f32>(device, k)?;
-        replay::<i8, i32>(device, k)?;
-    }
-    Ok(())
-}
-
-/// Whatever copies, widens or counts before the kernel, or reduces after it, is captured with it.
-pub(crate) fn a_graph_holds_every_pass(subject: Subject) -> Outcome {
-    let _context = cust::quick_init()?;
-    let mut staged = subject
-        .scheduled(split_k(2))
-        .stage(Case::new(16, 16, subject.step() + 31), subject.wide())?;
-    let (plan, stream) = (staged.plan()?, subject.device.stream()?);
-    let mut workspace = plan.workspace(&stream)?;
-    let graph = Graph::capture(&stream, || staged.launch(&plan, &mut workspace))?;
-    assert!(matches!(staged.check(), Err(Failure::Wrong(_))), "D was written before the replay");
-    // The second meets whatever the first left in the workspace.
-    for _ in 0..2 {
-        // SAFETY: all that it uses outlives it.
-        unsafe { graph.replay() }?;
-        staged.check()?;
-    }
-    Ok(())
 }
 
 fn each_context_works_and_the_callers_stays_current(primary: &Device) -> Outcome {
@@ -184,7 +100,7 @@ fn cust_buffers_outlive_our_device(primary: &Device) -> Outcome {
 }
 
 /// A k at which a GEMM of one tile is still running long after its launch has returned.
-const LONG_K: usize = 1 << 20;
+pub(crate) const LONG_K: usize = 1 << 20;
 
 fn cudarc_slices_keep_the_order_of_their_own_stream(device: &Device) -> Outcome {
     let (theirs, ours) = (CudaContext::new(0)?.new_stream()?, device.stream()?);
@@ -217,8 +133,87 @@ fn a_download_waits_for_a_cudarc_stream(device: &Device) -> Outcome {
     Ok(())
 }
 
-fn the_per_thread_stream_is_refused(device: &Device) -> Outcome {
+fn a_third_cudarc_stream_waits_for_a_launch(device: &Device) -> Outcome {
+    let context = CudaContext::new(0)?;
+    let (home, third) = (context.new_stream()?, context.new_stream()?);
+    let a = device.upload(&vec![1i8; LONG_K], (1, LONG_K))?;
+    for stream in [Stream::from_cudarc(device, &home)?, device.stream()?] {
+        let mut sum = home.alloc_zeros::<i32>(1)?;
+        let d = MatrixMut::<i32>::from_cudarc(device, &mut sum, Layout::row_major((1, 1)))?;
+        Gemm::new(&a, a.t()).split_k(1).launch(d, &stream)?;
+        assert_all(&third.clone_dtoh(&sum)?, LONG_K as f64);
+    }
+    Ok(())
+}
+
+/// It is the stream of every tensor on a default candle device.
+fn the_per_thread_stream_is_in_order_across_threads(device: &Device) -> Outcome {
     let theirs = CudaContext::new(0)?.per_thread_stream();
-    assert_eq!(Stream::from_cudarc(device, &theirs).err(), Some(DeviceError::PerThreadStream));
+    let (stream, ones) = (Stream::from_cudarc(device, &theirs)?, theirs.clone_htod(&[1i8; 8])?);
+    let (mut sum, layout) = (theirs.alloc_zeros::<i32>(1)?, Layout::row_major((1, 8)));
+    let a = MatrixRef::<i8>::from_cudarc(device, &ones, layout)?;
+    let d = MatrixMut::<i32>::from_cudarc(device, &mut sum, Layout::row_major((1, 1)))?;
+    Gemm::new(a, a.t()).launch(d, &stream)?;
+    assert_eq!(theirs.clone_dtoh(&sum)?, [8]);
+
+    let identity = Counter::identity(device)?;
+    let mut counter = Counter::new(&identity)?;
+    for _ in 0..10 {
+        let mut count = || (0..10).try_for_each(|_| counter.step([&stream; 2]));
+        count()?;
+        thread::scope(|scope| scope.spawn(count).join()).map_err(|_| "the thread panicked")??;
+    }
+    Ok(counter.assert_is(200)?)
+}
+
+fn cudarc_leaves_the_callers_context_current(device: &Device) -> Outcome {
+    let context = CudaContext::new(0)?;
+    let (theirs, last) = (context.new_stream()?, context.new_stream()?);
+    let (ones, mut sum) = (theirs.clone_htod(&[1i8; 8])?, theirs.alloc_zeros::<i32>(1)?);
+    let stream = Stream::from_cudarc(device, &last)?;
+    drop(last);
+    in_new_context(|context| {
+        let a = MatrixRef::<i8>::from_cudarc(device, &ones, Layout::row_major((1, 8)))?;
+        let d = MatrixMut::<i32>::from_cudarc(device, &mut sum, Layout::row_major((1, 1)))?;
+        Gemm::new(a, a.t()).launch(d, &stream)?;
+        drop(stream);
+        assert_eq!(current_context(), context);
+        Ok(())
+    })?;
+    assert_eq!(theirs.clone_dtoh(&sum)?, [8]);
+    Ok(())
+}
+
+fn a_cust_buffer_may_be_dropped_on_another_stream(device: &Device) -> Outcome {
+    let _context = cust::quick_init()?;
+    let theirs = cust::stream::Stream::new(StreamFlags::DEFAULT, None)?;
+    let filled = |value| -> Outcome<_> {
+        // SAFETY: it is filled in the order of the stream that allocates it, before any use.
+        unsafe {
+            let buffer = DeviceBuffer::<i8>::uninitialized_async(LONG_K, &theirs)?;
+            let address = buffer.as_device_ptr().as_raw();
+            ok(sys::cuMemsetD8Async(address, value, LONG_K, theirs.as_inner()));
+            Ok(buffer)
+        }
+    };
+    let (ones, mut d) = (filled(1)?, device.zeros::<i32>((1, 1))?);
+    let a = MatrixRef::<i8>::from_cust(device, &ones, Layout::row_major((1, LONG_K)))?;
+    let non_blocking = Stream::from_cudarc(device, &CudaContext::new(0)?.new_stream()?)?;
+    Gemm::new(a, a.t()).split_k(1).launch(&mut d, &non_blocking)?;
+    ones.drop_async(&theirs)?;
+    // It gets the same memory from the pool.
+    let _next = filled(0)?;
+    assert_all(&d.download()?, LONG_K as f64);
+    Ok(())
+}
+
+fn a_foreign_pointer_is_refused(device: &Device) -> Outcome {
+    let (on_the_host, layout) = (vec![0f32; 64], Layout::row_major((8, 8)));
+    for address in [0, on_the_host.as_ptr().addr() as u64] {
+        // SAFETY: it is refused, and so never used.
+        let refusal = unsafe { MatrixRef::<f32>::from_raw_parts(device, address, layout) }.err();
+        assert_eq!(refusal, Some(DeviceError::Foreign { what: "pointer" }));
+    }
+    Case::new(8, 8, 8).run::<bf16, f32>(device)?;
     Ok(())
 }

@@ -5,8 +5,8 @@ use crate::{
     subject::assert_all,
 };
 use falchion::{
-    Backend, Device, Gemm, Matrix, MatrixMut, MatrixRef, Plan, SparseMatrix, Stream, Workspace,
-    bf16,
+    Backend, Device, Gemm, Graph, Matrix, MatrixMut, MatrixRef, Plan, SparseMatrix, Stream,
+    Workspace, bf16,
 };
 use std::thread;
 
@@ -20,12 +20,12 @@ pub(crate) fn add(suite: &mut Suite) {
 
 const _: () = {
     const fn crosses_threads<T: Send + Sync>() {}
-    crosses_threads::<(Device, Stream, Workspace, Plan, Gemm)>();
+    crosses_threads::<(Device, Stream, Workspace, Plan, Gemm, Graph)>();
     crosses_threads::<(Matrix<f32>, MatrixRef<f32>, MatrixMut<f32>, SparseMatrix<bf16>)>();
 };
 
 /// A row of ones, whose product with itself is still running on a GPU long after it is launched.
-fn long_row(device: &Device) -> Outcome<(Matrix<i8>, usize)> {
+pub(crate) fn long_row(device: &Device) -> Outcome<(Matrix<i8>, usize)> {
     let k = if device.info().backend == Backend::Cuda { 1 << 22 } else { 256 };
     Ok((device.upload(&vec![1; k], (1, k))?, k))
 }

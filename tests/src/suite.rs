@@ -7,10 +7,13 @@ mod coverage;
 #[cfg(feature = "cuda")]
 mod endurance;
 mod epilogues;
+mod graphs;
 mod harness;
 mod instructions;
 #[cfg(feature = "cuda")]
 mod interop;
+#[cfg(feature = "cuda")]
+mod interop_graphs;
 mod kernels;
 mod long_sums;
 mod numbers;
@@ -21,7 +24,9 @@ mod refusals;
 mod scheduling;
 mod selection;
 mod sparsity;
+mod streams;
 mod subject;
+mod views;
 
 fn main() -> std::process::ExitCode {
     let mut suite = harness::Suite::new();
@@ -34,6 +39,9 @@ fn main() -> std::process::ExitCode {
     long_sums::add(&mut suite);
     api::add(&mut suite);
     ownership::add(&mut suite);
+    streams::add(&mut suite);
+    graphs::add(&mut suite);
+    views::add(&mut suite);
     refusals::add(&mut suite);
     scheduling::add(&mut suite);
     selection::add(&mut suite);
@@ -43,6 +51,7 @@ fn main() -> std::process::ExitCode {
     cfg_select! {
         feature = "cuda" => {
             interop::add(&mut suite);
+            interop_graphs::add(&mut suite);
             endurance::add(&mut suite);
         }
         _ => {

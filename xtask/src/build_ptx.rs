@@ -81,7 +81,9 @@ fn read_modules(dir: &Path) -> Result<BTreeMap<String, String>> {
     let mut modules = BTreeMap::new();
     for entry in fs::read_dir(dir).with_context(|| unreadable(dir))? {
         let entry = entry?;
-        if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".ptx.gz") {
+        if entry.file_name() == "index.rs" {
+            modules.insert("their index".to_owned(), fs::read_to_string(entry.path())?);
+        } else if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".ptx.gz") {
             let text = io::read_to_string(GzDecoder::new(File::open(entry.path())?));
             modules.insert(name.to_owned(), text.with_context(|| unreadable(&entry.path()))?);
         }

@@ -20,14 +20,10 @@ pub(crate) fn run() -> Result<()> {
         eprintln!("warning: the kernels' sources have changed since `cargo xtask build-ptx` ran");
     }
 
-    let link = [driver::link_variable()?];
-    cargo(EXAMPLE).args(["--features", "cuda"]).envs(link.clone()).run()?;
+    cargo(EXAMPLE).run()?;
 
     let shapes = scratch("demo-shapes.csv");
     fs::create_dir_all(scratch(""))?;
     fs::write(&shapes, SHAPES)?;
-    cargo("run --release --package falchion-cli --features cuda -- bench --shapes")
-        .arg(shapes)
-        .envs(link)
-        .run()
+    cargo("run --release --package falchion-cli -- bench --shapes").arg(shapes).run()
 }

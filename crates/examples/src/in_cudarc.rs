@@ -12,9 +12,7 @@ pub(crate) fn run(device: &Device) -> Outcome {
 
     let a = MatrixRef::<bf16>::from_cudarc(device, &ones, Layout::row_major((32, 64)))?;
     let d = MatrixMut::<f32>::from_cudarc(device, &mut results, Layout::row_major((32, 32)))?;
-    let gemm = Gemm::new(a, a.t()).alpha(0.5);
-    let (plan, stream) = (gemm.plan(&d)?, Stream::from_cudarc(device, &theirs)?);
-    plan.launch(&gemm, d, &mut plan.workspace(&stream)?)?;
+    Gemm::new(a, a.t()).alpha(0.5).launch(d, &Stream::from_cudarc(device, &theirs)?)?;
 
     // Both of these come after the GEMM, in the stream's order.
     drop(ones);

@@ -16,10 +16,8 @@ pub(crate) fn run(device: &Device) -> Outcome {
     let a = MatrixRef::<bf16>::from_cust(device, &ones, Layout::row_major((32, 64)))?;
     let bias = MatrixRef::<f32>::from_cust(device, &biases, Layout::row_major((1, 32)))?;
     let d = MatrixMut::<f32>::from_cust(device, &mut results, Layout::row_major((32, 32)))?;
-    let gemm = Gemm::new(a, a.t()).bias(bias).activation(Activation::Relu);
-    let (plan, stream) = (gemm.plan(&d)?, Stream::from_cust(device, &theirs)?);
-    plan.launch(&gemm, d, &mut plan.workspace(&stream)?)?;
+    let stream = Stream::from_cust(device, &theirs)?;
+    Gemm::new(a, a.t()).bias(bias).activation(Activation::Relu).launch(d, &stream)?;
 
-    theirs.synchronize()?;
     compare(&results.as_host_vec()?, 0.0, |index| (64.0 - 4.0 * (index % 32) as f64).max(0.0))
 }

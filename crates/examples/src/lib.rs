@@ -3,7 +3,11 @@
 //! `cargo run --release -p falchion-examples -- NAME` runs one on the emulator, and with
 //! `--features cuda` on the GPU.
 
+#[cfg(feature = "cuda")]
+mod cust_module;
 mod distance;
+#[cfg(feature = "cuda")]
+mod host_cost;
 #[cfg(feature = "cuda")]
 mod in_cudarc;
 #[cfg(feature = "cuda")]
@@ -36,14 +40,19 @@ pub const OWN_KERNELS: &[Example] = &[
 /// Those in which another library owns the GPU. They need the `cuda` feature.
 pub const INTEROP: &[Example] = cfg_select! {
     feature = "cuda" => {
-        &[("cust", in_cust::run), ("cudarc", in_cudarc::run), ("raw-graph", raw_graph::run)]
+        &[
+            ("cust", in_cust::run),
+            ("cust-module", cust_module::run),
+            ("cudarc", in_cudarc::run),
+            ("raw-graph", raw_graph::run),
+        ]
     }
     _ => { &[] }
 };
 
-/// Those that time something. They need the `cuda` feature, and cuBLASLt.
+/// Those that time something. They need the `cuda` feature, and the second cuBLASLt.
 pub const TIMINGS: &[Example] = cfg_select! {
-    feature = "cuda" => { &[("swiglu-speed", swiglu_speed::run)] }
+    feature = "cuda" => { &[("host-cost", host_cost::run), ("swiglu-speed", swiglu_speed::run)] }
     _ => { &[] }
 };
 

@@ -2,10 +2,10 @@
 
 use crate::{Outcome, compare};
 use cudarc::driver::{CudaContext, result, sys};
-use falchion::{Device, Gemm, Layout, MatrixMut, MatrixRef, Stream, Workspace};
+use falchion::{Device, Gemm, Layout, MatrixMut, MatrixRef, Stream};
 
 const M: usize = 16;
-/// Rows of this many bytes are not aligned, so the plan needs a workspace.
+/// Rows of this many bytes are not aligned, so the GEMM needs a workspace, which the graph keeps.
 const K: usize = 31;
 
 /// `cudarc` only stands in for whatever calls the driver in your program.
@@ -17,14 +17,11 @@ pub(crate) fn run(device: &Device) -> Outcome {
         let (values, sums) = (result::malloc_sync(M * K)?, result::malloc_sync(4 * M * M)?);
         let a = MatrixRef::<i8>::from_raw_parts(device, values, Layout::row_major((M, K)))?;
         let d = MatrixMut::<i32>::from_raw_parts(device, sums, Layout::row_major((M, M)))?;
-        let gemm = Gemm::new(a, a.t());
-        let (plan, stream) = (gemm.plan(&d)?, Stream::from_raw(device, per_thread));
-        let scratch = result::malloc_sync(plan.workspace_size())?;
-        let mut workspace = Workspace::from_raw_parts(&stream, scratch, plan.workspace_size())?;
+        let stream = Stream::from_raw(device, per_thread);
 
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
         result::stream::begin_capture(per_thread.cast(), mode)?;
-        let launched = plan.launch(&gemm, d, &mut workspace);
+        let launched = Gemm::new(a, a.t()).launch(d, &stream);
         let graph = result::stream::end_capture(per_thread.cast())?;
         launched?;
         let runnable = result::graph::instantiate(graph, sys::CUgraphInstantiate_flags_enum(0))?;
@@ -39,6 +36,6 @@ pub(crate) fn run(device: &Device) -> Outcome {
         }
         result::graph::exec_destroy(runnable)?;
         result::graph::destroy(graph)?;
-        Ok([values, sums, scratch].into_iter().try_for_each(|it| result::free_sync(it))?)
+        Ok([values, sums].into_iter().try_for_each(|it| result::free_sync(it))?)
     }
 }

@@ -4,7 +4,7 @@ use crate::kernels::gate::{Buffers, swiglu_pass};
 use crate::kernels::swiglu::{SWIGLU, SwiGlu};
 use crate::{Outcome, compare};
 use cudarc::cublaslt::{CudaBlasLT, Matmul, MatmulConfig};
-use cudarc::driver::{CudaContext, DevicePtr, sys::CUevent_flags};
+use cudarc::driver::{CudaContext, DevicePtr};
 use falchion::{Device, Float, Gemm, Layout, MatrixRef, Stream, bf16};
 use falchion_arch::GlobalPtr;
 use falchion_reference::normal;
@@ -32,8 +32,6 @@ pub(crate) fn run(device: &Device) -> Outcome {
     let w = MatrixRef::<bf16>::from_cudarc(device, &weights, Layout::row_major((2 * OUTPUTS, K)))?;
     let plain = Gemm::new(x, w.t());
     let swiglu = plain.epilogue(&SWIGLU, SwiGlu, ());
-    let (plain_plan, swiglu_plan) = (plain.plan(&wide)?, swiglu.plan(&fused)?);
-    let mut workspace = plain_plan.workspace(&stream)?;
     let pass = device.load(&swiglu_pass)?;
     let blocks = (TOKENS * OUTPUTS / 4) as u32 / swiglu_pass.launch.threads;
     let buffers = Buffers {
@@ -43,8 +41,8 @@ pub(crate) fn run(device: &Device) -> Outcome {
 
     let mut launch = |side: usize| -> Outcome {
         match side {
-            0 => swiglu_plan.launch(&swiglu, &mut fused, &mut workspace)?,
-            1 => plain_plan.launch(&plain, &mut wide, &mut workspace)?,
+            0 => swiglu.launch(&mut fused, &stream)?,
+            1 => plain.launch(&mut wide, &stream)?,
             // SAFETY: the slices and buffers have the extents that these are given.
             _ => unsafe {
                 cublas.matmul(transposed_product(), &weights, &tokens, &mut pairs, None, None)?;
@@ -53,17 +51,18 @@ pub(crate) fn run(device: &Device) -> Outcome {
         }
         Ok(())
     };
+    (0..SIDES.len()).try_for_each(&mut launch)?;
     // The sides take turns, forwards and then backwards, so that a drifting clock favours none.
-    let mark = || queue.record_event(Some(CUevent_flags::CU_EVENT_DEFAULT));
     let mut turns = Vec::new();
     for side in [0, 1, 2, 2, 1, 0].into_iter().cycle().take(SIDES.len() * ROUNDS) {
-        let start = mark()?;
+        let start = stream.timestamp()?;
         (0..LAUNCHES).try_for_each(|_| launch(side))?;
-        turns.push((side, start, mark()?));
+        turns.push((side, start, stream.timestamp()?));
     }
     let mut times = [const { Vec::new() }; SIDES.len()];
     for (side, start, end) in turns {
-        times[side].push(start.elapsed_ms(&end)? * 1e3 / LAUNCHES as f32);
+        let time = end.since(&start)?.ok_or("the device has no clock")?;
+        times[side].push(time.as_secs_f32() * 1e6 / LAUNCHES as f32);
     }
 
     for (name, own) in SIDES.iter().zip(&times) {

@@ -3,7 +3,7 @@
 //! ```
 //! use falchion::{Device, Gemm, bf16};
 //!
-//! let device = Device::emulator(); // or Device::cuda(0)?, with the `cuda` feature
+//! let device = Device::emulator(); // or Device::cuda(0)?
 //! let a = device.upload(&[1.0, 2.0, 3.0, 4.0].map(bf16::from_f32), (2, 2))?;
 //! let mut d = device.zeros::<f32>((2, 2))?;
 //! Gemm::new(&a, a.t()).run(&mut d)?;
@@ -22,7 +22,7 @@ pub use falchion_numeric::{
     Element, ElementType, Float, Number, SubByte, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, s4,
     tf32, u4,
 };
-#[cfg(feature = "cudarc")]
+#[cfg(all(feature = "cudarc", not(target_arch = "nvptx64")))]
 pub use falchion_runtime::CudarcSlice;
 #[cfg(feature = "emulator")]
 pub use falchion_runtime::EmulatorOptions;
@@ -30,14 +30,15 @@ pub use falchion_runtime::EmulatorOptions;
 pub use {
     falchion_arch::emulator::{Fault, FaultKind, Place},
     falchion_gemm_device::{
-        BitOp, Choice, CustomEpilogue, Error, Gemm, KernelInfo, MatrixMuts, MatrixRefs,
-        Multiplicand, OpClass, Operand, Plan, Schedule, SparseElement, SparseMatrix, SparseRef,
-        StockEpilogue, kernels, longest_i32_k,
+        BitOp, Choice, CustomEpilogue, EpilogueArguments, Error, Gemm, KernelInfo, MatrixMuts,
+        MatrixRefs, Multiplicand, OpClass, Operand, Plan, Schedule, SparseElement, SparseMatrix,
+        SparseRef, StockEpilogue, kernels, longest_i32_k,
     },
     falchion_gemm_kernel::Kernels,
     falchion_runtime::{
-        Backend, Device, DeviceError, DeviceInfo, DriverVersion, Function, Matrix, MatrixMut,
-        MatrixRef, PackedRef, PackedWord, Stream, Workspace, pack, pack_bools, pack_signs,
-        sign_dot,
+        AnyElement, AnyMatrix, AnyMatrixMut, AnyMatrixRef, Backend, Device, DeviceError,
+        DeviceInfo, DriverVersion, Encoder, Function, Graph, Matrix, MatrixMut, MatrixRef,
+        PackedRef, PackedWord, Region, Stream, Submission, Timestamp, Workspace, pack, pack_bools,
+        pack_signs, sign_dot,
     },
 };

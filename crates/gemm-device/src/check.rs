@@ -1,10 +1,11 @@
 //! From what the caller asked for to a problem that kernels can trust.
 
 use crate::{
-    Error, Gemm, Operand,
-    arguments::{Argument, Request},
-    error::Result,
+    argument::Argument,
+    error::{Error, Operand, Result},
+    gemm::{Scale, StockEpilogue},
     product::Product,
+    request::Request,
 };
 use falchion_arch::trace;
 use falchion_array::{Layout, Shape};
@@ -15,21 +16,14 @@ use falchion_gemm_kernel::{
 };
 use falchion_numeric::ElementType;
 
-/// alpha or beta.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Scale<M = View> {
-    Value(f64),
-    Memory(M),
-}
-
 /// Arguments that agree with each other. Every input has D's rows and columns.
 pub(crate) struct Checked {
     pub(crate) a: View,
     pub(crate) bt: View,
     pub(crate) c: Option<View>,
     pub(crate) d: View,
-    pub(crate) alpha: Scale,
-    pub(crate) beta: Scale,
+    pub(crate) alpha: Scale<View>,
+    pub(crate) beta: Scale<View>,
     pub(crate) scales: [Option<View>; 2],
     pub(crate) bias: Option<View>,
     pub(crate) fusion: Fusion,
@@ -39,14 +33,14 @@ pub(crate) struct Checked {
 impl Checked {
     /// In the order of the stock epilogues.
     pub(crate) fn inputs(&self) -> [Option<View>; 6] {
-        let in_memory = |scale| if let Scale::Memory(view) = scale { Some(view) } else { None };
         let [rows, columns] = self.scales;
-        [in_memory(self.beta), self.c, self.bias, in_memory(self.alpha), rows, columns]
+        [self.beta.in_memory(), self.c, self.bias, self.alpha.in_memory(), rows, columns]
     }
 }
 
 pub(crate) fn check(
-    Gemm { request, finish: gemm }: &Gemm,
+    request: &Request,
+    gemm: &StockEpilogue,
     product: Product,
     d: Argument,
 ) -> Result<Checked> {
@@ -167,7 +161,7 @@ impl<'a> Rules<'a> {
 
     pub(crate) fn admit(&self, operand: Operand, argument: Argument) -> Result<View> {
         let (found, needed) = (argument.view.layout.shape(), self.output);
-        if argument.device != self.d.device {
+        if argument.device() != self.d.device() {
             return Err(Error::WrongDevice { operand });
         }
         if found.batch != 1 && found.batch != needed.batch {
@@ -191,7 +185,7 @@ impl<'a> Rules<'a> {
         Ok(view)
     }
 
-    fn admit_scale(&self, operand: Operand, scale: Scale<Argument>) -> Result<Scale> {
+    fn admit_scale(&self, operand: Operand, scale: Scale<Argument>) -> Result<Scale<View>> {
         match scale {
             Scale::Value(value) => Ok(Scale::Value(value)),
             Scale::Memory(it) => self.admit_spread(operand, it).map(Scale::Memory),

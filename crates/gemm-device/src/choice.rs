@@ -1,6 +1,6 @@
 //! One way to compute a GEMM, and what the cost model expects of it.
 
-use crate::{KernelInfo, cost::Estimate};
+use crate::{catalogue::KernelInfo, cost::Estimate};
 use falchion_gemm_kernel::Schedule;
 use std::{fmt, time::Duration};
 

@@ -1,13 +1,20 @@
-//! Plans and launches with an epilogue of the caller's own.
+//! An epilogue of the caller's own.
 
 use crate::{
-    Choice, Error, Gemm, MatrixMuts, MatrixRefs, Operand, Plan, arguments::Argument, check::Rules,
-    error::Result, planner::Planner, product::Product, select::check_among,
+    argument::Argument,
+    check::Rules,
+    error::{Error, Operand, Result},
+    gemm::Gemm,
+    job::{Check, EpilogueArguments, Job},
+    matrices::MatrixRefs,
+    planner::Planner,
+    product::Product,
+    request::Request,
+    select::check_among,
 };
-use falchion_arch::trace;
 use falchion_epilogue::{Epilogue, Values};
 use falchion_gemm_kernel::{BitOp, Kernels, host::Problem};
-use falchion_runtime::Workspace;
+use falchion_runtime::Region;
 use std::fmt;
 
 /// `[(); N]` for `N` values, so that a wrong number of matrices does not compile.
@@ -44,62 +51,46 @@ impl<'a> Gemm<'a> {
         epilogue: E,
         inputs: impl MatrixRefs<'a, Count<E::Inputs>>,
     ) -> Gemm<'a, CustomEpilogue<'a, E>> {
-        let (inputs, stock_option) = (inputs.arguments(), self.finish.first_given());
+        let (inputs, stock_option) = (inputs.arguments(), self.epilogue.first_given());
         let inputs = E::Inputs::each(|index| inputs.as_ref()[index]);
         Gemm {
             request: self.request,
-            finish: CustomEpilogue { kernels, epilogue, inputs, stock_option },
+            epilogue: CustomEpilogue { kernels, epilogue, inputs, stock_option },
         }
     }
 }
 
-impl<E: Epilogue> Gemm<'_, CustomEpilogue<'_, E>> {
-    /// Computes `outputs`, and waits for them. They are one matrix or a tuple of them, as many as the
-    /// epilogue gives, with one shape and any types and layouts.
-    pub fn run<'d>(&self, outputs: impl MatrixMuts<'d, Count<E::Outputs>>) -> Result<()> {
-        let outputs = outputs.arguments();
-        let plan = self.with_planner(outputs.as_ref(), |planner| planner.plan())?;
-        // SAFETY: the outputs are borrowed mutably.
-        plan.once(|workspace| unsafe { plan.launch_erased(self, outputs.as_ref(), workspace) })
-    }
+impl<E: Epilogue> EpilogueArguments for CustomEpilogue<'_, E> {
+    type Outputs = Count<E::Outputs>;
+    type Epilogue = E;
+}
 
-    /// Checks the arguments, and chooses and loads the kernel. The plan borrows nothing.
-    pub fn plan<'d>(&self, outputs: impl MatrixRefs<'d, Count<E::Outputs>>) -> Result<Plan<E>> {
-        self.with_planner(outputs.arguments().as_ref(), |planner| planner.plan())
-    }
-
-    /// As [`plan`](Self::plan), but it times the likeliest [`choices`](Self::choices) and keeps the
-    /// fastest, as a GEMM with the stock epilogue does. The outputs are not written.
-    pub fn tune<'d>(&self, outputs: impl MatrixRefs<'d, Count<E::Outputs>>) -> Result<Plan<E>> {
-        let homes = self.finish.inputs.as_ref().iter().map(|input| input.home);
-        self.with_planner(outputs.arguments().as_ref(), |planner| planner.tune(homes))
-    }
-
-    /// Every way to compute `outputs` that a plan weighs, from the least estimate to the greatest.
-    pub fn choices<'d>(
+impl<E: Epilogue> Check for CustomEpilogue<'_, E> {
+    fn check<R>(
         &self,
-        outputs: impl MatrixRefs<'d, Count<E::Outputs>>,
-    ) -> Result<Vec<Choice>> {
-        self.with_planner(outputs.arguments().as_ref(), |planner| planner.choices())
-    }
-
-    fn with_planner<R>(
-        &self,
+        request: &Request,
         outputs: &[Argument],
-        action: impl FnOnce(&Planner<E>) -> Result<R>,
+        then: impl FnOnce(&dyn Job) -> Result<R>,
     ) -> Result<R> {
-        let (kernels, request, device) = (self.finish.kernels, &self.request, outputs[0].device);
-        let result = Product::of(request).and_then(|product| {
-            check_among(kernels.list(), product)?;
-            let problem = self.check(product, outputs)?;
-            action(&Planner { kernels, wide_reducer: None, request, product, problem, device })
-        });
-        result.inspect_err(|error| trace!("no plan: {error}"))
+        let (kernels, product, device) = (self.kernels, Product::of(request)?, outputs[0].device());
+        check_among(kernels.list(), product)?;
+        let problem = self.problem(request, product, outputs)?;
+        then(&Planner { kernels, wide_reducer: None, request, product, problem, device })
     }
 
-    fn check(&self, product: Product, outputs: &[Argument]) -> Result<Problem<E>> {
-        let (request, CustomEpilogue { epilogue, inputs, stock_option, .. }) =
-            (&self.request, self.finish);
+    fn inputs(&self) -> impl Iterator<Item = Region<'_>> {
+        self.inputs.as_ref().iter().map(|input| input.region)
+    }
+}
+
+impl<E: Epilogue> CustomEpilogue<'_, E> {
+    fn problem(
+        &self,
+        request: &Request,
+        product: Product,
+        outputs: &[Argument],
+    ) -> Result<Problem<E>> {
+        let Self { epilogue, inputs, stock_option, .. } = *self;
         let sign_dot = (product.bit_op == Some(BitOp::SignDot)).then_some("bit_op(SignDot)");
         if let Some(option) = stock_option.or(sign_dot) {
             return Err(Error::StockOnly { option });
@@ -125,35 +116,5 @@ impl<E: Epilogue> Gemm<'_, CustomEpilogue<'_, E>> {
         let problem =
             Problem { a, bt: b.transposed(), inputs, outputs, epilogue, bit_counts: None };
         refusal.map_or(Ok(problem), Err)
-    }
-}
-
-impl<E: Epilogue> Plan<E> {
-    /// Queues `gemm` on the stream of `workspace`. A CUDA graph can capture this.
-    pub fn launch<'d>(
-        &self,
-        gemm: &Gemm<CustomEpilogue<E>>,
-        outputs: impl MatrixMuts<'d, Count<E::Outputs>>,
-        workspace: &mut Workspace,
-    ) -> Result<()> {
-        // SAFETY: the outputs are borrowed mutably.
-        unsafe { self.launch_erased(gemm, outputs.arguments().as_ref(), workspace) }
-            .inspect_err(|error| trace!("no launch: {error}"))
-    }
-
-    /// # Safety
-    /// Nothing else reaches the elements of each output.
-    unsafe fn launch_erased(
-        &self,
-        gemm: &Gemm<CustomEpilogue<E>>,
-        outputs: &[Argument],
-        workspace: &mut Workspace,
-    ) -> Result<()> {
-        let product = self.check_agrees(&gemm.request, outputs, workspace)?;
-        let problem = gemm.check(product, outputs)?;
-        let (inputs, home) = (gemm.finish.inputs.as_ref().iter(), |it: &Argument| it.home);
-        let homes = inputs.map(home).chain(outputs.iter().map(home));
-        // SAFETY: the caller's promise; and the views are live and are as planned.
-        unsafe { self.queue(&gemm.request, &problem, homes, workspace) }
     }
 }

@@ -108,6 +108,9 @@ pub enum Error {
     #[error("{operand} is not sparse along k: a sparse matrix is A, or its transpose is B")]
     #[non_exhaustive]
     NotSparseAlongK { operand: Operand },
+    #[error("the matrix is {found}, and a sparse one needs to be {}", list(needed))]
+    #[non_exhaustive]
+    NoSparseForm { found: ElementType, needed: &'static [ElementType] },
     #[error("A and B are both sparse, and only one of them can be: expand the other")]
     BothSparse,
     #[error("one operand is sparse and the other has 4 bits: it needs to be s8 or u8")]

@@ -1,14 +1,19 @@
 //! The launches that make up one GEMM: the passes over each operand, the kernel, and the reduction
 //! of any tiles that are cut.
 
-use crate::{Choice, Operand, error::Result, prepass::Prepasses, product::Product};
+use crate::{
+    choice::Choice,
+    error::{Operand, Result},
+    prepass::Prepasses,
+    product::Product,
+};
 use falchion_arch::{Entry, trace};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Kernels, Params,
     host::{Arrangement, Call, Problem, Rehearsal},
 };
-use falchion_runtime::{Device, DeviceError, Function, TensorMaps, Workspace};
+use falchion_runtime::{Device, DeviceError, Encoder, Function, TensorMaps, Workspace};
 
 pub(crate) struct Launcher<E: Epilogue> {
     pub(crate) choice: Choice,
@@ -85,14 +90,21 @@ impl<E: Epilogue> Launcher<E> {
     }
 
     /// # Safety
-    /// `problem` has the planned types and layouts, its matrices are live, and its outputs overlap
-    /// nothing else. `workspace` is large enough.
-    pub(crate) unsafe fn launch(&self, problem: &Problem<E>, workspace: &Workspace) -> Result<()> {
+    /// `problem` has the planned types and layouts, and its outputs overlap nothing else. `workspace`
+    /// is large enough. The encoder's submission names that and the problem's matrices.
+    pub(crate) unsafe fn encode(
+        &self,
+        problem: &Problem<E>,
+        encoder: &Encoder,
+        workspace: u64,
+    ) -> Result<()> {
         let operands = || self.prepasses.iter().zip([&problem.a, &problem.bt]);
         operands().try_for_each(|(passes, view)| passes.check(view, &self.arrangement.kernel))?;
         if problem.reads_operands() {
-            // SAFETY: the caller's promise.
-            operands().try_for_each(|(passes, view)| unsafe { passes.launch(view, workspace) })?;
+            // SAFETY: each operand is as its passes were planned, and their room is in the workspace.
+            operands().try_for_each(|(passes, view)| unsafe {
+                passes.encode(view, encoder, workspace)
+            })?;
         }
         let launch = |call: Call<E>| -> std::result::Result<(), DeviceError> {
             let (function, blocks, params) = match call {
@@ -105,17 +117,17 @@ impl<E: Epilogue> Launcher<E> {
                     (self.reducer.as_ref().expect("the plan cuts tiles too"), blocks, params)
                 }
             };
-            // SAFETY: the caller's promise.
-            unsafe { function.launch(workspace.stream(), blocks, params) }
+            // SAFETY: the parameters were prepared for this kernel, from `problem` and the workspace.
+            unsafe { function.encode(encoder, blocks, params) }
         };
-        let (address, arrangement, maps) = (workspace.address(), &self.arrangement, &self.maps);
-        let problem = self.after_prepasses(problem, address);
+        let (arrangement, maps) = (&self.arrangement, &self.maps);
+        let problem = self.after_prepasses(problem, workspace);
         Ok(match self.rehearsal.as_ref().filter(|it| it.suits(&problem)) {
             Some(rehearsal) => {
                 let readdress = |map: &mut _, address| maps.readdress(map, address);
-                rehearsal.repeat(&problem, arrangement, address, readdress, launch)
+                rehearsal.repeat(&problem, arrangement, workspace, readdress, launch)
             }
-            None => problem.prepare(arrangement, address, |spec| maps.get(spec), launch),
+            None => problem.prepare(arrangement, workspace, |spec| maps.get(spec), launch),
         }?)
     }
 

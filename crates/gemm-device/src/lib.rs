@@ -1,7 +1,7 @@
 //! The host's side of a GEMM: arguments, checks, the choice of kernel, a plan, and its launch.
 //!
 //! Most programs use this through the `falchion` crate, whose documentation is the guide. The features
-//! `emulator` (the default), `cuda` and `trace` are those of that crate.
+//! `cuda`, `emulator` and `trace` are those of that crate.
 //!
 //! ```
 //! use falchion_gemm_device::Gemm;
@@ -18,13 +18,16 @@
 //! # Ok::<(), falchion_gemm_device::Error>(())
 //! ```
 
-mod arguments;
+mod argument;
+mod cache;
 mod catalogue;
 mod check;
 mod choice;
 mod cost;
 mod custom;
 mod error;
+mod gemm;
+mod job;
 mod launcher;
 mod matrices;
 mod multiplicand;
@@ -32,18 +35,21 @@ mod plan;
 mod planner;
 mod prepass;
 mod product;
+mod request;
 mod select;
 mod sparse;
 mod stock;
 mod tune;
+mod verbs;
 
-pub use arguments::{Gemm, StockEpilogue};
 pub use catalogue::{KernelInfo, kernels};
 pub use choice::Choice;
 pub use custom::CustomEpilogue;
 pub use error::{Error, Operand};
 pub use falchion_epilogue::Activation;
 pub use falchion_gemm_kernel::{BitOp, OpClass, Schedule, SparseElement, longest_i32_k};
+pub use gemm::{Gemm, StockEpilogue};
+pub use job::EpilogueArguments;
 pub use matrices::{MatrixMuts, MatrixRefs};
 pub use multiplicand::Multiplicand;
 pub use plan::Plan;

@@ -1,7 +1,6 @@
-//! The matrices of a custom epilogue, counted at compile time.
+//! An epilogue's inputs and outputs, counted at compile time.
 
-use crate::arguments::Argument;
-use falchion_numeric::Element;
+use crate::argument::Argument;
 use falchion_runtime::{Matrix, MatrixMut, MatrixRef};
 
 /// As many matrices to read as the array `Count` is long: `()`, one, or a tuple. Each is a
@@ -39,7 +38,7 @@ impl<'a, Count, M: sealed::ToWrite<'a, Count>> MatrixMuts<'a, Count> for M {}
 
 macro_rules! single {
     ($($way:ident as $view:ident: $($matrix:ty),*;)*) => {$($(
-        impl<'a, T: Element> sealed::$way<'a, [(); 1]> for $matrix {
+        impl<'a, T> sealed::$way<'a, [(); 1]> for $matrix {
             fn arguments(self) -> impl AsRef<[Argument<'a>]> {
                 [Argument::new(MatrixRef::from($view::<'a, T>::from(self)))]
             }

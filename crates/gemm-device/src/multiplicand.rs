@@ -1,8 +1,10 @@
 //! A or B, whichever way it is stored.
 
-use crate::{Error, Operand, SparseMatrix, SparseRef, arguments::Argument, error::Result};
-use falchion_gemm_kernel::{SparseElement, host::View};
-use falchion_numeric::{Element, SubByte};
+use crate::{
+    argument::Argument,
+    error::{Error, Operand, Result},
+};
+use falchion_gemm_kernel::host::View;
 use falchion_runtime::{Matrix, MatrixMut, MatrixRef, PackedRef};
 
 /// The A or B of a [`Gemm`](crate::Gemm): a dense, packed or sparse matrix, or a view of one.
@@ -35,42 +37,28 @@ impl<'a> Multiplicand<'a> {
     }
 }
 
-impl<'a, T: Element> From<MatrixRef<'a, T>> for Multiplicand<'a> {
+impl<'a, T> From<MatrixRef<'a, T>> for Multiplicand<'a> {
     fn from(matrix: MatrixRef<'a, T>) -> Self {
         Self { argument: Argument::new(matrix), only_as: None }
     }
 }
 
-impl<'a, T: Element> From<&'a Matrix<T>> for Multiplicand<'a> {
+impl<'a, T> From<&'a Matrix<T>> for Multiplicand<'a> {
     fn from(matrix: &'a Matrix<T>) -> Self {
         matrix.view().into()
     }
 }
 
-impl<'a, T: Element> From<&'a MatrixMut<'_, T>> for Multiplicand<'a> {
+impl<'a, T> From<&'a MatrixMut<'_, T>> for Multiplicand<'a> {
     fn from(matrix: &'a MatrixMut<'_, T>) -> Self {
         matrix.view().into()
     }
 }
 
-impl<'a, T: SubByte> From<PackedRef<'a, T>> for Multiplicand<'a> {
+impl<'a, T> From<PackedRef<'a, T>> for Multiplicand<'a> {
     fn from(matrix: PackedRef<'a, T>) -> Self {
-        let (device, address, layout, home, is_transposed) = matrix.parts();
-        Self::one_way(
-            Argument { device, view: View::dense(address, layout, T::TYPE), home },
-            is_transposed,
-        )
-    }
-}
-
-impl<'a, T: SparseElement> From<SparseRef<'a, T>> for Multiplicand<'a> {
-    fn from(matrix: SparseRef<'a, T>) -> Self {
-        matrix.multiplicand()
-    }
-}
-
-impl<'a, T: SparseElement> From<&'a SparseMatrix<T>> for Multiplicand<'a> {
-    fn from(matrix: &'a SparseMatrix<T>) -> Self {
-        matrix.view().into()
+        let region = matrix.region();
+        let view = View::dense(region.address(), matrix.layout(), matrix.element());
+        Self::one_way(Argument { region, view }, matrix.is_transposed())
     }
 }

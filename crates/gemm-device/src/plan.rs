@@ -1,20 +1,24 @@
 //! A GEMM that is checked, chosen and loaded, and ready to launch many times.
 
 use crate::{
-    Choice, Error, KernelInfo, Operand, StockEpilogue,
-    arguments::{Argument, Request},
-    error::Result,
-    launcher::Launcher,
+    argument::Argument,
+    catalogue::KernelInfo,
+    choice::Choice,
+    error::{Error, Operand, Result},
+    gemm::StockEpilogue,
+    job::Prepared,
     product::Product,
+    request::Request,
 };
-use falchion_arch::trace;
-use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::host::{Problem, View};
-use falchion_runtime::{Device, DeviceError, HomeStream, Stream, Workspace};
-use std::{any::Any, fmt, marker::PhantomData};
+use falchion_gemm_kernel::host::View;
+use falchion_runtime::{Device, DeviceError, Stream, Workspace};
+use std::{fmt, marker::PhantomData};
 
 /// A GEMM that is ready to launch, as often as needed, with no allocation and no waiting. `E` is its
 /// [own epilogue](crate::Gemm::epilogue), if it has one.
+///
+/// [`Gemm::launch`](crate::Gemm::launch) keeps plans for you. Make one yourself to [tune](crate::Gemm::tune)
+/// it, to see its choice, or to give it a workspace of your own.
 ///
 /// It is made for the types and layouts of A, B and the outputs, and for the alignment of A and B.
 /// Each launch may bring other matrices that agree in those, and any other arguments of the epilogue.
@@ -25,30 +29,33 @@ pub struct Plan<E = StockEpilogue<'static>> {
     product: Product,
     /// A, B and the outputs.
     planned: Vec<View>,
-    choice: Option<Choice>,
-    workspace_size: usize,
-    /// A [`Launcher`] for the kernel's epilogue, unless D is empty.
-    launcher: Option<Box<dyn Any + Send + Sync>>,
+    /// Unless D is empty.
+    prepared: Option<Prepared>,
     epilogue: PhantomData<fn(E)>,
 }
 
-impl<F> Plan<F> {
-    /// For a `problem` that is checked, and has a `launcher` unless D is empty.
-    pub(crate) fn new<E: Epilogue>(
-        device: &Device,
+/// A, B and the outputs.
+fn planned_matrices<'a>(
+    request: &Request<'a>,
+    outputs: &[Argument<'a>],
+) -> impl Iterator<Item = (Operand, Argument<'a>)> {
+    let operands = [(Operand::A, request.a.argument()), (Operand::B, request.b.argument())];
+    operands.into_iter().chain((0..).map(Operand::output).zip(outputs.iter().copied()))
+}
+
+impl<E> Plan<E> {
+    pub(crate) fn new(
+        request: &Request,
+        outputs: &[Argument],
         product: Product,
-        problem: &Problem<E>,
-        launcher: Option<Launcher<E>>,
+        prepared: Option<Prepared>,
     ) -> Self {
-        let choice = launcher.as_ref().map(|launcher| launcher.choice);
-        choice.inspect(|choice| trace!("chose {choice}, for the {}", device.info().name));
+        let planned = planned_matrices(request, outputs).map(|(_, it)| it.view).collect();
         Self {
-            device: device.clone(),
+            device: outputs[0].device().clone(),
             product,
-            planned: [&[problem.a, problem.bt.transposed()], problem.outputs.as_ref()].concat(),
-            choice,
-            workspace_size: launcher.as_ref().map_or(0, Launcher::workspace_size),
-            launcher: launcher.map(|launcher| Box::new(launcher) as _),
+            planned,
+            prepared,
             epilogue: PhantomData,
         }
     }
@@ -60,68 +67,36 @@ impl<F> Plan<F> {
 
     /// That kernel with its schedule, and the reasons for them.
     pub fn choice(&self) -> Option<&Choice> {
-        self.choice.as_ref()
+        self.prepared.as_ref().map(|prepared| &prepared.choice)
     }
 
     /// The bytes of workspace that a launch needs: at most 32 MiB for the partial sums of tiles that
-    /// are cut along k, unless one tile's integer sums need more; copies of the operands that the kernel cannot read where they lie; and on
-    /// Hopper the bit counts of an XOR.
+    /// are cut along k, unless one tile's integer sums need more; copies of the operands that the
+    /// kernel cannot read where they lie; and on Hopper the bit counts of an XOR.
     ///
     /// Operands without gaps, whose extents are multiples of 16 bytes and below 2²⁹, need no copy if
     /// k is their contiguous axis; those of 16 bits or more, but for tf32 on Hopper, need none either
     /// way, unless a kernel is named. From Hopper on, 4-bit operands are always widened to a copy.
     pub fn workspace_size(&self) -> usize {
-        self.workspace_size
+        self.prepared.as_ref().map_or(0, |prepared| prepared.workspace_size)
     }
 
     /// Allocates the workspace for launches on `stream`.
     pub fn workspace<'a>(&self, stream: &'a Stream<'_>) -> Result<Workspace<'a>> {
-        Ok(Workspace::new(stream, self.workspace_size)?)
+        Ok(Workspace::new(stream, self.workspace_size())?)
     }
 
-    pub(crate) fn product(&self) -> Product {
-        self.product
-    }
-
-    /// Has `launch` queue its work with a workspace of its own, and waits for that.
-    pub(crate) fn once(&self, launch: impl FnOnce(&mut Workspace) -> Result<()>) -> Result<()> {
-        let stream = self.device.default_stream();
-        let mut workspace = self.workspace(&stream)?;
-        launch(&mut workspace)?;
-        Ok(stream.synchronize()?)
-    }
-
-    /// Queues `problem`, whose inputs and outputs have these `homes`.
-    ///
-    /// # Safety
-    /// It is checked, and [agrees](Self::check_agrees) with the plan as `workspace` does. Its views
-    /// are live, and its outputs overlap nothing else.
-    pub(crate) unsafe fn queue<E: Epilogue>(
-        &self,
-        request: &Request,
-        problem: &Problem<E>,
-        homes: impl Iterator<Item = HomeStream> + Clone,
-        workspace: &mut Workspace,
-    ) -> Result<()> {
-        let Some(launcher) = &self.launcher else { return Ok(()) };
-        let launcher: &Launcher<E> = launcher.downcast_ref().expect("the product decides its type");
-        let homes = homes.chain(request.homes());
-        // SAFETY: the caller's promise; and the workspace serves its stream alone.
-        unsafe { workspace.stream().in_order_of(homes, || launcher.launch(problem, workspace)) }
-    }
-
-    pub(crate) fn check_agrees(
+    /// What to launch for these arguments, if they agree with it.
+    pub(crate) fn prepared_for(
         &self,
         request: &Request,
         outputs: &[Argument],
         workspace: &Workspace,
-    ) -> Result<Product> {
-        let operands = [(Operand::A, request.a.argument()), (Operand::B, request.b.argument())];
-        let outputs = (0..).map(Operand::output).zip(outputs.iter().copied());
-        for ((operand, argument), planned) in operands.into_iter().chain(outputs).zip(&self.planned)
+    ) -> Result<Option<&Prepared>> {
+        for ((operand, argument), planned) in planned_matrices(request, outputs).zip(&self.planned)
         {
             let view = argument.view;
-            if *argument.device != self.device {
+            if *argument.device() != self.device {
                 return Err(DeviceError::Foreign { what: "plan" }.into());
             }
             if view.element != planned.element {
@@ -147,11 +122,11 @@ impl<F> Plan<F> {
         if *workspace.stream().device() != self.device {
             return Err(DeviceError::Foreign { what: "workspace" }.into());
         }
-        let (found, needed) = (workspace.size(), self.workspace_size);
+        let (found, needed) = (workspace.size(), self.workspace_size());
         if found < needed {
             return Err(Error::WorkspaceTooSmall { found, needed });
         }
-        Ok(product)
+        Ok(self.prepared.as_ref())
     }
 }
 
@@ -161,7 +136,7 @@ impl<E> fmt::Debug for Plan<E> {
             .field("device", &self.device)
             .field("kernel", &self.kernel().map(KernelInfo::name))
             .field("schedule", &self.choice().map(Choice::schedule))
-            .field("workspace_size", &self.workspace_size)
+            .field("workspace_size", &self.workspace_size())
             .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,6 @@
 //! The passes over A and B that come before the kernel, and their places in the workspace.
 
-use crate::{Error, Operand, error::Result};
+use crate::error::{Error, Operand, Result};
 use falchion_arch::{tma::TensorMapSpec, trace};
 use falchion_gemm_kernel::{
     BitCounts, CountParams, Description, OpClass, RepackParams,
@@ -10,7 +10,7 @@ use falchion_kernels::{
     count_bits, repack_8, repack_8_sm90, repack_16, repack_16_sm90, repack_32, repack_64,
     repack_bits, widen_nibbles,
 };
-use falchion_runtime::{Device, Function, Workspace};
+use falchion_runtime::{Device, Encoder, Function, Workspace};
 
 /// The passes over one operand, which is taken with k along its rows.
 pub(crate) struct Prepasses {
@@ -89,20 +89,25 @@ impl Prepasses {
     }
 
     /// # Safety
-    /// `view` is live and has the planned type and layout, and `workspace` is large enough.
-    pub(crate) unsafe fn launch(&self, view: &View, workspace: &Workspace) -> Result<()> {
-        let (stream, operand) = (workspace.stream(), self.operand);
+    /// `view` has the planned type and layout, `workspace` is large enough, and the encoder's
+    /// submission names both.
+    pub(crate) unsafe fn encode(
+        &self,
+        view: &View,
+        encoder: &Encoder,
+        workspace: u64,
+    ) -> Result<()> {
         if let Some(Pass { layout, offset, function }) = &self.copy {
-            let (params, blocks) = layout.prepare(view, workspace.address() + offset);
-            trace!("copying {operand} to {} bytes of the workspace", layout.bytes());
-            // SAFETY: the caller's promise.
-            unsafe { function.launch(stream, [blocks, 1, 1], &params) }?;
+            let (params, blocks) = layout.prepare(view, workspace + offset);
+            trace!("copying {} to {} bytes of the workspace", self.operand, layout.bytes());
+            // SAFETY: it reads `view`, and writes the room that was reserved for it.
+            unsafe { function.encode(encoder, [blocks, 1, 1], &params) }?;
         }
         if let Some(Pass { layout, offset, function }) = &self.count {
-            let (params, blocks) = layout.prepare(view, workspace.address() + offset);
-            trace!("counting the bits of {operand}");
-            // SAFETY: the caller's promise.
-            unsafe { function.launch(stream, [blocks, 1, 1], &params) }?;
+            let (params, blocks) = layout.prepare(view, workspace + offset);
+            trace!("counting the bits of {}", self.operand);
+            // SAFETY: it reads `view`, and writes the room that was reserved for it.
+            unsafe { function.encode(encoder, [blocks, 1, 1], &params) }?;
         }
         Ok(())
     }

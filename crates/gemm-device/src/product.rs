@@ -1,13 +1,16 @@
 //! What is multiplied and how, which decides the kernels that will do.
 
-use crate::{Error, Operand, arguments::Request, error::Result};
+use crate::{
+    error::{Error, Operand, Result},
+    request::Request,
+};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{BitOp, Description, host::Problem, longest_i32_k};
 use falchion_numeric::ElementType;
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Product {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Product {
     /// The types that A and B are multiplied as.
     pub(crate) types: [ElementType; 2],
     pub(crate) is_sparse: bool,

@@ -1,19 +1,27 @@
 //! Narrows a catalogue to the kernels that are worth weighing.
 
-use crate::{Error, arguments::Request, error::Result, product::Product};
+use crate::{
+    catalogue::kernels,
+    error::{Error, Result},
+    product::Product,
+    request::Request,
+};
 use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{Description, host::GemmEntry};
+use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
+use std::sync::LazyLock;
 
 /// Checks that some kernel multiplies this type. Until one does, no other complaint would help.
 pub(crate) fn check_supported(product: Product) -> Result<Product> {
-    let types = || crate::kernels().flat_map(|kernel| kernel.operand_types()).copied();
+    static TYPES: LazyLock<Vec<ElementType>> =
+        LazyLock::new(|| distinct(kernels().flat_map(|kernel| kernel.operand_types()).copied()));
     let element = product.types[0];
-    if types().any(|supported| supported == element) {
+    if TYPES.contains(&element) {
         return Ok(product);
     }
-    Err(Error::UnsupportedType { element, available: distinct(types()) })
+    Err(Error::UnsupportedType { element, available: TYPES.clone() })
 }
 
 /// The same for the kernels of a custom epilogue.

@@ -1,6 +1,10 @@
 //! 2:4 sparse matrices.
 
-use crate::{Error, Multiplicand, arguments::Argument, error::Result};
+use crate::{
+    argument::Argument,
+    error::{Error, Result},
+    multiplicand::Multiplicand,
+};
 use falchion_arch::Entry;
 use falchion_array::{Layout, Shape};
 use falchion_gemm_kernel::{
@@ -8,7 +12,10 @@ use falchion_gemm_kernel::{
     host::{Bands, MAX_EXTENT, MAX_SPARSE_BYTES, MAX_SPARSE_COLUMNS, View},
 };
 use falchion_kernels::{compress_8, compress_16, expand_8, expand_16};
-use falchion_runtime::{Device, Matrix, MatrixRef};
+use falchion_numeric::ElementType;
+use falchion_runtime::{
+    AnyElement, AnyMatrix, AnyMatrixRef, Device, Matrix, MatrixRef, Region, Submission,
+};
 use std::marker::PhantomData;
 
 /// A matrix on a device, or a batch of them, in which each group of four elements along a row has at
@@ -37,7 +44,8 @@ use std::marker::PhantomData;
 pub struct SparseMatrix<T> {
     words: Matrix<u64>,
     shape: Shape,
-    element: PhantomData<T>,
+    element: ElementType,
+    typed: PhantomData<T>,
 }
 
 /// A [`SparseMatrix`], or its transpose.
@@ -52,9 +60,44 @@ impl<T: SparseElement> SparseMatrix<T> {
     ///
     /// If it is not 2:4 sparse, the error names the first group that has too many values.
     pub fn compress<'a>(dense: impl Into<MatrixRef<'a, T>>) -> Result<Self> {
-        let (dense, no_loss) = (dense.into(), [u64::MAX]);
-        let first_loss = dense.device().upload(&no_loss, (1, 1))?;
-        let sparse = Self::keep_largest(dense, Some(first_loss.view().address()))?;
+        Self::compressed(dense.into().erase())
+    }
+
+    /// As [`compress`](Self::compress), keeping the two largest magnitudes of each group. A tie goes
+    /// to the lower column, and a NaN counts as largest.
+    pub fn prune<'a>(dense: impl Into<MatrixRef<'a, T>>) -> Result<Self> {
+        Self::keep_largest(dense.into().erase(), None)
+    }
+
+    /// The same matrix with its zeros written out.
+    pub fn expand(&self) -> Result<Matrix<T>> {
+        Ok(self.expanded()?.downcast()?)
+    }
+}
+
+/// The same for an element type that is known only at run time.
+impl SparseMatrix<AnyElement> {
+    /// As [`compress`](Self::compress).
+    pub fn compress_any(dense: AnyMatrixRef) -> Result<Self> {
+        Self::compressed(dense)
+    }
+
+    /// As [`prune`](Self::prune).
+    pub fn prune_any(dense: AnyMatrixRef) -> Result<Self> {
+        Self::keep_largest(dense, None)
+    }
+
+    /// As [`expand`](Self::expand).
+    pub fn expand_any(&self) -> Result<AnyMatrix> {
+        self.expanded()
+    }
+}
+
+impl<T> SparseMatrix<T> {
+    fn compressed(dense: AnyMatrixRef) -> Result<Self> {
+        let no_loss = [u64::MAX];
+        let mut first_loss = dense.device().upload(&no_loss, (1, 1))?;
+        let sparse = Self::keep_largest(dense, Some(first_loss.view_mut().region()))?;
         let (index, Shape { rows, columns, .. }) = (first_loss.download()?, dense.shape());
         if index == no_loss {
             return Ok(sparse);
@@ -63,61 +106,71 @@ impl<T: SparseElement> SparseMatrix<T> {
         Err(Error::NotSparse { batch: line / rows, row: line % rows, column })
     }
 
-    /// As [`compress`](Self::compress), keeping the two largest magnitudes of each group. A tie goes
-    /// to the lower column, and a NaN counts as largest.
-    pub fn prune<'a>(dense: impl Into<MatrixRef<'a, T>>) -> Result<Self> {
-        Self::keep_largest(dense.into(), None)
-    }
-
-    fn keep_largest(dense: MatrixRef<T>, first_loss: Option<u64>) -> Result<Self> {
-        let shape = dense.shape();
+    fn keep_largest(dense: AnyMatrixRef, first_loss: Option<Region>) -> Result<Self> {
+        use ElementType::{Bf16, E4m3, E5m2, F16, S8, U8};
+        const TYPES: &[ElementType] = &[F16, Bf16, S8, U8, E4m3, E5m2];
+        let (shape, element) = (dense.shape(), dense.element());
+        if !TYPES.contains(&element) {
+            return Err(Error::NoSparseForm { found: element, needed: TYPES });
+        }
         let too_large = Error::TooLargeToCompress { found: shape };
         if shape.columns > MAX_SPARSE_COLUMNS || shape.rows.max(shape.batch) > MAX_EXTENT {
             return Err(too_large);
         }
-        let words = Bands::new(shape, T::TYPE).words();
+        let words = Bands::new(shape, element).words();
         if words.elements().is_none_or(|words| words > MAX_SPARSE_BYTES / size_of::<u64>()) {
             return Err(too_large);
         }
-        let sparse = Self { words: dense.device().zeros(words)?, shape, element: PhantomData };
-        let kernel = if size_of::<T>() == 1 { &compress_8 } else { &compress_16 };
-        // SAFETY: it only reads `dense`, and nothing else has the words yet.
-        unsafe { sparse.convert(kernel, dense, first_loss) }?;
+        let sparse =
+            Self { words: dense.device().zeros(words)?, shape, element, typed: PhantomData };
+        let mut submission = Submission::new(dense.device());
+        submission.read(dense.region()).write(sparse.words.view().region());
+        first_loss.into_iter().for_each(|word| _ = submission.write(word));
+        let kernel = if element.bits() == 8 { &compress_8 } else { &compress_16 };
+        // SAFETY: it reads `dense`, and writes `first_loss` and the words, which nothing else has yet.
+        unsafe { sparse.convert(&submission, kernel, dense, first_loss) }?;
+        drop(submission);
         Ok(sparse)
     }
 
-    /// The same matrix with its zeros written out.
-    pub fn expand(&self) -> Result<Matrix<T>> {
-        let dense = self.device().zeros(self.shape)?;
-        let kernel = if size_of::<T>() == 1 { &expand_8 } else { &expand_16 };
-        // SAFETY: it only reads the words, and nothing else has `dense` yet.
-        unsafe { self.convert(kernel, dense.view(), None) }?;
+    fn expanded(&self) -> Result<AnyMatrix> {
+        let dense = self.device().zeros_of(self.element, self.shape)?;
+        let kernel = if self.element.bits() == 8 { &expand_8 } else { &expand_16 };
+        let (words, elements) = (self.words.view().region(), dense.view().region());
+        // SAFETY: it reads the words, and writes `dense`, which nothing else has yet.
+        unsafe {
+            self.convert(
+                Submission::new(self.device()).read(words).write(elements),
+                kernel,
+                dense.view(),
+                None,
+            )
+        }?;
         Ok(dense)
     }
 
-    /// Runs `kernel` between this and `dense`, which has its shape, and waits for it.
+    /// Runs `kernel` between this and `dense`, which has its shape and type, and waits for it.
     ///
     /// # Safety
-    /// The kernel may write the side that it writes, and `first_loss` is a live word.
+    /// `submission` names both sides and `first_loss`, and the kernel may write what it writes.
     unsafe fn convert(
         &self,
+        submission: &Submission,
         kernel: &'static Entry<SparseParams>,
-        dense: MatrixRef<T>,
-        first_loss: Option<u64>,
+        dense: AnyMatrixRef,
+        first_loss: Option<Region>,
     ) -> Result<()> {
         if self.shape.is_empty() {
             return Ok(());
         }
-        let (bands, address) = (Bands::new(self.shape, T::TYPE), self.words.view().address());
-        let (params, blocks) = bands.prepare(&Argument::new(dense).view, address, first_loss);
-        let stream = self.device().default_stream();
+        let (bands, words) = (Bands::new(self.shape, self.element), self.words.view().region());
+        let first_loss = first_loss.map(|word| word.address());
+        let (params, blocks) =
+            bands.prepare(&Argument::new(dense).view, words.address(), first_loss);
         let function = self.device().load(kernel)?;
-        // SAFETY: the caller's promise.
-        unsafe {
-            let launch = || function.launch(&stream, [blocks, 1, 1], &params);
-            stream.in_order_of([dense.home()].into_iter(), launch)?;
-        }
-        Ok(stream.synchronize()?)
+        // SAFETY: the parameters were prepared from the memory that the submission names.
+        Ok(submission
+            .run(|encoder| unsafe { function.encode(encoder, [blocks, 1, 1], &params) })?)
     }
 
     fn device(&self) -> &Device {
@@ -140,7 +193,7 @@ impl<T: SparseElement> SparseMatrix<T> {
     }
 }
 
-impl<'a, T: SparseElement> SparseRef<'a, T> {
+impl<'a, T> SparseRef<'a, T> {
     /// Its extents, zeros and all.
     pub fn shape(&self) -> Shape {
         if self.is_transposed { self.matrix.shape.transposed() } else { self.matrix.shape }
@@ -151,14 +204,22 @@ impl<'a, T: SparseElement> SparseRef<'a, T> {
     pub fn t(self) -> Self {
         Self { is_transposed: !self.is_transposed, ..self }
     }
+}
 
-    pub(crate) fn multiplicand(self) -> Multiplicand<'a> {
-        let (address, layout) =
-            (self.matrix.words.view().address(), Layout::row_major(self.shape()));
-        let view = View { is_sparse: true, ..View::dense(address, layout, T::TYPE) };
-        Multiplicand::one_way(
-            Argument { view, ..Argument::new(self.matrix.words.view()) },
-            self.is_transposed,
-        )
+impl<'a, T> From<SparseRef<'a, T>> for Multiplicand<'a> {
+    fn from(sparse: SparseRef<'a, T>) -> Self {
+        let (region, layout) =
+            (sparse.matrix.words.view().region(), Layout::row_major(sparse.shape()));
+        let view = View {
+            is_sparse: true,
+            ..View::dense(region.address(), layout, sparse.matrix.element)
+        };
+        Self::one_way(Argument { region, view }, sparse.is_transposed)
+    }
+}
+
+impl<'a, T> From<&'a SparseMatrix<T>> for Multiplicand<'a> {
+    fn from(matrix: &'a SparseMatrix<T>) -> Self {
+        matrix.view().into()
     }
 }

@@ -1,15 +1,17 @@
-//! Plans and launches with the shipped kernels, whose epilogues are made from checked arguments.
+//! The shipped kernels' epilogues, which are made from checked arguments.
 
 use crate::{
-    Choice, Error, Gemm, Operand, Plan,
-    arguments::Argument,
-    check::{Checked, Scale, check},
-    error::Result,
+    argument::Argument,
+    check::{Checked, check},
+    error::{Error, Operand, Result},
+    gemm::{Scale, StockEpilogue},
+    job::{Check, EpilogueArguments, Job},
     planner::Planner,
     product::Product,
+    request::Request,
     select::check_supported,
 };
-use falchion_arch::{Entry, trace};
+use falchion_arch::Entry;
 use falchion_epilogue::{
     Epilogue, Factor, FusedCombination, IntegerCombination, LinearCombination, Scalar, ScaleMode,
     Values,
@@ -18,92 +20,67 @@ use falchion_gemm_kernel::{
     BitOp, Kernels, Params,
     host::{Problem, View},
 };
-use falchion_numeric::{Element, ElementType, Real};
-use falchion_runtime::{MatrixMut, Workspace};
+use falchion_numeric::{ElementType, Real};
+use falchion_runtime::{Device, Region};
 
-/// The generic `function`, for the epilogue of this `product`.
-macro_rules! for_product {
-    ($function:ident, $product:expr) => {
-        match $product.types[0] {
-            ElementType::F64 => $function::<FusedCombination<f64>>,
-            element if element.is_integer() => $function::<IntegerCombination>,
-            _ => $function::<FusedCombination<f32>>,
+impl EpilogueArguments for StockEpilogue<'_> {
+    type Outputs = [(); 1];
+    type Epilogue = StockEpilogue<'static>;
+}
+
+impl Check for StockEpilogue<'_> {
+    fn check<R>(
+        &self,
+        request: &Request,
+        outputs: &[Argument],
+        then: impl FnOnce(&dyn Job) -> Result<R>,
+    ) -> Result<R> {
+        let product = Product::of(request).and_then(check_supported)?;
+        let (checked, device) = (check(request, self, product, outputs[0])?, outputs[0].device());
+        match product.types[0] {
+            ElementType::F64 => {
+                then(&planner::<FusedCombination<f64>>(request, product, &checked, device)?)
+            }
+            element if element.is_integer() => {
+                then(&planner::<IntegerCombination>(request, product, &checked, device)?)
+            }
+            _ => then(&planner::<FusedCombination<f32>>(request, product, &checked, device)?),
         }
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = Region<'_>> {
+        let [alpha, beta] = [self.alpha, self.beta].map(|it| it?.in_memory());
+        let [rows, columns] = self.scales;
+        [self.c, alpha, beta, rows, columns, self.bias]
+            .map(|it| Some(it?.region))
+            .into_iter()
+            .flatten()
+    }
+}
+
+fn planner<'a, E: Shipped>(
+    request: &'a Request,
+    product: Product,
+    checked: &Checked,
+    device: &'a Device,
+) -> Result<Planner<'a, E>> {
+    let inputs = checked.inputs();
+    let problem = Problem {
+        a: checked.a,
+        bt: checked.bt,
+        inputs: E::Inputs::each(|index| inputs[index]),
+        outputs: E::Outputs::each(|_| checked.d),
+        epilogue: E::new(checked)?,
+        bit_counts: None,
     };
-}
-
-/// Checks the arguments, and evaluates `$action` with a `$planner` for their epilogue.
-macro_rules! with_planner {
-    ($gemm:ident, $d:ident, |$planner:ident| -> $result:ty $action:block) => {{
-        fn with<E: Shipped>($gemm: &Gemm, product: Product, $d: Argument) -> Result<$result> {
-            let (kernels, request, device) = (E::kernels(), &$gemm.request, $d.device);
-            let problem = E::problem(&check($gemm, product, $d)?)?;
-            let $planner = Planner {
-                kernels,
-                wide_reducer: E::wide_reducer(),
-                request,
-                product,
-                problem,
-                device,
-            };
-            $action
-        }
-        let product = Product::of(&$gemm.request).and_then(check_supported);
-        let result = product.and_then(|product| for_product!(with, product)($gemm, product, $d));
-        result.inspect_err(|error| trace!("no plan: {error}"))
-    }};
-}
-
-pub(crate) fn plan(gemm: &Gemm, d: Argument) -> Result<Plan> {
-    with_planner!(gemm, d, |planner| -> Plan { planner.plan() })
-}
-
-pub(crate) fn tune(gemm: &Gemm, d: Argument) -> Result<Plan> {
-    with_planner!(gemm, d, |planner| -> Plan {
-        planner.tune(gemm.finish.homes().into_iter().chain([d.home]))
+    Ok(Planner {
+        kernels: E::kernels(),
+        wide_reducer: E::wide_reducer(),
+        request,
+        product,
+        problem,
+        device,
     })
-}
-
-pub(crate) fn choices(gemm: &Gemm, d: Argument) -> Result<Vec<Choice>> {
-    with_planner!(gemm, d, |planner| -> Vec<Choice> { planner.choices() })
-}
-
-impl Plan {
-    /// Queues `gemm` on the stream of `workspace`. A CUDA graph can capture this.
-    pub fn launch<'d, D: Element>(
-        &self,
-        gemm: &Gemm,
-        d: impl Into<MatrixMut<'d, D>>,
-        workspace: &mut Workspace,
-    ) -> Result<()> {
-        // SAFETY: D is borrowed mutably.
-        unsafe { self.launch_erased(gemm, Argument::new(d.into().view()), workspace) }
-            .inspect_err(|error| trace!("no launch: {error}"))
-    }
-
-    /// # Safety
-    /// `d` overlaps nothing else.
-    unsafe fn launch_erased(
-        &self,
-        gemm: &Gemm,
-        d: Argument,
-        workspace: &mut Workspace,
-    ) -> Result<()> {
-        unsafe fn with<E: Shipped>(
-            plan: &Plan,
-            gemm: &Gemm,
-            d: Argument,
-            workspace: &mut Workspace,
-        ) -> Result<()> {
-            let product = plan.check_agrees(&gemm.request, &[d], workspace)?;
-            let problem = E::problem(&check(gemm, product, d)?)?;
-            let homes = gemm.finish.homes().into_iter().chain([d.home]);
-            // SAFETY: the views are live and are as planned; and the caller's promise.
-            unsafe { plan.queue(&gemm.request, &problem, homes, workspace) }
-        }
-        // SAFETY: the caller's promise.
-        unsafe { for_product!(with, self.product())(self, gemm, d, workspace) }
-    }
 }
 
 /// An epilogue that kernels are shipped with. Its inputs are [`Checked::inputs`].
@@ -115,18 +92,6 @@ trait Shipped: Epilogue {
     }
 
     fn new(checked: &Checked) -> Result<Self>;
-
-    fn problem(checked: &Checked) -> Result<Problem<Self>> {
-        let inputs = checked.inputs();
-        Ok(Problem {
-            a: checked.a,
-            bt: checked.bt,
-            inputs: Self::Inputs::each(|index| inputs[index]),
-            outputs: Self::Outputs::each(|_| checked.d),
-            epilogue: Self::new(checked)?,
-            bit_counts: None,
-        })
-    }
 }
 
 fn fused<S: Scalar + Real>(checked: &Checked) -> Result<FusedCombination<S>> {

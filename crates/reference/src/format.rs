@@ -1,26 +1,6 @@
 //! Element types as run-time values, so that the oracle and the testbed are compiled only once.
 
-use falchion_numeric::{ElementType, Number, bin1, s4, u4};
-
-/// Evaluates `$body` with `$T` as the type of `$element`, which a GEMM must be able to store.
-macro_rules! with_element {
-    ($element:expr, $T:ident => $body:expr) => {
-        with_element!($element, $T => $body;
-            F16: falchion_numeric::half_t, Bf16: falchion_numeric::bf16, F32: f32, F64: f64,
-            E4m3: falchion_numeric::e4m3, E5m2: falchion_numeric::e5m2, S8: i8, U8: u8, S32: i32,
-            S64: i64)
-    };
-    ($element:expr, $T:ident => $body:expr; $($tag:ident: $type:ty),+) => {
-        match $element {
-            $(falchion_numeric::ElementType::$tag => {
-                type $T = $type;
-                $body
-            })+
-            other => panic!("the testbed cannot use {other} here"),
-        }
-    };
-}
-pub(crate) use with_element;
+use falchion_numeric::{ElementType, Number, bf16, bin1, e4m3, e5m2, half_t, s4, u4};
 
 /// How the values of one type are written as bits.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +33,17 @@ impl Format {
             ElementType::S4 => Self::of::<s4>(),
             ElementType::U4 => Self::of::<u4>(),
             ElementType::B1 => Self::of::<bin1>(),
-            _ => with_element!(element, T => Self::of::<T>()),
+            ElementType::F16 => Self::of::<half_t>(),
+            ElementType::Bf16 => Self::of::<bf16>(),
+            ElementType::F32 => Self::of::<f32>(),
+            ElementType::F64 => Self::of::<f64>(),
+            ElementType::E4m3 => Self::of::<e4m3>(),
+            ElementType::E5m2 => Self::of::<e5m2>(),
+            ElementType::S8 => Self::of::<i8>(),
+            ElementType::U8 => Self::of::<u8>(),
+            ElementType::S32 => Self::of::<i32>(),
+            ElementType::S64 => Self::of::<i64>(),
+            other => panic!("the testbed cannot use {other}"),
         }
     }
 }

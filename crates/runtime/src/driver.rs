@@ -6,20 +6,108 @@ use falchion_arch::{
     emulator::{Fault, GlobalMemory, Options},
     tma::{TensorMap, TensorMapSpec},
 };
-use std::{any::Any, ffi::c_void, time::Duration};
+use std::{any::Any, ffi::c_void, marker::PhantomData, ptr, sync::Arc, time::Duration};
 
-/// A driver's handle, which any thread may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Handle(pub(crate) *mut c_void);
-
-// SAFETY: the CUDA driver's objects are not tied to a thread, and this is never dereferenced.
-unsafe impl Send for Handle {}
-// SAFETY: as above.
-unsafe impl Sync for Handle {}
+/// A backend's name for one of its objects. It is never dereferenced, and any thread may use it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub(crate) struct Handle(pub(crate) usize);
 
 impl Handle {
-    pub(crate) const NULL: Self = Self(std::ptr::null_mut());
+    pub(crate) fn of<T>(pointer: *mut T) -> Self {
+        Self(pointer.expose_provenance())
+    }
+
+    pub(crate) fn as_pointer(self) -> *mut c_void {
+        ptr::with_exposed_provenance_mut(self.0)
+    }
 }
+
+/// A stream that is live for `'a`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct RawStream<'a>(Handle, PhantomData<&'a ()>);
+
+impl RawStream<'_> {
+    pub(crate) const NULL: Self = Self(Handle(0), PhantomData);
+    /// Another stream on each thread.
+    pub(crate) const PER_THREAD: Self = Self(Handle(2), PhantomData);
+
+    /// # Safety
+    /// `handle` is a stream, which is not destroyed while the result is in use.
+    #[cfg(feature = "cudarc")]
+    pub(crate) unsafe fn new(handle: Handle) -> Self {
+        Self(handle, PhantomData)
+    }
+
+    pub(crate) fn handle(self) -> Handle {
+        self.0
+    }
+}
+
+/// Something that is only kept for what dropping it does.
+pub(crate) type Guard = Box<dyn Any + Send + Sync>;
+
+/// A stream, with what keeps it alive unless it is borrowed.
+pub(crate) struct StreamHandle {
+    raw: RawStream<'static>,
+    owner: Option<Guard>,
+}
+
+impl StreamHandle {
+    pub(crate) fn null() -> Self {
+        Self { raw: RawStream::NULL, owner: Some(Box::new(())) }
+    }
+
+    /// # Safety
+    /// `handle` is a stream that lives as long as its `owner`, or else while the result is in use.
+    pub(crate) unsafe fn new(handle: Handle, owner: Option<Guard>) -> Self {
+        Self { raw: RawStream(handle, PhantomData), owner }
+    }
+
+    pub(crate) fn raw(&self) -> RawStream<'_> {
+        self.raw
+    }
+
+    pub(crate) fn is_borrowed(&self) -> bool {
+        self.owner.is_none()
+    }
+}
+
+/// Whether a stream is ordered with the null stream.
+#[derive(Clone, Copy)]
+pub(crate) enum StreamKind {
+    Blocking,
+    NonBlocking,
+}
+
+/// Whether an event notes the time, which makes it slower.
+#[derive(Clone, Copy)]
+pub(crate) enum Clock {
+    With,
+    Without,
+}
+
+/// A point in a stream's work.
+pub(crate) trait Event: Any + Send + Sync {
+    /// Has the later work of `stream` wait for it.
+    fn delay(&self, stream: RawStream) -> Result<()>;
+    fn is_over(&self) -> bool;
+    fn wait(&self) -> Result<()>;
+    /// The time between two events that are over, if the device has a clock.
+    fn since(&self, start: &dyn Event) -> Result<Option<Duration>>;
+}
+
+/// A graph that is ready to launch.
+pub(crate) trait Executable: Send {
+    /// # Safety
+    /// The memory that its kernels use is live until they have run, and they race with nothing.
+    unsafe fn launch(&mut self, stream: RawStream) -> Result<()>;
+}
+
+/// A capture that is going on. No two have the same number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct CaptureId(pub(crate) u64);
 
 /// A kernel that is ready to launch.
 #[derive(Clone, Copy, Debug)]
@@ -29,42 +117,69 @@ pub(crate) struct Loaded {
     pub(crate) resident_clusters: u32,
 }
 
-type Emulate<'a> = &'a dyn Fn(&Options, &mut GlobalMemory) -> std::result::Result<(), Fault>;
+/// A launch that the emulator can run later.
+pub(crate) type Emulation =
+    Arc<dyn Fn(&Options, &mut GlobalMemory) -> std::result::Result<(), Fault> + Send + Sync>;
 
 /// One launch, in the form that each backend needs.
 #[cfg_attr(not(all(feature = "cuda", feature = "emulator")), expect(dead_code))]
 pub(crate) struct Call<'a> {
-    pub(crate) launch: &'a Launch,
+    pub(crate) launch: &'static Launch,
     pub(crate) loaded: Loaded,
     pub(crate) blocks: [u32; 3],
     pub(crate) params: *const c_void,
-    pub(crate) emulate: Emulate<'a>,
-    pub(crate) stream: Handle,
+    pub(crate) emulation: &'a dyn Fn() -> Emulation,
 }
 
-/// Transfers are over when they return, and are ordered after the work of every stream that
-/// safe code has.
-/// The `unsafe` methods need addresses and handles that are live and are this driver's.
-pub(crate) trait Driver: Any + Send + Sync {
-    fn allocate(&self, bytes: usize) -> Result<u64>;
-    unsafe fn free(&self, address: u64, bytes: usize);
-    unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()>;
-    unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()>;
-    unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()>;
+/// What becomes of some bytes of device memory.
+pub(crate) enum Transfer<'a> {
+    Write(&'a [u8]),
+    Zero(usize),
+    Read(&'a mut [u8]),
+}
 
-    fn create_stream(&self) -> Result<Handle>;
-    unsafe fn destroy_stream(&self, stream: Handle);
-    unsafe fn synchronize(&self, stream: Handle) -> Result<()>;
-    /// Has the later work of stream `then` wait for what stream `first` has so far.
-    unsafe fn order(&self, first: Handle, then: Handle) -> Result<()>;
-    /// Calls `queue`, and gives the time of the work that it adds to `stream`, if there is a clock.
-    unsafe fn time(&self, stream: Handle, queue: &mut dyn FnMut()) -> Result<Option<Duration>>;
+/// A GPU's context, or the emulator. It orders nothing of its own accord, and disturbs no capture
+/// on a stream other than the one that it is given.
+pub(crate) trait Driver: Any + Send + Sync {
     /// Calls `work`, whose calls of this driver are then quicker.
-    fn enter(&self, work: &mut dyn FnMut()) -> Result<()>;
+    fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()>;
+
+    fn allocate(&self, bytes: usize) -> Result<u64>;
+    /// # Safety
+    /// `address` is from `allocate`, and no queued work uses it.
+    unsafe fn free(&self, address: u64);
+    /// Whether its kernels can reach `address`.
+    fn reaches(&self, address: u64) -> Result<bool>;
+    /// Does it after the work of `stream`, and waits for it.
+    ///
+    /// # Safety
+    /// The bytes at `address` are live, and other streams leave them alone.
+    unsafe fn transfer(&self, stream: RawStream, address: u64, transfer: Transfer) -> Result<()>;
+
+    fn create_stream(&self, kind: StreamKind) -> Result<StreamHandle>;
+    fn synchronize(&self, stream: RawStream) -> Result<()>;
+    /// The end of the work that `stream` has so far.
+    fn record(&self, stream: RawStream, clock: Clock) -> Result<Arc<dyn Event>>;
+    /// Moves another library's event to that point.
+    ///
+    /// # Safety
+    /// `event` is live.
+    unsafe fn record_foreign(&self, event: Handle, stream: RawStream) -> Result<()>;
+    /// Keeps the later work of `stream` from starting until the result is dropped, or for 20 ms.
+    fn hold(&self, stream: RawStream) -> Result<Guard>;
+
+    fn capture_of(&self, stream: RawStream) -> Result<Option<CaptureId>>;
+    /// Keeps `guard` as long as the graph that `stream` is being captured into, and all made from
+    /// that. It is dropped on a thread that may not call the driver.
+    fn keep_in_graph(&self, stream: RawStream, guard: Guard) -> Result<()>;
+    fn begin_capture(&self, stream: RawStream) -> Result<()>;
+    fn end_capture(&self, stream: RawStream) -> Result<Box<dyn Executable>>;
 
     fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap>;
-    /// The same map at another address.
-    fn readdress(&self, map: &TensorMap, address: u64) -> Result<TensorMap>;
-    fn load(&self, launch: &Launch) -> Result<Loaded>;
-    unsafe fn launch(&self, call: Call) -> Result<()>;
+    /// Moves `map` to another address.
+    fn readdress(&self, map: &mut TensorMap, address: u64) -> Result<()>;
+    fn load(&self, launch: &'static Launch) -> Result<Loaded>;
+    /// # Safety
+    /// `call` is of a kernel that this driver has loaded, and meets what that asks of its caller.
+    unsafe fn launch(&self, stream: RawStream, call: Call) -> Result<()>;
 }

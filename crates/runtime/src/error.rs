@@ -1,6 +1,6 @@
 //! Why a device refused.
 
-use crate::DriverVersion;
+use crate::version::DriverVersion;
 use falchion_arch::{Capability, Target, emulator::Fault};
 use falchion_array::{Layout, Shape};
 use falchion_numeric::ElementType;
@@ -15,6 +15,9 @@ pub(crate) type Result<T> = std::result::Result<T, DeviceError>;
 pub enum DeviceError {
     #[error("this build has no GPU support: turn on the `cuda` feature")]
     CudaNotBuilt,
+    #[error("the NVIDIA driver was not found: {reason}")]
+    #[non_exhaustive]
+    DriverNotFound { reason: String },
     #[error("there is no GPU {ordinal}: the driver reports {count}")]
     #[non_exhaustive]
     NoSuchGpu { ordinal: usize, count: usize },
@@ -33,8 +36,21 @@ pub enum DeviceError {
     )]
     #[non_exhaustive]
     AnotherKernel { kernel: &'static str },
-    #[error("the per-thread stream is another one on each thread: use a stream of your own")]
-    PerThreadStream,
+    #[error(
+        "kernel {kernel} has no PTX, so only the emulator can run it: add `falchion-build` to \
+         [build-dependencies], and a build.rs that calls \
+         `falchion_build::Build::new(\"src/kernels.rs\").run()` on the kernel's file"
+    )]
+    #[non_exhaustive]
+    NoPtx { kernel: &'static str },
+    #[error("a graph capture is going on, which forbids {forbidden}")]
+    #[non_exhaustive]
+    Capturing { forbidden: &'static str },
+    #[error(
+        "a graph cannot keep another library's buffer alive: capture with a `Matrix`, or promise \
+         that the buffer outlives the graph by viewing it with `from_raw_parts`"
+    )]
+    BorrowedInCapture,
     #[error("there is no room for {bytes} more bytes")]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },
@@ -44,6 +60,18 @@ pub enum DeviceError {
     #[error("{found} elements cannot fill a {shape} matrix")]
     #[non_exhaustive]
     WrongLength { shape: Shape, found: usize },
+    #[error("{bytes} bytes are not a whole number of {element}")]
+    #[non_exhaustive]
+    PartOfAnElement { bytes: usize, element: ElementType },
+    #[error("the matrix holds {found}, and was taken for {needed}")]
+    #[non_exhaustive]
+    WrongElement { found: ElementType, needed: ElementType },
+    #[error("a matrix holds whole bytes, so {element} has to be packed into u8 or u32")]
+    #[non_exhaustive]
+    NotWholeBytes { element: ElementType },
+    #[error("only types below 8 bits are packed, and into u8 or u32: this is {element} in {word}")]
+    #[non_exhaustive]
+    WrongPacking { element: ElementType, word: ElementType },
     #[error("a view of {layout} at offset {offset} does not fit a buffer of {len} elements")]
     #[non_exhaustive]
     ViewOutOfBounds { layout: Layout, offset: usize, len: usize },
@@ -66,6 +94,9 @@ pub enum DeviceError {
     #[error("{action} failed: {message}")]
     #[non_exhaustive]
     Driver { action: &'static str, message: String },
+    #[error("{action} failed: {message} (CUDA error {code})")]
+    #[non_exhaustive]
+    Cuda { action: &'static str, code: u32, message: String },
     #[error("kernel {kernel}: {fault}")]
     #[non_exhaustive]
     Fault { kernel: &'static str, fault: Box<Fault> },

@@ -1,29 +1,45 @@
 //! Loading and launching kernels.
 
 use crate::{
-    Device, DeviceError, Stream,
-    driver::{Call, Loaded},
-    error::Result,
+    device::Device,
+    driver::{Call, Driver, Emulation, Loaded, RawStream},
+    error::{DeviceError, Result},
+    info::Backend,
+    order::Mode,
+    region::Owner,
+    stream::Stream,
+    submission::{Encoder, Submission},
 };
 use falchion_arch::{Entry, trace};
+use std::{fmt, ptr, sync::Arc};
 
 /// A kernel that one device is ready to run.
-#[derive(Debug)]
 pub struct Function<P: 'static> {
-    device: Device,
+    driver: Arc<dyn Driver>,
     entry: &'static Entry<P>,
     loaded: Loaded,
 }
 
+/// A kernel's parameters, on their way to whichever thread emulates it.
+#[derive(Clone, Copy)]
+struct Bytes<P>(P);
+
+// SAFETY: only the kernel sees them, and it runs as it would on a GPU, where they are plain bytes.
+unsafe impl<P: Copy> Send for Bytes<P> {}
+// SAFETY: nothing writes them.
+unsafe impl<P: Copy> Sync for Bytes<P> {}
+
 impl Device {
-    /// Makes a kernel ready. On a GPU the first call compiles its PTX, and later calls are quick.
+    /// Makes a kernel ready. On a GPU the first call compiles its PTX, which holds up only those
+    /// who need the same kernel. Later calls are quick.
     pub fn load<P>(&self, entry: &'static Entry<P>) -> Result<Function<P>> {
         self.info().check_runs(&entry.launch)?;
-        Ok(Function { device: self.clone(), entry, loaded: self.driver().load(&entry.launch)? })
+        let loaded = self.driver().load(&entry.launch)?;
+        Ok(Function { driver: self.driver().clone(), entry, loaded })
     }
 }
 
-impl<P> Function<P> {
+impl<P: Copy> Function<P> {
     /// How many of its clusters, or blocks if it has none, the device holds at once.
     pub fn resident_clusters(&self) -> u32 {
         self.loaded.resident_clusters
@@ -32,29 +48,51 @@ impl<P> Function<P> {
     /// Queues the kernel on `stream`, with this many `blocks` along x, y and z. The emulator runs
     /// it at once, and returns its fault if it makes one.
     ///
+    /// Downloads, `run` and drops wait for it. Launches on other streams do not: for that, name its
+    /// memory in a [`Submission`].
+    ///
     /// # Safety
-    /// `params` and `blocks` are what the kernel asks for, and the memory that they name stays so
-    /// until it has run. The kernel holds no pinned value across an instruction.
+    /// `params` and `blocks` are what the kernel asks for. The memory that they name stays so until
+    /// it has run, and for as long as a graph that has captured it may be launched.
     pub unsafe fn launch(&self, stream: &Stream, blocks: [u32; 3], params: &P) -> Result<()> {
-        if *stream.device() != self.device {
+        let mut submission = Submission::new(stream.device());
+        submission.access(Owner::Unknown, Mode::Write);
+        // SAFETY: the caller vouches for the parameters, and keeps their memory alive and in order.
+        submission.launch(stream, |encoder| unsafe { self.encode(encoder, blocks, params) })?;
+        match stream.device().info().backend {
+            Backend::Emulator => self.driver.synchronize(RawStream::NULL),
+            Backend::Cuda => Ok(()),
+        }
+    }
+
+    /// Adds the kernel to a [`Submission`]. On the emulator, whatever waits for it gets its fault.
+    ///
+    /// # Safety
+    /// `params` and `blocks` are what the kernel asks for. It touches only the submission's scratch
+    /// memory and the elements of the views that were named to that, in the ways named.
+    pub unsafe fn encode(&self, encoder: &Encoder, blocks: [u32; 3], params: &P) -> Result<()> {
+        if !Arc::ptr_eq(encoder.driver, &self.driver) {
             return Err(DeviceError::Foreign { what: "stream" });
         }
-        trace!("launching {} in {blocks:?} blocks", self.entry.launch.name);
-        let emulate = |options: &_, memory: &mut _| {
-            let emulate = self.entry.emulate.expect("the emulator's feature compiles host copies");
-            // SAFETY: Falchion's kernels pin nothing, and suspend only in their own instructions. For any
-            // other, it is the caller's promise.
-            unsafe { emulate(options, blocks, memory, params) }
+        let Entry { launch, emulate, .. } = self.entry;
+        trace!("launching {} in {blocks:?} blocks", launch.name);
+        let emulation = || -> Emulation {
+            let emulate = emulate.expect("the emulator's feature compiles host copies");
+            let params = Bytes(*params);
+            // SAFETY: these are the parameters that the caller vouches for.
+            Arc::new(move |options, memory| unsafe {
+                emulate(options, blocks, memory, &{ params }.0)
+            })
         };
-        let call = Call {
-            launch: &self.entry.launch,
-            loaded: self.loaded,
-            blocks,
-            params: std::ptr::from_ref(params).cast(),
-            emulate: &emulate,
-            stream: stream.handle,
-        };
-        // SAFETY: the caller's promise; and the function and stream are this device's.
-        unsafe { self.device.driver().launch(call) }
+        let (loaded, params) = (self.loaded, ptr::from_ref(params).cast());
+        let call = Call { launch, loaded, blocks, params, emulation: &emulation };
+        // SAFETY: this driver loaded the kernel, and the caller vouches for its parameters.
+        unsafe { self.driver.launch(encoder.stream, call) }
+    }
+}
+
+impl<P> fmt::Debug for Function<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Function").field(&self.entry.launch.name).finish()
     }
 }

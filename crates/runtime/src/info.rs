@@ -1,6 +1,9 @@
 //! What a device is.
 
-use crate::{DeviceError, error::Result};
+use crate::{
+    error::{DeviceError, Result},
+    version::DriverVersion,
+};
 use falchion_arch::{Capability, Launch};
 use std::fmt;
 
@@ -14,25 +17,10 @@ pub enum Backend {
     Emulator,
 }
 
-/// The newest CUDA release that a driver supports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DriverVersion {
-    /// 12 in CUDA 12.5.
-    pub major: u32,
-    /// 5 in CUDA 12.5.
-    pub minor: u32,
-}
-
-impl DriverVersion {
-    /// The first that reads PTX 8.5, which `falchion-build` writes.
-    pub(crate) const OLDEST: Self = Self { major: 12, minor: 5 };
-
-    pub(crate) fn check(self) -> Result<()> {
-        if self < Self::OLDEST {
-            return Err(DeviceError::DriverTooOld { found: self, needed: Self::OLDEST });
-        }
-        Ok(())
-    }
+/// Refuses a driver that cannot read our PTX.
+pub(crate) fn check_driver(found: DriverVersion) -> Result<()> {
+    let needed = DriverVersion::OLDEST;
+    if found < needed { Err(DeviceError::DriverTooOld { found, needed }) } else { Ok(()) }
 }
 
 /// The facts about a device.
@@ -59,9 +47,8 @@ pub struct DeviceInfo {
 
 impl DeviceInfo {
     /// Whether the device can run this kernel, and if not, why.
-    #[doc(hidden)]
     pub fn check_runs(&self, launch: &Launch) -> Result<()> {
-        self.driver.check()?;
+        check_driver(self.driver)?;
         let kernel = launch.name;
         if !launch.target.runs_on(self.capability) {
             let (needed, found) = (launch.target, self.capability);
@@ -81,11 +68,5 @@ impl fmt::Display for Backend {
             Self::Cuda => "cuda",
             Self::Emulator => "emulator",
         })
-    }
-}
-
-impl fmt::Display for DriverVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
     }
 }

@@ -13,19 +13,20 @@
 //!
 //! # Order of work
 //!
-//! Work on one [`Stream`] runs in order. Uploads, downloads and frees wait for the work of every
-//! stream that safe code can make, so a matrix may be read or dropped at any time. Two streams are
-//! not ordered with each other: synchronise one before the other uses its results.
+//! Whatever uses a matrix comes after the earlier work that it conflicts with, on any [`Stream`]:
+//! a read after a write, and a write or a drop after both. So a matrix may be read, written or
+//! dropped at any time. Work that stays on one stream pays nothing for this.
 //!
 //! # Features
 //!
 //! | Feature | Default | What it adds |
 //! |---|---|---|
 //! | `emulator` | yes | `Device::emulator` |
-//! | `cuda` | no | A working [`Device::cuda`], and views of `cust` buffers. The program then links with the driver |
-//! | `cudarc` | no | `cuda`, and views of that crate's slices |
+//! | `cuda` | yes | A working [`Device::cuda`], which opens the driver when it is called |
+//! | `cudarc`, `cust` | no | `cuda`, and views and streams made from that crate's |
+#![cfg_attr(not(any(feature = "cuda", feature = "emulator")), allow(dead_code))]
 
-mod buffer;
+mod capture;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
@@ -34,12 +35,19 @@ mod driver;
 mod emulated;
 mod error;
 mod function;
+mod graph;
 mod info;
 mod matrix;
+mod memory;
+mod open;
+mod order;
 mod pack;
 mod packed;
+mod region;
 mod stream;
+mod submission;
 mod tensor_map;
+mod version;
 mod view;
 mod workspace;
 
@@ -50,14 +58,15 @@ pub use device::Device;
 pub use emulated::EmulatorOptions;
 pub use error::DeviceError;
 pub use function::Function;
-pub use info::{Backend, DeviceInfo, DriverVersion};
-pub use matrix::Matrix;
+pub use graph::Graph;
+pub use info::{Backend, DeviceInfo};
+pub use matrix::{AnyMatrix, Matrix};
 pub use pack::{pack, pack_bools, pack_signs, sign_dot};
 pub use packed::{PackedRef, PackedWord};
-#[doc(hidden)]
-pub use stream::HomeStream;
-pub use stream::Stream;
-#[doc(hidden)]
+pub use region::Region;
+pub use stream::{Stream, Timestamp};
+pub use submission::{Encoder, Submission};
 pub use tensor_map::TensorMaps;
-pub use view::{MatrixMut, MatrixRef};
+pub use version::DriverVersion;
+pub use view::{AnyElement, AnyMatrixMut, AnyMatrixRef, MatrixMut, MatrixRef};
 pub use workspace::Workspace;

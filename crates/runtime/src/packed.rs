@@ -1,8 +1,12 @@
 //! Matrices whose elements are smaller than a byte.
 
-use crate::{Device, DeviceError, HomeStream, MatrixRef, error::Result};
+use crate::{
+    error::{DeviceError, Result},
+    region::Region,
+    view::{AnyElement, AnyMatrixRef, MatrixRef},
+};
 use falchion_array::{Layout, Shape, Strides};
-use falchion_numeric::{Element, SubByte};
+use falchion_numeric::{Element, ElementType, SubByte};
 use std::marker::PhantomData;
 
 /// A type that packed elements can be kept in. Words are little-endian, so both give the same order.
@@ -19,13 +23,11 @@ impl PackedWord for u32 {}
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct PackedRef<'a, T> {
-    device: &'a Device,
-    address: u64,
-    /// The strides that step between rows of words count bytes.
+    region: Region<'a>,
     layout: Layout,
     is_transposed: bool,
-    home: HomeStream,
-    element: PhantomData<T>,
+    element: ElementType,
+    typed: PhantomData<T>,
 }
 
 impl<'a, W: PackedWord> MatrixRef<'a, W> {
@@ -35,26 +37,40 @@ impl<'a, W: PackedWord> MatrixRef<'a, W> {
     /// `columns` counts elements, so bits for `bin1`. Every stride, offset and slice is the word
     /// matrix's, and counts words. The words of a row must be contiguous.
     pub fn packed<T: SubByte>(self, columns: usize) -> Result<PackedRef<'a, T>> {
-        let (shape, strides) = (self.shape(), self.layout().strides());
-        let needed = columns.div_ceil(W::TYPE.bits() / T::TYPE.bits());
-        if needed > shape.columns || needed > 1 && strides.column != 1 && !shape.is_empty() {
-            let (layout, element) = (self.layout(), T::TYPE);
-            return Err(DeviceError::NotPackable { layout, columns, element, needed });
-        }
-        // Only a stride that is never stepped along can overflow.
-        let [batch, row] = [strides.batch, strides.row].map(|it| it.saturating_mul(size_of::<W>()));
-        Ok(PackedRef {
-            device: self.device(),
-            address: self.address(),
-            layout: Layout::strided(Shape { columns, ..shape }, Strides { batch, row, column: 1 }),
-            is_transposed: false,
-            home: self.home,
-            element: PhantomData,
-        })
+        PackedRef::new(self.erase(), T::TYPE, columns)
+    }
+}
+
+impl<'a> AnyMatrixRef<'a> {
+    /// As [`packed`](MatrixRef::packed), for this type of `element`.
+    pub fn packed_as(
+        self,
+        element: ElementType,
+        columns: usize,
+    ) -> Result<PackedRef<'a, AnyElement>> {
+        PackedRef::new(self, element, columns)
     }
 }
 
 impl<'a, T> PackedRef<'a, T> {
+    fn new(words: AnyMatrixRef<'a>, element: ElementType, columns: usize) -> Result<Self> {
+        let (word, layout) = (words.element(), words.layout());
+        if element.bits() >= 8 || !matches!(word, ElementType::U8 | ElementType::U32) {
+            return Err(DeviceError::WrongPacking { element, word });
+        }
+        let (shape, strides) = (layout.shape(), layout.strides());
+        let needed = columns.div_ceil(word.bits() / element.bits());
+        if needed > shape.columns || needed > 1 && strides.column != 1 && !shape.is_empty() {
+            return Err(DeviceError::NotPackable { layout, columns, element, needed });
+        }
+        // Only a stride that is never stepped along can overflow.
+        let [batch, row] =
+            [strides.batch, strides.row].map(|it| it.saturating_mul(word.bits() / 8));
+        let layout = Layout::strided(Shape { columns, ..shape }, Strides { batch, row, column: 1 });
+        let region = words.region();
+        Ok(Self { region, layout, is_transposed: false, element, typed: PhantomData })
+    }
+
     /// Its extents, in elements.
     pub fn shape(&self) -> Shape {
         self.layout.shape()
@@ -66,9 +82,23 @@ impl<'a, T> PackedRef<'a, T> {
         Self { layout: self.layout.transposed(), is_transposed: !self.is_transposed, ..self }
     }
 
-    /// Its device, address, layout and home, and whether it is packed along its columns.
-    #[doc(hidden)]
-    pub fn parts(&self) -> (&'a Device, u64, Layout, HomeStream, bool) {
-        (self.device, self.address, self.layout, self.home, self.is_transposed)
+    /// Whether it is packed along its columns.
+    pub fn is_transposed(&self) -> bool {
+        self.is_transposed
+    }
+
+    /// Its extents, and its strides: 1 along the packed axis, and in bytes along the others.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    /// The type of its elements.
+    pub fn element(&self) -> ElementType {
+        self.element
+    }
+
+    /// Its memory, for a [`Submission`](crate::Submission).
+    pub fn region(&self) -> Region<'a> {
+        self.region
     }
 }

@@ -1,60 +1,68 @@
 //! Queues of device work.
 
-use crate::{Device, DeviceError, driver::Handle, error::Result};
-use std::{ffi::c_void, marker::PhantomData, time::Duration};
+use crate::{
+    capture::own,
+    device::Device,
+    driver::{Clock, Driver, Event, Handle, RawStream, StreamHandle, StreamKind},
+    error::{DeviceError, Result},
+    order::{Queue, event_after, refuse_capture},
+};
+use std::{ffi::c_void, fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 /// A queue of work that runs in order. `'a` is how long a borrowed stream lives.
-#[derive(Debug)]
+///
+/// Work on two streams may overlap, but for launches that use the same matrix, one of them to write
+/// it. Those run in the order in which they were made.
 pub struct Stream<'a> {
+    pub(crate) queue: Arc<Queue>,
     device: Device,
-    pub(crate) handle: Handle,
-    is_owned: bool,
     borrowed: PhantomData<&'a ()>,
 }
 
-/// The stream in whose order another library will use and free a matrix's memory, if there is one.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug)]
-pub struct HomeStream(pub(crate) Option<Handle>);
-
-impl HomeStream {
-    pub const NONE: Self = Self(None);
+/// The moment when a stream came to some point of its work.
+pub struct Timestamp {
+    event: Arc<dyn Event>,
+    device: Device,
 }
 
 impl Device {
     /// A new stream.
     pub fn stream(&self) -> Result<Stream<'static>> {
-        let handle = self.driver().create_stream()?;
-        Ok(Stream { device: self.clone(), handle, is_owned: true, borrowed: PhantomData })
+        Ok(Stream::new(self, Arc::new(self.new_queue(StreamKind::Blocking)?)))
     }
 
     /// CUDA's null stream, whose work is ordered with that of every stream but a non-blocking one.
     pub fn default_stream(&self) -> Stream<'static> {
-        // SAFETY: the null stream is always there.
-        unsafe { Stream::from_raw(self, std::ptr::null_mut()) }
+        Stream::new(self, self.0.null_queue.clone())
     }
 }
 
 impl Stream<'_> {
+    fn new(device: &Device, queue: Arc<Queue>) -> Self {
+        Self { queue, device: device.clone(), borrowed: PhantomData }
+    }
+
+    pub(crate) fn foreign(device: &Device, stream: StreamHandle) -> Self {
+        Self::new(device, Arc::new(Queue::new(device.driver(), Arc::new(stream))))
+    }
+
     /// Borrows a `CUstream` or `cudaStream_t`; the null and per-thread streams will do too.
     ///
     /// # Safety
-    /// It belongs to the context of `device`, and outlives the result. If it is non-blocking, the
-    /// caller synchronises it before reading or writing a matrix that its work uses. The per-thread
-    /// stream is used from one thread only. A graph that captures its work is not launched once the
-    /// plan, a matrix or the workspace of that work is dropped.
+    /// It belongs to the context of `device`, and outlives the result. The caller keeps other work
+    /// in order with the replays of a graph that is captured from it. If it is non-blocking, that
+    /// goes for its launches on bare addresses too, and for all of them if the result is dropped
+    /// during a capture.
     pub unsafe fn from_raw(device: &Device, stream: *mut c_void) -> Self {
-        Self {
-            device: device.clone(),
-            handle: Handle(stream),
-            is_owned: false,
-            borrowed: PhantomData,
-        }
+        // SAFETY: the stream outlives the result, whose queue lets go of it when it is dropped.
+        Self::foreign(device, unsafe { StreamHandle::new(Handle::of(stream), None) })
     }
 
-    /// The `CUstream`.
+    /// The `CUstream`. Within [`capture`](Self::capture), it is the one that is being recorded.
     pub fn as_raw(&self) -> *mut c_void {
-        self.handle.0
+        let capture = own::current(self.device.driver());
+        let capture = capture.filter(|it| it.named.raw() == self.queue.raw());
+        capture.as_ref().map_or(&*self.queue, |it| &it.private).raw().handle().as_pointer()
     }
 
     /// The device that runs its work.
@@ -62,29 +70,25 @@ impl Stream<'_> {
         &self.device
     }
 
-    /// Puts the work that `queue` gives this stream in the order of each of the `homes` too.
-    ///
-    /// # Safety
-    /// They are those of live views of this stream's device.
-    #[doc(hidden)]
-    pub unsafe fn in_order_of<E: From<DeviceError>>(
-        &self,
-        homes: impl Iterator<Item = HomeStream> + Clone,
-        queue: impl FnOnce() -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        let (own, driver) = (self.handle, self.device.driver());
-        let mut others =
-            homes.filter_map(|home| home.0).filter(move |&home| home != own).peekable();
-        if others.peek().is_none() {
-            return within(queue, |queue| driver.enter(queue));
+    /// Calls `work` with the queue that its handle stands for on this thread.
+    pub(crate) fn with_queue<R>(&self, work: impl FnOnce(&Queue) -> R) -> R {
+        if self.queue.is_of_another_thread() {
+            return work(&Queue::new(self.device.driver(), self.queue.stream().clone()));
         }
-        // SAFETY: the caller's promise.
-        others.clone().try_for_each(|home| unsafe { driver.order(home, own) })?;
-        // Even a failure may have queued a part of the work.
-        let queued = within(queue, |queue| driver.enter(queue));
-        // SAFETY: as above.
-        others.try_for_each(|home| unsafe { driver.order(own, home) })?;
-        queued
+        work(&self.queue)
+    }
+
+    /// Waits for its work.
+    pub fn synchronize(&self) -> Result<()> {
+        own::forbid(self.device.driver(), "waiting for a stream")?;
+        self.with_queue(Queue::synchronize)
+    }
+
+    /// Notes when the work that it has so far ends.
+    pub fn timestamp(&self) -> Result<Timestamp> {
+        own::forbid(self.device.driver(), "timing")?;
+        let event = event_after(&**self.device.driver(), self.queue.raw(), Clock::With)?;
+        Ok(Timestamp { event, device: self.device.clone() })
     }
 
     /// Runs the work that `queue` gives this stream, waits for it, and gives its time by the device's
@@ -97,33 +101,48 @@ impl Stream<'_> {
         &self,
         queue: impl FnOnce() -> std::result::Result<(), E>,
     ) -> std::result::Result<Option<Duration>, E> {
-        // SAFETY: the stream is live, and is this device's.
-        within(queue, |queue| unsafe { self.device.driver().time(self.handle, queue) })
-    }
-
-    /// Waits for its work.
-    pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: the stream is live, and is this device's.
-        unsafe { self.device.driver().synchronize(self.handle) }
+        own::forbid(self.device.driver(), "timing")?;
+        time(&**self.device.driver(), self.queue.raw(), queue)
     }
 }
 
-/// Has a driver's method, which takes no generic function, call `work` once. It fails if either does.
-fn within<R, E: From<DeviceError>>(
-    work: impl FnOnce() -> std::result::Result<(), E>,
-    method: impl FnOnce(&mut dyn FnMut()) -> Result<R>,
-) -> std::result::Result<R, E> {
-    let (mut work, mut outcome) = (Some(work), Ok(()));
-    let result = method(&mut || outcome = work.take().map_or(Ok(()), |work| work()));
-    outcome?;
-    Ok(result?)
+/// As [`Stream::time`].
+pub(crate) fn time<E: From<DeviceError>>(
+    driver: &dyn Driver,
+    stream: RawStream,
+    queue: impl FnOnce() -> std::result::Result<(), E>,
+) -> std::result::Result<Option<Duration>, E> {
+    refuse_capture(driver, stream)?;
+    let (gate, start) = (driver.hold(stream)?, driver.record(stream, Clock::With)?);
+    queue()?;
+    let end = event_after(driver, stream, Clock::With)?;
+    drop(gate);
+    driver.synchronize(stream)?;
+    Ok(end.since(&*start)?)
 }
 
-impl Drop for Stream<'_> {
-    fn drop(&mut self) {
-        if self.is_owned {
-            // SAFETY: the stream is ours. Work that is queued on it still runs.
-            unsafe { self.device.driver().destroy_stream(self.handle) };
+impl Timestamp {
+    /// Waits for both, and gives the time from `start` by the device's clock: zero if that is the
+    /// later one, and `None` on the emulator.
+    pub fn since(&self, start: &Self) -> Result<Option<Duration>> {
+        if self.device != start.device {
+            return Err(DeviceError::Foreign { what: "timestamp" });
         }
+        start.event.wait()?;
+        self.event.wait()?;
+        self.event.since(&*start.event)
+    }
+}
+
+impl fmt::Debug for Stream<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let raw = self.queue.raw().handle().as_pointer();
+        f.debug_struct("Stream").field("device", &self.device).field("raw", &raw).finish()
+    }
+}
+
+impl fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Timestamp").field("device", &self.device).finish_non_exhaustive()
     }
 }

@@ -1,43 +1,52 @@
-//! Scratch memory for launches.
+//! Scratch memory for the launches of plans.
 
-use crate::{DeviceError, Stream, buffer, buffer::Buffer, error::Result};
+use crate::{
+    error::{DeviceError, Result},
+    memory::{ALIGNMENT, Allocation},
+    region::{Owner, Region},
+    stream::Stream,
+};
+use std::sync::Arc;
 
 /// Scratch memory for the launches of one stream.
 ///
-/// Launches on a stream run one after another, so any number of plans can share its workspace,
-/// and none can be used from two streams at once. What it holds between launches does not matter.
+/// Launches on a stream run one after another, so any number of plans can share its workspace.
+/// What it holds between launches does not matter.
 #[derive(Debug)]
 pub struct Workspace<'a> {
     stream: &'a Stream<'a>,
     address: u64,
     bytes: usize,
-    _owned: Option<Buffer>,
+    owned: Option<Arc<Allocation>>,
 }
 
 impl<'a> Workspace<'a> {
     /// The alignment that its memory has, or must have.
-    pub const ALIGNMENT: usize = buffer::ALIGNMENT;
+    pub const ALIGNMENT: usize = ALIGNMENT;
 
     /// Allocates `bytes` for `stream`. Zero bytes cost nothing.
     pub fn new(stream: &'a Stream<'_>, bytes: usize) -> Result<Self> {
-        let buffer = Buffer::new(stream.device(), bytes)?;
-        Ok(Self { stream, address: buffer.address, bytes, _owned: Some(buffer) })
+        let owned = (bytes > 0).then(|| stream.device().allocate(bytes)).transpose()?;
+        let address = owned.as_ref().map_or(ALIGNMENT as u64, |it| it.address);
+        Ok(Self { stream, address, bytes, owned })
     }
 
     /// Borrows the `bytes` at `address` for `stream`.
     ///
     /// # Safety
-    /// They are memory of the stream's device. They stay allocated, and nothing else uses them,
-    /// until the work that was given the workspace is over.
+    /// They stay allocated, and nothing else uses them, until the work that was given the workspace
+    /// is over, and for as long as a graph that has captured such work may be launched.
     pub unsafe fn from_raw_parts(
         stream: &'a Stream<'_>,
         address: u64,
         bytes: usize,
     ) -> Result<Self> {
-        if !address.is_multiple_of(Self::ALIGNMENT as u64) {
-            return Err(DeviceError::Misaligned { address, needed: Self::ALIGNMENT });
+        if !address.is_multiple_of(ALIGNMENT as u64) {
+            return Err(DeviceError::Misaligned { address, needed: ALIGNMENT });
         }
-        Ok(Self { stream, address, bytes, _owned: None })
+        let workspace = Self { stream, address, bytes, owned: None };
+        workspace.region().map_or(Ok(()), |region| region.check_reach("pointer"))?;
+        Ok(workspace)
     }
 
     /// The stream that it serves.
@@ -45,9 +54,19 @@ impl<'a> Workspace<'a> {
         self.stream
     }
 
+    /// Its memory, unless it has none.
+    pub fn region(&self) -> Option<Region<'_>> {
+        let owner = self.owned.as_ref().map_or(Owner::Unknown, Owner::Own);
+        (self.bytes > 0).then_some(Region {
+            device: self.stream.device(),
+            address: self.address,
+            owner,
+        })
+    }
+
     /// The device address of its first byte.
     pub fn address(&self) -> u64 {
-        self.address
+        self.region().map_or(self.address, |region| region.exposed_address())
     }
 
     /// Its size in bytes.

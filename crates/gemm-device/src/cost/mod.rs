@@ -9,7 +9,7 @@ use falchion_gemm_kernel::{
 };
 use falchion_runtime::DeviceInfo;
 use h100::*;
-use std::fmt;
+use std::{fmt, ops::Deref};
 
 /// The parts of one launch among many, in microseconds.
 #[derive(Clone, Copy, Debug)]
@@ -36,32 +36,46 @@ enum Limit {
     Memory,
 }
 
-impl Estimate {
+/// All that is known of one kernel on one problem, before its tiles are shared out.
+pub(crate) struct Model<'a> {
+    arrangement: &'a Arrangement,
+    readings: [Reading; 2],
+    writing: Writing,
+    tile_counts: [f64; 2],
+    sum_bytes: f64,
+    multiprocessors: u32,
+    /// The shortest step that its stages allow.
+    latency: f64,
+}
+
+impl<'a> Model<'a> {
     pub(crate) fn new<E: Epilogue>(
         problem: &Problem<E>,
-        arrangement: &Arrangement,
-        sharing: &Sharing,
+        arrangement: &'a Arrangement,
         device: &DeviceInfo,
     ) -> Self {
-        let launch = Launch {
+        Self {
             arrangement,
-            sharing,
-            load: sharing.load(),
             readings: problem.readings(arrangement),
             writing: problem.writing(arrangement),
             tile_counts: problem.tile_counts(arrangement).map(f64::from),
             sum_bytes: size_of::<<E::Sums as Values>::Item>() as f64,
             multiprocessors: device.multiprocessors,
-        };
+            latency: overlapped([LATENCY / f64::from(arrangement.kernel.stages), STEP]),
+        }
+    }
+
+    pub(crate) fn estimate(&self, sharing: &Sharing) -> Estimate {
+        let launch = Launch { model: self, sharing, load: sharing.load() };
         let ((own, own_limit), memory) = (launch.busiest_block(), launch.memory());
         let limit = if memory > own { Limit::Memory } else { own_limit };
         let launches = f64::from(launch.load.launches);
         let fetches_ahead = launch.gains_by_fetching_ahead(limit);
-        Self {
+        Estimate {
             copies: launch.readings.iter().filter(|it| it.is_copied).count(),
             copying: launch.copying(),
             starting: launches * launch.starting(fetches_ahead),
-            summing: overlapped(&[own, memory], 4),
+            summing: loosely_overlapped(own, memory),
             writing: LAST_ELEMENT * launch.tile_to_write(),
             reducing: launch.reducing(),
             limit,
@@ -70,7 +84,9 @@ impl Estimate {
             fetches_ahead,
         }
     }
+}
 
+impl Estimate {
     pub(crate) fn total(&self) -> f64 {
         self.copying + self.starting + self.summing + self.writing + self.reducing
     }
@@ -86,16 +102,19 @@ impl Estimate {
     }
 }
 
-/// All that the model knows of a launch.
+/// A model with one sharing of its tiles.
 struct Launch<'a> {
-    arrangement: &'a Arrangement,
+    model: &'a Model<'a>,
     sharing: &'a Sharing,
     load: Load,
-    readings: [Reading; 2],
-    writing: Writing,
-    tile_counts: [f64; 2],
-    sum_bytes: f64,
-    multiprocessors: u32,
+}
+
+impl<'a> Deref for Launch<'a> {
+    type Target = Model<'a>;
+
+    fn deref(&self) -> &Model<'a> {
+        self.model
+    }
 }
 
 impl Launch<'_> {
@@ -155,9 +174,9 @@ impl Launch<'_> {
     /// Its time up to its last write, if memory kept up; and what limits a step.
     fn busiest_block(&self) -> (f64, Limit) {
         let (kernel, load) = (&self.arrangement.kernel, self.load);
-        let (arithmetic, l2) = (self.step_of_arithmetic(), self.step_of_l2());
-        let latency = overlapped(&[LATENCY / f64::from(kernel.stages), STEP], 3);
-        let step = overlapped(&[arithmetic, l2, latency], 3);
+        let (arithmetic, l2, latency) =
+            (self.step_of_arithmetic(), self.step_of_l2(), self.latency);
+        let step = overlapped([arithmetic, l2, latency]);
         let cut_step = match (self.sharing.schedule(), kernel.op_class) {
             (Schedule::StreamK, OpClass::Wgmma) => STREAM_K_STEP * step,
             _ => step,
@@ -227,10 +246,14 @@ impl Launch<'_> {
     }
 }
 
-/// The time of things that go on at once. It is the longest's, and more as the others come near
-/// that, though less so the greater the `power`.
-fn overlapped(times: &[f64], power: i32) -> f64 {
-    times.iter().map(|time| time.powi(power)).sum::<f64>().powf(1.0 / f64::from(power))
+/// The time of things that go on at once. It is the longest's, and more as the others come near that.
+fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
+    times.iter().map(|time| time.powi(3)).sum::<f64>().cbrt()
+}
+
+/// As [`overlapped`], for two that hold each other up less.
+fn loosely_overlapped(one: f64, other: f64) -> f64 {
+    (one.powi(4) + other.powi(4)).sqrt().sqrt()
 }
 
 impl fmt::Display for Estimate {

@@ -7,8 +7,8 @@ use crate::{
     operand::unpacked,
 };
 use falchion_array::{Layout, Shape};
-use falchion_numeric::{Element, ElementType};
-use falchion_runtime::{Device, DeviceError, Matrix, MatrixMut, MatrixRef};
+use falchion_numeric::ElementType;
+use falchion_runtime::{AnyMatrix, AnyMatrixMut, AnyMatrixRef, Device, DeviceError};
 use fastrand::Rng;
 
 /// The words before and after each matrix. It keeps the allocation's alignment.
@@ -45,7 +45,7 @@ pub(super) struct Guarded {
     start: usize,
     layout: Layout,
     /// What the device is told of: the same, unless the elements are packed into words.
-    pub(super) word: ElementType,
+    word: ElementType,
     words: Layout,
 }
 
@@ -138,7 +138,11 @@ impl Guarded {
     }
 
     pub(super) fn upload(self, device: &Device) -> Result<Mirrored, DeviceError> {
-        Ok(Mirrored { memory: device.upload(&self.bytes, (1, self.bytes.len()))?, host: self })
+        let words = self.bytes.len() * 8 / self.word.bits();
+        Ok(Mirrored {
+            memory: device.upload_bytes(&self.bytes, self.word, (1, words))?,
+            host: self,
+        })
     }
 }
 
@@ -150,31 +154,27 @@ fn guarded_len(placement: Placement, layout: Layout) -> usize {
 #[derive(Debug)]
 pub(super) struct Mirrored {
     pub(super) host: Guarded,
-    memory: Matrix<u8>,
+    memory: AnyMatrix,
 }
 
 impl Mirrored {
     /// The elements, or the words that they are packed in.
-    pub(super) fn view<T: Element>(&self) -> Result<MatrixRef<'_, T>, DeviceError> {
-        let (device, address) = (self.memory.view().device(), self.address::<T>());
-        // SAFETY: the layout fits the memory, which the view borrows.
-        unsafe { MatrixRef::from_raw_parts(device, address, self.host.words) }
+    pub(super) fn view(&self) -> Result<AnyMatrixRef<'_>, DeviceError> {
+        self.memory.view_as(self.first_word(), self.host.words)
     }
 
-    pub(super) fn view_mut<T: Element>(&mut self) -> Result<MatrixMut<'_, T>, DeviceError> {
-        let (device, address) = (self.memory.view().device(), self.address::<T>());
-        // SAFETY: the layout fits the memory, which the view borrows mutably.
-        unsafe { MatrixMut::from_raw_parts(device, address, self.host.words) }
+    pub(super) fn view_mut(&mut self) -> Result<AnyMatrixMut<'_>, DeviceError> {
+        self.memory.view_mut_as(self.first_word(), self.host.words)
     }
 
     /// What the device holds now.
     pub(super) fn download(&self) -> Result<Guarded, DeviceError> {
-        Ok(Guarded { bytes: self.memory.download()?, ..self.host })
+        let mut bytes = vec![0; self.host.bytes.len()];
+        self.memory.read_bytes_at(0, &mut bytes)?;
+        Ok(Guarded { bytes, ..self.host })
     }
 
-    fn address<T: Element>(&self) -> u64 {
-        assert_eq!(T::TYPE, self.host.word);
-        self.memory.view().address()
-            + (self.host.start * self.host.format.element.bits() / 8) as u64
+    fn first_word(&self) -> usize {
+        self.host.start * self.host.format.element.bits() / self.host.word.bits()
     }
 }

@@ -4,30 +4,19 @@ use super::{
     Case, Failure, Side,
     guarded::{Guarded, Mirrored, Padding},
 };
-use crate::{Operand, format::with_element};
+use crate::Operand;
 use falchion_array::Shape;
-use falchion_gemm_device::{Multiplicand, SparseElement, SparseMatrix};
-use falchion_numeric::{ElementType, SubByte, bf16, bin1, e4m3, e5m2, half_t, s4, u4};
-use falchion_runtime::{Device, DeviceError};
+use falchion_gemm_device::{Multiplicand, SparseMatrix};
+use falchion_numeric::ElementType;
+use falchion_runtime::{AnyElement, Device, DeviceError};
 use fastrand::Rng;
-use std::fmt::Debug;
 
 #[derive(Debug)]
 pub(super) struct StagedOperand {
     side: Side,
     dense: Mirrored,
-    compressed: Option<Box<dyn Compressed>>,
-}
-
-/// A sparse matrix of any type, whose rows run along k.
-trait Compressed: Debug {
-    fn multiplicand(&self, side: Side) -> Multiplicand<'_>;
-}
-
-impl<T: SparseElement> Compressed for SparseMatrix<T> {
-    fn multiplicand(&self, side: Side) -> Multiplicand<'_> {
-        if side == Side::A { self.into() } else { self.t().into() }
-    }
+    /// Its rows run along k.
+    compressed: Option<SparseMatrix<AnyElement>>,
 }
 
 impl StagedOperand {
@@ -61,10 +50,8 @@ impl StagedOperand {
             if pattern >> (k % 4) & 1 == 1 { source(at) } else { 0 }
         });
         let dense = host.upload(device)?;
-        let compressed: Box<dyn Compressed> = with_element!(element, T => {
-            let view = dense.view::<T>()?;
-            Box::new(SparseMatrix::compress(if side == Side::A { view } else { view.t() })?)
-        }; F16: half_t, Bf16: bf16, S8: i8, U8: u8, E4m3: e4m3, E5m2: e5m2);
+        let view = dense.view()?;
+        let compressed = SparseMatrix::compress_any(if side == Side::A { view } else { view.t() })?;
         Ok(Self { side, dense, compressed: Some(compressed) })
     }
 
@@ -73,25 +60,16 @@ impl StagedOperand {
     }
 
     pub(super) fn multiplicand(&self) -> Result<Multiplicand<'_>, DeviceError> {
-        if let Some(compressed) = &self.compressed {
-            return Ok(compressed.multiplicand(self.side));
+        let (is_a, host) = (self.side == Side::A, &self.dense.host);
+        if let Some(lines) = &self.compressed {
+            return Ok(if is_a { lines.view() } else { lines.t() }.into());
         }
-        match self.dense.host.format().element {
-            ElementType::S4 => self.packed::<s4>(),
-            ElementType::U4 => self.packed::<u4>(),
-            ElementType::B1 => self.packed::<bin1>(),
-            element => with_element!(element, T => Ok(self.dense.view::<T>()?.into())),
+        let (element, shape) = (host.format().element, host.shape());
+        if element.bits() >= 8 {
+            return Ok(self.dense.view()?.into());
         }
-    }
-
-    fn packed<T: SubByte>(&self) -> Result<Multiplicand<'_>, DeviceError> {
-        let shape = self.dense.host.shape();
-        let k = if self.side == Side::A { shape.columns } else { shape.rows };
-        let lines = if self.dense.host.word == ElementType::U8 {
-            self.dense.view::<u8>()?.packed::<T>(k)?
-        } else {
-            self.dense.view::<u32>()?.packed::<T>(k)?
-        };
-        Ok(if self.side == Side::A { lines } else { lines.t() }.into())
+        let k = if is_a { shape.columns } else { shape.rows };
+        let lines = self.dense.view()?.packed_as(element, k)?;
+        Ok(if is_a { lines } else { lines.t() }.into())
     }
 }

@@ -6,11 +6,11 @@ use super::{
     guarded::{Guarded, Mirrored, Padding},
     multiplicand::StagedOperand,
 };
-use crate::{Expected, format::with_element};
+use crate::Expected;
 use falchion_array::Shape;
 use falchion_gemm_device::{Choice, Error, Gemm, Multiplicand, Plan};
 use falchion_numeric::ElementType;
-use falchion_runtime::{Device, Workspace};
+use falchion_runtime::{Device, Stream, Workspace};
 use fastrand::Rng;
 
 /// A [`Case`] whose matrices are on a device.
@@ -93,28 +93,33 @@ impl<'a> Staged<'a> {
     /// Computes D, and waits for it.
     pub fn run(&mut self) -> Result<(), Error> {
         let gemm = self.inputs.gemm()?;
-        with_element!(self.d.host.word, D => gemm.run(self.d.view_mut::<D>()?))
+        gemm.run(self.d.view_mut()?)
+    }
+
+    /// Queues it on `stream`.
+    pub fn launch_on(&mut self, stream: &Stream) -> Result<(), Error> {
+        self.inputs.gemm()?.launch(self.d.view_mut()?, stream)
     }
 
     /// Plans it.
     pub fn plan(&self) -> Result<Plan, Error> {
-        with_element!(self.d.host.word, D => self.gemm()?.plan(self.d.view::<D>()?))
+        self.gemm()?.plan(self.d.view()?)
     }
 
     /// Every way to compute it that a plan weighs.
     pub fn choices(&self) -> Result<Vec<Choice>, Error> {
-        with_element!(self.d.host.word, D => self.gemm()?.choices(self.d.view::<D>()?))
+        self.gemm()?.choices(self.d.view()?)
     }
 
     /// Plans it by timing the likeliest of those.
     pub fn tune(&self) -> Result<Plan, Error> {
-        with_element!(self.d.host.word, D => self.gemm()?.tune(self.d.view::<D>()?))
+        self.gemm()?.tune(self.d.view()?)
     }
 
     /// Queues it under `plan`, which may be another case's.
     pub fn launch(&mut self, plan: &Plan, workspace: &mut Workspace) -> Result<(), Error> {
         let gemm = self.inputs.gemm()?;
-        with_element!(self.d.host.word, D => plan.launch(&gemm, self.d.view_mut::<D>()?, workspace))
+        plan.launch(&gemm, self.d.view_mut()?, workspace)
     }
 
     /// Checks every element of D against the oracle, and all around them, and returns them in
@@ -163,22 +168,20 @@ impl Inputs<'_> {
         let mut gemm = Gemm::new(a, b).alpha(case.alpha);
         if case.c.is_some() {
             gemm = match &self.c {
-                Some(c) => with_element!(c.host.word, C => gemm.c(c.view::<C>()?)),
+                Some(c) => gemm.c(c.view()?),
                 None => gemm.accumulate(),
             }
             .beta(case.beta);
         }
         for (role, matrix) in &self.factors {
-            gemm = with_element!(matrix.host.word, S => {
-                let factors = matrix.view::<S>()?;
-                match role {
-                    Role::Alpha => gemm.alpha_from(factors),
-                    Role::Beta => gemm.beta_from(factors),
-                    Role::RowScales => gemm.row_scales(factors),
-                    Role::ColumnScales => gemm.column_scales(factors),
-                    Role::Bias => gemm.bias(factors),
-                }
-            });
+            let factors = matrix.view()?;
+            gemm = match role {
+                Role::Alpha => gemm.alpha_from(factors),
+                Role::Beta => gemm.beta_from(factors),
+                Role::RowScales => gemm.row_scales(factors),
+                Role::ColumnScales => gemm.column_scales(factors),
+                Role::Bias => gemm.bias(factors),
+            };
         }
         gemm = case.activation.map_or(gemm, |activation| gemm.activation(activation));
         gemm = case.limits.map_or(gemm, |[least, most]| gemm.clamp(least, most));

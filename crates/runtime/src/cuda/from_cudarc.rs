@@ -1,14 +1,21 @@
 //! A program's own `cudarc` slices and streams.
 
-use super::gpu::Gpu;
+use super::{context::Context, gpu::Gpu};
 use crate::{
-    Device, DeviceError, HomeStream, MatrixMut, MatrixRef, Stream, driver::Handle, error::Result,
+    device::Device,
+    driver::{Handle, RawStream, StreamHandle},
+    error::{DeviceError, Result},
+    region::{Owner, Region},
+    stream::Stream,
+    view::{MatrixMut, MatrixRef},
 };
 use bytemuck::Pod;
-use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut};
+use cudarc::driver::{
+    CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, SyncOnDrop,
+};
 use falchion_array::Layout;
 use falchion_numeric::Element;
-use std::{any::Any, sync::atomic::Ordering};
+use std::{any::Any, sync::Arc};
 
 /// A `CudaSlice`, `CudaView` or `CudaViewMut`.
 pub trait CudarcSlice<U>: DevicePtr<U> + sealed::Sealed {}
@@ -23,28 +30,21 @@ impl<U> sealed::Sealed for CudaView<'_, U> {}
 impl<U> sealed::Sealed for CudaViewMut<'_, U> {}
 impl<U, S: DevicePtr<U> + sealed::Sealed> CudarcSlice<U> for S {}
 
-/// The GPU of `device`, if a `what` on this `stream` is in its context.
-fn owner<'a>(device: &'a Device, what: &'static str, stream: &CudaStream) -> Result<&'a Gpu> {
-    /// `CU_STREAM_PER_THREAD`. Work on it from two threads would not be in order.
-    const PER_THREAD: usize = 2;
-    if stream.cu_stream().addr() == PER_THREAD {
-        return Err(DeviceError::PerThreadStream);
-    }
-    let driver: &dyn Any = device.driver();
-    let context = Handle(stream.context().cu_ctx().cast());
-    let gpu = driver.downcast_ref::<Gpu>().filter(|gpu| gpu.context.handle() == context);
-    gpu.ok_or(DeviceError::Foreign { what })
+/// The context of `device`, if a `what` on this `stream` is in it.
+fn context_of(device: &Device, what: &'static str, stream: &CudaStream) -> Result<Context> {
+    let context = <dyn Any>::downcast_ref::<Gpu>(&**device.driver()).map(|gpu| gpu.context);
+    let theirs = Handle::of(stream.context().cu_ctx());
+    context.filter(|ours| ours.handle() == theirs).ok_or(DeviceError::Foreign { what })
 }
 
-impl<'a> Stream<'a> {
-    /// Borrows a `cudarc` stream of the context of `device`.
-    ///
-    /// The null stream does not wait for such streams. So from now on the device's own uploads,
-    /// downloads and frees wait for its whole context.
-    pub fn from_cudarc(device: &Device, stream: &'a CudaStream) -> Result<Self> {
-        owner(device, "stream", stream)?.has_non_blocking_stream.store(true, Ordering::Release);
-        // SAFETY: the stream is live for `'a`, and transfers now wait for it.
-        Ok(unsafe { Self::from_raw(device, stream.cu_stream().cast()) })
+impl Stream<'static> {
+    /// Shares a `cudarc` stream of the context of `device`. The default and per-thread streams will
+    /// do too.
+    pub fn from_cudarc(device: &Device, stream: &Arc<CudaStream>) -> Result<Self> {
+        context_of(device, "stream", stream)?;
+        let (handle, owner) = (Handle::of(stream.cu_stream()), Box::new(stream.clone()));
+        // SAFETY: the clone keeps the stream live.
+        Ok(Self::foreign(device, unsafe { StreamHandle::new(handle, Some(owner)) }))
     }
 }
 
@@ -52,30 +52,41 @@ impl<'a, T: Element> MatrixRef<'a, T> {
     /// Views a `cudarc` slice of the context of `device`. Its elements may be of any type as wide as
     /// `T`, such as `u16` for `bf16`.
     ///
-    /// A GEMM on any stream uses it in the order of the slice's own stream, so the slice may be copied
-    /// or dropped right after a launch. Before a third stream uses it, `join` that to the slice's.
+    /// A GEMM on any stream uses it in the order of the slice's own stream, and tells `cudarc` so.
+    /// The slice may then be copied or dropped right after a launch. A graph could outlive it, so a
+    /// capture refuses it.
     pub fn from_cudarc<U: Pod>(
         device: &'a Device,
         slice: &'a impl CudarcSlice<U>,
         layout: Layout,
     ) -> Result<Self> {
-        owner(device, "slice", slice.stream())?;
-        // This has its own stream wait for what other streams are writing to it.
-        let (address, _) = slice.device_ptr(slice.stream());
-        Self::in_slice::<U>(device, address, slice.len(), slice.stream(), layout)
+        let stream = slice.stream();
+        // This has its own stream wait for what others write to it, and binds the thread's context.
+        let pointer =
+            context_of(device, "slice", stream)?.with(|_| Ok(slice.device_ptr(stream)))?;
+        // SAFETY: the slice keeps its stream and events live, and is borrowed for `'a`.
+        unsafe { Self::in_slice::<U>(device, stream, pointer, slice.len(), layout) }
     }
 
-    fn in_slice<U>(
+    /// # Safety
+    /// `stream` and the event of `pointer` are live for `'a`.
+    unsafe fn in_slice<U>(
         device: &'a Device,
-        address: u64,
-        len: usize,
         stream: &CudaStream,
+        (address, mut on_drop): (u64, SyncOnDrop),
+        len: usize,
         layout: Layout,
     ) -> Result<Self> {
         const { assert!(size_of::<U>() == size_of::<T>(), "the two types must be equally wide") };
-        let mut view = Self::within(device, address, len, 0, layout)?;
-        view.home = HomeStream(Some(Handle(stream.cu_stream().cast())));
-        Ok(view)
+        // It would be recorded now, and belongs after the launch.
+        let event = if let SyncOnDrop::Record(it) = &mut on_drop { it.take() } else { None };
+        let event = event.filter(|_| stream.context().is_managing_stream_synchronization());
+        let owner = Owner::Foreign {
+            // SAFETY: the stream is live for `'a`.
+            home: unsafe { RawStream::new(Handle::of(stream.cu_stream())) },
+            event: event.map(|(event, _)| Handle::of(event.cu_event())),
+        };
+        Self::within(Region { device, address, owner }, len, 0, layout, T::TYPE)
     }
 }
 
@@ -87,8 +98,9 @@ impl<'a, T: Element> MatrixMut<'a, T> {
         layout: Layout,
     ) -> Result<Self> {
         let (stream, len) = (slice.stream().clone(), slice.len());
-        owner(device, "slice", &stream)?;
-        let (address, _) = slice.device_ptr_mut(&stream);
-        Self::new(MatrixRef::in_slice::<U>(device, address, len, &stream, layout)?)
+        let context = context_of(device, "slice", &stream)?;
+        let pointer = context.with(|_| Ok(slice.device_ptr_mut(&stream)))?;
+        // SAFETY: the slice keeps its stream and events live, and is borrowed for `'a`.
+        Self::new(unsafe { MatrixRef::in_slice::<U>(device, &stream, pointer, len, layout) }?)
     }
 }

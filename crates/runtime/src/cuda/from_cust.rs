@@ -1,64 +1,58 @@
 //! A program's own `cust` buffers and streams.
 
-use super::{check, gpu::Gpu};
-use crate::{Device, DeviceError, MatrixMut, MatrixRef, Stream, driver::Handle, error::Result};
-use bytemuck::Pod;
-use cust::{
-    memory::{DeviceBuffer, DeviceCopy},
-    sys,
+use super::gpu::Gpu;
+use crate::{
+    device::Device,
+    driver::{Handle, RawStream, StreamHandle},
+    error::{DeviceError, Result},
+    region::{Owner, Region},
+    stream::Stream,
+    view::{MatrixMut, MatrixRef},
 };
+use bytemuck::Pod;
+use cust::memory::{DeviceBuffer, DeviceCopy};
 use falchion_array::Layout;
 use falchion_numeric::Element;
-use std::{any::Any, ptr::null_mut};
+use std::any::Any;
 
-impl Device {
-    /// Refuses a `what` unless `find_owner` reports this device's context for it.
-    fn check_owns(
-        &self,
-        what: &'static str,
-        find_owner: impl FnOnce(&mut sys::CUcontext) -> sys::CUresult,
-    ) -> Result<()> {
-        let driver: &dyn Any = self.driver();
-        let context = &driver.downcast_ref::<Gpu>().ok_or(DeviceError::Foreign { what })?.context;
-        let mut owner = null_mut();
-        context.with(|| check("finding an object's context", find_owner(&mut owner) as u32))?;
-        if Handle(owner.cast()) != context.handle() {
-            return Err(DeviceError::Foreign { what });
-        }
-        Ok(())
-    }
+fn gpu_of<'a>(device: &'a Device, what: &'static str) -> Result<&'a Gpu> {
+    <dyn Any>::downcast_ref(&**device.driver()).ok_or(DeviceError::Foreign { what })
 }
 
 impl<'a> Stream<'a> {
     /// Borrows a `cust` stream of the context of `device`.
     pub fn from_cust(device: &Device, stream: &'a cust::stream::Stream) -> Result<Self> {
-        let raw = stream.as_inner();
-        // SAFETY: the stream is live for `'a`, and `cust` makes only blocking ones.
-        unsafe {
-            device.check_owns("stream", |owner| sys::cuStreamGetCtx(raw, owner))?;
-            Ok(Self::from_raw(device, raw.cast()))
+        let (context, mut owner) = (gpu_of(device, "stream")?.context, Handle::default());
+        // SAFETY: the stream is live for `'a`, which the result does not outlast.
+        let stream = unsafe { StreamHandle::new(Handle::of(stream.as_inner()), None) };
+        context.with(|api| Ok(api.cuStreamGetCtx(stream.raw(), &mut owner)?))?;
+        if owner != context.handle() {
+            return Err(DeviceError::Foreign { what: "stream" });
         }
+        Ok(Self::foreign(device, stream))
     }
 }
 
 impl<'a, T: Element> MatrixRef<'a, T> {
     /// Views a `cust` buffer of the context of `device`. Its elements may be of any type as wide as
     /// `T`, such as `u16` for `bf16`.
+    ///
+    /// A GEMM on any stream uses it in the order of the null stream, which each of `cust`'s streams
+    /// keeps to. The buffer may then be copied or dropped right after a launch, by `drop_async` too.
+    /// A graph could outlive it, so a capture refuses it.
     pub fn from_cust<U: DeviceCopy + Pod>(
         device: &'a Device,
         buffer: &'a DeviceBuffer<U>,
         layout: Layout,
     ) -> Result<Self> {
         const { assert!(size_of::<U>() == size_of::<T>(), "the two types must be equally wide") };
-        let address = buffer.as_device_ptr().as_raw();
+        gpu_of(device, "buffer")?;
+        let owner = Owner::Foreign { home: RawStream::NULL, event: None };
+        let region = Region { device, address: buffer.as_device_ptr().as_raw(), owner };
         if !buffer.is_empty() {
-            let attribute = sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_CONTEXT;
-            // SAFETY: this attribute is a context, which is what `owner` has room for.
-            device.check_owns("buffer", |owner| unsafe {
-                sys::cuPointerGetAttribute(std::ptr::from_mut(owner).cast(), attribute, address)
-            })?;
+            region.check_reach("buffer")?;
         }
-        Self::within(device, address, buffer.len(), 0, layout)
+        Self::within(region, buffer.len(), 0, layout, T::TYPE)
     }
 }
 

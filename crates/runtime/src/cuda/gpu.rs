@@ -1,238 +1,190 @@
-//! Memory, streams and kernels in one CUDA context.
+//! One CUDA context as a [`Driver`].
 
 use super::{
-    check,
-    context::Context,
-    event::{self, Clock, Event},
-    failed,
-    recent::Recent,
+    api::{Api, code},
+    context::{Context, Owned},
+    event::CudaEvent,
+    gate, graph,
+    module::{self, Modules},
+    tensor_map,
 };
 use crate::{
-    DeviceError,
-    driver::{Call, Driver, Handle, Loaded},
-    error::Result,
-};
-use cust::{
-    error::CudaError,
-    memory::{DeviceBuffer, DevicePointer},
-    module::Module,
-    stream::{Stream, StreamFlags},
-    sys,
+    driver::{
+        Call, CaptureId, Clock, Driver, Event, Executable, Guard, Handle, Loaded, RawStream,
+        StreamHandle, StreamKind, Transfer,
+    },
+    error::{DeviceError, Result},
+    info::{Backend, DeviceInfo},
 };
 use falchion_arch::{
-    Launch,
+    Capability, Launch,
     tma::{TensorMap, TensorMapSpec},
 };
-use std::{
-    collections::HashMap,
-    io::Read,
-    mem::ManuallyDrop,
-    sync::{
-        Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
-
-struct LoadedModule {
-    loaded: Loaded,
-    _module: Module,
-}
-
-// SAFETY: a module is not tied to a thread, and is unloaded with its context current.
-unsafe impl Send for LoadedModule {}
+use std::{ffi::CStr, ptr, sync::Arc};
 
 pub(super) struct Gpu {
     pub(super) context: Context,
-    recent: Recent,
-    multiprocessors: u32,
-    /// Whether safe code has a stream that the null stream does not wait for.
-    pub(super) has_non_blocking_stream: AtomicBool,
-    /// By name, the address of the PTX and fingerprint, since two kernels may have the same name.
-    modules: Mutex<HashMap<(&'static str, usize, u32), LoadedModule>>,
+    pub(super) info: DeviceInfo,
+    ordinal: i32,
+    modules: Modules,
 }
 
 impl Gpu {
-    pub(super) fn new(context: Context, multiprocessors: u32) -> Result<Self> {
-        Ok(Self {
-            context,
-            recent: Recent::find()?,
-            multiprocessors,
-            has_non_blocking_stream: false.into(),
-            modules: Mutex::default(),
-        })
+    pub(super) fn new(context: Context) -> Result<Self> {
+        let mut ordinal = 0;
+        let info = context.with(|api| {
+            api.cuCtxGetDevice(&mut ordinal)?;
+            describe(api, ordinal)
+        })?;
+        Ok(Self { context, ordinal, modules: Modules::new(context, info.multiprocessors), info })
     }
+}
 
-    /// The context must be current.
-    fn wait_for_non_blocking_streams(&self) -> Result<()> {
-        if !self.has_non_blocking_stream.load(Ordering::Acquire) {
-            return Ok(());
-        }
-        cust::context::CurrentContext::synchronize().map_err(failed("running the device's work"))
-    }
-
-    /// Runs a transfer on the null stream, and waits for it.
-    fn transfer(&self, action: &'static str, call: impl FnOnce() -> sys::CUresult) -> Result<()> {
-        self.context.with(|| {
-            self.wait_for_non_blocking_streams()?;
-            check(action, call() as u32)?;
-            // SAFETY: the null stream is always there.
-            check(action, unsafe { sys::cuStreamSynchronize(std::ptr::null_mut()) } as u32)
-        })
-    }
-
-    fn compile(&self, launch: &Launch, compressed: &[u8]) -> Result<LoadedModule> {
-        const ACTION: &str = "loading a kernel";
-        let refuse = |message| DeviceError::Driver { action: ACTION, message };
-        let mut ptx = String::new();
-        flate2::read::GzDecoder::new(compressed)
-            .read_to_string(&mut ptx)
-            .map_err(|error| refuse(format!("the PTX of {} is damaged: {error}", launch.name)))?;
-        if !ptx.ends_with(&format!("// fingerprint {}\n", launch.fingerprint)) {
-            return Err(DeviceError::AnotherKernel { kernel: launch.name });
-        }
-        let module = Module::from_ptx(ptx, &[]).map_err(failed(ACTION))?;
-        let function = module.get_function(launch.name).map_err(failed(ACTION))?;
-        let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        let (raw, shared_bytes) = (function.to_raw(), launch.shared_bytes);
-        // SAFETY: the function is live, and its context is current.
-        check(ACTION, unsafe { sys::cuFuncSetAttribute(raw, limit, shared_bytes as i32) } as u32)?;
-        let resident_clusters = if launch.cluster > 1 {
-            // SAFETY: as above.
-            unsafe { self.recent.resident_clusters(Handle(raw.cast()), launch) }?
-        } else {
-            let blocks = function
-                .max_active_blocks_per_multiprocessor(launch.threads.into(), shared_bytes as usize);
-            blocks.map_err(failed(ACTION))? * self.multiprocessors
-        };
-        if resident_clusters == 0 {
-            return Err(refuse(format!("no cluster of {} fits this GPU", launch.name)));
-        }
-        let loaded = Loaded { function: Handle(raw.cast()), resident_clusters };
-        Ok(LoadedModule { loaded, _module: module })
-    }
+fn describe(api: &Api, gpu: i32) -> Result<DeviceInfo> {
+    const MULTIPROCESSOR_COUNT: u32 = 16;
+    const L2_CACHE_SIZE: u32 = 38;
+    const CAPABILITY_MAJOR: u32 = 75;
+    const CAPABILITY_MINOR: u32 = 76;
+    const SHARED_MEMORY_PER_BLOCK_OPTIN: u32 = 97;
+    let read = |attribute| {
+        let mut value = 0;
+        api.cuDeviceGetAttribute(&mut value, attribute, gpu).map(|()| value as u32)
+    };
+    let (mut name, mut memory_bytes) = ([0; 256], 0);
+    // SAFETY: the length is that of the array.
+    unsafe { api.cuDeviceGetName(name.as_mut_ptr(), name.len() as i32, gpu) }?;
+    api.cuDeviceTotalMem_v2(&mut memory_bytes, gpu)?;
+    Ok(DeviceInfo {
+        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+        backend: Backend::Cuda,
+        capability: Capability { major: read(CAPABILITY_MAJOR)?, minor: read(CAPABILITY_MINOR)? },
+        multiprocessors: read(MULTIPROCESSOR_COUNT)?,
+        shared_bytes_per_block: read(SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize,
+        l2_bytes: read(L2_CACHE_SIZE)? as usize,
+        memory_bytes,
+        driver: api.version,
+    })
 }
 
 impl Driver for Gpu {
+    fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.context.with(|_| work())
+    }
+
     fn allocate(&self, bytes: usize) -> Result<u64> {
-        // SAFETY: the bytes are not read here.
-        self.context.with(|| match unsafe { DeviceBuffer::<u8>::uninitialized(bytes) } {
-            Ok(buffer) => Ok(ManuallyDrop::new(buffer).as_device_ptr().as_raw()),
-            Err(CudaError::OutOfMemory | CudaError::InvalidValue) => {
+        let mut address = 0;
+        self.context.beside_captures(|api| match api.cuMemAlloc_v2(&mut address, bytes) {
+            Ok(()) => Ok(address),
+            Err(failure) if matches!(failure.code, code::OUT_OF_MEMORY | code::INVALID_VALUE) => {
                 Err(DeviceError::OutOfMemory { bytes })
             }
-            Err(error) => Err(failed("allocating")(error)),
+            Err(failure) => Err(failure.into()),
         })
     }
 
-    unsafe fn free(&self, address: u64, bytes: usize) {
-        // The wait fails during a capture, or in a context that has already failed. The memory is then
-        // leaked, which is safe. `cuMemFree` itself waits for every other stream.
-        let _ = self.context.with(|| {
-            self.wait_for_non_blocking_streams()?;
-            // SAFETY: these are the parts of a buffer that `allocate` made.
-            drop(unsafe {
-                DeviceBuffer::<u8>::from_raw_parts(DevicePointer::from_raw(address), bytes)
-            });
-            Ok(())
-        });
+    unsafe fn free(&self, address: u64) {
+        // SAFETY: it is our allocation, and no work uses it.
+        _ = self.context.beside_captures(|api| Ok(unsafe { api.cuMemFree_v2(address) }?));
     }
 
-    unsafe fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let copy = || unsafe { sys::cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len()) };
-        self.transfer("uploading", copy)
+    fn reaches(&self, address: u64) -> Result<bool> {
+        const ATTRIBUTES: [u32; 4] = [1, 2, 8, 9];
+        const PINNED_HOST: u32 = 1;
+        const DEVICE: u32 = 2;
+        let (mut context, mut kind, mut is_managed, mut ordinal) = (Handle::default(), 0, 0u32, -1);
+        let values = [
+            ptr::from_mut(&mut context).cast(),
+            ptr::from_mut::<u32>(&mut kind).cast(),
+            ptr::from_mut(&mut is_managed).cast(),
+            ptr::from_mut::<i32>(&mut ordinal).cast(),
+        ];
+        self.context.with(|api| {
+            // SAFETY: each value has the type of its attribute, which is the one that it is named for.
+            Ok(unsafe {
+                api.cuPointerGetAttributes(4, ATTRIBUTES.as_ptr(), values.as_ptr(), address)
+            }?)
+        })?;
+        // Memory from a stream-ordered pool, or mapped by hand, belongs to a GPU and to no context.
+        let is_own = context == self.context.handle()
+            || context == Handle::default() && ordinal == self.ordinal;
+        Ok(kind == DEVICE && is_own || kind == PINNED_HOST || is_managed != 0)
     }
 
-    unsafe fn zero(&self, address: u64, bytes: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        self.transfer("zeroing", || unsafe { sys::cuMemsetD8_v2(address, 0, bytes) })
-    }
-
-    unsafe fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let copy =
-            || unsafe { sys::cuMemcpyDtoH_v2(bytes.as_mut_ptr().cast(), address, bytes.len()) };
-        self.transfer("downloading", copy)
-    }
-
-    fn create_stream(&self) -> Result<Handle> {
-        self.context.with(|| {
-            let stream =
-                Stream::new(StreamFlags::DEFAULT, None).map_err(failed("creating a stream"))?;
-            Ok(Handle(ManuallyDrop::new(stream).as_inner().cast()))
+    unsafe fn transfer(&self, stream: RawStream, address: u64, transfer: Transfer) -> Result<()> {
+        self.context.beside_captures(|api| {
+            // SAFETY: the device's bytes are live, and the host's are borrowed until the wait is over.
+            unsafe {
+                match transfer {
+                    Transfer::Write(it) => {
+                        api.cuMemcpyHtoDAsync_v2(address, it.as_ptr(), it.len(), stream)
+                    }
+                    Transfer::Zero(bytes) => api.cuMemsetD8Async(address, 0, bytes, stream),
+                    Transfer::Read(it) => {
+                        api.cuMemcpyDtoHAsync_v2(it.as_mut_ptr(), address, it.len(), stream)
+                    }
+                }
+            }?;
+            Ok(api.cuStreamSynchronize(stream)?)
         })
     }
 
-    unsafe fn destroy_stream(&self, stream: Handle) {
-        // SAFETY: the caller's promise.
-        let destroy = || unsafe { sys::cuStreamDestroy_v2(stream.0.cast()) };
-        let _ = self.context.with(|| check("destroying a stream", destroy() as u32));
+    fn create_stream(&self, kind: StreamKind) -> Result<StreamHandle> {
+        let flags = u32::from(matches!(kind, StreamKind::NonBlocking));
+        let create = |api: &Api, stream: &mut Handle| api.cuStreamCreate(stream, flags);
+        // SAFETY: it makes a stream, which lives as long as its owner, and then finishes its work.
+        unsafe {
+            let stream = Owned::new(self.context, Api::cuStreamDestroy_v2, create)?;
+            Ok(StreamHandle::new(stream.handle, Some(Box::new(stream))))
+        }
     }
 
-    unsafe fn synchronize(&self, stream: Handle) -> Result<()> {
-        // SAFETY: the caller's promise.
-        let wait = || unsafe { sys::cuStreamSynchronize(stream.0.cast()) };
-        self.context.with(|| check("running the stream's work", wait() as u32))
+    fn synchronize(&self, stream: RawStream) -> Result<()> {
+        self.context.beside_captures(|api| Ok(api.cuStreamSynchronize(stream)?))
     }
 
-    unsafe fn order(&self, first: Handle, then: Handle) -> Result<()> {
-        self.context.with(|| {
-            // SAFETY: the caller's promise, and the context is current.
-            unsafe { Event::record(first, Clock::Without)?.hold_up(then) }
-        })
+    fn record(&self, stream: RawStream, clock: Clock) -> Result<Arc<dyn Event>> {
+        Ok(Arc::new(CudaEvent::record(self.context, stream, clock)?))
     }
 
-    unsafe fn time(&self, stream: Handle, queue: &mut dyn FnMut()) -> Result<Option<Duration>> {
-        // SAFETY: the caller's promise, and the context is current.
-        self.context.with(|| unsafe { event::time(stream, queue) }.map(Some))
+    unsafe fn record_foreign(&self, event: Handle, stream: RawStream) -> Result<()> {
+        // SAFETY: the event is live.
+        self.context.with(|api| Ok(unsafe { api.cuEventRecord(event, stream) }?))
     }
 
-    fn enter(&self, work: &mut dyn FnMut()) -> Result<()> {
-        self.context.with(|| {
-            work();
-            Ok(())
-        })
+    fn hold(&self, stream: RawStream) -> Result<Guard> {
+        gate::hold(self.context, stream)
+    }
+
+    fn capture_of(&self, stream: RawStream) -> Result<Option<CaptureId>> {
+        Ok(self.context.with(|api| graph::capture_of(api, stream))?.map(|(id, _)| id))
+    }
+
+    fn keep_in_graph(&self, stream: RawStream, guard: Guard) -> Result<()> {
+        self.context.beside_captures(|api| graph::keep_in_graph(api, stream, guard))
+    }
+
+    fn begin_capture(&self, stream: RawStream) -> Result<()> {
+        self.context.with(|api| graph::begin_capture(api, stream))
+    }
+
+    fn end_capture(&self, stream: RawStream) -> Result<Box<dyn Executable>> {
+        Ok(Box::new(graph::end_capture(self.context, stream)?))
     }
 
     fn encode(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
-        self.context.with(|| self.recent.encode(spec))
+        self.context.with(|api| tensor_map::encode(api, &self.info, spec))
     }
 
-    fn readdress(&self, map: &TensorMap, address: u64) -> Result<TensorMap> {
-        self.context.with(|| self.recent.readdress(map, address))
+    fn readdress(&self, map: &mut TensorMap, address: u64) -> Result<()> {
+        self.context.with(|api| tensor_map::readdress(api, map, address))
     }
 
-    fn load(&self, launch: &Launch) -> Result<Loaded> {
-        let ptx = launch.ptx.expect("the cuda feature embeds PTX");
-        let key = (launch.name, ptx.as_ptr().addr(), launch.fingerprint);
-        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(module) = modules.get(&key) {
-            return Ok(module.loaded);
-        }
-        let module = self.context.with(|| self.compile(launch, ptx))?;
-        Ok(modules.entry(key).or_insert(module).loaded)
+    fn load(&self, launch: &'static Launch) -> Result<Loaded> {
+        self.modules.load(launch)
     }
 
-    unsafe fn launch(&self, call: Call) -> Result<()> {
-        let Call { launch, loaded, blocks, params, stream, .. } = call;
-        // SAFETY: the caller's promise.
-        self.context
-            .with(|| unsafe { self.recent.launch(loaded.function, launch, blocks, params, stream) })
-    }
-}
-
-impl Drop for Gpu {
-    fn drop(&mut self) {
-        let modules = self.modules.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if modules.is_empty() {
-            return;
-        }
-        let _ = self.context.with(|| {
-            // A kernel may still be running on memory that another library owns.
-            let waited = cust::context::CurrentContext::synchronize();
-            modules.clear();
-            waited.map_err(failed("closing the device"))
-        });
+    unsafe fn launch(&self, stream: RawStream, call: Call) -> Result<()> {
+        // SAFETY: the kernel is one of `modules`, whose context is made current.
+        self.context.with(|api| unsafe { module::launch(api, stream, call) })
     }
 }

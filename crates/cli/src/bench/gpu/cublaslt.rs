@@ -3,7 +3,7 @@
 //! It thinks in columns. Our row-major D is its Dᵀ = Bᵀ·Aᵀ, so B is its first operand and A its
 //! second, over the very same buffers.
 
-use super::peer;
+use super::{peer, toolkit};
 use crate::{
     bench::case::Case,
     element,
@@ -32,9 +32,14 @@ pub(super) struct CublasLt {
 
 impl CublasLt {
     pub(super) fn load(device: &Device) -> Result<Self> {
+        toolkit::preload(&["libcublasLt.so.13", "libcublasLt.so.12"]);
         // Asked first, because any other call panics if the library is missing.
         // SAFETY: NVIDIA's library is sound to load at any time.
-        ensure!(unsafe { sys::is_culib_present() }, "libcublasLt is not on the loader's path");
+        let is_present = unsafe { sys::is_culib_present() };
+        ensure!(
+            is_present,
+            "libcublasLt is not on the loader's path, nor under CUDA_HOME or CUDA_PATH"
+        );
         Ok(Self {
             handle: Object { raw: result::create_handle()?, destroy: result::destroy_handle },
             workspace: device.zeros((1, WORKSPACE_BYTES / size_of::<f32>()))?,

@@ -2,8 +2,9 @@
 
 mod cublaslt;
 mod cusparselt;
-mod graph;
 mod peer;
+mod round;
+mod toolkit;
 
 use super::{
     case::Case,
@@ -16,15 +17,11 @@ use crate::{
     workload::{Pool, Workload},
 };
 use anyhow::{Context, Result};
-use cudarc::driver::CudaContext;
 use falchion::{Device, Plan, Stream, Workspace};
-use graph::Graph;
 use itertools::Itertools;
 use peer::{Matmul, Peer};
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use round::Round;
+use std::time::{Duration, Instant};
 
 /// Only a job of a few kilobytes needs more sets to fill L2 twice.
 const MAX_SETS: usize = 4096;
@@ -50,14 +47,12 @@ pub(super) struct Gpu {
     all_choices: bool,
     stream: Stream<'static>,
     device: Device,
-    /// The primary context, which `device` uses too but does not leave current for cudarc's calls.
-    _context: Arc<CudaContext>,
 }
 
 /// The peer's best on one case, which each of our kernels meets in turn.
 struct Rival<'a> {
     peer: &'a Peer,
-    graph: Graph<'a>,
+    graph: Round<'a>,
     algorithm: usize,
     mismatch: Option<String>,
     /// Bursts start from an idle GPU, so one set of them serves every comparison.
@@ -73,14 +68,13 @@ impl Gpu {
         cases: &[Case],
         arguments: &super::Arguments,
     ) -> Result<Self> {
-        let _context = CudaContext::new(0)?;
         let peer = if arguments.no_peer {
             Err("--no-peer is given".into())
         } else {
             Peer::load(&device, cases).map_err(describe)
         };
         let super::Arguments { burst, all_choices, .. } = *arguments;
-        Ok(Self { peer, burst, all_choices, stream: device.stream()?, device, _context })
+        Ok(Self { peer, burst, all_choices, stream: device.stream()?, device })
     }
 
     pub(super) fn setting(&self) -> Setting {
@@ -127,11 +121,10 @@ impl Gpu {
         let host_seconds = host_cost(&plan, &mut workspace, operands)?;
         let sets = operands.sets();
         let launch = |set| operands.launch(&plan, set, &mut workspace);
-        // SAFETY: the plan, the workspace and the operands outlive the graph.
-        let ours = unsafe { self.capture(sets, launch) }?;
+        let ours = self.capture(sets, launch)?;
 
         // Our figure is taken before the peer runs, since a fault there would end all use of the GPU.
-        let alone = if self.burst { graph::bursts(&ours, BURSTS) } else { ours.time(ROUNDS) }?;
+        let alone = if self.burst { ours.bursts(BURSTS) } else { ours.time(ROUNDS) }?;
         operands.check(|_| ours.run())?.context("wrong result")?;
         let speed = Speed::of(&case.problem, &alone);
         tracing::info!("{kernel} alone on {} {}: {speed:?}", case.operation, case.problem);
@@ -159,7 +152,7 @@ impl Gpu {
         &self,
         preference: Preference,
         operands: &mut Workload,
-        chosen: &Graph,
+        chosen: &Round,
     ) -> Result<Best> {
         let choices = operands.choices(|gemm| preference.apply(gemm))?;
         let plans: Vec<_> =
@@ -182,12 +175,11 @@ impl Gpu {
         heats.sort_by_key(|&(time, ..)| time);
 
         let sets = operands.sets();
-        // SAFETY: the plans, the workspace and the operands outlive the graphs.
-        let capture = |&(_, plan, _): &(_, &Plan, _)| unsafe {
+        let capture = |&(_, plan, _): &(_, &Plan, _)| {
             self.capture(sets, |set| operands.launch(plan, set, &mut workspace))
         };
         let finalists: Vec<_> = heats.iter().take(FINALISTS).map(capture).try_collect()?;
-        let times = graph::race(&finalists.iter().chain([chosen]).collect_vec(), HEATS)?;
+        let times = round::race(&finalists.iter().chain([chosen]).collect_vec(), HEATS)?;
         let times = times.into_iter().map(median).collect_vec();
         let fastest = times.iter().position_min_by(|one, other| one.total_cmp(other));
         let fastest = fastest.context("there is no choice")?;
@@ -204,21 +196,20 @@ impl Gpu {
         let peer = self.peer.as_ref()?;
         let mut prepare = || {
             // SAFETY: the addresses are those of `operands`, which has the case's layouts, outlives
-            // the rival, and is only ever touched in the order of this stream.
+            // the rival and its graphs, and is only ever touched in the order of this stream.
             let matmul = unsafe { peer.prepare(case, operands.addresses()?, &self.stream) }?;
             let capture = |&algorithm: &usize| {
-                // SAFETY: `matmul` and the operands outlive every graph.
-                unsafe { self.capture(operands.sets(), |set| matmul.launch(algorithm, set)) }
+                self.capture(operands.sets(), |set| matmul.launch(algorithm, set))
             };
             let algorithms = matmul.algorithms();
             let mut graphs: Vec<_> = algorithms.iter().map(capture).try_collect()?;
-            let heats = graph::race(&graphs.iter().collect_vec(), HEATS)?;
+            let heats = round::race(&graphs.iter().collect_vec(), HEATS)?;
             let fastest = heats.into_iter().map(median).position_min_by(f64::total_cmp);
             let fastest = fastest.context("the peer has no algorithm")?;
             let (graph, algorithm) = (graphs.swap_remove(fastest), algorithms[fastest]);
             // It may sum in the output's type. That is to its advantage, so the ratio stands.
             let mismatch = operands.check(|_| graph.run())?.err().map(describe);
-            let bursts = self.burst.then(|| graph::bursts(&graph, BURSTS)).transpose()?;
+            let bursts = self.burst.then(|| graph.bursts(BURSTS)).transpose()?;
             Ok(Rival { peer, graph, algorithm, mismatch, bursts, _matmul: matmul })
         };
         prepare().map_err(describe)
@@ -226,19 +217,14 @@ impl Gpu {
 
     /// A round or a burst of `launch(set)`, in whole turns through the sets, so that the rotation
     /// carries on unbroken from one replay to the next.
-    ///
-    /// # Safety
-    ///
-    /// All that those launches use must outlive the graph.
-    unsafe fn capture(
+    fn capture(
         &self,
         sets: usize,
         mut launch: impl FnMut(usize) -> Result<()>,
-    ) -> Result<Graph<'_>> {
+    ) -> Result<Round<'_>> {
         let mut capture = |launches: usize| {
             let launches = launches.next_multiple_of(sets);
-            // SAFETY: the caller's promise.
-            unsafe { Graph::capture(&self.stream, launches, |index| launch(index % sets)) }
+            Round::capture(&self.stream, launches, |index| launch(index % sets))
         };
         if self.burst {
             return capture(ROUND_LAUNCHES);
@@ -253,12 +239,12 @@ impl Rival<'_> {
     fn compare(
         &self,
         case: &Case,
-        ours: &Graph<'_>,
+        ours: &Round<'_>,
         alone: Vec<f64>,
     ) -> Result<(Speed, ByPeer<Comparison>)> {
         let times = match &self.bursts {
             Some(theirs) => vec![alone, theirs.clone()],
-            None => graph::race(&[ours, &self.graph], ROUNDS)?,
+            None => round::race(&[ours, &self.graph], ROUNDS)?,
         };
         let (ours, theirs) = (&times[0], &times[1]);
         let comparison = Comparison {

@@ -1,5 +1,6 @@
 //! The part of `cusparseLt.h` that is used, as versions 0.8 to 0.10 declare it.
 
+use crate::bench::gpu::toolkit;
 use anyhow::{Result, anyhow};
 use libloading::Library;
 use std::{
@@ -100,6 +101,7 @@ macro_rules! functions {
         impl Api {
             /// Loads the library for good, since it leaves handlers to run at exit.
             pub(super) fn load() -> Result<&'static Self> {
+                toolkit::preload(&[FILE_NAME]);
                 // SAFETY: NVIDIA's library is sound to load at any time, and these are the
                 // signatures in its header.
                 let api = unsafe {

@@ -1,26 +1,14 @@
 //! What the caller asks for.
 
-use crate::{Choice, Error, Multiplicand, Plan, check::Scale, error::Result, stock};
+use crate::{
+    argument::Argument,
+    choice::Choice,
+    multiplicand::Multiplicand,
+    request::{Request, Sharing},
+};
 use falchion_epilogue::Activation;
-use falchion_gemm_kernel::{BitOp, OpClass, Schedule, host::View};
-use falchion_numeric::Element;
-use falchion_runtime::{Device, HomeStream, MatrixMut, MatrixRef};
-use std::num::NonZeroU32;
-
-/// A view without its type parameter, so that all that follows is compiled once.
-#[derive(Clone, Copy, Debug)]
-pub struct Argument<'a> {
-    pub(crate) device: &'a Device,
-    pub(crate) view: View,
-    pub(crate) home: HomeStream,
-}
-
-impl<'a> Argument<'a> {
-    pub(crate) fn new<T: Element>(matrix: MatrixRef<'a, T>) -> Self {
-        let view = View::dense(matrix.address(), matrix.layout(), T::TYPE);
-        Self { device: matrix.device(), view, home: matrix.home() }
-    }
-}
+use falchion_gemm_kernel::{BitOp, OpClass, Schedule};
+use falchion_runtime::MatrixRef;
 
 /// The inputs of D = activation(alpha·A·B + beta·C + bias).
 ///
@@ -49,44 +37,19 @@ impl<'a> Argument<'a> {
 #[must_use = "nothing is computed until it is run"]
 pub struct Gemm<'a, F = StockEpilogue<'a>> {
     pub(crate) request: Request<'a>,
-    pub(crate) finish: F,
+    pub(crate) epilogue: F,
 }
 
-/// What is multiplied, and how.
+/// alpha or beta.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Request<'a> {
-    pub(crate) a: Multiplicand<'a>,
-    pub(crate) b: Multiplicand<'a>,
-    pub(crate) bit_op: Option<BitOp>,
-    pub(crate) rounds_to_tf32: bool,
-    pub(crate) allows_fast_accumulation: bool,
-    pub(crate) op_class: Option<OpClass>,
-    pub(crate) kernel: Option<&'a str>,
-    pub(crate) sharing: Option<Sharing>,
-    pub(crate) is_transposed: Option<bool>,
+pub(crate) enum Scale<M> {
+    Value(f64),
+    Memory(M),
 }
 
-impl Request<'_> {
-    pub(crate) fn homes(&self) -> [HomeStream; 2] {
-        [self.a, self.b].map(|it| it.argument().home)
-    }
-}
-
-/// A schedule that the caller has asked for, and that is not yet checked.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Sharing {
-    SplitK(u32),
-    Schedule(Schedule),
-}
-
-impl Sharing {
-    pub(crate) fn schedule(self) -> Result<Schedule> {
-        match self {
-            Self::SplitK(parts) => {
-                NonZeroU32::new(parts).map(Schedule::SplitK).ok_or(Error::NoSplits)
-            }
-            Self::Schedule(schedule) => Ok(schedule),
-        }
+impl<M> Scale<M> {
+    pub(crate) fn in_memory(self) -> Option<M> {
+        if let Self::Memory(matrix) = self { Some(matrix) } else { None }
     }
 }
 
@@ -123,13 +86,6 @@ impl StockEpilogue<'_> {
         ];
         given.into_iter().find_map(|(is_given, method)| is_given.then_some(method))
     }
-
-    pub(crate) fn homes(&self) -> [HomeStream; 6] {
-        let in_memory = |scale| if let Some(Scale::Memory(it)) = scale { Some(it) } else { None };
-        let [rows, columns] = self.scales;
-        [self.c, in_memory(self.alpha), in_memory(self.beta), rows, columns, self.bias]
-            .map(|matrix| matrix.map_or(HomeStream::NONE, |it| it.home))
-    }
 }
 
 impl<'a> Gemm<'a> {
@@ -146,104 +102,77 @@ impl<'a> Gemm<'a> {
             sharing: None,
             is_transposed: None,
         };
-        Self { request, finish: StockEpilogue::default() }
+        Self { request, epilogue: StockEpilogue::default() }
     }
 
     /// Scales A·B. If it is zero, A and B are not read.
     pub fn alpha(mut self, alpha: impl Into<f64>) -> Self {
-        self.finish.alpha = Some(Scale::Value(alpha.into()));
+        self.epilogue.alpha = Some(Scale::Value(alpha.into()));
         self
     }
 
     /// Scales C, by 1 unless this is called. If it is zero, C is not read.
     pub fn beta(mut self, beta: impl Into<f64>) -> Self {
-        self.finish.beta = Some(Scale::Value(beta.into()));
+        self.epilogue.beta = Some(Scale::Value(beta.into()));
         self
     }
 
     /// Scales A·B by what device memory holds when the kernel runs: a 1 by 1 matrix is one factor,
     /// 1 by n is one for each column, and m by 1 one for each row. It may have any type that C may.
-    pub fn alpha_from<S: Element>(mut self, alpha: impl Into<MatrixRef<'a, S>>) -> Self {
-        self.finish.alpha = Some(Scale::Memory(Argument::new(alpha.into())));
+    pub fn alpha_from<S>(mut self, alpha: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.epilogue.alpha = Some(Scale::Memory(Argument::new(alpha.into())));
         self
     }
 
     /// Scales C by what device memory holds, as [`alpha_from`](Self::alpha_from) does A·B. Where
     /// that is zero, C does not reach D.
-    pub fn beta_from<S: Element>(mut self, beta: impl Into<MatrixRef<'a, S>>) -> Self {
-        self.finish.beta = Some(Scale::Memory(Argument::new(beta.into())));
+    pub fn beta_from<S>(mut self, beta: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.epilogue.beta = Some(Scale::Memory(Argument::new(beta.into())));
         self
     }
 
     /// Scales A·B by these too, such as A's quantisation scales: 1 by 1 for the whole tensor, or m
     /// by 1 for each row. They may have any type that C may.
-    pub fn row_scales<S: Element>(mut self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
-        self.finish.scales[0] = Some(Argument::new(scales.into()));
+    pub fn row_scales<S>(mut self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.epilogue.scales[0] = Some(Argument::new(scales.into()));
         self
     }
 
     /// As [`row_scales`](Self::row_scales), for B: 1 by 1, or 1 by n for each column.
-    pub fn column_scales<S: Element>(mut self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
-        self.finish.scales[1] = Some(Argument::new(scales.into()));
+    pub fn column_scales<S>(mut self, scales: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.epilogue.scales[1] = Some(Argument::new(scales.into()));
         self
     }
 
     /// Adds a vector, unscaled: 1 by n is one value for each column, and m by 1 one for each row. It
     /// may have any type that C may.
-    pub fn bias<S: Element>(mut self, bias: impl Into<MatrixRef<'a, S>>) -> Self {
-        self.finish.bias = Some(Argument::new(bias.into()));
+    pub fn bias<S>(mut self, bias: impl Into<MatrixRef<'a, S>>) -> Self {
+        self.epilogue.bias = Some(Argument::new(bias.into()));
         self
     }
 
     /// Applies this to each element, after C and the bias are added.
     pub fn activation(mut self, activation: Activation) -> Self {
-        self.finish.activation = Some(activation);
+        self.epilogue.activation = Some(activation);
         self
     }
 
     /// Keeps each element from `least` to `most`, after the activation. A NaN stays one.
     pub fn clamp(mut self, least: impl Into<f64>, most: impl Into<f64>) -> Self {
-        self.finish.limits = Some([least.into(), most.into()]);
+        self.epilogue.limits = Some([least.into(), most.into()]);
         self
     }
 
     /// Adds C, whose type and layout need not be D's.
-    pub fn c<C: Element>(mut self, c: impl Into<MatrixRef<'a, C>>) -> Self {
-        self.finish.c = Some(Argument::new(c.into()));
+    pub fn c<C>(mut self, c: impl Into<MatrixRef<'a, C>>) -> Self {
+        self.epilogue.c = Some(Argument::new(c.into()));
         self
     }
 
     /// Takes what D holds as C: D = alpha·A·B + beta·D.
     pub fn accumulate(mut self) -> Self {
-        self.finish.accumulates = true;
+        self.epilogue.accumulates = true;
         self
-    }
-
-    /// Computes D, and waits for it. To repeat a GEMM or to queue it, make a [`plan`](Self::plan).
-    pub fn run<'d, D: Element>(&self, d: impl Into<MatrixMut<'d, D>>) -> Result<()> {
-        let mut d = d.into();
-        let plan = self.plan(&d)?;
-        plan.once(|workspace| plan.launch(self, &mut d, workspace))
-    }
-
-    /// Checks the arguments, and chooses and loads the kernel. The plan borrows nothing.
-    pub fn plan<'d, D: Element>(&self, d: impl Into<MatrixRef<'d, D>>) -> Result<Plan> {
-        stock::plan(self, Argument::new(d.into()))
-    }
-
-    /// As [`plan`](Self::plan), but it times the likeliest [`choices`](Self::choices) on these very
-    /// operands, and keeps the fastest. It waits for that, and takes memory for a second D, since D
-    /// is not written. The emulator has no clock, so there the cost model decides.
-    ///
-    /// Choices that cut k differently round differently, so two tunings may not give the same bits.
-    pub fn tune<'d, D: Element>(&self, d: impl Into<MatrixRef<'d, D>>) -> Result<Plan> {
-        stock::tune(self, Argument::new(d.into()))
-    }
-
-    /// Every way to compute D that a plan weighs, from the least estimate to the greatest. There are
-    /// none if D is empty.
-    pub fn choices<'d, D: Element>(&self, d: impl Into<MatrixRef<'d, D>>) -> Result<Vec<Choice>> {
-        stock::choices(self, Argument::new(d.into()))
     }
 }
 

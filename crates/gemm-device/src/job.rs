@@ -1,0 +1,107 @@
+//! What can be done with a GEMM once it is checked, whatever its epilogue.
+
+use crate::{
+    argument::Argument,
+    choice::Choice,
+    error::Result,
+    product::Product,
+    request::{Request, Sharing},
+};
+use falchion_array::Layout;
+use falchion_gemm_kernel::OpClass;
+use falchion_numeric::ElementType;
+use falchion_runtime::{Encoder, Region};
+use smallvec::SmallVec;
+use std::any::Any;
+
+/// The arguments of a [`Gemm`](crate::Gemm)'s epilogue: a [`StockEpilogue`](crate::StockEpilogue)
+/// or a [`CustomEpilogue`](crate::CustomEpilogue). With this bound, one function takes either GEMM.
+///
+/// ```
+/// use falchion_gemm_device::{EpilogueArguments, Error, Gemm};
+/// use falchion_runtime::{Matrix, Stream};
+///
+/// fn twice<F>(gemm: &Gemm<F>, d: &mut Matrix<f32>, stream: &Stream) -> Result<(), Error>
+/// where
+///     F: EpilogueArguments<Outputs = [(); 1]>,
+/// {
+///     (0..2).try_for_each(|_| gemm.launch(&mut *d, stream))
+/// }
+/// ```
+pub trait EpilogueArguments: Check {
+    /// `[(); N]`, for `N` outputs.
+    type Outputs;
+    /// The parameter of its GEMM's [`Plan`](crate::Plan).
+    type Epilogue;
+}
+
+/// No other crate can name it.
+pub trait Check {
+    /// Checks a GEMM with this epilogue, and `then` does something with it.
+    fn check<R>(
+        &self,
+        request: &Request,
+        outputs: &[Argument],
+        then: impl FnOnce(&dyn Job) -> Result<R>,
+    ) -> Result<R>;
+
+    /// The matrices that it reads, other than the outputs.
+    fn inputs(&self) -> impl Iterator<Item = Region<'_>>;
+}
+
+/// A GEMM whose arguments agree, with the type of its kernels' epilogue hidden.
+pub trait Job {
+    fn product(&self) -> Product;
+
+    /// What decides the result of [`prepare`](Self::prepare).
+    fn key(&self) -> Key;
+
+    /// The best first. There are none if D is empty.
+    fn choices(&self) -> Result<Vec<Choice>>;
+
+    /// The best choice, unless D is empty.
+    fn prepare(&self) -> Result<Option<Prepared>>;
+
+    /// The fastest choice. `reads` are all its matrices, since an output may be an input too.
+    fn tune(&self, reads: &[Region]) -> Result<Option<Prepared>>;
+
+    /// # Safety
+    /// `prepared` is for a job of the same kernels, types and layouts, and `workspace` has its size.
+    /// The encoder's submission names that and the job's matrices, and no output overlaps another.
+    unsafe fn encode(&self, prepared: &Prepared, encoder: &Encoder, workspace: u64) -> Result<()>;
+}
+
+/// A choice whose kernels are loaded and whose parameters are worked out.
+pub struct Prepared {
+    pub(crate) choice: Choice,
+    pub(crate) workspace_size: usize,
+    /// A `Launcher` for the kernels' epilogue.
+    pub(crate) launcher: Box<dyn Any + Send + Sync>,
+}
+
+/// Two jobs of a device with the same key are planned alike, so a cache changes no result.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Key {
+    /// The address of their static.
+    pub(crate) kernels: usize,
+    pub(crate) product: Product,
+    pub(crate) op_class: Option<OpClass>,
+    pub(crate) kernel: Option<Box<str>>,
+    pub(crate) sharing: Option<Sharing>,
+    pub(crate) is_transposed: Option<bool>,
+    /// Those of the epilogue that choose the way of writing D.
+    pub(crate) modes: [bool; 3],
+    pub(crate) matrices: SmallVec<[MatrixKey; 5]>,
+}
+
+/// A matrix that is read or written.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct MatrixKey {
+    /// Its place among A, B, the outputs and the inputs.
+    pub(crate) index: u8,
+    pub(crate) layout: Layout,
+    pub(crate) element: ElementType,
+    pub(crate) is_sparse: bool,
+    /// The remainder of its address by 16.
+    pub(crate) offset: u8,
+}

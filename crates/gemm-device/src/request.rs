@@ -1,0 +1,40 @@
+//! The part of a GEMM's arguments that is the same with any epilogue.
+
+use crate::{
+    error::{Error, Result},
+    multiplicand::Multiplicand,
+};
+use falchion_gemm_kernel::{BitOp, OpClass, Schedule};
+use std::num::NonZeroU32;
+
+/// What is multiplied, and how.
+#[derive(Clone, Copy, Debug)]
+pub struct Request<'a> {
+    pub(crate) a: Multiplicand<'a>,
+    pub(crate) b: Multiplicand<'a>,
+    pub(crate) bit_op: Option<BitOp>,
+    pub(crate) rounds_to_tf32: bool,
+    pub(crate) allows_fast_accumulation: bool,
+    pub(crate) op_class: Option<OpClass>,
+    pub(crate) kernel: Option<&'a str>,
+    pub(crate) sharing: Option<Sharing>,
+    pub(crate) is_transposed: Option<bool>,
+}
+
+/// A schedule that the caller has asked for, and that is not yet checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Sharing {
+    SplitK(u32),
+    Schedule(Schedule),
+}
+
+impl Sharing {
+    pub(crate) fn schedule(self) -> Result<Schedule> {
+        match self {
+            Self::SplitK(parts) => {
+                NonZeroU32::new(parts).map(Schedule::SplitK).ok_or(Error::NoSplits)
+            }
+            Self::Schedule(schedule) => Ok(schedule),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What can be done with a GEMM, with the stock epilogue or any other.
+
+use crate::{
+    argument::Argument,
+    cache,
+    choice::Choice,
+    error::Result,
+    gemm::Gemm,
+    job::{EpilogueArguments, Job, Prepared},
+    matrices::{MatrixMuts, MatrixRefs},
+    plan::Plan,
+};
+use falchion_arch::trace;
+use falchion_runtime::{Encoder, Region, Stream, Submission, Workspace};
+
+/// In each of these, `d` is the one matrix D; or a tuple, if an epilogue of your own has several
+/// outputs. Those have one shape, and any types and layouts.
+impl<F: EpilogueArguments> Gemm<'_, F> {
+    /// Queues the GEMM on `stream`, and returns at once. A [graph](Stream::capture) can capture this.
+    ///
+    /// The device keeps the plans of the last 2,048 shapes, and a few workspaces, so that there is
+    /// nothing to set up. Only the first use of a kernel waits, for the driver to compile it.
+    pub fn launch<'d>(&self, d: impl MatrixMuts<'d, F::Outputs>, stream: &Stream) -> Result<()> {
+        self.submit(d.arguments().as_ref(), |submission, work| submission.launch(stream, work))
+    }
+
+    /// As [`launch`](Self::launch), and waits for D.
+    pub fn run<'d>(&self, d: impl MatrixMuts<'d, F::Outputs>) -> Result<()> {
+        self.submit(d.arguments().as_ref(), |submission, work| submission.run(work))
+    }
+
+    /// Checks the arguments, and chooses and loads the kernel. The plan borrows nothing.
+    pub fn plan<'d>(&self, d: impl MatrixRefs<'d, F::Outputs>) -> Result<Plan<F::Epilogue>> {
+        self.plan_by(d.arguments().as_ref(), |job| job.prepare())
+    }
+
+    /// As [`plan`](Self::plan), but it times the likeliest [`choices`](Self::choices) on these very
+    /// operands, and keeps the fastest. It waits for that, and takes memory for a second D, since D
+    /// is not written. The emulator has no clock, so there the cost model decides.
+    ///
+    /// Choices that cut k differently round differently, so two tunings may not give the same bits.
+    pub fn tune<'d>(&self, d: impl MatrixRefs<'d, F::Outputs>) -> Result<Plan<F::Epilogue>> {
+        let outputs = d.arguments();
+        let outputs = outputs.as_ref();
+        let reads = Vec::from_iter(self.reads().chain(outputs.iter().map(|it| it.region)));
+        self.plan_by(outputs, |job| job.tune(&reads))
+    }
+
+    /// Every way to compute D that a plan weighs, from the least estimate to the greatest. There are
+    /// none if D is empty.
+    pub fn choices<'d>(&self, d: impl MatrixRefs<'d, F::Outputs>) -> Result<Vec<Choice>> {
+        self.check(d.arguments().as_ref(), |job| job.choices())
+    }
+
+    fn check<R>(
+        &self,
+        outputs: &[Argument],
+        then: impl FnOnce(&dyn Job) -> Result<R>,
+    ) -> Result<R> {
+        let outcome = self.epilogue.check(&self.request, outputs, then);
+        outcome.inspect_err(|error| trace!("refused: {error}"))
+    }
+
+    fn plan_by(
+        &self,
+        outputs: &[Argument],
+        prepare: impl FnOnce(&dyn Job) -> Result<Option<Prepared>>,
+    ) -> Result<Plan<F::Epilogue>> {
+        self.check(outputs, |job| {
+            Ok(Plan::new(&self.request, outputs, job.product(), prepare(job)?))
+        })
+    }
+
+    /// For `outputs` that are borrowed mutably.
+    fn submit(
+        &self,
+        outputs: &[Argument],
+        submit: impl FnOnce(&Submission, &dyn Fn(&Encoder) -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        self.check(outputs, |job| {
+            let Some(prepared) = cache::prepared(outputs[0].device(), job)? else { return Ok(()) };
+            // SAFETY: it was prepared for a job with the same key, and the submission names the
+            // job's matrices and lends the workspace.
+            let encode = |it: &Encoder| unsafe { job.encode(&prepared, it, it.scratch()) };
+            submit(self.submission(outputs).scratch(prepared.workspace_size), &encode)
+        })
+    }
+
+    fn reads(&self) -> impl Iterator<Item = Region<'_>> {
+        let operands = [&self.request.a, &self.request.b].map(|it| it.argument().region);
+        operands.into_iter().chain(self.epilogue.inputs())
+    }
+
+    fn submission<'s>(&'s self, outputs: &[Argument<'s>]) -> Submission<'s> {
+        let mut submission = Submission::new(outputs[0].device());
+        self.reads().for_each(|region| _ = submission.read(region));
+        outputs.iter().for_each(|output| _ = submission.write(output.region));
+        submission
+    }
+}
+
+impl<E> Plan<E> {
+    /// Queues `gemm` on the stream of `workspace`, with no allocation. A graph can capture this.
+    pub fn launch<'d, F: EpilogueArguments<Epilogue = E>>(
+        &self,
+        gemm: &Gemm<F>,
+        d: impl MatrixMuts<'d, F::Outputs>,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        let outputs = d.arguments();
+        let outputs = outputs.as_ref();
+        let prepared = self.prepared_for(&gemm.request, outputs, workspace);
+        let prepared = prepared.inspect_err(|error| trace!("refused: {error}"))?;
+        gemm.check(outputs, |job| {
+            let Some(prepared) = prepared else { return Ok(()) };
+            let mut submission = gemm.submission(outputs);
+            let region = workspace.region().filter(|_| prepared.workspace_size > 0);
+            let address =
+                region.inspect(|&it| _ = submission.write(it)).map_or(0, |it| it.address());
+            // SAFETY: the plan has checked the types, the layouts and the workspace's size. The
+            // submission names all the memory, and the outputs are borrowed mutably.
+            submission.launch(workspace.stream(), |it| unsafe { job.encode(prepared, it, address) })
+        })
+    }
+}

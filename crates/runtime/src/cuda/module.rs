@@ -1,0 +1,131 @@
+//! Compiling, loading and launching kernels.
+
+use super::{
+    api::{Api, LaunchAttribute, LaunchConfig},
+    context::{Context, Owned},
+};
+use crate::{
+    driver::{Call, Handle, Loaded, RawStream},
+    error::{DeviceError, Result},
+};
+use falchion_arch::Launch;
+use parking_lot::Mutex;
+use std::{collections::BTreeMap, ffi::CString, io::Read, ptr, sync::Arc};
+
+/// The kernels of one context.
+pub(super) struct Modules {
+    context: Context,
+    multiprocessors: u32,
+    /// By the address of a kernel's static, since two may have the same name. Each has a lock of its
+    /// own, which is held while it is compiled.
+    slots: Mutex<BTreeMap<usize, Arc<Mutex<Option<Module>>>>>,
+}
+
+struct Module {
+    loaded: Loaded,
+    _module: Owned,
+}
+
+impl Modules {
+    pub(super) fn new(context: Context, multiprocessors: u32) -> Self {
+        Self { context, multiprocessors, slots: Mutex::default() }
+    }
+
+    pub(super) fn load(&self, launch: &'static Launch) -> Result<Loaded> {
+        let slot = self.slots.lock().entry(ptr::from_ref(launch).addr()).or_default().clone();
+        match &mut *slot.lock() {
+            Some(module) => Ok(module.loaded),
+            empty => Ok(empty.insert(self.compile(launch)?).loaded),
+        }
+    }
+
+    fn compile(&self, launch: &Launch) -> Result<Module> {
+        const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
+        let (ptx, name) =
+            (ptx_of(launch)?, CString::new(launch.name).expect("it is an identifier"));
+        // SAFETY: it makes a module, from text that ends with a zero.
+        let module = unsafe {
+            Owned::new(self.context, Api::cuModuleUnload, |api, it| {
+                api.cuModuleLoadData(it, ptx.as_ptr())
+            })
+        }?;
+        let (mut function, mut count) = (Handle::default(), 0);
+        // SAFETY: `module` keeps itself and so its function live, and the name ends with a zero.
+        self.context.beside_captures(|api| unsafe {
+            let (threads, bytes) = (launch.threads as i32, launch.shared_bytes);
+            api.cuModuleGetFunction(&mut function, module.handle, name.as_ptr())?;
+            api.cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, bytes as i32)?;
+            if launch.cluster > 1 {
+                let one_cluster = config(launch, [launch.cluster, 1, 1], RawStream::NULL);
+                let config = LaunchConfig { attribute_count: 0, ..one_cluster };
+                api.cuOccupancyMaxActiveClusters(&mut count, function, &config)?;
+            } else {
+                api.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &mut count,
+                    function,
+                    threads,
+                    bytes as usize,
+                )?;
+                count *= self.multiprocessors as i32;
+            }
+            Ok(())
+        })?;
+        if count == 0 {
+            return Err(refusal(format!("no cluster of {} fits this GPU", launch.name)));
+        }
+        Ok(Module { loaded: Loaded { function, resident_clusters: count as u32 }, _module: module })
+    }
+}
+
+impl Drop for Modules {
+    fn drop(&mut self) {
+        if !self.slots.get_mut().is_empty() {
+            // A kernel may still be running on memory that another library owns.
+            _ = self.context.with(|api| Ok(api.cuCtxSynchronize()?));
+        }
+    }
+}
+
+/// With a zero after it.
+fn ptx_of(launch: &Launch) -> Result<Vec<u8>> {
+    let (kernel, mut ptx) = (launch.name, Vec::new());
+    flate2::read::GzDecoder::new(launch.ptx.ok_or(DeviceError::NoPtx { kernel })?)
+        .read_to_end(&mut ptx)
+        .map_err(|error| refusal(format!("the PTX of {kernel} is damaged: {error}")))?;
+    if !ptx.ends_with(format!("// fingerprint {}\n", launch.fingerprint).as_bytes()) {
+        return Err(DeviceError::AnotherKernel { kernel });
+    }
+    ptx.push(0);
+    Ok(ptx)
+}
+
+fn refusal(message: String) -> DeviceError {
+    DeviceError::Driver { action: "loading a kernel", message }
+}
+
+fn config<'a>(launch: &Launch, blocks: [u32; 3], stream: RawStream<'a>) -> LaunchConfig<'a> {
+    const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
+    static STARTS_EARLY: [LaunchAttribute; 1] = [LaunchAttribute {
+        id: PROGRAMMATIC_STREAM_SERIALIZATION,
+        padding: 0,
+        value: [1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],
+    }];
+    LaunchConfig {
+        blocks,
+        threads: [launch.threads, 1, 1],
+        shared_bytes: launch.shared_bytes,
+        stream,
+        attributes: &STARTS_EARLY,
+        attribute_count: launch.starts_early.into(),
+    }
+}
+
+/// # Safety
+/// As for [`Driver::launch`](crate::driver::Driver::launch), with the kernel's context current.
+pub(super) unsafe fn launch(api: &Api, stream: RawStream, call: Call) -> Result<()> {
+    let config = config(call.launch, call.blocks, stream);
+    // SAFETY: the function is loaded, and `params` points to its one parameter.
+    Ok(unsafe {
+        api.cuLaunchKernelEx(&config, call.loaded.function, &[call.params], ptr::null_mut())
+    }?)
+}
