@@ -45,8 +45,8 @@ pub(crate) fn link_variable() -> Result<(&'static str, OsString)> {
 }
 
 fn toolkit_stub() -> Option<PathBuf> {
-    let chosen = env::var_os("CUDA_PATH").map(PathBuf::from);
-    let toolkits = chosen.into_iter().chain(["/usr/local/cuda".into(), "/opt/cuda".into()]);
+    let chosen = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    let toolkits = chosen.chain(["/usr/local/cuda".into(), "/opt/cuda".into()]);
     toolkits.map(|dir| dir.join("lib64/stubs/libcuda.so")).find(|stub| stub.exists())
 }
 

@@ -7,10 +7,11 @@ use crate::toolchain::Toolchain;
 use crate::{catalogue, driver};
 
 /// Each of these compiles code that the others leave out.
-const HOST_CONFIGURATIONS: [&str; 3] = [
+const HOST_CONFIGURATIONS: [&str; 4] = [
     "--workspace --all-targets",
     "--workspace --all-targets --features cuda",
     "--package falchion --no-default-features --features cuda",
+    "--package falchion-cli --no-default-features",
 ];
 
 pub(crate) fn run() -> Result<()> {

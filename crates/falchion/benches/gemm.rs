@@ -1,4 +1,4 @@
-//! `cargo bench -p falchion`, with `--features cuda` for the GPU's kernels.
+//! `cargo bench -p falchion`: the GPU's kernels if there is one, planning, and the emulator.
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use falchion::{Device, Error, Gemm, Matrix, bf16};

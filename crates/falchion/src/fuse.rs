@@ -23,16 +23,13 @@
 //!     }
 //! }
 //!
-//! # #[cfg(not(feature = "cuda"))]
 //! gemm_kernels!(CAUSAL: Causal, bf16);
 //!
-//! # #[cfg(not(feature = "cuda"))] {
 //! let device = Device::emulator();
 //! let tokens = device.upload(&[bf16::ONE; 2 * 64], (2, 64))?;
 //! let mut scores = device.zeros::<f32>((2, 2))?;
 //! Gemm::new(&tokens, tokens.t()).epilogue(&CAUSAL, Causal { scale: 0.125 }, ()).run(&mut scores)?;
 //! assert_eq!(scores.download()?, [8.0, f32::NEG_INFINITY, 8.0, 8.0]);
-//! # }
 //! # Ok::<(), falchion::Error>(())
 //! ```
 
