@@ -8,14 +8,14 @@ pub(crate) const OPERANDS: [ElementType; 12] =
     [F16, Bf16, Tf32, F32, F64, E4m3, E5m2, S8, U8, S4, U4, B1];
 
 /// The types that C and D can have. [`with_output`] covers the same ones.
-pub(crate) const OUTPUTS: [ElementType; 7] = [F16, Bf16, F32, F64, S32, S8, U8];
+pub(crate) const OUTPUTS: [ElementType; 8] = [F16, Bf16, F32, F64, S64, S32, S8, U8];
 
 /// The type of the arrays that are multiplied as `operand`.
 pub(crate) fn stored(operand: ElementType) -> ElementType {
     if operand == Tf32 { F32 } else { operand }
 }
 
-/// The type of D, unless another is asked for.
+/// The type of D that kernels for `operand` usually write.
 pub(crate) fn natural_output(operand: ElementType) -> ElementType {
     match operand {
         _ if operand.is_integer() => S32,
@@ -57,7 +57,7 @@ macro_rules! with_output {
     ($tag:expr, |$T:ident| $body:expr) => {
         $crate::element::with_type!(
             $tag,
-            [falchion::half_t, falchion::bf16, f32, f64, i32, i8, u8],
+            [falchion::half_t, falchion::bf16, f32, f64, i64, i32, i8, u8],
             |$T| $body
         )
     };

@@ -1,11 +1,12 @@
 //! How a command ends badly: one message and an exit status.
 
+use falchion::DeviceError;
 use std::{io, process::ExitCode};
 
 /// Why a command did not finish.
 #[derive(Debug)]
 pub(crate) enum Failure {
-    /// The request cannot be met as it stands, and nothing ran. Status 2, as for a wrong flag.
+    /// The request cannot be met as it stands, and nothing was written. Status 2, as for a wrong flag.
     Refused(anyhow::Error),
     /// The request was sound, but the work went wrong. Status 1.
     Failed(anyhow::Error),
@@ -33,8 +34,19 @@ impl Failure {
 impl From<falchion::Error> for Failure {
     fn from(error: falchion::Error) -> Self {
         match error {
-            falchion::Error::Device(_) => Self::Failed(error.into()),
+            falchion::Error::Device(error) => error.into(),
             _ => Self::Refused(error.into()),
+        }
+    }
+}
+
+impl From<DeviceError> for Failure {
+    fn from(error: DeviceError) -> Self {
+        match error {
+            DeviceError::OutOfMemory { .. } | DeviceError::TooLarge { .. } => {
+                Self::Refused(anyhow::Error::new(error).context("the arrays do not fit in memory"))
+            }
+            _ => Self::Failed(error.into()),
         }
     }
 }

@@ -6,12 +6,12 @@ mod catalogue;
 mod device;
 mod element;
 mod failure;
-mod files;
 mod gemm;
 mod kernels;
 mod limits;
 mod operation;
 mod profile;
+mod report_file;
 mod statistics;
 mod uploaded;
 mod workload;
@@ -30,7 +30,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Compute D = alpha·A·B + beta·C on .npy and .safetensors files
+    /// Compute D = alpha·A·B + beta·C on .npy, .npz and safetensors files
     Gemm(gemm::Arguments),
     /// Time the GPU kernels beside cuBLASLt or cuSPARSELt, and check their results
     Bench(bench::Arguments),

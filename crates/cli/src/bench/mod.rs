@@ -14,12 +14,12 @@ mod suite;
 
 use crate::{
     catalogue, element,
-    failure::{Failure, OrFailure},
-    files::Destination,
+    failure::{Failure, OrFailure, say},
     operation::{Activation, BitOp},
+    report_file::ReportFile,
 };
 use agenda::Agenda;
-use case::OperandOrders;
+use case::{Case, OperandOrders};
 use falchion::{ElementType, OpClass};
 use std::path::PathBuf;
 
@@ -71,21 +71,42 @@ pub(crate) struct Arguments {
     /// Also write the results to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Print the cases and time nothing, which needs no GPU
+    #[arg(long, conflicts_with_all = ["json", "chart"])]
+    list: bool,
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let agenda = Agenda::new(arguments).or_refuse()?;
-    let destination = |path: &Option<PathBuf>| path.as_deref().map(Destination::new).transpose();
-    let (json, chart) =
-        (destination(&arguments.json).or_refuse()?, destination(&arguments.chart).or_refuse()?);
+    if arguments.list {
+        return agenda.cases.iter().try_for_each(|Case { problem, operation, layout }| {
+            say!("{}: {problem}, {operation}, {layout}", problem.class)
+        });
+    }
+    let [json, chart] = report_files(arguments).or_refuse()?;
     let report = measure(&agenda, arguments)?;
     if let Some(json) = json {
-        json.write(&[report.to_json().or_fail()?.as_bytes()]).or_fail()?;
+        json.write(report.to_json().or_fail()?).or_fail()?;
     }
     if let Some(chart) = chart {
-        chart.write(&[report.chart().to_svg().as_bytes()]).or_fail()?;
+        chart.write(report.chart().to_svg()).or_fail()?;
     }
     report.finish()
+}
+
+/// Those of `--json` and `--chart`, which may replace neither the shapes nor each other.
+fn report_files(arguments: &Arguments) -> anyhow::Result<[Option<ReportFile>; 2]> {
+    let Arguments { shapes, json, chart, .. } = arguments;
+    let open = |path: &Option<PathBuf>, others: &[(&str, &Option<PathBuf>)]| {
+        let Some(path) = path else { return anyhow::Ok(None) };
+        let file = ReportFile::new(path)?;
+        for (flag, other) in others {
+            other.iter().try_for_each(|other| file.check_spares(other, flag))?;
+        }
+        Ok(Some(file))
+    };
+    let shapes = ("--shapes", shapes);
+    Ok([open(json, &[shapes])?, open(chart, &[shapes, ("--json", json)])?])
 }
 
 #[cfg(feature = "cuda")]

@@ -1,10 +1,11 @@
 //! Reads a table of problems, as editors and spreadsheets save it.
 
-use crate::workload::Problem;
+use crate::{failure::remark, workload::Problem};
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
+use falchion_formats::read_text;
 use itertools::Itertools;
-use std::{fs::File, io::Read, path::Path};
+use std::path::Path;
 
 const BUILT_IN: &str = include_str!("shapes.csv");
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -15,7 +16,8 @@ const DEFAULT_CLASS: &str = "custom";
 /// The problems of a file, or the built-in ones.
 pub(super) fn load(path: Option<&Path>) -> Result<Vec<Problem>> {
     let Some(path) = path else { return parse(BUILT_IN) };
-    let problems = read_text(path).and_then(|text| parse(&text));
+    let problems =
+        read_text(path, MAX_FILE_BYTES).map_err(Into::into).and_then(|text| parse(&text));
     problems.with_context(|| format!("cannot read the shapes in {}", path.display()))
 }
 
@@ -35,44 +37,29 @@ pub(super) fn select(mut problems: Vec<Problem>, classes: &[String]) -> Result<V
     Ok(problems)
 }
 
-fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than the limit of 1 MiB");
-    Ok(decode(&bytes))
-}
-
-/// Follows a byte order mark, or else reads UTF-8, or else Latin-1.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect_vec())
-    };
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => match str::from_utf8(rest) {
-            Ok(text) => text.into(),
-            Err(_) => rest.iter().copied().map(char::from).collect(),
-        },
-    }
-}
-
 /// Takes the first delimiter that reveals a header. What stands above the header is a title.
 fn parse(text: &str) -> Result<Vec<Problem>> {
     for delimiter in *b",;\t|" {
         let mut rows = rows(text, delimiter)?.into_iter();
         let Some((_, header)) = rows.find(|(_, row)| Columns::is_header(row)) else { continue };
         let columns = Columns::new(&header)?;
-        let problems: Vec<_> = rows
-            .map(|(line, row)| columns.problem(&row).with_context(|| format!("line {line}")))
-            .try_collect()?;
+        let mut problems = Vec::new();
+        for (line, row) in rows {
+            if let Some(label) = summary_label(&row) {
+                remark!("note: skipping line {line} of the shapes file: {label:?} is a summary");
+            } else if !columns.is_comment(&row) {
+                problems.push(columns.problem(&row).with_context(|| format!("line {line}"))?);
+            } else if columns.problem(&row).is_ok() {
+                remark!("note: skipping line {line} of the shapes file: it is commented out");
+            }
+        }
         ensure!(!problems.is_empty(), "it has a header but no shapes");
         return Ok(problems);
     }
     bail!("it has no header that names the columns m, n and k, such as `class,m,n,k,batch`")
 }
 
-/// The rows that are neither blank nor comments, each with its line number.
+/// The rows that are not blank, each with its line number.
 fn rows(text: &str, delimiter: u8) -> Result<Vec<(usize, StringRecord)>> {
     let mut format = csv::ReaderBuilder::new();
     format.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
@@ -81,11 +68,20 @@ fn rows(text: &str, delimiter: u8) -> Result<Vec<(usize, StringRecord)>> {
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         let Some(row) = format.from_reader(line.as_bytes()).into_records().next() else { continue };
         let row = row?;
-        if !line.starts_with('#') && row.iter().any(|cell| !cell.is_empty()) {
+        if row.iter().any(|cell| !cell.is_empty()) {
             rows.push((number, row));
         }
     }
     Ok(rows)
+}
+
+/// The cell that marks a row as one that a spreadsheet worked out from the others.
+fn summary_label(row: &StringRecord) -> Option<&str> {
+    const LABELS: [&str; 6] = ["total", "totals", "subtotal", "sum", "average", "mean"];
+    let label = row.iter().find(|cell| !cell.is_empty())?;
+    let text = label.trim_end_matches(':').to_lowercase();
+    // Subtotals are labelled as in "large Total" and "Grand Total".
+    (LABELS.contains(&&*text) || text.ends_with(" total")).then_some(label)
 }
 
 /// The names in the header, in lower case.
@@ -94,8 +90,18 @@ struct Columns(Vec<String>);
 impl Columns {
     const KNOWN: [&str; 5] = ["class", "m", "n", "k", "batch"];
 
+    /// A first column may be named `#`, but a comment that mentions the columns is no header.
     fn is_header(row: &StringRecord) -> bool {
-        ["m", "n", "k"].iter().all(|name| row.iter().any(|cell| cell.eq_ignore_ascii_case(name)))
+        let has = |name| row.iter().any(|cell| cell.eq_ignore_ascii_case(name));
+        row[0].strip_prefix('#').is_none_or(str::is_empty) && ["m", "n", "k"].into_iter().all(has)
+    }
+
+    /// A comment starts with `#`, but so does a numbered name such as `#1 layer`.
+    fn is_comment(&self, row: &StringRecord) -> bool {
+        let Some(rest) = row[0].strip_prefix('#') else { return false };
+        let is_extent = ["m", "n", "k", "batch"].contains(&&*self.0[0]);
+        let is_alone = row.iter().skip(1).all(str::is_empty);
+        is_extent || is_alone || !rest.starts_with(|first: char| first.is_ascii_digit())
     }
 
     fn new(header: &StringRecord) -> Result<Self> {
@@ -107,7 +113,7 @@ impl Columns {
         }
         // A misspelt `batch` would otherwise go unnoticed.
         for name in other.iter().filter(|name| !name.is_empty()) {
-            crate::failure::remark!("warning: ignoring the column {name:?} of the shapes file");
+            remark!("warning: ignoring the column {name:?} of the shapes file");
         }
         Ok(Self(names))
     }
@@ -169,16 +175,14 @@ mod tests {
 
     #[test]
     fn files_are_read_as_people_save_them() {
-        let utf16 = "\u{FEFF}class\tm\tn\tk\tbatch\r\nzäh\t1\t20\t300\t4\r\n".encode_utf16();
-        let files: [&[u8]; _] = [
-            "class,m,n,k,batch\nzäh,1,20,3.0E+02,4".as_bytes(),
-            "\u{FEFF}CLASS;M;N;K;Batch\r\n\r\n;;;;\r\nzäh;1;20;300,0;4\r\n".as_bytes(),
-            "My shapes\n\nk, batch, n, m, class,\n# a note\n300.0,4,\"20\", 1 ,zäh,\n".as_bytes(),
-            b"sep=;\rclass;m;n;k;batch\rz\xE4h;1;20;300;4\r",
-            &utf16.flat_map(u16::to_le_bytes).collect_vec(),
-        ];
-        for file in files {
-            assert_eq!(parse(&decode(file)).unwrap(), [problem("zäh", [1, 20, 300, 4])]);
+        for text in [
+            "class,m,n,k,batch\nzäh,1,20,3.0E+02,4",
+            "CLASS;M;N;K;Batch\r\n\r\n;;;;\r\nzäh;1;20;300,0;4\r\n",
+            "My shapes\n\nk, batch, n, m, class,\n# a note\n300.0,4,\"20\", 1 ,zäh,\n",
+            "sep=;\rclass;m;n;k;batch\rzäh;1;20;300;4\r",
+            "# columns: class,m,n,k\n#\tclass\tm\tn\tk\tbatch\n1\tzäh\t1\t20\t300\t4",
+        ] {
+            assert_eq!(parse(text).unwrap(), [problem("zäh", [1, 20, 300, 4])], "{text}");
         }
     }
 

@@ -1,117 +1,139 @@
-//! The rules of `numpy.matmul`, for arrays of one to three dimensions.
+//! The rules of `numpy.matmul`.
 
-use anyhow::{Result, bail, ensure};
+use super::batches::{Axis, Strided};
+use anyhow::{Context, Result, ensure};
 use falchion::Shape;
-use itertools::Itertools;
+use falchion_formats::Order;
+use itertools::{EitherOrBoth::*, Itertools};
+
+/// Which of the two factors an operand is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Side {
+    A,
+    B,
+}
 
 /// A or B as the command line gives it.
-#[derive(Clone, Copy)]
-pub(super) struct Factor<'a> {
-    pub(super) extents: &'a [usize],
-    pub(super) transpose: bool,
-}
-
-/// A or B as a batch of row-major matrices.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Stored {
-    pub(super) shape: Shape,
-    /// Whether the product takes the transpose.
+pub(super) struct Factor<'a> {
+    pub(super) shape: &'a [usize],
     pub(super) transpose: bool,
 }
 
-impl Stored {
-    /// A vector becomes the matrix `vector(length)`; as in NumPy, transposing it changes nothing.
-    fn new(role: &str, factor: Factor<'_>, vector: fn(usize) -> (usize, usize)) -> Result<Self> {
-        let Factor { extents, transpose } = factor;
-        Ok(match *extents {
-            [length] => Self { shape: vector(length).into(), transpose: false },
-            [rows, columns] => Self { shape: (rows, columns).into(), transpose },
-            [batch, rows, columns] => Self { shape: (batch, rows, columns).into(), transpose },
-            _ => bail!("{role} has {} dimensions, and needs 1, 2 or 3", extents.len()),
-        })
+/// How the axes in an operand's file become those of the product.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Orientation {
+    pub(super) side: Side,
+    /// Never for a vector: as in NumPy, transposing one changes nothing.
+    pub(super) transpose: bool,
+    rank: usize,
+}
+
+impl Orientation {
+    fn new(side: Side, Factor { shape, transpose }: Factor<'_>) -> Result<Self> {
+        ensure!(!shape.is_empty(), "{side:?} is a scalar, and needs at least one dimension");
+        Ok(Self { side, transpose: transpose && shape.len() > 1, rank: shape.len() })
     }
 
-    fn logical(self) -> Shape {
-        if self.transpose { self.shape.transposed() } else { self.shape }
+    /// The axis of the file that is summed over.
+    pub(super) fn k_axis(self) -> usize {
+        let is_last = self.rank == 1 || self.transpose == (self.side == Side::B);
+        self.rank - if is_last { 1 } else { 2 }
+    }
+
+    /// Makes a batch of matrices of an array that has the file's axes.
+    pub(super) fn apply(self, Strided(mut axes): Strided) -> Strided {
+        match (&axes[..], self.side) {
+            (&[vector], Side::A) => axes.insert(0, Axis { extent: 1, stride: vector.extent }),
+            ([_], Side::B) => axes.push(Axis { extent: 1, stride: 1 }),
+            _ if self.transpose => axes.swap(self.rank - 2, self.rank - 1),
+            _ => (),
+        }
+        Strided(axes)
     }
 }
 
 /// The shapes of one product, which agree.
 #[derive(Debug)]
 pub(super) struct Shapes {
-    pub(super) a: Stored,
-    pub(super) b: Stored,
-    pub(super) c: Option<Shape>,
+    /// Of A and of B.
+    pub(super) orientations: [Orientation; 2],
+    pub(super) batch: Vec<usize>,
+    /// With all of the batch as one extent.
     pub(super) d: Shape,
+    pub(super) k: usize,
     /// The extents of D in its file: without the axes that the operands lack.
     pub(super) result: Vec<usize>,
 }
 
 impl Shapes {
-    pub(super) fn of(a: Factor<'_>, b: Factor<'_>, c: Option<&[usize]>) -> Result<Self> {
-        let (a_rank, b_rank) = (a.extents.len(), b.extents.len());
-        let a = Stored::new("A", a, |length| (1, length))?;
-        let b = Stored::new("B", b, |length| (length, 1))?;
-        let (left, right) = (a.logical(), b.logical());
+    pub(super) fn of(a: Factor<'_>, b: Factor<'_>) -> Result<Self> {
+        let orientations = [Orientation::new(Side::A, a)?, Orientation::new(Side::B, b)?];
+        let [left, right] = [(orientations[0], a), (orientations[1], b)]
+            .map(|(it, factor)| it.apply(Strided::dense(factor.shape, Order::RowMajor)));
+        let matrices = [&left, &right].map(|it| it.matrix().map(|axis| axis.extent));
+        let [[rows, k], [inner, columns]] = matrices;
         ensure!(
-            left.columns == right.rows,
-            "A is {left} and B is {right}, but A's columns ({}) must match B's rows ({}){}",
-            left.columns,
-            right.rows,
-            transpose_hint(a, b)
+            k == inner,
+            "A is {} and B is {}, but A's columns ({k}) must match B's rows ({inner}){}",
+            describe(&left.shape()),
+            describe(&right.shape()),
+            transpose_hint(orientations, matrices)
         );
-        let Some(batch) = broadcast(left.batch, right.batch) else {
-            bail!(
-                "A is a batch of {} and B of {}; they must be equal, or one must be 1",
-                left.batch,
-                right.batch
-            );
-        };
-        let d = Shape { batch, rows: left.rows, columns: right.columns };
-
-        let matrix = [(a_rank > 1, d.rows), (b_rank > 1, d.columns)];
-        let matrix = matrix.into_iter().filter_map(|(kept, extent)| kept.then_some(extent));
-        let matrix = matrix.collect_vec();
-        let is_batch = a_rank == 3 || b_rank == 3;
-        let result = is_batch.then_some(batch).into_iter().chain(matrix.clone()).collect_vec();
-
-        let c = c.map(|extents| match extents.strip_suffix(&matrix[..]) {
-            Some([] | [1]) => Ok(Shape { batch: 1, ..d }),
-            Some(&[count]) if count == batch => Ok(d),
-            _ => bail!("C is {}, but A·B is {}", describe(extents), describe(&result)),
-        });
-        Ok(Self { a, b, c: c.transpose()?, d, result })
+        let batch = broadcast(&left.batch(), &right.batch()).with_context(|| {
+            let [a, b] = [&left, &right].map(|it| it.batch().iter().join("x"));
+            format!("A is a batch of {a} and B of {b}; from the last, extents must be equal or 1")
+        })?;
+        let count = batch.iter().fold(1usize, |count, &extent| count.saturating_mul(extent));
+        let kept = [(a, rows), (b, columns)].into_iter().filter(|(it, _)| it.shape.len() > 1);
+        let result = batch.iter().copied().chain(kept.map(|(_, extent)| extent)).collect();
+        Ok(Self { orientations, batch, d: Shape { batch: count, rows, columns }, k, result })
     }
 
-    /// Checks that a bias of these `extents` has one value for each column.
-    pub(super) fn check_bias(&self, extents: &[usize]) -> Result<()> {
+    /// D as a batch of matrices.
+    pub(super) fn strided_d(&self) -> Strided {
+        Strided::dense(&[&self.batch[..], &[self.d.rows, self.d.columns]].concat(), Order::RowMajor)
+    }
+
+    /// Repeats C to D's shape, as a batch of matrices.
+    pub(super) fn spread_c(&self, c: &Strided) -> Result<Strided> {
+        let Strided(mut axes) = c.broadcast(&self.result).with_context(|| {
+            let [found, needed] = [&c.shape(), &self.result].map(|it| describe(it));
+            format!("C is {found}, but A·B is {needed}, to which it must broadcast")
+        })?;
+        for (place, operand) in (self.batch.len()..).zip(self.orientations) {
+            if operand.rank == 1 {
+                axes.insert(place, Axis { extent: 1, stride: 1 });
+            }
+        }
+        Ok(Strided(axes))
+    }
+
+    /// The bias as a matrix of one row, if it has a value for each column.
+    pub(super) fn spread_bias(&self, shape: &[usize]) -> Result<Strided> {
         let columns = self.d.columns;
         ensure!(
-            extents == [columns] || extents == [1, columns],
+            shape == [columns] || shape == [1, columns],
             "the bias is {}, but needs one value for each of the {columns} columns of A·B",
-            describe(extents)
+            describe(shape)
         );
-        Ok(())
-    }
-
-    pub(super) fn k(&self) -> usize {
-        self.a.logical().columns
+        Ok(Strided::dense(&[1, columns], Order::RowMajor))
     }
 }
 
-fn broadcast(a: usize, b: usize) -> Option<usize> {
-    match (a, b) {
-        (1, batch) | (batch, 1) => Some(batch),
-        _ => (a == b).then_some(a),
-    }
+fn broadcast(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
+    let extents = a.iter().rev().zip_longest(b.iter().rev()).map(|pair| match pair {
+        Left(&extent) | Right(&extent) | Both(1, &extent) | Both(&extent, 1) => Some(extent),
+        Both(&a, &b) => (a == b).then_some(a),
+    });
+    extents.rev().collect()
 }
 
 /// Names the one flag that would make the inner extents agree, if there is one.
-fn transpose_hint(a: Stored, b: Stored) -> String {
-    let (left, right) = (a.logical(), b.logical());
-    let (operand, flag) = match (left.rows == right.rows, left.columns == right.columns) {
-        (true, false) => (a, "--transpose-a"),
-        (false, true) => (b, "--transpose-b"),
+fn transpose_hint([a, b]: [Orientation; 2], [left, right]: [[usize; 2]; 2]) -> String {
+    let (operand, flag) = match (left[0] == right[0], left[1] == right[1]) {
+        (true, false) if a.rank > 1 => (a, "--transpose-a"),
+        (false, true) if b.rank > 1 => (b, "--transpose-b"),
         _ => return String::new(),
     };
     format!("; they would {} {flag}", if operand.transpose { "without" } else { "with" })
@@ -130,35 +152,34 @@ pub(super) fn describe(extents: &[usize]) -> String {
 mod tests {
     use super::*;
 
-    fn shapes(a: &[usize], b: &[usize], c: Option<&[usize]>) -> Result<Shapes> {
-        let [a, b] = [a, b].map(|extents| Factor { extents, transpose: false });
-        Shapes::of(a, b, c)
+    fn shapes(a: &[usize], b: &[usize]) -> Result<Shapes> {
+        let [a, b] = [a, b].map(|shape| Factor { shape, transpose: false });
+        Shapes::of(a, b)
     }
 
     #[test]
     fn the_result_has_the_extents_that_numpy_gives() {
-        let result = |a, b| shapes(a, b, None).unwrap().result;
+        let result = |a, b| shapes(a, b).unwrap().result;
         assert_eq!(result(&[2, 3], &[3, 4]), [2, 4]);
         assert_eq!(result(&[3], &[3, 4]), [4]);
         assert_eq!(result(&[2, 3], &[3]), [2]);
         assert_eq!(result(&[3], &[3]), [0; 0]);
         assert_eq!(result(&[3], &[5, 3, 4]), [5, 4]);
-        assert_eq!(result(&[1, 2, 3], &[3, 4]), [1, 2, 4]);
         assert_eq!(result(&[1, 2, 3], &[0, 3, 4]), [0, 2, 4]);
+        assert_eq!(result(&[7, 1, 5, 2, 3], &[6, 1, 3, 4]), [7, 6, 5, 2, 4]);
     }
 
     #[test]
-    fn c_is_a_whole_batch_or_one_matrix_for_all() {
-        let c = |extents| shapes(&[5, 2, 3], &[3, 4], Some(extents)).map(|shapes| shapes.c).ok();
-        assert_eq!(c(&[5, 2, 4]), Some(Some((5, 2, 4).into())));
-        assert_eq!(c(&[1, 2, 4]), Some(Some((2, 4).into())));
-        assert_eq!(c(&[2, 4]), Some(Some((2, 4).into())));
-        assert_eq!([c(&[4, 2]), c(&[3, 2, 4]), c(&[4])], [None; 3]);
+    fn c_broadcasts_to_d_and_never_enlarges_it() {
+        let shapes = shapes(&[5, 2, 3], &[3, 4]).unwrap();
+        let fits = |shape| shapes.spread_c(&Strided::dense(shape, Order::RowMajor)).is_ok();
+        assert!([&[5, 2, 4][..], &[1, 1, 2, 4], &[5, 1, 1], &[4], &[]].into_iter().all(fits));
+        assert!(![&[4, 2][..], &[3, 2, 4], &[2], &[2, 5, 2, 4]].into_iter().any(fits));
     }
 
     #[test]
     fn a_mismatch_names_the_flag_that_mends_it() {
-        let refusal = |a, b| shapes(a, b, None).unwrap_err().to_string();
+        let refusal = |a, b| shapes(a, b).unwrap_err().to_string();
         assert!(refusal(&[2, 3], &[4, 3]).ends_with("with --transpose-b"));
         assert!(refusal(&[3, 2], &[3, 4]).ends_with("with --transpose-a"));
         assert!(!refusal(&[2, 3], &[4, 5]).contains("--transpose"));

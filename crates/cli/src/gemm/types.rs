@@ -1,76 +1,205 @@
-//! Which element types a request means.
+//! Which element types a request means. No default loses range or precision.
 
-use crate::{
-    catalogue, element,
-    files::{Input, Output},
-    operation::{Operation, Options},
+use super::{
+    Arguments,
+    bounds::{self, F64_WHOLE},
+    input::{Input, Inputs},
+    operands::scale_varies_along_k,
+    shapes::Shapes,
 };
-use anyhow::{Result, bail, ensure};
-use falchion::ElementType::{self, F32, F64, Tf32};
+use crate::{
+    element,
+    operation::{Activation, Operation, Options},
+};
+use anyhow::{Result, ensure};
+use falchion::ElementType::{self, *};
+use falchion_formats::{Dtype, Output};
 
-/// Takes the operands' types from the flag, or else from their files.
-pub(super) fn operation(
-    flag: Option<ElementType>,
-    options: Options,
-    operands: [&Input; 2],
-) -> Result<Operation> {
-    let types = flag.map_or_else(|| stored_types(operands, options.sparse), |it| Ok([it; 2]))?;
-    options.check(&types)?;
-    Ok(options.operation(types))
+/// The types of one product.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Types {
+    pub(super) operation: Operation,
+    /// Of D in its file. A default one is widened if D turns out not to fit.
+    pub(super) output: ElementType,
+    /// Whether the kernel's epilogue works in integers.
+    is_exact: bool,
 }
 
-/// The types that the files hold. Precision is never lowered unasked, so they must have a kernel.
-fn stored_types([a, b]: [&Input; 2], sparse: bool) -> Result<[ElementType; 2]> {
-    let (scalar, flag) = (a.scalar(), catalogue::type_flag(sparse));
-    if let (Some(a), Some(b)) = (scalar.element_type(), b.scalar().element_type())
-        && Options::default().operation([a, b]).kernels().next().is_some()
-    {
-        return Ok([a, b]);
+impl Types {
+    pub(super) fn choose(
+        arguments: &Arguments,
+        inputs: &Inputs,
+        shapes: &Shapes,
+        file: &Output,
+    ) -> Result<Self> {
+        let Arguments { operand_type, bit_op, fast_accumulation, activation, .. } = *arguments;
+        let sparse = arguments.sparse || arguments.prune;
+        let options = Options { sparse, bit_op, fast_accumulation, activation };
+        // A scale that the epilogue cannot apply is part of the values.
+        let dtypes = [0, 1].map(|side| match &inputs.operands[side].tensor {
+            tensor if scale_varies_along_k(tensor, shapes.orientations[side]) => Dtype::F32,
+            tensor => tensor.dtype(),
+        });
+        let operands = match (operand_type, dtypes) {
+            (Some(named), _) => [named; 2],
+            (None, [Dtype::Bool, Dtype::Bool]) if bit_op.is_some() => [B1; 2],
+            (None, _) => holders(dtypes),
+        };
+        options.check(&operands)?;
+        let mut operation = options.operation(operands);
+
+        let are_integers = operand_type
+            .map_or(dtypes.iter().all(|dtype| dtype.is_integer()), ElementType::is_integer);
+        let bound =
+            if are_integers { whole_bound(arguments, inputs, shapes, operation)? } else { None };
+        let holds = |element| Dtype::of(element).is_some_and(|dtype| file.holds(dtype));
+        let output = match arguments.out_type {
+            Some(named) => check_named(named, operation, are_integers)?,
+            None => Some(default_output(operation, bound)?).filter(|&it| holds(it)).unwrap_or(F32),
+        };
+        ensure!(
+            holds(output),
+            "the output's format has no {output}; write a .safetensors file, or use --out-type f32"
+        );
+
+        let is_exact = output.is_integer() && bound.is_some();
+        if let Some(bound) = bound.filter(|_| is_exact && operation.a == F64) {
+            ensure!(
+                bound <= F64_WHOLE,
+                "integers of over 8 bits are multiplied in f64, which is exact only up to 2^53, and \
+                 these sums could reach {:.1e}; --type f64 gives a rounded result",
+                bound as f64
+            );
+        }
+        // All but the kernels for f64 would round C and the bias to f32 before adding them.
+        if !is_exact && operation.a != F64 && !arguments.pins_kernel() {
+            for addend in inputs.c.iter().chain(&inputs.bias) {
+                if !bounds::fits_f32(addend)? {
+                    operation = options.operation([F64; 2]);
+                }
+            }
+        }
+        Ok(Self { operation, output, is_exact: is_exact && operation.a != F64 })
     }
-    ensure!(
-        scalar == b.scalar(),
-        "{} holds {scalar} and {} holds {}; convert both with {flag}",
-        a.label(),
-        b.label(),
-        b.scalar()
-    );
-    bail!("A and B hold {scalar}, which no kernel takes; convert them with {flag}")
+
+    /// The type of D on the device.
+    pub(super) fn computed(self) -> ElementType {
+        if self.operation.a == F64 { F64 } else { self.output }
+    }
+
+    /// The type of the scales on the device.
+    pub(super) fn scales(self) -> ElementType {
+        if self.operation.a == F64 { F64 } else { F32 }
+    }
+
+    /// The type of C or the bias on the device: its own, or else that of the epilogue's arithmetic.
+    pub(super) fn addend(self, addend: &Input) -> ElementType {
+        let own = addend.tensor.dtype().element_type().filter(|_| addend.tensor.scale().is_none());
+        match (own, self.computed()) {
+            (_, F64) => F64,
+            (Some(own @ (S8 | U8 | S32)), _) if self.is_exact => own,
+            (_, S64) if self.is_exact => S64,
+            _ if self.is_exact => S32,
+            (Some(own @ (F16 | Bf16)), _) => own,
+            _ => F32,
+        }
+    }
+
+    /// Whether a factor must reach the kernel in memory, since by value only an `i32` is exact.
+    pub(super) fn needs_wide_factor(self, factor: f64) -> bool {
+        let is_wide = f64::from(factor as i32) != factor && factor.abs() < -(i64::MIN as f64);
+        self.is_exact && self.output == S64 && is_wide
+    }
 }
 
-/// Takes the type of D from the flag, or else from the operands and from what its file can hold.
-pub(super) fn output(
-    flag: Option<ElementType>,
+impl Arguments {
+    /// Whether a flag says how to multiply, so that the operands' type is not ours to widen.
+    fn pins_kernel(&self) -> bool {
+        let named = [self.operand_type.is_some(), self.kernel.is_some(), self.op_class.is_some()];
+        let forms = [self.sparse, self.prune, self.fast_accumulation, self.bit_op.is_some()];
+        named.contains(&true) || forms.contains(&true)
+    }
+}
+
+/// The narrowest types that have a kernel together, and hold the values of both files.
+fn holders(dtypes: [Dtype; 2]) -> [ElementType; 2] {
+    let as_byte = |dtype: Dtype| if dtype == Dtype::Bool { Some(U8) } else { dtype.element_type() };
+    let holds = |element: ElementType, dtype: Dtype| {
+        // A float has the integers, and the floats, of half its width.
+        dtype.element_type() == Some(element) || 16 * dtype.bytes() <= element.bits()
+    };
+    match dtypes.map(as_byte) {
+        [Some(a @ (S8 | U8)), Some(b @ (S8 | U8))] => [a, b],
+        [Some(a @ (E4m3 | E5m2)), Some(b @ (E4m3 | E5m2))] => [a, b],
+        _ if dtypes.iter().all(|dtype| dtype.is_integer()) => [F64; 2],
+        _ => {
+            let holds_both = |&element: &_| dtypes.iter().all(|&dtype| holds(element, dtype));
+            [[Bf16, F16, F32].into_iter().find(holds_both).unwrap_or(F64); 2]
+        }
+    }
+}
+
+/// For integer operands: a bound on the magnitude of D, if nothing brings in a fraction.
+fn whole_bound(
+    arguments: &Arguments,
+    inputs: &Inputs,
+    shapes: &Shapes,
     operation: Operation,
-    d: &Output,
+) -> Result<Option<u128>> {
+    let is_scaled = inputs.operands.iter().any(|operand| operand.tensor.scale().is_some());
+    let is_curved = arguments.activation.is_some_and(|it| it != Activation::Relu);
+    let Some(alpha) = bounds::of_factor(arguments.alpha).filter(|_| !is_scaled && !is_curved)
+    else {
+        return Ok(None);
+    };
+    let mut added = 0u128;
+    for (addend, factor) in [(&inputs.c, arguments.beta.unwrap_or(1.0)), (&inputs.bias, 1.0)] {
+        let Some(addend) = addend else { continue };
+        let Some((factor, largest)) = bounds::of_factor(factor).zip(bounds::of_addend(addend)?)
+        else {
+            return Ok(None);
+        };
+        added = added.saturating_add(factor.saturating_mul(largest));
+    }
+    let are_bools = inputs.operands.iter().all(|operand| operand.tensor.dtype() == Dtype::Bool);
+    let sums = match operation.a {
+        F64 => bounds::of_values(
+            [0, 1].map(|side| (&inputs.operands[side], shapes.orientations[side].k_axis())),
+        )?,
+        _ if are_bools => shapes.k as u128,
+        _ => bounds::of_types(operation, shapes.k),
+    };
+    Ok(Some(alpha.saturating_mul(sums).saturating_add(added)))
+}
+
+/// `bound` is that of a whole result.
+fn default_output(operation: Operation, bound: Option<u128>) -> Result<ElementType> {
+    Ok(match bound {
+        Some(_) if operation.a == F64 => S64,
+        Some(bound) if i32::try_from(bound).is_ok() => S32,
+        Some(bound) => {
+            ensure!(
+                i64::try_from(bound).is_ok(),
+                "D could reach {:.1e}, which s64 cannot hold; --out-type f32 gives a rounded result",
+                bound as f64
+            );
+            S64
+        }
+        None if operation.a.is_integer() => F32,
+        None => element::natural_output(operation.a),
+    })
+}
+
+fn check_named(
+    output: ElementType,
+    operation: Operation,
+    are_integers: bool,
 ) -> Result<ElementType> {
-    let natural = element::natural_output(operation.a);
-    let output = flag.unwrap_or(if d.holds(natural) { natural } else { F32 });
     ensure!(output != Tf32, "tf32 is a way to multiply, not a type of D; use --out-type f32");
-    operation.check_output(output)?;
-    ensure!(
-        d.holds(output),
-        "the output's format has no {output}; write a .safetensors file, or use --out-type f32"
-    );
+    // Sums in f64 are rounded to any other type as they are written.
+    let is_converted = operation.a == F64 && (are_integers || !output.is_integer());
+    if !is_converted {
+        operation.check_output(output)?;
+    }
     Ok(output)
-}
-
-/// The type that C is read as.
-///
-/// Beside integer sums it is as wide as the epilogue's arithmetic: C must not be cut to a narrow D's
-/// range before the product is added, nor lose the fractions that a file of floats may have.
-pub(super) fn addend(c: &Input, operation: Operation, output: ElementType) -> ElementType {
-    if !operation.a.is_integer() {
-        return output;
-    }
-    let is_whole = || c.scalar().is_integer() || c.read::<i32>().is_ok();
-    if output.is_integer() && is_whole() { ElementType::S32 } else { F32 }
-}
-
-/// The type that the bias is read as. It is small, so it is never rounded to a narrow D's type.
-pub(super) fn bias(bias: &Input, operation: Operation, output: ElementType) -> ElementType {
-    match output {
-        _ if operation.a.is_integer() => addend(bias, operation, output),
-        F64 => F64,
-        _ => F32,
-    }
 }

@@ -10,8 +10,8 @@ use crate::{
     catalogue::describe_choice,
     element,
     failure::{Failure, OrFailure, remark, say},
-    files::Destination,
     gemm::factor,
+    report_file::ReportFile,
     statistics::median,
     workload::{Pool, Workload},
 };
@@ -50,7 +50,7 @@ pub(crate) struct Arguments {
     #[arg(long = "B", value_name = "TYPE:LAYOUT", value_delimiter = ',')]
     #[arg(value_parser = |text: &str| Tensor::parse(text, &element::OPERANDS))]
     b: Vec<Tensor>,
-    /// The same for C and D [default: as for `falchion gemm`, column-major]
+    /// The same for C and D [default: as for `falchion bench`, column-major]
     #[arg(long = "C", value_name = "TYPE:LAYOUT", value_delimiter = ',')]
     #[arg(value_parser = |text: &str| Tensor::parse(text, &element::OUTPUTS))]
     c: Vec<Tensor>,
@@ -118,7 +118,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         let has_csv = name.extension().is_some_and(|it| it == "csv");
         if has_csv { name.with_extension(ending) } else { name.with_added_extension(ending) }
     });
-    let file = path.as_deref().map(Destination::new).transpose().or_refuse()?;
+    let file = path.as_deref().map(ReportFile::new).transpose().or_refuse()?;
     let (device, why_no_gpu) = arguments.backend.open().or_refuse()?;
     let items = agenda::agenda(arguments, device.info()).or_refuse()?;
     if let Some(reason) = why_no_gpu {

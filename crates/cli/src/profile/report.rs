@@ -3,7 +3,7 @@
 use super::record::{Disposition, Record};
 use crate::{
     failure::{Failure, OrFailure, remark, say},
-    files::Destination,
+    report_file::ReportFile,
     workload::Job,
 };
 use anyhow::anyhow;
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 const PERIOD: Duration = Duration::from_secs(5);
 
 pub(super) struct Report {
-    file: Option<Destination>,
+    file: Option<ReportFile>,
     csv: csv::Writer<Vec<u8>>,
     /// The job of the last row.
     job: Option<Job>,
@@ -26,7 +26,7 @@ pub(super) struct Report {
 
 impl Report {
     /// For this `total` of runs.
-    pub(super) fn new(file: Option<Destination>, total: usize) -> Self {
+    pub(super) fn new(file: Option<ReportFile>, total: usize) -> Self {
         let (csv, now) = (csv::Writer::from_writer(Vec::new()), Instant::now());
         Self { file, csv, job: None, total, done: 0, bad: 0, start: now, saved: now }
     }
@@ -103,6 +103,6 @@ impl Report {
     fn save(&mut self) -> Result<(), Failure> {
         self.saved = Instant::now();
         self.csv.flush().or_fail()?;
-        self.file.iter().try_for_each(|file| file.write(&[self.csv.get_ref()])).or_fail()
+        self.file.iter().try_for_each(|file| file.write(self.csv.get_ref())).or_fail()
     }
 }

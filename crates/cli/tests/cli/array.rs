@@ -16,6 +16,10 @@ impl Array {
         Self { extents: extents.into(), values: values.into() }
     }
 
+    pub(crate) fn filled(extents: &[usize], value: f32) -> Self {
+        Self::new(extents, &vec![value; extents.iter().product()])
+    }
+
     /// Integers from -2 to 2.
     pub(crate) fn random(extents: &[usize], seed: u64) -> Self {
         Self::random_in(-2..=2, extents, seed)

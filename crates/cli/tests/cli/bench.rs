@@ -8,7 +8,7 @@ fn bad_requests_are_refused_first() {
     sandbox.write("shapes.csv", "class,m,n,k,batch\nmine,1,2,3,4\nmine,1,two,3,4\n");
     sandbox.refuse("bench --shapes shapes.csv", "shapes.csv: line 3: n is \"two\"");
     sandbox.write("long.csv", "1,2,3\n".repeat(200_000));
-    sandbox.refuse("bench --shapes long.csv", "larger than the limit of 1 MiB");
+    sandbox.refuse("bench --shapes long.csv", "larger than the limit of 1048576 bytes");
     sandbox.write("bell.csv", "class,m,n,k\na\u{7}b,1,2,3\n");
     sandbox.refuse("bench --shapes bell.csv", "bell.csv: line 2");
     sandbox.refuse("bench --shapes missing.csv", "missing.csv");
@@ -25,6 +25,42 @@ fn bad_requests_are_refused_first() {
     sandbox.refuse(&format!("bench --type f16,bf16,s8 {kernels}"), "takes f16 operands, not s8");
     sandbox.refuse("bench --chart nowhere/out.svg", "cannot write nowhere/out.svg");
     sandbox.refuse("bench --json nowhere/out.json", "cannot write nowhere/out.json");
+}
+
+/// What `--list` prints for this shapes file, and its notes.
+fn listed(file: impl AsRef<[u8]>) -> (Vec<String>, String) {
+    let sandbox = Sandbox::new();
+    sandbox.write("shapes.csv", file);
+    let run = sandbox.succeed("bench --shapes shapes.csv --list");
+    (run.stdout.lines().map(|line| line.replace(", bf16, rc", "")).collect(), run.stderr)
+}
+
+#[test]
+fn a_row_of_totals_is_no_shape() {
+    for row in
+        ["Total,5,7,9", "TOTAL:,5,7,9", "Grand Total,5,7,9", ",Total,,9", "Average,2.5,3.5,4.5"]
+    {
+        let (cases, notes) = listed(format!("class,m,n,k\nsummer,1,2,3\ntotaliser,4,5,6\n{row}\n"));
+        assert_eq!(cases, ["summer: 1x2x3", "totaliser: 4x5x6"], "{row}");
+        assert!(notes.contains("skipping line 4"), "{notes}");
+    }
+}
+
+#[test]
+fn a_numbered_layer_is_no_comment() {
+    let (cases, notes) = listed("class,m,n,k\n#1 layer,1,2,3\n# a note\n#2 is next\n#old,4,5,6\n");
+    assert_eq!(cases, ["#1 layer: 1x2x3"]);
+    assert_eq!(notes, "note: skipping line 5 of the shapes file: it is commented out\n");
+    assert_eq!(listed("m,n,k\n#1,2,3\n4,5,6\n").0, ["custom: 4x5x6"]);
+}
+
+#[test]
+fn a_byte_order_mark_gives_the_encoding() {
+    let text = "\u{FEFF}class,m,n,k\r\nzäh,1,2,3\r\n";
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    for file in [Vec::from(text), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        assert_eq!(listed(file).0, ["zäh: 1x2x3"]);
+    }
 }
 
 #[test]

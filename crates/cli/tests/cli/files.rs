@@ -1,9 +1,13 @@
 //! Files as people really save and name them.
 
-use crate::{array::Array, sandbox::Sandbox};
+use crate::{
+    array::Array,
+    sandbox::{Sandbox, npy_header},
+};
 use itertools::iproduct;
 use npyz::Order;
 use std::fs;
+use zip::CompressionMethod;
 
 #[test]
 fn any_kind_of_number_converts() {
@@ -49,6 +53,50 @@ fn fortran_order_gives_the_same_product() {
     sandbox.save_as("b.npy", "<f4", Order::Fortran, &b.extents, b.transposed().values);
     sandbox.gemm("a.npy b.npy -o d.npy --type f16");
     assert_eq!(sandbox.load("d.npy").1, a.times(&b));
+}
+
+#[test]
+fn an_npz_is_read_whether_or_not_it_is_compressed() {
+    let (sandbox, product) = Sandbox::with_operands();
+    for method in [CompressionMethod::Stored, CompressionMethod::Deflated] {
+        sandbox.zip("one.npz", &["a.npy"], method);
+        sandbox.zip("both.npz", &["a.npy", "b.npy"], method);
+        sandbox.gemm("one.npz both.npz:b -o d.npy");
+        assert_eq!(sandbox.load("d.npy").1, product);
+        sandbox.refuse_gemm("one.npz both.npz", "pick one as FILE:NAME: a, b");
+    }
+}
+
+#[test]
+fn the_arrays_of_ml_dtypes_have_the_type_that_is_named() {
+    let sandbox = Sandbox::new();
+    // Each holds 1.5 and -4.
+    for (descr, bytes, flag) in [
+        ("<V2", &[0xC0, 0x3F, 0x80, 0xC0][..], "--type bf16"),
+        ("|V2", &[0xC0, 0x3F, 0x80, 0xC0], "--type bf16"),
+        ("<V1", &[0x3C, 0xC8], "--type e4m3"),
+        ("<f1", &[0x3E, 0xC4], "--type e5m2"),
+        ("<f1", &[0x3E, 0xC4], ""),
+    ] {
+        sandbox.write("x.npy", [&npy_header(descr, "(2,)"), bytes].concat());
+        sandbox.gemm(&format!("x.npy x.npy -o d.npy {flag}"));
+        assert_eq!(sandbox.load_as::<f32>("d.npy"), [18.25], "{descr} {flag}");
+    }
+    sandbox.write("x.npy", [npy_header("<V2", "(1,)"), vec![0; 2]].concat());
+    sandbox.refuse_gemm("x.npy x.npy", "may be bf16; say which type they are with --type");
+    sandbox.refuse_gemm("x.npy x.npy --type f16", "may be bf16");
+}
+
+#[test]
+fn an_array_is_never_held_twice() {
+    let (sandbox, header) = (Sandbox::new(), npy_header("<f4", "(8192, 8192)"));
+    sandbox.write("a.npy", &header);
+    let file = fs::File::options().write(true).open(sandbox.path("a.npy")).unwrap();
+    file.set_len(header.len() as u64 + (256 << 20)).unwrap();
+    sandbox.write("b.npy", npy_header("<f4", "(8192, 0)"));
+    // 1.2 times 256 MiB of data, in KiB. A GPU's driver would need more for itself.
+    let run = sandbox.run_limited("-d 314572", "gemm --backend emulator a.npy b.npy -o d.npy");
+    assert_eq!(run.status, Some(0), "{run:?}");
 }
 
 #[test]

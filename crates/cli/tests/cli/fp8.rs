@@ -1,6 +1,7 @@
 //! The two 8-bit floats.
 
 use crate::{array::Array, sandbox::Sandbox};
+use itertools::{Itertools, iproduct};
 use npyz::Order;
 use safetensors::Dtype;
 
@@ -17,13 +18,34 @@ fn files_of_fp8_multiply_as_themselves_and_may_mix() {
 }
 
 #[test]
-fn conversion_rounds_to_nearest_and_reports_what_saturates() {
+fn conversion_keeps_fp8_precision_at_any_magnitude() {
     let sandbox = Sandbox::new();
-    sandbox.save_as("a.npy", "<f4", Order::C, &[3, 1], [1.07f32, 448.0, -1000.0]);
+    // No one scale would keep both the first row and the last.
+    let weights = [2e-4f32, 1.0, 1000.0, -3e12];
+    let rows = weights.map(|weight| [weight; 4]);
+    sandbox.save_as("w.npy", "<f4", Order::C, &[4, 4], rows.concat());
+    sandbox.save_as("wt.npy", "<f4", Order::Fortran, &[4, 4], rows.concat());
+    sandbox.fill("x.npy", "<f4", &[4], 1024f32);
+    let operands = ["w.npy x.npy", "x.npy w.npy --transpose-b", "x.npy wt.npy"];
+    for (operands, (name, error)) in iproduct!(operands, [("e4m3", 0.0625), ("e5m2", 0.125)]) {
+        let run = sandbox.gemm(&format!("{operands} -o d.npy --type {name}"));
+        let found = sandbox.load_as::<f32>("d.npy");
+        let is_near =
+            |(found, weight): (&f32, f32)| (found / (4096.0 * weight) - 1.0).abs() <= error;
+        assert!(found.iter().zip_eq(weights).all(is_near), "{operands} {name}: {found:?}");
+        assert_eq!(run.stderr, "");
+    }
+}
+
+#[test]
+fn conversion_rounds_to_nearest_and_refuses_an_infinity_that_the_type_lacks() {
+    let sandbox = Sandbox::new();
+    sandbox.save_as("a.npy", "<f4", Order::C, &[4, 1], [1.07f32, 448.0, 0.0, -1000.0]);
     sandbox.save("b.npy", &Array::new(&[1, 1], &[1.0]));
-    let run = sandbox.gemm("a.npy b.npy -o d.npy --type e4m3");
-    assert_eq!(sandbox.load_as::<f32>("d.npy"), [1.125, 448.0, -448.0]);
-    assert_eq!(run.stderr, "warning: 1 of the values in A (a.npy) became ±448 in e4m3\n");
+    sandbox.gemm("a.npy b.npy -o d.npy --type e4m3");
+    assert_eq!(sandbox.load_as::<f32>("d.npy"), [1.125, 448.0, 0.0, -1024.0]);
+    sandbox.fill("a.npy", "<f4", &[1, 1], f32::INFINITY);
+    sandbox.refuse_gemm("a.npy b.npy --type e4m3", "holds inf at [0, 0], and e4m3");
 }
 
 #[test]

@@ -46,7 +46,9 @@ fn files_of_bytes_and_of_booleans_multiply_as_themselves() {
         ("int8.npy int8.npy", "s8", 32513),
         ("int8.npy uint8.npy", "s8 by u8", -32513),
         ("uint8.npy uint8.npy", "u8", 65026),
-        ("x.npy y.npy", "b1 xor", 2),
+        ("x.npy y.npy", "u8", 1),
+        ("x.npy y.npy --type b1", "b1 xor", 2),
+        ("x.npy y.npy --bit-op xor", "b1 xor", 2),
         ("x.npy y.npy --bit-op and", "b1 and", 1),
     ] {
         let run = sandbox.gemm(&format!("{arguments} -o d.npy"));
@@ -54,7 +56,8 @@ fn files_of_bytes_and_of_booleans_multiply_as_themselves() {
         assert_eq!(sandbox.load_as::<i32>("d.npy"), [expected], "{arguments}");
     }
     sandbox.save_as("bool.npy", "|b1", Order::C, &[2], [true, false]);
-    sandbox.refuse_gemm("int8.npy bool.npy", "holds int8 and B (bool.npy) holds bool");
+    sandbox.gemm("int8.npy bool.npy -o d.npy");
+    assert_eq!(sandbox.load_as::<i32>("d.npy"), [-128]);
 }
 
 #[test]
@@ -83,14 +86,19 @@ fn c_stays_exact_if_it_is_whole_and_keeps_its_fractions_if_not() {
     sandbox.save_as("int.npy", "<i8", Order::C, &[1, 1], [16_777_217i64]);
     sandbox.save_as("whole.npy", "<f8", Order::C, &[1, 1], [16_777_217f64]);
     sandbox.save_as("fraction.npy", "<f4", Order::C, &[1, 1], [0.25f32]);
-    for (c, expected) in
-        [("int.npy", 16_777_233), ("whole.npy", 16_777_233), ("fraction.npy --beta 8", 18)]
-    {
+    for (c, expected) in [
+        ("int.npy", 16_777_233),
+        ("whole.npy", 16_777_233),
+        ("fraction.npy --beta 8 --out-type s32", 18),
+    ] {
         sandbox.gemm(&format!("four.npy four.npy -o d.npy --c {c}"));
         assert_eq!(sandbox.load_as::<i32>("d.npy"), [expected], "{c}");
     }
     sandbox.save_as("huge.npy", "<i8", Order::C, &[1, 1], [1i64 << 31]);
-    sandbox.refuse_gemm("four.npy four.npy --c huge.npy", "holds 2147483648 at [0, 0], and s32");
+    sandbox.refuse_gemm(
+        "four.npy four.npy --c huge.npy --out-type s32",
+        "holds 2147483648 at [0, 0], and s32",
+    );
 }
 
 #[test]

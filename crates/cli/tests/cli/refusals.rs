@@ -1,6 +1,9 @@
 //! Bad input gets one message and status 2, and D stays as it was.
 
-use crate::{array::Array, sandbox::Sandbox};
+use crate::{
+    array::Array,
+    sandbox::{Sandbox, npy_header},
+};
 use falchion::ElementType;
 use npyz::Order;
 use std::fs;
@@ -12,8 +15,7 @@ fn sandbox() -> Sandbox {
 
 /// A .npy file of f16 with this shape in its header, and no data.
 fn header_only(shape: &str) -> Vec<u8> {
-    let text = format!("{{'descr': '<f2', 'fortran_order': False, 'shape': {shape}}}\n");
-    [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat()
+    npy_header("<f2", shape)
 }
 
 #[test]
@@ -21,11 +23,11 @@ fn shapes_that_disagree() {
     let sandbox = sandbox();
     sandbox.save("two.npy", &Array::random(&[2, 3, 3], 1));
     sandbox.save("three.npy", &Array::random(&[3, 3, 3], 1));
-    sandbox.save("4d.npy", &Array::random(&[1, 1, 3, 5], 1));
+    sandbox.save("scalar.npy", &Array::random(&[], 1));
     sandbox.refuse_gemm("a.npy a.npy", "A is 3x5 and B is 3x5");
     sandbox.refuse_gemm("a.npy b.npy --transpose-b", "without --transpose-b");
     sandbox.refuse_gemm("two.npy three.npy", "a batch of 2 and B of 3");
-    sandbox.refuse_gemm("4d.npy b.npy", "A has 4 dimensions");
+    sandbox.refuse_gemm("scalar.npy b.npy", "A is a scalar");
     sandbox.refuse_gemm("a.npy b.npy --c a.npy", "C is 3x5, but A·B is 3x4");
     sandbox.refuse_gemm("a.npy b.npy --bias a.npy", "one value for each of the 4 columns");
 }
@@ -33,19 +35,13 @@ fn shapes_that_disagree() {
 #[test]
 fn types_without_a_kernel_or_a_format() {
     let sandbox = sandbox();
-    sandbox.save_as("int.npy", "<i8", Order::C, &[5, 5], [0i64; 25]);
     sandbox.save_as("f32.npy", "<f4", Order::C, &[5, 5], [0f32; 25]);
-    sandbox.refuse_gemm(
-        "int.npy int.npy",
-        "hold int64, which no kernel takes; convert them with --type",
-    );
     sandbox.refuse_gemm(
         "f32.npy f32.npy --op-class wgmma",
         "no wgmma kernel takes f32 operands; use simt",
     );
     sandbox.refuse_gemm("f32.npy f32.npy --out-type f64", "D is f64 when the operands are");
     sandbox.refuse_gemm("f32.npy f32.npy --type tf32 --out-type tf32", "not a type of D");
-    sandbox.refuse_gemm("a.npy f32.npy", "holds f16 and B (f32.npy) holds f32");
     sandbox.refuse_gemm("a.npy b.npy --op-class mma --kernel wmma_f16_256x128", "is of class wmma");
     sandbox.refuse_gemm("a.npy b.npy --type e4m3 --out-type s32", "only when the operands are int");
     sandbox.refuse_gemm("a.npy b.npy --out-type bf16", ".safetensors");
@@ -72,9 +68,10 @@ fn files_that_hold_no_array() {
     sandbox.write("many.npz", "PK\x03\x04");
     sandbox.write("lfs.safetensors", "version 1\noid sha256:0\nsize 1\n");
     sandbox.refuse_gemm("a.npy missing.npy", "cannot read B (missing.npy)");
-    sandbox.refuse_gemm(". b.npy", "not a regular file");
+    sandbox.refuse_gemm("/dev/null b.npy", "not a regular file");
+    sandbox.refuse_gemm(". b.npy", "Git LFS");
     sandbox.refuse_gemm("empty.npy b.npy", "it is empty");
-    sandbox.refuse_gemm("text.npy b.npy", "neither a .npy nor a .safetensors");
+    sandbox.refuse_gemm("text.npy b.npy", "not a .npy, .npz or .safetensors file");
     sandbox.refuse_gemm("many.npz b.npy", "zip archive");
     sandbox.refuse_gemm("lfs.safetensors b.npy", "Git LFS");
     sandbox.refuse_gemm("a.npy:x b.npy", "leave out the name");
@@ -100,7 +97,10 @@ fn a_job_too_long_for_the_emulator() {
     let sandbox = sandbox();
     sandbox.write("tall.npy", header_only("(1000000, 0)"));
     sandbox.write("column.npy", [header_only("(1000000, 1)"), vec![0; 2_000_000]].concat());
-    sandbox.refuse_gemm("tall.npy tall.npy --transpose-b", "would take the emulator about");
+    sandbox.refuse(
+        "gemm --backend emulator tall.npy tall.npy --transpose-b -o d.npy",
+        "would take the emulator about",
+    );
     let minutes = |flags: &str| -> u64 {
         let line =
             format!("gemm --backend emulator column.npy column.npy --transpose-b -o d.npy {flags}");
@@ -123,14 +123,25 @@ fn an_empty_array_of_impossible_extents() {
 fn a_result_larger_than_the_device() {
     let sandbox = sandbox();
     sandbox.write("empty.npy", header_only("(40000, 0)"));
-    sandbox.refuse_gemm("empty.npy empty.npy --transpose-b --out-type f32", "need 6.0 GiB");
+    let line = "gemm --backend emulator empty.npy empty.npy --transpose-b -o d.npy --out-type f32";
+    sandbox.refuse(line, "need 6.0 GiB");
+}
+
+/// A GPU's driver does not start under such a cap.
+#[test]
+fn a_result_larger_than_the_memory_that_the_process_may_have() {
+    let sandbox = sandbox();
+    sandbox.write("empty.npy", header_only("(25000, 0)"));
+    let line = "gemm --backend emulator empty.npy empty.npy --transpose-b -o d.npy";
+    let run = sandbox.run_limited("-v 1000000", line);
+    assert!(run.status == Some(2) && run.stderr.contains("do not fit in memory"), "{run:?}");
+    assert!(!sandbox.path("d.npy").exists());
 }
 
 #[test]
 fn pickled_objects() {
-    let (sandbox, text) = (sandbox(), "{'descr': '|O', 'fortran_order': False, 'shape': (3, 5)}\n");
-    let length = (text.len() as u16).to_le_bytes();
-    sandbox.write("objects.npy", [b"\x93NUMPY\x01\x00", &length[..], text.as_bytes()].concat());
+    let sandbox = sandbox();
+    sandbox.write("objects.npy", npy_header("|O", "(3, 5)"));
     sandbox.refuse_gemm("objects.npy b.npy", "pickled");
 }
 

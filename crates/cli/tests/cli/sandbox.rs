@@ -5,8 +5,34 @@ use falchion::{Float, Number, bf16, half_t};
 use itertools::Itertools;
 use npyz::{NpyFile, Order, WriteOptions, WriterBuilder};
 use safetensors::{Dtype, SafeTensors, tensor::TensorView};
-use std::{collections::BTreeMap, fs, path::PathBuf, process::Command};
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    io::Write,
+    path::{self, PathBuf},
+    process::Command,
+};
 use tempfile::TempDir;
+use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
+
+/// The value of `--backend` for all that does not concern the emulator alone.
+pub(crate) fn backend() -> String {
+    env::var("FALCHION_TEST_BACKEND").unwrap_or_else(|_| "emulator".into())
+}
+
+fn program() -> PathBuf {
+    let given = env::var_os("FALCHION_TEST_PROGRAM");
+    path::absolute(given.unwrap_or_else(|| env!("CARGO_BIN_EXE_falchion").into())).unwrap()
+}
+
+/// A tensor's name, type, shape and bytes.
+pub(crate) type Stored<'a> = (&'a str, Dtype, &'a [usize], &'a [u8]);
+
+/// The start of a .npy file, which may say what no library would write.
+pub(crate) fn npy_header(descr: &str, shape: &str) -> Vec<u8> {
+    let text = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}}}\n");
+    [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat()
+}
 
 pub(crate) struct Sandbox(TempDir);
 
@@ -42,8 +68,20 @@ impl Sandbox {
 
     /// As [`run`](Self::run), with `RUST_LOG` set to `filter` or else unset.
     pub(crate) fn run_logging(&self, filter: Option<&str>, line: &str) -> Run {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_falchion"));
+        let mut command = Command::new(program());
         command.env_remove("RUST_LOG").envs(filter.map(|filter| ("RUST_LOG", filter)));
+        self.finish(command, line)
+    }
+
+    /// As [`run`](Self::run), under a `limit` in the words of `ulimit`.
+    pub(crate) fn run_limited(&self, limit: &str, line: &str) -> Run {
+        let (mut command, script) =
+            (Command::new("sh"), format!("ulimit -c 0 && ulimit {limit} && exec \"$@\""));
+        command.env_remove("RUST_LOG").args(["-c", &script, "sh"]).arg(program());
+        self.finish(command, line)
+    }
+
+    fn finish(&self, mut command: Command, line: &str) -> Run {
         command.args(shlex::split(line).unwrap()).current_dir(&self.0);
         let output = command.output().unwrap();
         let [stdout, stderr] =
@@ -58,10 +96,10 @@ impl Sandbox {
         run
     }
 
-    /// Runs `falchion gemm` on the emulator.
+    /// Runs `falchion gemm` on the [`backend`].
     #[track_caller]
     pub(crate) fn gemm(&self, arguments: &str) -> Run {
-        self.succeed(&format!("gemm --backend emulator {arguments}"))
+        self.succeed(&format!("gemm --backend {} {arguments}", backend()))
     }
 
     /// Expects status 2, one line that holds `cause`, and every file as it was.
@@ -75,14 +113,14 @@ impl Sandbox {
         assert!(self.files() == before, "{line} changed a file");
     }
 
-    /// As [`refuse`](Self::refuse), for `falchion gemm` on the emulator, with a `d.npy` to keep.
+    /// As [`refuse`](Self::refuse), for `falchion gemm`, with a `d.npy` to keep.
     #[track_caller]
     pub(crate) fn refuse_gemm(&self, arguments: &str, cause: &str) {
         self.write("d.npy", "an earlier result");
-        self.refuse(&format!("gemm --backend emulator -o d.npy {arguments}"), cause);
+        self.refuse(&format!("gemm --backend {} -o d.npy {arguments}", backend()), cause);
     }
 
-    fn files(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+    pub(crate) fn files(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
         let paths = fs::read_dir(&self.0).unwrap().map(|entry| entry.unwrap().path());
         paths.map(|path| (path.clone(), fs::read(path).ok())).collect()
     }
@@ -130,8 +168,37 @@ impl Sandbox {
 
     /// Saves a .safetensors file of one matrix, whose entries are these bytes.
     pub(crate) fn save_bytes(&self, name: &str, dtype: Dtype, extents: [usize; 2], bytes: &[u8]) {
-        let view = TensorView::new(dtype, extents.into(), bytes).unwrap();
-        self.write(name, safetensors::serialize([("x", view)], None).unwrap());
+        self.save_checkpoint(name, &[("x", dtype, &extents, bytes)]);
+    }
+
+    pub(crate) fn save_checkpoint(&self, name: &str, tensors: &[Stored]) {
+        let views = tensors.iter().map(|&(name, dtype, shape, bytes)| {
+            (name, TensorView::new(dtype, shape.into(), bytes).unwrap())
+        });
+        self.write(name, safetensors::serialize(views, None).unwrap());
+    }
+
+    /// Saves a .npy file of the type `descr`, with `value` throughout.
+    pub(crate) fn fill<T: npyz::Serialize + Clone>(
+        &self,
+        name: &str,
+        descr: &str,
+        extents: &[usize],
+        value: T,
+    ) {
+        self.save_as(name, descr, Order::C, extents, vec![value; extents.iter().product()]);
+    }
+
+    /// Saves these files of the sandbox as an archive.
+    pub(crate) fn zip(&self, name: &str, members: &[&str], method: CompressionMethod) {
+        let mut archive = ZipWriter::new(fs::File::create(self.path(name)).unwrap());
+        // NumPy always writes the 64-bit form.
+        let options = SimpleFileOptions::default().compression_method(method).large_file(true);
+        for member in members {
+            archive.start_file(member, options).unwrap();
+            archive.write_all(&fs::read(self.path(member)).unwrap()).unwrap();
+        }
+        archive.finish().unwrap();
     }
 
     /// The values of a .npy result that holds exactly this type.
@@ -156,6 +223,7 @@ impl Sandbox {
             "'<f2'" | "F16" => decode::<half_t>(data),
             "'<f4'" | "F32" => decode::<f32>(data),
             "'<f8'" | "F64" => decode::<f64>(data),
+            "'<i8'" | "I64" => decode::<i64>(data),
             "'<i4'" | "I32" => decode::<i32>(data),
             "'|i1'" | "I8" => decode::<i8>(data),
             "'|u1'" | "U8" => decode::<u8>(data),

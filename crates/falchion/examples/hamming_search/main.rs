@@ -4,7 +4,7 @@
 //! cargo run --release --example hamming_search [--features cuda] -- EMBEDDINGS QUERIES [COUNT]
 //! ```
 //!
-//! Each file is a .npy or .safetensors matrix with one embedding in each row; `FILE:NAME` picks one
+//! Each file is a .npy, .npz or safetensors matrix with one embedding in each row; `FILE:NAME` picks one
 //! tensor of several. For each query, a line gives the row and the distance of its `COUNT` nearest
 //! embeddings, or of 5.
 

@@ -95,8 +95,8 @@ fn bad_input_is_refused_with_its_cause() -> Result<()> {
         (files.npy("wider.npy", &[1, 3], Order::C, &[1f32; 3])?, "3 dimensions, not 2"),
         (files.npy("vector.npy", &[2], Order::C, &[1f32; 2])?, "its shape is [2]"),
         (files.npy("empty.npy", &[0, 2], Order::C, &[1f32; 0])?, "it is empty"),
-        (files.npy("words.npy", &[1, 2], Order::C, &[1u32; 2])?, "its type is '<u4'"),
-        (files.tensors("two.safetensors", &[("a", &row), ("b", &row)])?, "choose one"),
+        (files.npy("words.npy", &[1, 2], Order::C, &[1u32; 2])?, "its type is uint32"),
+        (files.tensors("two.safetensors", &[("a", &row), ("b", &row)])?, "pick one"),
         (files.write("text.npy", b"1, 2".into())?, "cannot read"),
     ];
     for (queries, cause) in refusals {

@@ -1,0 +1,81 @@
+//! The arrays that the command line names.
+
+use super::{Arguments, batches::Strided};
+use crate::failure::{Failure, OrFailure};
+use anyhow::{Context, Result, anyhow, ensure};
+use falchion::{Device, Element, ElementType, Matrix, Number};
+use falchion_formats::{Dtype, Error, Tensor};
+use std::path::Path;
+
+/// A tensor, and what it is in the product.
+#[derive(Clone)]
+pub(super) struct Input {
+    /// Its role and its file, for messages.
+    pub(super) label: String,
+    pub(super) tensor: Tensor,
+}
+
+impl Input {
+    /// Untyped entries are taken to be of the type that `--type` has `named`.
+    fn open(role: &str, location: &Path, named: Option<ElementType>) -> Result<Self> {
+        let label = format!("{role} ({})", location.display());
+        let tensor = Tensor::open(location).map_err(Into::into).and_then(|tensor| {
+            let hint = |error| anyhow!("{error}; say which type they are with --type");
+            tensor.assume(named.and_then(Dtype::of)).map_err(hint)
+        });
+        Ok(Self { tensor: tensor.with_context(|| format!("cannot read {label}"))?, label })
+    }
+
+    /// Puts its name to an error.
+    pub(super) fn named<T>(&self, result: Result<T, Error>) -> Result<T> {
+        result.with_context(|| format!("cannot read {}", self.label))
+    }
+
+    /// How its entries lie in the file, and so in what [`upload`](Self::upload) gives.
+    pub(super) fn strided(&self) -> Strided {
+        Strided::dense(self.tensor.shape(), self.tensor.order())
+    }
+
+    /// Copies it to the device a part at a time, so that the host never holds it whole.
+    pub(super) fn upload<T: Element + Number>(
+        &self,
+        device: &Device,
+    ) -> Result<Matrix<T>, Failure> {
+        let mut matrix = device.zeros((1, self.tensor.len()))?;
+        let mut written = Ok(());
+        let read = self.tensor.read_parts(|first, part| {
+            written = written.clone().and_then(|()| matrix.write_at(first, part));
+            Ok(())
+        });
+        self.named(read).or_refuse()?;
+        written?;
+        Ok(matrix)
+    }
+}
+
+/// All of them.
+pub(super) struct Inputs {
+    pub(super) operands: [Input; 2],
+    pub(super) c: Option<Input>,
+    pub(super) bias: Option<Input>,
+}
+
+impl Inputs {
+    pub(super) fn open(arguments: &Arguments) -> Result<Self> {
+        let Arguments { a, b, c, bias, beta, operand_type, .. } = arguments;
+        ensure!(
+            c.is_some() || beta.is_none_or(|beta| beta == 0.0),
+            "--beta scales C, so it needs --c FILE"
+        );
+        let open = |role, location: &Path| Input::open(role, location, *operand_type);
+        Ok(Self {
+            operands: [open("A", a)?, open("B", b)?],
+            c: c.as_deref().map(|c| open("C", c)).transpose()?,
+            bias: bias.as_deref().map(|bias| open("the bias", bias)).transpose()?,
+        })
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Input> {
+        self.operands.iter().chain(&self.c).chain(&self.bias)
+    }
+}

@@ -1,0 +1,213 @@
+//! One run of `falchion gemm`: check, upload, launch, write and report.
+
+use super::{
+    Arguments,
+    batches::{self, Strided},
+    input::Inputs,
+    operands::{Operand, Sparsity},
+    result,
+    shapes::{self, Factor, Shapes},
+    terms::{Role, Term},
+    types::Types,
+};
+use crate::{
+    catalogue::{self, Preference},
+    element::{self, with_output},
+    failure::{Failure, OrFailure, remark, say},
+    limits,
+    report_file::cannot_write,
+};
+use anyhow::{Context, Result};
+use falchion::{Choice, Device, Element, ElementType, Gemm, Matrix, Number, Shape, half_t};
+use falchion_formats::Output;
+use itertools::{Itertools, chain};
+
+/// How many choices `--explain` prints.
+const EXPLAINED: usize = 5;
+
+/// A request that has passed every check that can be made without the device's memory.
+pub(super) struct Job<'a> {
+    arguments: &'a Arguments,
+    inputs: Inputs,
+    file: Output,
+    shapes: Shapes,
+    /// Where C and the bias lie, as batches of matrices.
+    addends: [Option<Strided>; 2],
+    types: Types,
+    preference: Preference,
+    device: Device,
+    why_no_gpu: Option<anyhow::Error>,
+}
+
+/// All that the kernels read.
+struct Arrays {
+    operands: [Operand; 2],
+    terms: Vec<Term>,
+}
+
+/// D as one row, and how its first launch went about it.
+struct Computed<D> {
+    d: Matrix<D>,
+    choice: Option<Choice>,
+    weighed: Vec<Choice>,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn check(arguments: &'a Arguments) -> Result<Self> {
+        let mut inputs = Inputs::open(arguments)?;
+        let file =
+            Output::new(&arguments.output).with_context(|| cannot_write(&arguments.output))?;
+        let [a, b] = &inputs.operands;
+        let shapes = Shapes::of(
+            Factor { shape: a.tensor.shape(), transpose: arguments.transpose_a },
+            Factor { shape: b.tensor.shape(), transpose: arguments.transpose_b },
+        )?;
+        let addends = [
+            inputs.c.as_ref().map(|c| shapes.spread_c(&c.strided())).transpose()?,
+            inputs.bias.as_ref().map(|it| shapes.spread_bias(it.tensor.shape())).transpose()?,
+        ];
+        // As in BLAS, such a C is not read.
+        inputs.c.take_if(|_| arguments.beta == Some(0.0));
+        let types = Types::choose(arguments, &inputs, &shapes, &file)?;
+        let kernel = arguments.kernel.as_deref().map(catalogue::find).transpose()?;
+        let preference = Preference { op_class: arguments.op_class, kernel };
+        let class = preference.check(types.operation)?;
+
+        let (device, why_no_gpu) = arguments.backend.open()?;
+        let operands = [types.operation.a, types.operation.b].map(element::stored);
+        let elements = chain(operands, inputs.iter().skip(2).map(|addend| types.addend(addend)));
+        let rows = inputs.iter().map(|input| Shape::from((1, input.tensor.len())));
+        let arrays = rows.zip(elements).chain([(shapes.d, types.computed())]);
+        limits::check_duration(device.info(), types.operation.a, class, shapes.d, shapes.k)?;
+        limits::check_memory(device.info(), arrays.map(|(shape, it)| (shape, it.bits())))?;
+        Ok(Self { arguments, inputs, file, shapes, addends, types, preference, device, why_no_gpu })
+    }
+
+    pub(super) fn run(&self) -> Result<(), Failure> {
+        let arrays = self.upload()?;
+        let mut element = self.types.computed();
+        if element == ElementType::F16 && self.arguments.out_type.is_none() {
+            let computed = self.compute::<half_t>(&arrays)?;
+            if !result::has_infinity(&computed.d).or_fail()? {
+                return self.finish(&computed);
+            }
+            // Only wider sums can tell an overflow from an infinity among the inputs.
+            element = ElementType::F32;
+        }
+        with_output!(element, |D| self.finish(&self.compute::<D>(&arrays)?))
+    }
+
+    fn upload(&self) -> Result<Arrays, Failure> {
+        let Self { arguments, inputs, shapes, types, device, .. } = self;
+        let sparsity = match arguments {
+            Arguments { prune: true, .. } => Sparsity::Prune,
+            Arguments { sparse: true, .. } => Sparsity::Compress,
+            _ => Sparsity::Dense,
+        };
+        let source = |side: usize| (&inputs.operands[side], shapes.orientations[side]);
+        let operands = [
+            Operand::upload(device, source(0), types.operation.a, sparsity)?,
+            Operand::upload(device, source(1), types.operation.b, Sparsity::Dense)?,
+        ];
+        let mut terms = Vec::new();
+        for (operand, orientation) in operands.iter().zip(shapes.orientations) {
+            if let Some(scale) = &operand.scale {
+                terms.push(Term::scale(device, (scale, orientation), types.scales())?);
+            }
+        }
+        let addends = [(Role::C, &inputs.c), (Role::Bias, &inputs.bias)];
+        for ((role, input), strided) in addends.into_iter().zip(self.addends.clone()) {
+            if let Some((input, strided)) = input.as_ref().zip(strided) {
+                terms.push(Term::addend(device, role, (input, strided), types.addend(input))?);
+            }
+        }
+        for (role, factor) in [(Role::Alpha, arguments.alpha), (Role::Beta, self.beta())] {
+            if types.needs_wide_factor(factor) {
+                terms.push(Term::factor(device, role, factor as i64)?);
+            }
+        }
+        Ok(Arrays { operands, terms })
+    }
+
+    fn beta(&self) -> f64 {
+        self.inputs.c.as_ref().map_or(0.0, |_| self.arguments.beta.unwrap_or(1.0))
+    }
+
+    fn compute<D: Element>(&self, arrays: &Arrays) -> Result<Computed<D>, Failure> {
+        let (Self { arguments, shapes, device, .. }, Arrays { operands, terms }) = (self, arrays);
+        let d = device.zeros::<D>((1, shapes.d.elements().unwrap_or(usize::MAX)))?;
+        let mut computed = Computed { d, choice: None, weighed: Vec::new() };
+        if shapes.d.is_empty() {
+            return Ok(computed);
+        }
+        let (strided, stream) = (shapes.strided_d(), device.default_stream());
+        let inputs =
+            chain(operands.iter().map(|it| &it.strided), terms.iter().map(|it| &it.strided));
+        for launch in batches::launches(&shapes.batch, &inputs.chain([&strided]).collect_vec()) {
+            let (a, b) = (operands[0].part(&launch)?, operands[1].part(&launch)?);
+            let gemm = self.steer(Gemm::new(a.multiplicand()?, b.multiplicand()?));
+            let gemm = terms.iter().try_fold(gemm, |gemm, term| term.attach(gemm, &launch))?;
+            let window = strided.window(&launch);
+            let d = computed.d.view_mut_as(window.offset, window.layout)?;
+            let plan = gemm.plan(&d)?;
+            if computed.choice.is_none() {
+                computed.choice = plan.choice().cloned();
+                computed.weighed = if arguments.explain { gemm.choices(&d)? } else { Vec::new() };
+            }
+            let mut workspace = plan.workspace(&stream)?;
+            plan.launch(&gemm, d, &mut workspace).or_fail()?;
+            stream.synchronize()?;
+        }
+        Ok(computed)
+    }
+
+    /// Tells `gemm` what the flags say.
+    fn steer<'g>(&self, gemm: Gemm<'g>) -> Gemm<'g> {
+        let gemm = self.preference.apply(self.types.operation.apply(gemm));
+        let gemm = gemm.alpha(self.arguments.alpha).beta(self.beta());
+        self.arguments.split_k.map_or(gemm, |parts| gemm.split_k(parts))
+    }
+
+    /// Writes D, and reports.
+    fn finish<D: Element + Number>(&self, computed: &Computed<D>) -> Result<(), Failure> {
+        let Self { arguments, shapes, types, .. } = self;
+        let element = match arguments.out_type {
+            Some(named) => named,
+            None => result::widened(&computed.d, types.output).or_fail()?,
+        };
+        let written = result::write(&computed.d, &self.file, element, &shapes.result);
+        written.with_context(|| cannot_write(&arguments.output)).or_fail()?;
+        self.report(computed.choice.as_ref(), &computed.weighed, element)
+    }
+
+    fn report(
+        &self,
+        choice: Option<&Choice>,
+        weighed: &[Choice],
+        element: ElementType,
+    ) -> Result<(), Failure> {
+        if let Some(reason) = &self.why_no_gpu {
+            remark!("note: emulating a GPU on the CPU: {reason:#}");
+        }
+        if element != self.types.output {
+            remark!("note: D is {element}, because it would overflow {}", self.types.output);
+        }
+        let info = self.device.info();
+        say!("backend  {} ({})", info.backend, info.name)?;
+        say!("operands {}", self.types.operation)?;
+        for input in self.inputs.iter() {
+            if let Some((scale, name)) = input.tensor.scale().and_then(|it| Some((it, it.name()?)))
+            {
+                let reach = if scale.values().len() == 1 { "the tensor" } else { "each row" };
+                say!("scaled   {} by {name}, for {reach}", input.label)?;
+            }
+        }
+        say!("kernel   {}", choice.map_or("none: D is empty", |it| it.kernel().name()))?;
+        if let Some(choice) = choice {
+            say!("schedule {}", catalogue::describe_choice(choice))?;
+        }
+        weighed.iter().take(EXPLAINED).try_for_each(|choice| say!("weighed  {choice}"))?;
+        let extents = shapes::describe(&self.shapes.result);
+        say!("wrote    {}: {extents}, {element}", self.arguments.output.display())
+    }
+}

@@ -1,0 +1,100 @@
+//! The arrays that the epilogue reads.
+
+use super::{
+    batches::{Launch, Strided, Window},
+    input::Input,
+    shapes::{Orientation, Side},
+};
+use crate::{element::with_output, failure::Failure};
+use falchion::{Device, DeviceError, Element, ElementType, Gemm, Matrix, Number};
+use falchion_formats::{Order, Scale};
+use itertools::Itertools;
+
+/// What an array is to the epilogue.
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    C,
+    Bias,
+    Alpha,
+    Beta,
+    Scales(Side),
+}
+
+/// One of them, on the device.
+pub(super) struct Term {
+    role: Role,
+    pub(super) strided: Strided,
+    matrix: Box<dyn Attach>,
+}
+
+impl Term {
+    /// C or the bias, whose entries lie as `strided` says.
+    pub(super) fn addend(
+        device: &Device,
+        role: Role,
+        (input, strided): (&Input, Strided),
+        element: ElementType,
+    ) -> Result<Self, Failure> {
+        let matrix: Box<dyn Attach> =
+            with_output!(element, |T| Box::new(input.upload::<T>(device)?));
+        Ok(Self { role, strided, matrix })
+    }
+
+    /// The scale of the operand that has this `orientation`.
+    pub(super) fn scale(
+        device: &Device,
+        (scale, orientation): (&Scale, Orientation),
+        element: ElementType,
+    ) -> Result<Self, DeviceError> {
+        let matrix: Box<dyn Attach> = with_output!(element, |T| {
+            let values = scale.values().iter().map(|value| value.convert::<T>()).collect_vec();
+            Box::new(device.upload(&values, (1, values.len()))?)
+        });
+        let strided = orientation.apply(Strided::dense(scale.shape(), Order::RowMajor));
+        Ok(Self { role: Role::Scales(orientation.side), strided, matrix })
+    }
+
+    /// A whole alpha or beta.
+    pub(super) fn factor(device: &Device, role: Role, value: i64) -> Result<Self, DeviceError> {
+        let matrix = Box::new(device.upload(&[value], (1, 1))?);
+        Ok(Self { role, strided: Strided::dense(&[1, 1], Order::RowMajor), matrix })
+    }
+
+    /// Gives `gemm` the part of it that one launch reads.
+    pub(super) fn attach<'a>(
+        &'a self,
+        gemm: Gemm<'a>,
+        launch: &Launch,
+    ) -> Result<Gemm<'a>, DeviceError> {
+        self.matrix.attach(gemm, self.role, self.strided.window(launch))
+    }
+}
+
+/// A matrix with its type erased.
+trait Attach {
+    fn attach<'a>(
+        &'a self,
+        gemm: Gemm<'a>,
+        role: Role,
+        window: Window,
+    ) -> Result<Gemm<'a>, DeviceError>;
+}
+
+impl<T: Element> Attach for Matrix<T> {
+    fn attach<'a>(
+        &'a self,
+        gemm: Gemm<'a>,
+        role: Role,
+        window: Window,
+    ) -> Result<Gemm<'a>, DeviceError> {
+        let view = self.view_as(window.offset, window.layout)?;
+        Ok(match role {
+            Role::C => gemm.c(view),
+            Role::Bias => gemm.bias(view),
+            Role::Alpha => gemm.alpha_from(view),
+            Role::Beta => gemm.beta_from(view),
+            Role::Scales(Side::A) => gemm.row_scales(view),
+            Role::Scales(Side::B) => gemm.column_scales(view),
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! Finds a tensor by its name, in one file or among shards.
+
+use crate::{
+    Error, Result, Tensor,
+    format::{
+        Format,
+        index::{self, Shards},
+        npz::Archive,
+        safetensors::Contents,
+    },
+    quantised,
+    tensor::Source,
+};
+use std::path::{Path, PathBuf};
+
+/// Named tensors: a .npz or safetensors file, the index of a sharded checkpoint, or its folder.
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    path: PathBuf,
+    names: Vec<String>,
+    /// For one shard this covers the others too, since a weight's scale may lie in any of them.
+    shards: Shards,
+}
+
+impl Checkpoint {
+    /// Reads the names. A folder stands for its index, or else for all its safetensors files.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let (own, others) = if path.is_dir() {
+            (in_folder(path)?, None)
+        } else {
+            match Format::of(path)? {
+                Format::Npy => return Err(Error::NeedsNoName),
+                Format::Npz => (all_in(path, Archive::open(path)?.names()?), None),
+                Format::Index => (index::read(path)?, None),
+                Format::Safetensors => {
+                    (all_in(path, Contents::read(path)?.names()), index::of_shard(path)?)
+                }
+            }
+        };
+        if own.is_empty() {
+            return Err(Error::NoTensors);
+        }
+        let names = own.keys().cloned().collect();
+        Ok(Self {
+            path: path.into(),
+            names,
+            shards: others.into_iter().flatten().chain(own).collect(),
+        })
+    }
+
+    /// The names of its tensors, in order.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The tensor of this name, with its [`Scale`](crate::Scale) if it has one.
+    ///
+    /// One that is quantised in any other way is refused.
+    pub fn tensor(&self, name: &str) -> Result<Tensor> {
+        let has = |name: &str| self.shards.contains_key(name);
+        quantised::refuse_unreadable(name, has)?;
+        let codes = self.stored(name)?;
+        match quantised::scale_name(name, codes.dtype(), has)? {
+            Some(scale) => codes.with_scale(&scale, &self.stored(&scale)?),
+            None => Ok(codes),
+        }
+    }
+
+    /// Its only tensor.
+    pub(crate) fn only(&self) -> Result<Tensor> {
+        match self.names() {
+            [name] => self.tensor(name),
+            names => Err(Error::NeedsName { names: names.into() }),
+        }
+    }
+
+    fn stored(&self, name: &str) -> Result<Tensor> {
+        let missing = || Error::NoSuchTensor { name: name.into(), names: self.names.clone() };
+        let path = self.shards.get(name).ok_or_else(missing)?;
+        let open = || match Format::of(path)? {
+            Format::Npz => {
+                let source = Source::Member { archive: path.clone(), name: name.into() };
+                Ok(Tensor::new(source, Archive::open(path)?.header(name)?))
+            }
+            _ => Ok(Tensor::new(Source::File(path.clone()), Contents::read(path)?.header(name)?)),
+        };
+        open().map_err(|error: Error| if *path == self.path { error } else { error.within(path) })
+    }
+}
+
+fn all_in(path: &Path, names: Vec<String>) -> Shards {
+    names.into_iter().map(|name| (name, path.into())).collect()
+}
+
+fn in_folder(folder: &Path) -> Result<Shards> {
+    match &index::find(folder)?[..] {
+        [] => (),
+        [path] => return index::read(path).map_err(|error| error.within(path)),
+        [first, second, ..] => return Err(Error::Ambiguous(first.clone(), second.clone())),
+    }
+    let mut shards = Shards::new();
+    for path in index::files_ending(folder, ".safetensors")? {
+        let contents = Format::of(&path).and_then(|_| Contents::read(&path));
+        for name in contents.map_err(|error| error.within(&path))?.names() {
+            if let Some(earlier) = shards.insert(name, path.clone()) {
+                return Err(Error::Ambiguous(earlier, path));
+            }
+        }
+    }
+    Ok(shards)
+}

@@ -1,0 +1,49 @@
+//! Tensors in `.npy`, `.npz` and safetensors files, and in sharded checkpoints.
+//!
+//! ```
+//! use falchion_formats::{Dtype, Output, Tensor};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("x.npy");
+//! let mut writer = Output::new(&path)?.begin(Dtype::F32, &[2, 2])?;
+//! writer.write(&[1.0f32, 2.0, 3.0, 400.0])?;
+//! writer.finish()?;
+//!
+//! let tensor = Tensor::open(&path)?;
+//! assert_eq!((tensor.dtype(), tensor.shape()), (Dtype::F32, &[2, 2][..]));
+//! assert_eq!(tensor.read::<i32>()?, [1, 2, 3, 400]);
+//! assert!(tensor.read::<i8>().unwrap_err().to_string().contains("400.0 at [1, 1]"));
+//! # Ok::<(), falchion_formats::Error>(())
+//! ```
+//!
+//! - A [`Tensor`] gives its true values, or an error. A weight's [`Scale`] is applied, a form of
+//!   quantisation that cannot be read is refused, and no conversion wraps, clips or overflows.
+//! - Opening a tensor reads only headers, and [`Tensor::read_parts`] needs under 2 MiB of memory.
+//! - An [`Output`] or a [`Destination`] replaces its file in one step, or not at all.
+
+mod checkpoint;
+mod destination;
+mod dtype;
+mod entry;
+mod error;
+mod format;
+mod location;
+mod output;
+mod quantised;
+mod read;
+mod scale;
+mod strides;
+mod tensor;
+mod text;
+
+pub use checkpoint::Checkpoint;
+pub use destination::Destination;
+pub use dtype::Dtype;
+pub use error::{Error, Result};
+pub use output::{Output, Writer};
+pub use scale::Scale;
+pub use strides::Order;
+pub use tensor::Tensor;
+pub use text::read_text;
+
+const _: () = assert!(cfg!(target_endian = "little"), "entries are moved as they lie in memory");
