@@ -118,6 +118,7 @@ fn check_nothing_is_lost(path: &Path, replacement: Replacement) -> Result<()> {
     let unreadable = |_| Error::WouldLose("tensors that cannot be listed".into());
     let format = match Format::of(path) {
         Err(Error::Empty | Error::LfsPointer | Error::UnknownFormat) => return Ok(()),
+        Err(Error::Gguf) => return lose("a GGUF model"),
         format => format?,
     };
     let names = match format {

@@ -21,6 +21,8 @@ pub enum Error {
     Empty,
     #[error("it is a Git LFS pointer; fetch the real file with `git lfs pull`")]
     LfsPointer,
+    #[error("it is a GGUF file, which cannot be read yet")]
+    Gguf,
     #[error("it is not a .npy, .npz or .safetensors file, or the index of a checkpoint")]
     UnknownFormat,
     #[error("its {part} is malformed: {reason}")]

@@ -61,15 +61,18 @@ fn parse(text: &str) -> Result<Vec<Problem>> {
 
 /// The rows that are not blank, each with its line number.
 fn rows(text: &str, delimiter: u8) -> Result<Vec<(usize, StringRecord)>> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut format = csv::ReaderBuilder::new();
     format.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
     let mut rows = Vec::new();
-    // Line by line, because the reader's own count is off after a blank line or a CR.
-    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
-        let Some(row) = format.from_reader(line.as_bytes()).into_records().next() else { continue };
+    for row in format.from_reader(text.as_bytes()).into_records() {
         let row = row?;
+        let position = row.position().expect("a reader gives each row its position");
+        // That is where the last row ended, before any blank lines.
+        let blank = text.bytes().skip(position.byte() as usize).take_while(|&byte| byte == b'\n');
+        let line = position.line() as usize + blank.count();
         if row.iter().any(|cell| !cell.is_empty()) {
-            rows.push((number, row));
+            rows.push((line, row));
         }
     }
     Ok(rows)
@@ -99,20 +102,28 @@ impl Columns {
     /// A comment starts with `#`, but so does a numbered name such as `#1 layer`.
     fn is_comment(&self, row: &StringRecord) -> bool {
         let Some(rest) = row[0].strip_prefix('#') else { return false };
+        // An open quote has taken in the rows below, which must not vanish with it.
+        if row.as_slice().contains('\n') {
+            return false;
+        }
         let is_extent = ["m", "n", "k", "batch"].contains(&&*self.0[0]);
         let is_alone = row.iter().skip(1).all(str::is_empty);
         is_extent || is_alone || !rest.starts_with(|first: char| first.is_ascii_digit())
     }
 
     fn new(header: &StringRecord) -> Result<Self> {
-        let names = header.iter().map(str::to_lowercase).collect_vec();
+        let name = |cell: &str| match &*cell.to_lowercase().replace(' ', "_") {
+            "batches" | "batch_size" | "batch_count" => "batch".into(),
+            _ => cell.to_lowercase(),
+        };
+        let names = header.iter().map(name).collect_vec();
         let (known, other): (Vec<_>, Vec<_>) =
             names.iter().partition(|name| Self::KNOWN.contains(&name.as_str()));
         if let Some(name) = known.iter().duplicates().next() {
             bail!("its header has two columns named {name}");
         }
         // A misspelt `batch` would otherwise go unnoticed.
-        for name in other.iter().filter(|name| !name.is_empty()) {
+        for name in other.iter().filter(|name| !["", "#"].contains(&name.as_str())) {
             remark!("warning: ignoring the column {name:?} of the shapes file");
         }
         Ok(Self(names))
@@ -135,10 +146,11 @@ impl Columns {
                 format!("{name} is {text:?}, and must be a positive whole number such as 4096")
             })
         };
-        let class = cell("class").unwrap_or(DEFAULT_CLASS);
+        // A spreadsheet's cell may be wrapped.
+        let class = cell("class").unwrap_or(DEFAULT_CLASS).split_whitespace().join(" ");
         ensure!(!class.contains(char::is_control), "the class {class:?} is not plain text");
         Ok(Problem {
-            class: class.into(),
+            class,
             m: extent("m")?,
             n: extent("n")?,
             k: extent("k")?,
@@ -147,15 +159,29 @@ impl Columns {
     }
 }
 
-/// Accepts "4096.0" and "4.096E+03", but not "1.000", which may mean a thousand.
+/// Accepts "4096.0", "4.096E+03" and "4,096", but not "1.000", which may be one or a thousand.
 fn parse_extent(text: &str) -> Option<usize> {
     let digits = if text.contains(['e', 'E']) {
         text.parse::<f64>().ok()?.to_string()
     } else {
         let whole = [".0", ".00", ",0", ",00"].iter().find_map(|zeros| text.strip_suffix(zeros));
-        whole.unwrap_or(text).into()
+        ungrouped(whole.unwrap_or(text))?
     };
     digits.parse().ok().filter(|&extent| extent > 0)
+}
+
+/// A number without the marks between its thousands.
+fn ungrouped(text: &str) -> Option<String> {
+    let groups = text.split([',', '.', '\'', ' ', '\u{A0}', '\u{202F}']).collect_vec();
+    let is_clear = match groups[..] {
+        [_, "000"] if text.contains([',', '.']) => false,
+        [first, ref rest @ ..] if !rest.is_empty() => {
+            let starts_well = (1..=3).contains(&first.len()) && !first.starts_with('0');
+            starts_well && rest.iter().all(|group| group.len() == 3)
+        }
+        _ => true,
+    };
+    is_clear.then(|| groups.concat())
 }
 
 #[cfg(test)]
@@ -187,6 +213,12 @@ mod tests {
     }
 
     #[test]
+    fn cells_are_read_as_spreadsheets_format_them() {
+        let text = "class,m,n,k,Batch size\n\"up\nproj\",\"14,336\",4.096,1\u{A0}000,2";
+        assert_eq!(parse(text).unwrap(), [problem("up proj", [14_336, 4096, 1000, 2])]);
+    }
+
+    #[test]
     fn class_and_batch_may_be_left_out() {
         assert_eq!(parse("m,n,k\n1,2,3").unwrap(), [problem("custom", [1, 2, 3, 1])]);
     }
@@ -195,6 +227,8 @@ mod tests {
     fn a_refusal_names_the_line_and_the_value() {
         for (text, expected) in [
             ("m;n;k\r\n\r\n1;2;3\r\n1.000;2;3", "line 4: m is \"1.000\""),
+            ("m,n,k\n1,2.5,3", "line 2: n is \"2.5\""),
+            ("m,n,k\n1,2,3\n# a,\"quote\n4,5,6", "line 3: m is"),
             ("m,n,k\n1,0,3", "line 2: n is \"0\""),
             ("m,n,k\n1,2", "line 2: k is missing"),
             ("m,n,k\n4,096,2,3", "line 2: it has 4 cells"),

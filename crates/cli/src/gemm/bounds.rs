@@ -58,7 +58,7 @@ pub(super) fn fits_f32(input: &Input) -> Result<bool> {
     if dtype.bytes() > 2 && dtype != Dtype::F32 {
         input.named(input.tensor.read_parts(|_, part: &[f64]| {
             fits &= part.iter().all(|&value| value.is_nan() || f64::from(value as f32) == value);
-            Ok(())
+            anyhow::Ok(())
         }))?;
     }
     Ok(fits)

@@ -3,8 +3,8 @@
 use super::{Arguments, batches::Strided};
 use crate::failure::{Failure, OrFailure};
 use anyhow::{Context, Result, anyhow, ensure};
-use falchion::{Device, Element, ElementType, Matrix, Number};
-use falchion_formats::{Dtype, Error, Tensor};
+use falchion::{Device, DeviceError, Element, ElementType, Matrix, Number};
+use falchion_formats::{Dtype, Tensor};
 use std::path::Path;
 
 /// A tensor, and what it is in the product.
@@ -27,8 +27,8 @@ impl Input {
     }
 
     /// Puts its name to an error.
-    pub(super) fn named<T>(&self, result: Result<T, Error>) -> Result<T> {
-        result.with_context(|| format!("cannot read {}", self.label))
+    pub(super) fn named<T>(&self, result: Result<T, impl Into<anyhow::Error>>) -> Result<T> {
+        result.map_err(Into::into).with_context(|| format!("cannot read {}", self.label))
     }
 
     /// How its entries lie in the file, and so in what [`upload`](Self::upload) gives.
@@ -42,14 +42,13 @@ impl Input {
         device: &Device,
     ) -> Result<Matrix<T>, Failure> {
         let mut matrix = device.zeros((1, self.tensor.len()))?;
-        let mut written = Ok(());
-        let read = self.tensor.read_parts(|first, part| {
-            written = written.clone().and_then(|()| matrix.write_at(first, part));
-            Ok(())
-        });
-        self.named(read).or_refuse()?;
-        written?;
-        Ok(matrix)
+        let copied =
+            self.tensor.read_parts(|first, part| anyhow::Ok(matrix.write_at(first, part)?));
+        match copied.map_err(anyhow::Error::downcast::<DeviceError>) {
+            Ok(()) => Ok(matrix),
+            Err(Ok(of_device)) => Err(of_device.into()),
+            Err(Err(of_file)) => self.named(Err(of_file)).or_refuse(),
+        }
     }
 }
 

@@ -35,6 +35,7 @@ impl Format {
             [] => Err(Error::Empty),
             _ if start.starts_with(npy::MAGIC) => Ok(Self::Npy),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Ok(Self::Npz),
+            _ if start.starts_with(b"GGUF") => Err(Error::Gguf),
             [_, _, _, _, 0, 0, 0, 0, _] if start[8] == b'{' || start[8].is_ascii_whitespace() => {
                 Ok(Self::Safetensors)
             }

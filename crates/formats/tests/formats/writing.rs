@@ -43,7 +43,9 @@ fn whatever_a_tensor_would_not_replace_is_kept() {
     folder.zip("mixed.npy", &[("x.npy", &array), ("notes.txt", b"")]);
     folder.write("cut.safetensors", b"\xFF\0\0\0\0\0\0\0{\"w\":");
     folder.write("index.npy", r#"{"weight_map": {"w": "1.safetensors"}}"#);
+    folder.write("model.npy", b"GGUF\x03\0\0\0");
     for (name, cause) in [
+        ("model.npy", "a GGUF model"),
         ("appended.npy", "several arrays"),
         ("mixed.npy", "other files"),
         ("cut.safetensors", "tensors that cannot be listed"),
