@@ -1,7 +1,8 @@
 //! Global memory: allocations at made-up addresses, with every access checked.
 
 use crate::FaultKind;
-use bytemuck::try_zeroed_vec;
+use bytemuck::{cast_slice, cast_slice_mut};
+use memmap2::MmapMut;
 use std::{collections::BTreeMap, fmt, ops::Range};
 
 /// What the driver promises, and no more, so that a kernel cannot come to rely on more.
@@ -26,27 +27,44 @@ impl std::error::Error for BadAccess {}
 
 #[derive(Debug)]
 struct Allocation {
-    bytes: Vec<u8>,
-    /// A bit for each byte.
-    written: Vec<u64>,
+    bytes: MmapMut,
+    /// A bit for each byte, in words of 64.
+    written: MmapMut,
 }
 
 impl Allocation {
     fn mark(&mut self, range: Range<usize>, is_written: bool) {
-        for (word, mask) in masks(range) {
-            let others = self.written[word] & !mask;
-            self.written[word] = if is_written { others | mask } else { others };
+        let written: &mut [u64] = cast_slice_mut(&mut self.written);
+        // All the words between the two ends are whole.
+        let mut words = masks(range.clone());
+        let ends = [words.next(), words.next_back()];
+        if let Some(between) = written.get_mut(range.start / 64 + 1..range.end / 64) {
+            between.fill(if is_written { u64::MAX } else { 0 });
+        }
+        for (word, mask) in ends.into_iter().flatten() {
+            let others = written[word] & !mask;
+            written[word] = if is_written { others | mask } else { others };
         }
     }
 
     fn first_unwritten(&self, range: Range<usize>) -> Option<usize> {
-        let mut gaps = masks(range).map(|(word, mask)| (word, mask & !self.written[word]));
+        let written: &[u64] = cast_slice(&self.written);
+        let mut gaps = masks(range).map(|(word, mask)| (word, mask & !written[word]));
         gaps.find(|&(_, gap)| gap != 0).map(|(word, gap)| 64 * word + gap.trailing_zeros() as usize)
     }
 }
 
+/// In huge pages where the host has them, since faulting in small ones takes several times as long
+/// as filling them.
+fn zeroed(len: usize) -> Option<MmapMut> {
+    let memory = MmapMut::map_anon(len).ok()?;
+    #[cfg(target_os = "linux")]
+    let _ = memory.advise(memmap2::Advice::HugePage);
+    Some(memory)
+}
+
 /// Each word of a bit set that `range` touches, with the bits of it that it does.
-fn masks(range: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+fn masks(range: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, u64)> {
     let from = |bit: usize| u64::MAX.unbounded_shl(bit.min(64) as u32);
     (range.start / 64..range.end.div_ceil(64)).map(move |word| {
         (word, from(range.start.saturating_sub(64 * word)) & !from(range.end - 64 * word))
@@ -71,7 +89,7 @@ impl GlobalMemory {
 
     /// As [`allocate`](Self::allocate), or `None` if the host has no room.
     pub fn try_allocate(&mut self, len: usize) -> Option<u64> {
-        let (bytes, written) = (try_zeroed_vec(len).ok()?, try_zeroed_vec(len.div_ceil(64)).ok()?);
+        let (bytes, written) = (zeroed(len)?, zeroed(len.div_ceil(64) * size_of::<u64>())?);
         let address = (self.end + GAP).next_multiple_of(2 * ALIGNMENT) + ALIGNMENT;
         self.end = address + len as u64;
         self.allocations.insert(address, Allocation { bytes, written });
