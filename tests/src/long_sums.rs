@@ -31,6 +31,10 @@ fn each_output_type_gets_the_true_sum(device: &Device) -> Outcome {
     // No float holds this result.
     let c = device.upload(&[i64::MAX - 2_601_000_001], (1, 1))?;
     assert_eq!(only::<i64>(device, Gemm::new(&y, y.t()).c(&c))?, i64::MAX - 1);
+    assert_refused(
+        only::<i64>(device, Gemm::new(&y, y.t()).alpha(3e9)),
+        "alpha is 3000000000, which does not fit i32: give it as an i64, by `alpha_from`",
+    );
     Ok(())
 }
 

@@ -10,8 +10,8 @@ use crate::process::{Run, cargo};
 use crate::toolchain::Toolchain;
 use crate::{catalogue, driver, workspace};
 
-const PROGRAMS: [&str; 3] = ["falchion", "falchion-examples", "suite"];
-const SIZE_LIMIT_MIB: f64 = 40.0;
+const PROGRAMS: [&str; 4] = ["falchion", "falchion-examples", "suite", "cli"];
+const SIZE_LIMIT_MIB: f64 = 48.0;
 
 /// The part of one of cargo's JSON messages that tells of a built program.
 #[derive(Deserialize)]
@@ -28,7 +28,7 @@ struct Target {
 pub(crate) fn run() -> Result<()> {
     let toolchain = Toolchain::prepare()?;
     let messages = cargo("build --release --message-format=json-render-diagnostics")
-        .args(["--package", "falchion-cli", "--bin", "falchion"])
+        .args(["--package", "falchion-cli", "--bin", "falchion", "--test", "cli"])
         .args(["--package", "falchion-examples", "--bin", "falchion-examples"])
         .args(["--package", "falchion-tests", "--test", "suite"])
         .args(["--features", "cuda"])

@@ -75,6 +75,7 @@ pub(crate) fn run() -> Result<()> {
             for package in packages.iter().filter(|package| package.has_cuda_feature()) {
                 let mut test = cargo("test --no-fail-fast --features cuda --package");
                 test.arg(&package.name).envs(toolchain.environment()).envs(gpu.clone());
+                test.env("FALCHION_TEST_BACKEND", "cuda");
                 if test.run().is_err() {
                     failed.push(format!("{} (cuda)", package.name));
                 }

@@ -52,8 +52,5 @@ pub(crate) fn explain(error: DeviceError) -> anyhow::Error {
 
 /// The error of a build without the `cuda` feature.
 pub(crate) fn not_built() -> anyhow::Error {
-    anyhow!(
-        "this build has no GPU support; to install one that has, run \
-         `cargo install --locked --path crates/cli --features cuda` in Falchion's repository"
-    )
+    anyhow!("this build has no GPU support; install the program with its default features")
 }

@@ -13,7 +13,6 @@ mod operation;
 mod profile;
 mod report_file;
 mod statistics;
-mod uploaded;
 mod workload;
 
 use clap::{Parser, Subcommand};

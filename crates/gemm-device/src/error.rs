@@ -91,6 +91,9 @@ pub enum Error {
     #[error("{operand} is {value:e}, which is outside the range of {needed}")]
     #[non_exhaustive]
     ScalarOutOfRange { operand: Operand, value: f64, needed: ElementType },
+    #[error("{operand} is {value}, which does not fit i32: give it as an i64, by `{operand}_from`")]
+    #[non_exhaustive]
+    FactorTooWide { operand: Operand, value: f64 },
     #[error(
         "A is {a} and B is {b}: they need the same type, or to be both integers or both 8-bit floats"
     )]

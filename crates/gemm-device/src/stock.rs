@@ -152,6 +152,15 @@ impl Shipped for IntegerCombination {
         let only_integers = is_integer(checked.d)
             && checked.bias.is_none_or(is_integer)
             && (checked.c.is_none_or(is_integer) || matches!(checked.beta, Scale::Value(0.0)));
+        // Such a D is for sums that `f32` would round.
+        for (operand, scale) in [(Operand::Alpha, checked.alpha), (Operand::Beta, checked.beta)] {
+            if let (ElementType::S64, Scale::Value(value)) = (checked.d.element, scale)
+                && value.abs() > f64::from(i32::MAX)
+                && whole(scale).is_none()
+            {
+                return Err(Error::FactorTooWide { operand, value });
+            }
+        }
         let factors = whole(checked.alpha).zip(whole(checked.beta)).filter(|_| only_integers);
         let exact = factors.and_then(|(alpha, beta)| Self::exact(alpha, beta, &checked.fusion));
         let epilogue = exact.map_or_else(|| fused(checked).map(Self::rounded), Ok)?;

@@ -140,23 +140,20 @@ impl<'a> Job<'a> {
         if shapes.d.is_empty() {
             return Ok(computed);
         }
-        let (strided, stream) = (shapes.strided_d(), device.default_stream());
+        let strided = shapes.strided_d();
         let inputs =
             chain(operands.iter().map(|it| &it.strided), terms.iter().map(|it| &it.strided));
         for launch in batches::launches(&shapes.batch, &inputs.chain([&strided]).collect_vec()) {
             let (a, b) = (operands[0].part(&launch)?, operands[1].part(&launch)?);
-            let gemm = self.steer(Gemm::new(a.multiplicand()?, b.multiplicand()?));
+            let gemm = self.steer(Gemm::new(a.multiplicand(), b.multiplicand()));
             let gemm = terms.iter().try_fold(gemm, |gemm, term| term.attach(gemm, &launch))?;
             let window = strided.window(&launch);
             let d = computed.d.view_mut_as(window.offset, window.layout)?;
-            let plan = gemm.plan(&d)?;
             if computed.choice.is_none() {
-                computed.choice = plan.choice().cloned();
+                computed.choice = gemm.plan(&d)?.choice().cloned();
                 computed.weighed = if arguments.explain { gemm.choices(&d)? } else { Vec::new() };
             }
-            let mut workspace = plan.workspace(&stream)?;
-            plan.launch(&gemm, d, &mut workspace).or_fail()?;
-            stream.synchronize()?;
+            gemm.run(d)?;
         }
         Ok(computed)
     }

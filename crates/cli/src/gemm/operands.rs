@@ -1,23 +1,21 @@
 //! Brings A and B from their files to the device, in the form that the library multiplies.
 
 use super::{
-    batches::{Launch, Strided, Window},
+    batches::{Launch, Strided},
     input::Input,
     shapes::{Orientation, Side},
 };
 use crate::{
     element::{self, with_type},
     failure::{Failure, OrFailure},
-    uploaded::Uploaded,
 };
 use anyhow::anyhow;
 use falchion::{
-    Device, DeviceError, Element, ElementType, Matrix, Multiplicand, Number, SparseElement,
+    AnyElement, AnyMatrix, AnyMatrixRef, Device, DeviceError, ElementType, Multiplicand, Number,
     SparseMatrix, SubByte, bf16, bin1, e4m3, e5m2, half_t, s4, u4,
 };
 use falchion_formats::{Order, Scale, Tensor};
 use itertools::Itertools;
-use std::marker::PhantomData;
 
 /// What is done about an operand's zeros.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +38,27 @@ pub(super) struct Operand {
     pub(super) strided: Strided,
     /// What the epilogue must multiply the sums by, with the axes of the operand's file.
     pub(super) scale: Option<Scale>,
-    form: Box<dyn Form>,
+    /// Its elements, or the words that they are packed in along k.
+    matrix: AnyMatrix,
+    element: ElementType,
+    k: usize,
+    sparsity: Sparsity,
+}
+
+/// The matrices of an operand that one launch multiplies.
+pub(super) enum Part<'a> {
+    InPlace(Multiplicand<'a>),
+    /// It is made for each launch, since a [`SparseMatrix`] has no views of its batch.
+    Compressed(SparseMatrix<AnyElement>),
+}
+
+impl Part<'_> {
+    pub(super) fn multiplicand(&self) -> Multiplicand<'_> {
+        match self {
+            Self::InPlace(matrices) => *matrices,
+            Self::Compressed(matrices) => matrices.into(),
+        }
+    }
 }
 
 impl Operand {
@@ -53,30 +71,37 @@ impl Operand {
         let mut input = input.clone();
         let scale = split_scale(&mut input.tensor, orientation, element);
         let scale = input.named(scale).or_refuse()?;
-        let mut strided = orientation.apply(input.strided());
-        let form: Box<dyn Form> = if sparsity != Sparsity::Dense {
-            with_type!(element, [half_t, bf16, e4m3, e5m2, i8, u8], |T| {
-                Box::new(Sparse::<T> { dense: input.upload(device)?, sparsity })
-            })
-        } else if element::is_packed(element) {
-            with_type!(element, [s4, u4, bin1], |T| {
-                let packed;
-                (packed, strided) = Packed::<T>::upload(device, &input, orientation)?;
-                Box::new(packed)
-            })
+        let (matrix, strided) = if element::is_packed(element) {
+            with_type!(element, [s4, u4, bin1], |T| pack::<T>(device, &input, orientation)?)
         } else {
-            with_type!(
+            let matrix = with_type!(
                 element::stored(element),
                 [half_t, bf16, f32, f64, e4m3, e5m2, i8, u8],
-                |T| Box::new(input.upload::<T>(device)?)
-            )
+                |T| input.upload::<T>(device)?.erase()
+            );
+            (matrix, input.strided())
         };
-        Ok(Self { label: input.label, orientation, strided, scale, form })
+        let (k, strided) = (input.tensor.shape()[orientation.k_axis()], orientation.apply(strided));
+        Ok(Self { label: input.label, orientation, strided, scale, matrix, element, k, sparsity })
     }
 
-    /// The matrices that one launch multiplies.
-    pub(super) fn part(&self, launch: &Launch) -> Result<Box<dyn Uploaded + '_>, Failure> {
-        self.form.part(self.strided.window(launch)).map_err(|error| self.explain(error, launch))
+    pub(super) fn part(&self, launch: &Launch) -> Result<Part<'_>, Failure> {
+        let window = self.strided.window(launch);
+        let view = self.matrix.view_as(window.offset, window.layout)?;
+        let compressed = match self.sparsity {
+            Sparsity::Dense => return Ok(Part::InPlace(self.unpacked(view)?)),
+            Sparsity::Compress => SparseMatrix::compress_any(view),
+            Sparsity::Prune => SparseMatrix::prune_any(view),
+        };
+        compressed.map(Part::Compressed).map_err(|error| self.explain(error, launch))
+    }
+
+    fn unpacked<'a>(&self, view: AnyMatrixRef<'a>) -> Result<Multiplicand<'a>, DeviceError> {
+        Ok(match self.orientation.side {
+            _ if !element::is_packed(self.element) => view.into(),
+            Side::A => view.packed_as(self.element, self.k)?.into(),
+            Side::B => view.t().packed_as(self.element, self.k)?.t().into(),
+        })
     }
 
     /// Says where a matrix is not 2:4 in the terms of its file and of this program's flags.
@@ -114,81 +139,27 @@ fn split_scale(
     Ok(if stays { None } else { tensor.take_scale() })
 }
 
-/// An operand's memory, with its type and form erased.
-trait Form {
-    fn part(&self, window: Window) -> Result<Box<dyn Uploaded + '_>, falchion::Error>;
-}
+/// Uploads words, each of which holds neighbours along k, and gives where they lie.
+fn pack<T: SubByte>(
+    device: &Device,
+    input: &Input,
+    orientation: Orientation,
+) -> Result<(AnyMatrix, Strided), Failure> {
+    let (k_axis, mut shape) = (orientation.k_axis(), input.tensor.shape().to_vec());
+    let (k, bits) = (shape.remove(k_axis), T::TYPE.bits());
+    shape.push(element::words(T::TYPE, k));
+    let Strided(mut axes) = Strided::dense(&shape, Order::RowMajor);
+    axes[k_axis..].rotate_right(1);
 
-impl<T: Element> Form for Matrix<T> {
-    fn part(&self, window: Window) -> Result<Box<dyn Uploaded + '_>, falchion::Error> {
-        Ok(Box::new(Multiplicand::from(self.view_as(window.offset, window.layout)?)))
-    }
-}
-
-/// It is compressed for each launch, since a [`SparseMatrix`] has no views of its batch.
-struct Sparse<T> {
-    dense: Matrix<T>,
-    sparsity: Sparsity,
-}
-
-impl<T: SparseElement> Form for Sparse<T> {
-    fn part(&self, window: Window) -> Result<Box<dyn Uploaded + '_>, falchion::Error> {
-        let dense = self.dense.view_as(window.offset, window.layout)?;
-        Ok(Box::new(match self.sparsity {
-            Sparsity::Prune => SparseMatrix::prune(dense)?,
-            _ => SparseMatrix::compress(dense)?,
-        }))
-    }
-}
-
-/// Words, each of which holds neighbours along k.
-struct Packed<T> {
-    words: Matrix<u32>,
-    k: usize,
-    side: Side,
-    element: PhantomData<T>,
-}
-
-impl<T: SubByte> Packed<T> {
-    /// Also gives where the words lie.
-    fn upload(
-        device: &Device,
-        input: &Input,
-        orientation: Orientation,
-    ) -> Result<(Self, Strided), Failure> {
-        let (k_axis, mut shape) = (orientation.k_axis(), input.tensor.shape().to_vec());
-        let (k, bits) = (shape.remove(k_axis), T::TYPE.bits());
-        shape.push(element::words(T::TYPE, k));
-        let Strided(mut axes) = Strided::dense(&shape, Order::RowMajor);
-        axes[k_axis..].rotate_right(1);
-
-        let len: usize = shape.iter().product();
-        let no_room = |()| anyhow!("there is no room to pack {}", input.label);
-        let mut words = bytemuck::try_zeroed_vec::<u32>(len).map_err(no_room).or_refuse()?;
-        let word_bits = u32::BITS as usize;
-        let mut bit_strides =
-            axes.iter().map(|it| it.stride.saturating_mul(word_bits)).collect_vec();
-        bit_strides[k_axis] = bits;
-        let read = input.tensor.scatter(&bit_strides, |bit, value: T| {
-            words[bit / word_bits] |= u32::from(value.to_bits()) << (bit % word_bits);
-        });
-        input.named(read).or_refuse()?;
-        let words = device.upload(&words, (1, len))?;
-        let packed = Self { words, k, side: orientation.side, element: PhantomData };
-        Ok((packed, orientation.apply(Strided(axes))))
-    }
-
-    fn multiplicand(&self, window: Window) -> Result<Multiplicand<'_>, DeviceError> {
-        let words = self.words.view_as(window.offset, window.layout)?;
-        Ok(match self.side {
-            Side::A => words.packed::<T>(self.k)?.into(),
-            Side::B => words.t().packed::<T>(self.k)?.t().into(),
-        })
-    }
-}
-
-impl<T: SubByte> Form for Packed<T> {
-    fn part(&self, window: Window) -> Result<Box<dyn Uploaded + '_>, falchion::Error> {
-        Ok(Box::new(self.multiplicand(window)?))
-    }
+    let len: usize = shape.iter().product();
+    let no_room = |()| anyhow!("there is no room to pack {}", input.label);
+    let mut words = bytemuck::try_zeroed_vec::<u32>(len).map_err(no_room).or_refuse()?;
+    let word_bits = u32::BITS as usize;
+    let mut bit_strides = axes.iter().map(|it| it.stride.saturating_mul(word_bits)).collect_vec();
+    bit_strides[k_axis] = bits;
+    let read = input.tensor.scatter(&bit_strides, |bit, value: T| {
+        words[bit / word_bits] |= u32::from(value.to_bits()) << (bit % word_bits);
+    });
+    input.named(read).or_refuse()?;
+    Ok((device.upload(&words, (1, len))?.erase(), Strided(axes)))
 }

@@ -1,12 +1,12 @@
 //! The arrays that the epilogue reads.
 
 use super::{
-    batches::{Launch, Strided, Window},
+    batches::{Launch, Strided},
     input::Input,
     shapes::{Orientation, Side},
 };
 use crate::{element::with_output, failure::Failure};
-use falchion::{Device, DeviceError, Element, ElementType, Gemm, Matrix, Number};
+use falchion::{AnyMatrix, Device, DeviceError, ElementType, Gemm, Number};
 use falchion_formats::{Order, Scale};
 use itertools::Itertools;
 
@@ -24,7 +24,7 @@ pub(super) enum Role {
 pub(super) struct Term {
     role: Role,
     pub(super) strided: Strided,
-    matrix: Box<dyn Attach>,
+    matrix: AnyMatrix,
 }
 
 impl Term {
@@ -35,8 +35,7 @@ impl Term {
         (input, strided): (&Input, Strided),
         element: ElementType,
     ) -> Result<Self, Failure> {
-        let matrix: Box<dyn Attach> =
-            with_output!(element, |T| Box::new(input.upload::<T>(device)?));
+        let matrix = with_output!(element, |T| input.upload::<T>(device)?.erase());
         Ok(Self { role, strided, matrix })
     }
 
@@ -46,9 +45,9 @@ impl Term {
         (scale, orientation): (&Scale, Orientation),
         element: ElementType,
     ) -> Result<Self, DeviceError> {
-        let matrix: Box<dyn Attach> = with_output!(element, |T| {
+        let matrix = with_output!(element, |T| {
             let values = scale.values().iter().map(|value| value.convert::<T>()).collect_vec();
-            Box::new(device.upload(&values, (1, values.len()))?)
+            device.upload(&values, (1, values.len()))?.erase()
         });
         let strided = orientation.apply(Strided::dense(scale.shape(), Order::RowMajor));
         Ok(Self { role: Role::Scales(orientation.side), strided, matrix })
@@ -56,7 +55,7 @@ impl Term {
 
     /// A whole alpha or beta.
     pub(super) fn factor(device: &Device, role: Role, value: i64) -> Result<Self, DeviceError> {
-        let matrix = Box::new(device.upload(&[value], (1, 1))?);
+        let matrix = device.upload(&[value], (1, 1))?.erase();
         Ok(Self { role, strided: Strided::dense(&[1, 1], Order::RowMajor), matrix })
     }
 
@@ -66,29 +65,9 @@ impl Term {
         gemm: Gemm<'a>,
         launch: &Launch,
     ) -> Result<Gemm<'a>, DeviceError> {
-        self.matrix.attach(gemm, self.role, self.strided.window(launch))
-    }
-}
-
-/// A matrix with its type erased.
-trait Attach {
-    fn attach<'a>(
-        &'a self,
-        gemm: Gemm<'a>,
-        role: Role,
-        window: Window,
-    ) -> Result<Gemm<'a>, DeviceError>;
-}
-
-impl<T: Element> Attach for Matrix<T> {
-    fn attach<'a>(
-        &'a self,
-        gemm: Gemm<'a>,
-        role: Role,
-        window: Window,
-    ) -> Result<Gemm<'a>, DeviceError> {
-        let view = self.view_as(window.offset, window.layout)?;
-        Ok(match role {
+        let window = self.strided.window(launch);
+        let view = self.matrix.view_as(window.offset, window.layout)?;
+        Ok(match self.role {
             Role::C => gemm.c(view),
             Role::Bias => gemm.bias(view),
             Role::Alpha => gemm.alpha_from(view),

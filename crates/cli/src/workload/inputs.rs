@@ -4,9 +4,9 @@ use super::{
     Job, Pool, Problem, Slots,
     values::{Values, Weights},
 };
-use crate::{element, uploaded::Uploaded};
+use crate::element;
 use anyhow::Result;
-use falchion::{Device, ElementType, Gemm};
+use falchion::{AnyElement, Device, ElementType, Gemm, SparseMatrix};
 use falchion_reference::{Expected, Side};
 use std::rc::Rc;
 
@@ -15,7 +15,7 @@ pub(super) struct Inputs {
     pub(super) values: [Rc<dyn Values>; 2],
     pub(super) slots: [Slots; 2],
     /// Each A, if it is sparse. Then its values are pruned, but not compressed.
-    pub(super) compressed: Vec<Box<dyn Uploaded>>,
+    pub(super) compressed: Vec<SparseMatrix<AnyElement>>,
 }
 
 /// The bytes of the words that hold an `operand`.
@@ -43,7 +43,7 @@ impl Inputs {
             self.values[index].multiplicand((self.slots[index], set), side, self.job.problem.k)
         };
         let a = match self.compressed.get(set) {
-            Some(sparse) => sparse.multiplicand()?,
+            Some(sparse) => sparse.into(),
             None => dense(0, Side::A)?,
         };
         Ok(self.job.operation.apply(Gemm::new(a, dense(1, Side::B)?)).alpha(self.job.alpha))

@@ -1,11 +1,11 @@
 //! The random values of each type, as they lie in memory.
 
 use super::Slots;
-use crate::{element, uploaded::Uploaded};
-use anyhow::{Result, bail};
+use crate::element;
+use anyhow::Result;
 use falchion::{
-    Device, DeviceError, Element, ElementType, Layout, Matrix, MatrixRef, Multiplicand, Number,
-    SparseMatrix, bf16, bin1, e4m3, e5m2, half_t, s4, u4,
+    AnyElement, Device, DeviceError, Element, ElementType, Layout, Matrix, MatrixRef, Multiplicand,
+    Number, SparseMatrix, bf16, bin1, e4m3, e5m2, half_t, s4, u4,
 };
 use falchion_reference::{Operand, Side, normal, uniform};
 use itertools::{Itertools, iproduct};
@@ -68,7 +68,7 @@ pub(super) trait Values {
 /// The As of a sparse job, made before anything is timed, as a model's weights would be.
 pub(super) struct Weights {
     pub(super) pruned: Rc<dyn Values>,
-    pub(super) compressed: Vec<Box<dyn Uploaded>>,
+    pub(super) compressed: Vec<SparseMatrix<AnyElement>>,
 }
 
 /// The same words on the host and on the device.
@@ -118,7 +118,8 @@ impl<T: Timed> Values for Mirrored<T> {
         let mut values = self.host[..slots.offset(sets)].to_vec();
         values.chunks_mut(slots.step).for_each(|set| prune(&mut set[..slots.len], k));
         let pruned = Self::new(values, self.device.view().device())?;
-        let compress = |set| T::compress(slots.view(&pruned.device, set)?);
+        let compress =
+            |set| Ok(SparseMatrix::compress_any(slots.view(&pruned.device, set)?.erase())?);
         let compressed = (0..sets).map(compress).collect::<Result<_>>()?;
         Ok(Weights { pruned: Rc::new(pruned), compressed })
     }
@@ -141,15 +142,10 @@ pub(super) trait Timed: Number {
         side: Side,
         k: usize,
     ) -> Result<Multiplicand<'_>, DeviceError>;
-
-    /// The library's form of an A that is 2:4 sparse.
-    fn compress(_pruned: MatrixRef<'_, Self::Word>) -> Result<Box<dyn Uploaded>> {
-        bail!("{} cannot be sparse", Self::TYPE)
-    }
 }
 
 macro_rules! whole_bytes {
-    ($($type:ty: $random:ident $(, $compress:path)?;)+) => {$(
+    ($($type:ty: $random:ident;)+) => {$(
         impl Timed for $type {
             type Word = Self;
 
@@ -168,24 +164,20 @@ macro_rules! whole_bytes {
             ) -> Result<Multiplicand<'_>, DeviceError> {
                 Ok(words.into())
             }
-
-            $(fn compress(pruned: MatrixRef<'_, Self>) -> Result<Box<dyn Uploaded>> {
-                Ok(Box::new($compress(pruned)?))
-            })?
         }
     )+};
 }
 
-// The operand type, its distribution, and how it is made sparse if it can be.
+// The operand type, and its distribution.
 whole_bytes! {
-    half_t: normal, SparseMatrix::compress;
-    bf16: normal, SparseMatrix::compress;
+    half_t: normal;
+    bf16: normal;
     f32: normal;
     f64: normal;
-    e4m3: normal, SparseMatrix::compress;
-    e5m2: normal, SparseMatrix::compress;
-    i8: uniform, SparseMatrix::compress;
-    u8: uniform, SparseMatrix::compress;
+    e4m3: normal;
+    e5m2: normal;
+    i8: uniform;
+    u8: uniform;
 }
 
 macro_rules! packed {

@@ -64,8 +64,9 @@ fn a_byte_order_mark_gives_the_encoding() {
 }
 
 #[test]
-#[cfg(not(feature = "cuda"))]
 fn the_emulator_is_never_timed() {
+    let sandbox = Sandbox::new();
+    sandbox.hide_driver();
     for flags in [
         "--class large,mid --type f16,bf16 --layout rc,cr --json out.json",
         "--type f32 --op-class simt --activation gelu-tanh",
@@ -73,6 +74,6 @@ fn the_emulator_is_never_timed() {
         "--type s8,u8,s4,u4,b1 --bit-op xor,and --no-peer",
         "--type bf16,s8,e4m3 --sparse --fast-accumulation --layout rc,rr",
     ] {
-        Sandbox::new().refuse(&format!("bench {flags}"), "bench needs a GPU");
+        sandbox.refuse(&format!("bench {flags}"), "bench needs a GPU");
     }
 }

@@ -172,12 +172,13 @@ fn a_kernel_can_be_named() {
 }
 
 #[test]
-#[cfg(not(feature = "cuda"))]
-fn without_gpu_support_auto_emulates_and_cuda_refuses() {
+#[cfg(feature = "cuda")]
+fn without_a_driver_auto_emulates_and_cuda_refuses() {
     let (sandbox, product) = Sandbox::with_operands();
-    sandbox.refuse("gemm a.npy b.npy -o d.npy --backend cuda", "--features cuda");
+    sandbox.hide_driver();
+    sandbox.refuse("gemm a.npy b.npy -o d.npy --backend cuda", "the NVIDIA driver was not found");
     let run = sandbox.succeed("gemm a.npy b.npy -o d.npy");
-    assert!(run.stderr.contains("emulating") && run.stderr.contains("cargo install"), "{run:?}");
+    assert!(run.stderr.contains("emulating") && !run.stderr.contains("feature"), "{run:?}");
     assert_eq!(sandbox.load("d.npy").1, product);
 }
 

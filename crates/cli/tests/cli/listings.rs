@@ -22,5 +22,4 @@ fn the_listing_says_what_each_kernel_multiplies() {
 fn both_backends_are_accounted_for() {
     let listing = Sandbox::new().succeed("device").stdout;
     assert!(listing.starts_with("cuda") && listing.contains("\nemulator: "), "{listing}");
-    assert!(cfg!(feature = "cuda") || listing.contains("--features cuda"), "{listing}");
 }

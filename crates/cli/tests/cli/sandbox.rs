@@ -15,6 +15,8 @@ use std::{
 use tempfile::TempDir;
 use zip::{CompressionMethod, ZipWriter, write::SimpleFileOptions};
 
+const DRIVER: &str = "libcuda.so.1";
+
 /// The value of `--backend` for all that does not concern the emulator alone.
 pub(crate) fn backend() -> String {
     env::var("FALCHION_TEST_BACKEND").unwrap_or_else(|_| "emulator".into())
@@ -57,6 +59,11 @@ impl Sandbox {
         (sandbox, a.times(&b))
     }
 
+    /// From now on the program finds no driver, even on a machine that has one.
+    pub(crate) fn hide_driver(&self) {
+        fs::write(self.path(DRIVER), "").unwrap();
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -83,6 +90,7 @@ impl Sandbox {
 
     fn finish(&self, mut command: Command, line: &str) -> Run {
         command.args(shlex::split(line).unwrap()).current_dir(&self.0);
+        command.envs(self.path(DRIVER).exists().then_some(("LD_LIBRARY_PATH", self.0.path())));
         let output = command.output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|s| String::from_utf8(s).unwrap());

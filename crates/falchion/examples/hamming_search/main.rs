@@ -1,7 +1,7 @@
 //! Finds the nearest neighbours of embeddings, by the Hamming distance between their signs.
 //!
 //! ```text
-//! cargo run --release --example hamming_search [--features cuda] -- EMBEDDINGS QUERIES [COUNT]
+//! cargo run --release --example hamming_search -- EMBEDDINGS QUERIES [COUNT]
 //! ```
 //!
 //! Each file is a .npy, .npz or safetensors matrix with one embedding in each row; `FILE:NAME` picks one
@@ -46,7 +46,7 @@ fn run(arguments: &[String], output: &mut impl Write) -> Result<()> {
 
 fn device() -> Result<Device, DeviceError> {
     match Device::cuda(0) {
-        Err(why @ DeviceError::CudaNotBuilt) => {
+        Err(why @ (DeviceError::DriverNotFound { .. } | DeviceError::CudaNotBuilt)) => {
             eprintln!("Using the emulator, which runs the GPU's kernel on the CPU ({why}).");
             Ok(Device::emulator())
         }
