@@ -34,7 +34,11 @@ impl Checkpoint {
                 Format::Npz => (all_in(path, Archive::open(path)?.names()?), None),
                 Format::Index => (index::read(path)?, None),
                 Format::Safetensors => {
-                    (all_in(path, Contents::read(path)?.names()), index::of_shard(path)?)
+                    let others = match index::of_shard(path)? {
+                        None => Some(in_files(index::numbered_like(path)?)?),
+                        listed => listed,
+                    };
+                    (all_in(path, Contents::read(path)?.names()), others)
                 }
             }
         };
@@ -61,7 +65,7 @@ impl Checkpoint {
         let has = |name: &str| self.shards.contains_key(name);
         quantised::refuse_unreadable(name, has)?;
         let codes = self.stored(name)?;
-        match quantised::scale_name(name, codes.dtype(), has)? {
+        match quantised::scale_name(name, codes.dtype(), self.shards.keys(), has)? {
             Some(scale) => codes.with_scale(&scale, &self.stored(&scale)?),
             None => Ok(codes),
         }
@@ -99,8 +103,12 @@ fn in_folder(folder: &Path) -> Result<Shards> {
         [path] => return index::read(path).map_err(|error| error.within(path)),
         [first, second, ..] => return Err(Error::Ambiguous(first.clone(), second.clone())),
     }
+    in_files(index::files_ending(folder, ".safetensors")?)
+}
+
+fn in_files(paths: Vec<PathBuf>) -> Result<Shards> {
     let mut shards = Shards::new();
-    for path in index::files_ending(folder, ".safetensors")? {
+    for path in paths {
         let contents = Format::of(&path).and_then(|_| Contents::read(&path));
         for name in contents.map_err(|error| error.within(&path))?.names() {
             if let Some(earlier) = shards.insert(name, path.clone()) {

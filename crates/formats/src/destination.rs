@@ -124,11 +124,14 @@ fn check_nothing_is_lost(path: &Path, replacement: Replacement) -> Result<()> {
     let names = match format {
         Format::Index if index::read(path).is_ok() => return lose("the index of a checkpoint"),
         Format::Index => return Ok(()),
-        Format::Npy if npy::has_more_arrays(path).unwrap_or(false) => {
-            return lose("several arrays");
+        Format::Npy => {
+            return match (npy::has_more_arrays(path), replacement) {
+                (Ok(true), _) => lose("several arrays"),
+                (Err(Error::Pickled), _) => lose("pickled Python objects"),
+                (_, Replacement::Other) => lose("an array"),
+                (_, Replacement::Tensor) => Ok(()),
+            };
         }
-        Format::Npy if replacement == Replacement::Other => return lose("an array"),
-        Format::Npy => return Ok(()),
         Format::Npz => {
             let archive = Archive::open(path).map_err(unreadable)?;
             let names = archive.names().map_err(unreadable)?;
@@ -138,8 +141,10 @@ fn check_nothing_is_lost(path: &Path, replacement: Replacement) -> Result<()> {
             names
         }
         Format::Safetensors => {
-            if index::of_shard(path)?.is_some() || index::of_shard(&resolve(path)?)?.is_some() {
-                return lose("a shard of a checkpoint");
+            for name in [path, &resolve(path)?] {
+                if index::of_shard(name)?.is_some() || !index::numbered_like(name)?.is_empty() {
+                    return lose("a shard of a checkpoint");
+                }
             }
             Contents::read(path).map_err(unreadable)?.names()
         }

@@ -17,8 +17,11 @@ const SUFFIXES: [&str; 8] = [
     ".quant_map",
 ];
 
-/// The scales of an 8-bit `weight`, under names whose convention we do not read.
-const OTHER_SCALES: [&str; 4] = ["SCB", "scale", "scales", "scale_weight"];
+/// What the name of a tensor has in it, in lower case, if it helps to decode another.
+const DECODERS: [&str; 6] = ["scale", "zero", "offset", "absmax", "g_idx", "scb"];
+
+/// How the names of those start that are for a layer's activations, and leave its weights alone.
+const OF_ACTIVATIONS: [&str; 6] = ["input_", "output_", "act_", "k_", "v_", "kv_"];
 
 /// The prefix of a tensor's layer, with its dot, and the rest of the name.
 fn split(name: &str) -> (&str, &str) {
@@ -44,22 +47,40 @@ pub(crate) fn refuse_unreadable(name: &str, has: impl Fn(&str) -> bool) -> Resul
     refuse(signs.into_iter().find(|sign| has(sign)))
 }
 
-/// The name of the tensor that multiplies this one's entries, if one does.
-pub(crate) fn scale_name(
+/// Whether `other` looks like a part of the quantised form of the tensor of this `name`.
+///
+/// Every library has names of its own, so this goes by kind and not by a list.
+fn may_decode(other: &str, name: &str, has: impl Fn(&str) -> bool) -> bool {
+    let ((layer, leaf), (its_layer, its_leaf)) = (split(name), split(other));
+    // Tensors of no layer have nothing to do with each other, as in most .npz files.
+    let is_sibling = its_layer == layer && (!layer.is_empty() || leaf == "weight");
+    let mut stems = other.match_indices(['_', '.']).map(|(at, _)| &other[..at]);
+    let is_ours = match stems.rfind(|stem| has(stem)) {
+        Some(owner) => owner == name,
+        None => is_sibling && !OF_ACTIVATIONS.iter().any(|start| its_leaf.starts_with(start)),
+    };
+    let rest = other.strip_prefix(name).unwrap_or(its_leaf).to_lowercase();
+    is_ours && DECODERS.iter().any(|word| rest.contains(word))
+}
+
+/// The name of the tensor that multiplies this one's entries, if one among the `names` does.
+pub(crate) fn scale_name<'a>(
     name: &str,
     dtype: Dtype,
+    names: impl Iterator<Item = &'a String>,
     has: impl Fn(&str) -> bool,
 ) -> Result<Option<String>> {
-    let (layer, leaf) = split(name);
-    // MLX packs its codes in a `weight` of uint32.
-    if leaf == "weight" && (dtype.bytes() == 1 || dtype.is_integer()) {
-        refuse(OTHER_SCALES.iter().map(|it| format!("{layer}{it}")).find(|it| has(it)))?;
-    }
     let scale = Some(format!("{name}_scale")).filter(|scale| has(scale));
-    match dtype {
-        Dtype::E4m3 | Dtype::E5m2 | Dtype::Void8 | Dtype::I8 => Ok(scale),
-        // Unsigned codes are packed or offset, and a wider float may have been scaled already.
-        _ if leaf == "weight" || dtype == Dtype::U8 => refuse(scale).map(|()| None),
-        _ => Ok(None),
+    // Unsigned codes are packed or offset, and wider ones hold several.
+    let applied = scale
+        .clone()
+        .filter(|_| matches!(dtype, Dtype::E4m3 | Dtype::E5m2 | Dtype::Void8 | Dtype::I8));
+    if dtype.bytes() == 1 || dtype.is_integer() {
+        let mut unused = names.filter(|&other| other != name && Some(other) != applied.as_ref());
+        refuse(unused.find(|other| may_decode(other, name, &has)).cloned())?;
+    } else if split(name).1 == "weight" {
+        // A wider float may have been scaled already.
+        refuse(scale)?;
     }
+    Ok(applied)
 }

@@ -40,14 +40,14 @@ impl Tensor {
 
     /// Divides each line along `axis` by the least power of two that brings its finite magnitudes
     /// within `limit`, so that a narrow float type keeps all that it can of them. This reads the
-    /// tensor once, and gives those powers, each of which is a normal `f32`.
+    /// tensor once, and gives those powers, each of which is a normal `f32`, and not below `least`.
     ///
     /// # Panics
     /// If there is no such axis.
-    pub fn normalise(&mut self, axis: usize, limit: f64) -> Result<Scale> {
+    pub fn normalise(&mut self, axis: usize, limit: f64, least: f64) -> Result<Scale> {
         let power = |largest: f64| {
             let exponent = if largest == 0.0 { 0.0 } else { (largest / limit).log2().ceil() };
-            2f64.powi((exponent as i32).clamp(f32::MIN_EXP - 1, f32::MAX_EXP - 1))
+            2f64.powi((exponent as i32).clamp(f32::MIN_EXP - 1, f32::MAX_EXP - 1)).max(least)
         };
         let mut values = self.fold_lines(axis, |largest: f64, value: f64| {
             if value.is_finite() { largest.max(value.abs()) } else { largest }

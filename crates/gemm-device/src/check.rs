@@ -141,7 +141,8 @@ impl<'a> Rules<'a> {
     /// The same, with `i64` too if D has that type. Only then is every sum finished in 64 bits.
     fn for_stock(self) -> Self {
         use ElementType::{Bf16, F16, F32, S8, S32, S64, U8};
-        let is_wide = self.d.view.element == S64 && self.stored.contains(&S32);
+        // A D of any other type is refused, and told of them all.
+        let is_wide = !self.stored.contains(&self.d.view.element) && self.stored.contains(&S32);
         if is_wide { Self { stored: &[S64, S32, S8, U8, F16, Bf16, F32], ..self } } else { self }
     }
 

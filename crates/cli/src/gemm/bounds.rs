@@ -6,7 +6,8 @@ use anyhow::Result;
 use falchion::ElementType;
 use falchion_formats::{Dtype, Error};
 
-/// The magnitude up to which f64 has every whole number.
+/// The magnitudes up to which f32 and f64 have every whole number.
+pub(super) const F32_WHOLE: u128 = 1 << f32::MANTISSA_DIGITS;
 pub(super) const F64_WHOLE: u128 = 1 << f64::MANTISSA_DIGITS;
 
 /// The largest magnitude of a sum of `k` products of any operands of these types.

@@ -105,10 +105,9 @@ impl<'a> Job<'a> {
             _ => Sparsity::Dense,
         };
         let source = |side: usize| (&inputs.operands[side], shapes.orientations[side]);
-        let operands = [
-            Operand::upload(device, source(0), types.operation.a, sparsity)?,
-            Operand::upload(device, source(1), types.operation.b, Sparsity::Dense)?,
-        ];
+        let a = Operand::upload(device, source(0), types.operation.a, sparsity, None)?;
+        let b = Operand::upload(device, source(1), types.operation.b, Sparsity::Dense, Some(&a))?;
+        let operands = [a, b];
         let mut terms = Vec::new();
         for (operand, orientation) in operands.iter().zip(shapes.orientations) {
             if let Some(scale) = &operand.scale {

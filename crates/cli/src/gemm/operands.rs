@@ -67,9 +67,15 @@ impl Operand {
         (input, orientation): (&Input, Orientation),
         element: ElementType,
         sparsity: Sparsity,
+        other: Option<&Self>,
     ) -> Result<Self, Failure> {
         let mut input = input.clone();
-        let scale = split_scale(&mut input.tensor, orientation, element);
+        let scale = split_scale(
+            &mut input.tensor,
+            orientation,
+            element,
+            other.and_then(|it| it.scale.as_ref()),
+        );
         let scale = input.named(scale).or_refuse()?;
         let (matrix, strided) = if element::is_packed(element) {
             with_type!(element, [s4, u4, bin1], |T| pack::<T>(device, &input, orientation)?)
@@ -129,12 +135,19 @@ fn split_scale(
     tensor: &mut Tensor,
     orientation: Orientation,
     element: ElementType,
+    of_other_operand: Option<&Scale>,
 ) -> falchion_formats::Result<Option<Scale>> {
     let stays = scale_varies_along_k(tensor, orientation) || element == ElementType::B1;
     if element::is_fp8(element) && (stays || tensor.dtype().element_type() != Some(element)) {
         // Conversion saturates.
         let largest = with_type!(element, [e4m3, e5m2], |T| f64::MAX.convert::<T>().convert());
-        return tensor.normalise(orientation.k_axis(), largest).map(Some);
+        // The epilogue multiplies the two operands' scales in f32, which must not underflow.
+        let others = of_other_operand.iter().flat_map(|it| it.values()).filter(|&&it| it > 0.0);
+        let least = (f64::from(f32::MIN_POSITIVE) / others.fold(1f64, |least, &it| least.min(it)))
+            .log2()
+            .ceil()
+            .exp2();
+        return tensor.normalise(orientation.k_axis(), largest, least).map(Some);
     }
     Ok(if stays { None } else { tensor.take_scale() })
 }

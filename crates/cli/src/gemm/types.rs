@@ -2,7 +2,7 @@
 
 use super::{
     Arguments,
-    bounds::{self, F64_WHOLE},
+    bounds::{self, F32_WHOLE, F64_WHOLE},
     input::{Input, Inputs},
     operands::scale_varies_along_k,
     shapes::Shapes,
@@ -63,7 +63,11 @@ impl Types {
         );
 
         let is_exact = output.is_integer() && bound.is_some();
-        if let Some(bound) = bound.filter(|_| is_exact && operation.a == F64) {
+        let is_scaled = inputs.operands.iter().any(|operand| operand.tensor.scale().is_some());
+        let has_whole_sums = are_integers && !is_scaled;
+        if has_whole_sums && operation.a == F64 {
+            let bound =
+                bound.filter(|_| is_exact).map_or_else(|| sums_bound(inputs, shapes), Ok)?;
             ensure!(
                 bound <= F64_WHOLE,
                 "integers of over 8 bits are multiplied in f64, which is exact only up to 2^53, and \
@@ -71,12 +75,18 @@ impl Types {
                 bound as f64
             );
         }
-        // All but the kernels for f64 would round C and the bias to f32 before adding them.
+        // All but the kernels for f64 would round C, the bias and the sums to f32 before adding them.
         if !is_exact && operation.a != F64 && !arguments.pins_kernel() {
+            let has_long_sums = || -> Result<_> {
+                let may_have = has_whole_sums && bounds::of_types(operation, shapes.k) > F32_WHOLE;
+                Ok(may_have && sums_bound(inputs, shapes)? > F32_WHOLE)
+            };
+            let mut needs_f64 = false;
             for addend in inputs.c.iter().chain(&inputs.bias) {
-                if !bounds::fits_f32(addend)? {
-                    operation = options.operation([F64; 2]);
-                }
+                needs_f64 = needs_f64 || !bounds::fits_f32(addend)? || has_long_sums()?;
+            }
+            if needs_f64 {
+                operation = options.operation([F64; 2]);
             }
         }
         Ok(Self { operation, output, is_exact: is_exact && operation.a != F64 })
@@ -139,6 +149,13 @@ fn holders(dtypes: [Dtype; 2]) -> [ElementType; 2] {
     }
 }
 
+/// For integer operands with no scale: a bound on the magnitude of their sums.
+fn sums_bound(inputs: &Inputs, shapes: &Shapes) -> Result<u128> {
+    bounds::of_values(
+        [0, 1].map(|side| (&inputs.operands[side], shapes.orientations[side].k_axis())),
+    )
+}
+
 /// For integer operands: a bound on the magnitude of D, if nothing brings in a fraction.
 fn whole_bound(
     arguments: &Arguments,
@@ -163,9 +180,7 @@ fn whole_bound(
     }
     let are_bools = inputs.operands.iter().all(|operand| operand.tensor.dtype() == Dtype::Bool);
     let sums = match operation.a {
-        F64 => bounds::of_values(
-            [0, 1].map(|side| (&inputs.operands[side], shapes.orientations[side].k_axis())),
-        )?,
+        F64 => sums_bound(inputs, shapes)?,
         _ if are_bools => shapes.k as u128,
         _ => bounds::of_types(operation, shapes.k),
     };

@@ -186,3 +186,36 @@ fn wide_integers_are_refused_where_f64_cannot_hold_every_sum() {
     sandbox.refuse_gemm("odd.npy one.npy", "exact only up to 2^53");
     sandbox.refuse_gemm("one.npy one.npy --c odd.npy", "exact only up to 2^53");
 }
+
+#[test]
+fn an_integer_sum_is_not_rounded_before_c_cancels_it() {
+    let sandbox = Sandbox::new();
+    sandbox.fill("v.npy", "|u1", &[1, 301], 255u8);
+    sandbox.fill("c.npy", "<i4", &[1], 1 - 301 * 255 * 255);
+    sandbox.fill("half.npy", "<f4", &[1], 0.5f32);
+    for (flags, expected) in
+        [("--activation leaky-relu", 1.0), ("--out-type f32", 1.0), ("--bias half.npy", 1.5)]
+    {
+        sandbox.gemm(&format!("v.npy v.npy --transpose-b --c c.npy -o d.npy {flags}"));
+        assert_eq!(sandbox.load_as::<f32>("d.npy"), [expected], "{flags}");
+    }
+    sandbox.save_as("wide.npy", "<i8", Order::C, &[2], [(1i64 << 53) + 1, -1 << 53]);
+    sandbox.fill("ones.npy", "<i8", &[2], 1i64);
+    sandbox.refuse_gemm("wide.npy ones.npy --alpha 0.5", "exact only up to 2^53");
+}
+
+#[test]
+fn the_scales_of_tiny_operands_do_not_underflow_together() {
+    let sandbox = Sandbox::new();
+    sandbox.fill("a.npy", "<f4", &[4], 2f32.powi(-66));
+    sandbox.fill("b.npy", "<f4", &[4], 2f32.powi(-56));
+    sandbox.gemm("a.npy b.npy --type e5m2 -o d.npy");
+    assert_eq!(sandbox.load_as::<f32>("d.npy"), [2f32.powi(-120)]);
+}
+
+#[test]
+fn pickled_objects_are_not_replaced() {
+    let (sandbox, _) = Sandbox::with_operands();
+    sandbox.write("arrays.npy", crate::sandbox::npy_header("|O", "()"));
+    sandbox.refuse("gemm a.npy b.npy -o arrays.npy", "pickled Python objects, which would be lost");
+}

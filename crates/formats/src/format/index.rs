@@ -41,6 +41,21 @@ pub(crate) fn of_shard(shard: &Path) -> Result<Option<Shards>> {
     Ok(None)
 }
 
+/// The shards beside one that is named as `model-00001-of-00002.safetensors` is, itself included.
+/// There are none if it has any other name.
+pub(crate) fn numbered_like(shard: &Path) -> Result<Vec<PathBuf>> {
+    fn stem_and_count(path: &Path) -> Option<(&str, u32)> {
+        let name = path.file_name()?.to_str()?.strip_suffix(".safetensors")?;
+        let (numbered, count) = name.rsplit_once("-of-")?;
+        let (stem, number) = numbered.rsplit_once('-')?;
+        number.parse::<u32>().and(count.parse()).ok().map(|count| (stem, count))
+    }
+    let Some(own) = stem_and_count(shard) else { return Ok(Vec::new()) };
+    let mut all = files_ending(&shard.with_file_name("."), ".safetensors")?;
+    all.retain(|other| stem_and_count(other) == Some(own));
+    Ok(all)
+}
+
 /// In order, and without hidden ones such as the `._` files of macOS.
 pub(crate) fn files_ending(folder: &Path, suffix: &str) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();

@@ -48,7 +48,7 @@ fn normalising_scales_each_line_by_a_power_of_two() {
     let folder = Folder::new();
     folder.write("x.npy", npy("<f4", Fortran, &[3, 2], [1792f32, 0.0, 0.5, -8.0, 0.0, 0.25]));
     let mut tensor = folder.open("x.npy").unwrap();
-    let scale = tensor.normalise(1, 448.0).unwrap();
+    let scale = tensor.normalise(1, 448.0, 0.0).unwrap();
     assert_eq!((scale.shape(), scale.values()), (&[3, 1][..], &[4.0, 1.0, 1.0 / 512.0][..]));
     let codes = tensor.read().unwrap().into_iter().map(e4m3::as_f32).collect_vec();
     assert_eq!(codes, [448.0, -2.0, 0.0, 0.0, 256.0, 128.0]);
