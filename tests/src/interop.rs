@@ -25,6 +25,7 @@ pub(crate) fn add(suite: &mut Suite) {
         the_per_thread_stream_is_in_order_across_threads,
         cudarc_leaves_the_callers_context_current,
         a_cust_buffer_may_be_dropped_on_another_stream,
+        a_cust_stream_may_be_destroyed_once_it_is_not_borrowed,
         a_foreign_pointer_is_refused,
     );
 }
@@ -203,6 +204,18 @@ fn a_cust_buffer_may_be_dropped_on_another_stream(device: &Device) -> Outcome {
     ones.drop_async(&theirs)?;
     // It gets the same memory from the pool.
     let _next = filled(0)?;
+    assert_all(&d.download()?, LONG_K as f64);
+    Ok(())
+}
+
+fn a_cust_stream_may_be_destroyed_once_it_is_not_borrowed(device: &Device) -> Outcome {
+    let _context = cust::quick_init()?;
+    let theirs = cust::stream::Stream::new(StreamFlags::DEFAULT, None)?;
+    let (a, mut d) =
+        (device.upload(&vec![1i8; LONG_K], (1, LONG_K))?, device.zeros::<i32>((1, 1))?);
+    let ours = Stream::from_cust(device, &theirs)?;
+    Gemm::new(&a, a.t()).split_k(1).launch(&mut d, &ours)?;
+    drop(theirs);
     assert_all(&d.download()?, LONG_K as f64);
     Ok(())
 }

@@ -109,6 +109,8 @@ fn their_capture_survives_what_it_forbids(device: &Device) -> Outcome {
         }
         let refusal = Gemm::new(a, a.t()).launch(&mut d, &stream);
         assert_eq!(refusal, Err(DeviceError::BorrowedInCapture.into()));
+        let refusal = MatrixRef::<i8>::from_cudarc(device, &slice, a.layout()).err();
+        assert_eq!(refusal, Some(DeviceError::BorrowedInCapture));
         Ok(())
     })?;
     graph.launch()?;
@@ -120,7 +122,7 @@ fn their_capture_may_fork(device: &Device) -> Outcome {
     let ((branch, on_branch), mut counter) = (cudarc_stream(device)?, Counter::new(&identity)?);
     let graph = capture(&theirs, || {
         branch.join(&theirs)?;
-        (0..20).try_for_each(|_| counter.step([&stream, &on_branch]))?;
+        (0..20).try_for_each(|_| counter.step([&on_branch, &stream]))?;
         Ok(theirs.join(&branch)?)
     })?;
     graph.launch()?;

@@ -5,7 +5,7 @@ use crate::{
     ownership::long_row,
     subject::assert_all,
 };
-use falchion::{Backend, Device, Error, Gemm, Matrix, MatrixRef, Stream, bf16};
+use falchion::{Backend, Device, Error, Gemm, Matrix, MatrixRef, Stream, Submission, bf16};
 use std::thread;
 
 pub(crate) fn add(suite: &mut Suite) {
@@ -14,6 +14,7 @@ pub(crate) fn add(suite: &mut Suite) {
         a_write_waits_for_reads_on_other_streams,
         a_stream_may_be_dropped_before_its_results_are_used,
         streams_beyond_the_pool_share_workspaces,
+        a_slow_reader_holds_up_no_other,
         threads_share_streams_beside_a_capture,
     );
     add_tests!(suite.on_emulator: a_stream_runs_only_when_it_is_waited_for);
@@ -82,6 +83,17 @@ fn streams_beyond_the_pool_share_workspaces(device: &Device) -> Outcome {
     for (length, sum, _) in launched.iter().rev() {
         assert_all(&sum.download()?, *length as f64);
     }
+    Ok(())
+}
+
+/// As a download of shared weights is. If it did, this would never end.
+fn a_slow_reader_holds_up_no_other(device: &Device) -> Outcome {
+    let ((row, k), mut sum) = (long_row(device)?, device.zeros::<i32>((1, 1))?);
+    Submission::new(device).read(row.view().region()).run(|_| {
+        let other = || Gemm::new(&row, row.t()).run(&mut sum);
+        thread::scope(|scope| scope.spawn(other).join()).expect("it does not panic")
+    })?;
+    assert_all(&sum.download()?, k as f64);
     Ok(())
 }
 

@@ -7,7 +7,10 @@ use crate::{
     error::{DeviceError, Result},
     order::{Queue, event_after, refuse_capture},
 };
-use std::{ffi::c_void, fmt, marker::PhantomData, sync::Arc, time::Duration};
+use parking_lot::Mutex;
+use std::{
+    collections::VecDeque, ffi::c_void, fmt, marker::PhantomData, sync::Arc, time::Duration,
+};
 
 /// A queue of work that runs in order. `'a` is how long a borrowed stream lives.
 ///
@@ -15,6 +18,8 @@ use std::{ffi::c_void, fmt, marker::PhantomData, sync::Arc, time::Duration};
 /// it. Those run in the order in which they were made.
 pub struct Stream<'a> {
     pub(crate) queue: Arc<Queue>,
+    /// If it is the per-thread stream, the queues of the other threads that have used it lately.
+    elsewhere: Mutex<VecDeque<Arc<Queue>>>,
     device: Device,
     borrowed: PhantomData<&'a ()>,
 }
@@ -38,8 +43,8 @@ impl Device {
 }
 
 impl Stream<'_> {
-    fn new(device: &Device, queue: Arc<Queue>) -> Self {
-        Self { queue, device: device.clone(), borrowed: PhantomData }
+    pub(crate) fn new(device: &Device, queue: Arc<Queue>) -> Self {
+        Self { queue, elsewhere: Mutex::default(), device: device.clone(), borrowed: PhantomData }
     }
 
     pub(crate) fn foreign(device: &Device, stream: StreamHandle) -> Self {
@@ -49,7 +54,7 @@ impl Stream<'_> {
     /// Borrows a `CUstream` or `cudaStream_t`; the null and per-thread streams will do too.
     ///
     /// # Safety
-    /// It belongs to the context of `device`, and outlives the result. The caller keeps other work
+    /// It belongs to the context of `device`, and is not destroyed before the result is dropped. The caller keeps other work
     /// in order with the replays of a graph that is captured from it. If it is non-blocking, that
     /// goes for its launches on bare addresses too, and for all of them if the result is dropped
     /// during a capture.
@@ -72,10 +77,20 @@ impl Stream<'_> {
 
     /// Calls `work` with the queue that its handle stands for on this thread.
     pub(crate) fn with_queue<R>(&self, work: impl FnOnce(&Queue) -> R) -> R {
-        if self.queue.is_of_another_thread() {
-            return work(&Queue::new(self.device.driver(), self.queue.stream().clone()));
+        const MOST_THREADS: usize = 64;
+        if !self.queue.is_of_another_thread() {
+            return work(&self.queue);
         }
-        work(&self.queue)
+        let mut elsewhere = self.elsewhere.lock();
+        let queue =
+            elsewhere.iter().find(|it| !it.is_of_another_thread()).cloned().unwrap_or_else(|| {
+                let queue = Arc::new(Queue::new(self.device.driver(), self.queue.stream().clone()));
+                elsewhere.truncate(MOST_THREADS - 1);
+                elsewhere.push_front(queue.clone());
+                queue
+            });
+        drop(elsewhere);
+        work(&queue)
     }
 
     /// Waits for its work.

@@ -120,7 +120,7 @@ impl<'a> Submission<'a> {
             let mut capture = capture.lock();
             let scratch =
                 capture.recording.scratch(stream.handle(), self.scratch_bytes, allocate)?;
-            capture.add(stream, &uses, || work(&Encoder { driver, stream, scratch }))
+            capture.add(queue, &uses, || work(&Encoder { driver, stream, scratch }))
         };
         driver.enter(&mut || stream.with_queue(&mut submit))
     }
@@ -185,20 +185,21 @@ impl<'a> Submission<'a> {
         work: &mut dyn FnMut(&Encoder),
     ) -> Result<()> {
         let (driver, stream) = (self.device.driver(), queue.raw());
-        // The histories stay locked, so that no launch comes between the waits and the note. Taking
-        // them in one order keeps two threads from each holding what the other needs.
         let mut uses = Few::<Use>::from_iter(scratch.map(|it| (it, Mode::Write)));
         self.own_uses().for_each(|it| uses.push(it));
+        // Taking the locks in one order keeps two threads from each holding what the other needs.
         uses.sort_unstable_by_key(|&(allocation, mode)| (allocation.address, mode == Mode::Read));
         uses.dedup_by_key(|(allocation, _)| allocation.address);
-        let mut histories =
-            Few::from_iter(uses.iter().map(|(it, mode)| (it.history.lock(), *mode)));
-
-        let mut replayers = Vec::new();
-        for (history, mode) in &histories {
-            let mut others = history.conflicts(*mode).filter(|it| !it.is_on(queue.timeline()));
+        let (mut reading, mut writing, mut replayers) = (Few::new(), Few::new(), Vec::new());
+        for &(allocation, mode) in &uses {
+            match mode {
+                Mode::Read => reading.push(allocation.submitting.read()),
+                Mode::Write => writing.push(allocation.submitting.write()),
+            }
+            let history = allocation.history.lock();
+            let mut others = history.conflicts(mode).filter(|it| !it.is_on(queue.timeline()));
             others.try_for_each(|earlier| earlier.delay(stream))?;
-            replayers.extend(history.replayers(*mode));
+            replayers.extend(history.replayers(mode));
         }
         // Another library's streams tell us nothing, so they wait for us as we do for them.
         let mut homes = Vec::new();
@@ -215,10 +216,16 @@ impl<'a> Submission<'a> {
 
         work(&Encoder { driver, stream, scratch: scratch.map_or(0, |it| it.address) });
 
-        queue.note(histories.iter_mut().map(|(history, mode)| (&mut **history, *mode)))?;
-        let has_bare_address = self.accesses.iter().any(|it| matches!(it.0, Owner::Unknown));
-        if has_bare_address && !queue.stream().is_borrowed() {
-            queue.note([(&mut *self.device.0.heap.untracked.lock(), Mode::Read)])?;
+        // Whoever has only lent a stream orders its work on bare addresses.
+        let is_untracked = !queue.stream().is_borrowed()
+            && self.accesses.iter().any(|it| matches!(it.0, Owner::Unknown));
+        if is_untracked || !uses.is_empty() {
+            let ticket = queue.ticket()?;
+            uses.iter()
+                .for_each(|(allocation, mode)| allocation.history.lock().note(&ticket, *mode));
+            if is_untracked {
+                self.device.0.heap.untracked.lock().note(&ticket, Mode::Read);
+            }
         }
         if !homes.is_empty() {
             let end = driver.record(stream, Clock::Without)?;

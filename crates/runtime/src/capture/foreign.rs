@@ -2,7 +2,7 @@
 
 use super::recording::{Recording, Use};
 use crate::{
-    driver::{CaptureId, Clock, Driver, Event, Handle, RawStream},
+    driver::{CaptureId, Clock, Driver, Event, Handle},
     error::{DeviceError, Result},
     order::{Mode, Queue, Replayer},
 };
@@ -24,8 +24,9 @@ pub(crate) struct ForeignCapture {
     /// It keeps the kernels loaded.
     driver: Arc<dyn Driver>,
     pub(crate) recording: Recording,
-    /// Unless the stream is only borrowed, and then its lender orders the replays.
-    replayer: Option<Arc<Replayer>>,
+    /// Each stream that it has met, since any may be the one that began it. One that is only
+    /// borrowed is left out, and its lender orders the replays.
+    replayers: Vec<Arc<Replayer>>,
     /// The last launch of each stream in each mode, by address, since a capture may fork.
     launches: HashMap<u64, Vec<Launch>>,
 }
@@ -65,11 +66,10 @@ impl ForeignCaptures {
         if let Some(capture) = live.get(&id).and_then(Weak::upgrade) {
             return Ok(capture);
         }
-        let stream = Some(queue.stream()).filter(|it| !it.is_borrowed());
         let capture = Arc::new(Mutex::new(ForeignCapture {
             driver: driver.clone(),
             recording: Recording::default(),
-            replayer: stream.map(|stream| Arc::new(Replayer(stream.clone()))),
+            replayers: Vec::new(),
             launches: HashMap::new(),
         }));
         let retained = Retained(Some(capture.clone()), self.sender.clone());
@@ -93,13 +93,16 @@ impl ForeignCaptures {
 }
 
 impl ForeignCapture {
-    /// Records the launches that `work` gives `stream`, which make these `uses`.
-    pub(crate) fn add(
-        &mut self,
-        stream: RawStream,
-        uses: &[Use],
-        work: impl FnOnce(),
-    ) -> Result<()> {
+    /// Records the launches that `work` gives `queue`, which make these `uses`.
+    pub(crate) fn add(&mut self, queue: &Queue, uses: &[Use], work: impl FnOnce()) -> Result<()> {
+        let stream = queue.raw();
+        if !queue.stream().is_borrowed() && self.replayers.iter().all(|it| it.0.raw() != stream) {
+            let added = Arc::new(Replayer(queue.stream().clone()));
+            self.recording
+                .uses()
+                .for_each(|(it, mode)| it.history.lock().add_replayer(&added, mode));
+            self.replayers.push(added);
+        }
         for &(allocation, mode) in uses {
             self.recording.hold((allocation, mode));
             let mut history = allocation.history.lock();
@@ -109,7 +112,7 @@ impl ForeignCapture {
                 Err(DeviceError::Capturing { .. }) => Ok(()),
                 waited => waited,
             })?;
-            self.replayer.iter().for_each(|replayer| history.add_replayer(replayer, mode));
+            self.replayers.iter().for_each(|replayer| history.add_replayer(replayer, mode));
             let launches = self.launches.entry(allocation.address).or_default().iter();
             launches
                 .filter(|it| it.stream != stream.handle() && it.mode.conflicts_with(mode))

@@ -37,6 +37,15 @@ fn context_of(device: &Device, what: &'static str, stream: &CudaStream) -> Resul
     context.filter(|ours| ours.handle() == theirs).ok_or(DeviceError::Foreign { what })
 }
 
+/// The same for a slice on this `stream`, which is about to be made to wait for the slice's events.
+fn context_of_slice(device: &Device, stream: &CudaStream) -> Result<Context> {
+    let context = context_of(device, "slice", stream)?;
+    // SAFETY: `stream` is borrowed meanwhile.
+    let raw = unsafe { RawStream::new(Handle::of(stream.cu_stream())) };
+    // That wait would end a capture, which would refuse the view in any case.
+    device.driver().capture_of(raw)?.map_or(Ok(context), |_| Err(DeviceError::BorrowedInCapture))
+}
+
 impl Stream<'static> {
     /// Shares a `cudarc` stream of the context of `device`. The default and per-thread streams will
     /// do too.
@@ -62,8 +71,7 @@ impl<'a, T: Element> MatrixRef<'a, T> {
     ) -> Result<Self> {
         let stream = slice.stream();
         // This has its own stream wait for what others write to it, and binds the thread's context.
-        let pointer =
-            context_of(device, "slice", stream)?.with(|_| Ok(slice.device_ptr(stream)))?;
+        let pointer = context_of_slice(device, stream)?.with(|_| Ok(slice.device_ptr(stream)))?;
         // SAFETY: the slice keeps its stream and events live, and is borrowed for `'a`.
         unsafe { Self::in_slice::<U>(device, stream, pointer, slice.len(), layout) }
     }
@@ -98,7 +106,7 @@ impl<'a, T: Element> MatrixMut<'a, T> {
         layout: Layout,
     ) -> Result<Self> {
         let (stream, len) = (slice.stream().clone(), slice.len());
-        let context = context_of(device, "slice", &stream)?;
+        let context = context_of_slice(device, &stream)?;
         let pointer = context.with(|_| Ok(slice.device_ptr_mut(&stream)))?;
         // SAFETY: the slice keeps its stream and events live, and is borrowed for `'a`.
         Self::new(unsafe { MatrixRef::in_slice::<U>(device, &stream, pointer, len, layout) }?)

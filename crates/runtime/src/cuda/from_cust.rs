@@ -5,6 +5,7 @@ use crate::{
     device::Device,
     driver::{Handle, RawStream, StreamHandle},
     error::{DeviceError, Result},
+    order::Queue,
     region::{Owner, Region},
     stream::Stream,
     view::{MatrixMut, MatrixRef},
@@ -13,7 +14,7 @@ use bytemuck::Pod;
 use cust::memory::{DeviceBuffer, DeviceCopy};
 use falchion_array::Layout;
 use falchion_numeric::Element;
-use std::any::Any;
+use std::{any::Any, sync::Arc};
 
 fn gpu_of<'a>(device: &'a Device, what: &'static str) -> Result<&'a Gpu> {
     <dyn Any>::downcast_ref(&**device.driver()).ok_or(DeviceError::Foreign { what })
@@ -23,13 +24,20 @@ impl<'a> Stream<'a> {
     /// Borrows a `cust` stream of the context of `device`.
     pub fn from_cust(device: &Device, stream: &'a cust::stream::Stream) -> Result<Self> {
         let (context, mut owner) = (gpu_of(device, "stream")?.context, Handle::default());
-        // SAFETY: the stream is live for `'a`, which the result does not outlast.
+        // SAFETY: the stream is live for `'a`, and only calls on the result use it.
         let stream = unsafe { StreamHandle::new(Handle::of(stream.as_inner()), None) };
         context.with(|api| Ok(api.cuStreamGetCtx(stream.raw(), &mut owner)?))?;
         if owner != context.handle() {
             return Err(DeviceError::Foreign { what: "stream" });
         }
-        Ok(Self::foreign(device, stream))
+        // The borrow may end with no drop to tell us. But `cust` makes only blocking streams, so an
+        // event on the null one comes after their work.
+        let queue = Queue::with_events_on(
+            device.driver(),
+            Arc::new(stream),
+            Arc::new(StreamHandle::null()),
+        );
+        Ok(Self::new(device, Arc::new(queue)))
     }
 }
 
@@ -38,7 +46,8 @@ impl<'a, T: Element> MatrixRef<'a, T> {
     /// `T`, such as `u16` for `bf16`.
     ///
     /// A GEMM on any stream uses it in the order of the null stream, which each of `cust`'s streams
-    /// keeps to. The buffer may then be copied or dropped right after a launch, by `drop_async` too.
+    /// keeps to. The buffer may then be copied or dropped right after a launch; if it was allocated on a
+    /// stream, by `drop_async`, as with any other work.
     /// A graph could outlive it, so a capture refuses it.
     pub fn from_cust<U: DeviceCopy + Pod>(
         device: &'a Device,

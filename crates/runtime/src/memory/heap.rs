@@ -5,7 +5,7 @@ use crate::{
     error::Result,
     order::{History, Mode, Ticket, refuse_capture},
 };
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use std::{
     fmt, mem,
     sync::{
@@ -32,6 +32,8 @@ pub(crate) struct Allocation {
     pub(crate) address: u64,
     pub(crate) bytes: usize,
     pub(crate) history: Mutex<History>,
+    /// Held in a submission's mode from its waits to its note, so that no other comes between.
+    pub(crate) submitting: RwLock<()>,
     /// Whether its address has been given out, for work that leaves no trace in its history.
     is_exposed: AtomicBool,
 }
@@ -50,8 +52,15 @@ impl Heap {
     pub(crate) fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Arc<Allocation>> {
         self.free(None);
         let address = if bytes == 0 { ALIGNMENT as u64 } else { self.driver.allocate(bytes)? };
-        let (history, is_exposed) = Default::default();
-        Ok(Arc::new(Allocation { heap: self.clone(), address, bytes, history, is_exposed }))
+        let (history, submitting, is_exposed) = Default::default();
+        Ok(Arc::new(Allocation {
+            heap: self.clone(),
+            address,
+            bytes,
+            history,
+            submitting,
+            is_exposed,
+        }))
     }
 
     /// Waits for the work that safe code may have queued on bare addresses: that of the null stream,

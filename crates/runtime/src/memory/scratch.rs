@@ -1,7 +1,7 @@
 //! Workspaces that are lent to one launch at a time.
 
 use super::heap::Allocation;
-use crate::order::{Mode, Timeline};
+use crate::order::{Mode, Ticket, Timeline};
 use parking_lot::Mutex;
 use std::{collections::VecDeque, mem, sync::Arc};
 
@@ -32,7 +32,10 @@ impl ScratchPool {
         let index = idle.iter().rposition(|it| fits(it) && needs_no_wait(it)).or_else(|| {
             let has_room =
                 idle.len() < MOST_WORKSPACES && total(&idle) + scratch_size(bytes) <= MOST_BYTES;
-            idle.iter().position(fits).filter(|_| !has_room)
+            let can_wait = |it: &Arc<Allocation>| {
+                it.history.lock().conflicts(Mode::Write).all(Ticket::is_awaitable)
+            };
+            idle.iter().position(|it| !has_room && fits(it) && can_wait(it))
         });
         idle.remove(index?)
     }

@@ -1,6 +1,6 @@
 //! The work that may still be using one allocation.
 
-use super::timeline::{Ticket, Timeline};
+use super::timeline::Ticket;
 use crate::driver::StreamHandle;
 use smallvec::SmallVec;
 use std::sync::{Arc, Weak};
@@ -42,17 +42,18 @@ impl History {
     }
 
     /// Adds a launch that comes after its [`conflicts`](Self::conflicts).
-    pub(super) fn note(&mut self, timeline: &Arc<Timeline>, number: u64, mode: Mode) {
+    pub(crate) fn note(&mut self, ticket: &Ticket, mode: Mode) {
+        let timeline = &ticket.timeline;
         let is_same = |it: &(Ticket, Mode)| it.0.is_on(timeline) && it.1 == mode;
         if mode == Mode::Write {
             self.uses.retain(|it| is_same(it));
         }
-        if let Some((ticket, _)) = self.uses.iter_mut().find(|it| is_same(it)) {
-            ticket.number = number;
+        if let Some((earlier, _)) = self.uses.iter_mut().find(|it| is_same(it)) {
+            earlier.number = earlier.number.max(ticket.number);
         } else {
             // Weights that are read on ever new streams would otherwise remember them all.
             self.uses.retain(|it| it.0.is_on(timeline) || !it.0.is_over());
-            self.uses.push((Ticket { timeline: timeline.clone(), number }, mode));
+            self.uses.push((ticket.clone(), mode));
         }
     }
 

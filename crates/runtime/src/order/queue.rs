@@ -1,9 +1,6 @@
 //! A stream that is open for launches.
 
-use super::{
-    history::{History, Mode},
-    timeline::Timeline,
-};
+use super::timeline::{Ticket, Timeline};
 use crate::{
     driver::{Driver, RawStream, StreamHandle},
     error::Result,
@@ -32,9 +29,17 @@ impl Drop for Closing {
 
 impl Queue {
     pub(crate) fn new(driver: &Arc<dyn Driver>, stream: Arc<StreamHandle>) -> Self {
+        Self::with_events_on(driver, stream.clone(), stream)
+    }
+
+    /// One whose launches are waited for by events on another stream, which waits for them itself.
+    pub(crate) fn with_events_on(
+        driver: &Arc<dyn Driver>,
+        stream: Arc<StreamHandle>,
+        other: Arc<StreamHandle>,
+    ) -> Self {
         let thread = (stream.raw() == RawStream::PER_THREAD).then(|| thread::current().id());
-        let timeline = Closing(Arc::new(Timeline::new(driver.clone(), stream.clone())));
-        Self { stream, timeline, thread }
+        Self { stream, timeline: Closing(Arc::new(Timeline::new(driver.clone(), other))), thread }
     }
 
     pub(crate) fn stream(&self) -> &Arc<StreamHandle> {
@@ -54,18 +59,14 @@ impl Queue {
         self.thread.is_some_and(|thread| thread != thread::current().id())
     }
 
-    /// Enters the launch that has just been queued in these `histories`.
-    pub(crate) fn note<'a>(
-        &self,
-        histories: impl IntoIterator<Item = (&'a mut History, Mode)>,
-    ) -> Result<()> {
-        let mut number = None;
-        for (history, mode) in histories {
-            let number = *number.get_or_insert_with(|| self.timeline().issue());
-            history.note(self.timeline(), number, mode);
-        }
+    /// The ticket of the launch that has just been queued.
+    pub(crate) fn ticket(&self) -> Result<Ticket> {
+        let ticket = self.timeline().issue();
         // No other thread could record an event on this thread's stream.
-        if self.thread.is_some() { self.timeline().record_all() } else { Ok(()) }
+        if self.thread.is_some() {
+            self.timeline().record_all()?;
+        }
+        Ok(ticket)
     }
 
     pub(crate) fn synchronize(&self) -> Result<()> {

@@ -39,9 +39,8 @@ impl Timeline {
         Self { driver, issued: 0.into(), finished: 0.into(), state }
     }
 
-    /// The number of a launch that has just been queued.
-    pub(super) fn issue(&self) -> u64 {
-        self.issued.fetch_add(1, SeqCst) + 1
+    pub(super) fn issue(self: &Arc<Self>) -> Ticket {
+        Ticket { timeline: self.clone(), number: self.issued.fetch_add(1, SeqCst) + 1 }
     }
 
     pub(super) fn synchronize(&self, stream: RawStream) -> Result<()> {
@@ -116,6 +115,11 @@ impl Ticket {
             return Ok(());
         }
         self.timeline.event_for(self.number)?.map_or(Ok(()), |event| event.delay(stream))
+    }
+
+    /// Whether it can be waited for, which a capture of its stream may forbid.
+    pub(crate) fn is_awaitable(&self) -> bool {
+        self.timeline.event_for(self.number).is_ok()
     }
 
     pub(crate) fn wait(&self) -> Result<()> {
