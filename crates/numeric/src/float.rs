@@ -1,6 +1,7 @@
 //! Rounding to the float types, and widening from them.
 //!
-//! On the GPU `round_from` is one `cvt`, where `half`'s routines would be dozens of branches.
+//! One source is compiled for every GPU, so `round_from` uses only what the oldest has. A kernel
+//! that knows its target rounds pairs, in one instruction.
 
 use crate::{Element, Number, Overflow, Rounding, bf16, by_target, half_t, rounding::Format};
 
@@ -9,7 +10,7 @@ pub trait Float: Element + Number {
     /// The nearest value, ties to even. What is too large becomes an infinity, except in the 8-bit
     /// types, which [saturate](Overflow::Saturate) as the GPU's one instruction for them does.
     ///
-    /// In a kernel, `bf16` needs sm_80 and the 8-bit types need sm_89.
+    /// It runs on every target.
     fn round_from(value: f32) -> Self;
 
     /// Rounds once, in any mode. It runs on every target, as a few dozen integer instructions.
@@ -83,16 +84,11 @@ native! {
 }
 
 macro_rules! float16 {
-    ($type:ty, $format:expr, $ptx:literal, $widen:literal, $pair:literal) => {
+    ($type:ty, $format:expr, $round:expr, $widen:literal, $pair:literal) => {
         impl Float for $type {
             #[inline(always)]
             fn round_from(value: f32) -> Self {
-                by_target! {
-                    gpu: Self::from_bits(crate::pure_ptx!(
-                        reg16 = concat!("cvt.rn.", $ptx, ".f32 {}, {};"), in(reg32) value
-                    )),
-                    cpu: Self::from_f32(value),
-                }
+                $round(value)
             }
 
             #[inline(always)]
@@ -121,15 +117,30 @@ macro_rules! float16 {
     };
 }
 
+/// `half`'s routine would be dozens of branches.
+#[inline(always)]
+fn round_to_half(value: f32) -> half_t {
+    by_target! {
+        gpu: half_t::from_bits(crate::pure_ptx!(reg16 = "cvt.rn.f16.f32 {}, {};", in(reg32) value)),
+        cpu: half_t::from_f32(value),
+    }
+}
+
 // sm_75 lacks `cvt.f16x2`, and ptxas makes the same one instruction of this spelling.
 float16!(
     half_t,
     Format::F16,
-    "f16",
+    round_to_half,
     "cvt.f32.f16 {}, {};",
     "{{ .reg .b16 l, h; cvt.rn.f16.f32 l, {1}; cvt.rn.f16.f32 h, {2}; mov.b32 {0}, {{l, h}}; }}"
 );
-float16!(bf16, Format::BF16, "bf16", "mov.b32 {}, {{0, {}}};", "cvt.rn.bf16x2.f32 {0}, {2}, {1};");
+float16!(
+    bf16,
+    Format::BF16,
+    bf16::from_f32,
+    "mov.b32 {}, {{0, {}}};",
+    "cvt.rn.bf16x2.f32 {0}, {2}, {1};"
+);
 
 #[cfg(test)]
 mod tests {

@@ -37,7 +37,7 @@ macro_rules! float8 {
         impl Float for $name {
             #[inline(always)]
             fn round_from(value: f32) -> Self {
-                Self(Self::round_pair(value, 0.0) as u8)
+                Self($format.saturate_to_byte(value))
             }
 
             #[inline(always)]
@@ -97,4 +97,27 @@ fn widen_e4m3(bits: u16) -> f32 {
     let (sign, magnitude) = (bits & 0x80, bits & 0x7F);
     let scaled = half_t::from_bits(sign << 8 | magnitude << 7).as_f32();
     if magnitude == 0x7F { f32::NAN } else { 256.0 * scaled }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every tie has zeros in its low half, so this meets each one and both its neighbours.
+    fn agrees_with_the_general_rounding<T: Float>() {
+        for bits in (0..=u32::MAX).step_by(1 << 16).flat_map(|high| [high, high | 1, high | 0xFFFF])
+        {
+            let value = f32::from_bits(bits);
+            let expected = T::round_with(value.into(), Rounding::NearestEven, Overflow::Saturate);
+            let [found, expected] = [T::round_from(value), expected].map(T::as_f32);
+            let is_same = found.to_bits() == expected.to_bits() || found.is_nan() && value.is_nan();
+            assert!(is_same, "{value:e} gave {found:e}, and not {expected:e}");
+        }
+    }
+
+    #[test]
+    fn the_short_rounding_agrees_with_the_general_one() {
+        agrees_with_the_general_rounding::<e4m3>();
+        agrees_with_the_general_rounding::<e5m2>();
+    }
 }

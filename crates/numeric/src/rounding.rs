@@ -44,6 +44,22 @@ impl Format {
     pub(crate) const E5M2: Self = Self::ieee(5, 2);
     pub(crate) const E4M3: Self = Self { largest: 0x7E, ..Self::ieee(4, 3) };
 
+    /// For a format of 8 bits: the code of the nearest finite value, ties to even, or of a NaN.
+    #[inline(always)]
+    pub(crate) fn saturate_to_byte(self, value: f32) -> u8 {
+        let (dropped, bias) = (23 - self.fraction_bits as u32, (1 << (self.exponent_bits - 1)) - 1);
+        let (sign, magnitude) = (value.to_bits() >> 31, value.to_bits() & (u32::MAX >> 1));
+        let rebased = magnitude.wrapping_sub((127 - bias) << 23);
+        let code = if magnitude >> 23 > 127 - bias {
+            (rebased + (1 << (dropped - 1)) - 1 + (rebased >> dropped & 1)) >> dropped
+        } else {
+            // The last place of this is worth the least subnormal, so the addition rounds to that.
+            let offset = (128 - bias + dropped) << 23;
+            (f32::from_bits(magnitude) + f32::from_bits(offset)).to_bits() - offset
+        };
+        (sign << 7 | if value.is_nan() { 0x7F } else { code.min(self.largest as u32) }) as u8
+    }
+
     const fn ieee(exponent_bits: u64, fraction_bits: u64) -> Self {
         let infinity = ((1 << exponent_bits) - 1) << fraction_bits;
         Self { exponent_bits, fraction_bits, largest: infinity - 1 }

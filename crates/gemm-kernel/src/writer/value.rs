@@ -221,8 +221,8 @@ impl Value for f32 {
                 Bf16 if in_pairs => store_pairs::<bf16, N, RUNS>(at, runs),
                 F16 => store_as(at, runs, half_t::round_from),
                 // Turing has no instruction for it, so there it is rounded in software.
-                Bf16 if target == Target::Sm75 => store_as(at, runs, bf16::from_f32),
-                Bf16 => store_as(at, runs, bf16::round_from),
+                Bf16 if target == Target::Sm75 => store_as(at, runs, bf16::round_from),
+                Bf16 => store_as(at, runs, |value| bf16::round_pair(value, 0.0) as u16),
                 _ => store_as(at, runs, f32::round_from),
             }
         }
