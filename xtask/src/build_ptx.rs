@@ -14,14 +14,16 @@ use crate::toolchain::Toolchain;
 
 const REMEDY: &str = "run `cargo xtask build-ptx` and commit kernels/ptx";
 
-/// GPUs that compile the portable kernels for themselves: GeForce Ampere, and both Blackwells.
-const LATER_GPUS: [u32; 3] = [86, 100, 120];
+/// GPUs that also run the portable kernels: GeForce Ampere, Hopper, and both Blackwells.
+const LATER_GPUS: [u32; 4] = [86, catalogue::HOPPER, 100, 120];
 
 /// Writes the PTX to `out`, or else over the committed PTX.
 pub(crate) fn write(out: Option<PathBuf>) -> Result<()> {
     let mut toolchain = Toolchain::prepare()?;
     if let Err(error) = toolchain.fetch_ptxas() {
-        eprintln!("warning: not checking for spills or serialised wgmma: {error:#}");
+        eprintln!(
+            "warning: no machine code, and no check for spills or serialised wgmma: {error:#}"
+        );
     }
     match out {
         Some(dir) => build(catalogue::build(&toolchain), &dir),
@@ -62,7 +64,7 @@ fn build(catalogue: Build, dir: &Path) -> Result<()> {
         println!("{name:width$}  {target:6}  {registers:>9}  {bytes:>5}");
         total += bytes;
     }
-    println!("{} kernels, {} KiB in {}", kernels.len(), total.div_ceil(1024), dir.display());
+    println!("{} kernels, {} KiB of PTX in {}", kernels.len(), total.div_ceil(1024), dir.display());
     if let Some(plain_dir) = kernels.first().and_then(|kernel| kernel.ptx_file.parent()) {
         println!("Plain PTX and machine code: {}", plain_dir.display());
     }

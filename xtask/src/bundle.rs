@@ -11,7 +11,7 @@ use crate::toolchain::Toolchain;
 use crate::{catalogue, driver, workspace};
 
 const PROGRAMS: [&str; 4] = ["falchion", "falchion-examples", "suite", "cli"];
-const SIZE_LIMIT_MIB: f64 = 48.0;
+const SIZE_LIMIT_MIB: f64 = 60.0;
 
 /// The part of one of cargo's JSON messages that tells of a built program.
 #[derive(Deserialize)]

@@ -12,6 +12,9 @@ use walkdir::WalkDir;
 use crate::toolchain::Toolchain;
 use crate::workspace::{root, scratch};
 
+/// The GPU for which every kernel ships as machine code too.
+pub(crate) const HOPPER: u32 = 90;
+
 /// What the PTX is made from.
 const SOURCES: [&str; 8] = [
     "crates/arch/src",
@@ -25,7 +28,7 @@ const SOURCES: [&str; 8] = [
 ];
 
 pub(crate) fn build(toolchain: &Toolchain) -> Build {
-    toolchain.build("kernels", "src/catalogue.rs")
+    toolchain.build("kernels", "src/catalogue.rs").also_assemble_for([HOPPER])
 }
 
 pub(crate) fn committed_dir() -> PathBuf {

@@ -21,8 +21,17 @@ pub struct Launch {
     pub starts_early: bool,
     /// [`fingerprint`], which its PTX must end with.
     pub fingerprint: u32,
-    /// Its PTX module in gzip form, if the `cuda` feature is on and a build script has made it.
-    pub ptx: Option<&'static [u8]>,
+    /// Its code, if the `cuda` feature is on and a build script has made it.
+    pub module: Option<Module>,
+}
+
+/// One kernel's code, in gzip form.
+#[derive(Clone, Copy)]
+pub struct Module {
+    /// What the driver compiles, for any GPU of the kernel's target.
+    pub ptx: &'static [u8],
+    /// What `ptxas` has made of that for Hopper, which spares the driver compiling it.
+    pub hopper_cubin: Option<&'static [u8]>,
 }
 
 /// [`emulate`] for one kernel.
@@ -51,7 +60,7 @@ impl<P> Entry<P> {
             shared_bytes: size_of::<K::Shared>() as u32,
             starts_early: K::STARTS_EARLY,
             fingerprint: fingerprint::<K>(),
-            ptx: find(modules, name),
+            module: find(modules, name),
         };
         let emulate: Option<Emulate<P>> = cfg_select! {
             feature = "emulator" => { Some(emulate::<K>) }
@@ -61,10 +70,16 @@ impl<P> Entry<P> {
     }
 }
 
-/// The PTX that a crate's build script has made: each kernel's name, and its module in gzip form.
-pub type Modules = &'static [(&'static str, &'static [u8])];
+impl core::fmt::Debug for Module {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Module").finish_non_exhaustive()
+    }
+}
 
-const fn find(mut modules: Modules, name: &str) -> Option<&'static [u8]> {
+/// What a crate's build script has made: each kernel's name, and the fields of its [`Module`].
+pub type Modules = &'static [(&'static str, &'static [u8], Option<&'static [u8]>)];
+
+const fn find(mut modules: Modules, name: &str) -> Option<Module> {
     const fn is_same(one: &[u8], other: &[u8]) -> bool {
         let mut index = 0;
         while index < one.len() && one.len() == other.len() && one[index] == other[index] {
@@ -72,9 +87,9 @@ const fn find(mut modules: Modules, name: &str) -> Option<&'static [u8]> {
         }
         index == other.len() && index == one.len()
     }
-    while let [(own, ptx), rest @ ..] = modules {
+    while let &[(own, ptx, hopper_cubin), ref rest @ ..] = modules {
         if is_same(own.as_bytes(), name.as_bytes()) {
-            return Some(ptx);
+            return Some(Module { ptx, hopper_cubin });
         }
         modules = rest;
     }

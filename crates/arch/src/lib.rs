@@ -82,6 +82,6 @@ pub use target::{Capability, Target};
 pub use tracing;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use {
-    entry::{Entry, Modules, emulate},
+    entry::{Entry, Module, Modules, emulate},
     falchion_emulator as emulator,
 };

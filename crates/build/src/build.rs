@@ -8,7 +8,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::gpu_crate::GpuCrate;
 use crate::host::HostPackage;
 use crate::ptx::{Module, Program, Target};
-use crate::ptxas::{Ptxas, Spills};
+use crate::ptxas::{Ptxas, Spills, hopper_cubin};
 use crate::{canary, files, flags, output, sysroot, tools};
 
 /// A build of all the kernels in one source file.
@@ -34,8 +34,17 @@ pub struct Kernel {
     pub target: Target,
     /// Registers per thread, if `ptxas` was there to count them.
     pub registers: Option<u32>,
-    /// Its uncompressed module. `ptxas` leaves a `.cubin` beside it.
+    /// Its uncompressed module.
     pub ptx_file: PathBuf,
+    /// Its machine code for Hopper, if `ptxas` has made any.
+    pub hopper_cubin_file: Option<PathBuf>,
+}
+
+impl Kernel {
+    /// One that `ptxas` has not seen.
+    pub(crate) fn new(name: String, target: Target, ptx_file: PathBuf) -> Self {
+        Self { name, target, registers: None, ptx_file, hopper_cubin_file: None }
+    }
 }
 
 impl Build {
@@ -75,7 +84,7 @@ impl Build {
 
     /// Has `ptxas` also assemble each kernel for GPUs of these capabilities, such as 86 and 120,
     /// wherever its target runs on them. That is what their drivers will do, so a refusal fails the
-    /// build.
+    /// build. With 90 among them, every kernel is written with its machine code for Hopper.
     #[doc(hidden)]
     pub fn also_assemble_for(self, capabilities: impl IntoIterator<Item = u32>) -> Self {
         Self { later_gpus: capabilities.into_iter().collect(), ..self }
@@ -108,7 +117,8 @@ impl Build {
 
     /// Builds from any program, and returns the kernels in order of name.
     ///
-    /// Afterwards `ptx_dir` holds a `NAME.ptx.gz` for each kernel and no other file of that kind.
+    /// Afterwards `ptx_dir` holds a `NAME.ptx.gz` for each kernel, perhaps with a
+    /// `NAME.sm_90.cubin.gz`, and no other file of those kinds.
     /// If a check fails, it is left as it was.
     #[doc(hidden)]
     pub fn write_to(self, ptx_dir: impl AsRef<Path>) -> Result<Vec<Kernel>, Error> {
@@ -139,12 +149,13 @@ impl Build {
         }
         modules.sort_by(|a, b| a.name.cmp(&b.name));
 
-        let kernels = self.check(&modules, &gpu_crate.modules_dir())?;
-        output::write_compressed(&modules, ptx_dir)?;
+        let kernels = self.check(&modules, &gpu_crate)?;
+        output::write_compressed(&kernels, ptx_dir)?;
         Ok((kernels, gpu_crate.inputs()?))
     }
 
-    fn check(&self, modules: &[Module], dir: &Path) -> Result<Vec<Kernel>> {
+    fn check(&self, modules: &[Module], gpu_crate: &GpuCrate) -> Result<Vec<Kernel>> {
+        let dir = &gpu_crate.modules_dir();
         // Written first, so that an error can point to the PTX that it is about.
         output::write_plain(modules, dir)?;
         let mut kernels = Vec::new();
@@ -152,14 +163,18 @@ impl Build {
             let ptx_file = output::plain_file(module, dir);
             let name = module.name.clone();
             if let Err(defect) = module.check() {
-                return Err(Error::Kernel { name, defect, ptx_file });
+                let place = gpu_crate.place_of(&name, &defect);
+                return Err(Error::Kernel { name, defect, place, ptx_file });
             }
-            kernels.push(Kernel { name, target: module.target, registers: None, ptx_file });
+            kernels.push(Kernel::new(name, module.target, ptx_file));
         }
         if let Some(program) = &self.ptxas {
             let ptxas = Ptxas::new(program)?;
             ptxas.check_all(&mut kernels, self.spills)?;
             ptxas.assemble_for(&self.later_gpus, &kernels)?;
+            for kernel in &mut kernels {
+                kernel.hopper_cubin_file = hopper_cubin(kernel, &self.later_gpus);
+            }
         }
         Ok(kernels)
     }

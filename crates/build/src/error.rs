@@ -12,12 +12,18 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// A kernel compiled, but would be wrong or slow.
-    #[error("kernel {name} {defect}\nIts PTX is in {}", ptx_file.display())]
+    #[error(
+        "{}kernel {name} {defect}\nIts PTX is in {}",
+        place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default(),
+        ptx_file.display()
+    )]
     Kernel {
         /// The name of its entry point.
         name: String,
         /// What is wrong with it.
         defect: Defect,
+        /// The line of the package's own source that is nearest to it, if it has a place.
+        place: Option<SourceLine>,
         /// Its module, for inspection.
         ptx_file: PathBuf,
     },
@@ -88,12 +94,18 @@ impl fmt::Debug for Error {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Defect {
-    /// A value lives in local memory, which is as slow as global memory.
+    /// An array is indexed at run time, and so lives in local memory, which is as slow as global memory.
     #[error(
-        "uses local memory; index arrays by constants only (unroll the loop), and do not let the \
-         address of a variable or parameter escape"
+        "indexes an array at run time, which registers cannot do; index arrays by constants only, \
+         or choose with `if` or `match`, and give a loop over one constant bounds"
     )]
-    LocalMemory,
+    RunTimeIndex,
+    /// A variable's address is used, and so it lives in local memory.
+    #[error(
+        "needs a variable's address, which registers do not have; do without `black_box`, volatile \
+         accesses, and pointers that are stored or cast to integers"
+    )]
+    AddressTaken,
     /// A function was not inlined.
     #[error("calls {callee}; mark the function #[inline(always)], or do without it")]
     Call {
@@ -136,6 +148,22 @@ pub enum Defect {
         /// The C75xx line that `ptxas` printed.
         notice: String,
     },
+}
+
+/// A line of a source file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceLine {
+    /// The file, from the root of its package.
+    pub file: PathBuf,
+    /// The line, from 1.
+    pub line: u32,
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file.display(), self.line)
+    }
 }
 
 pub(crate) trait IoContext<T> {

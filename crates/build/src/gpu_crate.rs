@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use crate::error::{IoContext, Result};
+use crate::error::{Defect, IoContext, Result, SourceLine};
 use crate::host::{HostPackage, Origin};
-use crate::{canary, files, flags, process};
+use crate::{canary, diagnostics, files, flags, process, ptx};
 
 const PROFILE: &str = "gpu";
 
@@ -38,16 +38,31 @@ impl GpuCrate {
 
     /// Returns the PTX of all the kernels together.
     pub(crate) fn compile(&self, flags: &[&str]) -> Result<String> {
-        let ptx_file = self.dir().join("all.ptx");
+        self.emit("all.ptx", flags, &[])
+    }
+
+    /// Compiles it again with line tables, to find where a `kernel` comes by its `defect`.
+    pub(crate) fn place_of(&self, kernel: &str, defect: &Defect) -> Option<SourceLine> {
+        let line_tables = ["-Cdebuginfo=line-tables-only"];
+        let ptx = self.emit("lines.ptx", &flags::ONE_COPY_OF_EACH_BARRIER, &line_tables).ok()?;
+        ptx::place_of(&ptx, kernel, defect, &self.host.dir)
+    }
+
+    /// `flags` are for all the layers, and `own_flags` for this crate alone.
+    fn emit(&self, file: &str, flags: &[&str], own_flags: &[&str]) -> Result<String> {
+        const ACTION: &str = "compile the kernels for the GPU";
+        let ptx_file = self.dir().join(file);
         let mut cargo = self.cargo("rustc", &[flags, &["-Awarnings"]].concat());
-        cargo.arg("--").arg(format!("--emit=asm={}", ptx_file.display()));
-        cargo.args(flags::INLINE_AND_UNROLL).arg(flags::NO_HOISTING);
+        cargo
+            .args(["--message-format=json", "--"])
+            .arg(format!("--emit=asm={}", ptx_file.display()));
+        cargo.args(flags::INLINE_AND_UNROLL).arg(flags::NO_HOISTING).args(own_flags);
         if !ptx_file.exists() {
             // Cargo does not know of that file, and would not make it again.
             let root = self.dir().join("lib.rs");
             fs::write(&root, fs::read(&root).at(&root)?).at(&root)?;
         }
-        process::run(&mut cargo, "compile the kernels for the GPU")?;
+        process::run_explained(&mut cargo, ACTION, diagnostics::errors)?;
         fs::read_to_string(&ptx_file).at(&ptx_file)
     }
 

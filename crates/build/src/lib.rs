@@ -23,6 +23,7 @@
 
 mod build;
 mod canary;
+mod diagnostics;
 mod error;
 mod files;
 mod flags;
@@ -39,5 +40,5 @@ pub mod tools;
 pub use build::Build;
 #[doc(hidden)]
 pub use build::Kernel;
-pub use error::{Defect, Error};
+pub use error::{Defect, Error, SourceLine};
 pub use ptx::Target;

@@ -1,5 +1,6 @@
 //! Writes modules to folders, touching only the files that change.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -7,29 +8,32 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::error::{IoContext, Result};
-use crate::files;
 use crate::ptx::Module;
+use crate::{Kernel, files};
 
-pub(crate) fn write_compressed(modules: &[Module], dir: &Path) -> Result<()> {
-    for module in modules {
-        let path = dir.join(format!("{}.ptx.gz", module.name));
-        files::write_if_changed(&path, gzip(&module.text).at(&path)?)?;
-    }
-    files::write_if_changed(&dir.join("index.rs"), index(modules))?;
-    files::remove_where(dir, |file| {
-        file.strip_suffix(".ptx.gz").is_some_and(|name| modules.iter().all(|it| it.name != name))
-    })
-}
-
-/// The expression by which `entry!` finds a kernel's module, or finds that it has none.
-fn index(modules: &[Module]) -> String {
-    let line = |Module { name, .. }: &Module| {
-        format!("    (\"{name}\", include_bytes!(\"{name}.ptx.gz\")),\n")
+/// Writes each of `kernels`, and the index by which `entry!` finds its module, or that it has none.
+pub(crate) fn write_compressed(kernels: &[Kernel], dir: &Path) -> Result<()> {
+    let mut written = Vec::new();
+    let mut write = |name: String, source: &Path| -> Result<String> {
+        let (bytes, path) = (fs::read(source).at(source)?, dir.join(&name));
+        files::write_if_changed(&path, gzip(&bytes).at(&path)?)?;
+        written.push(name.clone());
+        Ok(format!("include_bytes!({name:?})"))
     };
-    format!(
-        "// Written by falchion-build.\n&[\n{}]\n",
-        modules.iter().map(line).collect::<String>()
-    )
+    let mut index = String::from("// Written by falchion-build.\n&[\n");
+    for Kernel { name, ptx_file, hopper_cubin_file, .. } in kernels {
+        let ptx = write(format!("{name}.ptx.gz"), ptx_file)?;
+        let cubin = match hopper_cubin_file {
+            Some(file) => format!("Some({})", write(format!("{name}.sm_90.cubin.gz"), file)?),
+            None => "None".to_owned(),
+        };
+        index += &format!("    ({name:?}, {ptx}, {cubin}),\n");
+    }
+    files::write_if_changed(&dir.join("index.rs"), index + "]\n")?;
+    files::remove_where(dir, |file| {
+        (file.ends_with(".ptx.gz") || file.ends_with(".cubin.gz"))
+            && written.iter().all(|it| it != file)
+    })
 }
 
 pub(crate) fn plain_file(module: &Module, dir: &Path) -> PathBuf {
@@ -38,7 +42,7 @@ pub(crate) fn plain_file(module: &Module, dir: &Path) -> PathBuf {
 
 /// Writes plain PTX. What `ptxas` made of a module stays in `dir` only while the module is the same.
 pub(crate) fn write_plain(modules: &[Module], dir: &Path) -> Result<()> {
-    std::fs::create_dir_all(dir).at(dir)?;
+    fs::create_dir_all(dir).at(dir)?;
     let (unchanged, changed): (Vec<_>, Vec<_>) =
         modules.iter().partition(|module| files::holds(&plain_file(module, dir), &module.text));
     files::remove_where(dir, |file| {
@@ -47,9 +51,9 @@ pub(crate) fn write_plain(modules: &[Module], dir: &Path) -> Result<()> {
     changed.iter().try_for_each(|it| files::write_if_changed(&plain_file(it, dir), &it.text))
 }
 
-/// The header holds no name and no time, so equal text gives equal bytes.
-fn gzip(text: &str) -> io::Result<Vec<u8>> {
+/// The header holds no name and no time, so equal input gives equal output.
+fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-    encoder.write_all(text.as_bytes())?;
+    encoder.write_all(bytes)?;
     encoder.finish()
 }

@@ -23,6 +23,15 @@ pub(crate) fn rustc() -> Command {
 
 /// Runs `command` to its end. `action` completes the sentence "could not ...".
 pub(crate) fn run(command: &mut Command, action: &str) -> Result<Printed> {
+    run_explained(command, action, |_| String::new())
+}
+
+/// As [`run`], for a program whose standard output can `explain` its failure.
+pub(crate) fn run_explained(
+    command: &mut Command,
+    action: &str,
+    explain: impl FnOnce(&str) -> String,
+) -> Result<Printed> {
     let failure = |output| Error::Tool { action: action.to_owned(), output };
     let output = command
         .output()
@@ -32,6 +41,7 @@ pub(crate) fn run(command: &mut Command, action: &str) -> Result<Printed> {
     if output.status.success() {
         Ok(Printed { stdout, stderr })
     } else {
-        Err(failure(format!("{stderr}({})", output.status)))
+        let explained = Some(explain(&stdout)).filter(|it| !it.is_empty());
+        Err(failure(explained.unwrap_or_else(|| format!("{stderr}({})", output.status))))
     }
 }

@@ -1,7 +1,7 @@
 //! The checks that only the assembler can make, because it allocates the registers.
 
 use std::num::NonZero;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 use std::{fs, panic, thread};
@@ -43,7 +43,7 @@ impl<'a> Ptxas<'a> {
         let report = self.report(kernel, kernel.target)?;
         if let Some(defect) = find_defect(&report, spills) {
             let Kernel { name, ptx_file, .. } = kernel.clone();
-            return Err(Error::Kernel { name, defect, ptx_file });
+            return Err(Error::Kernel { name, defect, place: None, ptx_file });
         }
         kernel.registers = number_before(" registers", &report);
         Ok(())
@@ -51,21 +51,31 @@ impl<'a> Ptxas<'a> {
 
     /// Assembles the kernel, unless this version's report on the same text is still there.
     fn report(&self, kernel: &Kernel, gpu: Target) -> Result<String> {
-        let infix = if gpu == kernel.target { String::new() } else { format!("{gpu}.") };
-        let file = |extension| kernel.ptx_file.with_extension(format!("{infix}{extension}"));
-        let log_file = file("log");
+        let log_file = output_file(kernel, gpu, "log");
         let log = fs::read_to_string(&log_file).unwrap_or_default();
         if let Some(report) = log.strip_prefix(&self.version) {
             return Ok(report.to_owned());
         }
         let mut ptxas = Command::new(self.program);
         ptxas.args(["--verbose", "--gpu-name", &gpu.to_string()]).arg(&kernel.ptx_file);
-        ptxas.arg("--output-file").arg(file("cubin"));
+        ptxas.arg("--output-file").arg(output_file(kernel, gpu, "cubin"));
         let action = format!("assemble kernel {} for {gpu}", kernel.name);
         let report = process::run(&mut ptxas, &action)?.stderr;
         files::write_if_changed(&log_file, format!("{}{report}", self.version))?;
         Ok(report)
     }
+}
+
+/// What `ptxas` has left of `kernel` for Hopper, once it has been assembled for these `later_gpus` too.
+pub(crate) fn hopper_cubin(kernel: &Kernel, later_gpus: &[u32]) -> Option<PathBuf> {
+    let own = [Target::SM_90, Target::SM_90A].into_iter().find(|&it| it == kernel.target);
+    let gpu = own.or(kernel.target.successor(90).filter(|_| later_gpus.contains(&90)))?;
+    Some(output_file(kernel, gpu, "cubin"))
+}
+
+fn output_file(kernel: &Kernel, gpu: Target, extension: &str) -> PathBuf {
+    let infix = if gpu == kernel.target { String::new() } else { format!("{gpu}.") };
+    kernel.ptx_file.with_extension(format!("{infix}{extension}"))
 }
 
 fn on_all_cores<T>(
@@ -118,7 +128,7 @@ mod tests {
         let ptx_file = dir.path().join("stacked.ptx");
         fs::write(&ptx_file, STACKED).unwrap();
         let (name, target) = ("stacked".to_owned(), Target::SM_80);
-        let mut kernels = [Kernel { name, target, registers: None, ptx_file }];
+        let mut kernels = [Kernel::new(name, target, ptx_file)];
 
         let program = tools::find_ptxas().expect("this test needs ptxas");
         for _ in 0..2 {
@@ -141,7 +151,7 @@ mod tests {
             let ptx_file = dir.path().join(format!("{name}.ptx"));
             let header = format!(".version 8.4\n.target {target}\n.address_size 64");
             fs::write(&ptx_file, format!("{header}\n.entry {name}() {{ {body} }}")).unwrap();
-            Kernel { name: name.to_owned(), target, registers: None, ptx_file }
+            Kernel::new(name.to_owned(), target, ptx_file)
         };
         let program = tools::find_ptxas().expect("this test needs ptxas");
         let ptxas = Ptxas::new(&program).unwrap();
@@ -150,6 +160,9 @@ mod tests {
         ptxas.assemble_for(&[86, 120], &kernels).unwrap();
         let files = ["ada.sm_86.cubin", "ada.sm_120.cubin", "own.sm_120.cubin"];
         assert_eq!(files.map(|file| dir.path().join(file).exists()), [false, true, false]);
+        let for_hopper = |gpus: &[u32]| kernels.each_ref().map(|it| hopper_cubin(it, gpus));
+        let [ada, own] = ["ada.sm_90.cubin", "own.cubin"].map(|file| Some(dir.path().join(file)));
+        assert_eq!([for_hopper(&[86]), for_hopper(&[90])], [[None, own.clone()], [ada, own]]);
 
         let refused = [kernel("refused", Target::SM_80, "wgmma.fence.sync.aligned;")];
         let message = ptxas.assemble_for(&[86], &refused).unwrap_err().to_string();

@@ -13,6 +13,11 @@ mod sealed {
 /// | `f64` | `f64` | `f64` |
 /// | Other floats | `f32` | `f32` |
 /// | Integers and bits | `i32`, the nearest to the true sum | [`IntOrFloat`] |
+#[diagnostic::on_unimplemented(
+    message = "an epilogue cannot take or give `{Self}`",
+    note = "use `f32`; or `f64` for f64 operands, and `IntOrFloat` for integers. How a matrix is \
+            stored is chosen at run time, and the kernel converts"
+)]
 pub trait Scalar: Pod + sealed::Sealed {}
 
 impl sealed::Sealed for f32 {}
@@ -61,6 +66,11 @@ impl From<f32> for IntOrFloat {
 }
 
 /// What an epilogue takes or gives at one position: a [`Scalar`], or an array of them.
+#[diagnostic::on_unimplemented(
+    message = "an epilogue cannot take or give `{Self}`",
+    note = "use `f32` or an array of them; or `f64` for f64 operands, and `IntOrFloat` for integers. \
+            How a matrix is stored is chosen at run time, and the kernel converts"
+)]
 pub trait Values: Copy + sealed::Sealed {
     /// The type of each value.
     type Item: Copy;
@@ -79,6 +89,7 @@ pub trait Values: Copy + sealed::Sealed {
     fn get(self, index: usize) -> Self::Item;
 }
 
+#[diagnostic::do_not_recommend]
 impl<S: Scalar> Values for S {
     type Item = S;
     type Each<U: Copy> = [U; 1];
@@ -102,6 +113,7 @@ impl<S: Scalar> Values for S {
 
 impl<S: Scalar, const N: usize> sealed::Sealed for [S; N] {}
 
+#[diagnostic::do_not_recommend]
 impl<S: Scalar, const N: usize> Values for [S; N] {
     type Item = S;
     type Each<U: Copy> = [U; N];

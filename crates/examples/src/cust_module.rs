@@ -20,7 +20,8 @@ struct Rows {
 
 /// A built kernel is plain PTX, whose entry point has its name and takes its parameters by value.
 pub(crate) fn module_of(kernel: &Launch) -> Result<Module, Box<dyn Error>> {
-    let ptx = io::read_to_string(GzDecoder::new(kernel.ptx.ok_or("the kernel has no PTX")?))?;
+    let ptx =
+        io::read_to_string(GzDecoder::new(kernel.module.ok_or("the kernel has no PTX")?.ptx))?;
     Ok(Module::from_ptx(ptx, &[])?)
 }
 

@@ -28,6 +28,7 @@ pub use falchion_runtime::CudarcSlice;
 pub use falchion_runtime::EmulatorOptions;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use {
+    falchion_arch::Launch,
     falchion_arch::emulator::{Fault, FaultKind, Place},
     falchion_gemm_device::{
         BitOp, Choice, CustomEpilogue, EpilogueArguments, Error, Gemm, KernelInfo, MatrixMuts,

@@ -7,6 +7,7 @@ use crate::{
     product::Product,
     request::{Request, Sharing},
 };
+use falchion_arch::Launch;
 use falchion_array::Layout;
 use falchion_gemm_kernel::OpClass;
 use falchion_numeric::ElementType;
@@ -58,6 +59,9 @@ pub trait Job {
 
     /// The best first. There are none if D is empty.
     fn choices(&self) -> Result<Vec<Choice>>;
+
+    /// All that it may launch, whatever its extents and layouts.
+    fn kernels(&self) -> Result<Vec<&'static Launch>>;
 
     /// The best choice, unless D is empty.
     fn prepare(&self) -> Result<Option<Prepared>>;

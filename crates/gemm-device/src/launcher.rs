@@ -11,7 +11,7 @@ use falchion_arch::{Entry, trace};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Kernels, Params,
-    host::{Arrangement, Call, Problem, Rehearsal},
+    host::{Arrangement, Call, GemmEntry, Problem, Rehearsal},
 };
 use falchion_runtime::{Device, DeviceError, Encoder, Function, TensorMaps, Workspace};
 
@@ -26,6 +26,15 @@ pub(crate) struct Launcher<E: Epilogue> {
     /// For A and for B.
     prepasses: [Prepasses; 2],
     workspace_size: usize,
+}
+
+/// That one of `kernels` which finishes the tiles that `kernel` cuts.
+pub(crate) fn reducer<E: Epilogue>(
+    kernels: &Kernels<E>,
+    kernel: &GemmEntry<E>,
+) -> &'static Entry<Params<E>> {
+    let [early, portable] = kernels.reducers();
+    if kernel.entry().launch.target.capability().major >= 9 { early } else { portable }
 }
 
 impl<E: Epilogue> Launcher<E> {
@@ -51,13 +60,11 @@ impl<E: Epilogue> Launcher<E> {
         };
         let sharing = problem.sharing(&arrangement).expect("a choice has few enough tiles");
         let mut size = sharing.slots() as usize * Problem::<E>::slot_bytes(&arrangement);
-        let [early, portable] = kernels.reducers();
-        let is_for_hopper = kernel.entry().launch.target.capability().major >= 9;
         let wide_reducer = wide_reducer.filter(|_| arrangement.longest_piece.is_some());
-        let reducer = wide_reducer.unwrap_or(if is_for_hopper { early } else { portable });
+        let reducer = wide_reducer.unwrap_or(reducer(kernels, kernel));
         let reducer = (size > 0).then(|| device.load(reducer));
 
-        let counts_bits = product.bit_op.is_some_and(|op| description.needs_bit_counts(op));
+        let counts_bits = product.needs_bit_counts(&description);
         let [a_is_second, b_is_second] = arrangement.in_order([false, true]);
         let mut passes = |operand, is_second| {
             Prepasses::new(device, (&description, is_second), operand, counts_bits, &mut size)

@@ -6,18 +6,20 @@ use crate::{
     cost::Model,
     error::{Error, Result},
     job::{Job, Key, MatrixKey, Prepared},
-    launcher::Launcher,
+    launcher::{Launcher, reducer},
+    prepass::copier,
     product::Product,
     request::{Request, Sharing},
     select::shortlist,
     tune,
 };
-use falchion_arch::{Entry, trace};
+use falchion_arch::{Entry, Launch, trace};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Kernels, Params, Schedule,
     host::{Arrangement, GemmEntry, MAX_TILES, Problem, View},
 };
+use falchion_kernels::count_bits;
 use falchion_runtime::{Backend, Device, Encoder, Region};
 use smallvec::SmallVec;
 use std::{cmp::Ordering, num::NonZeroU32, ptr};
@@ -87,6 +89,23 @@ impl<E: Epilogue> Job for Planner<'_, E> {
         let copies = choices.first().map(|it| it.estimate.copies());
         choices.retain(|it| Some(it.estimate.copies()) == copies);
         Ok(choices)
+    }
+
+    fn kernels(&self) -> Result<Vec<&'static Launch>> {
+        let mut all = Vec::from_iter(self.wide_reducer.map(|it| &it.launch));
+        for kernel in
+            shortlist(self.kernels.list(), self.request, self.product, self.device.info())?
+        {
+            let description = kernel.description();
+            let copies =
+                [self.problem.a, self.problem.bt].map(|it| copier(it.element, description));
+            all.extend([kernel.entry(), reducer(self.kernels, kernel)].map(|it| &it.launch));
+            all.extend(copies.map(|it| &it.launch));
+            all.extend(self.product.needs_bit_counts(description).then_some(&count_bits.launch));
+        }
+        all.sort_by_key(|kernel| kernel.name);
+        all.dedup_by_key(|kernel| ptr::from_ref(*kernel));
+        Ok(all)
     }
 
     fn prepare(&self) -> Result<Option<Prepared>> {

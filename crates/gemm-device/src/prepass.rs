@@ -1,7 +1,7 @@
 //! The passes over A and B that come before the kernel, and their places in the workspace.
 
 use crate::error::{Error, Operand, Result};
-use falchion_arch::{tma::TensorMapSpec, trace};
+use falchion_arch::{Entry, tma::TensorMapSpec, trace};
 use falchion_gemm_kernel::{
     BitCounts, CountParams, Description, OpClass, RepackParams,
     host::{Counting, MAX_COUNT_BYTES, MAX_REPACKED_BYTES, Repacking, View},
@@ -10,6 +10,7 @@ use falchion_kernels::{
     count_bits, repack_8, repack_8_sm90, repack_16, repack_16_sm90, repack_32, repack_64,
     repack_bits, widen_nibbles,
 };
+use falchion_numeric::ElementType;
 use falchion_runtime::{Device, Encoder, Function, Workspace};
 
 /// The passes over one operand, which is taken with k along its rows.
@@ -27,6 +28,21 @@ struct Pass<Layout, Params: 'static> {
     layout: Layout,
     offset: u64,
     function: Function<Params>,
+}
+
+/// What copies an operand of this type for `kernel`.
+pub(crate) fn copier(element: ElementType, kernel: &Description) -> &'static Entry<RepackParams> {
+    let starts_early = kernel.op_class == OpClass::Wgmma;
+    match element.bits() {
+        _ if kernel.widens(element) => &widen_nibbles,
+        ..8 => &repack_bits,
+        8 if starts_early => &repack_8_sm90,
+        16 if starts_early => &repack_16_sm90,
+        8 => &repack_8,
+        16 => &repack_16,
+        32 => &repack_32,
+        _ => &repack_64,
+    }
 }
 
 impl Prepasses {
@@ -48,17 +64,7 @@ impl Prepasses {
             if layout.bytes() > MAX_REPACKED_BYTES {
                 return Err(Error::TooLargeToCopy { operand, limit: MAX_REPACKED_BYTES });
             }
-            let starts_early = kernel.op_class == OpClass::Wgmma;
-            let function = device.load(match view.element.bits() {
-                _ if layout.element() != view.element => &widen_nibbles,
-                ..8 => &repack_bits,
-                8 if starts_early => &repack_8_sm90,
-                16 if starts_early => &repack_16_sm90,
-                8 => &repack_8,
-                16 => &repack_16,
-                32 => &repack_32,
-                _ => &repack_64,
-            })?;
+            let function = device.load(copier(view.element, kernel))?;
             passes.copy = Some(Pass { layout, offset: reserve(layout.bytes()), function });
         }
         if counts_bits && !view.layout.shape().is_empty() {

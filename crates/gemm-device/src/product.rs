@@ -82,6 +82,11 @@ impl Product {
         (problem.a.layout.shape().columns > longest || has_wide_output).then_some(longest)
     }
 
+    /// Whether `kernel` makes its sums from the operands' bit counts.
+    pub(crate) fn needs_bit_counts(&self, kernel: &Description) -> bool {
+        self.bit_op.is_some_and(|op| kernel.needs_bit_counts(op))
+    }
+
     /// Whether `kernel` computes it.
     pub(crate) fn suits(&self, kernel: &Description) -> bool {
         self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))

@@ -10,7 +10,7 @@ use crate::{
     matrices::{MatrixMuts, MatrixRefs},
     plan::Plan,
 };
-use falchion_arch::trace;
+use falchion_arch::{Launch, trace};
 use falchion_runtime::{Encoder, Region, Stream, Submission, Workspace};
 
 /// In each of these, `d` is the one matrix D; or a tuple, if an epilogue of your own has several
@@ -50,6 +50,12 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
     /// none if D is empty.
     pub fn choices<'d>(&self, d: impl MatrixRefs<'d, F::Outputs>) -> Result<Vec<Choice>> {
         self.check(d.arguments().as_ref(), |job| job.choices())
+    }
+
+    /// Every kernel that it may launch, for [`Device::preload`](falchion_runtime::Device::preload).
+    /// They serve any other extents, layouts and arguments of the epilogue too.
+    pub fn kernels<'d>(&self, d: impl MatrixRefs<'d, F::Outputs>) -> Result<Vec<&'static Launch>> {
+        self.check(d.arguments().as_ref(), |job| job.kernels())
     }
 
     fn check<R>(

@@ -10,8 +10,9 @@ use crate::{
     stream::Stream,
     submission::{Encoder, Submission},
 };
-use falchion_arch::{Entry, trace};
-use std::{fmt, ptr, sync::Arc};
+use falchion_arch::{Entry, Launch, trace};
+use parking_lot::Mutex;
+use std::{fmt, iter, num::NonZero, panic::resume_unwind, ptr, sync::Arc, thread};
 
 /// A kernel that one device is ready to run.
 pub struct Function<P: 'static> {
@@ -30,12 +31,27 @@ unsafe impl<P: Copy> Send for Bytes<P> {}
 unsafe impl<P: Copy> Sync for Bytes<P> {}
 
 impl Device {
-    /// Makes a kernel ready. On a GPU the first call compiles its PTX, which holds up only those
+    /// Makes a kernel ready. On a GPU the first call may compile its PTX, which holds up only those
     /// who need the same kernel. Later calls are quick.
     pub fn load<P>(&self, entry: &'static Entry<P>) -> Result<Function<P>> {
         self.info().check_runs(&entry.launch)?;
         let loaded = self.driver().load(&entry.launch)?;
         Ok(Function { driver: self.driver().clone(), entry, loaded })
+    }
+
+    /// Loads these `kernels` now, on all cores, so that no later launch stalls for one.
+    /// `Gemm::kernels` names those that a GEMM needs at any size, and an [`Entry`] has its own.
+    pub fn preload(&self, kernels: impl IntoIterator<Item = &'static Launch>) -> Result<()> {
+        let queue = Mutex::new(Vec::from_iter(kernels));
+        let load =
+            |kernel| self.info().check_runs(kernel).and_then(|()| self.driver().load(kernel));
+        let work = || iter::from_fn(|| queue.lock().pop()).try_for_each(|it| load(it).map(drop));
+        let threads =
+            thread::available_parallelism().map_or(1, NonZero::get).min(queue.lock().len());
+        thread::scope(|scope| {
+            let workers = Vec::from_iter((0..threads).map(|_| scope.spawn(work)));
+            workers.into_iter().try_for_each(|it| it.join().unwrap_or_else(|it| resume_unwind(it)))
+        })
     }
 }
 

@@ -1,5 +1,7 @@
 //! One kernel as a PTX module of its own.
 
+use std::collections::HashSet;
+
 use super::declaration::Declaration;
 use super::program::{Item, Kind, Program, is_word_character, words};
 use super::{Target, requirements};
@@ -46,11 +48,25 @@ impl Module {
         if has("call") {
             return Err(Defect::Call { callee: "a function through a pointer".to_owned() });
         }
+        if indexes_its_frame(&self.entry) {
+            return Err(Defect::RunTimeIndex);
+        }
         if has("local") || has("alloca") {
-            return Err(Defect::LocalMemory);
+            return Err(Defect::AddressTaken);
         }
         requirements::check(&self.entry, self.target)
     }
+}
+
+/// Whether it reaches local memory by anything but a fixed offset from the frame pointer.
+fn indexes_its_frame(entry: &Item) -> bool {
+    let registers = |line| words(line).filter(|word| word.starts_with('%'));
+    let is_frame = |register: &str| register.starts_with("%SP");
+    let from_frame = entry.text.lines().filter(|line| registers(line).skip(1).any(is_frame));
+    let fixed: HashSet<_> = from_frame.filter_map(|line| registers(line).next()).collect();
+    let accesses = entry.text.lines().filter(|line| line.contains(".local"));
+    let mut bases = accesses.filter_map(|line| registers(line.split_once('[')?.1).next());
+    bases.any(|base| !is_frame(base) && !fixed.contains(base))
 }
 
 /// Lists what `item` refers to, directly or through data, each after all that it refers to itself.

@@ -87,7 +87,7 @@ pub(super) fn check(entry: &Item, target: Target) -> Result<(), Defect> {
     Ok(())
 }
 
-fn matches(pattern: &str, opcode: &str) -> bool {
+pub(super) fn matches(pattern: &str, opcode: &str) -> bool {
     let (mut wanted, mut found) = (pattern.split('.'), opcode.split('.'));
     let (wanted_name, found_name) = (wanted.next(), found.next());
     (wanted_name == Some("*") || wanted_name == found_name)

@@ -6,14 +6,25 @@ use crate::project::{Project, defect};
 
 #[test]
 #[ignore = "needs rust-src"]
-fn an_array_with_a_run_time_index_is_local_memory() {
+fn an_array_with_a_run_time_index_is_refused_at_its_line() {
     let kernel = r#"kernel!(indexed, "target=80 specific=0", |p| {
         let values: [u32; 16] = core::array::from_fn(|i| p.data.add(i).read_volatile());
         *p.data = values[p.index];
     });"#;
     let project = Project::new("local_memory", kernel);
-    assert_eq!(defect(project.build()), Defect::LocalMemory);
+    let message = project.build().unwrap_err().to_string();
+    assert!(message.starts_with("src/kernels.rs:6: kernel indexed indexes an array"), "{message}");
     assert!(!project.module_file("indexed").exists());
+}
+
+#[test]
+#[ignore = "needs rust-src"]
+fn an_address_that_is_taken_is_not_blamed_on_an_index() {
+    let kernel = r#"kernel!(boxed, "target=80 specific=0", |p| {
+        let value = *p.data;
+        *p.data = core::hint::black_box(value);
+    });"#;
+    assert_eq!(defect(Project::new("address", kernel).build()), Defect::AddressTaken);
 }
 
 #[test]
@@ -51,7 +62,8 @@ fn a_panic_is_a_trap_and_no_call() {
 fn an_instruction_that_the_target_lacks_is_refused() {
     let kernel = r#"kernel!(old, "target=80 specific=0", |_p| asm!("wgmma.fence.sync.aligned;"));"#;
     let message = Project::new("too_new", kernel).build().unwrap_err().to_string();
-    let expected = "kernel old is built for sm_80 but uses wgmma, which needs sm_90a";
+    let expected =
+        "src/kernels.rs:4: kernel old is built for sm_80 but uses wgmma, which needs sm_90a";
     assert!(message.starts_with(expected), "{message}");
 }
 

@@ -4,7 +4,8 @@ use crate::project::{Project, git_url, root};
 use std::fs;
 
 /// An edit of the kernel file, and the rule that the compiler must then state.
-const MISTAKES: [(&str, &str, &str); 11] = [
+const MISTAKES: [(&str, &str, &str); 12] = [
+    ("type Outputs = f32", "type Outputs = falchion::e4m3", "cannot take or give `e4m3`"),
     (", bf16);", " { it: Wgmma<bf16, 64, 256, 4, 1> });", "has at most 128 columns"),
     (", bf16);", " { it: Wgmma<bf16, 128, 200, 4, 1> });", "multiples of 32 up to 256"),
     (", bf16);", " { it: Wgmma<bf16, 128, 256, 5, 2> });", "must fit 227 KiB of shared memory"),
@@ -24,15 +25,15 @@ const MISTAKES: [(&str, &str, &str); 11] = [
     ),
     (
         "Activation::Silu.apply(gate) * up\n    }\n}\n\ngemm_kernels!(pub(crate) SWIGLU: SwiGlu, bf16);",
-        "falchion::Float::as_f32(<bf16 as falchion::Float>::round_from(gate * up)) } }
+        "falchion::Float::as_f32(falchion::tf32::round_ties_away(gate * up)) } }
         gemm_kernels!(pub SWIGLU: SwiGlu { it: Multistage<Wmma, 128, 128, 32, 2, RegisterCopy> });",
-        "sm_80",
+        "src/kernels.rs:17: kernel it is built for sm_75 but uses tf32, which needs sm_80",
     ),
     (
         "[gate, up]: [f32; 2], []: [f32; 0], _: Position) -> f32 {",
         "[gate, up]: [f32; 2], []: [f32; 0], at: Position) -> f32 {
             let up = [gate, up, -up, gate * up][at.row as usize % 4];",
-        "index arrays by constants only",
+        "src/kernels.rs:17: kernel SWIGLU_fast indexes an array at run time",
     ),
 ];
 
@@ -59,7 +60,15 @@ fn it_builds_by_git_url_and_each_mistake_is_told() {
         fs::write(&kernels, edited).unwrap();
         let (passed, output) = project.cargo("build");
         assert!(!passed && output.contains(rule), "{wrong}\n{output}");
+        assert!(output.matches("error[").count() <= 1 && output.lines().count() < 60, "{output}");
     }
+
+    // The kernels for f32 and their reduction are built for Turing.
+    let rounded = "{ use falchion::Float; falchion::e4m3::round_from(bf16::round_from(up).as_f32()).as_f32() }";
+    let edited = source.replace("* up", &format!("* {rounded}")).replace(", bf16);", ", f32);");
+    fs::write(&kernels, edited).unwrap();
+    let (passed, output) = project.cargo("build");
+    assert!(passed, "{output}");
 }
 
 #[test]

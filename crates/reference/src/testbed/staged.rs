@@ -7,6 +7,7 @@ use super::{
     multiplicand::StagedOperand,
 };
 use crate::Expected;
+use falchion_arch::Launch;
 use falchion_array::Shape;
 use falchion_gemm_device::{Choice, Error, Gemm, Multiplicand, Plan};
 use falchion_numeric::ElementType;
@@ -109,6 +110,11 @@ impl<'a> Staged<'a> {
     /// Every way to compute it that a plan weighs.
     pub fn choices(&self) -> Result<Vec<Choice>, Error> {
         self.gemm()?.choices(self.d.view()?)
+    }
+
+    /// Every kernel that a GEMM of its types may launch.
+    pub fn kernels(&self) -> Result<Vec<&'static Launch>, Error> {
+        self.gemm()?.kernels(self.d.view()?)
     }
 
     /// Plans it by timing the likeliest of those.

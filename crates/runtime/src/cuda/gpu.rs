@@ -36,7 +36,7 @@ impl Gpu {
             api.cuCtxGetDevice(&mut ordinal)?;
             describe(api, ordinal)
         })?;
-        Ok(Self { context, ordinal, modules: Modules::new(context, info.multiprocessors), info })
+        Ok(Self { context, ordinal, modules: Modules::new(context, &info), info })
     }
 }
 

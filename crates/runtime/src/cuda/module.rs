@@ -7,6 +7,7 @@ use super::{
 use crate::{
     driver::{Call, Handle, Loaded, RawStream},
     error::{DeviceError, Result},
+    info::DeviceInfo,
 };
 use falchion_arch::Launch;
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ use std::{collections::BTreeMap, ffi::CString, io::Read, ptr, sync::Arc};
 pub(super) struct Modules {
     context: Context,
     multiprocessors: u32,
+    is_hopper: bool,
     /// By the address of a kernel's static, since two may have the same name. Each has a lock of its
     /// own, which is held while it is compiled.
     slots: Mutex<BTreeMap<usize, Arc<Mutex<Option<Module>>>>>,
@@ -27,8 +29,9 @@ struct Module {
 }
 
 impl Modules {
-    pub(super) fn new(context: Context, multiprocessors: u32) -> Self {
-        Self { context, multiprocessors, slots: Mutex::default() }
+    pub(super) fn new(context: Context, device: &DeviceInfo) -> Self {
+        let (multiprocessors, is_hopper) = (device.multiprocessors, device.capability.major == 9);
+        Self { context, multiprocessors, is_hopper, slots: Mutex::default() }
     }
 
     pub(super) fn load(&self, launch: &'static Launch) -> Result<Loaded> {
@@ -39,16 +42,31 @@ impl Modules {
         }
     }
 
+    fn module_of(&self, launch: &Launch) -> Result<Owned> {
+        let kernel = launch.name;
+        let code = launch.module.ok_or(DeviceError::NoPtx { kernel })?;
+        let mut ptx = unzip(kernel, code.ptx)?;
+        if !ptx.ends_with(format!("// fingerprint {}\n", launch.fingerprint).as_bytes()) {
+            return Err(DeviceError::AnotherKernel { kernel });
+        }
+        ptx.push(0);
+        // SAFETY: it makes a module, from a whole cubin or from text that ends with a zero.
+        let load = |image: &[u8]| unsafe {
+            Owned::new(self.context, Api::cuModuleUnload, |api, it| {
+                api.cuModuleLoadData(it, image.as_ptr())
+            })
+        };
+        match code.hopper_cubin.filter(|_| self.is_hopper) {
+            // A driver from before the assembler's major release refuses its machine code.
+            Some(cubin) => load(&unzip(kernel, cubin)?).or_else(|_| load(&ptx)),
+            None => load(&ptx),
+        }
+    }
+
     fn compile(&self, launch: &Launch) -> Result<Module> {
         const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
-        let (ptx, name) =
-            (ptx_of(launch)?, CString::new(launch.name).expect("it is an identifier"));
-        // SAFETY: it makes a module, from text that ends with a zero.
-        let module = unsafe {
-            Owned::new(self.context, Api::cuModuleUnload, |api, it| {
-                api.cuModuleLoadData(it, ptx.as_ptr())
-            })
-        }?;
+        let (module, name) =
+            (self.module_of(launch)?, CString::new(launch.name).expect("it is an identifier"));
         let (mut function, mut count) = (Handle::default(), 0);
         // SAFETY: `module` keeps itself and so its function live, and the name ends with a zero.
         self.context.beside_captures(|api| unsafe {
@@ -86,17 +104,11 @@ impl Drop for Modules {
     }
 }
 
-/// With a zero after it.
-fn ptx_of(launch: &Launch) -> Result<Vec<u8>> {
-    let (kernel, mut ptx) = (launch.name, Vec::new());
-    flate2::read::GzDecoder::new(launch.ptx.ok_or(DeviceError::NoPtx { kernel })?)
-        .read_to_end(&mut ptx)
-        .map_err(|error| refusal(format!("the PTX of {kernel} is damaged: {error}")))?;
-    if !ptx.ends_with(format!("// fingerprint {}\n", launch.fingerprint).as_bytes()) {
-        return Err(DeviceError::AnotherKernel { kernel });
-    }
-    ptx.push(0);
-    Ok(ptx)
+fn unzip(kernel: &str, compressed: &[u8]) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = flate2::read::GzDecoder::new(compressed).read_to_end(&mut bytes);
+    read.map(|_| bytes)
+        .map_err(|error| refusal(format!("the code of {kernel} is damaged: {error}")))
 }
 
 fn refusal(message: String) -> DeviceError {
