@@ -1,5 +1,7 @@
 //! One line for each shipped kernel. `cargo xtask build-ptx` compiles this file for the GPU.
 
+mod elementwise;
+
 use falchion_arch::mma::{self, And, Mma, Product, Xor};
 use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
@@ -96,6 +98,7 @@ gemm_kernels! {
 }
 
 falchion_arch::entry! {
+    pub increment: elementwise::Increment;
     pub compress_8: Compress<u8>;
     pub compress_16: Compress<u16>;
     pub expand_8: Expand<u8>;

@@ -2,9 +2,9 @@
 
 use crate::{
     harness::{Outcome, Suite, add_tests},
-    subject::{ROWS, Subject, Usage, split_k},
+    subject::{COLUMNS, ROWS, Subject, Usage, split_k},
 };
-use falchion::{Device, ElementType::S4, SparseMatrix, bf16};
+use falchion::{Device, ElementType::*, SparseMatrix, bf16};
 use falchion_reference::Case;
 use std::{cell::RefCell, collections::BTreeSet, fmt::Debug};
 use tracing::{Event, Level, Subscriber, field::Field};
@@ -30,7 +30,7 @@ impl<S: Subscriber> Layer<S> for Recorder {
 pub(crate) fn add(suite: &mut Suite) {
     let launches = Targets::new().with_target("falchion_runtime::function", Level::DEBUG);
     tracing_subscriber::registry().with(launches).with(Recorder).init();
-    add_tests!(suite.on_hopper: every_shipped_kernel_is_run);
+    add_tests!(suite.on_hopper: every_shipped_kernel_is_run, preloading_leaves_no_kernel_to_load);
 }
 
 fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
@@ -50,8 +50,33 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
     assert_eq!(SparseMatrix::compress(&ones)?.expand()?.download()?, [bf16::ONE; 2]);
     let bytes = device.upload(&[3i8; 2], (1, 2))?;
     assert_eq!(SparseMatrix::compress(&bytes)?.expand()?.download()?, [3; 2]);
+    let (counts, increment) =
+        (device.zeros::<f32>((2, 128))?, device.load(&falchion_kernels::increment)?);
+    // SAFETY: it has an element for each thread, and the download waits for the kernel.
+    unsafe { increment.launch(&device.default_stream(), [2, 1, 1], &counts.view().address()) }?;
+    assert_eq!(counts.download()?, [1.0; 256]);
 
     let shipped = env!("FALCHION_SHIPPED_KERNELS").split(' ').map(str::to_owned);
     assert_eq!(LAUNCHED.take(), shipped.collect());
+    Ok(())
+}
+
+/// What one small product names is all that any other shape, layout or schedule launches.
+fn preloading_leaves_no_kernel_to_load(device: &Device) -> Outcome {
+    for types in [[Bf16; 3], [F32; 3], [S8, S4, S32], [B1, B1, S32]] {
+        let named = Case::new(64, 64, 256).stage(device, types)?.kernels()?;
+        device.preload(named.iter().copied())?;
+        LAUNCHED.take();
+        for [m, n, k] in [[1, 40, 1027], [130, 9, 64], [72, 136, 13]] {
+            let case = Case::new(m, n, k);
+            for case in [case, case.schedule(split_k(2)).place(ROWS.offset(1), COLUMNS, COLUMNS)] {
+                case.run_as(device, types)?;
+            }
+        }
+        let (launched, named) =
+            (LAUNCHED.take(), named.iter().map(|it| it.name.to_owned()).collect());
+        assert!(launched.len() > 2 && launched.is_subset(&named), "{launched:?} of {named:?}");
+        assert!(named.len() < 20, "{named:?}");
+    }
     Ok(())
 }

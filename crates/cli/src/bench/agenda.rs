@@ -1,18 +1,20 @@
 //! From the flags to the cases, and the kernels to time on each.
 
-use super::{Arguments, case::Case, suite};
+use super::{Arguments, case::Case, models, suite};
 use crate::{
     catalogue::{self, Preference},
     operation::{Operation, Options},
     workload::check_orders,
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use falchion::{KernelInfo, OpClass};
 use itertools::{Itertools, iproduct};
 
 /// All that is to be timed.
 pub(super) struct Agenda {
     pub(super) cases: Vec<Case>,
+    /// What the token counts were drawn from, if they were.
+    pub(super) seed: Option<u64>,
     op_class: Option<OpClass>,
     /// If there are none, the library chooses.
     kernels: Vec<&'static KernelInfo>,
@@ -23,16 +25,45 @@ impl Agenda {
         let operations = arguments.operations()?;
         let kernels = arguments.kernel.iter().unique().map(|name| catalogue::find(name));
         let op_class = arguments.op_class;
-        let mut agenda = Self { cases: Vec::new(), op_class, kernels: kernels.try_collect()? };
+        let mut agenda =
+            Self { cases: Vec::new(), seed: None, op_class, kernels: kernels.try_collect()? };
         agenda.check_kernels(&operations)?;
 
-        let problems = suite::select(suite::load(arguments.shapes.as_deref())?, &arguments.class)?;
         let layouts = arguments.layout.iter().copied().unique();
-        for (operation, layout, problem) in iproduct!(operations, layouts, problems) {
-            check_orders(operation, layout.orders())?;
-            agenda.cases.push(Case { problem, operation, layout });
-        }
+        agenda.cases = if let Some(path) = &arguments.models {
+            let (layers, seed) = (
+                models::load(path.as_deref())?,
+                arguments.seed.unwrap_or_else(|| fastrand::u64(..100_000)),
+            );
+            agenda.seed = Some(seed);
+            operations.into_iter().flat_map(|it| models::cases(&layers, it, seed)).collect()
+        } else {
+            let all = iproduct!(operations, layouts, suite::load(arguments.shapes.as_deref())?);
+            all.map(|(operation, layout, problem)| Case { problem, operation, layout, layer: None })
+                .collect()
+        };
+        agenda.select(&arguments.class)?;
+        agenda
+            .cases
+            .iter()
+            .try_for_each(|case| check_orders(case.operation, case.layout.orders()))?;
         Ok(agenda)
+    }
+
+    /// Keeps the cases of these `classes`, or all if none is named.
+    fn select(&mut self, classes: &[String]) -> Result<()> {
+        let is_in =
+            |case: &Case, class: &str| case.problem.class.eq_ignore_ascii_case(class.trim());
+        for class in classes {
+            ensure!(
+                self.cases.iter().any(|case| is_in(case, class)),
+                "no shape has the class `{class}`; the classes are {}",
+                self.cases.iter().map(|case| &case.problem.class).unique().join(", ")
+            );
+        }
+        self.cases
+            .retain(|case| classes.is_empty() || classes.iter().any(|class| is_in(case, class)));
+        Ok(())
     }
 
     /// Every operation must have a kernel, and every named kernel an operation.

@@ -46,6 +46,27 @@ pub(super) struct Case {
     pub(super) operation: Operation,
     #[serde(serialize_with = "as_text")]
     pub(super) layout: OperandOrders,
+    /// If it is a model's. Then another kernel runs before each launch, as one does in a model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) layer: Option<Layer>,
+}
+
+/// What a model's GEMM is called, and what it adds beside its operation's activation.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Layer {
+    pub(super) name: String,
+    #[serde(rename = "bias")]
+    pub(super) has_bias: bool,
+    pub(super) c: Option<Addend>,
+}
+
+/// What C is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Addend {
+    Residual,
+    /// D, which is accumulated into.
+    Itself,
 }
 
 impl Case {
@@ -56,7 +77,29 @@ impl Case {
     }
 
     pub(super) fn job(&self) -> Job {
-        Job::plain(self.problem.clone(), self.operation, self.orders())
+        let plain = Job::plain(self.problem.clone(), self.operation, self.orders());
+        let Some(Layer { has_bias, c, .. }) = self.layer else { return plain };
+        let beta = c.map_or(0.0, |_| 1.0);
+        Job { has_bias, beta, accumulates: c == Some(Addend::Itself), ..plain }
+    }
+
+    /// What it shares with the cases whose mean it is a part of. A model's layers differ in their
+    /// activations and layouts.
+    pub(super) fn kind(&self) -> (Operation, Option<OperandOrders>) {
+        match self.layer {
+            Some(_) => (Operation { activation: None, ..self.operation }, None),
+            None => (self.operation, Some(self.layout)),
+        }
+    }
+
+    /// As in "520x576x1536 smollm2-135m down + residual".
+    pub(super) fn label(&self) -> String {
+        let Some(Layer { name, has_bias, c }) = &self.layer else {
+            return self.problem.to_string();
+        };
+        let bias = if *has_bias { " + bias" } else { "" };
+        let residual = if *c == Some(Addend::Residual) { " + residual" } else { "" };
+        format!("{} {name}{bias}{residual}", self.problem)
     }
 }
 

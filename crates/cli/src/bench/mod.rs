@@ -9,8 +9,10 @@ mod case;
 mod chart;
 #[cfg(feature = "cuda")]
 mod gpu;
+mod models;
 mod report;
 mod suite;
+mod table;
 
 use crate::{
     catalogue, element,
@@ -50,6 +52,12 @@ pub(crate) struct Arguments {
     /// A table with the columns class, m, n, k and batch [default: the built-in suite]
     #[arg(long, value_name = "FILE.csv")]
     shapes: Option<PathBuf>,
+    /// Time models' layers in decode, prefill and training, from a table with the columns model, layer, n, k, bias, activation and residual [default: six models]
+    #[arg(long, value_name = "FILE.csv", conflicts_with_all = ["shapes", "layout", "activation", "sparse", "burst"])]
+    models: Option<Option<PathBuf>>,
+    /// Draw the models' token counts from this [default: a new one]
+    #[arg(long, value_name = "N", requires = "models")]
+    seed: Option<u64>,
     /// Multiply with these instructions [default: the fastest that the GPU has]
     #[arg(long, value_name = "CLASS", value_parser = catalogue::op_class_parser())]
     op_class: Option<OpClass>,
@@ -78,12 +86,15 @@ pub(crate) struct Arguments {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     let agenda = Agenda::new(arguments).or_refuse()?;
-    if arguments.list {
-        return agenda.cases.iter().try_for_each(|Case { problem, operation, layout }| {
-            say!("{}: {problem}, {operation}, {layout}", problem.class)
-        });
-    }
     let [json, chart] = report_files(arguments).or_refuse()?;
+    if arguments.list {
+        agenda.seed.iter().try_for_each(|seed| say!("seed {seed}"))?;
+        return agenda.cases.iter().try_for_each(
+            |case @ Case { problem, operation, layout, .. }| {
+                say!("{}: {}, {operation}, {layout}", problem.class, case.label())
+            },
+        );
+    }
     let report = measure(&agenda, arguments)?;
     if let Some(json) = json {
         json.write(report.to_json().or_fail()?).or_fail()?;
@@ -96,7 +107,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
 
 /// Those of `--json` and `--chart`, which may replace neither the shapes nor each other.
 fn report_files(arguments: &Arguments) -> anyhow::Result<[Option<ReportFile>; 2]> {
-    let Arguments { shapes, json, chart, .. } = arguments;
+    let Arguments { shapes, models, json, chart, .. } = arguments;
     let open = |path: &Option<PathBuf>, others: &[(&str, &Option<PathBuf>)]| {
         let Some(path) = path else { return anyhow::Ok(None) };
         let file = ReportFile::new(path)?;
@@ -105,7 +116,7 @@ fn report_files(arguments: &Arguments) -> anyhow::Result<[Option<ReportFile>; 2]
         }
         Ok(Some(file))
     };
-    let shapes = ("--shapes", shapes);
+    let shapes = models.as_ref().map_or(("--shapes", shapes), |models| ("--models", models));
     Ok([open(json, &[shapes])?, open(chart, &[shapes, ("--json", json)])?])
 }
 
@@ -113,7 +124,7 @@ fn report_files(arguments: &Arguments) -> anyhow::Result<[Option<ReportFile>; 2]
 fn measure(agenda: &Agenda, arguments: &Arguments) -> Result<report::Report, Failure> {
     let device = crate::backend::open_gpu().map_err(needs_gpu)?;
     let gpu = gpu::Gpu::new(device, &agenda.cases, arguments).or_fail()?;
-    let mut report = report::Report::start(gpu.setting(), &agenda.cases)?;
+    let mut report = report::Report::start(gpu.setting(agenda.seed), &agenda.cases)?;
     let mut pool = crate::workload::Pool::default();
     for case in &agenda.cases {
         gpu.measure(case, &agenda.preferences(case.operation), &mut pool, &mut report)?;

@@ -1,7 +1,7 @@
 //! The results: a table that grows as they come, a summary by class, and JSON.
 
 use super::{
-    case::{Case, OperandOrders, as_fields, as_text},
+    case::{Case, OperandOrders, as_fields},
     chart::{Bar, Chart},
 };
 use crate::{
@@ -42,6 +42,9 @@ pub(super) struct Setting {
     pub(super) card: String,
     /// The newest CUDA version that the driver supports.
     pub(super) driver: String,
+    /// What the token counts of models were drawn from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) seed: Option<u64>,
     /// The peer's version.
     #[serde(flatten)]
     pub(super) peer: ByPeer<String>,
@@ -120,8 +123,9 @@ struct Row {
 }
 
 impl Row {
-    fn group(&self) -> (&str, Operation, OperandOrders, Option<&str>) {
-        (&self.case.problem.class, self.case.operation, self.case.layout, self.named_kernel)
+    fn group(&self) -> (&str, Operation, Option<OperandOrders>, Option<&str>) {
+        let (operation, layout) = self.case.kind();
+        (&self.case.problem.class, operation, layout, self.named_kernel)
     }
 
     fn ratio(&self) -> Option<f64> {
@@ -143,8 +147,7 @@ struct Summary<'a> {
     class: &'a str,
     #[serde(flatten, serialize_with = "as_fields")]
     operation: Operation,
-    #[serde(serialize_with = "as_text")]
-    layout: OperandOrders,
+    layout: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     named_kernel: Option<&'a str>,
     shapes: usize,
@@ -172,14 +175,15 @@ impl Report {
         };
         let class_width = width("class", |case| case.problem.class.clone());
         let type_width = width("type", |case| case.operation.to_string());
-        let shape_width = width("m x n x k", |case| case.problem.to_string());
+        let shape_width = width("m x n x k", Case::label);
         let peer = match setting.peer.get() {
             Ok((name, version)) => format!("{name} {version}"),
             Err(reason) => format!("Falchion's rates alone: {reason}"),
         };
         let has_integers = cases.iter().any(|case| case.operation.a.is_integer());
         let unit = if has_integers { "TOP/s" } else { "TFLOP/s" };
-        say!("{}, driver for CUDA {}, {peer}\n", setting.card, setting.driver)?;
+        let seed = setting.seed.map(|seed| format!(", seed {seed}")).unwrap_or_default();
+        say!("{}, driver for CUDA {}, {peer}{seed}\n", setting.card, setting.driver)?;
         say!(
             "{:class_width$}  {:type_width$}  layout  {:shape_width$}         µs  {unit:>7}    \
              peer µs  {unit:>7}  ratio  spread  host µs  kernel",
@@ -204,11 +208,11 @@ impl Report {
         let row =
             Row { case: case.clone(), named_kernel: named_kernel.map(KernelInfo::name), outcome };
         let Self { class_width, type_width, shape_width, .. } = *self;
-        let Case { problem, operation, layout } = case;
-        let (class, figures) = (&problem.class, self.figures(&row));
+        let Case { problem, operation, layout, .. } = case;
+        let (class, label, figures) = (&problem.class, case.label(), self.figures(&row));
         self.rows.push(row);
         say!(
-            "{class:class_width$}  {operation:type_width$}  {layout:6}  {problem:shape_width$}  \
+            "{class:class_width$}  {operation:type_width$}  {layout:6}  {label:shape_width$}  \
              {figures}"
         )
     }
@@ -258,7 +262,7 @@ impl Report {
             )?;
         }
         for summary in summaries {
-            let Summary { class, operation, layout, geometric_mean, worst_ratio, .. } = summary;
+            let Summary { class, operation, layout, geometric_mean, worst_ratio, .. } = &summary;
             let compared = format!("{} of {}", summary.compared, summary.shapes);
             say!(
                 "{class:class_width$}  {operation:type_width$}  {layout:6}  {compared:>8}  \
@@ -282,7 +286,7 @@ impl Report {
 
     /// One group of bars for each line of the summary.
     pub(super) fn chart(&self) -> Chart {
-        let Setting { card, driver, peer } = &self.setting;
+        let Setting { card, driver, peer, .. } = &self.setting;
         let peer =
             peer.get().map_or("no peer".into(), |(name, version)| format!("{name} {version}"));
         let group = |group @ (class, operation, layout, kernel): (&str, _, _, Option<&str>)| {
@@ -290,7 +294,7 @@ impl Report {
             let bars =
                 rows.map(|row| Bar { label: row.case.problem.to_string(), ratio: row.ratio() });
             let kernel = kernel.map(|name| format!(", {name}")).unwrap_or_default();
-            (format!("{class}: {operation}, {layout}{kernel}"), bars.collect())
+            (format!("{class}: {operation}, {}{kernel}", describe(layout)), bars.collect())
         };
         Chart {
             title: format!("Falchion's speed over that of {peer}"),
@@ -326,7 +330,7 @@ impl Report {
             Some(Summary {
                 class,
                 operation,
-                layout,
+                layout: describe(layout),
                 named_kernel,
                 shapes: rows.len(),
                 compared: ratios.len(),
@@ -339,6 +343,11 @@ impl Report {
     }
 }
 
+/// The layout of a group, which for a model's layers is each one's own.
+fn describe(layout: Option<OperandOrders>) -> String {
+    layout.map_or("any".into(), |layout| layout.to_string())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -349,7 +358,7 @@ mod tests {
     fn case(class: &str, m: usize) -> Case {
         let problem = Problem { class: class.into(), m, n: 1000, k: 1000, batch: 1 };
         let operation = Options::default().operation([ElementType::Bf16; 2]);
-        Case { problem, operation, layout: OperandOrders::Rc }
+        Case { problem, operation, layout: OperandOrders::Rc, layer: None }
     }
 
     /// A launch takes us one second, and cuBLASLt `ratio` seconds.
@@ -376,7 +385,7 @@ mod tests {
         let peer = ByPeer::Cublaslt("13.1.0".into());
         let row = |(case, outcome)| Row { case, named_kernel: None, outcome };
         Report {
-            setting: Setting { card: "card".into(), driver: "13.0".into(), peer },
+            setting: Setting { card: "card".into(), driver: "13.0".into(), seed: None, peer },
             rows: results.into_iter().map(row).collect(),
             class_width: 0,
             type_width: 0,

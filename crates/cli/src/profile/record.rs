@@ -83,7 +83,7 @@ impl Record {
         (kernel, split_k_slices): (&KernelInfo, Option<u32>),
         outcome: &Outcome,
     ) -> Self {
-        let Job { problem, operation, orders, output, alpha, beta } = job;
+        let Job { problem, operation, orders, output, alpha, beta, .. } = job;
         let tensor = |element: ElementType, order| {
             format!("{element}:{}", if order == Order::RowMajor { "row" } else { "column" })
         };

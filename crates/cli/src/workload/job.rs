@@ -56,7 +56,7 @@ impl Order {
     }
 }
 
-/// D = alpha·A·B + beta·C, with a bias if the operation has an activation. C is like D.
+/// D = activation(alpha·A·B + beta·C + bias). C is like D.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Job {
     pub(crate) problem: Problem,
@@ -66,13 +66,26 @@ pub(crate) struct Job {
     pub(crate) output: ElementType,
     pub(crate) alpha: f64,
     pub(crate) beta: f64,
+    pub(crate) has_bias: bool,
+    /// Whether C is D itself.
+    pub(crate) accumulates: bool,
 }
 
 impl Job {
-    /// A·B alone, in the operands' natural output.
+    /// A·B in the operands' natural output, with a bias only before an activation.
     pub(crate) fn plain(problem: Problem, operation: Operation, orders: [Order; 3]) -> Self {
         let output = element::natural_output(operation.a);
-        Self { problem, operation, orders, output, alpha: 1.0, beta: 0.0 }
+        let has_bias = operation.activation.is_some();
+        Self {
+            problem,
+            operation,
+            orders,
+            output,
+            alpha: 1.0,
+            beta: 0.0,
+            has_bias,
+            accumulates: false,
+        }
     }
 
     /// The layouts of A, B and D in memory, where k counts words if the operand is packed.

@@ -24,6 +24,7 @@ use outputs::{Outputs, Typed};
 pub(crate) struct Addresses {
     pub(crate) a: u64,
     pub(crate) b: u64,
+    pub(crate) c: Option<u64>,
     pub(crate) d: u64,
     pub(crate) bias: Option<u64>,
 }
@@ -80,7 +81,8 @@ impl Workload {
         pool: &mut Pool,
     ) -> Result<Self> {
         let ([a, b, d], operation) = (job.layouts(), job.operation);
-        let outputs = job.output.bits() / 8 * if job.beta == 0.0 { 1 } else { 2 };
+        let outputs =
+            job.output.bits() / 8 * if job.beta == 0.0 || job.accumulates { 1 } else { 2 };
         let arrays = [(a, word_bytes(operation.a)), (b, word_bytes(operation.b)), (d, outputs)];
         limits::check_memory(device.info(), arrays.map(|(it, bytes)| (it.shape(), 8 * bytes)))?;
         let [a, b, d] = arrays.map(|(layout, bytes)| Slots::new(layout, 1).len * bytes);
@@ -120,18 +122,20 @@ impl Workload {
 
     pub(crate) fn addresses(&self) -> Result<Vec<Addresses>> {
         let addresses = |set| {
-            let ([a, b], (d, bias)) = (self.inputs.addresses(set)?, self.outputs.addresses(set)?);
-            Ok(Addresses { a, b, d, bias })
+            let ([a, b], (d, [c, bias])) =
+                (self.inputs.addresses(set)?, self.outputs.addresses(set)?);
+            Ok(Addresses { a, b, c, d, bias })
         };
         (0..self.sets).map(addresses).collect()
     }
 
-    /// Poisons every D, lets `compute` write them, and judges that. The verdict is the inner result.
+    /// Resets every D, lets `compute` write them, and judges that. If the job accumulates, it must
+    /// launch each set once. The verdict is the inner result.
     pub(crate) fn check(
         &mut self,
         compute: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<Result<()>> {
-        self.outputs.poison()?;
+        self.outputs.reset()?;
         compute(self)?;
         self.outputs.judge(&self.inputs, self.sets)
     }
@@ -186,6 +190,22 @@ mod tests {
             workload.check(|it| scaled(it, 0.0)),
         ];
         verdicts.map(Result::unwrap)
+    }
+
+    #[test]
+    fn a_sum_that_is_accumulated_passes_only_if_it_is_added_once() {
+        let job = Job { beta: 1.0, accumulates: true, has_bias: true, ..jobs().next().unwrap() };
+        let (device, mut pool) = (Device::emulator(), Pool::default());
+        let mut workload = Workload::new(&device, &job, (0, 1), &mut pool).unwrap();
+        let (plan, stream) = (workload.plan(|gemm| gemm).unwrap(), device.default_stream());
+        let mut workspace = plan.workspace(&stream).unwrap();
+        let passes = [0, 1, 2].map(|launches| {
+            let launch = |it: &mut Workload| {
+                (0..launches).try_for_each(|_| it.launch(&plan, 0, &mut workspace))
+            };
+            workload.check(launch).unwrap().is_ok()
+        });
+        assert_eq!(passes, [false, true, false]);
     }
 
     #[test]

@@ -19,10 +19,11 @@ pub(super) trait Outputs {
 
     fn launch(&mut self, plan: &Plan, at: (Gemm, usize), workspace: &mut Workspace) -> Result<()>;
 
-    /// Of D, and of any bias.
-    fn addresses(&self, set: usize) -> Result<(u64, Option<u64>)>;
+    /// Of D, and of any C and bias.
+    fn addresses(&self, set: usize) -> Result<(u64, [Option<u64>; 2])>;
 
-    fn poison(&mut self) -> Result<()>;
+    /// Fills D with poison, or with C if it is accumulated into.
+    fn reset(&mut self) -> Result<()>;
 
     /// Every element of the first `sets` must have been written, and samples of the first and last
     /// of them must be right. The verdict is the inner result.
@@ -40,6 +41,7 @@ pub(super) struct Typed<D> {
 /// Each is on the host and on the device.
 struct Addends<D> {
     beta: f64,
+    accumulates: bool,
     /// Laid out as D is.
     c: Option<(Vec<D>, Matrix<D>)>,
     /// For every set.
@@ -57,8 +59,9 @@ impl<D: Element + Number> Typed<D> {
         let len = slots.offset(sets);
         let addends = Addends {
             beta: job.beta,
+            accumulates: job.accumulates,
             c: (job.beta != 0.0).then(|| random(len)).transpose()?,
-            bias: job.operation.activation.map(|_| random(job.problem.n)).transpose()?,
+            bias: job.has_bias.then(|| random(job.problem.n)).transpose()?,
         };
         Ok(Self { slots, d: device.zeros((1, len))?, poison: vec![poison(); len], addends })
     }
@@ -67,7 +70,8 @@ impl<D: Element + Number> Typed<D> {
 impl<D: Element> Addends<D> {
     fn add_to<'a>(&'a self, mut gemm: Gemm<'a>, slots: Slots, set: usize) -> Result<Gemm<'a>> {
         if let Some((_, c)) = &self.c {
-            gemm = gemm.c(slots.view(c, set)?).beta(self.beta);
+            gemm = if self.accumulates { gemm.accumulate() } else { gemm.c(slots.view(c, set)?) }
+                .beta(self.beta);
         }
         Ok(self.bias.as_ref().map_or(gemm, |(_, bias)| gemm.bias(bias)))
     }
@@ -92,13 +96,17 @@ impl<D: Element + Number> Outputs for Typed<D> {
         Ok(plan.launch(&self.addends.add_to(gemm, self.slots, set)?, d, workspace)?)
     }
 
-    fn addresses(&self, set: usize) -> Result<(u64, Option<u64>)> {
-        let bias = self.addends.bias.as_ref().map(|(_, bias)| bias.view().address());
-        Ok((self.slots.view(&self.d, set)?.address(), bias))
+    fn addresses(&self, set: usize) -> Result<(u64, [Option<u64>; 2])> {
+        let Addends { accumulates, c, bias, .. } = &self.addends;
+        let address = |matrix| self.slots.view(matrix, set).map(|view| view.address());
+        let c =
+            c.as_ref().map(|(_, c)| address(if *accumulates { &self.d } else { c })).transpose()?;
+        Ok((address(&self.d)?, [c, bias.as_ref().map(|(_, bias)| bias.view().address())]))
     }
 
-    fn poison(&mut self) -> Result<()> {
-        Ok(self.d.write(&self.poison)?)
+    fn reset(&mut self) -> Result<()> {
+        let c = self.addends.c.as_ref().filter(|_| self.addends.accumulates);
+        Ok(self.d.write(c.map_or(&self.poison, |(c, _)| c))?)
     }
 
     fn judge(&self, inputs: &Inputs, sets: usize) -> Result<Result<()>> {

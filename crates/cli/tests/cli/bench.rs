@@ -77,3 +77,42 @@ fn the_emulator_is_never_timed() {
         sandbox.refuse(&format!("bench {flags}"), "bench needs a GPU");
     }
 }
+
+#[test]
+fn a_models_layer_gives_its_forward_and_backward_products() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "m.csv",
+        "Model;Layer;N;K;Bias;Activation;Residual\r\nvit;up;3072;768;TRUE;GELU_tanh;1\r\n",
+    );
+    let listing = sandbox.succeed("bench --models m.csv --seed 7 --list").stdout;
+    let lines = Vec::from_iter(listing.lines());
+    assert_eq!((lines[0], lines.len()), ("seed 7", 9));
+    assert!(lines[3].starts_with("prefill: "), "{listing}");
+    assert!(
+        lines[3].ends_with("x3072x768 vit up + bias + residual, bf16 + gelu-tanh, rc"),
+        "{listing}"
+    );
+    let gradients = [
+        "training: 4096x768x3072 vit up dx, bf16, rr",
+        "training: 3072x768x4096 vit up dW, bf16, cr",
+    ];
+    assert_eq!(lines[7..], gradients);
+    assert_eq!(
+        sandbox.succeed("bench --models --class decode --list").stdout.lines().count(),
+        1 + 48
+    );
+
+    sandbox.refuse("bench --models m.csv --json m.csv", "--models");
+    sandbox.write("m.csv", "n,k,activation\n8,8,swish");
+    sandbox.refuse("bench --models m.csv", "line 2: the activation is \"swish\"");
+}
+
+#[test]
+fn classes_are_selected_in_any_case_and_keep_their_order() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.csv", "class,m,n,k\na,1,1,1\nb,2,2,2\nc,3,3,3");
+    let listing = sandbox.succeed("bench --shapes s.csv --class C,a --list").stdout;
+    assert_eq!(listing, "a: 1x1x1, bf16, rc\nc: 3x3x3, bf16, rc\n");
+    sandbox.refuse("bench --shapes s.csv --class d --list", "the classes are a, b, c");
+}

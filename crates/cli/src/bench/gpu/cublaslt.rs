@@ -77,9 +77,7 @@ impl CublasLt {
             sets,
             stream,
         };
-        if let Some((activation, bias)) = case.operation.activation.zip(matmul.sets[0].bias) {
-            fuse(&matmul.operation, activation, bias)?;
-        }
+        fuse(&matmul.operation, case.operation.activation, matmul.sets[0].bias)?;
         // A first launch loads its kernels, which is better not done during a capture.
         let mut algorithms = matmul.suggestions()?;
         algorithms.retain(|algorithm| matmul.launch_with(algorithm, 0).is_ok());
@@ -121,27 +119,27 @@ impl peer::Matmul for Matmul<'_> {
 
 impl Matmul<'_> {
     fn launch_with(&self, algorithm: &Algorithm, set: usize) -> Result<()> {
-        let Addresses { a, b, d, .. } = self.sets[set];
-        let alpha: *const c_void = match self.operand {
+        let Addresses { a, b, c, d, .. } = self.sets[set];
+        let one: *const c_void = match self.operand {
             ElementType::F64 => ptr::from_ref(&1f64).cast(),
             ElementType::S8 => ptr::from_ref(&1i32).cast(),
             _ => ptr::from_ref(&1f32).cast(),
         };
         // Zero in any of those types.
-        let beta = 0f64;
+        let beta = if c.is_some() { one } else { ptr::from_ref(&0f64).cast() };
         // SAFETY: the descriptors are alive, the scalars have the operation's scale type, the
         // workspace has the size given, and `prepare`'s caller vouches for the matrices.
         unsafe {
             result::matmul(
                 self.library.handle.raw,
                 self.operation.raw,
-                alpha,
-                ptr::from_ref(&beta).cast(),
+                one,
+                beta,
                 b as *const c_void,
                 self.b.raw,
                 a as *const c_void,
                 self.a.raw,
-                d as *const c_void,
+                c.unwrap_or(d) as *const c_void,
                 self.d.raw,
                 d as *mut c_void,
                 self.d.raw,
@@ -230,17 +228,25 @@ fn operation(
 /// Its bias has a value for each of its rows, which are our columns.
 fn fuse(
     operation: &Object<sys::cublasLtMatmulDescOpaque_t>,
-    activation: Activation,
-    bias: u64,
+    activation: Option<Activation>,
+    bias: Option<u64>,
 ) -> Result<()> {
     use sys::cublasLtEpilogue_t::*;
-    let epilogue = match activation {
-        Activation::Relu => CUBLASLT_EPILOGUE_RELU_BIAS,
-        Activation::GeluTanh => CUBLASLT_EPILOGUE_GELU_BIAS,
-        _ => bail!("it has no {activation}"),
+    let epilogue = match (activation, bias) {
+        (None, None) => return Ok(()),
+        (None, Some(_)) => CUBLASLT_EPILOGUE_BIAS,
+        (Some(Activation::Relu), None) => CUBLASLT_EPILOGUE_RELU,
+        (Some(Activation::Relu), Some(_)) => CUBLASLT_EPILOGUE_RELU_BIAS,
+        (Some(Activation::GeluTanh), None) => CUBLASLT_EPILOGUE_GELU,
+        (Some(Activation::GeluTanh), Some(_)) => CUBLASLT_EPILOGUE_GELU_BIAS,
+        (Some(other), _) => bail!("it has no {other}"),
     };
     operation.set(result::set_matmul_desc_attribute, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue)?;
-    Ok(operation.set(result::set_matmul_desc_attribute, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias)?)
+    Ok(operation.set(
+        result::set_matmul_desc_attribute,
+        CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+        bias.unwrap_or(0),
+    )?)
 }
 
 /// A dense batch as it lies in memory, where cuBLASLt calls each contiguous run a column.
@@ -275,7 +281,11 @@ fn preference(sets: &[Addresses]) -> Result<Object<sys::cublasLtMatmulPreference
     };
     preference.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(|set| set.b))?;
     preference.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(|set| set.a))?;
-    preference.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(|set| set.d))?;
+    preference.set(
+        set,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+        alignment(|set| set.c.unwrap_or(set.d)),
+    )?;
     preference.set(set, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(|set| set.d))?;
     Ok(preference)
 }

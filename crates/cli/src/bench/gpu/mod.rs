@@ -1,5 +1,6 @@
 //! Measures one case on the GPU.
 
+mod between;
 mod cublaslt;
 mod cusparselt;
 mod peer;
@@ -17,6 +18,7 @@ use crate::{
     workload::{Pool, Workload},
 };
 use anyhow::{Context, Result};
+use between::Between;
 use falchion::{Device, Plan, Stream, Workspace};
 use itertools::Itertools;
 use peer::{Matmul, Peer};
@@ -43,6 +45,8 @@ const HOST_BURST: usize = 21;
 pub(super) struct Gpu {
     /// Or why there is none.
     peer: Result<Peer, String>,
+    /// If the cases are a model's.
+    between: Option<Between>,
     burst: bool,
     all_choices: bool,
     stream: Stream<'static>,
@@ -74,16 +78,18 @@ impl Gpu {
             Peer::load(&device, cases).map_err(describe)
         };
         let super::Arguments { burst, all_choices, .. } = *arguments;
-        Ok(Self { peer, burst, all_choices, stream: device.stream()?, device })
+        let stream = device.stream()?;
+        let between = arguments.models.is_some().then(|| Between::new(&stream)).transpose()?;
+        Ok(Self { peer, between, burst, all_choices, stream, device })
     }
 
-    pub(super) fn setting(&self) -> Setting {
+    pub(super) fn setting(&self, seed: Option<u64>) -> Setting {
         let info = self.device.info();
         let peer = match &self.peer {
             Ok(peer) => peer.label(peer.version()),
             Err(reason) => ByPeer::NoPeer(reason.clone()),
         };
-        Setting { card: info.name.clone(), driver: info.driver.to_string(), peer }
+        Setting { card: info.name.clone(), driver: info.driver.to_string(), seed, peer }
     }
 
     /// Times a kernel for each preference on the same operands, and reports each at once.
@@ -125,7 +131,9 @@ impl Gpu {
 
         // Our figure is taken before the peer runs, since a fault there would end all use of the GPU.
         let alone = if self.burst { ours.bursts(BURSTS) } else { ours.time(ROUNDS) }?;
-        operands.check(|_| ours.run())?.context("wrong result")?;
+        let once =
+            |it: &mut Workload| (0..sets).try_for_each(|set| it.launch(&plan, set, &mut workspace));
+        Self::check(case, operands, &ours, once)?.context("wrong result")?;
         let speed = Speed::of(&case.problem, &alone);
         tracing::info!("{kernel} alone on {} {}: {speed:?}", case.operation, case.problem);
 
@@ -207,12 +215,26 @@ impl Gpu {
             let fastest = heats.into_iter().map(median).position_min_by(f64::total_cmp);
             let fastest = fastest.context("the peer has no algorithm")?;
             let (graph, algorithm) = (graphs.swap_remove(fastest), algorithms[fastest]);
+            let once = |it: &mut Workload| {
+                (0..it.sets()).try_for_each(|set| matmul.launch(algorithm, set))
+            };
             // It may sum in the output's type. That is to its advantage, so the ratio stands.
-            let mismatch = operands.check(|_| graph.run())?.err().map(describe);
+            let mismatch = Self::check(case, operands, &graph, once)?.err().map(describe);
             let bursts = self.burst.then(|| graph.bursts(BURSTS)).transpose()?;
             Ok(Rival { peer, graph, algorithm, mismatch, bursts, _matmul: matmul })
         };
         prepare().map_err(describe)
+    }
+
+    /// Checks what `round` computes. That may add to a D many times, so a case that accumulates is
+    /// checked on each set's launch `once`. The verdict is the inner result.
+    fn check(
+        case: &Case,
+        operands: &mut Workload,
+        round: &Round,
+        once: impl FnOnce(&mut Workload) -> Result<()>,
+    ) -> Result<Result<()>> {
+        if case.job().accumulates { operands.check(once) } else { operands.check(|_| round.run()) }
     }
 
     /// A round or a burst of `launch(set)`, in whole turns through the sets, so that the rotation
@@ -224,7 +246,11 @@ impl Gpu {
     ) -> Result<Round<'_>> {
         let mut capture = |launches: usize| {
             let launches = launches.next_multiple_of(sets);
-            Round::capture(&self.stream, launches, |index| launch(index % sets))
+            let untimed = self.between.as_ref().map_or(0.0, |between| between.seconds);
+            Round::capture(&self.stream, launches, untimed, |index| {
+                self.between.iter().try_for_each(|between| between.launch(&self.stream))?;
+                launch(index % sets)
+            })
         };
         if self.burst {
             return capture(ROUND_LAUNCHES);

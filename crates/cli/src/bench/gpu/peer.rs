@@ -53,7 +53,7 @@ impl Peer {
         }
     }
 
-    /// Describes D = A·B in the case's precision, and finds how the library would best compute it.
+    /// Describes the case in its precision and with all that it fuses, and finds how the library would best compute it.
     ///
     /// # Safety
     ///

@@ -9,17 +9,20 @@ pub(super) struct Round<'a> {
     graph: Graph,
     stream: &'a Stream<'a>,
     launches: usize,
+    untimed: f64,
 }
 
 impl<'a> Round<'a> {
-    /// Records what `launch(0)` to `launch(launches - 1)` enqueue on `stream`.
+    /// Records what `launch(0)` to `launch(launches - 1)` enqueue on `stream`. So many seconds of
+    /// each are `untimed`, and are taken off.
     pub(super) fn capture(
         stream: &'a Stream<'a>,
         launches: usize,
+        untimed: f64,
         launch: impl FnMut(usize) -> Result<()>,
     ) -> Result<Self> {
         let graph = stream.capture(|_| (0..launches).try_for_each(launch))?;
-        Ok(Self { graph, stream, launches })
+        Ok(Self { graph, stream, launches, untimed })
     }
 
     pub(super) fn launches(&self) -> usize {
@@ -55,7 +58,8 @@ impl<'a> Round<'a> {
     }
 
     fn seconds_per_launch(&self, start: &Timestamp, end: &Timestamp) -> Result<f64> {
-        Ok(end.since(start)?.context("a GPU has a clock")?.as_secs_f64() / self.launches as f64)
+        let time = end.since(start)?.context("a GPU has a clock")?;
+        Ok(time.as_secs_f64() / self.launches as f64 - self.untimed)
     }
 }
 

@@ -1,0 +1,152 @@
+//! The linear layers of real models, at token counts that are drawn afresh for each run.
+
+use super::{
+    case::{Addend, Case, Layer, OperandOrders},
+    table::{Row, Schema},
+};
+use crate::{
+    operation::{Activation, Operation},
+    workload::Problem,
+};
+use anyhow::{Result, anyhow, bail};
+use clap::ValueEnum;
+use fastrand::Rng;
+use std::{ops::RangeInclusive, path::Path};
+
+const BUILT_IN: &str = include_str!("models.csv");
+
+/// Each class of inference, with its tokens, and how many counts each layer is given.
+const INFERENCE: [(&str, RangeInclusive<usize>, usize); 2] =
+    [("decode", 1..=64, 2), ("prefill", 65..=8192, 4)];
+const TRAINING_TOKENS: usize = 4096;
+
+const LAYERS: Schema<Linear> = Schema {
+    rows: "layers",
+    columns: &["model", "layer", "n", "k", "bias", "activation", "residual"],
+    required: &["n", "k"],
+    read: Linear::read,
+};
+
+/// y = activation(x·Wᵀ + bias + residual), with W stored n by k.
+#[derive(Debug)]
+pub(super) struct Linear {
+    name: String,
+    n: usize,
+    k: usize,
+    has_bias: bool,
+    activation: Option<Activation>,
+    has_residual: bool,
+}
+
+/// The layers of a file, or the built-in ones.
+pub(super) fn load(path: Option<&Path>) -> Result<Vec<Linear>> {
+    path.map_or_else(|| LAYERS.parse(BUILT_IN), |path| LAYERS.load(path))
+}
+
+/// All the work of `layers` as this `operation`, class by class. The token counts depend only on the
+/// `seed` and on a layer's place, so two tables can be compared on the same shapes.
+pub(super) fn cases(layers: &[Linear], operation: Operation, seed: u64) -> Vec<Case> {
+    let mut cases = Vec::new();
+    let mut seeds = Rng::with_seed(seed);
+    for (class, tokens, counts) in INFERENCE {
+        let mut random = seeds.fork();
+        for layer in layers {
+            let counts = (0..counts).map(|_| log_uniform(&tokens, &mut random));
+            cases.extend(counts.map(|tokens| layer.forward(class, tokens, operation)));
+        }
+    }
+    cases.extend(layers.iter().flat_map(|layer| layer.backward(operation)));
+    cases
+}
+
+fn log_uniform(range: &RangeInclusive<usize>, random: &mut Rng) -> usize {
+    let [least, beyond] = [*range.start(), range.end() + 1].map(|it| it as f64);
+    ((least * (beyond / least).powf(random.f64())) as usize).min(*range.end())
+}
+
+impl Linear {
+    fn read(row: &Row) -> Result<Self> {
+        let has = |name| match &*row.cell(name).unwrap_or("0").to_lowercase() {
+            "0" | "no" | "false" => Ok(false),
+            "1" | "yes" | "true" => Ok(true),
+            other => bail!("{name} is {other:?}, and must be 0 or 1"),
+        };
+        let activation = row.cell("activation").filter(|it| !it.eq_ignore_ascii_case("none"));
+        let activation = activation.map(|name| {
+            let known = itertools::join(Activation::value_variants(), ", ");
+            Activation::from_str(&name.replace('_', "-"), true).map_err(|_| {
+                anyhow!("the activation is {name:?}, and must be empty or one of {known}")
+            })
+        });
+        Ok(Self {
+            name: itertools::join([row.label("model")?, row.label("layer")?].iter().flatten(), " "),
+            n: row.extent("n")?,
+            k: row.extent("k")?,
+            has_bias: has("bias")?,
+            activation: activation.transpose()?,
+            has_residual: has("residual")?,
+        })
+    }
+
+    fn forward(&self, class: &str, tokens: usize, operation: Operation) -> Case {
+        let (name, c) = (self.name.clone(), self.has_residual.then_some(Addend::Residual));
+        Case {
+            problem: Problem { class: class.into(), m: tokens, n: self.n, k: self.k, batch: 1 },
+            operation: Operation { activation: self.activation, ..operation },
+            layout: OperandOrders::Rc,
+            layer: Some(Layer { name, has_bias: self.has_bias, c }),
+        }
+    }
+
+    /// dx = dy·W, and dW += dyᵀ·x.
+    fn backward(&self, operation: Operation) -> [Case; 2] {
+        let (Self { n, k, .. }, tokens) = (self, TRAINING_TOKENS);
+        [
+            ("dx", [tokens, *k, *n], OperandOrders::Rr, None),
+            ("dW", [*n, *k, tokens], OperandOrders::Cr, Some(Addend::Itself)),
+        ]
+        .map(|(gradient, [m, n, k], layout, c)| Case {
+            problem: Problem { class: "training".into(), m, n, k, batch: 1 },
+            operation,
+            layout,
+            layer: Some(Layer { name: format!("{} {gradient}", self.name), has_bias: false, c }),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operation::Options;
+    use itertools::Itertools;
+
+    fn tokens(layers: &[Linear], seed: u64) -> Vec<(String, usize)> {
+        let cases =
+            cases(layers, Options::default().operation([falchion::ElementType::Bf16; 2]), seed);
+        cases.into_iter().map(|case| (case.problem.class, case.problem.m)).collect()
+    }
+
+    #[test]
+    fn each_layer_has_two_decodes_four_prefills_and_two_gradients() {
+        let all = tokens(&load(None).unwrap(), 1);
+        let classes = all.iter().map(|it| &*it.0).dedup_with_count().collect_vec();
+        assert_eq!(classes, [(48, "decode"), (96, "prefill"), (48, "training")]);
+    }
+
+    #[test]
+    fn the_seed_alone_decides_the_tokens() {
+        let [plain, fused] = ["n,k\n8,8", "n,k,bias\n16,8,1"].map(|it| LAYERS.parse(it).unwrap());
+        assert_eq!(tokens(&plain, 1)[..6], tokens(&fused, 1)[..6]);
+        assert_ne!(tokens(&plain, 1), tokens(&plain, 2));
+    }
+
+    #[test]
+    fn each_doubling_is_as_likely_and_both_ends_are_drawn() {
+        let mut random = Rng::with_seed(1);
+        let draws = (0..60_000).map(|_| log_uniform(&(1..=63), &mut random)).collect_vec();
+        assert_eq!(draws.iter().minmax().into_option(), Some((&1, &63)));
+        assert!(
+            draws.iter().counts_by(|it| it.ilog2()).values().all(|it| (9_500..10_500).contains(it))
+        );
+    }
+}
