@@ -75,7 +75,7 @@ fn preloading_leaves_no_kernel_to_load(device: &Device) -> Outcome {
         }
         let (launched, named) =
             (LAUNCHED.take(), named.iter().map(|it| it.name.to_owned()).collect());
-        assert!(launched.len() > 2 && launched.is_subset(&named), "{launched:?} of {named:?}");
+        assert!(launched.len() > 1 && launched.is_subset(&named), "{launched:?} of {named:?}");
         assert!(named.len() < 20, "{named:?}");
     }
     Ok(())

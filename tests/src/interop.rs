@@ -222,10 +222,14 @@ fn a_cust_stream_may_be_destroyed_once_it_is_not_borrowed(device: &Device) -> Ou
 
 fn a_foreign_pointer_is_refused(device: &Device) -> Outcome {
     let (on_the_host, layout) = (vec![0f32; 64], Layout::row_major((8, 8)));
+    let mut d = device.zeros::<f32>((8, 8))?;
     for address in [0, on_the_host.as_ptr().addr() as u64] {
         // SAFETY: it is refused, and so never used.
-        let refusal = unsafe { MatrixRef::<f32>::from_raw_parts(device, address, layout) }.err();
-        assert_eq!(refusal, Some(DeviceError::Foreign { what: "pointer" }));
+        let a = unsafe { MatrixRef::<f32>::from_raw_parts(device, address, layout) }?;
+        let refusal = Err(DeviceError::Foreign { what: "pointer" }.into());
+        assert_eq!(Gemm::new(a, a).run(&mut d), refusal);
+        let captured = device.stream()?.capture(|stream| Gemm::new(a, a).launch(&mut d, stream));
+        assert_eq!(captured.map(drop), refusal);
     }
     Case::new(8, 8, 8).run::<bf16, f32>(device)?;
     Ok(())

@@ -131,6 +131,17 @@ pub(crate) struct Call<'a> {
     pub(crate) emulation: &'a dyn Fn() -> Emulation,
 }
 
+/// Whether a device's kernels can use an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "cuda"), expect(dead_code))]
+pub(crate) enum Reach {
+    Own,
+    /// It is another device's or context's.
+    Foreign,
+    /// The driver does not know it. It may be the host's, or one that a graph allocates when it runs.
+    Unmapped,
+}
+
 /// What becomes of some bytes of device memory.
 pub(crate) enum Transfer<'a> {
     Write(&'a [u8]),
@@ -148,8 +159,7 @@ pub(crate) trait Driver: Any + Send + Sync {
     /// # Safety
     /// `address` is from `allocate`, and no queued work uses it.
     unsafe fn free(&self, address: u64);
-    /// Whether its kernels can reach `address`.
-    fn reaches(&self, address: u64) -> Result<bool>;
+    fn reach_of(&self, address: u64) -> Result<Reach>;
     /// Does it after the work of `stream`, and waits for it.
     ///
     /// # Safety

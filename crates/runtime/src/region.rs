@@ -2,7 +2,7 @@
 
 use crate::{
     device::Device,
-    driver::{Handle, RawStream},
+    driver::{Handle, RawStream, Reach},
     error::{DeviceError, Result},
     memory::Allocation,
 };
@@ -29,6 +29,19 @@ pub(crate) enum Owner<'a> {
     },
     /// Whoever gave us the address has promised to see to it.
     Unknown,
+    /// The same, where only a graph may use it, since it has no memory yet.
+    Unmapped,
+}
+
+impl Owner<'_> {
+    /// For an `address` that is lent to `device`, unless that is another device's.
+    pub(crate) fn of_pointer(device: &Device, address: u64) -> Result<Self> {
+        match device.driver().reach_of(address)? {
+            Reach::Own => Ok(Self::Unknown),
+            Reach::Unmapped => Ok(Self::Unmapped),
+            Reach::Foreign => Err(DeviceError::Foreign { what: "pointer" }),
+        }
+    }
 }
 
 impl<'a> Region<'a> {
@@ -53,11 +66,5 @@ impl<'a> Region<'a> {
             allocation.expose();
         }
         self.address
-    }
-
-    /// Refuses it as a `what` unless the device's kernels can reach it.
-    pub(crate) fn check_reach(&self, what: &'static str) -> Result<()> {
-        let is_reached = self.device.driver().reaches(self.address)?;
-        if is_reached { Ok(()) } else { Err(DeviceError::Foreign { what }) }
     }
 }

@@ -105,6 +105,7 @@ impl<'a> Submission<'a> {
             if capture.named.raw() != stream.queue.raw() {
                 return Err(DeviceError::Capturing { forbidden: "a launch on another stream" });
             }
+            self.refuse_unmapped()?;
             let (stream, mut recording) = (capture.private.raw(), capture.recording.borrow_mut());
             self.uses_to_capture()?.into_iter().for_each(|it| recording.hold(it));
             let scratch = recording.scratch(stream.handle(), self.scratch_bytes, allocate)?;
@@ -134,7 +135,7 @@ impl<'a> Submission<'a> {
         let may_be_in_use = |&(owner, _): &(Owner, _)| match owner {
             Owner::Own(allocation) => allocation.is_exposed(),
             Owner::Foreign { .. } => false,
-            Owner::Unknown => true,
+            Owner::Unknown | Owner::Unmapped => true,
         };
         if self.accesses.iter().any(may_be_in_use) {
             self.device.0.heap.wait_for_untracked()?;
@@ -149,6 +150,12 @@ impl<'a> Submission<'a> {
             return Err(DeviceError::Foreign { what: "matrix" });
         }
         Ok(self.device.driver())
+    }
+
+    /// Only another library's graph can give memory to an address that has none.
+    fn refuse_unmapped(&self) -> Result<()> {
+        let has_any = self.accesses.iter().any(|it| matches!(it.0, Owner::Unmapped));
+        if has_any { Err(DeviceError::Foreign { what: "pointer" }) } else { Ok(()) }
     }
 
     fn own_uses(&self) -> impl Iterator<Item = Use<'a>> {
@@ -167,6 +174,7 @@ impl<'a> Submission<'a> {
 
     /// For a stream that is not being captured.
     fn enqueue(&self, queue: &Queue, work: &mut dyn FnMut(&Encoder)) -> Result<()> {
+        self.refuse_unmapped()?;
         let (pool, bytes) = (&self.device.0.scratch, self.scratch_bytes);
         if bytes == 0 {
             return self.enqueue_with(queue, None, work);

@@ -69,7 +69,7 @@ pub(crate) fn check_element<T: Element>(found: ElementType) -> Result<()> {
 
 impl<'a, T: Element> MatrixRef<'a, T> {
     /// A view of memory that something else owns, whose first element is at `address`. An address
-    /// that is not the device's is refused.
+    /// that is not the device's is refused, here or by a launch.
     ///
     /// # Safety
     /// The elements are initialised. They stay allocated, and nothing writes them, until the work
@@ -130,13 +130,10 @@ impl<'a, T> MatrixRef<'a, T> {
         layout: Layout,
         element: ElementType,
     ) -> Result<Self> {
-        let region = Region { device, address, owner: Owner::Unknown };
+        let is_empty = layout.shape().is_empty();
+        let owner = if is_empty { Owner::Unknown } else { Owner::of_pointer(device, address)? };
         let to_end_of_memory = (u64::MAX - address) as usize / element_bytes(element)?;
-        let view = Self::within(region, to_end_of_memory, 0, layout, element)?;
-        if !layout.shape().is_empty() {
-            region.check_reach("pointer")?;
-        }
-        Ok(view)
+        Self::within(Region { device, address, owner }, to_end_of_memory, 0, layout, element)
     }
 
     fn retyped<U>(self) -> MatrixRef<'a, U> {
@@ -233,7 +230,7 @@ pub struct MatrixMut<'a, T>(pub(crate) MatrixRef<'a, T>);
 
 impl<'a, T: Element> MatrixMut<'a, T> {
     /// A view of memory that something else owns, whose first element is at `address`. An address
-    /// that is not the device's is refused.
+    /// that is not the device's is refused, here or by a launch.
     ///
     /// # Safety
     /// The elements stay allocated, and nothing else reads or writes them, until the work that uses

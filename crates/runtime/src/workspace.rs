@@ -17,7 +17,14 @@ pub struct Workspace<'a> {
     stream: &'a Stream<'a>,
     address: u64,
     bytes: usize,
-    owned: Option<Arc<Allocation>>,
+    memory: Memory,
+}
+
+#[derive(Debug)]
+enum Memory {
+    None,
+    Owned(Arc<Allocation>),
+    Lent(Owner<'static>),
 }
 
 impl<'a> Workspace<'a> {
@@ -28,7 +35,7 @@ impl<'a> Workspace<'a> {
     pub fn new(stream: &'a Stream<'_>, bytes: usize) -> Result<Self> {
         let owned = (bytes > 0).then(|| stream.device().allocate(bytes)).transpose()?;
         let address = owned.as_ref().map_or(ALIGNMENT as u64, |it| it.address);
-        Ok(Self { stream, address, bytes, owned })
+        Ok(Self { stream, address, bytes, memory: owned.map_or(Memory::None, Memory::Owned) })
     }
 
     /// Borrows the `bytes` at `address` for `stream`.
@@ -44,9 +51,11 @@ impl<'a> Workspace<'a> {
         if !address.is_multiple_of(ALIGNMENT as u64) {
             return Err(DeviceError::Misaligned { address, needed: ALIGNMENT });
         }
-        let workspace = Self { stream, address, bytes, owned: None };
-        workspace.region().map_or(Ok(()), |region| region.check_reach("pointer"))?;
-        Ok(workspace)
+        let memory = match bytes {
+            0 => Memory::None,
+            _ => Memory::Lent(Owner::of_pointer(stream.device(), address)?),
+        };
+        Ok(Self { stream, address, bytes, memory })
     }
 
     /// The stream that it serves.
@@ -56,12 +65,12 @@ impl<'a> Workspace<'a> {
 
     /// Its memory, unless it has none.
     pub fn region(&self) -> Option<Region<'_>> {
-        let owner = self.owned.as_ref().map_or(Owner::Unknown, Owner::Own);
-        (self.bytes > 0).then_some(Region {
-            device: self.stream.device(),
-            address: self.address,
-            owner,
-        })
+        let owner = match &self.memory {
+            Memory::None => return None,
+            Memory::Owned(allocation) => Owner::Own(allocation),
+            Memory::Lent(owner) => *owner,
+        };
+        Some(Region { device: self.stream.device(), address: self.address, owner })
     }
 
     /// The device address of its first byte.

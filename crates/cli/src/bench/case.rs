@@ -99,7 +99,7 @@ impl Case {
         };
         let bias = if *has_bias { " + bias" } else { "" };
         let residual = if *c == Some(Addend::Residual) { " + residual" } else { "" };
-        format!("{} {name}{bias}{residual}", self.problem)
+        format!("{} {name}", self.problem).trim_end().to_owned() + bias + residual
     }
 }
 

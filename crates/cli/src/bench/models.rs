@@ -109,7 +109,11 @@ impl Linear {
             problem: Problem { class: "training".into(), m, n, k, batch: 1 },
             operation,
             layout,
-            layer: Some(Layer { name: format!("{} {gradient}", self.name), has_bias: false, c }),
+            layer: Some(Layer {
+                name: format!("{} {gradient}", self.name).trim_start().into(),
+                has_bias: false,
+                c,
+            }),
         })
     }
 }

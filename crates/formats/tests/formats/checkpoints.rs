@@ -2,7 +2,7 @@
 
 use crate::folder::{Folder, Stored, assert_refused};
 use falchion_formats::Checkpoint;
-use safetensors::Dtype::{BF16, F8_E4M3, F32, U8};
+use safetensors::Dtype::*;
 
 /// 8 and 16.
 const WEIGHT: Stored = ("l.weight", F8_E4M3, &[1, 2], &[0x50, 0x58]);
@@ -71,16 +71,16 @@ fn a_plain_tensor_beside_quantised_ones_is_read_as_it_is() {
 fn codes_are_refused_whatever_a_library_calls_their_scales() {
     let folder = Folder::new();
     for (codes, dtype, companions) in [
-        ("l.weight._data", Dtype::I8, &["l.weight._scale"][..]),
-        ("l._weight_qdata", Dtype::F8_E4M3, &["l._weight_scale"]),
-        ("l.W_q", Dtype::U8, &["l.zero"]),
-        ("l.q_weight", Dtype::I32, &["l.q_scale"]),
-        ("l.weight", Dtype::I8, &["l.weight_scaler"]),
-        ("w", Dtype::I16, &["w_scale"]),
-        ("l.weight", Dtype::I8, &["l.weight_offset", "l.weight_scale"]),
+        ("l.weight._data", I8, &["l.weight._scale"][..]),
+        ("l._weight_qdata", F8_E4M3, &["l._weight_scale"]),
+        ("l.W_q", U8, &["l.zero"]),
+        ("l.q_weight", I32, &["l.q_scale"]),
+        ("l.weight", I8, &["l.weight_scaler"]),
+        ("w", I16, &["w_scale"]),
+        ("l.weight", I8, &["l.weight_offset", "l.weight_scale"]),
     ] {
         let mut tensors = vec![(codes, dtype, &[1, 1][..], &[8, 0, 0, 0][..dtype.bitsize() / 8])];
-        tensors.extend(companions.iter().map(|&name| (name, Dtype::F32, &[1][..], &[0; 4][..])));
+        tensors.extend(companions.iter().map(|&name| (name, F32, &[1][..], &[0; 4][..])));
         folder.safetensors("m.safetensors", &tensors);
         assert_refused(folder.open(&format!("m.safetensors:{codes}")), companions[0]);
     }
@@ -89,9 +89,9 @@ fn codes_are_refused_whatever_a_library_calls_their_scales() {
 #[test]
 fn the_scales_of_activations_and_of_other_tensors_are_no_obstacle() {
     let (folder, half) = (Folder::new(), 0.5f32.to_le_bytes());
-    let codes = ["l.w1", "l.w10", "x"].map(|name| (name, Dtype::I8, &[1, 1][..], &[8][..]));
+    let codes = ["l.w1", "l.w10", "x"].map(|name| (name, I8, &[1, 1][..], &[8][..]));
     let scales = ["l.w10_scale", "l.input_scale", "l.k_scale", "scale"];
-    let scales = scales.map(|name| (name, Dtype::F32, &[1][..], &half[..]));
+    let scales = scales.map(|name| (name, F32, &[1][..], &half[..]));
     folder.safetensors("m.safetensors", &[&codes[..], &scales].concat());
     let read =
         |name| folder.open(&format!("m.safetensors:{name}")).unwrap().read::<f32>().unwrap()[0];
@@ -101,8 +101,8 @@ fn the_scales_of_activations_and_of_other_tensors_are_no_obstacle() {
 #[test]
 fn numbered_shards_are_one_checkpoint_without_an_index() {
     let (folder, first) = (Folder::new(), "m-00001-of-00002.safetensors");
-    folder.safetensors(first, &[("l.weight", Dtype::I8, &[1, 1], &[8])]);
-    let scale = ("l.weight_scale", Dtype::F32, &[1][..], &0.5f32.to_le_bytes()[..]);
+    folder.safetensors(first, &[("l.weight", I8, &[1, 1], &[8])]);
+    let scale = ("l.weight_scale", F32, &[1][..], &0.5f32.to_le_bytes()[..]);
     folder.safetensors("m-00002-of-00002.safetensors", &[scale]);
     assert_eq!(folder.open(first).unwrap().read::<f32>().unwrap(), [4.0]);
     assert_refused(falchion_formats::Output::new(folder.path(first)), "a shard of a checkpoint");

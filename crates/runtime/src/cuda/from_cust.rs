@@ -3,7 +3,7 @@
 use super::gpu::Gpu;
 use crate::{
     device::Device,
-    driver::{Handle, RawStream, StreamHandle},
+    driver::{Handle, RawStream, Reach, StreamHandle},
     error::{DeviceError, Result},
     order::Queue,
     region::{Owner, Region},
@@ -58,8 +58,8 @@ impl<'a, T: Element> MatrixRef<'a, T> {
         gpu_of(device, "buffer")?;
         let owner = Owner::Foreign { home: RawStream::NULL, event: None };
         let region = Region { device, address: buffer.as_device_ptr().as_raw(), owner };
-        if !buffer.is_empty() {
-            region.check_reach("buffer")?;
+        if !buffer.is_empty() && device.driver().reach_of(region.address)? != Reach::Own {
+            return Err(DeviceError::Foreign { what: "buffer" });
         }
         Self::within(region, buffer.len(), 0, layout, T::TYPE)
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     driver::{
-        Call, CaptureId, Clock, Driver, Event, Executable, Guard, Handle, Loaded, RawStream,
+        Call, CaptureId, Clock, Driver, Event, Executable, Guard, Handle, Loaded, RawStream, Reach,
         StreamHandle, StreamKind, Transfer,
     },
     error::{DeviceError, Result},
@@ -87,9 +87,9 @@ impl Driver for Gpu {
         _ = self.context.beside_captures(|api| Ok(unsafe { api.cuMemFree_v2(address) }?));
     }
 
-    fn reaches(&self, address: u64) -> Result<bool> {
+    fn reach_of(&self, address: u64) -> Result<Reach> {
         const ATTRIBUTES: [u32; 4] = [1, 2, 8, 9];
-        const PINNED_HOST: u32 = 1;
+        const UNKNOWN: u32 = 0;
         const DEVICE: u32 = 2;
         let (mut context, mut kind, mut is_managed, mut ordinal) = (Handle::default(), 0, 0u32, -1);
         let values = [
@@ -107,7 +107,11 @@ impl Driver for Gpu {
         // Memory from a stream-ordered pool, or mapped by hand, belongs to a GPU and to no context.
         let is_own = context == self.context.handle()
             || context == Handle::default() && ordinal == self.ordinal;
-        Ok(kind == DEVICE && is_own || kind == PINNED_HOST || is_managed != 0)
+        Ok(match kind {
+            DEVICE if !is_own && is_managed == 0 => Reach::Foreign,
+            UNKNOWN => Reach::Unmapped,
+            _ => Reach::Own,
+        })
     }
 
     unsafe fn transfer(&self, stream: RawStream, address: u64, transfer: Transfer) -> Result<()> {

@@ -8,7 +8,7 @@ pub use options::EmulatorOptions;
 use crate::{
     device::Device,
     driver::{
-        Call, CaptureId, Clock, Driver, Event, Executable, Guard, Handle, Loaded, RawStream,
+        Call, CaptureId, Clock, Driver, Event, Executable, Guard, Handle, Loaded, RawStream, Reach,
         StreamHandle, StreamKind, Transfer,
     },
     error::{DeviceError, Result},
@@ -80,8 +80,8 @@ impl Driver for Emulated {
     }
 
     /// A kernel's access to any other is a fault, which says more.
-    fn reaches(&self, _: u64) -> Result<bool> {
-        Ok(true)
+    fn reach_of(&self, _: u64) -> Result<Reach> {
+        Ok(Reach::Own)
     }
 
     unsafe fn transfer(&self, stream: RawStream, address: u64, transfer: Transfer) -> Result<()> {
