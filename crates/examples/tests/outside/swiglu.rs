@@ -27,7 +27,7 @@ const MISTAKES: [(&str, &str, &str); 12] = [
         "Activation::Silu.apply(gate) * up\n    }\n}\n\ngemm_kernels!(pub(crate) SWIGLU: SwiGlu, bf16);",
         "falchion::Float::as_f32(falchion::tf32::round_ties_away(gate * up)) } }
         gemm_kernels!(pub SWIGLU: SwiGlu { it: Multistage<Wmma, 128, 128, 32, 2, RegisterCopy> });",
-        "src/kernels.rs:17: kernel it is built for sm_75 but uses tf32, which needs sm_80",
+        "src/kernels.rs:17: kernel SWIGLU_reduce is built for sm_75 but uses tf32, which needs sm_80",
     ),
     (
         "[gate, up]: [f32; 2], []: [f32; 0], _: Position) -> f32 {",
