@@ -1,7 +1,10 @@
 //! One way to compute a GEMM, and what the cost model expects of it.
 
-use crate::{catalogue::KernelInfo, cost::Estimate};
-use falchion_gemm_kernel::Schedule;
+use crate::{
+    catalogue::KernelInfo,
+    cost::{Constants, Estimate, Model},
+};
+use falchion_gemm_kernel::{Schedule, host::Sharing};
 use std::{fmt, time::Duration};
 
 /// One way to compute a GEMM: a kernel, and how the work is dealt out to it.
@@ -13,6 +16,8 @@ pub struct Choice {
     pub(crate) is_transposed: bool,
     pub(crate) schedule: Schedule,
     pub(crate) estimate: Estimate,
+    /// What that was made from.
+    pub(crate) basis: (Model, Sharing),
     pub(crate) measured: Option<Duration>,
 }
 
@@ -36,6 +41,13 @@ impl Choice {
     /// rates, so on another GPU this only ranks the choices.
     pub fn estimate(&self) -> Duration {
         Duration::from_secs_f64(self.estimate.total() * 1e-6)
+    }
+
+    /// Its estimate in microseconds, had the model these `constants`. It is for fitting them.
+    #[doc(hidden)]
+    pub fn estimate_with(&self, constants: &Constants) -> f64 {
+        let (model, sharing) = &self.basis;
+        model.estimate(sharing, constants).total()
     }
 
     /// The time of one launch, if it was [tuned](crate::Gemm::tune) on a GPU.

@@ -44,6 +44,8 @@ mod verbs;
 
 pub use catalogue::{KernelInfo, kernels};
 pub use choice::Choice;
+#[doc(hidden)]
+pub use cost::Constants;
 pub use custom::CustomEpilogue;
 pub use error::{Error, Operand};
 pub use falchion_epilogue::Activation;

@@ -3,7 +3,7 @@
 use crate::{
     catalogue::KernelInfo,
     choice::Choice,
-    cost::Model,
+    cost::{Constants, Floors, Model},
     error::{Error, Result},
     job::{Job, Key, MatrixKey, Prepared},
     launcher::{Launcher, reducer},
@@ -14,6 +14,7 @@ use crate::{
     tune,
 };
 use falchion_arch::{Entry, Launch, trace};
+use falchion_array::Shape;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Kernels, Params, Schedule,
@@ -22,7 +23,7 @@ use falchion_gemm_kernel::{
 use falchion_kernels::count_bits;
 use falchion_runtime::{Backend, Device, Encoder, Region};
 use smallvec::SmallVec;
-use std::{cmp::Ordering, num::NonZeroU32, ptr};
+use std::{cell::Cell, num::NonZeroU32, ptr};
 
 /// A problem that is checked, and the kernels of its epilogue.
 pub(crate) struct Planner<'a, E: Epilogue> {
@@ -35,10 +36,20 @@ pub(crate) struct Planner<'a, E: Epilogue> {
     pub(crate) device: &'a Device,
 }
 
+/// A kernel in one orientation.
+struct Candidate<E: Epilogue> {
+    kernel: &'static GemmEntry<E>,
+    is_transposed: bool,
+    /// If one is asked for. Otherwise each that may help is weighed.
+    schedule: Option<Schedule>,
+    /// The clusters that give each multiprocessor a block, and those that the device holds.
+    filling: u32,
+    resident: u32,
+}
+
 /// An operand that some kernel reads in place takes no workspace, whatever a copy might gain.
-fn rank(one: &Choice, other: &Choice) -> Ordering {
-    let (one, other) = (&one.estimate, &other.estimate);
-    one.copies().cmp(&other.copies()).then(one.total().total_cmp(&other.total()))
+fn rank(choice: &Choice) -> (usize, f64) {
+    (choice.estimate.copies(), choice.estimate.total())
 }
 
 impl<E: Epilogue> Job for Planner<'_, E> {
@@ -83,11 +94,22 @@ impl<E: Epilogue> Job for Planner<'_, E> {
 
     fn choices(&self) -> Result<Vec<Choice>> {
         let mut choices = Vec::new();
-        self.weigh_all(&mut |choice| choices.push(*choice))?;
-        // It is stable, so a tie goes to the kernel that is listed first.
-        choices.sort_by(rank);
-        let copies = choices.first().map(|it| it.estimate.copies());
+        for candidate in self.candidates()? {
+            self.weigh(&candidate, &|_| true, &mut |choice| {
+                debug_assert!(
+                    self.floor(&candidate, choice) <= rank(choice),
+                    "below its floor: {choice}"
+                );
+                choices.push(*choice);
+            });
+        }
+        if choices.is_empty() && !self.shape().is_empty() {
+            return Err(self.too_many_tiles());
+        }
+        let copies = choices.iter().map(|it| it.estimate.copies()).min();
         choices.retain(|it| Some(it.estimate.copies()) == copies);
+        // It is stable, so a tie goes to the kernel that is listed first.
+        choices.sort_by(|one, other| one.estimate.total().total_cmp(&other.estimate.total()));
         Ok(choices)
     }
 
@@ -109,14 +131,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
     }
 
     fn prepare(&self) -> Result<Option<Prepared>> {
-        let mut best = None;
-        self.weigh_all(&mut |choice| {
-            if best.as_ref().is_none_or(|best| rank(choice, best).is_lt()) {
-                trace!("weighed {choice}");
-                best = Some(*choice);
-            }
-        })?;
-        Ok(best.map(|best| self.launcher(&best)).transpose()?.map(|it| self.erased(it)))
+        Ok(self.best()?.map(|best| self.launcher(&best)).transpose()?.map(|it| self.erased(it)))
     }
 
     fn tune(&self, reads: &[Region]) -> Result<Option<Prepared>> {
@@ -150,70 +165,128 @@ impl<E: Epilogue> Planner<'_, E> {
         Prepared { choice, workspace_size, launcher: Box::new(launcher) }
     }
 
-    /// Calls `consider` with each choice, in the order of the catalogue. There are none if D is empty.
-    fn weigh_all(&self, consider: &mut dyn FnMut(&Choice)) -> Result<()> {
+    /// Each kernel in each orientation, in the order of the catalogue. There are none if D is empty.
+    fn candidates(&self) -> Result<Vec<Candidate<E>>> {
         let Self { kernels, request, product, problem, device, .. } = self;
         let schedule = request.sharing.map(Sharing::schedule).transpose()?;
         let kernels = shortlist(kernels.list(), request, *product, device.info())?;
-        let found = problem.outputs.as_ref()[0].layout.shape();
-        if found.is_empty() {
-            return Ok(());
+        let mut candidates = Vec::with_capacity(2 * kernels.len());
+        if self.shape().is_empty() {
+            return Ok(candidates);
         }
-        let mut has_any = false;
         for kernel in kernels {
-            let orientations = || problem.orientations(kernel.description());
+            let description = kernel.description();
+            let filling = (device.info().multiprocessors / description.cluster).max(1);
+            let resident = filling * description.blocks_per_sm;
+            let orientations = || problem.orientations(description);
             let pinned = request.is_transposed.filter(|&it| orientations().any(|own| own == it));
-            for is_transposed in orientations().filter(|&it| pinned.is_none_or(|pin| pin == it)) {
-                self.weigh(kernel, is_transposed, schedule, |choice| {
-                    has_any = true;
-                    consider(choice);
+            orientations().filter(|&it| pinned.is_none_or(|pin| pin == it)).for_each(|it| {
+                candidates.push(Candidate {
+                    kernel,
+                    is_transposed: it,
+                    schedule,
+                    filling,
+                    resident,
+                });
+            });
+        }
+        Ok(candidates)
+    }
+
+    fn shape(&self) -> Shape {
+        self.problem.outputs.as_ref()[0].layout.shape()
+    }
+
+    fn too_many_tiles(&self) -> Error {
+        Error::TooManyTiles { found: self.shape(), limit: MAX_TILES }
+    }
+
+    /// The least [`rank`] that [`best`](Self::best) takes a `choice` of this `candidate` to have.
+    fn floor(&self, candidate: &Candidate<E>, choice: &Choice) -> (usize, f64) {
+        let Candidate { kernel, is_transposed, resident, .. } = *candidate;
+        let floors = Floors::new(&self.problem, self.device.info());
+        let (copies, copying) = floors.copying(kernel.description(), is_transposed);
+        let floor = floors.of(kernel.description(), is_transposed, resident);
+        (copies, copying + floor.with(choice.schedule))
+    }
+
+    /// The first of [`choices`](Job::choices), with no estimate made of what a floor rules out.
+    fn best(&self) -> Result<Option<Choice>> {
+        let (candidates, floors) =
+            (self.candidates()?, Floors::new(&self.problem, self.device.info()));
+        let floor_of =
+            |it: &Candidate<E>| floors.of(it.kernel.description(), it.is_transposed, it.resident);
+        let all = Vec::from_iter(candidates.iter().map(floor_of));
+        // The one with the lowest floor goes first, since it is likely to rule out the most.
+        let lowest = all.iter().map(|it| it.least()).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+        let Some((lead, _)) = lowest else { return Ok(None) };
+
+        // The rank to beat, and then the index, which breaks a tie.
+        let (mut best, bar) = (None, Cell::new(((usize::MAX, f64::INFINITY), 0)));
+        for index in [lead].into_iter().chain((0..all.len()).filter(|&it| it != lead)) {
+            let (candidate, floor) = (&candidates[index], all[index]);
+            let (copies, copying) = match bar.get().0 {
+                (0 | usize::MAX, _) => (0, 0.0),
+                _ => floors.copying(candidate.kernel.description(), candidate.is_transposed),
+            };
+            let may_win = |floor: f64| (copies, copying + floor) <= bar.get().0;
+            if may_win(floor.least()) {
+                self.weigh(candidate, &|schedule| may_win(floor.with(schedule)), &mut |choice| {
+                    if (rank(choice), index) < bar.get() {
+                        trace!("weighed {choice}");
+                        bar.set((rank(choice), index));
+                        best = Some(*choice);
+                    }
                 });
             }
         }
-        if has_any { Ok(()) } else { Err(Error::TooManyTiles { found, limit: MAX_TILES }) }
+        best.map(Some).ok_or_else(|| self.too_many_tiles())
     }
 
-    /// The choices that `kernel` gives in one orientation: with this `schedule`, or else with each
-    /// that may help.
+    /// Calls `consider` with each choice of a `candidate` whose schedule `is_wanted`.
     fn weigh(
         &self,
-        kernel: &'static GemmEntry<E>,
-        is_transposed: bool,
-        schedule: Option<Schedule>,
-        mut consider: impl FnMut(&Choice),
+        candidate: &Candidate<E>,
+        is_wanted: &dyn Fn(Schedule) -> bool,
+        consider: &mut dyn FnMut(&Choice),
     ) {
-        let (description, device) = (kernel.description(), self.device.info());
-        let clusters = (device.multiprocessors / description.cluster).max(1);
+        let Candidate { kernel, is_transposed, schedule, filling, resident } = *candidate;
         let whole = Arrangement {
-            kernel: *description,
+            kernel: *kernel.description(),
             is_transposed,
             schedule: Schedule::Whole,
-            resident_clusters: clusters * description.blocks_per_sm,
+            resident_clusters: resident,
             fetches_ahead: false,
             longest_piece: self.product.longest_piece(&self.problem),
         };
         let Some(tiles) = self.problem.sharing(&whole).map(|it| it.tiles()) else { return };
-        let (model, kernel) = (Model::new(&self.problem, &whole, device), KernelInfo::of(kernel));
+        let model = Model::new(&self.problem, &whole, self.device.info());
         let mut weighed = SmallVec::<[Schedule; 16]>::new();
         let mut add = |schedule| {
             let Some(sharing) = self.problem.sharing(&Arrangement { schedule, ..whole }) else {
                 return;
             };
             let schedule = sharing.schedule();
-            if !weighed.contains(&schedule) {
+            if !weighed.contains(&schedule) && is_wanted(schedule) {
                 weighed.push(schedule);
-                let estimate = model.estimate(&sharing);
-                consider(&Choice { kernel, is_transposed, schedule, estimate, measured: None });
+                consider(&Choice {
+                    kernel: KernelInfo::of(kernel),
+                    is_transposed,
+                    schedule,
+                    estimate: model.estimate(&sharing, &Constants::H100),
+                    basis: (model, sharing),
+                    measured: None,
+                });
             }
         };
         if let Some(schedule) = schedule {
             return add(schedule);
         }
-        let (most, filling) = (whole.resident_clusters / tiles, clusters / tiles);
+        let (most, filling) = (resident / tiles, filling / tiles);
         let powers = (1..).map(|power| 1 << power).take_while(|&parts| parts < most);
         let splits = powers.chain([filling, most]).filter(|&parts| parts > 1);
         add(Schedule::Whole);
-        splits.filter_map(NonZeroU32::new).map(Schedule::SplitK).for_each(&mut add);
-        add(Schedule::StreamK);
+        let cuts = splits.filter_map(NonZeroU32::new).map(Schedule::SplitK);
+        cuts.chain([Schedule::StreamK]).filter(|&it| is_wanted(it)).for_each(add);
     }
 }

@@ -1,15 +1,44 @@
 //! The cost model: how long one arrangement of a kernel takes, and why.
 
+/// Declares each constant once: as a field, as a value, and as an unknown of the fit.
+macro_rules! constants {
+    ($($(#[$doc:meta])* $name:ident: $value:literal,)+) => {
+        /// What the cost model knows of a GPU. Each is positive.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub struct Constants {
+            $($(#[$doc])* pub(super) $name: f64,)+
+        }
+
+        impl Constants {
+            /// Those that plans are made with.
+            pub const H100: Self = Self { $($name: $value,)+ };
+
+            /// Each one's name and value.
+            pub fn each_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut f64)> {
+                [$((stringify!($name), &mut self.$name),)+].into_iter()
+            }
+        }
+    };
+}
+
+mod floor;
 mod h100;
+
+pub(crate) use floor::Floors;
+pub use h100::Constants;
 
 use falchion_epilogue::{Epilogue, Values};
 use falchion_gemm_kernel::{
-    OpClass, Schedule,
+    Description, OpClass, Schedule,
     host::{Arrangement, Load, Problem, Reading, Sharing, Writing},
 };
+use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
-use h100::*;
 use std::{fmt, ops::Deref};
+
+/// With this many bytes to fetch, fetching ahead saves all that it can. It decides what a kernel
+/// does, and so is not fitted.
+const FETCH_AHEAD_BYTES: f64 = 4e6;
 
 /// The parts of one launch among many, in microseconds.
 #[derive(Clone, Copy, Debug)]
@@ -37,36 +66,34 @@ enum Limit {
 }
 
 /// All that is known of one kernel on one problem, before its tiles are shared out.
-pub(crate) struct Model<'a> {
-    arrangement: &'a Arrangement,
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Model {
+    arrangement: Arrangement,
     readings: [Reading; 2],
     writing: Writing,
     tile_counts: [f64; 2],
     sum_bytes: f64,
     multiprocessors: u32,
-    /// The shortest step that its stages allow.
-    latency: f64,
 }
 
-impl<'a> Model<'a> {
+impl Model {
     pub(crate) fn new<E: Epilogue>(
         problem: &Problem<E>,
-        arrangement: &'a Arrangement,
+        arrangement: &Arrangement,
         device: &DeviceInfo,
     ) -> Self {
         Self {
-            arrangement,
+            arrangement: *arrangement,
             readings: problem.readings(arrangement),
             writing: problem.writing(arrangement),
             tile_counts: problem.tile_counts(arrangement).map(f64::from),
             sum_bytes: size_of::<<E::Sums as Values>::Item>() as f64,
             multiprocessors: device.multiprocessors,
-            latency: overlapped([LATENCY / f64::from(arrangement.kernel.stages), STEP]),
         }
     }
 
-    pub(crate) fn estimate(&self, sharing: &Sharing) -> Estimate {
-        let launch = Launch { model: self, sharing, load: sharing.load() };
+    pub(crate) fn estimate(&self, sharing: &Sharing, gpu: &Constants) -> Estimate {
+        let launch = Launch { model: self, gpu, sharing, load: sharing.load() };
         let ((own, own_limit), memory) = (launch.busiest_block(), launch.memory());
         let limit = if memory > own { Limit::Memory } else { own_limit };
         let launches = f64::from(launch.load.launches);
@@ -75,8 +102,8 @@ impl<'a> Model<'a> {
             copies: launch.readings.iter().filter(|it| it.is_copied).count(),
             copying: launch.copying(),
             starting: launches * launch.starting(fetches_ahead),
-            summing: loosely_overlapped(own, memory),
-            writing: LAST_ELEMENT * launch.tile_to_write(),
+            summing: loosely_overlapped([own, memory]),
+            writing: gpu.last_element * launch.tile_to_write(),
             reducing: launch.reducing(),
             limit,
             blocks: launch.blocks(),
@@ -104,15 +131,16 @@ impl Estimate {
 
 /// A model with one sharing of its tiles.
 struct Launch<'a> {
-    model: &'a Model<'a>,
+    model: &'a Model,
+    gpu: &'a Constants,
     sharing: &'a Sharing,
     load: Load,
 }
 
-impl<'a> Deref for Launch<'a> {
-    type Target = Model<'a>;
+impl Deref for Launch<'_> {
+    type Target = Model;
 
-    fn deref(&self) -> &Model<'a> {
+    fn deref(&self) -> &Model {
         self.model
     }
 }
@@ -148,7 +176,7 @@ impl Launch<'_> {
     }
 
     fn copying(&self) -> f64 {
-        self.readings.iter().filter(|it| it.is_copied).map(|it| COPY + it.bytes / COPY_RATE).sum()
+        self.readings.iter().filter(|it| it.is_copied).map(|it| self.gpu.copying(it.bytes)).sum()
     }
 
     /// A kernel that has to wait for room fetches ahead only just before it loads, which delays the
@@ -166,25 +194,27 @@ impl Launch<'_> {
     }
 
     fn starting(&self, fetches_ahead: bool) -> f64 {
-        let wait = if self.leaves_room_for_next() { 0.0 } else { START_ALONE };
+        let wait = if self.leaves_room_for_next() { 0.0 } else { self.gpu.start_alone };
         let fetched = if fetches_ahead { self.operand_bytes() / FETCH_AHEAD_BYTES } else { 0.0 };
-        START + wait + START_CROWDED * (self.blocks_per_sm() - 1.0) - FETCH_AHEAD * fetched.min(1.0)
+        self.gpu.start + wait + self.gpu.start_crowded * (self.blocks_per_sm() - 1.0)
+            - self.gpu.fetch_ahead * fetched.min(1.0)
     }
 
     /// Its time up to its last write, if memory kept up; and what limits a step.
     fn busiest_block(&self) -> (f64, Limit) {
         let (kernel, load) = (&self.arrangement.kernel, self.load);
-        let (arithmetic, l2, latency) =
-            (self.step_of_arithmetic(), self.step_of_l2(), self.latency);
-        let step = overlapped([arithmetic, l2, latency]);
+        let (arithmetic, l2) = (self.step_of_arithmetic(), self.step_of_l2());
+        let latency = self.gpu.latency / f64::from(kernel.stages);
+        let step = overlapped([arithmetic, l2, latency, self.gpu.step]);
         let cut_step = match (self.sharing.schedule(), kernel.op_class) {
-            (Schedule::StreamK, OpClass::Wgmma) => STREAM_K_STEP * step,
+            (Schedule::StreamK, OpClass::Wgmma) => (1.0 + self.gpu.stream_k_step) * step,
             _ => step,
         };
         let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
-        let exposed = if self.blocks_per_sm() > 1.0 { NEXT_TILE_CROWDED } else { 1.0 };
-        let next_tile = exposed * (NEXT_TILE + EARLIER_ELEMENT * self.tile_to_write());
-        let limit = match arithmetic.max(l2).max(latency) {
+        let exposed = if self.blocks_per_sm() > 1.0 { self.gpu.next_tile_crowded } else { 1.0 };
+        let next_tile =
+            exposed * (self.gpu.next_tile + self.gpu.earlier_element * self.tile_to_write());
+        let limit = match arithmetic.max(l2).max(latency).max(self.gpu.step) {
             most if most == arithmetic => Limit::Arithmetic,
             most if most == l2 => Limit::L2,
             _ => Limit::Latency,
@@ -198,25 +228,24 @@ impl Launch<'_> {
         let all: f64 =
             [sharing.tiles(), sharing.steps(), kernel.cluster].map(f64::from).iter().product();
         let idle = 1.0 - (all / (own * f64::from(self.multiprocessors))).min(1.0);
-        let multiply_adds: f64 = kernel.tile.map(f64::from).iter().product();
-        self.blocks_per_sm() * multiply_adds / multiply_rate(kernel) * (1.0 - IDLE_RETURN * idle)
+        self.blocks_per_sm() * self.gpu.multiplying(kernel) * (1.0 - self.gpu.idle_return * idle)
     }
 
     /// A cluster loads each row of its tile once, and none that lies past an edge.
     fn step_of_l2(&self) -> f64 {
         let kernel = &self.arrangement.kernel;
-        let row_bytes = f64::from(kernel.tile[2]) * kernel.operand.bits() as f64 / 8.0;
         let rows = self.readings.iter().zip(self.tile_counts);
-        let rows: f64 =
-            rows.map(|(it, tiles)| it.rows as f64 / tiles * misalignment(it.alignment)).sum();
-        f64::from(self.load.clusters) * rows * row_bytes / L2_RATE
+        let rows: f64 = rows
+            .map(|(it, tiles)| it.rows as f64 / tiles * self.gpu.misalignment(it.alignment))
+            .sum();
+        f64::from(self.load.clusters) * rows * row_bytes(kernel) / self.gpu.l2_rate
     }
 
     fn memory(&self) -> f64 {
         let ([first, second], [down, across]) = (self.readings, self.tile_counts);
         let reread = first.bytes * (1.0 - 1.0 / across) + second.bytes * (1.0 - 1.0 / down);
-        (self.operand_bytes() + self.writing.bytes + self.partial_bytes()) / MEMORY_RATE
-            + reread / REREAD_RATE
+        (self.operand_bytes() + self.writing.bytes + self.partial_bytes()) / self.gpu.memory_rate
+            + reread / self.gpu.reread_rate
     }
 
     /// What a multiprocessor writes at the end of a tile, in 16-bit elements that TMA stores.
@@ -229,9 +258,9 @@ impl Launch<'_> {
         let elements = if writing.is_by_tma {
             elements
         } else {
-            COLUMN_WITHOUT_TMA * self.elements_of([1, columns])
+            self.gpu.column_without_tma * self.elements_of([1, columns])
         };
-        let sectors = if writing.alignment < 32 { SPLIT_SECTORS } else { 1.0 };
+        let sectors = if writing.alignment < 32 { 1.0 + self.gpu.split_sectors } else { 1.0 };
         elements * sectors * writing.element_bytes as f64 / 2.0
     }
 
@@ -241,9 +270,47 @@ impl Launch<'_> {
             Schedule::SplitK(parts) => parts.get(),
             _ => self.sharing.slots().div_ceil(self.sharing.cut_tiles()),
         };
-        f64::from(self.load.launches) * (REDUCE + REDUCE_PIECE * f64::from(pieces))
-            + self.partial_bytes() / REDUCE_RATE
+        f64::from(self.load.launches)
+            * (self.gpu.reduce + self.gpu.reduce_piece * f64::from(pieces))
+            + self.partial_bytes() / self.gpu.reduce_rate
     }
+}
+
+impl Constants {
+    /// The arithmetic of one step of a block, on a card that is busy throughout.
+    fn multiplying(&self, kernel: &Description) -> f64 {
+        let rate = match (kernel.op_class, kernel.operand) {
+            (OpClass::Wgmma, ElementType::E4m3) if !kernel.has_fast_accumulation => {
+                self.promoted_fp8_rate
+            }
+            (OpClass::Wgmma, _) => self.wgmma_rate,
+            (OpClass::Mma, ElementType::F64) => self.mma_f64_rate,
+            (OpClass::Mma, _) => self.mma_rate,
+            (OpClass::Wmma, _) => self.wmma_rate,
+            _ => self.simt_rate,
+        };
+        let gain = if kernel.is_sparse { self.sparse_gain } else { 1.0 };
+        let [rows, columns, _] = kernel.tile.map(f64::from);
+        rows * columns * row_bytes(kernel) / (2.0 * rate * gain)
+    }
+
+    /// How much longer L2 takes over lines that start at multiples of only this many bytes.
+    fn misalignment(&self, alignment: u64) -> f64 {
+        match alignment {
+            ..32 => 1.0 + self.off_sector,
+            32..128 => 1.0 + self.off_line,
+            _ => 1.0,
+        }
+    }
+
+    fn copying(&self, bytes: f64) -> f64 {
+        self.copy + bytes / self.copy_rate
+    }
+}
+
+/// What one step takes of a row of an operand.
+fn row_bytes(kernel: &Description) -> f64 {
+    f64::from(kernel.tile[2] * kernel.operand.bits() as u32) / 8.0
 }
 
 /// The time of things that go on at once. It is the longest's, and more as the others come near that.
@@ -251,9 +318,9 @@ fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
     times.iter().map(|time| time.powi(3)).sum::<f64>().cbrt()
 }
 
-/// As [`overlapped`], for two that hold each other up less.
-fn loosely_overlapped(one: f64, other: f64) -> f64 {
-    (one.powi(4) + other.powi(4)).sqrt().sqrt()
+/// As [`overlapped`], for things that hold each other up less. It is never more than that.
+fn loosely_overlapped<const N: usize>(times: [f64; N]) -> f64 {
+    times.iter().map(|time| time.powi(4)).sum::<f64>().sqrt().sqrt()
 }
 
 impl fmt::Display for Estimate {

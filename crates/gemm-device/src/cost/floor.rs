@@ -1,0 +1,144 @@
+//! Lower bounds on the model's estimates, which cost a small part of one.
+//!
+//! A plan passes over what they rule out. So a new term of the model that only adds time needs
+//! nothing here, and one that saves time must be allowed for.
+
+use super::{Constants, FETCH_AHEAD_BYTES, loosely_overlapped, row_bytes};
+use falchion_epilogue::Epilogue;
+use falchion_gemm_kernel::{
+    Description, Schedule,
+    host::{Problem, Repacking, View},
+};
+use falchion_runtime::DeviceInfo;
+
+const GPU: Constants = Constants::H100;
+/// More than an estimate and its floor can differ by rounding.
+const SLACK: f64 = 1e-9;
+
+/// What the floors of all kernels on one problem have in common.
+pub(crate) struct Floors {
+    operands: [View; 2],
+    /// The least that is read of each.
+    bytes: [f64; 2],
+    k: u32,
+    batch: f64,
+    element_bytes: f64,
+    multiprocessors: f64,
+    /// The most that fetching ahead saves.
+    saved: f64,
+    /// To move each matrix once.
+    memory: f64,
+}
+
+/// No estimate of a kernel in one orientation is less than this and its copying.
+#[derive(Clone, Copy)]
+pub(crate) struct Floor {
+    whole: f64,
+    cut: f64,
+}
+
+impl Floors {
+    pub(crate) fn new<E: Epilogue>(problem: &Problem<E>, device: &DeviceInfo) -> Self {
+        let (operands, d) = ([problem.a, problem.bt], problem.outputs.as_ref()[0]);
+        let bytes @ [a, b] = operands.map(least_bytes);
+        // A sparse operand has more than its least.
+        let is_sparse = operands.iter().any(|it| it.is_sparse);
+        let fetched = if is_sparse { 1.0 } else { ((a + b) / FETCH_AHEAD_BYTES).min(1.0) };
+        Self {
+            operands,
+            bytes,
+            k: problem.a.layout.shape().columns as u32,
+            batch: d.layout.shape().batch as f64,
+            element_bytes: d.element.bits() as f64 / 8.0,
+            multiprocessors: device.multiprocessors.into(),
+            saved: GPU.fetch_ahead * fetched,
+            memory: (a + b + least_bytes(d)) / GPU.memory_rate,
+        }
+    }
+
+    /// For a device that holds this many `resident` clusters of `kernel`.
+    pub(crate) fn of(&self, kernel: &Description, is_transposed: bool, resident: u32) -> Floor {
+        let [first, second] = [is_transposed, !is_transposed].map(usize::from);
+        let [m, n] = [first, second].map(|it| self.operands[it].layout.shape().rows as u32);
+        let ([rows, columns, depth], cluster) = (kernel.tile, kernel.cluster);
+        let [down, across, steps] =
+            [m.div_ceil(rows * cluster), n.div_ceil(columns), self.k.div_ceil(depth)]
+                .map(f64::from);
+        let tiles = self.batch * down * across;
+        let per_cluster = tiles / f64::from(resident);
+        let per_sm = tiles * f64::from(cluster) / self.multiprocessors;
+
+        let loaded_rows = self.batch * (f64::from(m) * across + f64::from(n) * down);
+        let l2 = loaded_rows * row_bytes(kernel) / GPU.l2_rate;
+        let reread =
+            self.bytes[first] * (1.0 - 1.0 / across) + self.bytes[second] * (1.0 - 1.0 / down);
+        let memory = self.memory + reread / GPU.reread_rate;
+        let (multiplying, latency) =
+            (GPU.multiplying(kernel), GPU.latency / f64::from(kernel.stages));
+        let summing = |of_cluster: f64, of_sm: f64, between_tiles: f64| {
+            let arithmetic = multiplying * (of_sm - GPU.idle_return * (of_sm - per_sm));
+            let step = [arithmetic, l2, of_cluster * latency, of_cluster * GPU.step];
+            let own = steps * loosely_overlapped(step) + between_tiles;
+            // A kernel that waits for room fetches ahead only if memory is its limit.
+            let if_fetching = if kernel.blocks_per_sm > 1 { memory } else { memory.max(own) };
+            loosely_overlapped([own, memory])
+                .min(loosely_overlapped([own, if_fetching]) - self.saved)
+        };
+
+        let (wait, exposed) = match kernel.blocks_per_sm {
+            1 => (GPU.start_alone, 1.0),
+            _ => (0.0, GPU.next_tile_crowded.min(1.0)),
+        };
+        let writing = |blocks: f64| {
+            (blocks * f64::from(m.min(rows))).min(GPU.column_without_tma)
+                * f64::from(n.min(columns))
+        };
+        let waves = ceiling(per_cluster);
+        let blocks = ceiling(per_sm / waves * (1.0 - SLACK));
+        let written = writing(blocks) * self.element_bytes / 2.0;
+        let between_tiles =
+            (waves - 1.0) * exposed * (GPU.next_tile + GPU.earlier_element * written);
+        let whole = GPU.start_crowded * (blocks - 1.0)
+            + summing(waves, blocks * waves, between_tiles)
+            + GPU.last_element * written;
+        let cut = summing(per_cluster, per_sm, 0.0)
+            + GPU.last_element * writing(1.0) * (self.element_bytes / 2.0).min(1.0)
+            + (GPU.reduce + GPU.reduce_piece);
+        let [whole, cut] = [whole, cut].map(|it| (GPU.start + wait + it) * (1.0 - SLACK));
+        Floor { whole, cut }
+    }
+
+    /// How many operands `kernel` has copied first, and the least time of that.
+    pub(crate) fn copying(&self, kernel: &Description, is_transposed: bool) -> (usize, f64) {
+        let is_copied = |&index: &usize| {
+            Repacking::of(&self.operands[index], kernel, (index == 1) != is_transposed).is_some()
+        };
+        (0..2).filter(is_copied).fold((0, 0.0), |(count, time), index| {
+            (count + 1, time + GPU.copying(self.bytes[index]) * (1.0 - SLACK))
+        })
+    }
+}
+
+impl Floor {
+    /// With the `schedule` that its tiles' sharing follows.
+    pub(crate) fn with(self, schedule: Schedule) -> f64 {
+        if schedule == Schedule::Whole { self.whole } else { self.cut }
+    }
+
+    pub(crate) fn least(self) -> f64 {
+        self.whole.min(self.cut)
+    }
+}
+
+fn least_bytes(view: View) -> f64 {
+    let shape = view.layout.shape();
+    let matrices = if view.essential_layout().strides().batch == 0 { 1 } else { shape.batch };
+    let bits = view.element.bits() / if view.is_sparse { 2 } else { 1 };
+    [matrices, shape.rows, shape.columns, bits].map(|it| it as f64).iter().product::<f64>() / 8.0
+}
+
+/// `f64::ceil` is a call on plain x86-64.
+fn ceiling(value: f64) -> f64 {
+    let floor = f64::from(value as u32);
+    floor + f64::from(floor < value)
+}
