@@ -35,6 +35,8 @@ enum Command {
     Bench(bench::Arguments),
     /// Verify and time each kernel on a sweep of problems, with cutlass_profiler's flags
     Profile(profile::Arguments),
+    /// Time many kernels and schedules on drawn shapes, for fitting the cost model
+    Calibrate(bench::calibrate::Arguments),
     /// List the kernels of this build
     Kernels,
     /// List the GPUs and the emulator
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
         Command::Gemm(arguments) => gemm::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Profile(arguments) => profile::run(&arguments),
+        Command::Calibrate(arguments) => bench::calibrate::run(&arguments),
         Command::Kernels => kernels::run(),
         Command::Device => device::run(),
     };

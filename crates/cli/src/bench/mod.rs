@@ -5,6 +5,7 @@
 )]
 
 mod agenda;
+pub(crate) mod calibrate;
 mod case;
 mod chart;
 #[cfg(feature = "cuda")]

@@ -31,8 +31,8 @@ const LAYERS: Schema<Linear> = Schema {
 #[derive(Debug)]
 pub(super) struct Linear {
     name: String,
-    n: usize,
-    k: usize,
+    pub(super) n: usize,
+    pub(super) k: usize,
     has_bias: bool,
     activation: Option<Activation>,
     has_residual: bool,
@@ -59,7 +59,7 @@ pub(super) fn cases(layers: &[Linear], operation: Operation, seed: u64) -> Vec<C
     cases
 }
 
-fn log_uniform(range: &RangeInclusive<usize>, random: &mut Rng) -> usize {
+pub(super) fn log_uniform(range: &RangeInclusive<usize>, random: &mut Rng) -> usize {
     let [least, beyond] = [*range.start(), range.end() + 1].map(|it| it as f64);
     ((least * (beyond / least).powf(random.f64())) as usize).min(*range.end())
 }

@@ -116,3 +116,9 @@ fn classes_are_selected_in_any_case_and_keep_their_order() {
     assert_eq!(listing, "a: 1x1x1, bf16, rc\nc: 3x3x3, bf16, rc\n");
     sandbox.refuse("bench --shapes s.csv --class d --list", "the classes are a, b, c");
 }
+
+#[test]
+fn calibrate_lists_its_shapes_without_a_gpu() {
+    let listing = Sandbox::new().succeed("calibrate --list --shapes 7").stdout;
+    assert_eq!(listing.lines().count(), 7, "{listing}");
+}

@@ -5,7 +5,10 @@ mod cublaslt;
 mod cusparselt;
 mod peer;
 mod round;
+mod stopwatch;
 mod toolkit;
+
+pub(super) use stopwatch::Stopwatch;
 
 use super::{
     case::Case,

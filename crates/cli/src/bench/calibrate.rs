@@ -1,0 +1,250 @@
+//! `falchion calibrate`: times many choices on many shapes, for the cost model to be fitted to.
+
+use super::{
+    case::{Addend, Case, Layer, OperandOrders},
+    models::{self, log_uniform},
+    suite,
+};
+use crate::{
+    failure::{Failure, OrFailure, say},
+    operation::{Activation, Options},
+    report_file::ReportFile,
+    workload::Problem,
+};
+use anyhow::Result;
+use falchion::{Choice, ElementType};
+use fastrand::Rng;
+use itertools::Itertools;
+use serde::Serialize;
+use std::{collections::HashSet, iter, ops::RangeInclusive, path::PathBuf};
+
+/// Of A, B, C and D together. Fewer would need too long a graph to rotate out of L2.
+const BYTES: RangeInclusive<usize> = 400_000..=300_000_000;
+/// About a millisecond of an H100. A longer GEMM shows nothing new.
+const MOST_OPERATIONS: f64 = 7e11;
+/// A choice whose estimate is more than this many times the best is not worth timing.
+const PLAUSIBLE: f64 = 2.0;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Write the timings here
+    #[arg(short, long, value_name = "FILE.csv", required_unless_present = "list")]
+    output: Option<PathBuf>,
+    /// How many shapes to draw
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    shapes: u16,
+    /// The most choices to time on each
+    #[arg(long, value_name = "N", default_value_t = 16)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    choices: u16,
+    /// Draw them from this
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// Print the shapes and time nothing, which needs no GPU
+    #[arg(long, conflicts_with = "output")]
+    list: bool,
+}
+
+/// A row of the file, which `falchion-fit-costs` reads.
+#[derive(Serialize)]
+struct Timing {
+    sms: u32,
+    operand: &'static str,
+    output: &'static str,
+    layout: String,
+    batch: usize,
+    m: usize,
+    n: usize,
+    k: usize,
+    bias: u8,
+    gelu: u8,
+    residual: u8,
+    kernel: &'static str,
+    transposed: u8,
+    schedule: String,
+    microseconds: String,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
+    let cases = draw(arguments.shapes.into(), arguments.seed).or_fail()?;
+    let Some(path) = &arguments.output else {
+        let line = |case: &Case| say!("{}, {}, {}", case.label(), case.operation, case.layout);
+        return cases.iter().try_for_each(line);
+    };
+    let file = ReportFile::new(path).or_refuse()?;
+    let mut timings = Vec::new();
+    let outcome = measure(&cases, arguments, &mut timings);
+    // What was timed before a failure is kept, since time on a GPU is dear.
+    if !timings.is_empty() {
+        file.write(to_csv(&timings).or_fail()?).or_fail()?;
+        say!("{} timings are in {}", timings.len(), path.display())?;
+    }
+    outcome
+}
+
+#[cfg(feature = "cuda")]
+fn measure(cases: &[Case], arguments: &Arguments, into: &mut Vec<Timing>) -> Result<(), Failure> {
+    use anyhow::Context;
+    let device = crate::backend::open_gpu().map_err(needs_gpu)?;
+    let mut stopwatch = super::gpu::Stopwatch::new(&device, cases).or_fail()?;
+    let mut random = Rng::with_seed(arguments.seed);
+    for case in cases {
+        let pick = |all| plausible(all, arguments.choices.into(), &mut random);
+        let times = stopwatch.time(case, pick).with_context(|| case.label()).or_fail()?;
+        let sms = device.info().multiprocessors;
+        into.extend(times.iter().map(|(choice, seconds)| Timing::new(sms, case, choice, *seconds)));
+    }
+    Ok(())
+}
+
+#[cfg(not(feature = "cuda"))]
+fn measure(_: &[Case], _: &Arguments, _: &mut Vec<Timing>) -> Result<(), Failure> {
+    Err(needs_gpu(crate::backend::not_built()))
+}
+
+fn needs_gpu(reason: anyhow::Error) -> Failure {
+    Failure::Refused(reason.context("calibrate needs a GPU"))
+}
+
+fn to_csv(timings: &[Timing]) -> Result<Vec<u8>> {
+    let mut table = csv::Writer::from_writer(Vec::new());
+    timings.iter().try_for_each(|timing| table.serialize(timing))?;
+    Ok(table.into_inner()?)
+}
+
+impl Timing {
+    fn new(sms: u32, case: &Case, choice: &Choice, seconds: f64) -> Self {
+        let (job, Problem { m, n, k, batch, .. }) = (case.job(), &case.problem);
+        Self {
+            sms,
+            operand: job.operation.a.name(),
+            output: job.output.name(),
+            layout: case.layout.to_string(),
+            batch: *batch,
+            m: *m,
+            n: *n,
+            k: *k,
+            bias: job.has_bias.into(),
+            gelu: job.operation.activation.is_some().into(),
+            residual: (job.beta != 0.0).into(),
+            kernel: choice.kernel().name(),
+            transposed: choice.is_transposed().into(),
+            schedule: choice.schedule().to_string(),
+            microseconds: format!("{:.2}", seconds * 1e6),
+        }
+    }
+}
+
+/// At `most` so many of `choices`, which has the best first. Half are the model's favourites, and
+/// half are drawn, so that it also learns of what it underrates.
+fn plausible(mut choices: Vec<Choice>, most: usize, random: &mut Rng) -> Vec<Choice> {
+    let favourites = most.div_ceil(2).min(choices.len());
+    let limit = choices.first().map(|best| best.estimate().mul_f64(PLAUSIBLE));
+    let mut others = choices.split_off(favourites);
+    others.retain(|it| Some(it.estimate()) <= limit);
+    choices.extend(random.choose_multiple(others, most - favourites));
+    choices
+}
+
+/// None has the n and k of a shape that `bench` is judged on, either way round.
+fn draw(count: usize, seed: u64) -> Result<Vec<Case>> {
+    let layers = models::load(None)?.into_iter().map(|it| [it.n, it.k]);
+    let judged = layers.chain(suite::load(None)?.into_iter().map(|it| [it.n, it.k]));
+    let judged: HashSet<_> = judged.flat_map(|[n, k]| [[n, k], [k, n]]).collect();
+    let is_useful = |case: &Case| {
+        !judged.contains(&[case.problem.n, case.problem.k])
+            && BYTES.contains(&bytes(case))
+            && case.problem.operations() <= MOST_OPERATIONS
+    };
+    let mut random = Rng::with_seed(seed);
+    Ok(iter::repeat_with(|| case(&mut random)).filter(is_useful).take(count).collect_vec())
+}
+
+/// Of one set of A, B, C and D.
+pub(super) fn bytes(case: &Case) -> usize {
+    let job = case.job();
+    let [a, b, d] = job.problem.shapes().map(|it| it.batch * it.rows * it.columns);
+    let outputs = if job.beta == 0.0 { 1 } else { 2 };
+    ((a + b) * job.operation.a.bits() + outputs * d * job.output.bits()) / 8
+}
+
+fn case(random: &mut Rng) -> Case {
+    use OperandOrders::{Cr, Rc, Rr};
+    let operand = match random.u8(..10) {
+        0 => ElementType::S8,
+        1 => ElementType::E4m3,
+        _ => ElementType::Bf16,
+    };
+    let (class, [batch, m, n, k]) = shape(random);
+    let is_free = class != "layer" && operand == ElementType::Bf16;
+    let layout = if is_free { [Rc, Rc, Rr, Cr][random.usize(..4)] } else { Rc };
+    let (has_bias, activation, c) = match random.u8(..6) {
+        _ if operand.is_integer() => (false, None, None),
+        0 => (true, None, None),
+        1 => (true, Some(Activation::GeluTanh), None),
+        2 | 3 => (random.u8(..4) == 0, None, Some(Addend::Residual)),
+        _ => (false, None, None),
+    };
+    Case {
+        problem: Problem { class: class.into(), m, n, k, batch },
+        operation: Options { activation, ..Options::default() }.operation([operand; 2]),
+        layout,
+        layer: Some(Layer { name: class.into(), has_bias, c }),
+    }
+}
+
+/// A class, and a batch, m, n and k.
+fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
+    let (class, kind) = (random.u8(..20), random.usize(..6));
+    let mut extent = |range, multiple| log_uniform(&range, random).next_multiple_of(multiple);
+    match class {
+        0 => (
+            "batched",
+            [
+                extent(2..=512, 1),
+                extent(32..=1024, 8),
+                extent(32..=1024, 16),
+                extent(64..=1024, 16),
+            ],
+        ),
+        1 => ("deep", [1, extent(16..=1024, 8), extent(64..=1024, 16), extent(8192..=65536, 64)]),
+        2 => ("unaligned", [1, extent(16..=8192, 1), extent(64..=8192, 1), extent(64..=8192, 1)]),
+        3..6 => {
+            ("general", [1, extent(16..=8192, 8), extent(64..=8192, 16), extent(64..=8192, 16)])
+        }
+        _ => {
+            let width = extent(384..=8192, 128);
+            let hidden = extent(5 * width / 2..=11 * width / 2, 64);
+            let n = [3 * width, 3 * width / 2, width, hidden, 2 * hidden, width][kind];
+            ("layer", [1, extent(1..=8192, 1), n, if kind == 5 { hidden } else { width }])
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use falchion::{Device, EmulatorOptions, Gemm, bf16};
+
+    #[test]
+    fn the_seed_decides_the_shapes_and_they_have_every_kind() {
+        let labels = |seed| draw(200, seed).unwrap().iter().map(Case::label).collect_vec();
+        assert_eq!(labels(1), labels(1));
+        assert_ne!(labels(1), labels(2));
+        let cases = draw(200, 1).unwrap();
+        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 5);
+        assert_eq!(cases.iter().map(|it| it.operation.a).unique().count(), 3);
+        assert!(cases.iter().all(|it| [it.problem.n, it.problem.k] != [4096, 4096]));
+    }
+
+    #[test]
+    fn the_favourites_are_timed_and_some_others() {
+        let device = Device::emulator_with(EmulatorOptions::default().multiprocessors(132));
+        let [a, d] = [(); 2].map(|()| device.zeros::<bf16>((640, 640)).unwrap());
+        let all = Gemm::new(&a, a.t()).choices(&d).unwrap();
+        let picked = plausible(all.clone(), 8, &mut Rng::with_seed(1));
+        let [all, picked] = [all, picked].map(|it| it.iter().map(Choice::to_string).collect_vec());
+        assert_eq!((picked.iter().unique().count(), &picked[..4]), (8, &all[..4]));
+    }
+}
