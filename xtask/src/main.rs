@@ -5,6 +5,7 @@ mod bundle;
 mod catalogue;
 mod demo;
 mod driver;
+mod fit_costs;
 mod lint;
 mod process;
 mod test;
@@ -27,7 +28,7 @@ enum Task {
     /// Compile and check the shipped kernels, and write their PTX to kernels/ptx
     BuildPtx {
         /// Change nothing, and fail if kernels/ptx is not what the sources give, or if a portable
-        /// kernel does not assemble for sm_86, sm_100 and sm_120
+        /// kernel does not assemble for sm_86, sm_90, sm_100 and sm_120
         #[arg(long)]
         check: bool,
         /// Write to this folder instead
@@ -36,6 +37,8 @@ enum Task {
     },
     /// Put the program and the GPU tests in dist/, for a GPU host that has no Rust
     Bundle,
+    /// Fit the cost model's constants to the committed timings, and rewrite them
+    FitCosts,
     /// Run rustfmt, clippy and rustdoc with warnings denied
     Lint,
     /// Fetch rust-src and ptxas now, so that other commands can run side by side
@@ -49,6 +52,7 @@ fn main() -> ExitCode {
         Task::BuildPtx { check: true, .. } => build_ptx::check(),
         Task::BuildPtx { check: false, out } => build_ptx::write(out),
         Task::Bundle => bundle::run(),
+        Task::FitCosts => fit_costs::run(),
         Task::Lint => lint::run(),
         Task::Tools => toolchain::Toolchain::prepare().and_then(|mut it| it.fetch_ptxas()),
     };

@@ -1,0 +1,93 @@
+//! From the rows of `falchion calibrate` to the planner's own choices.
+
+use anyhow::{Context, Result, bail, ensure};
+use falchion::{
+    Activation, AnyMatrix, Choice, Device, ElementType, EmulatorOptions, Gemm, Layout, Shape,
+};
+use itertools::Itertools;
+use serde::Deserialize;
+
+/// A choice, and the microseconds that it took.
+pub(crate) type Timing = (Choice, f64);
+
+/// The columns that say what was computed.
+#[derive(Debug, PartialEq, Deserialize)]
+pub(crate) struct Problem {
+    sms: u32,
+    operand: String,
+    output: String,
+    layout: String,
+    batch: usize,
+    m: usize,
+    n: usize,
+    k: usize,
+    bias: u8,
+    gelu: u8,
+    residual: u8,
+}
+
+/// The columns that say how.
+#[derive(Deserialize)]
+struct Timed {
+    kernel: String,
+    transposed: u8,
+    schedule: String,
+    microseconds: f64,
+}
+
+/// The timings of each shape, and how many rows are of a choice that the planner no longer has.
+pub(crate) fn read(table: &str) -> Result<(Vec<Vec<Timing>>, usize)> {
+    let reader = || csv::Reader::from_reader(table.as_bytes());
+    let problems: Vec<Problem> = reader().into_deserialize().try_collect()?;
+    let rows: Vec<Timed> = reader().into_deserialize().try_collect()?;
+    let mut shapes = Vec::new();
+    for (problem, rows) in &problems.iter().zip(&rows).chunk_by(|(problem, _)| *problem) {
+        let choices = problem.choices().with_context(|| format!("{problem:?}"))?;
+        let mut timings = Vec::new();
+        for (_, row) in rows {
+            let time = row.microseconds;
+            ensure!(time.is_finite() && time > 0.0, "{problem:?} has a time of {time}");
+            timings.extend(choices.iter().find(|it| row.is_of(it)).map(|it| (*it, time)));
+        }
+        shapes.extend((!timings.is_empty()).then_some(timings));
+    }
+    let skipped = rows.len() - shapes.iter().map(Vec::len).sum::<usize>();
+    Ok((shapes, skipped))
+}
+
+impl Timed {
+    fn is_of(&self, choice: &Choice) -> bool {
+        self.kernel == choice.kernel().name()
+            && self.transposed == u8::from(choice.is_transposed())
+            && self.schedule == choice.schedule().to_string()
+    }
+}
+
+impl Problem {
+    /// On an emulator that poses as the GPU.
+    pub(crate) fn choices(&self) -> Result<Vec<Choice>> {
+        let Self { batch, m, n, k, .. } = *self;
+        let device = Device::emulator_with(EmulatorOptions::default().multiprocessors(self.sms));
+        let zeros = |name: &str, shape: Shape| -> Result<AnyMatrix> {
+            let element = ElementType::ALL.iter().find(|it| it.name() == name);
+            Ok(device
+                .zeros_of(*element.with_context(|| format!("no type is named {name}"))?, shape)?)
+        };
+        let order = |index: usize, matrix: &AnyMatrix| match self.layout.as_bytes().get(index) {
+            Some(b'r') => Ok(Layout::row_major(matrix.shape())),
+            Some(b'c') => Ok(Layout::column_major(matrix.shape())),
+            _ => bail!("the layout must be rc, rr, cr or cc"),
+        };
+        let a = zeros(&self.operand, (batch, m, k).into())?;
+        let b = zeros(&self.operand, (batch, k, n).into())?;
+        let d = zeros(&self.output, (batch, m, n).into())?;
+        let bias = zeros(&self.output, (1, n).into())?;
+        let c = (self.residual != 0).then(|| zeros(&self.output, d.shape())).transpose()?;
+
+        let gemm = Gemm::new(a.view_as(0, order(0, &a)?)?, b.view_as(0, order(1, &b)?)?);
+        let gemm = c.iter().fold(gemm, |gemm, c| gemm.c(c));
+        let gemm = if self.bias != 0 { gemm.bias(&bias) } else { gemm };
+        let gemm = if self.gelu != 0 { gemm.activation(Activation::GeluTanh) } else { gemm };
+        Ok(gemm.choices(&d)?)
+    }
+}

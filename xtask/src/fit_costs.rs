@@ -1,0 +1,13 @@
+//! `cargo xtask fit-costs`
+
+use anyhow::Result;
+
+use crate::process::{Run, cargo};
+
+const TIMINGS: &str = "crates/gemm-device/timings/h100.csv";
+const CONSTANTS: &str = "crates/gemm-device/src/cost/h100.rs";
+
+/// The fitter is a program of its own, since it depends on the kernels and the xtask must not.
+pub(crate) fn run() -> Result<()> {
+    cargo("run --package falchion-fit-costs --").args([TIMINGS, CONSTANTS]).run()
+}
