@@ -19,25 +19,27 @@ macro_rules! source {
     ($path:literal $(, $function:literal)?) => {
         Source {
             path: $path,
-            text: include_str!(concat!("../../crates/gemm-kernel/src/", $path)),
+            text: include_str!(concat!("../../crates/", $path)),
             function: [$(Some($function),)? None][0],
         }
     };
 }
 
-const MAIN_LOOP: Source = source!("main_loop/wgmma/mod.rs");
-const PRODUCER: Source = source!("main_loop/wgmma/producer.rs");
-const DENSE: Source = source!("main_loop/wgmma/summing.rs", "sum_dense");
-const SPARSE: Source = source!("main_loop/wgmma/summing.rs", "sum_sparse");
-const PROMOTED: Source = source!("main_loop/wgmma/summing.rs", "sum_promoted");
-const RELEASE: Source = source!("main_loop/wgmma/summing.rs", "release_loaded");
-const WRITER: Source = source!("writer/parcel.rs");
-const SEND: Source = source!("writer/parcel.rs", "send");
-const FINISH: Source = source!("writer/parcel.rs", "finish");
-const STAGED: Source = source!("writer/staged.rs");
-const REDUCE: Source = source!("reduce.rs");
-const REPACK: Source = source!("repack.rs");
-const MULTISTAGE: Source = source!("main_loop/multistage/mod.rs");
+const BLOCK: Source = source!("gemm-kernel/src/skeleton/specialized.rs");
+const PING_PONG: Source = source!("gemm-kernel/src/skeleton/ping_pong.rs");
+const MULTISTAGE: Source = source!("gemm-kernel/src/skeleton/multistage/mod.rs");
+const RING: Source = source!("gemm-kernel/src/skeleton/multistage/ring.rs");
+const LOAD: Source = source!("gemm-kernel/src/load/tma.rs");
+const DENSE: Source = source!("gemm-kernel/src/math/dense.rs");
+const SPARSE: Source = source!("gemm-kernel/src/math/sparse.rs");
+const PROMOTED: Source = source!("gemm-kernel/src/math/promoted.rs");
+const CONSUMER: Source = source!("gemm-kernel/src/writer/tma/consumer.rs");
+const OUTPUTS: Source = source!("gemm-kernel/src/writer/tma/consumer.rs", "write_outputs");
+const SUMS: Source = source!("gemm-kernel/src/writer/tma/consumer.rs", "write_sums");
+const STORE_WARP: Source = source!("gemm-kernel/src/writer/tma/store_warp.rs");
+const STAGED: Source = source!("gemm-kernel/src/writer/staged.rs");
+const REDUCE: Source = source!("gemm-kernel/src/reduce/split_k.rs");
+const REPACK: Source = source!("gemm-kernel/src/prepass/repack.rs");
 
 impl Source {
     fn lines_with(self, call: &str) -> Vec<u32> {
@@ -70,7 +72,7 @@ pub(crate) fn add(suite: &mut Suite) {
     let brains = |case: Case<'static>| (case.schedule(Schedule::Whole), ElementType::Bf16);
     let by_tma = brains(Case::new(256, 256, 512).kernel("wgmma_bf16_128x256_c2"));
     let staged = brains(Case::new(256, 255, 64).kernel("wgmma_bf16_128x256_c2"));
-    let no_steps = brains(Case::new(8, 8, 0).kernel("wgmma_bf16_128x256_c2"));
+    let no_steps = brains(Case::new(8, 7, 0).kernel("wgmma_bf16_128x256_c2"));
     let multistage = brains(Case::new(256, 640, 256).kernel("mma_bf16_256x128x32"));
     let sparse =
         brains(Case::new(256, 256, 384).sparse(Side::A).kernel("wgmma_sparse_bf16_128x256_c2"));
@@ -80,31 +82,48 @@ pub(crate) fn add(suite: &mut Suite) {
     );
     let split =
         (Case::new(16, 63, 129).kernel("wgmma_bf16_64x64").schedule(split_k(2)), ElementType::Bf16);
+    let sums = (
+        Case::new(128, 256, 128).kernel("wgmma_bf16_128x256_c2").schedule(split_k(2)),
+        ElementType::Bf16,
+    );
+    let one_buffer = (
+        Case::new(128, 256, 256)
+            .sparse(Side::A)
+            .kernel("wgmma_sparse_int8_128x256_c2")
+            .schedule(split_k(2)),
+        ElementType::S8,
+    );
+    let in_turns = brains(Case::new(128, 2048, 640).kernel("wgmma_bf16_64x256_c2_pingpong"));
     let omissions = [
-        ("full_wait", DENSE, "pipeline.wait_full()", by_tma),
-        ("empty_wait", PRODUCER, "pipeline.wait_empty(", by_tma),
+        ("full_wait", DENSE, "stages.wait_full()", by_tma),
+        ("waits_before_loading", LOAD, "stages.wait_empty(", by_tma),
         ("wgmma_wait", DENSE, "flight.wait::<1>()", by_tma),
         ("last_wgmma_wait", DENSE, "flight.finish()", by_tma),
-        ("sparse_full_wait", SPARSE, "pipeline.wait_full()", sparse),
+        ("sparse_full_wait", SPARSE, "stages.wait_full()", sparse),
         ("sparse_wgmma_wait", SPARSE, "flight.finish()", sparse),
-        ("promoted_full_wait", PROMOTED, "pipeline.wait_full()", promoted),
+        ("promoted_full_wait", PROMOTED, "stages.wait_full()", promoted),
         ("promoted_wgmma_wait", PROMOTED, "flight.finish()", promoted),
-        ("barrier_after_sparse_fragments", RELEASE, "warp::sync()", sparse),
-        ("barrier_set_up", MAIN_LOOP, "publish_to_cluster()", by_tma),
-        ("wait_before_loading", PRODUCER, "wait_for_previous()", by_tma),
-        ("wait_before_writing", MAIN_LOOP, "wait_for_previous()", no_steps),
-        ("outliving_the_cluster", PRODUCER, "pipeline.drain()", by_tma),
-        ("proxy_fence", WRITER, "fence_shared_writes()", by_tma),
-        ("wait_for_one_of_two_rooms", SEND, "wait_for_store_reads::<1>", by_tma),
-        ("wait_for_the_only_room", SEND, "wait_for_store_reads::<0>", sparse),
-        ("last_store_wait", FINISH, "wait_for_store_reads", by_tma),
-        ("tma_writer_barriers", WRITER, "warp::sync()", by_tma),
+        ("barrier_after_sparse_fragments", SPARSE, "warp::sync()", sparse),
+        ("barrier_set_up", BLOCK, "publish_to_cluster()", by_tma),
+        ("wait_before_writing", BLOCK, "wait_for_previous()", no_steps),
+        ("outliving_the_cluster", BLOCK, "stages.drain()", by_tma),
+        ("wait_for_a_turn", PING_PONG, "turn.wait()", in_turns),
+        ("proxy_fence", CONSUMER, "fence_shared_writes()", by_tma),
+        ("barrier_before_a_store", CONSUMER, "warp::sync()", by_tma),
+        ("wait_for_a_buffer", OUTPUTS, "buffers.wait_full()", by_tma),
+        ("wait_for_a_buffer_for_sums", SUMS, "buffers.wait_full()", sums),
+        ("wait_before_storing", STORE_WARP, "wait_for_previous()", by_tma),
+        ("wait_for_the_consumers", STORE_WARP, "buffers.wait_released()", by_tma),
+        ("wait_for_one_of_two_buffers", STORE_WARP, "wait_for_store_reads::<1>", by_tma),
+        ("wait_for_the_only_buffer", STORE_WARP, "(_, 0) => tma::wait_for", one_buffer),
         ("staged_writer_barriers", STAGED, "warp::sync()", staged),
         ("wait_for_partial_sums", REDUCE, "wait_for_previous()", split),
         ("reducer_barrier", REDUCE, "sync_threads()", split),
         ("wait_before_a_copy", REPACK, "wait_for_previous()", split),
-        ("copy_waits", MULTISTAGE, "X::wait_for", multistage),
-        ("block_barriers", MULTISTAGE, "sync_threads()", multistage),
+        ("last_copy_wait", MULTISTAGE, "X::wait_for", multistage),
+        ("barriers_between_tiles", MULTISTAGE, "sync_threads()", multistage),
+        ("copy_wait", RING, "X::wait_for", multistage),
+        ("barrier_between_steps", RING, "sync_threads()", multistage),
     ];
     for (name, source, call, run) in omissions {
         suite
@@ -130,7 +149,8 @@ impl Omission {
             };
             let place = fault.place();
             assert!(
-                fault.kind() != FaultKind::Panic && place.site.file().contains("gemm-kernel"),
+                fault.kind() != FaultKind::Panic
+                    && ["gemm-kernel", "tile"].iter().any(|it| place.site.file().contains(it)),
                 "{fault}"
             );
             assert!(fault.to_string().contains(&place.to_string()), "{fault}");

@@ -16,13 +16,14 @@ use crate::workspace::{root, scratch};
 pub(crate) const HOPPER: u32 = 90;
 
 /// What the PTX is made from.
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 9] = [
     "crates/arch/src",
     "crates/array/src",
     "crates/build/src",
     "crates/epilogue/src",
     "crates/gemm-kernel/src",
     "crates/numeric/src",
+    "crates/tile/src",
     "kernels/src",
     "rust-toolchain.toml",
 ];

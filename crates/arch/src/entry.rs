@@ -15,7 +15,7 @@ pub struct Launch {
     pub threads: u32,
     /// [`Kernel::CLUSTER`].
     pub cluster: u32,
-    /// The size of [`Kernel::Shared`].
+    /// [`Kernel::SHARED_BYTES`].
     pub shared_bytes: u32,
     /// [`Kernel::STARTS_EARLY`].
     pub starts_early: bool,
@@ -42,28 +42,41 @@ type Emulate<P> = unsafe fn(&Options, [u32; 3], &mut GlobalMemory, &P) -> Result
 #[non_exhaustive]
 pub struct Entry<P> {
     /// Its name, geometry and PTX.
-    #[doc(hidden)]
     pub launch: Launch,
     /// Its host copy, when the `emulator` feature is on.
-    #[doc(hidden)]
     pub emulate: Option<Emulate<P>>,
 }
 
 impl<P> Entry<P> {
-    #[doc(hidden)]
+    /// Kernel `K`, whose entry point among `modules` has this `name`.
     pub const fn new<K: Kernel<Params = P>>(name: &'static str, modules: Modules) -> Self {
+        Self::padded::<K>(name, modules)
+    }
+
+    /// The same for a `P` that only starts with the kernel's parameters, so that kernels with
+    /// different ones can stand in one list.
+    pub const fn padded<K: Kernel>(name: &'static str, modules: Modules) -> Self {
+        const {
+            let fits = size_of::<K::Params>() <= size_of::<P>();
+            assert!(fits && align_of::<K::Params>() <= align_of::<P>(), "the parameters must fit");
+        }
         let launch = Launch {
             name,
             target: K::TARGET,
             threads: K::THREADS,
             cluster: K::CLUSTER,
-            shared_bytes: size_of::<K::Shared>() as u32,
+            shared_bytes: K::SHARED_BYTES,
             starts_early: K::STARTS_EARLY,
             fingerprint: fingerprint::<K>(),
             module: find(modules, name),
         };
         let emulate: Option<Emulate<P>> = cfg_select! {
-            feature = "emulator" => { Some(emulate::<K>) }
+            feature = "emulator" => {
+                // SAFETY: whoever launches it vouches that a `P` starts with its parameters.
+                Some(|options, blocks, memory, params| unsafe {
+                    emulate::<K>(options, blocks, memory, &*core::ptr::from_ref(params).cast())
+                })
+            }
             _ => { None }
         };
         Self { launch, emulate }
@@ -110,7 +123,7 @@ pub unsafe fn emulate<K: Kernel>(
     grid.blocks = blocks;
     grid.cluster = K::CLUSTER;
     grid.starts_early = K::STARTS_EARLY;
-    grid.shared_bytes = size_of::<K::Shared>() as u32;
+    grid.shared_bytes = K::SHARED_BYTES;
     // SAFETY: every thread gets the same parameters, and all that it does with them is checked.
     let thread = || unsafe { K::run(Param::new(params, 0), SharedPtr::base()) };
     falchion_emulator::run(options, grid, memory, &thread)
@@ -133,7 +146,6 @@ macro_rules! entry {
 
 /// The calling crate's [`Modules`], for evaluation at compile time.
 #[cfg(feature = "cuda")]
-#[doc(hidden)]
 #[macro_export]
 macro_rules! built_modules {
     () => {
@@ -144,8 +156,8 @@ macro_rules! built_modules {
     };
 }
 
+/// The calling crate's [`Modules`], of which there are none without the `cuda` feature.
 #[cfg(not(feature = "cuda"))]
-#[doc(hidden)]
 #[macro_export]
 macro_rules! built_modules {
     () => {

@@ -9,9 +9,12 @@ pub trait Kernel {
     /// The block's shared memory, which starts uninitialised and aligned to 1024 bytes.
     type Shared;
 
+    /// The bytes of shared memory. A kernel that asks for more than [`Shared`](Self::Shared) divides
+    /// up what follows that itself.
+    const SHARED_BYTES: u32 = size_of::<Self::Shared>() as u32;
     /// The instruction set that it needs.
     const TARGET: Target;
-    /// The threads of each block.
+    /// The threads of each block. A kernel that has none is left out of a build.
     const THREADS: u32;
     /// How many blocks must fit one multiprocessor, which limits each thread's registers.
     const BLOCKS_PER_SM: u32 = 1;
@@ -21,8 +24,7 @@ pub trait Kernel {
     /// [`grid::wait_for_previous`](crate::grid::wait_for_previous) before it touches global memory.
     const STARTS_EARLY: bool = false;
 
-    /// Whatever else the host relies on when it prepares the parameters.
-    #[doc(hidden)]
+    /// Whatever else the host relies on when it prepares the parameters, for its [`fingerprint`].
     const TRAITS: &[&[u32]] = &[];
 
     /// What each thread does.
@@ -35,7 +37,6 @@ pub trait Kernel {
 
 /// A digest of all that a launch relies on. PTX is found by a kernel's name alone, so this tells
 /// whether the host's kernel and the GPU's are the same one.
-#[doc(hidden)]
 pub const fn fingerprint<K: Kernel>() -> u32 {
     /// FNV-1a, a word at a time.
     const fn mix(digest: u32, words: &[u32], then: &[&[u32]]) -> u32 {
@@ -45,13 +46,13 @@ pub const fn fingerprint<K: Kernel>() -> u32 {
             ([], []) => digest,
         }
     }
-    let (params, shared) = (size_of::<K::Params>() as u32, size_of::<K::Shared>() as u32);
+    let (params, shared) = (size_of::<K::Params>() as u32, K::SHARED_BYTES);
     let launch = [params, shared, K::TARGET as u32, K::THREADS, K::CLUSTER, K::STARTS_EARLY as u32];
     mix(0x811C_9DC5, &launch, K::TRAITS)
 }
 
+/// Makes an entry point for each kernel.
 #[cfg(target_arch = "nvptx64")]
-#[doc(hidden)]
 #[macro_export]
 macro_rules! entry {
     ($($(#[$attribute:meta])* $visibility:vis $name:ident: $kernel:ty;)*) => {$(
@@ -65,8 +66,12 @@ macro_rules! entry {
 #[macro_export]
 macro_rules! entry_point {
     ($name:expr, $kernel:ty) => {const _: () = {
+        /// rustc crashes on a parameter that is aligned above 16. The build restores the alignment.
+        #[repr(C, packed(16))]
+        struct Passed<P>(P);
+
         #[unsafe(export_name = $name)]
-        unsafe extern "ptx-kernel" fn entry_point(params: <$kernel as $crate::Kernel>::Params) {
+        unsafe extern "ptx-kernel" fn entry_point(params: Passed<<$kernel as $crate::Kernel>::Params>) {
             const TARGET: $crate::Target = <$kernel as $crate::Kernel>::TARGET;
             let address;
             // SAFETY: the launch is what `Kernel::run` asks for.
@@ -88,7 +93,8 @@ macro_rules! entry_point {
                     out(reg64) address,
                     options(pure, nomem, nostack),
                 );
-                <$kernel as $crate::Kernel>::run($crate::Param::new(&params, address), $crate::SharedPtr::base());
+                let params = $crate::Param::new(&*&raw const params.0, address);
+                <$kernel as $crate::Kernel>::run(params, $crate::SharedPtr::base());
             }
         }
     };};

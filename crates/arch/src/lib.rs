@@ -69,12 +69,7 @@ pub mod warpgroup;
 pub mod wgmma;
 pub mod wmma;
 
-#[cfg(not(target_arch = "nvptx64"))]
-#[doc(hidden)]
-pub use entry::Launch;
-pub use kernel::Kernel;
-#[doc(hidden)]
-pub use kernel::fingerprint;
+pub use kernel::{Kernel, fingerprint};
 pub use memory::{CACHE_LINE_BYTES, GlobalPtr, Param, SharedPtr};
 pub use target::{Capability, Target};
 #[cfg(all(feature = "trace", not(target_arch = "nvptx64")))]
@@ -82,6 +77,6 @@ pub use target::{Capability, Target};
 pub use tracing;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use {
-    entry::{Entry, Module, Modules, emulate},
+    entry::{Entry, Launch, Module, Modules, emulate},
     falchion_emulator as emulator,
 };

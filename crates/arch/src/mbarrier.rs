@@ -111,8 +111,8 @@ impl SharedPtr<Mbarrier> {
     }
 
     /// Arrives once for the whole warp at this barrier's counterpart in each of the first `BLOCKS`
-    /// of the cluster. It has no branch, which would make the assembler doubt that a warp's lanes
-    /// agree, and so keep a loop's addresses out of uniform registers.
+    /// of the cluster, or for one block in its own. It has no branch, which would make the assembler
+    /// doubt that a warp's lanes agree, and so keep a loop's addresses out of uniform registers.
     ///
     /// Its scope is the block. Other blocks learn only that it has happened, and so that the
     /// asynchronous work which the warp has waited for is over: enough to refill a stage that wgmma read.
@@ -142,7 +142,8 @@ impl SharedPtr<Mbarrier> {
             },
             cpu: if lane < BLOCKS {
                 falchion_emulator::execute(|cx| {
-                    model::arrive_in(cx, self.address(), lane, model::Scope::Block)
+                    let rank = if BLOCKS == 1 { cx.rank() } else { lane };
+                    model::arrive_in(cx, self.address(), rank, model::Scope::Block)
                 })
             },
         }

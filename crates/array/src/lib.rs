@@ -32,7 +32,7 @@ mod swizzle;
 
 pub use aligned::{Alignable, AlignedArray};
 pub use array::Array;
-pub use layout::{Layout, Strides};
+pub use layout::{BatchAxis, Layout, Strides};
 pub use matrix::{SmallMatrix, Vector};
 pub use packed::PackedArray;
 pub use quaternion::Quaternion;

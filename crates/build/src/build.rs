@@ -141,7 +141,7 @@ impl Build {
 
         let mut modules: Vec<_> = program
             .entries()
-            .filter(|entry| entry.name != canary::NAME)
+            .filter(|entry| entry.name != canary::NAME && entry.has_threads())
             .map(|entry| Module::extract(&program, entry))
             .collect::<Result<_>>()?;
         if modules.is_empty() {

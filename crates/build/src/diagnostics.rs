@@ -12,8 +12,14 @@ struct Message {
 struct Diagnostic {
     level: String,
     message: String,
+    code: Option<Code>,
     rendered: String,
     spans: Vec<Span>,
+}
+
+#[derive(Deserialize)]
+struct Code {
+    code: String,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +44,12 @@ pub(crate) fn errors(messages: &str) -> String {
         |error: &Diagnostic| error.spans.iter().any(|it| it.is_primary && it.expansion.is_none());
     if errors.iter().any(is_as_written) {
         errors.retain(is_as_written);
+        // A type that lacks a trait is blamed again wherever it is used.
+        let is_unmet_bound =
+            |error: &Diagnostic| error.code.as_ref().is_some_and(|it| it.code == "E0277");
+        if let Some(first) = errors.iter().position(is_unmet_bound) {
+            errors.truncate(first + 1);
+        }
     } else {
         errors.truncate(1);
     }

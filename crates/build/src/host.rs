@@ -10,7 +10,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::{flags, process};
 
 /// The packages that a kernel's source file may name.
-const GPU_PACKAGES: [&str; 7] = [
+const GPU_PACKAGES: [&str; 8] = [
     "bytemuck",
     "falchion",
     "falchion-arch",
@@ -18,6 +18,7 @@ const GPU_PACKAGES: [&str; 7] = [
     "falchion-epilogue",
     "falchion-gemm-kernel",
     "falchion-numeric",
+    "falchion-tile",
 ];
 
 /// The package that owns a kernel source file.

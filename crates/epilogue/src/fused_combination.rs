@@ -1,21 +1,24 @@
 //! The epilogue of the shipped kernels that sum floats.
 
 use crate::{
-    Activation, Epilogue, LinearCombination, Position, Scalar, Shortcut, Strip, activation::leaky,
-    linear_combination::scaled,
+    activation::{Activation, leaky},
+    epilogue::{Epilogue, Fragment, Single},
+    linear_combination::{LinearCombination, scaled},
+    mode::{InputShape, Mode},
+    position::Position,
+    values::Scalar,
 };
-use bytemuck::{Pod, Zeroable, cast};
+use bytemuck::{Pod, Zeroable};
 use core::array::from_fn;
 use falchion_numeric::{Real, math::fma, rolled};
 
 /// The inputs of the stock epilogues, in the order in which they take effect.
 pub(crate) mod input {
-    pub(crate) const BETA: usize = 0;
-    pub(crate) const C: usize = 1;
-    pub(crate) const BIAS: usize = 2;
-    pub(crate) const ALPHA: usize = 3;
-    pub(crate) const ROW_SCALE: usize = 4;
-    pub(crate) const COLUMN_SCALE: usize = 5;
+    /// The scales for rows and for columns follow it.
+    pub(crate) const ALPHA: usize = 0;
+    pub(crate) const BETA: usize = 3;
+    pub(crate) const C: usize = 4;
+    pub(crate) const BIAS: usize = 5;
     pub(crate) const COUNT: usize = 6;
 }
 
@@ -54,7 +57,11 @@ impl Reads {
         // An alpha of zero keeps a NaN in a scale out too.
         let [rows, columns] = fusion.has_scales.map(|has| has && linear.has_terms()[0]);
         let [c, alpha, beta] = from_fn(|index| linear.reads(index));
-        let all = [beta, c, fusion.has_bias, alpha, rows, columns];
+        Self::from_flags([alpha, rows, columns, beta, c, fusion.has_bias])
+    }
+
+    #[inline(always)]
+    fn from_flags(all: [bool; input::COUNT]) -> Self {
         Self(all.iter().rev().fold(0, |set, &has| 2 * set + u32::from(has)))
     }
 
@@ -63,14 +70,15 @@ impl Reads {
         self.0 >> index & 1 == 1
     }
 
+    #[inline(always)]
     pub(crate) fn is_empty(self) -> bool {
         self.0 == 0
     }
 
-    /// Whether any of them multiplies the sum.
+    /// Whether any from this `index` on multiplies the sum.
     #[inline(always)]
-    fn has_factors(self) -> bool {
-        self.0 >> input::ALPHA != 0
+    fn has_factors_from(self, index: usize) -> bool {
+        (self.0 % (1 << input::BETA)) >> index != 0
     }
 
     /// A loop over these stays rolled, so a kernel has one copy of the code that loads an input.
@@ -86,32 +94,52 @@ impl Reads {
 
 /// The activations that are not limits, as a `Pod`.
 mod curve {
-    pub(super) const NONE: u16 = 0;
-    pub(super) const LEAKY_RELU: u16 = 1;
-    pub(super) const GELU: u16 = 2;
-    pub(super) const GELU_TANH: u16 = 3;
-    pub(super) const SIGMOID: u16 = 4;
-    pub(super) const SILU: u16 = 5;
-    pub(super) const TANH: u16 = 6;
+    pub(super) const NONE: u8 = 0;
+    pub(super) const LEAKY_RELU: u8 = 1;
+    pub(super) const GELU: u8 = 2;
+    pub(super) const GELU_TANH: u8 = 3;
+    pub(super) const SIGMOID: u8 = 4;
+    pub(super) const SILU: u8 = 5;
+    pub(super) const TANH: u8 = 6;
 }
+
+/// The layers of today's models: each mode, its curve, and whether it has an alpha and no scale.
+const COMMON: [(Mode, u8, bool); 7] = {
+    use InputShape::{Column, Full, Row, Unread as No};
+    [
+        (Mode::new(&[No; input::COUNT]), curve::NONE, false),
+        (Mode::new(&[No; input::COUNT]), curve::NONE, true),
+        (Mode::new(&[No, Column, Row, No, No, No]).operand_bits(8), curve::NONE, false),
+        (Mode::new(&[No, No, No, No, No, Row]).operand_bits(16), curve::NONE, false),
+        (Mode::new(&[No, No, No, No, No, Row]).operand_bits(16), curve::GELU_TANH, false),
+        (Mode::new(&[No, No, No, No, Full, No]).operand_bits(16), curve::NONE, false),
+        (Mode::new(&[No, No, No, No, Full, Row]).operand_bits(16), curve::NONE, false),
+    ]
+};
+/// The one of those that has scales for rows and for columns.
+pub(crate) const WITH_SCALES: usize = 2;
 
 /// D = clamp(activation(alpha·row·column·A·B + beta·C + bias)), computed in `S`.
 ///
-/// Its inputs are beta, C, the bias, alpha, and the scales for rows and for columns.
+/// Its inputs are alpha, the scales for rows and for columns, beta, C and the bias.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(C)]
 pub struct FusedCombination<S = f32> {
     linear: LinearCombination<S>,
     limits: [S; 2],
-    /// Twice, so that there is no padding.
-    slope: [S; 2],
+    /// What multiplies each sum beside the inputs.
+    factor: S,
+    slope: S,
     reads: Reads,
-    curve: u16,
-    is_limited: u16,
+    curve: u8,
+    /// Whether the factor is applied alone, and is not one.
+    is_scaled: u8,
+    is_limited: u8,
+    /// Whether D is the sums themselves.
+    is_identity: u8,
 }
 
-// SAFETY: its fields are `Pod`, and each but the last three is a multiple of 8 bytes, as they are
-// together.
+// SAFETY: its fields are `Pod`, and come in runs of whole multiples of 8 bytes, with no padding.
 unsafe impl<S: Scalar> Zeroable for FusedCombination<S> {}
 // SAFETY: as above.
 unsafe impl<S: Scalar> Pod for FusedCombination<S> {}
@@ -129,77 +157,75 @@ impl<S: Scalar + Real> FusedCombination<S> {
             Some(Activation::Tanh) => (curve::TANH, 0.0),
         };
         let limits = fusion.limits_with_relu().map(S::round_from_f64);
-        let is_limited = (limits != [-S::INFINITY, S::INFINITY]).into();
-        let slope = [S::round_from_f64(slope); 2];
-        Self { linear, limits, slope, reads: Reads::of(&linear, fusion), curve, is_limited }
+        let (reads, slope) = (Reads::of(&linear, fusion), S::round_from_f64(slope));
+        let factor = if reads.has(input::ALPHA) { S::ONE } else { linear.values()[0] };
+        let is_limited = limits != [-S::INFINITY, S::INFINITY];
+        let is_scaled = factor != S::ONE && !reads.has_factors_from(0);
+        let numbers = Self { linear, limits, factor, slope, ..Self::zeroed() };
+        numbers.with_branches(reads, curve, is_scaled, is_limited)
     }
 
-    /// What multiplies each sum beside the inputs.
     #[inline(always)]
-    fn given_factor(&self) -> S {
-        if self.reads.has(input::ALPHA) { S::ONE } else { self.linear.values()[0] }
+    fn with_branches(&self, reads: Reads, curve: u8, is_scaled: bool, is_limited: bool) -> Self {
+        let is_identity = reads.is_empty() && curve == curve::NONE && !is_scaled && !is_limited;
+        let [is_scaled, is_limited, is_identity] =
+            [is_scaled, is_limited, is_identity].map(u8::from);
+        Self { reads, curve, is_scaled, is_limited, is_identity, ..*self }
     }
 
-    /// What multiplies each sum and what is added to it, given the inputs at these `indices`.
+    /// The results for these `sums`, where `input` loads the input of an index for all.
     #[inline(always)]
-    fn terms<const N: usize>(
+    pub(crate) fn combine<const N: usize>(
         &self,
-        indices: impl Iterator<Item = usize>,
+        sums: [S; N],
         input: impl Fn(usize) -> [S; N],
-    ) -> [[S; N]; 2] {
-        let (mut factors, mut addends) = ([self.given_factor(); N], [self.linear.values()[1]; N]);
-        for index in indices {
-            let values = input(index);
+    ) -> [S; N] {
+        if self.is_identity != 0 {
+            return sums;
+        }
+        let mut values = if self.is_scaled != 0 { sums.map(|sum| self.factor * sum) } else { sums };
+        // Factors meet each other before they meet a sum or C, since a large one may undo a small one.
+        let mut factors = [self.factor; N];
+        for index in self.reads.indices() {
+            let input = input(index);
             match index {
-                input::ALPHA | input::ROW_SCALE | input::COLUMN_SCALE => {
-                    factors = from_fn(|i| factors[i] * values[i]);
+                ..input::BETA => {
+                    factors = from_fn(|i| factors[i] * input[i]);
+                    if !self.reads.has_factors_from(index + 1) {
+                        values = from_fn(|i| factors[i] * values[i]);
+                    }
                 }
-                input::C => addends = from_fn(|i| scaled(addends[i], values[i])),
-                // Beta is zero until it is read.
-                _ => addends = from_fn(|i| addends[i] + values[i]),
+                input::BETA => factors = input,
+                input::C if self.reads.has(input::BETA) => {
+                    values = from_fn(|i| values[i] + scaled(factors[i], input[i]));
+                }
+                _ => {
+                    let weight = if index == input::C { self.linear.values()[1] } else { S::ONE };
+                    values = from_fn(|i| fma(weight, input[i], values[i]));
+                }
             }
         }
-        [factors, addends]
+        self.activate(values)
     }
 
-    /// All that comes before the activation if there is no C, on values that have the bits of `S`.
+    /// A large fragment has the curves of today's models written out for every value. The others
+    /// take a few values at a time, which keeps the kernel short.
     #[inline(always)]
-    pub(crate) fn scale_and_add<V: Pod>(&self, strip: &mut impl Strip<V>) {
-        let (reads, given) = (self.reads, self.given_factor());
-        let result = |factor: S, sum: V, bias: V| cast(fma(factor, cast(sum), cast(bias)));
-        if reads.has_factors() {
-            let first = if reads.has(input::ALPHA) { input::ALPHA } else { input::ROW_SCALE };
-            let factor = |index, value: V| {
-                let value = if reads.has(index) { cast(value) } else { S::ONE };
-                cast(if index == input::COLUMN_SCALE { value } else { given * value })
-            };
-            strip.zip_crossed([first, input::COLUMN_SCALE], factor, |sum, bias, pair| {
-                result(cast::<V, S>(pair[0]) * cast::<V, S>(pair[1]), sum, bias)
-            });
-        } else if reads.has(input::BIAS) {
-            strip.zip(|sum, bias| result(given, sum, bias));
-        } else {
-            strip.map(|sum| result(given, sum, V::zeroed()));
-        }
-    }
-
-    /// A kernel's first launch waits for the driver to compile all of this. So it takes a few values
-    /// at a time, but for the short curves where they are `HOT`.
-    #[inline(always)]
-    pub(crate) fn activate<const N: usize, const HOT: bool>(&self, values: [S; N]) -> [S; N] {
+    fn activate<const N: usize>(&self, values: [S; N]) -> [S; N] {
+        let is_large = const { N >= 16 };
         let values = match self.curve {
-            curve::GELU_TANH if HOT => values.map(|x| Activation::GeluTanh.apply(x)),
-            curve::SILU if HOT => values.map(|x| Activation::Silu.apply(x)),
             curve::NONE => values,
+            curve::GELU_TANH if is_large => values.map(|x| Activation::GeluTanh.apply(x)),
+            curve::SILU if is_large => values.map(|x| Activation::Silu.apply(x)),
             curve => in_turns(values, |part| {
                 let mut apply = |it: Activation| part.iter_mut().for_each(|x| *x = it.apply(*x));
                 match curve {
-                    curve::GELU_TANH if !HOT => apply(Activation::GeluTanh),
-                    curve::SILU if !HOT => apply(Activation::Silu),
+                    curve::GELU_TANH if !is_large => apply(Activation::GeluTanh),
+                    curve::SILU if !is_large => apply(Activation::Silu),
                     curve::GELU => apply(Activation::Gelu),
                     curve::SIGMOID => apply(Activation::Sigmoid),
                     curve::TANH => apply(Activation::Tanh),
-                    _ => part.iter_mut().for_each(|x| *x = leaky(*x, self.slope[0])),
+                    _ => part.iter_mut().for_each(|x| *x = leaky(*x, self.slope)),
                 }
             }),
         };
@@ -232,8 +258,31 @@ impl<S: Scalar + Real> Epilogue for FusedCombination<S> {
     type Inputs = [S; input::COUNT];
     type Outputs = S;
 
+    const ACCEPTS_ANY_SUMS: bool = true;
+    const INPUTS_AT_ONCE: usize = 2;
+    const MODES: &[Mode] = &{
+        let mut modes = [Mode::new(&[]); COMMON.len()];
+        let mut index = 0;
+        while index < COMMON.len() {
+            (modes[index], index) = (COMMON[index].0, index + 1);
+        }
+        modes
+    };
+
     fn apply(&self, sum: S, inputs: Self::Inputs, at: Position) -> S {
-        self.apply_each([sum], |index| [inputs[index]], |_| at)[0]
+        self.apply_fragment(&Single(sum, inputs, at))[0]
+    }
+
+    #[inline(always)]
+    fn apply_fragment<const N: usize>(&self, fragment: &impl Fragment<Self, N>) -> [S; N] {
+        self.combine(fragment.sums(), |index| fragment.input(index))
+    }
+
+    #[inline(always)]
+    fn in_mode(&self, mode: usize) -> Self {
+        let (Mode { inputs, .. }, curve, is_scaled) = COMMON[mode];
+        let reads = Reads::from_flags(from_fn(|index| inputs[index] != InputShape::Unread));
+        self.with_branches(reads, curve, is_scaled, false)
     }
 
     fn reads_sums(&self) -> bool {
@@ -243,67 +292,6 @@ impl<S: Scalar + Real> Epilogue for FusedCombination<S> {
     fn reads_input(&self, index: usize) -> bool {
         self.reads.has(index)
     }
-
-    const INPUTS_HELD: usize = 2;
-    const IS_STOCK: bool = true;
-    const ZIPPED_INPUT: usize = input::BIAS;
-
-    #[inline(always)]
-    fn apply_each<const N: usize>(
-        &self,
-        sums: [S; N],
-        input: impl Fn(usize) -> [S; N],
-        _: impl Fn(usize) -> Position,
-    ) -> [S; N] {
-        let [factors, addends] = self.terms(self.reads.indices(), input);
-        self.activate::<N, false>(from_fn(|i| fma(factors[i], sums[i], addends[i])))
-    }
-
-    fn is_lean(&self) -> bool {
-        let has = |index| self.reads.has(index);
-        let has_scales = has(input::ROW_SCALE) || has(input::COLUMN_SCALE);
-        !(has(input::BETA) || has(input::C) || has(input::ALPHA) && has_scales)
-    }
-
-    #[inline(always)]
-    fn begin(&self, strip: &mut impl Strip<S>) {
-        self.scale_and_add(strip);
-    }
-
-    #[inline(always)]
-    fn end<const N: usize>(&self, values: [S; N]) -> [S; N] {
-        self.activate::<N, true>(values)
-    }
-
-    const HAS_SHORTCUTS: bool = true;
-
-    fn shortcut(&self) -> Shortcut {
-        match (self.curve, self.is_limited) {
-            (curve::NONE, _) => Shortcut::Brief,
-            (curve::GELU_TANH, 0) => Shortcut::Long,
-            _ => Shortcut::None,
-        }
-    }
-
-    #[inline(always)]
-    fn end_by(&self, shortcut: Shortcut, value: S) -> S {
-        match shortcut {
-            Shortcut::Long => Activation::GeluTanh.apply(value),
-            _ => self.limited(value),
-        }
-    }
-
-    fn is_plain(&self) -> bool {
-        self.curve == curve::NONE && self.is_limited == 0
-    }
-
-    #[inline(always)]
-    fn plain(&self, inputs: Self::Inputs) -> impl Fn(S) -> S {
-        let unread = |index| if index < input::ALPHA { S::ZERO } else { S::ONE };
-        let value = |index| [if self.reads.has(index) { inputs[index] } else { unread(index) }];
-        let [[factor], [addend]] = self.terms(0..input::COUNT, value);
-        move |sum| fma(factor, sum, addend)
-    }
 }
 
 #[cfg(test)]
@@ -311,44 +299,21 @@ mod tests {
     use super::*;
     use crate::{Factor, ScaleMode};
 
-    struct OneValue(f32, [f32; 6]);
-
-    impl Strip<f32> for OneValue {
-        fn map(&mut self, change: impl Fn(f32) -> f32) {
-            self.0 = change(self.0);
-        }
-
-        fn zip(&mut self, change: impl Fn(f32, f32) -> f32) {
-            self.0 = change(self.0, self.1[input::BIAS]);
-        }
-
-        fn zip_crossed(
-            &mut self,
-            pair: [usize; 2],
-            prepare: impl Fn(usize, f32) -> f32,
-            change: impl Fn(f32, f32, [f32; 2]) -> f32,
-        ) {
-            self.0 = change(self.0, self.1[input::BIAS], pair.map(|it| prepare(it, self.1[it])));
-        }
-    }
-
-    /// The result for a sum of 3, which is the same by each way that applies.
+    /// The result for a sum of 3.
     fn d(linear: LinearCombination, fusion: Fusion, memory: [f32; 6]) -> f32 {
-        let (epilogue, at) = (FusedCombination::new(linear, &fusion), Position::default());
+        let epilogue = FusedCombination::new(linear, &fusion);
         let inputs = from_fn(|index| if epilogue.reads_input(index) { memory[index] } else { 0.0 });
-        let result = epilogue.apply(3.0, inputs, at);
-        assert!(!epilogue.is_plain() || epilogue.plain(inputs)(3.0) == result);
-        let mut strip = OneValue(3.0, inputs);
-        epilogue.begin(&mut strip);
-        let lean = match epilogue.shortcut() {
-            Shortcut::None => epilogue.end([strip.0])[0],
-            shortcut => epilogue.end_by(shortcut, strip.0),
-        };
-        assert!(!epilogue.is_lean() || lean.to_bits() == result.to_bits());
-        result
+        epilogue.apply(3.0, inputs, Position::default())
     }
 
-    const MEMORY: [f32; 6] = [100.0, 8.0, 1.0, 7.0, 10.0, -0.5];
+    const MEMORY: [f32; 6] = [7.0, 10.0, -0.5, 100.0, 8.0, 1.0];
+
+    #[test]
+    fn a_large_scale_that_undoes_a_small_one_does_not_overflow() {
+        let fusion = Fusion { has_scales: [true; 2], ..Fusion::default() };
+        let memory = [0.0, 2f32.powi(127), 2f32.powi(-126), 0.0, 0.0, 0.0];
+        assert_eq!(d(LinearCombination::new(1.0, 0.0), fusion, memory), 6.0);
+    }
 
     #[test]
     fn scales_multiply_the_sum_alone_and_the_bias_is_not_scaled() {
@@ -367,7 +332,7 @@ mod tests {
         let fusion = Fusion { has_scales: [true; 2], has_bias: true, ..Fusion::default() };
         let linear =
             LinearCombination::with_mode(ScaleMode::Both(Factor::Value(0.0), Factor::Memory));
-        assert_eq!(d(linear, fusion, [0.0, f32::NAN, 1.0, f32::NAN, f32::NAN, f32::INFINITY]), 1.0);
+        assert_eq!(d(linear, fusion, [f32::NAN, f32::NAN, f32::INFINITY, 0.0, f32::NAN, 1.0]), 1.0);
     }
 
     #[test]

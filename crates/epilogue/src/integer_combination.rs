@@ -1,12 +1,17 @@
 //! The epilogue of the shipped kernels for integers and bits.
 
 use crate::{
-    Activation, Epilogue, Factor, FusedCombination, Fusion, IntOrFloat, LinearCombination,
-    Position, Strip,
-    fused_combination::{Reads, input},
+    activation::Activation,
+    epilogue::{Epilogue, Fragment, Single},
+    fused_combination::{FusedCombination, Fusion, Reads, WITH_SCALES, input},
+    linear_combination::{Factor, LinearCombination},
+    mode::{InputShape, Mode},
+    position::Position,
+    values::IntOrFloat,
 };
 use bytemuck::{Pod, Zeroable};
 use core::array::from_fn;
+use falchion_numeric::ElementType;
 
 /// D is the sums themselves.
 const PLAIN: u32 = 0;
@@ -80,7 +85,7 @@ impl IntegerCombination {
     #[inline(always)]
     pub fn rounded_of_wide(&self, sum: i64, input: impl Fn(usize) -> f32) -> f32 {
         let sum = self.recoded_wide(sum) as f32;
-        self.rounded.apply_each([sum], |index| [input(index)], |_| Position::default())[0]
+        self.rounded.combine([sum], |index| [input(index)])[0]
     }
 
     #[inline(always)]
@@ -106,17 +111,21 @@ impl IntegerCombination {
     ) -> [i32; N] {
         let product = |factor: i32, value: i32| i64::from(factor) * i64::from(value);
         let [alpha, beta] = self.exact.values();
-        let mut totals = [i64::from(beta); N];
+        let mut totals = sums.map(|sum| product(alpha, sum));
+        // What the next input multiplies: first the sums, and then any betas.
+        let mut factors = sums;
         for index in self.reads.indices() {
             let values = input(index);
-            totals = match index {
-                input::ALPHA => from_fn(|i| totals[i].wrapping_add(product(values[i], sums[i]))),
-                input::C => from_fn(|i| product(totals[i] as i32, values[i])),
-                _ => from_fn(|i| totals[i] + i64::from(values[i])),
-            };
+            if index == input::BETA {
+                factors = values;
+            } else if index == input::ALPHA || index == input::C && self.reads.has(input::BETA) {
+                totals = from_fn(|i| totals[i].wrapping_add(product(factors[i], values[i])));
+            } else {
+                let weight = if index == input::C { beta } else { 1 };
+                totals = from_fn(|i| totals[i].wrapping_add(product(weight, values[i])));
+            }
         }
-        from_fn(|i| {
-            let total = totals[i].wrapping_add(product(alpha, sums[i]));
+        totals.map(|total| {
             // A total may pass 2⁶³ by less than 2³¹, and none is that near to -2⁶³.
             let limit = (total.wrapping_sub(1 << 31) >> 63) as i32 ^ i32::MAX;
             self.limited(if i64::from(total as i32) == total { total as i32 } else { limit })
@@ -129,8 +138,42 @@ impl Epilogue for IntegerCombination {
     type Inputs = [IntOrFloat; input::COUNT];
     type Outputs = IntOrFloat;
 
+    const ACCEPTS_ANY_SUMS: bool = true;
+    const INPUTS_AT_ONCE: usize = 4;
+    const MODES: &[Mode] = &[
+        Mode::new(&[InputShape::Unread; input::COUNT]),
+        FusedCombination::<f32>::MODES[WITH_SCALES].output(ElementType::Bf16),
+    ];
+
     fn apply(&self, sum: i32, inputs: Self::Inputs, at: Position) -> IntOrFloat {
-        self.apply_each([sum], |index| [inputs[index]], |_| at)[0]
+        self.apply_fragment(&Single(sum, inputs, at))[0]
+    }
+
+    #[inline(always)]
+    fn apply_fragment<const N: usize>(&self, fragment: &impl Fragment<Self, N>) -> [IntOrFloat; N] {
+        if self.mode == PLAIN {
+            return fragment.sums().map(Into::into);
+        }
+        let sums = fragment.sums().map(|sum| self.recoded(sum));
+        if self.is_exact() {
+            let input = |index| fragment.input(index).map(IntOrFloat::int);
+            return self.exactly(sums, input).map(Into::into);
+        }
+        let input = |index| fragment.input(index).map(IntOrFloat::float);
+        self.rounded.combine(sums.map(|sum| sum as f32), input).map(Into::into)
+    }
+
+    #[inline(always)]
+    fn in_mode(&self, mode: usize) -> Self {
+        match mode {
+            0 => Self { mode: PLAIN, ..*self },
+            _ => Self {
+                mode: ROUNDED,
+                recoding: [1, 0],
+                rounded: self.rounded.in_mode(WITH_SCALES),
+                ..*self
+            },
+        }
     }
 
     fn reads_sums(&self) -> bool {
@@ -144,59 +187,6 @@ impl Epilogue for IntegerCombination {
     #[inline(always)]
     fn is_exact(&self) -> bool {
         self.mode < ROUNDED
-    }
-
-    const INPUTS_HELD: usize = 4;
-    const IS_STOCK: bool = true;
-    const ZIPPED_INPUT: usize = input::BIAS;
-
-    #[inline(always)]
-    fn apply_each<const N: usize>(
-        &self,
-        sums: [i32; N],
-        input: impl Fn(usize) -> [IntOrFloat; N],
-        at: impl Fn(usize) -> Position,
-    ) -> [IntOrFloat; N] {
-        let sums = sums.map(|sum| self.recoded(sum));
-        if self.is_exact() {
-            return self.exactly(sums, |index| input(index).map(IntOrFloat::int)).map(Into::into);
-        }
-        let input = |index| input(index).map(IntOrFloat::float);
-        self.rounded.apply_each(sums.map(|sum| sum as f32), input, at).map(Into::into)
-    }
-
-    fn is_lean(&self) -> bool {
-        match self.is_exact() {
-            true => self.reads.is_empty() && self.exact.values()[0] == 1,
-            false => self.rounded.is_lean(),
-        }
-    }
-
-    #[inline(always)]
-    fn begin(&self, strip: &mut impl Strip<IntOrFloat>) {
-        if !self.is_exact() {
-            strip.map(|sum| (self.recoded(sum.int()) as f32).into());
-            self.rounded.scale_and_add(strip);
-        }
-    }
-
-    #[inline(always)]
-    fn end<const N: usize>(&self, values: [IntOrFloat; N]) -> [IntOrFloat; N] {
-        match self.is_exact() {
-            true => values.map(|sum| self.limited(self.recoded(sum.int())).into()),
-            false => {
-                self.rounded.activate::<N, true>(values.map(IntOrFloat::float)).map(Into::into)
-            }
-        }
-    }
-
-    fn is_plain(&self) -> bool {
-        self.mode == PLAIN
-    }
-
-    #[inline(always)]
-    fn plain(&self, _: Self::Inputs) -> impl Fn(i32) -> IntOrFloat {
-        IntOrFloat::from
     }
 }
 

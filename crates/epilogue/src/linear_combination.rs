@@ -1,6 +1,8 @@
 //! The epilogue of BLAS.
 
-use crate::{Epilogue, LinearCombinationParams, Position, Scalar};
+use crate::{
+    epilogue::Epilogue, params::LinearCombinationParams, position::Position, values::Scalar,
+};
 use bytemuck::{Pod, Zeroable};
 use core::marker::PhantomData;
 use falchion_numeric::{Real, math::fma};

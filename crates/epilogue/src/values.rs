@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed {}
 }
 

@@ -34,9 +34,13 @@
 //! ```
 
 pub use falchion_arch::mma::{And, Mma, Sparse as SparseProduct, Xor};
-pub use falchion_epilogue::{Epilogue, IntOrFloat, Position, Values};
+pub use falchion_epilogue::{
+    Epilogue, Fragment, InputShape, IntOrFloat, Max, Mode, Outputs, Position, Reduced, Reduction,
+    Sums, Total, Values, WithNeighbour,
+};
 pub use falchion_gemm_kernel::{
-    AsyncCopy, DefaultLoops, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt,
-    Sparse, Wgmma, Wmma, WmmaBits, gemm_kernels,
+    AsyncCopy, Cluster, Cooperative, DefaultKernels, MmaSparse, MmaSync, Multistage, PingPong,
+    Promoted, RegisterCopy, Simt, Skeleton, SparseTma, SparseWgmma, Stages, Step, TileShape, Tma,
+    Wgmma, Wmma, WmmaBits, gemm_kernels,
 };
 pub use falchion_numeric::{Overflow, Real, Rounding, math};

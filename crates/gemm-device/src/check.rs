@@ -8,7 +8,7 @@ use crate::{
     request::Request,
 };
 use falchion_arch::trace;
-use falchion_array::{Layout, Shape};
+use falchion_array::{Shape, Strides};
 use falchion_epilogue::{Activation, Fusion};
 use falchion_gemm_kernel::{
     BitOp,
@@ -34,7 +34,7 @@ impl Checked {
     /// In the order of the stock epilogues.
     pub(crate) fn inputs(&self) -> [Option<View>; 6] {
         let [rows, columns] = self.scales;
-        [self.beta.in_memory(), self.c, self.bias, self.alpha.in_memory(), rows, columns]
+        [self.alpha.in_memory(), rows, columns, self.beta.in_memory(), self.c, self.bias]
     }
 }
 
@@ -114,7 +114,7 @@ fn check_numbers(fusion: &Fusion) -> Result<()> {
 pub(crate) struct Rules<'a> {
     d: Argument<'a>,
     /// The shape that an output needs.
-    output: Shape,
+    pub(crate) output: Shape,
     stored: &'static [ElementType],
 }
 
@@ -149,6 +149,47 @@ impl<'a> Rules<'a> {
     /// The same, with only the integer types.
     pub(crate) fn exact(self) -> Self {
         Self { stored: &[ElementType::S32, ElementType::S8, ElementType::U8], ..self }
+    }
+
+    /// For the outputs of an epilogue that [can store them](falchion_epilogue::Epilogue::STORES_FP8)
+    /// as 8-bit floats.
+    pub(crate) fn with_fp8(&self) -> Self {
+        use ElementType::{Bf16, E4m3, E5m2, F16, F32, S8, S32, U8};
+        let stored: &[_] = match (self.stored.contains(&F32), self.stored.contains(&S32)) {
+            (true, true) => &[S32, S8, U8, E4m3, E5m2, F16, Bf16, F32],
+            (true, false) => &[E4m3, E5m2, F16, Bf16, F32],
+            (false, _) => self.stored,
+        };
+        Self { stored, ..*self }
+    }
+
+    /// Checks the matrix that takes a reduction's results, which are of the one type that is `needed`.
+    pub(crate) fn admit_reduced(
+        &self,
+        operand: Operand,
+        argument: Argument,
+        needed: &'static [ElementType; 1],
+    ) -> Result<View> {
+        let (view, Shape { batch, rows, columns }) = (self.admit(operand, argument)?, self.output);
+        let found = view.layout.shape();
+        if found.batch != batch || found.columns != 1 || found.rows != rows && found.rows != 1 {
+            return Err(Error::WrongReduction {
+                operand,
+                found,
+                needed: Shape { batch, rows, columns: 1 },
+            });
+        }
+        if view.element != needed[0] {
+            return Err(Error::WrongType { operand, found: view.element, needed });
+        }
+        if self.output.is_empty() && !found.is_empty() {
+            return Err(Error::NothingToReduce { found: self.output });
+        }
+        // Terms are counted in 32 bits, in blocks of 16 columns or more.
+        if batch.saturating_mul(rows).saturating_mul(columns.div_ceil(16)) > MAX_EXTENT {
+            return Err(Error::TooLargeToReduce { found: self.output });
+        }
+        Ok(view)
     }
 
     /// As [`admit_like_d`](Self::admit_like_d), where one matrix cannot serve a batch.
@@ -209,8 +250,8 @@ impl<'a> Rules<'a> {
         if !spreads(found.rows, needed.rows) || !spreads(found.columns, needed.columns) {
             return Err(Error::WrongShape { operand, found, needed });
         }
-        let spread = Shape { batch: found.batch, ..needed };
-        argument.view.layout = Layout::strided(spread, layout.strides());
+        let Strides { row, column, .. } = layout.strides();
+        argument.view.layout = layout.with_matrices([needed.rows, needed.columns], [row, column]);
         self.admit_like_d(operand, argument)
     }
 }

@@ -12,8 +12,9 @@ use crate::{
     request::Request,
     select::check_among,
 };
-use falchion_epilogue::{Epilogue, Values};
+use falchion_epilogue::{Epilogue, Outputs, Reduction, Stored, Sums, Term, Values};
 use falchion_gemm_kernel::{BitOp, Kernels, host::Problem};
+use falchion_numeric::TypeTraits;
 use falchion_runtime::Region;
 use std::fmt;
 
@@ -61,7 +62,7 @@ impl<'a> Gemm<'a> {
 }
 
 impl<E: Epilogue> EpilogueArguments for CustomEpilogue<'_, E> {
-    type Outputs = Count<E::Outputs>;
+    type Outputs = <E::Outputs as Outputs>::Matrices;
     type Epilogue = E;
 }
 
@@ -95,26 +96,39 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
         if let Some(option) = stock_option.or(sign_dot) {
             return Err(Error::StockOnly { option });
         }
-        let rules = Rules::new(request, product, E::Sums::LEN, outputs[0])?;
+        let rules = Rules::new(request, product, E::Sums::COLUMNS, outputs[0])?;
         let is_exact = product.types[0].is_integer() && epilogue.is_exact();
         let rules = if is_exact { rules.exact() } else { rules };
         let a = rules.admit(Operand::A, request.a.argument())?;
         let b = rules.admit(Operand::B, request.b.argument())?;
-        if b.is_sparse && E::Sums::LEN > 1 {
+        if b.is_sparse && E::Sums::COLUMNS > 1 {
             return Err(Error::SparseBWithSeveralSums);
         }
+        let (shape, group) = (rules.output, 2 * E::Sums::NEIGHBOUR as usize);
+        if group > 0 && !shape.columns.is_multiple_of(group) {
+            return Err(Error::UnevenNeighbours { found: shape.columns, group });
+        }
+        let (last, result_type) =
+            (Stored::<E>::LEN, const { &[<Term<E> as Reduction>::Result::TYPE] });
+        let reduced = outputs
+            .get(last)
+            .map(|&it| rules.admit_reduced(Operand::Output(last), it, result_type));
+
         let mut refusal = None;
         let mut keep =
             |admitted: Result<_>| admitted.map_err(|it| _ = refusal.get_or_insert(it)).ok();
-        let outputs = E::Outputs::each(|index| {
-            keep(rules.admit_output(Operand::output(index), outputs[index]));
+        let for_outputs = if E::STORES_FP8 { &rules.with_fp8() } else { &rules };
+        let outputs = Stored::<E>::each(|index| {
+            keep(for_outputs.admit_output(Operand::output(index), outputs[index]));
             outputs[index].view
         });
+        let reduced = reduced.and_then(&mut keep);
         let inputs = E::Inputs::each(|index| {
             keep(rules.admit_spread(Operand::Input(index), inputs.as_ref()[index]))
         });
+        let bt = b.transposed();
         let problem =
-            Problem { a, bt: b.transposed(), inputs, outputs, epilogue, bit_counts: None };
+            Problem { a, bt, shape, inputs, outputs, reduced, epilogue, bit_counts: None };
         refusal.map_or(Ok(problem), Err)
     }
 }

@@ -140,6 +140,23 @@ pub enum Error {
     )]
     #[non_exhaustive]
     UnevenColumns { found: usize, sums: usize },
+    #[error(
+        "B has {found} columns, and needs a multiple of {group}: neighbours are half of that apart"
+    )]
+    #[non_exhaustive]
+    UnevenNeighbours { found: usize, group: usize },
+    #[error(
+        "{operand} takes the reduction and is {found}: it needs to be {needed} for a result from each \
+         row, or to have one row for a result from each matrix"
+    )]
+    #[non_exhaustive]
+    WrongReduction { operand: Operand, found: Shape, needed: Shape },
+    #[error("D is {found}, so there is nothing to reduce")]
+    #[non_exhaustive]
+    NothingToReduce { found: Shape },
+    #[error("D is {found}, and a reduction takes about 2^35 elements at most: split it")]
+    #[non_exhaustive]
+    TooLargeToReduce { found: Shape },
     #[error("B is sparse, and with an epilogue that takes several sums only A can be")]
     SparseBWithSeveralSums,
     #[error("the operands are {product}, and the epilogue's kernels are for {}", list(available))]

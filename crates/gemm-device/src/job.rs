@@ -93,8 +93,6 @@ pub struct Key {
     pub(crate) kernel: Option<Box<str>>,
     pub(crate) sharing: Option<Sharing>,
     pub(crate) is_transposed: Option<bool>,
-    /// Those of the epilogue that choose the way of writing D.
-    pub(crate) modes: [bool; 3],
     pub(crate) matrices: SmallVec<[MatrixKey; 5]>,
 }
 

@@ -1,5 +1,5 @@
-//! The launches that make up one GEMM: the passes over each operand, the kernel, and the reduction
-//! of any tiles that are cut.
+//! The launches that make up one GEMM: the passes over each operand, the kernel, and what adds up
+//! any tiles that are cut, or ends a reduction.
 
 use crate::{
     choice::Choice,
@@ -10,19 +10,22 @@ use crate::{
 use falchion_arch::{Entry, trace};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
-    Kernels, Params,
-    host::{Arrangement, Call, GemmEntry, Problem, Rehearsal},
+    Kernels,
+    host::{Arrangement, Call, GemmEntry, Problem, RawParams},
+    reduce::{ReduceParams, RowsParams},
 };
 use falchion_runtime::{Device, DeviceError, Encoder, Function, TensorMaps, Workspace};
 
 pub(crate) struct Launcher<E: Epilogue> {
     pub(crate) choice: Choice,
     arrangement: Arrangement,
-    function: Function<Params<E>>,
+    kernel: &'static GemmEntry<E>,
+    function: Function<RawParams>,
     /// If tiles are cut. Their partial sums come first in the workspace.
-    reducer: Option<Function<Params<E>>>,
+    reducer: Option<Function<ReduceParams<E>>>,
+    /// If the epilogue reduces.
+    row_reducer: Option<Function<RowsParams>>,
     maps: TensorMaps,
-    rehearsal: Option<Rehearsal<E>>,
     /// For A and for B.
     prepasses: [Prepasses; 2],
     workspace_size: usize,
@@ -32,7 +35,7 @@ pub(crate) struct Launcher<E: Epilogue> {
 pub(crate) fn reducer<E: Epilogue>(
     kernels: &Kernels<E>,
     kernel: &GemmEntry<E>,
-) -> &'static Entry<Params<E>> {
+) -> &'static Entry<ReduceParams<E>> {
     let [early, portable] = kernels.reducers();
     if kernel.entry().launch.target.capability().major >= 9 { early } else { portable }
 }
@@ -41,7 +44,7 @@ impl<E: Epilogue> Launcher<E> {
     /// For a `choice` among these `kernels` that was made for `problem`.
     pub(crate) fn new(
         device: &Device,
-        (kernels, wide_reducer): (&'static Kernels<E>, Option<&'static Entry<Params<E>>>),
+        (kernels, wide_reducer): (&'static Kernels<E>, Option<&'static Entry<ReduceParams<E>>>),
         choice: Choice,
         problem: &Problem<E>,
         product: Product,
@@ -59,10 +62,10 @@ impl<E: Epilogue> Launcher<E> {
             longest_piece: product.longest_piece(problem),
         };
         let sharing = problem.sharing(&arrangement).expect("a choice has few enough tiles");
-        let mut size = sharing.slots() as usize * Problem::<E>::slot_bytes(&arrangement);
+        let mut size = problem.workspace_bytes(&arrangement, &sharing);
         let wide_reducer = wide_reducer.filter(|_| arrangement.longest_piece.is_some());
         let reducer = wide_reducer.unwrap_or(reducer(kernels, kernel));
-        let reducer = (size > 0).then(|| device.load(reducer));
+        let reducer = (sharing.slots() > 0).then(|| device.load(reducer));
 
         let counts_bits = product.needs_bit_counts(&description);
         let [a_is_second, b_is_second] = arrangement.in_order([false, true]);
@@ -76,19 +79,20 @@ impl<E: Epilogue> Launcher<E> {
         let mut launcher = Self {
             choice: Choice { schedule: sharing.schedule(), ..choice },
             arrangement,
+            kernel,
             function,
             reducer: reducer.transpose()?,
+            row_reducer: kernels.row_reducer().map(|it| device.load(it)).transpose()?,
             maps: TensorMaps::new(device),
-            rehearsal: None,
             prepasses,
             workspace_size: size,
         };
 
-        // With a stand-in for the workspace. It also leaves the maps encoded for any other launch.
+        // This leaves the maps encoded for each launch, with a stand-in for the workspace.
         let workspace = Workspace::ALIGNMENT as u64;
         let problem = launcher.after_prepasses(problem, workspace);
         let encode = |spec: &_| launcher.maps.insert(spec);
-        launcher.rehearsal = Rehearsal::new(problem, &arrangement, workspace, encode)?;
+        problem.prepare((kernel, &arrangement), workspace, encode, |_| Ok(()))?;
         Ok(launcher)
     }
 
@@ -114,31 +118,32 @@ impl<E: Epilogue> Launcher<E> {
             })?;
         }
         let launch = |call: Call<E>| -> std::result::Result<(), DeviceError> {
-            let (function, blocks, params) = match call {
-                Call::Sum(params, blocks) => {
-                    trace!("summing with {}", self.choice.kernel.name());
-                    (&self.function, [blocks, 1, 1], params)
+            const PLANNED: &str = "the plan has the same launches";
+            // SAFETY: the parameters were prepared for that kernel, from `problem` and the workspace.
+            unsafe {
+                match call {
+                    Call::Sum(params, blocks) => {
+                        trace!("summing with {}", self.choice.kernel.name());
+                        self.function.encode(encoder, [blocks, 1, 1], params)
+                    }
+                    Call::Reduce(params, blocks) => {
+                        trace!("reducing {} tiles", blocks[2]);
+                        self.reducer.as_ref().expect(PLANNED).encode(encoder, blocks, params)
+                    }
+                    Call::ReduceRows(params, blocks) => self
+                        .row_reducer
+                        .as_ref()
+                        .expect(PLANNED)
+                        .encode(encoder, [blocks, 1, 1], params),
                 }
-                Call::Reduce(params, blocks) => {
-                    trace!("reducing {} tiles", blocks[2]);
-                    (self.reducer.as_ref().expect("the plan cuts tiles too"), blocks, params)
-                }
-            };
-            // SAFETY: the parameters were prepared for this kernel, from `problem` and the workspace.
-            unsafe { function.encode(encoder, blocks, params) }
-        };
-        let (arrangement, maps) = (&self.arrangement, &self.maps);
-        let problem = self.after_prepasses(problem, workspace);
-        Ok(match self.rehearsal.as_ref().filter(|it| it.suits(&problem)) {
-            Some(rehearsal) => {
-                let readdress = |map: &mut _, address| maps.readdress(map, address);
-                rehearsal.repeat(&problem, arrangement, workspace, readdress, launch)
             }
-            None => problem.prepare(arrangement, workspace, |spec| maps.get(spec), launch),
-        }?)
+        };
+        let (problem, encode) =
+            (self.after_prepasses(problem, workspace), |spec: &_| self.maps.get(spec));
+        Ok(problem.prepare((self.kernel, &self.arrangement), workspace, encode, launch)?)
     }
 
-    /// The problem that the main loop sees, once the passes have run in this `workspace`.
+    /// The problem that the kernel sees, once the passes have run in this `workspace`.
     fn after_prepasses(&self, problem: &Problem<E>, workspace: u64) -> Problem<E> {
         let (a, of_a) = self.prepasses[0].results(problem.a, workspace);
         let (bt, of_b) = self.prepasses[1].results(problem.bt, workspace);

@@ -14,11 +14,11 @@ use crate::{
     tune,
 };
 use falchion_arch::{Entry, Launch, trace};
-use falchion_array::Shape;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
-    Kernels, Params, Schedule,
+    Kernels, Schedule,
     host::{Arrangement, GemmEntry, MAX_TILES, Problem, View},
+    reduce::ReduceParams,
 };
 use falchion_kernels::count_bits;
 use falchion_runtime::{Backend, Device, Encoder, Region};
@@ -29,7 +29,7 @@ use std::{cell::Cell, num::NonZeroU32, ptr};
 pub(crate) struct Planner<'a, E: Epilogue> {
     pub(crate) kernels: &'static Kernels<E>,
     /// If the epilogue takes sums of 64 bits. Any other is given the nearest `i32`.
-    pub(crate) wide_reducer: Option<&'static Entry<Params<E>>>,
+    pub(crate) wide_reducer: Option<&'static Entry<ReduceParams<E>>>,
     pub(crate) request: &'a Request<'a>,
     pub(crate) product: Product,
     pub(crate) problem: Problem<E>,
@@ -58,7 +58,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
     }
 
     fn key(&self) -> Key {
-        let Problem { a, bt, inputs, outputs, epilogue, .. } = &self.problem;
+        let Problem { a, bt, inputs, outputs, reduced, epilogue, .. } = &self.problem;
         let mut matrices = SmallVec::new();
         let mut add = |index: usize, view: &View| {
             let (View { layout, element, is_sparse, .. }, offset) = (*view, view.address % 16);
@@ -73,11 +73,12 @@ impl<E: Epilogue> Job for Planner<'_, E> {
         [a, bt]
             .into_iter()
             .chain(outputs.as_ref())
+            .chain(reduced)
             .enumerate()
             .for_each(|(index, it)| add(index, it));
         for (index, input) in inputs.as_ref().iter().enumerate() {
             if let Some(input) = input.as_ref().filter(|_| epilogue.reads_input(index)) {
-                add(2 + outputs.as_ref().len() + index, input);
+                add(3 + outputs.as_ref().len() + index, input);
             }
         }
         Key {
@@ -87,7 +88,6 @@ impl<E: Epilogue> Job for Planner<'_, E> {
             kernel: self.request.kernel.map(Into::into),
             sharing: self.request.sharing,
             is_transposed: self.request.is_transposed,
-            modes: [epilogue.is_plain(), epilogue.is_lean(), epilogue.is_exact()],
             matrices,
         }
     }
@@ -103,7 +103,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
                 choices.push(*choice);
             });
         }
-        if choices.is_empty() && !self.shape().is_empty() {
+        if choices.is_empty() && !self.problem.shape.is_empty() {
             return Err(self.too_many_tiles());
         }
         let copies = choices.iter().map(|it| it.estimate.copies()).min();
@@ -115,13 +115,14 @@ impl<E: Epilogue> Job for Planner<'_, E> {
 
     fn kernels(&self) -> Result<Vec<&'static Launch>> {
         let mut all = Vec::from_iter(self.wide_reducer.map(|it| &it.launch));
+        all.extend(self.kernels.row_reducer().map(|it| &it.launch));
         for kernel in
             shortlist(self.kernels.list(), self.request, self.product, self.device.info())?
         {
             let description = kernel.description();
             let copies =
                 [self.problem.a, self.problem.bt].map(|it| copier(it.element, description));
-            all.extend([kernel.entry(), reducer(self.kernels, kernel)].map(|it| &it.launch));
+            all.extend([&kernel.entry().launch, &reducer(self.kernels, kernel).launch]);
             all.extend(copies.map(|it| &it.launch));
             all.extend(self.product.needs_bit_counts(description).then_some(&count_bits.launch));
         }
@@ -171,7 +172,7 @@ impl<E: Epilogue> Planner<'_, E> {
         let schedule = request.sharing.map(Sharing::schedule).transpose()?;
         let kernels = shortlist(kernels.list(), request, *product, device.info())?;
         let mut candidates = Vec::with_capacity(2 * kernels.len());
-        if self.shape().is_empty() {
+        if self.problem.shape.is_empty() {
             return Ok(candidates);
         }
         for kernel in kernels {
@@ -193,12 +194,8 @@ impl<E: Epilogue> Planner<'_, E> {
         Ok(candidates)
     }
 
-    fn shape(&self) -> Shape {
-        self.problem.outputs.as_ref()[0].layout.shape()
-    }
-
     fn too_many_tiles(&self) -> Error {
-        Error::TooManyTiles { found: self.shape(), limit: MAX_TILES }
+        Error::TooManyTiles { found: self.problem.shape, limit: MAX_TILES }
     }
 
     /// The least [`rank`] that [`best`](Self::best) takes a `choice` of this `candidate` to have.

@@ -3,8 +3,9 @@
 use crate::error::{Error, Operand, Result};
 use falchion_arch::{Entry, tma::TensorMapSpec, trace};
 use falchion_gemm_kernel::{
-    BitCounts, CountParams, Description, OpClass, RepackParams,
+    BitCounts, Description, OpClass,
     host::{Counting, MAX_COUNT_BYTES, MAX_REPACKED_BYTES, Repacking, View},
+    prepass::{CountParams, RepackParams},
 };
 use falchion_kernels::{
     count_bits, repack_8, repack_8_sm90, repack_16, repack_16_sm90, repack_32, repack_64,
@@ -18,9 +19,9 @@ pub(crate) struct Prepasses {
     operand: Operand,
     /// Whether it is the kernel's second operand.
     is_second: bool,
-    /// If the main loop cannot read it where it lies.
+    /// If the kernel cannot read it where it lies.
     copy: Option<Pass<Repacking, RepackParams>>,
-    /// If the main loop needs to know how many bits are set in each row.
+    /// If the kernel needs to know how many bits are set in each row.
     count: Option<Pass<Counting, CountParams>>,
 }
 
@@ -118,7 +119,7 @@ impl Prepasses {
         Ok(())
     }
 
-    /// What the main loop reads for `view` once they have run in this `workspace`, and its counts.
+    /// What the kernel reads for `view` once they have run in this `workspace`, and its counts.
     pub(crate) fn results(&self, view: View, workspace: u64) -> (View, Option<BitCounts>) {
         let copy = self.copy.as_ref().map(|it| it.layout.copy(workspace + it.offset));
         (copy.unwrap_or(view), self.count.as_ref().map(|it| it.layout.at(workspace + it.offset)))

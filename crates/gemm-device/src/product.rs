@@ -78,7 +78,8 @@ impl Product {
     /// The most of k that may be summed in one piece, if `problem` needs its sums in 64 bits.
     pub(crate) fn longest_piece<E: Epilogue>(&self, problem: &Problem<E>) -> Option<usize> {
         let longest = longest_i32_k(self.types, self.is_sparse);
-        let has_wide_output = problem.outputs.as_ref()[0].element == ElementType::S64;
+        let has_wide_output =
+            problem.outputs.as_ref().iter().any(|it| it.element == ElementType::S64);
         (problem.a.layout.shape().columns > longest || has_wide_output).then_some(longest)
     }
 

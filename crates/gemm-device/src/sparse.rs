@@ -8,8 +8,8 @@ use crate::{
 use falchion_arch::Entry;
 use falchion_array::{Layout, Shape};
 use falchion_gemm_kernel::{
-    SparseElement, SparseParams,
-    host::{Bands, MAX_EXTENT, MAX_SPARSE_BYTES, MAX_SPARSE_COLUMNS, View},
+    host::{MAX_EXTENT, View},
+    sparse::{Bands, MAX_SPARSE_BYTES, MAX_SPARSE_COLUMNS, SparseElement, SparseParams},
 };
 use falchion_kernels::{compress_8, compress_16, expand_8, expand_16};
 use falchion_numeric::ElementType;
@@ -165,8 +165,11 @@ impl<T> SparseMatrix<T> {
         }
         let (bands, words) = (Bands::new(self.shape, self.element), self.words.view().region());
         let first_loss = first_loss.map(|word| word.address());
-        let (params, blocks) =
-            bands.prepare(&Argument::new(dense).view, words.address(), first_loss);
+        let (params, blocks) = bands.prepare(
+            (dense.region().address(), dense.layout(), dense.element()),
+            words.address(),
+            first_loss,
+        );
         let function = self.device().load(kernel)?;
         // SAFETY: the parameters were prepared from the memory that the submission names.
         Ok(submission

@@ -14,11 +14,12 @@ use crate::{
 use falchion_arch::Entry;
 use falchion_epilogue::{
     Epilogue, Factor, FusedCombination, IntegerCombination, LinearCombination, Scalar, ScaleMode,
-    Values,
+    Stored, Values,
 };
 use falchion_gemm_kernel::{
-    BitOp, Kernels, Params,
+    BitOp, Kernels,
     host::{Problem, View},
+    reduce::ReduceParams,
 };
 use falchion_numeric::{ElementType, Real};
 use falchion_runtime::{Device, Region};
@@ -69,7 +70,9 @@ fn planner<'a, E: Shipped>(
         a: checked.a,
         bt: checked.bt,
         inputs: E::Inputs::each(|index| inputs[index]),
-        outputs: E::Outputs::each(|_| checked.d),
+        outputs: Stored::<E>::each(|_| checked.d),
+        shape: checked.d.layout.shape(),
+        reduced: None,
         epilogue: E::new(checked)?,
         bit_counts: None,
     };
@@ -87,7 +90,7 @@ fn planner<'a, E: Shipped>(
 trait Shipped: Epilogue {
     fn kernels() -> &'static Kernels<Self>;
 
-    fn wide_reducer() -> Option<&'static Entry<Params<Self>>> {
+    fn wide_reducer() -> Option<&'static Entry<ReduceParams<Self>>> {
         None
     }
 
@@ -137,7 +140,7 @@ impl Shipped for IntegerCombination {
         &falchion_kernels::INTEGER_GEMMS
     }
 
-    fn wide_reducer() -> Option<&'static Entry<Params<Self>>> {
+    fn wide_reducer() -> Option<&'static Entry<ReduceParams<Self>>> {
         Some(&falchion_kernels::reduce_wide)
     }
 

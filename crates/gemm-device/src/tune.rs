@@ -2,7 +2,7 @@
 
 use crate::{choice::Choice, error::Result, launcher::Launcher};
 use falchion_arch::trace;
-use falchion_epilogue::{Epilogue, Values};
+use falchion_epilogue::{Epilogue, Stored, Values};
 use falchion_gemm_kernel::host::{Problem, View};
 use falchion_runtime::{Device, Matrix, Region, Submission, Workspace};
 
@@ -33,9 +33,12 @@ pub(crate) fn fastest<E: Epilogue>(
     let launches = launches.clamp(1.0, TURN_LAUNCHES) as u32;
 
     // The caller's outputs may be inputs too, so the launches write to stand-ins.
-    let stand_ins = problem.outputs.as_ref().iter().map(|output| stand_in(device, output));
+    let stand_ins =
+        problem.outputs.as_ref().iter().chain(&problem.reduced).map(|it| stand_in(device, it));
     let stand_ins = stand_ins.collect::<Result<Vec<_>>>()?;
-    let problem = Problem { outputs: E::Outputs::each(|index| stand_ins[index].0), ..*problem };
+    let reduced = problem.reduced.and(stand_ins.last().map(|it| it.0));
+    let problem =
+        Problem { outputs: Stored::<E>::each(|index| stand_ins[index].0), reduced, ..*problem };
     let mut submission = Submission::new(device);
     reads.iter().for_each(|&region| _ = submission.read(region));
     stand_ins.iter().for_each(|(_, memory)| _ = submission.write(memory.view().region()));

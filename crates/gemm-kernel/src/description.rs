@@ -1,11 +1,15 @@
 //! What a host must know to choose a GEMM kernel and prepare its parameters.
 
-use crate::{BitOp, OpClass, operand_type::twin_of};
+use crate::{
+    operand_type::twin_of,
+    options::{BitOp, OpClass},
+};
 use falchion_numeric::ElementType;
 
-/// How a main loop reads A or B, which decides the operands that it can read where they lie.
+/// How a kernel reads A or B, which decides the operands that it can read where they lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Loading {
+#[non_exhaustive]
+pub enum Loading {
     /// By TMA, in either major.
     Tma,
     /// By TMA, and only with k contiguous.
@@ -18,15 +22,17 @@ pub(crate) enum Loading {
     UnitsOrElements,
 }
 
-#[cfg(not(target_arch = "nvptx64"))]
 impl Loading {
-    pub(crate) fn is_tma(self) -> bool {
-        matches!(self, Self::Tma | Self::TmaAlongK)
-    }
-
-    pub(crate) fn is_along_k(self) -> bool {
+    /// Whether it needs k to be contiguous.
+    pub const fn is_along_k(self) -> bool {
         matches!(self, Self::TmaAlongK | Self::UnitsAlongK)
     }
+}
+
+/// A kernel whose [`Description`] is known at compile time, so that a part can leave code out.
+pub trait Described {
+    /// That description.
+    const DESCRIPTION: Description;
 }
 
 /// A kernel's types and tiling.
@@ -54,15 +60,21 @@ pub struct Description {
     pub blocks_per_sm: u32,
     /// Whether its writer can go down columns, so that it may compute Bᵀ·Aᵀ whatever D's layout.
     pub writes_columns: bool,
-    /// Of its first operand, and its second.
-    pub(crate) loading: [Loading; 2],
-    /// If its writer can store by TMA, the type that it is fastest for.
-    pub(crate) tma_output: Option<ElementType>,
+    /// How it reads its first operand, and its second.
+    pub loading: [Loading; 2],
+    /// How many tiles a block has in hand at once. With two, one is written while the other is summed.
+    pub teams: u32,
+    /// The shared memory that the outputs of each pass through.
+    pub staging_bytes: u32,
+    /// Whether its writer can store by TMA.
+    pub stores_by_tma: bool,
+    /// Whether its scheduler can cut tiles along k.
+    pub cuts_tiles: bool,
 }
 
 impl Description {
     /// What a launch relies on beside its geometry, for a kernel's fingerprint.
-    pub(crate) const fn signature(&self) -> [u32; 8] {
+    pub(crate) const fn signature(&self) -> [u32; 10] {
         let Self { operand, is_sparse, has_fast_accumulation, op_class, tile: [m, n, k], .. } =
             *self;
         let bit_op = match self.bit_ops {
@@ -70,7 +82,23 @@ impl Description {
             [] => u32::MAX,
         };
         let [is_sparse, is_fast] = [is_sparse as u32, has_fast_accumulation as u32];
-        [operand as u32, is_sparse, is_fast, op_class as u32, bit_op, m, n, k]
+        [
+            operand as u32,
+            is_sparse,
+            is_fast,
+            op_class as u32,
+            bit_op,
+            m,
+            n,
+            k,
+            self.teams,
+            self.staging_bytes,
+        ]
+    }
+
+    /// The rows and columns of a cluster's tile.
+    pub const fn cluster_tile(&self) -> [u32; 2] {
+        [self.tile[0] * self.cluster, self.tile[1]]
     }
 
     /// Whether it multiplies this type as it is.

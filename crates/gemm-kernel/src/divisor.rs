@@ -11,14 +11,15 @@ pub(crate) struct Divisor {
 }
 
 impl Divisor {
+    pub(crate) const ONE: Self = Self::new(1);
+
     /// # Panics
     /// Unless `value` is from 1 to 2³¹.
-    #[cfg(not(target_arch = "nvptx64"))]
-    pub(crate) fn new(value: u32) -> Self {
-        assert!((1..=1 << 31).contains(&value));
+    pub(crate) const fn new(value: u32) -> Self {
+        assert!(1 <= value && value <= 1 << 31);
         // Rounding then adds less than 1/value to any quotient.
         let shift = value.next_power_of_two().ilog2();
-        Self { value, reciprocal: (1u64 << (31 + shift)).div_ceil(value.into()) as u32, shift }
+        Self { value, reciprocal: (1u64 << (31 + shift)).div_ceil(value as u64) as u32, shift }
     }
 
     #[inline(always)]

@@ -1,45 +1,90 @@
-//! The kernel that joins a main loop, a scheduler and an epilogue.
+//! The kernel that joins a skeleton and an epilogue.
 
-use crate::{MainLoop, Params, Scheduler, params::signature, writer::EpilogueOf};
+use crate::{
+    skeleton::Skeleton,
+    value::{EpilogueOf, Sum, Value},
+    writer::{patches_per_warp, reduces},
+};
 use core::marker::PhantomData;
-use falchion_arch::{Kernel, Param, SharedPtr, Target, thread};
+use falchion_arch::{Kernel, Param, SharedPtr, Target};
+use falchion_epilogue::{Epilogue, Stored, SumOf, Sums, Term, Values};
 
-/// Scheduler `S` deals out tiles of D, main loop `M` sums each, and epilogue `E` finishes it.
+/// Skeleton `K` sums each tile of D, and epilogue `E` finishes it.
 #[derive(Debug)]
-pub struct GemmKernel<M, S, E>(PhantomData<(M, S, E)>);
+pub struct GemmKernel<K, E>(PhantomData<(K, E)>);
 
-impl<M: MainLoop, S, E> GemmKernel<M, S, E> {
-    /// The m, n and k of what a block multiplies in one step.
-    pub const TILE: [u32; 3] = M::DESCRIPTION.tile;
-}
+impl<K: Skeleton, E: EpilogueOf<K::Sum>> Kernel for GemmKernel<K, E> {
+    type Params = K::Params<E>;
+    type Shared = ();
 
-impl<M: MainLoop, S: Scheduler, E: EpilogueOf<M::Sum>> Kernel for GemmKernel<M, S, E> {
-    type Params = Params<E>;
-    type Shared = M::Shared;
-
-    const TARGET: Target = M::TARGET;
-    const THREADS: u32 = M::THREADS;
-    const BLOCKS_PER_SM: u32 = M::DESCRIPTION.blocks_per_sm;
-    const CLUSTER: u32 = M::DESCRIPTION.cluster;
-    const STARTS_EARLY: bool = M::STARTS_EARLY;
-    const TRAITS: &[&[u32]] = &[&M::DESCRIPTION.signature(), &signature::<E>()];
+    const SHARED_BYTES: u32 = K::SHARED_BYTES;
+    const TARGET: Target = K::TARGET;
+    const THREADS: u32 = K::THREADS;
+    const BLOCKS_PER_SM: u32 = K::DESCRIPTION.blocks_per_sm;
+    const CLUSTER: u32 = K::DESCRIPTION.cluster;
+    const STARTS_EARLY: bool = K::STARTS_EARLY;
+    const TRAITS: &[&[u32]] = &[&K::DESCRIPTION.signature(), &signature::<E>()];
 
     #[inline(always)]
-    unsafe fn run(params: Param<'_, Params<E>>, shared: SharedPtr<M::Shared>) {
-        let work = || {
-            let [worker, workers] =
-                [thread::block_idx_x(), thread::grid_dim_x()].map(|it| it / Self::CLUSTER);
-            S::work(params.tiling, worker, workers)
-        };
-        // SAFETY: the caller's promise.
-        unsafe { M::run(params, shared, work) }
+    unsafe fn run(params: Param<'_, K::Params<E>>, shared: SharedPtr<()>) {
+        // SAFETY: this kernel's stated needs are the skeleton's.
+        unsafe { K::run(params, shared.cast()) }
     }
+}
+
+/// Compiles only if `E` is within every writer's limits, and suits the tiles of `K`.
+pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
+    let (span, matrices) = (E::Sums::COLUMNS, Stored::<E>::LEN + reduces::<E>() as usize);
+    assert!(matches!(span, 1 | 2 | 4 | 8), "an output is made from 1, 2, 4 or 8 sums");
+    assert!(1 <= matrices && matrices <= 4, "an epilogue has 1 to 4 outputs");
+    assert!(E::Inputs::LEN <= 6, "an epilogue has at most 6 inputs");
+    assert!(E::MODES.len() <= 8, "an epilogue has at most 8 modes");
+    assert!(size_of::<E>() <= 1024, "an epilogue's own parameters have at most 1024 bytes");
+    assert!(!E::STORES_FP8 || size_of::<K::Sum>() == 4, "only f32 outputs can be stored as fp8");
+
+    let (term, group) = (size_of::<Term<E>>(), 2 * E::Sums::NEIGHBOUR);
+    assert!(matches!(term, 0 | 4 | 8), "a reduction's term has 4 or 8 bytes");
+    assert!(term == 0 || span == 1, "an epilogue that reduces has one sum for each output");
+    assert!(
+        group == 0 || term <= size_of::<K::Sum>(),
+        "beside neighbours, a term is no larger than a sum"
+    );
+
+    let kernel = K::DESCRIPTION;
+    assert!(
+        group == 0
+            || kernel.tile[1].is_multiple_of(group)
+                && (!kernel.is_sparse || kernel.tile[0].is_multiple_of(group)),
+        "a tile's columns, and a sparse tile's rows, are a multiple of twice the distance to a neighbour"
+    );
+    assert!(
+        kernel.staging_bytes >= patches_per_warp::<E>() * kernel.tile[0] * 128,
+        "this epilogue needs 256 bytes of shared memory for each row of a tile: use fewer stages"
+    );
+    assert!(
+        kernel.cuts_tiles || !<K::Sum as Sum>::Value::HAS_INTEGERS,
+        "long integer sums are cut along k, so their scheduler must be `Persistent`"
+    );
+}
+
+/// All that a launch relies on of an epilogue, for a kernel's fingerprint.
+pub(crate) const fn signature<E: Epilogue>() -> [u32; 5] {
+    let counts = [E::Sums::COLUMNS, E::Inputs::LEN, Stored::<E>::LEN, size_of::<SumOf<E>>()];
+    let counts =
+        u32::from_le_bytes([counts[0] as u8, counts[1] as u8, counts[2] as u8, counts[3] as u8]);
+    let options = u32::from_le_bytes([
+        size_of::<Term<E>>() as u8,
+        E::STORES_FP8 as u8,
+        E::MODES.len() as u8,
+        0,
+    ]);
+    [counts, options, E::Sums::NEIGHBOUR, size_of::<E>() as u32, align_of::<E>() as u32]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Fast, Persistent, Reduce, Wgmma};
+    use crate::{Cluster, Cooperative, Promoted, Stages, TileShape, Tma, Wgmma, reduce::Reduce};
     use bytemuck::{Pod, Zeroable};
     use falchion_arch::fingerprint;
     use falchion_epilogue::{Epilogue, Position};
@@ -62,10 +107,11 @@ mod tests {
     /// Padding gives all their parameters one size, though the fields lie elsewhere.
     #[test]
     fn kernels_that_differ_only_within_their_parameters_have_other_fingerprints() {
-        type With<T, E> = GemmKernel<Wgmma<T, 128, 256, 4, 2>, Persistent, Holding<E>>;
-        let usual = fingerprint::<With<e4m3, [f32; 0]>>();
-        assert_ne!(usual, fingerprint::<With<e4m3, [f32; 2]>>());
-        assert_ne!(usual, fingerprint::<With<Fast<e4m3>, [f32; 0]>>());
+        type Load = Tma<e4m3, TileShape<128, 256>, Cluster<2>>;
+        type With<M, E> = GemmKernel<Cooperative<Load, Stages<4>, M>, Holding<E>>;
+        let usual = fingerprint::<With<Promoted, [f32; 0]>>();
+        assert_ne!(usual, fingerprint::<With<Promoted, [f32; 2]>>());
+        assert_ne!(usual, fingerprint::<With<Wgmma, [f32; 0]>>());
         assert_ne!(
             fingerprint::<Reduce<Holding<[f32; 0]>, true>>(),
             fingerprint::<Reduce<Holding<[f32; 2]>, true>>()

@@ -1,83 +1,82 @@
-//! GEMM kernels, each a main loop x a scheduler x an epilogue.
+//! GEMM kernels, each a skeleton, its parts, and an epilogue.
+//!
+//! | Trait | Decides | Shipped |
+//! |---|---|---|
+//! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`PingPong`], [`Multistage`] |
+//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`] |
+//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`SparseWgmma`], [`Promoted`], [`XorByAnd`] |
+//! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`] |
+//! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`] |
+//!
+//! Any crate may implement them. Each part has its own parameters, and beside its GPU code the
+//! function that [prepares](Preparation) those on the host.
 //!
 //! ```
-//! use falchion_epilogue::LinearCombination;
-//! use falchion_gemm_kernel::{GemmKernel, Persistent, Wgmma};
+//! use falchion_gemm_kernel::{Cluster, Cooperative, Described, Stages, TileShape, Tma};
 //! use falchion_numeric::bf16;
 //!
-//! // 128x256 tiles, a pipeline of 4 stages, and clusters of 2 blocks that share B.
-//! type Large = GemmKernel<Wgmma<bf16, 128, 256, 4, 2>, Persistent, LinearCombination>;
-//! assert_eq!(Large::TILE, [128, 256, 64]);
+//! type Large = Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<4>>;
+//! assert_eq!(Large::DESCRIPTION.tile, [128, 256, 64]);
 //! ```
 //!
 //! A configuration that the GPU cannot run does not compile, and the error states the rule:
 //!
 //! ```compile_fail,E0080
-//! # use falchion_epilogue::LinearCombination;
-//! # use falchion_gemm_kernel::{GemmKernel, Persistent, Wgmma};
+//! # use falchion_gemm_kernel::{Cluster, Cooperative, Described, Stages, TileShape, Tma};
 //! # use falchion_numeric::bf16;
-//! type TooDeep = GemmKernel<Wgmma<bf16, 128, 256, 5, 2>, Persistent, LinearCombination>;
-//! let _ = TooDeep::TILE;
+//! type TooDeep = Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<5>>;
+//! let _ = TooDeep::DESCRIPTION;
 //! ```
-//!
-//! The configuration types are this crate's interface. What is hidden from these pages is plumbing
-//! between Falchion's own crates.
 #![no_std]
 
-mod ahead;
+mod accumulator;
+mod batch;
+mod config;
 mod description;
 mod divisor;
 #[cfg(not(target_arch = "nvptx64"))]
-#[doc(hidden)]
 pub mod host;
 mod kernel;
-mod main_loop;
+pub mod load;
+pub mod math;
 mod operand_type;
 mod options;
-mod packed;
-mod params;
-mod pipeline;
-mod reduce;
-mod repack;
-mod scheduler;
+mod preparation;
+pub mod prepass;
+pub mod reduce;
+pub mod scheduler;
 mod set;
-mod sparse;
-mod wide;
-mod writer;
+mod skeleton;
+pub mod sparse;
+pub mod stage;
+mod tile;
+mod tile_schedule;
+mod value;
+mod view;
+pub mod writer;
 
-#[doc(hidden)]
-pub use description::Description;
-#[doc(hidden)]
+pub use accumulator::{Accumulator, Staging};
+pub use batch::BatchStrides;
+pub use config::{Cluster, Stages, Step, TileShape};
+pub use description::{Described, Description, Loading};
 pub use falchion_arch as arch;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use host::Kernels;
 pub use kernel::GemmKernel;
-pub use main_loop::{
-    AsyncCopy, Fast, MainLoop, MmaSparse, MmaSync, Multistage, RegisterCopy, Simt, Sparse, Wgmma,
-    Wmma, WmmaBits,
+pub use load::{AsyncCopy, RegisterCopy, SparseTma, Tma};
+pub use math::{
+    Promoted, SparseWgmma, Wgmma, XorByAnd,
+    warp::{MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
 };
-#[doc(hidden)]
-pub use main_loop::{BitCounts, Transfer, WgmmaMath};
-#[doc(hidden)]
 pub use operand_type::OperandType;
 pub use options::{BitOp, OpClass, Schedule};
-#[doc(hidden)]
-pub use packed::{CountBits, CountParams, RepackBits, WidenNibbles};
-#[doc(hidden)]
-pub use params::Params;
-#[doc(hidden)]
-pub use reduce::Reduce;
-#[doc(hidden)]
-pub use repack::{Repack, RepackParams};
-pub use scheduler::{Persistent, Scheduler};
-pub use set::DefaultLoops;
-#[doc(hidden)]
-pub use set::check_types;
+pub use preparation::{BitCounts, Preparation};
+pub use reduce::longest_i32_k;
+pub use scheduler::Persistent;
+pub use set::{DefaultKernels, check_types};
+pub use skeleton::{Cooperative, Multistage, PingPong, Skeleton};
 pub use sparse::SparseElement;
-#[doc(hidden)]
-pub use sparse::{Compress, Expand, SparseParams};
-pub use wide::{WideReduce, longest_i32_k};
-
-mod sealed {
-    pub trait Sealed {}
-}
+pub use tile::Tile;
+pub use value::{EpilogueOf, Sum, Value};
+pub use view::View;
+pub use writer::{Staged, TmaStore};

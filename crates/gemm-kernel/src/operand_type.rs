@@ -3,7 +3,7 @@
 use falchion_numeric::{ElementType, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
 
 /// A type that kernels multiply. A kernel for it takes its twin too, as either operand: the choice
-/// costs a copy of the short main loop, where a kernel for each pair would copy the long writer.
+/// costs a copy of the short loop over k, where a kernel for each pair would copy all the rest.
 pub trait OperandType: TypeTraits {
     /// The type of the same width with the other sign or exponent range, or else this one.
     type Twin: OperandType;
@@ -35,7 +35,7 @@ pub(crate) const fn has_twin<T: OperandType>() -> bool {
     T::TYPE as u32 != T::Twin::TYPE as u32
 }
 
-/// How many elements share a byte. Main loops move such bytes as if each were one element.
+/// How many elements share a byte. Loads move such bytes as if each were one element.
 pub(crate) const fn packing(element: ElementType) -> u32 {
     (8usize).div_ceil(element.bits()) as u32
 }

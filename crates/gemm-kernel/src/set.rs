@@ -1,11 +1,18 @@
 //! Naming the kernels of one epilogue.
 
-use crate::{MainLoop, MmaSync, Multistage, RegisterCopy, Simt, Wgmma, writer::Sum};
+use crate::{
+    config::{Cluster, Stages, Step, TileShape},
+    kernel::check_limits,
+    load::{RegisterCopy, Tma},
+    math::warp::{MmaSync, Simt},
+    skeleton::{Cooperative, Multistage, Skeleton},
+    value::Sum,
+};
 use falchion_arch::mma::Mma;
-use falchion_epilogue::{Epilogue, Values};
+use falchion_epilogue::{Epilogue, Input, Stored, SumOf, Values};
 use falchion_numeric::{TypeTraits, bf16, e4m3, e5m2, half_t, tf32};
 
-/// An operand type that [`gemm_kernels!`](crate::gemm_kernels) has main loops for.
+/// An operand type that [`gemm_kernels!`](crate::gemm_kernels) has kernels for.
 ///
 /// | Type | The kernel `_fast` | The kernel `_portable` |
 /// |---|---|---|
@@ -14,17 +21,15 @@ use falchion_numeric::{TypeTraits, bf16, e4m3, e5m2, half_t, tf32};
 /// | `f32` | CUDA cores, from Ampere on | CUDA cores, from Turing on |
 /// | `f64` | `mma.sync`, for Hopper | `mma.sync`, from Ampere on |
 #[diagnostic::on_unimplemented(
-    message = "there are no default main loops for `{Self}`",
+    message = "there are no default kernels for `{Self}`",
     note = "there are for half_t, bf16, tf32, f32, f64, e4m3, e5m2, i8 and u8; for other operands, \
-            name each main loop"
+            name each kernel"
 )]
-pub trait DefaultLoops: TypeTraits {
+pub trait DefaultKernels: TypeTraits {
     /// The one for large problems on recent GPUs.
-    #[doc(hidden)]
-    type Recent: MainLoop;
+    type Recent: Skeleton;
     /// The one for the GPUs that cannot run that.
-    #[doc(hidden)]
-    type Portable: MainLoop;
+    type Portable: Skeleton;
 }
 
 macro_rules! defaults {
@@ -32,24 +37,27 @@ macro_rules! defaults {
         defaults!(@ [$($type)+] $fast, $portable);
     )*};
     (@ [$($type:ty)+] $fast:ty, $portable:ty) => {$(
-        impl DefaultLoops for $type {
+        impl DefaultKernels for $type {
             type Recent = $fast;
             type Portable = $portable;
         }
     )+};
 }
 
-type Hopper<T> = Wgmma<T, 128, 256, 4, 2>;
+type Hopper<T> = Cooperative<Tma<T, TileShape<128, 256>, Cluster<2>>, Stages<4>>;
 type Warp<T, Sum, const K: u32, const DOWN: usize> = MmaSync<Mma<T, T, Sum, 16, 8, K>, DOWN>;
+type Tall = TileShape<256, 128>;
+type Square = TileShape<128, 128>;
 
 defaults! {
-    half_t, bf16: Hopper<Self>, Multistage<Warp<Self, f32, 16, 4>, 256, 128, 32, 4>;
-    tf32: Hopper<Self>, Multistage<Warp<Self, f32, 8, 4>, 128, 128, 32, 3>;
-    e4m3, e5m2: Hopper<Self>, Multistage<Warp<Self, f32, 32, 2>, 128, 128, 64, 5>;
-    i8, u8: Hopper<Self>, Multistage<Warp<Self, i32, 32, 4>, 256, 128, 64, 4>;
-    f32: Multistage<Simt, 128, 128, 8, 4>, Multistage<Simt, 128, 128, 8, 2, RegisterCopy>;
-    f64: Multistage<Warp<Self, f64, 4, 2>, 128, 128, 32, 3>,
-        Multistage<MmaSync<Mma<Self, Self, f64, 8, 8, 4>, 2>, 64, 128, 16, 4>;
+    half_t, bf16: Hopper<Self>, Multistage<Warp<Self, f32, 16, 4>, Tall, Step<32>, Stages<4>>;
+    tf32: Hopper<Self>, Multistage<Warp<Self, f32, 8, 4>, Square, Step<32>, Stages<3>>;
+    e4m3, e5m2: Hopper<Self>, Multistage<Warp<Self, f32, 32, 2>, Square, Step<64>, Stages<5>>;
+    i8, u8: Hopper<Self>, Multistage<Warp<Self, i32, 32, 4>, Tall, Step<64>, Stages<4>>;
+    f32: Multistage<Simt, Square, Step<8>, Stages<4>>,
+        Multistage<Simt, Square, Step<8>, Stages<2>, RegisterCopy>;
+    f64: Multistage<Warp<Self, f64, 4, 2>, Square, Step<32>, Stages<3>>,
+        Multistage<MmaSync<Mma<Self, Self, f64, 8, 8, 4>, 2>, TileShape<64, 128>, Step<16>, Stages<4>>;
 }
 
 /// The type `T`, and no other.
@@ -62,51 +70,54 @@ pub trait Is<T> {}
 
 impl<T> Is<T> for T {}
 
-/// Compiles only if `E` suits `M`. It is there for its error message.
-pub const fn check_types<M: MainLoop, E: Epilogue>()
+/// Compiles only if `E` suits `K`. It is there for its error messages.
+pub const fn check_types<K: Skeleton, E: Epilogue>()
 where
-    <E::Sums as Values>::Item: Is<M::Sum>,
-    <E::Inputs as Values>::Item: Is<<M::Sum as Sum>::Value>,
-    <E::Outputs as Values>::Item: Is<<M::Sum as Sum>::Value>,
+    SumOf<E>: Is<K::Sum>,
+    Input<E>: Is<<K::Sum as Sum>::Value>,
+    <Stored<E> as Values>::Item: Is<<K::Sum as Sum>::Value>,
 {
+    check_limits::<K, E>();
 }
 
 /// Names the kernels of an epilogue: their entry points when `falchion-build` compiles the file for
 /// the GPU, and on the host a `static` that `Gemm::epilogue` takes.
 ///
-/// Given a type of operand, it makes the two kernels of [`DefaultLoops`]. Otherwise it makes one for
-/// each [`MainLoop`] in the list, which may be for several types. A plan chooses among them as it
+/// Given a type of operand, it makes the two kernels of [`DefaultKernels`]. Otherwise it makes one for
+/// each [`Skeleton`] in the list, which may be for several types. A plan chooses among them as it
 /// does among the shipped kernels.
 ///
 /// ```
 /// # use falchion_arch::mma::Mma;
 /// # use falchion_epilogue::LinearCombination;
-/// # use falchion_gemm_kernel::{MmaSync, Multistage, Simt, Wgmma, gemm_kernels};
+/// # use falchion_gemm_kernel::*;
 /// # use falchion_numeric::{bf16, half_t};
 /// gemm_kernels!(pub BLAS: LinearCombination, bf16);
 ///
+/// type Warp = MmaSync<Mma<half_t, half_t, f32, 16, 8, 16>, 2>;
 /// gemm_kernels!(pub SMALL: LinearCombination {
-///     small_f16: Wgmma<half_t, 128, 64, 8, 1>,
-///     small_f16_mma: Multistage<MmaSync<Mma<half_t, half_t, f32, 16, 8, 16>, 2>, 64, 64, 32, 4>,
-///     small_f32: Multistage<Simt, 128, 128, 8, 4>,
+///     small_f16: Cooperative<Tma<half_t, TileShape<128, 64>>, Stages<8>>,
+///     small_f16_mma: Multistage<Warp, TileShape<64, 64>, Step<32>, Stages<4>>,
+///     small_f32: Multistage<Simt, TileShape<128, 128>, Step<8>, Stages<4>>,
 /// });
 /// ```
 ///
 /// The first makes kernels called `BLAS_fast` and `BLAS_portable`, and `BLAS_reduce` and
-/// `BLAS_reduce_sm90` for tiles that are cut along k. No two kernels in one build may have the same name.
+/// `BLAS_reduce_sm90` for tiles that are cut along k. An epilogue that reduces gets `_reduce_rows` too.
+/// No two kernels in one build may have the same name.
 #[macro_export]
 macro_rules! gemm_kernels {
     ($(#[$attribute:meta])* $visibility:vis $set:ident: $epilogue:ty, $operand:ty $(,)?) => {
         $crate::named_kernels!($(#[$attribute])* $visibility $set: $epilogue {
-            concat!(stringify!($set), "_fast") => <$operand as $crate::DefaultLoops>::Recent,
-            concat!(stringify!($set), "_portable") => <$operand as $crate::DefaultLoops>::Portable
+            concat!(stringify!($set), "_fast") => <$operand as $crate::DefaultKernels>::Recent,
+            concat!(stringify!($set), "_portable") => <$operand as $crate::DefaultKernels>::Portable
         });
     };
     ($(#[$attribute:meta])* $visibility:vis $set:ident: $epilogue:ty {
-        $($name:ident: $main_loop:ty),* $(,)?
+        $($name:ident: $skeleton:ty),* $(,)?
     }) => {
         $crate::named_kernels!($(#[$attribute])* $visibility $set: $epilogue {
-            $(stringify!($name) => $main_loop),*
+            $(stringify!($name) => $skeleton),*
         });
     };
 }
@@ -116,22 +127,26 @@ macro_rules! gemm_kernels {
 #[macro_export]
 macro_rules! named_kernels {
     ($(#[$attribute:meta])* $visibility:vis $set:ident: $epilogue:ty {
-        $($name:expr => $main_loop:ty),*
+        $($name:expr => $skeleton:ty),*
     }) => {
         $(
-            const _: () = $crate::check_types::<$main_loop, $epilogue>();
+            const _: () = $crate::check_types::<$skeleton, $epilogue>();
             $crate::arch::entry_point!(
                 $name,
-                $crate::GemmKernel<$main_loop, $crate::Persistent, $epilogue>
+                $crate::GemmKernel<$skeleton, $epilogue>
             );
         )*
         $crate::arch::entry_point!(
             concat!(stringify!($set), "_reduce"),
-            $crate::Reduce<$epilogue, false>
+            $crate::reduce::Reduce<$epilogue, false>
         );
         $crate::arch::entry_point!(
             concat!(stringify!($set), "_reduce_sm90"),
-            $crate::Reduce<$epilogue, true>
+            $crate::reduce::Reduce<$epilogue, true>
+        );
+        $crate::arch::entry_point!(
+            concat!(stringify!($set), "_reduce_rows"),
+            $crate::reduce::ReduceRowsOf<$epilogue>
         );
     };
 }
@@ -141,27 +156,32 @@ macro_rules! named_kernels {
 #[macro_export]
 macro_rules! named_kernels {
     ($(#[$attribute:meta])* $visibility:vis $set:ident: $epilogue:ty {
-        $($name:expr => $main_loop:ty),*
+        $($name:expr => $skeleton:ty),*
     }) => {
-        $(const _: () = $crate::check_types::<$main_loop, $epilogue>();)*
+        $(const _: () = $crate::check_types::<$skeleton, $epilogue>();)*
         $(#[$attribute])*
         #[allow(missing_docs, unexpected_cfgs)]
         $visibility static $set: $crate::Kernels<$epilogue> = {
             const MODULES: $crate::arch::Modules = $crate::arch::built_modules!();
             static LIST: &[$crate::host::GemmEntry<$epilogue>] =
-                &[$($crate::host::GemmEntry::new::<$main_loop>($name, MODULES)),*];
-            static REDUCERS: [$crate::arch::Entry<$crate::Params<$epilogue>>; 2] = [
-                $crate::arch::Entry::new::<$crate::Reduce<$epilogue, true>>(
+                &[$($crate::host::GemmEntry::new::<$skeleton>($name, MODULES)),*];
+            static REDUCERS: [$crate::arch::Entry<$crate::reduce::ReduceParams<$epilogue>>; 2] = [
+                $crate::arch::Entry::new::<$crate::reduce::Reduce<$epilogue, true>>(
                     concat!(stringify!($set), "_reduce_sm90"),
                     MODULES,
                 ),
-                $crate::arch::Entry::new::<$crate::Reduce<$epilogue, false>>(
+                $crate::arch::Entry::new::<$crate::reduce::Reduce<$epilogue, false>>(
                     concat!(stringify!($set), "_reduce"),
                     MODULES,
                 ),
             ];
+            static ROW_REDUCER: $crate::arch::Entry<$crate::reduce::RowsParams> =
+                $crate::arch::Entry::new::<$crate::reduce::ReduceRowsOf<$epilogue>>(
+                    concat!(stringify!($set), "_reduce_rows"),
+                    MODULES,
+                );
             // SAFETY: the PTX is from the folder that `falchion-build` names.
-            unsafe { $crate::Kernels::new(LIST, &REDUCERS) }
+            unsafe { $crate::Kernels::new(LIST, &REDUCERS, &ROW_REDUCER) }
         };
     };
 }

@@ -42,6 +42,16 @@ pub trait Float16: Float {
     ///
     /// In a kernel, `bf16` needs sm_80.
     fn round_pair(low: f32, high: f32) -> u32;
+
+    /// The two values of such a word.
+    #[inline(always)]
+    fn widen_pair(pair: u32) -> [f32; 2] {
+        match Self::TYPE {
+            // One instruction for each, where unpacking the halves first would take two.
+            crate::ElementType::Bf16 => [pair << 16, pair & 0xFFFF_0000].map(f32::from_bits),
+            _ => bytemuck::cast::<u32, [half_t; 2]>(pair).map(Float::as_f32),
+        }
+    }
 }
 
 macro_rules! native {

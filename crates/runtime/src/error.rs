@@ -78,6 +78,9 @@ pub enum DeviceError {
     #[error("{axis} {range:?} are not among the {extent} that the view has")]
     #[non_exhaustive]
     SliceOutOfBounds { axis: &'static str, range: Range<usize>, extent: usize },
+    #[error("matrices {range:?} of {layout} straddle its batch axes: take whole steps of one axis")]
+    #[non_exhaustive]
+    UnevenSlice { range: Range<usize>, layout: Layout },
     #[error("a view of {layout} may hold an element twice, so it cannot be written")]
     #[non_exhaustive]
     Overlapping { layout: Layout },

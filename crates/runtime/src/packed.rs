@@ -5,7 +5,7 @@ use crate::{
     region::Region,
     view::{AnyElement, AnyMatrixRef, MatrixRef},
 };
-use falchion_array::{Layout, Shape, Strides};
+use falchion_array::{BatchAxis, Layout, Shape};
 use falchion_numeric::{Element, ElementType, SubByte};
 use std::marker::PhantomData;
 
@@ -64,9 +64,11 @@ impl<'a, T> PackedRef<'a, T> {
             return Err(DeviceError::NotPackable { layout, columns, element, needed });
         }
         // Only a stride that is never stepped along can overflow.
-        let [batch, row] =
-            [strides.batch, strides.row].map(|it| it.saturating_mul(word.bits() / 8));
-        let layout = Layout::strided(Shape { columns, ..shape }, Strides { batch, row, column: 1 });
+        let bytes = |stride: usize| stride.saturating_mul(word.bits() / 8);
+        let axes = layout.batch_axes().map(|axis| BatchAxis { stride: bytes(axis.stride), ..axis });
+        let layout = layout.with_matrices([shape.rows, columns], [bytes(strides.row), 1]);
+        let layout =
+            layout.batched(&axes).expect("they are as many as its own, of the same extents");
         let region = words.region();
         Ok(Self { region, layout, is_transposed: false, element, typed: PhantomData })
     }

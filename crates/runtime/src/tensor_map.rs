@@ -43,18 +43,13 @@ impl TensorMaps {
         Ok(map)
     }
 
-    /// Moves a `map` of this device to another `address` that TMA can start at.
-    pub fn readdress(&self, map: &mut TensorMap, address: u64) -> Result<()> {
-        self.driver.readdress(map, address)
-    }
-
     /// The map for `spec`, made from a kept one if that differs only in its address.
     pub fn get(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
         let address = spec.address;
         match self.encoded.iter().find(|(kept, _)| TensorMapSpec { address, ..*kept } == *spec) {
             Some((kept, map)) if kept.address == address => Ok(*map),
             Some(&(_, mut map)) if TensorMapSpec::is_aligned(address) => {
-                self.readdress(&mut map, address).map(|()| map)
+                self.driver.readdress(&mut map, address).map(|()| map)
             }
             _ => encode(&*self.driver, spec),
         }

@@ -197,22 +197,28 @@ impl<'a, T> MatrixRef<'a, T> {
     ) -> Result<Self> {
         let shape = self.shape();
         let rows = resolve("rows", rows, shape.rows)?;
-        Ok(self.part(0..shape.batch, rows, resolve("columns", columns, shape.columns)?))
+        let (columns, strides) =
+            (resolve("columns", columns, shape.columns)?, self.layout.strides());
+        let layout =
+            self.layout.with_matrices([rows.len(), columns.len()], [strides.row, strides.column]);
+        Ok(self.part(layout, [0, rows.start, columns.start]))
     }
 
     /// These matrices of the batch.
     pub fn slice_batch(self, matrices: impl RangeBounds<usize>) -> Result<Self> {
-        let shape = self.shape();
-        Ok(self.part(resolve("matrices", matrices, shape.batch)?, 0..shape.rows, 0..shape.columns))
+        let range = resolve("matrices", matrices, self.shape().batch)?;
+        match self.layout.of_matrices(range.clone()) {
+            Some(layout) => Ok(self.part(layout, [range.start, 0, 0])),
+            None => Err(DeviceError::UnevenSlice { range, layout: self.layout }),
+        }
     }
 
-    fn part(self, batch: Range<usize>, rows: Range<usize>, columns: Range<usize>) -> Self {
-        let layout =
-            Layout::strided((batch.len(), rows.len(), columns.len()), self.layout.strides());
+    /// The part of it that has this `layout`, from this matrix, row and column on.
+    fn part(self, layout: Layout, [batch, row, column]: [usize; 3]) -> Self {
         if layout.shape().is_empty() {
             return Self { layout, ..self };
         }
-        Self { layout, ..self }.advanced(self.layout.offset(batch.start, rows.start, columns.start))
+        Self { layout, ..self }.advanced(self.layout.offset(batch, row, column))
     }
 }
 

@@ -3,7 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Activation, Epilogue, IntOrFloat, Position};
-use falchion_gemm_kernel::{MmaSync, Multistage, Sparse, Wgmma, gemm_kernels};
+use falchion_gemm_kernel::{
+    Cluster, Cooperative, MmaSync, Multistage, SparseTma, Stages, Step, TileShape, Tma,
+    gemm_kernels,
+};
 use falchion_numeric::bf16;
 
 /// Two sums, two inputs and two outputs.
@@ -90,13 +93,13 @@ impl Epilogue for Offset {
 }
 
 gemm_kernels!(pub(crate) GATED: Gated {
-    gated: Wgmma<bf16, 128, 192, 4, 1>,
-    gated_mma: Multistage<MmaSync<Mma<bf16, bf16, f32, 16, 8, 16>, 2>, 64, 128, 32, 3>,
+    gated: Cooperative<Tma<bf16, TileShape<128, 192>>, Stages<4>>,
+    gated_mma: Multistage<MmaSync<Mma<bf16, bf16, f32, 16, 8, 16>, 2>, TileShape<64, 128>, Step<32>, Stages<3>>,
 });
-gemm_kernels!(pub(crate) CAUSAL: Causal { causal: Wgmma<bf16, 128, 128, 3, 2> });
+gemm_kernels!(pub(crate) CAUSAL: Causal { causal: Cooperative<Tma<bf16, TileShape<128, 128>, Cluster<2>>, Stages<3>> });
 gemm_kernels!(pub(crate) PAIRED: Paired {
-    paired: Wgmma<bf16, 128, 256, 4, 2>,
-    paired_sparse: Wgmma<Sparse<bf16>, 128, 128, 4, 1>,
+    paired: Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
+    paired_sparse: Cooperative<SparseTma<bf16, TileShape<128, 128>>, Stages<4>>,
 });
 gemm_kernels!(pub(crate) RESIDUAL: Residual, bf16);
 gemm_kernels!(pub(crate) OFFSET: Offset, i8);

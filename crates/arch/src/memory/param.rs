@@ -45,12 +45,12 @@ impl<'a, T> Param<'a, T> {
     where
         T: AsRef<[U]>,
     {
-        const { assert!(align_of::<U>() >= 4 && size_of::<U>() <= 64, "an item is 1 to 16 words") };
+        const { assert!(align_of::<U>() >= 4 && size_of::<U>() <= 80, "an item is 1 to 20 words") };
         by_target! {
             gpu: {
                 let at = self.address + u64::from(index * size_of::<U>() as u32);
-                let mut words = [core::mem::MaybeUninit::<u32>::uninit(); 16];
-                seq_macro::seq!(WORD in 0..16 {
+                let mut words = [core::mem::MaybeUninit::<u32>::uninit(); 20];
+                seq_macro::seq!(WORD in 0..20 {
                     if 4 * WORD < size_of::<U>() {
                         words[WORD] = falchion_numeric::pure_ptx!(
                             reg32 = "ld.param.b32 {}, [{}+{}];", in(reg64) at, const 4 * WORD

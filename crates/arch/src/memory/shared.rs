@@ -54,6 +54,17 @@ impl<T> SharedPtr<T> {
         Self::new(self.address.wrapping_add(bytes))
     }
 
+    /// Tells the emulator that the block may read any of these `bytes` though nothing wrote them,
+    /// and discards whatever comes of those. It holds for one range at a time, and is no instruction.
+    #[inline(always)]
+    #[track_caller]
+    pub fn accept_leftover_bytes(self, bytes: u32) {
+        by_target! {
+            gpu: _ = bytes,
+            cpu: falchion_emulator::execute(|cx| cx.accept_leftovers(self.address, bytes as usize)),
+        }
+    }
+
     /// The same address as another type.
     #[inline(always)]
     pub const fn cast<U>(self) -> SharedPtr<U> {
@@ -62,15 +73,11 @@ impl<T> SharedPtr<T> {
 }
 
 impl<T, const N: usize> SharedPtr<[T; N]> {
-    /// Tells the emulator that the block may read elements that nothing wrote, and discards whatever
-    /// comes of those. It holds for one array at a time, and is no instruction.
+    /// [`accept_leftover_bytes`](Self::accept_leftover_bytes) for the whole array.
     #[inline(always)]
     #[track_caller]
     pub fn accept_leftovers(self) {
-        by_target! {
-            gpu: (),
-            cpu: falchion_emulator::execute(|cx| cx.accept_leftovers(self.address, size_of::<[T; N]>())),
-        }
+        self.accept_leftover_bytes(size_of::<[T; N]>() as u32);
     }
 
     /// The pointer to one element. Only the emulator checks the index.

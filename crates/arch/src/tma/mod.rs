@@ -42,6 +42,22 @@ pub unsafe fn prefetch(start: GlobalPtr<u8>, bytes: u32) {
     }
 }
 
+/// Starts fetching the tile `at` these coordinates into L2, so that a later [`load`] is quick.
+///
+/// # Safety
+/// `map` describes live memory.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn prefetch_tile(map: Param<'_, TensorMap>, at: [u32; 3]) {
+    by_target! {
+        gpu: ptx!(
+            "cp.async.bulk.prefetch.tensor.3d.L2.global [{}, {{{}, {}, {}}}];",
+            in(reg64) map.address(), in(reg32) at[0], in(reg32) at[1], in(reg32) at[2]
+        ),
+        cpu: execute(|cx| model::decode_at(cx, map, at).map(drop)),
+    }
+}
+
 /// Starts loading a tile to `tile`. Its bytes are counted on `barrier` as they come.
 ///
 /// # Safety

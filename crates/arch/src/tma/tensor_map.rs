@@ -4,11 +4,8 @@ use bytemuck::{Pod, Zeroable};
 use falchion_array::Swizzle;
 
 /// A [`TensorMapSpec`] in the form that one device reads.
-///
-/// Keep it at a multiple of 64 bytes from the start of the kernel's parameters. The type cannot
-/// say so itself, since rustc crashes on a parameter aligned above 16.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C, align(16))]
+#[repr(C, align(64))]
 pub struct TensorMap([u64; 16]);
 
 /// A three-dimensional tensor, and the two-dimensional tiles in which it is copied.
@@ -38,7 +35,6 @@ impl TensorMapSpec {
     }
 
     /// Whether TMA can step by this many bytes.
-    #[doc(hidden)]
     pub const fn is_stride(bytes: u64) -> bool {
         Self::is_aligned(bytes) && bytes < 1 << 40
     }
@@ -49,7 +45,6 @@ impl TensorMapSpec {
     }
 
     /// The first rule of the fields' descriptions that this breaks, if any.
-    #[doc(hidden)]
     pub fn broken_rule(&self) -> Option<&'static str> {
         let row = self.tile[0].saturating_mul(self.element_bytes);
         let fits_swizzle = self.swizzle == Swizzle::None || row == self.swizzle.row_bytes();
@@ -78,7 +73,6 @@ impl TensorMapSpec {
         [Swizzle::None, Swizzle::Bytes32, Swizzle::Bytes64, Swizzle::Bytes128];
 
     /// The map that the emulator reads. A GPU's comes from its driver.
-    #[doc(hidden)]
     pub fn encode_for_emulator(&self) -> TensorMap {
         let [x, y, z] = self.extents.map(u64::from);
         let [width, height] = self.tile.map(u64::from);
@@ -90,7 +84,6 @@ impl TensorMapSpec {
     }
 
     /// The other way round.
-    #[doc(hidden)]
     pub fn decode(map: &TensorMap) -> Option<Self> {
         let [address, size, x, y, z, row, plane, width, height, swizzle, rounds, ..] = map.0;
         Some(Self {

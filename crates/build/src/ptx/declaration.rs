@@ -15,7 +15,7 @@ const MARKER: &str = "falchion-entry ";
 pub(super) struct Declaration {
     pub(super) target: Target,
     /// Threads per block, at most.
-    threads: u32,
+    pub(super) threads: u32,
     /// Blocks that must fit on one multiprocessor.
     blocks: u32,
     /// Blocks per cluster.

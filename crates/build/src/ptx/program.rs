@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use super::declaration::Declaration;
+
 /// All that one run of the compiler printed.
 pub(crate) struct Program {
     /// The `.version` directive.
@@ -85,6 +87,11 @@ impl Item {
             .unwrap_or_default()
             .to_owned();
         Self { name, kind, text, comments }
+    }
+
+    /// Whether it is a kernel that can be launched. A macro declares none for one that is not needed.
+    pub(crate) fn has_threads(&self) -> bool {
+        Declaration::find(&self.comments).map_or(true, |declared| declared.threads > 0)
     }
 
     /// The opcode of each instruction with its modifiers, such as `ld.global.u32`, and the first

@@ -2,7 +2,10 @@
 
 use bytemuck::{Pod, Zeroable};
 use falchion::bf16;
-use falchion::fuse::{Epilogue, Mma, MmaSync, Multistage, Position, Simt, Wgmma, gemm_kernels};
+use falchion::fuse::{
+    Cooperative, Epilogue, Mma, MmaSync, Multistage, Position, Simt, Stages, Step, TileShape, Tma,
+    gemm_kernels,
+};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -21,7 +24,7 @@ impl Epilogue for SquaredDistance {
 
 // Tiles of one's own, on three kinds of core and for two types of operand.
 gemm_kernels!(pub(crate) DISTANCE: SquaredDistance {
-    distance_wgmma: Wgmma<bf16, 128, 192, 4, 1>,
-    distance_mma: Multistage<MmaSync<Mma<bf16, bf16, f32, 16, 8, 16>, 4>, 128, 128, 32, 4>,
-    distance_simt: Multistage<Simt, 128, 128, 8, 4>,
+    distance_wgmma: Cooperative<Tma<bf16, TileShape<128, 192>>, Stages<4>>,
+    distance_mma: Multistage<MmaSync<Mma<bf16, bf16, f32, 16, 8, 16>, 4>, TileShape<128, 128>, Step<32>, Stages<4>>,
+    distance_simt: Multistage<Simt, TileShape<128, 128>, Step<8>, Stages<4>>,
 });

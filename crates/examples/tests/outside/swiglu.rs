@@ -6,27 +6,27 @@ use std::fs;
 /// An edit of the kernel file, and the rule that the compiler must then state.
 const MISTAKES: [(&str, &str, &str); 12] = [
     ("type Outputs = f32", "type Outputs = falchion::e4m3", "cannot take or give `e4m3`"),
-    (", bf16);", " { it: Wgmma<bf16, 64, 256, 4, 1> });", "has at most 128 columns"),
-    (", bf16);", " { it: Wgmma<bf16, 128, 200, 4, 1> });", "multiples of 32 up to 256"),
-    (", bf16);", " { it: Wgmma<bf16, 128, 256, 5, 2> });", "must fit 227 KiB of shared memory"),
-    (", bf16);", " { it: Multistage<Simt, 96, 128, 8, 4> });", "rows are a power of two"),
-    (", bf16);", " { it: Wgmma<f32, 128, 256, 4, 2> });", "wgmma does not multiply `f32`"),
+    (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<64, 256>>, Stages<4>> });", "has at most 128 columns"),
+    (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<128, 200>>, Stages<4>> });", "multiples of 32 up to 256"),
+    (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<5>> });", "must fit 227 KiB of shared memory"),
+    (", bf16);", " { it: Multistage<Simt, TileShape<96, 128>, Step<8>, Stages<4>> });", "rows are a power of two"),
+    (", bf16);", " { it: Cooperative<Tma<f32, TileShape<128, 256>, Cluster<2>>, Stages<4>> });", "wgmma does not multiply `f32`"),
     (", bf16);", ", u16);", "there are no default main loops for `u16`"),
     (", bf16);", ", f64);", "has `f64` where this one has `f32`"),
     (
         ", bf16);",
-        " { it: Multistage<Simt, 128, 128, 8, 4, RegisterCopy> });",
+        " { it: Multistage<Simt, TileShape<128, 128>, Step<8>, Stages<4>, RegisterCopy> });",
         "2 to 8 stages, and 2 without cp.async",
     ),
     (
         ", bf16);",
-        " { it: Multistage<MmaSync<Mma<bf16, bf16, f32, 8, 8, 4>, 4>, 128, 128, 32, 4> });",
+        " { it: Multistage<MmaSync<Mma<bf16, bf16, f32, 8, 8, 4>, 4>, TileShape<128, 128>, Step<32>, Stages<4>> });",
         "no `mma.sync` instruction is",
     ),
     (
         "Activation::Silu.apply(gate) * up\n    }\n}\n\ngemm_kernels!(pub(crate) SWIGLU: SwiGlu, bf16);",
         "falchion::Float::as_f32(falchion::tf32::round_ties_away(gate * up)) } }
-        gemm_kernels!(pub SWIGLU: SwiGlu { it: Multistage<Wmma, 128, 128, 32, 2, RegisterCopy> });",
+        gemm_kernels!(pub SWIGLU: SwiGlu { it: Multistage<Wmma, TileShape<128, 128>, Step<32>, Stages<2>, RegisterCopy> });",
         "src/kernels.rs:17: kernel SWIGLU_reduce is built for sm_75 but uses tf32, which needs sm_80",
     ),
     (

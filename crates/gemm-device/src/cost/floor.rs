@@ -39,7 +39,7 @@ pub(crate) struct Floor {
 
 impl Floors {
     pub(crate) fn new<E: Epilogue>(problem: &Problem<E>, device: &DeviceInfo) -> Self {
-        let (operands, d) = ([problem.a, problem.bt], problem.outputs.as_ref()[0]);
+        let (operands, d) = ([problem.a, problem.bt], problem.outputs.as_ref().first());
         let bytes @ [a, b] = operands.map(least_bytes);
         // A sparse operand has more than its least.
         let is_sparse = operands.iter().any(|it| it.is_sparse);
@@ -48,11 +48,11 @@ impl Floors {
             operands,
             bytes,
             k: problem.a.layout.shape().columns as u32,
-            batch: d.layout.shape().batch as f64,
-            element_bytes: d.element.bits() as f64 / 8.0,
+            batch: problem.shape.batch as f64,
+            element_bytes: d.map_or(0.0, |d| d.element.bits() as f64 / 8.0),
             multiprocessors: device.multiprocessors.into(),
             saved: GPU.fetch_ahead * fetched,
-            memory: (a + b + least_bytes(d)) / GPU.memory_rate,
+            memory: (a + b + d.copied().map_or(0.0, least_bytes)) / GPU.memory_rate,
         }
     }
 
@@ -132,7 +132,8 @@ impl Floor {
 
 fn least_bytes(view: View) -> f64 {
     let shape = view.layout.shape();
-    let matrices = if view.essential_layout().strides().batch == 0 { 1 } else { shape.batch };
+    let is_repeated = view.essential_layout().strides().batch == 0 && !view.layout.has_outer_axes();
+    let matrices = if is_repeated { 1 } else { shape.batch };
     let bits = view.element.bits() / if view.is_sparse { 2 } else { 1 };
     [matrices, shape.rows, shape.columns, bits].map(|it| it as f64).iter().product::<f64>() / 8.0
 }

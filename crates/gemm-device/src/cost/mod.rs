@@ -27,10 +27,10 @@ mod h100;
 pub(crate) use floor::Floors;
 pub use h100::Constants;
 
-use falchion_epilogue::{Epilogue, Values};
+use falchion_epilogue::{Epilogue, SumOf};
 use falchion_gemm_kernel::{
     Description, OpClass, Schedule,
-    host::{Arrangement, Load, Problem, Reading, Sharing, Writing},
+    host::{Arrangement, Problem, Reading, Sharing, Workload, Writing},
 };
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
@@ -87,7 +87,7 @@ impl Model {
             readings: problem.readings(arrangement),
             writing: problem.writing(arrangement),
             tile_counts: problem.tile_counts(arrangement).map(f64::from),
-            sum_bytes: size_of::<<E::Sums as Values>::Item>() as f64,
+            sum_bytes: size_of::<SumOf<E>>() as f64,
             multiprocessors: device.multiprocessors,
         }
     }
@@ -134,7 +134,7 @@ struct Launch<'a> {
     model: &'a Model,
     gpu: &'a Constants,
     sharing: &'a Sharing,
-    load: Load,
+    load: Workload,
 }
 
 impl Deref for Launch<'_> {
@@ -244,7 +244,8 @@ impl Launch<'_> {
     fn memory(&self) -> f64 {
         let ([first, second], [down, across]) = (self.readings, self.tile_counts);
         let reread = first.bytes * (1.0 - 1.0 / across) + second.bytes * (1.0 - 1.0 / down);
-        (self.operand_bytes() + self.writing.bytes + self.partial_bytes()) / self.gpu.memory_rate
+        let finished = self.writing.bytes + self.writing.input_bytes;
+        (self.operand_bytes() + finished + self.partial_bytes()) / self.gpu.memory_rate
             + reread / self.gpu.reread_rate
     }
 

@@ -1,6 +1,6 @@
 //! From a schedule to the shares of each launch.
 
-use crate::{Schedule, divisor::Divisor, scheduler::Deal};
+use crate::{divisor::Divisor, options::Schedule, tile_schedule::TileSchedule};
 
 /// The kernel counts the steps of all of a launch's cut tiles in 31 bits.
 const MOST_STEPS: u32 = (1 << 31) - 1;
@@ -18,7 +18,7 @@ pub struct Sharing {
 
 /// What falls to the busiest cluster.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Load {
+pub struct Workload {
     /// How many times the kernel is launched.
     pub launches: u32,
     /// How many clusters work at once.
@@ -31,7 +31,7 @@ pub struct Load {
     pub cut_steps: u64,
 }
 
-impl Load {
+impl Workload {
     /// All its steps.
     pub fn steps(&self) -> u64 {
         self.whole_steps + self.cut_steps
@@ -155,10 +155,10 @@ impl Sharing {
     }
 
     /// Over all the launches.
-    pub fn load(&self) -> Load {
-        self.launches().fold(Load::default(), |total, (deal, clusters)| {
-            let load = self.load_of(&deal, clusters);
-            Load {
+    pub fn load(&self) -> Workload {
+        self.launches().fold(Workload::default(), |total, (launch, clusters)| {
+            let load = self.load_of(&launch, clusters);
+            Workload {
                 launches: total.launches + load.launches,
                 clusters: total.clusters.max(clusters),
                 pieces: total.pieces + load.pieces,
@@ -169,9 +169,10 @@ impl Sharing {
     }
 
     /// In one of the [`launches`](Self::launches).
-    pub(crate) fn load_of(&self, deal: &Deal, clusters: u32) -> Load {
-        let [tiles, shares] = [deal.whole, deal.shares].map(|it| u64::from(it.div_ceil(clusters)));
-        Load {
+    pub(crate) fn load_of(&self, launch: &TileSchedule, clusters: u32) -> Workload {
+        let [tiles, shares] =
+            [launch.whole, launch.shares].map(|it| u64::from(it.div_ceil(clusters)));
+        Workload {
             launches: 1,
             clusters,
             pieces: tiles + shares + u64::from(matches!(self.cut, Cut::Stream { .. })),
@@ -181,16 +182,16 @@ impl Sharing {
     }
 
     /// The work of each launch, and the clusters that it is for.
-    pub(crate) fn launches(self) -> impl Iterator<Item = (Deal, u32)> {
+    pub(crate) fn launches(self) -> impl Iterator<Item = (TileSchedule, u32)> {
         let per_launch = if let Cut::Split { per_launch, .. } = self.cut { per_launch } else { !0 };
         (0..self.tiles).step_by(per_launch as usize).map(move |first| self.launch(first))
     }
 
-    fn launch(&self, first: u32) -> (Deal, u32) {
+    fn launch(&self, first: u32) -> (TileSchedule, u32) {
         let (Self { tiles, steps, resident, .. }, share) = (*self, self.share().max(1));
-        let deal = |whole, cut, pitch, shares, heads_from| {
+        let schedule = |whole, cut, pitch, shares, heads_from| {
             let [pitch, share] = [pitch, share].map(Divisor::new);
-            Deal { whole, cut, pitch, share, shares, heads_from, equal_pieces: 1 }
+            TileSchedule { steps, whole, cut, pitch, share, shares, heads_from, equal_pieces: 1 }
         };
         // More clusters than it takes to finish in the fewest waves would only compete for L2.
         let fewest = |pieces: u32| match steps {
@@ -198,19 +199,94 @@ impl Sharing {
             _ => pieces.div_ceil(pieces.div_ceil(resident)),
         };
         match self.cut {
-            Cut::None => (deal(tiles, [tiles; 2], 1, 0, u32::MAX), fewest(tiles)),
+            Cut::None => (schedule(tiles, [tiles; 2], 1, 0, u32::MAX), fewest(tiles)),
             Cut::Split { parts, per_launch } => {
                 let end = tiles.min(first + per_launch);
                 let shares = (end - first) * parts;
-                let deal = deal(0, [first, end], parts * share, shares, u32::MAX);
+                let split = schedule(0, [first, end], parts * share, shares, u32::MAX);
                 let equal_pieces = if parts * share == steps { parts } else { 1 };
-                (Deal { equal_pieces, ..deal }, fewest(shares))
+                (TileSchedule { equal_pieces, ..split }, fewest(shares))
             }
             Cut::Stream { tiles: cut, .. } => {
                 let (whole, shares) = (tiles - cut, (cut * steps).div_ceil(share));
                 let workers = if whole > 0 { resident } else { shares };
-                (deal(whole, [whole, tiles], steps, shares, workers), workers)
+                (schedule(whole, [whole, tiles], steps, shares, workers), workers)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    extern crate std;
+    use super::*;
+    use crate::{
+        scheduler::{Persistent, PersistentParams, Scheduler, Worker},
+        tile::Tile,
+    };
+    use core::num::NonZeroU32;
+    use falchion_arch::Param;
+    use std::{collections::BTreeSet, vec, vec::Vec};
+
+    const ROOM: u32 = 20;
+
+    /// Every step of every tile is summed once, and a tile's slots are those that are added up.
+    fn check(schedule: Schedule, [rows, columns, band]: [u32; 3], steps: u32, resident: u32) {
+        let context = std::format!("{schedule:?} of {rows}x{columns}x{steps} among {resident}");
+        let sharing = Sharing::new(schedule, 2 * rows * columns, steps, resident, ROOM);
+        let mut summed = vec![Vec::new(); 2 * (rows * columns) as usize];
+        let mut interleaved = summed.clone();
+        for (launch, count) in sharing.launches() {
+            let params = PersistentParams::new([rows, columns], band, launch);
+            let of_worker = |index| {
+                let (params, worker) =
+                    (Param::new(&params, 0), Worker { index, count, tile: [1, 1] });
+                Persistent::numbers(params, worker)
+                    .map(move |it| Persistent::tile(params, worker, it))
+            };
+            let mut tiles: Vec<Tile> = (0..count).flat_map(of_worker).collect();
+            tiles.sort_by_key(|tile| tile.first_step);
+            for &Tile { origin, first_step, steps, interleaved: (first, stride), .. } in &tiles {
+                let place = ((origin.batch * rows + origin.row) * columns + origin.column) as usize;
+                summed[place].extend(first_step..first_step + steps);
+                interleaved[place].extend((0..steps).map(|turn| first + turn * stride));
+                assert!(steps > 0, "{context}");
+            }
+
+            let mut used = BTreeSet::new();
+            for number in launch.cut[0]..launch.cut[1] {
+                let (first, rest) = launch.slots(number - launch.cut[0]);
+                let own = tiles.iter().filter(|it| it.origin == params.origin(number, [1, 1]));
+                let slots = || [first].into_iter().chain(rest.clone());
+                assert!(own.map(|tile| tile.slot).eq(slots().map(Some)), "{context}");
+                assert!(slots().all(|it| it < sharing.slots() && used.insert(it)), "{context}");
+            }
+            assert_eq!(used.len(), tiles.iter().filter_map(|tile| tile.slot).count(), "{context}");
+            assert!(count <= resident && sharing.slots() <= ROOM, "{context}");
+        }
+        interleaved.iter_mut().for_each(|steps| steps.sort());
+        assert_eq!(interleaved, summed, "{context}");
+        assert!(summed.iter().all(|it| it.iter().copied().eq(0..steps)), "{context}");
+    }
+
+    #[test]
+    fn every_step_is_summed_once_and_every_slot_is_added_once() {
+        let splits = [1, 2, 3, 7, 1000].map(|it| Schedule::SplitK(NonZeroU32::new(it).unwrap()));
+        for schedule in [Schedule::Whole, Schedule::StreamK].into_iter().chain(splits) {
+            for grid in [[1, 1, 8], [7, 5, 3], [9, 2, 4], [3, 11, 1]] {
+                for (steps, resident) in (1..30).flat_map(|a| (1..24).map(move |b| (a, b))) {
+                    check(schedule, grid, steps, resident);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_band_starts_where_the_last_one_ended() {
+        let (launch, _) = Sharing::new(Schedule::Whole, 16, 1, 1, ROOM).launches().next().unwrap();
+        let corners =
+            (6..11).map(|tile| PersistentParams::new([4, 4], 2, launch).origin(tile, [1, 1]));
+        let turn: Vec<_> = corners.map(|corner| (corner.row, corner.column)).collect();
+        assert_eq!(turn, [(0, 3), (1, 3), (2, 3), (3, 3), (2, 2)]);
     }
 }

@@ -1,7 +1,10 @@
 //! What a kernel moves through memory, for a cost model.
 
-use super::{Arrangement, Problem, Repacking, View};
-use crate::writer::Path;
+use super::{
+    problem::{Arrangement, Problem},
+    repacking::Repacking,
+};
+use crate::{view::View, writer::suits_tma};
 use falchion_arch::{CACHE_LINE_BYTES, wgmma::Major};
 use falchion_epilogue::Epilogue;
 
@@ -27,6 +30,8 @@ pub struct Writing {
     pub element_bytes: u64,
     /// As for a [`Reading`].
     pub alignment: u64,
+    /// The size of the inputs that have its shape.
+    pub input_bytes: f64,
     /// Whether whole tiles are stored by TMA.
     pub is_by_tma: bool,
 }
@@ -51,12 +56,28 @@ impl<E: Epilogue> Problem<E> {
 
     /// Of tiles that are not cut.
     pub fn writing(&self, arrangement: &Arrangement) -> Writing {
-        let (d, path) = (self.d(), self.output(arrangement, arrangement.kernel.tma_output, 0).path);
+        let destination = self.destination(arrangement, 0, 0);
+        let is_by_tma = suits_tma(&destination, &arrangement.kernel);
+        let input_bytes = destination
+            .inputs_read()
+            .filter(|it| it.varying_axes() == 2)
+            .map(|&it| bytes(it))
+            .sum();
+        let Some(&d) = self.outputs.as_ref().first() else {
+            return Writing {
+                bytes: 0.0,
+                element_bytes: 0,
+                alignment: CACHE_LINE_BYTES.into(),
+                input_bytes,
+                is_by_tma,
+            };
+        };
         Writing {
             bytes: bytes(d),
             element_bytes: d.element_bytes(),
             alignment: alignment(if d.runs_down_columns() { d.transposed() } else { d }),
-            is_by_tma: matches!(path, Path::Tma | Path::TmaByColumns),
+            input_bytes,
+            is_by_tma,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! From a dense matrix to a 2:4 sparse one, and back.
 
-use super::{FIRST_TWO, Format};
-use crate::repack::THREADS;
+use super::format::{FIRST_TWO, Format};
+use crate::batch::BatchStrides;
 use bytemuck::Pod;
 use core::{array::from_fn, marker::PhantomData, num::NonZeroU32};
 use falchion_arch::{
@@ -11,6 +11,7 @@ use falchion_arch::{
 };
 use falchion_numeric::ElementType;
 
+pub(super) const THREADS: u32 = 256;
 /// The groups of a row that one thread takes: those that share 16 bits of metadata.
 const GROUPS: u32 = 4;
 
@@ -29,8 +30,9 @@ pub struct Expand<T>(PhantomData<T>);
 pub struct SparseParams {
     pub(crate) dense: GlobalPtr<u8>,
     pub(crate) sparse: GlobalPtr<u8>,
-    /// Of the dense matrix, in elements: between matrices, rows and columns.
-    pub(crate) strides: [u64; 3],
+    /// Of the dense matrix, in elements: between matrices, and between rows and columns.
+    pub(crate) batch_strides: BatchStrides,
+    pub(crate) strides: [u64; 2],
     /// Unless null, this is lowered to the row-major index of each group that loses a value.
     pub(crate) first_loss: GlobalPtr<u64>,
     pub(crate) rows: u32,
@@ -83,11 +85,10 @@ impl<T> Share<T> {
     #[inline(always)]
     fn dense(&self, params: &SparseParams, group: u32, place: u32) -> Option<GlobalPtr<T>> {
         let [matrix, row, column] = self.first;
-        let at = [matrix, row, column + group * GROUP + place];
-        let [of_matrix, of_row, of_column] =
-            from_fn(|axis| u64::from(at[axis]) * params.strides[axis]);
-        let offset = of_matrix + of_row + of_column;
-        (row < params.rows && at[2] < params.columns).then(|| params.dense.cast().add(offset))
+        let at = [row, column + group * GROUP + place];
+        let [of_row, of_column] = from_fn(|axis| u64::from(at[axis]) * params.strides[axis]);
+        let offset = params.batch_strides.offset(matrix) + of_row + of_column;
+        (row < params.rows && at[1] < params.columns).then(|| params.dense.cast().add(offset))
     }
 
     /// The row-major index in the dense matrix of the first element of this `group`.

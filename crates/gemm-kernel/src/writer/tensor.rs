@@ -1,22 +1,27 @@
 //! An epilogue's input or output, whose element type is known only at run time.
 
-use super::Value;
+use crate::{
+    batch::BatchStrides,
+    value::{Pointers, Value, as_fp8, store_as},
+    view::View,
+};
 use core::array::from_fn;
 use falchion_arch::{GlobalPtr, Target, hint};
-use falchion_epilogue::Position;
+use falchion_epilogue::{Epilogue, Position};
 use falchion_numeric::ElementType;
 
 /// A batch of matrices in global memory.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub(crate) struct Tensor {
-    pub(crate) base: GlobalPtr<u8>,
-    /// In bytes: between matrices, rows and columns.
-    pub(crate) strides: [u64; 3],
-    /// One of the [`Value::STORED`] types.
+    base: GlobalPtr<u8>,
+    /// In bytes: between matrices, and between rows and columns.
+    batch_strides: BatchStrides,
+    strides: [u64; 2],
+    /// One of the [`Value::STORED`] types, or for an output perhaps an 8-bit float.
     pub(crate) element: ElementType,
     /// Its size, or zero for an input that is not read.
-    pub(crate) element_bytes: u32,
+    element_bytes: u32,
 }
 
 /// The runs of elements that a lane takes at once.
@@ -31,18 +36,30 @@ pub(super) struct Runs<const RUNS: usize> {
 impl Tensor {
     pub(crate) const UNREAD: Self = Self {
         base: GlobalPtr::new(0),
-        strides: [0; 3],
+        batch_strides: BatchStrides::even(0),
+        strides: [0; 2],
         element: ElementType::F32,
         element_bytes: 0,
     };
 
+    pub(crate) fn of(view: &View) -> Self {
+        let [_, row, column] = view.byte_strides();
+        Self {
+            base: GlobalPtr::new(view.address),
+            batch_strides: view.batch_bytes(),
+            strides: [row, column],
+            element: view.element,
+            element_bytes: view.element_bytes() as u32,
+        }
+    }
+
     #[inline(always)]
     fn pointers<const RUNS: usize>(&self, runs: &Runs<RUNS>) -> Pointers<RUNS> {
-        let [batch_stride, row_stride, column_stride] = self.strides.map(hint::computed_here);
+        let [row_stride, column_stride] = self.strides.map(hint::computed_here);
         let within =
             |(row, column)| u64::from(row) * row_stride + u64::from(column) * column_stride;
         let Position { batch, row, column, .. } = runs.first;
-        let first = self.base.add(u64::from(batch) * batch_stride + within((row, column)));
+        let first = self.base.add(self.batch_strides.offset(batch) + within((row, column)));
         from_fn(|run| runs.is_inside[run].then_some(first.add(within(runs.offsets[run]))))
     }
 
@@ -61,11 +78,11 @@ impl Tensor {
         runs: &Runs<RUNS>,
         is_exact: bool,
     ) -> [[V; N]; RUNS] {
-        // SAFETY: the caller's promise.
+        // SAFETY: only runs inside are loaded, and as a whole only if they are contiguous.
         unsafe {
             if self.element_bytes == 0 {
                 [[V::zeroed(); N]; RUNS]
-            } else if N > 1 && self.strides[2] == 0 {
+            } else if N > 1 && self.strides[1] == 0 {
                 V::load::<1, RUNS>(self.element, self.pointers(runs), is_exact)
                     .map(|[value]| [value; N])
             } else {
@@ -74,35 +91,21 @@ impl Tensor {
         }
     }
 
-    /// Starts fetching the element at one position, if this is read at all: into L1 if it `is_near`,
-    /// and otherwise its whole line into L2.
-    #[inline(always)]
-    pub(super) fn prefetch(&self, first: Position, is_near: bool) {
-        match self.element_bytes {
-            0 => {}
-            _ if is_near => self.pointer(first).prefetch_near(),
-            _ => self.pointer(first).prefetch(),
-        }
-    }
-
-    /// The elements in these `columns` of the row at `first`.
+    /// The elements of a vector at these `indices` from `first` on, or zeros where there is none.
     ///
     /// # Safety
-    /// They are inside the matrix.
+    /// They are inside the matrix, which does not vary along both its rows and its columns.
     #[inline(always)]
     pub(super) unsafe fn gather<V: Value, const N: usize>(
         &self,
         first: Position,
-        columns: [u32; N],
+        indices: [Option<u32>; N],
         is_exact: bool,
     ) -> [V; N] {
-        let row = self.pointer(Position::new(first.batch, first.row, 0));
-        let at = columns.map(|column| Some(row.add(u64::from(column) * self.strides[2])));
-        match self.element_bytes {
-            0 => [V::zeroed(); N],
-            // SAFETY: the caller's promise.
-            _ => unsafe { V::load::<1, N>(self.element, at, is_exact) }.map(|[value]| value),
-        }
+        let (first, stride) = (self.pointer(first), self.strides[0] | self.strides[1]);
+        let at = indices.map(|index| index.map(|index| first.add(u64::from(index) * stride)));
+        // SAFETY: one element inside the matrix is a contiguous and aligned run.
+        unsafe { V::load::<1, N>(self.element, at, is_exact) }.map(|[value]| value)
     }
 
     /// The element at one position.
@@ -111,7 +114,7 @@ impl Tensor {
     /// It is inside the matrix.
     #[inline(always)]
     pub(crate) unsafe fn get<V: Value>(&self, first: Position, is_exact: bool) -> V {
-        // SAFETY: the caller's promise.
+        // SAFETY: one element inside the matrix is a contiguous and aligned run.
         unsafe {
             self.load::<V, 1, 1>(&Runs { first, offsets: [(0, 0)], is_inside: [true] }, is_exact)[0]
                 [0]
@@ -139,17 +142,21 @@ impl Tensor {
     /// # Safety
     /// Those runs are contiguous and aligned, and no other thread stores to them.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub(super) unsafe fn store<V: Value, const N: usize, const RUNS: usize>(
+    pub(super) unsafe fn store<E: Epilogue, V: Value, const N: usize, const RUNS: usize>(
         &self,
         runs: &Runs<RUNS>,
         values: [[V; N]; RUNS],
         is_exact: bool,
         target: Target,
     ) {
-        // SAFETY: the caller's promise.
-        unsafe { V::store(self.element, self.pointers(runs), values, is_exact, target) }
+        let (at, element) = (self.pointers(runs), self.element);
+        // SAFETY: only runs inside are stored, each as a type of the element's size.
+        unsafe {
+            if const { E::STORES_FP8 } && matches!(element, ElementType::E4m3 | ElementType::E5m2) {
+                store_as(at, values, |value| as_fp8(value, element, target));
+            } else {
+                V::store(element, at, values, is_exact, target);
+            }
+        }
     }
 }
-
-/// To each run that is inside the matrix.
-pub(super) type Pointers<const RUNS: usize> = [Option<GlobalPtr<u8>>; RUNS];

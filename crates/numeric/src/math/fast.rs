@@ -26,6 +26,24 @@ pub fn reciprocal(x: f32) -> f32 {
     }
 }
 
+/// The sine, within 2⁻²⁰ for an `x` from -π to π. Further out the error grows with `x`.
+#[inline(always)]
+pub fn sin(x: f32) -> f32 {
+    by_target! {
+        gpu: crate::pure_ptx!(reg32 = "sin.approx.ftz.f32 {}, {};", in(reg32) x),
+        cpu: flushed(libm::sinf(x)),
+    }
+}
+
+/// The cosine, likewise.
+#[inline(always)]
+pub fn cos(x: f32) -> f32 {
+    by_target! {
+        gpu: crate::pure_ptx!(reg32 = "cos.approx.ftz.f32 {}, {};", in(reg32) x),
+        cpu: libm::cosf(x),
+    }
+}
+
 /// The error function, within 2⁻²¹, and never beyond ±1. Near zero that is far more than an ulp.
 #[inline(always)]
 pub fn erf(x: f32) -> f32 {

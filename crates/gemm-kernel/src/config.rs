@@ -1,0 +1,17 @@
+//! The numbers of a kernel's configuration, as types that say what each is.
+
+/// The rows and columns of the tile that one block sums.
+#[derive(Debug)]
+pub struct TileShape<const ROWS: usize, const COLUMNS: usize>;
+
+/// How much of k one step takes. For types of less than a byte it counts bytes.
+#[derive(Debug)]
+pub struct Step<const K: usize>;
+
+/// How many steps of operands shared memory holds.
+#[derive(Debug)]
+pub struct Stages<const COUNT: usize>;
+
+/// How many blocks take tiles one below the other, so that each loads a share of B for all.
+#[derive(Debug)]
+pub struct Cluster<const BLOCKS: u32>;

@@ -1,0 +1,122 @@
+//! From a problem to the parameters of each launch.
+
+use super::{
+    kernels::{GemmEntry, RawParams},
+    problem::{Arrangement, Problem},
+};
+use crate::{
+    accumulator::{PATCH_COLUMNS, PATCH_ROWS},
+    preparation::Preparation,
+    reduce::{ReduceParams, RowsParams},
+    scheduler::{Persistent, Scheduler},
+    view::View,
+    writer::Output,
+};
+use bytemuck::Zeroable;
+use falchion_arch::{
+    tma::{TensorMap, TensorMapSpec},
+    wgmma::Major,
+};
+use falchion_array::Layout;
+use falchion_epilogue::{Epilogue, Sums, Term};
+use falchion_numeric::ElementType;
+
+/// One launch of a GEMM.
+pub enum Call<'a, E: Epilogue> {
+    /// Of its kernel, in this many blocks.
+    Sum(&'a RawParams, u32),
+    /// Of its [`Reduce`](crate::reduce::Reduce), in these blocks.
+    Reduce(&'a ReduceParams<E>, [u32; 3]),
+    /// Of its [`ReduceRows`](crate::reduce::ReduceRows), in this many blocks.
+    ReduceRows(&'a RowsParams, u32),
+}
+
+impl<E: Epilogue> Problem<E> {
+    /// Gives each launch of `kernel` in turn to `call`, given the address of the `workspace` and the
+    /// device's way to `encode` a tensor map.
+    ///
+    /// # Panics
+    /// If D is empty, an operand that is read needs a [`Repacking`](super::Repacking), or there are
+    /// more than [`MAX_TILES`](super::MAX_TILES).
+    pub fn prepare<Error>(
+        &self,
+        (kernel, arrangement): (&GemmEntry<E>, &Arrangement),
+        workspace: u64,
+        mut encode: impl FnMut(&TensorMapSpec) -> Result<TensorMap, Error>,
+        mut call: impl FnMut(Call<E>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (description, is_wide) = (kernel.description(), arrangement.longest_piece.is_some());
+        let operands = self.reads_operands().then(|| arrangement.in_order([self.a, self.bt]));
+        let major =
+            |views: &[View; 2], index: usize| views[index].major(description.loading[index]);
+        let majors = [0, 1].map(|index| {
+            operands.as_ref().map_or(Major::K, |it| major(it, index).expect("it is repacked first"))
+        });
+        let bit_counts = self.bit_counts.filter(|_| operands.is_some());
+        let bit_counts = arrangement.in_order(bit_counts.unwrap_or(Zeroable::zeroed()));
+        let sharing = self.sharing(arrangement).expect("there are not too many tiles");
+        let destination = self.destination(arrangement, workspace, sharing.slots());
+        let sharing = if operands.is_some() { sharing } else { sharing.without_steps(is_wide) };
+        let [down, across] = self.tile_counts(arrangement);
+
+        for (schedule, clusters) in sharing.launches() {
+            let (mut params, mut refusal) = (RawParams::EMPTY, None);
+            let mut launch = Preparation {
+                kernel: description,
+                operands,
+                tile_counts: [self.shape.batch as u32, down, across],
+                is_transposed: arrangement.is_transposed,
+                clusters,
+                most_steps: sharing.load_of(&schedule, clusters).steps(),
+                prefetches: arrangement.fetches_ahead,
+                accepts_any_sums: E::ACCEPTS_ANY_SUMS,
+                majors,
+                bit_counts,
+                schedule,
+                encoder: &mut |spec| {
+                    encode(spec)
+                        .map_err(|error| refusal = Some(error))
+                        .unwrap_or(Zeroable::zeroed())
+                },
+            };
+            (kernel.prepare)(&mut launch, &destination, &mut params);
+            let tiles = (schedule.shares > 0).then(|| Persistent::prepare(&launch));
+            refusal.map_or(Ok(()), Err)?;
+            call(Call::Sum(&params, clusters * description.cluster))?;
+
+            if let Some(tiles) = tiles {
+                let (output, [rows, columns]) =
+                    (Output::new(&destination, description), arrangement.tile());
+                let across =
+                    columns.min(output.columns * E::Sums::COLUMNS as u32).div_ceil(PATCH_COLUMNS);
+                let blocks = [
+                    across,
+                    rows.min(output.rows).div_ceil(PATCH_ROWS),
+                    schedule.cut[1] - schedule.cut[0],
+                ];
+                call(Call::Reduce(&ReduceParams { tiles, bit_counts, is_wide, output }, blocks))?;
+            }
+        }
+        self.end_reduction(destination.terms, self.terms_per_row(arrangement), call)
+    }
+
+    /// Reduces the rows of this `length` at `terms`, and if one result is wanted, those totals too.
+    fn end_reduction<Error>(
+        &self,
+        terms: u64,
+        length: u32,
+        mut call: impl FnMut(Call<E>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let Some(results) = &self.reduced else { return Ok(()) };
+        let mut reduce = |(params, blocks)| call(Call::ReduceRows(&params, blocks));
+        let (batch, rows) = (self.shape.batch, self.shape.rows);
+        if results.layout.shape().rows == rows {
+            return reduce(RowsParams::new(terms, length, results, true));
+        }
+        let address = terms + (batch * rows * length as usize * size_of::<Term<E>>()) as u64;
+        let word = if size_of::<Term<E>>() > 4 { ElementType::U64 } else { ElementType::U32 };
+        let totals = View::dense(address, Layout::row_major((batch, rows, 1)), word);
+        reduce(RowsParams::new(terms, length, &totals, false))?;
+        reduce(RowsParams::new(address, rows as u32, results, true))
+    }
+}

@@ -1,0 +1,179 @@
+//! One GEMM, and the ways in which a kernel can be set to work on it.
+
+use super::sharing::Sharing;
+use crate::{
+    description::Description,
+    options::Schedule,
+    preparation::BitCounts,
+    value::Value,
+    view::{MAX_EXTENT, View},
+    writer::{Destination, Terms, reduces},
+};
+use falchion_array::Shape;
+use falchion_epilogue::{Epilogue, IntOrFloat, Stored, SumOf, Sums, Term, Values};
+use falchion_numeric::ElementType;
+
+/// The most tiles of one launch.
+pub const MAX_TILES: u64 = 1 << 31;
+/// The most bytes of partial sums that a workspace holds.
+const MAX_PARTIAL_BYTES: usize = 32 << 20;
+
+/// How one kernel is set to work on a problem.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrangement {
+    /// The kernel.
+    pub kernel: Description,
+    /// Whether it computes Bᵀ·Aᵀ. It is one of the problem's [`orientations`](Problem::orientations).
+    pub is_transposed: bool,
+    /// How it is asked to share out tiles.
+    pub schedule: Schedule,
+    /// How many of its clusters the device holds.
+    pub resident_clusters: u32,
+    /// Whether it fetches some of the operands into L2 while the previous kernel ends.
+    pub fetches_ahead: bool,
+    /// If integer sums are to be added up in 64 bits, the most of k that one piece may have.
+    pub longest_piece: Option<usize>,
+}
+
+/// The types that the inputs and outputs of a kernel may have, if it multiplies this `operand`.
+pub fn stored_types(operand: ElementType) -> &'static [ElementType] {
+    match operand {
+        ElementType::F64 => f64::STORED,
+        _ if operand.is_integer() => IntOrFloat::STORED,
+        _ => f32::STORED,
+    }
+}
+
+/// One GEMM whose shapes and types agree, and whose extents are within limits.
+#[derive(Clone, Copy)]
+pub struct Problem<E: Epilogue> {
+    /// m by k. At most one of the operands is sparse.
+    pub a: View,
+    /// n by k: the transpose of B, so that both operands have k along their rows.
+    pub bt: View,
+    /// The shape of D.
+    pub shape: Shape,
+    /// The epilogue's inputs, each of that shape. One that is absent reads as zero.
+    pub inputs: <E::Inputs as Values>::Each<Option<View>>,
+    /// The epilogue's outputs of that shape.
+    pub outputs: <Stored<E> as Values>::Each<View>,
+    /// If it reduces, the results: one column wide, with D's rows or one.
+    pub reduced: Option<View>,
+    /// The epilogue itself.
+    pub epilogue: E,
+    /// Those of `a` and `bt`, if the kernel is to turn its sums from AND's into XOR's.
+    pub bit_counts: Option<[BitCounts; 2]>,
+}
+
+impl<E: Epilogue> Problem<E> {
+    /// Whether A and B are read at all.
+    pub fn reads_operands(&self) -> bool {
+        self.a.layout.shape().columns > 0 && self.epilogue.reads_sums()
+    }
+
+    /// Whether `kernel` would compute Bᵀ·Aᵀ: the usual answer, and then the other if it can do both.
+    ///
+    /// Writers are fast along rows, so a column-major D is transposed. That would part the sums of an
+    /// output that has several, and perhaps neighbours; and a sparse operand has to come first.
+    pub fn orientations(&self, kernel: &Description) -> impl Iterator<Item = bool> + use<E> {
+        assert!(
+            E::Sums::COLUMNS == 1 || !self.bt.is_sparse,
+            "B is sparse, and outputs have several sums"
+        );
+        let keeps_neighbours = kernel.tile[0].is_multiple_of((2 * E::Sums::NEIGHBOUR).max(1));
+        let is_free = E::Sums::COLUMNS == 1 && !kernel.is_sparse && keeps_neighbours;
+        let d = self.outputs.as_ref().first();
+        let usual = self.bt.is_sparse || is_free && d.is_some_and(View::runs_down_columns);
+        let may_turn = is_free && (kernel.writes_columns || d.is_none());
+        [usual].into_iter().chain(may_turn.then_some(!usual))
+    }
+
+    /// The rows and columns of tiles in each matrix.
+    pub fn tile_counts(&self, arrangement: &Arrangement) -> [u32; 2] {
+        let ([rows, columns], tile) =
+            (arrangement.in_order([self.shape.rows, self.shape.columns]), arrangement.tile());
+        [(rows as u32).div_ceil(tile[0]), ((columns * E::Sums::COLUMNS) as u32).div_ceil(tile[1])]
+    }
+
+    /// How its tiles are shared out if A and B are read, or `None` if there are above [`MAX_TILES`].
+    pub fn sharing(&self, arrangement: &Arrangement) -> Option<Sharing> {
+        let Arrangement { kernel, schedule, resident_clusters, .. } = *arrangement;
+        let [rows, columns] = self.tile_counts(arrangement).map(u64::from);
+        let tiles = (rows * columns).saturating_mul(self.shape.batch as u64);
+        let tiles = (tiles <= MAX_TILES).then_some(tiles as u32)?;
+        let room = (MAX_PARTIAL_BYTES / Self::slot_bytes(arrangement)) as u32;
+        let steps = (self.a.layout.shape().columns as u32).div_ceil(kernel.tile[2]);
+        let schedule = if kernel.cuts_tiles { schedule } else { Schedule::Whole };
+        let Some(longest) = arrangement.longest_piece else {
+            return Some(Sharing::new(schedule, tiles, steps, resident_clusters, room));
+        };
+        let longest = longest.min(MAX_EXTENT) as u32 / kernel.tile[2];
+        let sharing =
+            Sharing::always_cut(schedule, longest, [tiles, steps], resident_clusters, room);
+        // A kernel counts partial sums in 32 bits.
+        let sums = arrangement.tile().into_iter().try_fold(sharing.slots(), u32::checked_mul);
+        sums.map(|_| sharing)
+    }
+
+    /// The bytes of workspace that the launches need with this `sharing`: the slots, and then the
+    /// terms of a reduction.
+    pub fn workspace_bytes(&self, arrangement: &Arrangement, sharing: &Sharing) -> usize {
+        let slots = sharing.slots() as usize * Self::slot_bytes(arrangement);
+        if !reduces::<E>() {
+            return slots;
+        }
+        // The one more is for the row's total, on the way to the matrix's.
+        let per_row = self.terms_per_row(arrangement) as usize + 1;
+        slots + self.shape.batch * self.shape.rows * per_row * size_of::<Term<E>>()
+    }
+
+    pub(super) fn terms_per_row(&self, arrangement: &Arrangement) -> u32 {
+        Terms::new(0, arrangement.oriented_shape(self.shape), arrangement.is_transposed).per_row
+    }
+
+    fn slot_bytes(arrangement: &Arrangement) -> usize {
+        let [rows, columns] = arrangement.tile();
+        (rows * columns) as usize * size_of::<SumOf<E>>()
+    }
+
+    /// Its epilogue and matrices in the kernel's orientation, with a `workspace` of this many `slots`.
+    pub(super) fn destination(
+        &self,
+        arrangement: &Arrangement,
+        workspace: u64,
+        slots: u32,
+    ) -> Destination<E> {
+        let oriented =
+            |view: View| if arrangement.is_transposed { view.transposed() } else { view };
+        Destination {
+            shape: arrangement.oriented_shape(self.shape),
+            inputs: E::Inputs::each(|index| {
+                self.inputs.as_ref()[index]
+                    .filter(|_| self.epilogue.reads_input(index))
+                    .map(oriented)
+            }),
+            outputs: Stored::<E>::each(|index| oriented(self.outputs.as_ref()[index])),
+            epilogue: self.epilogue,
+            is_transposed: arrangement.is_transposed,
+            slots: workspace,
+            slot_count: slots,
+            terms: workspace + u64::from(slots) * Self::slot_bytes(arrangement) as u64,
+        }
+    }
+}
+
+impl Arrangement {
+    /// The rows and columns of a cluster's tile.
+    pub fn tile(&self) -> [u32; 2] {
+        self.kernel.cluster_tile()
+    }
+
+    /// What belongs to A and to B, in the order of the kernel's operands; or the other way round.
+    pub fn in_order<T>(&self, [of_a, of_b]: [T; 2]) -> [T; 2] {
+        if self.is_transposed { [of_b, of_a] } else { [of_a, of_b] }
+    }
+
+    fn oriented_shape(&self, shape: Shape) -> Shape {
+        if self.is_transposed { shape.transposed() } else { shape }
+    }
+}

@@ -1,0 +1,271 @@
+//! One thread's share of copying an operand from global to shared memory, step after step.
+
+use crate::{batch::BatchStrides, preparation::Preparation};
+use core::marker::PhantomData;
+use falchion_arch::{GlobalPtr, Target, async_copy, hint, thread, wgmma::Major};
+use falchion_numeric::ElementType;
+use falchion_tile::{TileCursor, lines_first};
+
+/// A or B, for threads that copy it.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Operand {
+    /// Its first element.
+    pub base: GlobalPtr<u8>,
+    /// In bytes.
+    pub batch_strides: BatchStrides,
+    /// In bytes, along the axis that is not contiguous. Below 2³² unless it is sparse.
+    pub line_stride: u64,
+    /// m or n, and k. Of packed elements k counts bytes; a sparse matrix has bands of words.
+    pub extents: [u32; 2],
+    /// Which axis is contiguous.
+    pub major: Major,
+    /// Its type.
+    pub element: ElementType,
+}
+
+impl Operand {
+    /// The launch's operand of this `index`, which is empty if it is not read.
+    pub fn prepare(launch: &Preparation, index: usize) -> Self {
+        let (major, element) = (launch.major(index), launch.kernel.operand);
+        let Some(view) = launch.operands.as_ref().map(|operands| operands[index]) else {
+            let (base, batch_strides) = (GlobalPtr::new(0), BatchStrides::even(0));
+            return Self { base, batch_strides, line_stride: 0, extents: [0; 2], major, element };
+        };
+        let stored = view.stored();
+        let (shape, [_, row, column]) = (stored.layout.shape(), stored.byte_strides());
+        Self {
+            base: GlobalPtr::new(view.address),
+            batch_strides: stored.batch_bytes(),
+            line_stride: if major == Major::K { row } else { column },
+            extents: [shape.rows as u32, shape.columns as u32],
+            major,
+            element: view.element,
+        }
+    }
+}
+
+/// A way from global to shared memory.
+pub trait Transfer {
+    /// Whether it is `cp.async`.
+    const IS_ASYNC: bool;
+    /// The instruction set that it needs.
+    const TARGET: Target = if Self::IS_ASYNC { Target::Sm80 } else { Target::Sm75 };
+    /// The most stages that it can fill.
+    const MOST_STAGES: usize = if Self::IS_ASYNC { 8 } else { 2 };
+
+    /// Ends the copies of one step.
+    #[inline(always)]
+    fn commit() {
+        if Self::IS_ASYNC {
+            async_copy::commit();
+        }
+    }
+
+    /// Waits for the oldest of the `STAGES - 1` steps that are on their way.
+    #[inline(always)]
+    #[track_caller]
+    fn wait_for_oldest<const STAGES: usize>() {
+        seq_macro::seq!(PENDING in 0..7 {
+            if Self::IS_ASYNC && STAGES - 2 == PENDING {
+                async_copy::wait::<PENDING>();
+            }
+        });
+    }
+
+    /// Waits for every step.
+    #[inline(always)]
+    #[track_caller]
+    fn wait_for_all() {
+        Self::wait_for_oldest::<2>();
+    }
+}
+
+/// `cp.async`, with any number of stages. Needs sm_80.
+#[derive(Debug)]
+pub struct AsyncCopy;
+
+/// Loads to registers, which are stored one step later, with two stages.
+#[derive(Debug)]
+pub struct RegisterCopy;
+
+impl Transfer for AsyncCopy {
+    const IS_ASYNC: bool = true;
+}
+
+impl Transfer for RegisterCopy {
+    const IS_ASYNC: bool = false;
+}
+
+type Unit = [u32; 4];
+
+/// What a [`RegisterCopy`] has loaded and not yet stored. It is apart from the [`Feed`], whose
+/// pattern must become constant before the loops that index this can unroll.
+pub type Held = [[u32; 4]; 32];
+
+/// How the block's threads cover a tile with copies, in passes down and across its lines as they
+/// lie in global memory. All of it is known at compile time.
+#[derive(Clone, Copy)]
+struct Pattern {
+    major: Major,
+    /// Whether the tile lies the other way round in shared memory, so that each copy is one element.
+    transposes: bool,
+    /// The lines, and the elements of each, that one pass covers.
+    pass: [u32; 2],
+    passes: [u32; 2],
+}
+
+impl Pattern {
+    #[inline(always)]
+    fn copies(self) -> u32 {
+        self.passes[0] * self.passes[1]
+    }
+
+    /// The line and element of a thread's `copy`, from those of its first.
+    #[inline(always)]
+    fn place(self, copy: u32) -> [u32; 2] {
+        [copy / self.passes[1] * self.pass[0], copy % self.passes[1] * self.pass[1]]
+    }
+}
+
+/// One thread's share of copying an operand.
+pub trait Feeder {
+    /// Feeds tiles like `tile` from `operand`, starting at this matrix, index of m or n, and k.
+    fn new(
+        operand: &Operand,
+        major: Major,
+        tile: TileCursor,
+        threads: u32,
+        first: [u32; 3],
+    ) -> Self;
+
+    /// Starts one of the `parts` of the next step's copies to `tile`. What lies outside the
+    /// operand becomes zeros.
+    ///
+    /// # Safety
+    /// The operand is live, and with [`AsyncCopy`] nothing else uses `tile` until it has landed.
+    unsafe fn start(&mut self, tile: TileCursor, held: &mut Held, part: u32, parts: u32);
+
+    /// Stores what a [`RegisterCopy`] holds.
+    ///
+    /// # Safety
+    /// Nothing else uses `tile` until the next barrier.
+    #[inline(always)]
+    unsafe fn land(&self, _tile: TileCursor, _held: &Held) {}
+}
+
+/// The [`Feeder`] of a dense operand.
+pub struct Feed<X> {
+    pattern: Pattern,
+    /// The line and element of the thread's first copy in a tile.
+    first: [u32; 2],
+    /// That copy's source in the step to start next.
+    source: GlobalPtr<u8>,
+    line_stride: u32,
+    /// The lines, and the elements of a line, from there to the operand's edges.
+    left: [i32; 2],
+    transfer: PhantomData<X>,
+}
+
+impl<X: Transfer> Feeder for Feed<X> {
+    #[inline(always)]
+    fn new(
+        operand: &Operand,
+        major: Major,
+        tile: TileCursor,
+        threads: u32,
+        [batch, index, k]: [u32; 3],
+    ) -> Self {
+        let (transposes, [lines, length]) = (tile.major != major, lines_first(major, tile.extents));
+        let per_copy = if transposes { 1 } else { 16 / tile.element_bytes };
+        // Single elements go 8 across, a whole sector, and so a warp's 32 fall in 32 banks.
+        let across = (length / per_copy).min(if transposes { 8 } else { threads });
+        let pass = [threads / across, across * per_copy];
+        assert!(lines.is_multiple_of(pass[0]), "a step is too shallow to give each thread a copy");
+        let pattern =
+            Pattern { major, transposes, pass, passes: [lines / pass[0], length / pass[1]] };
+
+        let me = thread::thread_idx_x();
+        let first = [me / across, me % across * per_copy];
+        let [line, element] = lines_first(major, [index, k]);
+        let [line, element] = [line + first[0], element + first[1]];
+        let [all_lines, line_length] = lines_first(major, operand.extents);
+        let line_stride = hint::computed_here(operand.line_stride) as u32;
+        let source = operand
+            .base
+            .add(operand.batch_strides.offset(batch) + u64::from(line) * u64::from(line_stride))
+            .add(u64::from(element) * u64::from(tile.element_bytes));
+        Self {
+            pattern,
+            first,
+            source,
+            line_stride,
+            left: [all_lines as i32 - line as i32, line_length as i32 - element as i32],
+            transfer: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn start(&mut self, tile: TileCursor, held: &mut Held, part: u32, parts: u32) {
+        let pattern = self.pattern;
+        // A load to registers has only this step to arrive in, so all of those go first.
+        let per_part =
+            if X::IS_ASYNC { pattern.copies().div_ceil(parts) } else { pattern.copies() };
+        for copy in 0..pattern.copies() {
+            if copy / per_part != part {
+                continue;
+            }
+            let [line, element] = pattern.place(copy);
+            let is_inside = self.left[0] > line as i32 && self.left[1] > element as i32;
+            let source = self.source.add(u64::from(line) * u64::from(self.line_stride));
+            let (source, target) =
+                (source.add((element * tile.element_bytes).into()), self.target(tile, copy));
+            // SAFETY: the host passes only operands whose units are aligned and whole.
+            unsafe {
+                match (X::IS_ASYNC, pattern.transposes) {
+                    (true, false) => {
+                        async_copy::copy::<Unit>(target.pointer(), source.cast(), is_inside)
+                    }
+                    (true, true) => {
+                        async_copy::copy::<u32>(target.pointer(), source.cast(), is_inside)
+                    }
+                    (false, _) if !is_inside => held[copy as usize] = [0; 4],
+                    (false, false) => held[copy as usize] = source.cast().read_constant(),
+                    (false, true) => held[copy as usize][0] = source.cast().read_constant(),
+                }
+            }
+        }
+        if part + 1 == parts {
+            let [lines, elements] = lines_first(pattern.major, [0, tile.extents[1]]);
+            let bytes = u64::from(lines) * u64::from(self.line_stride)
+                + u64::from(elements * tile.element_bytes);
+            self.source = self.source.add(bytes);
+            self.left = [self.left[0] - lines as i32, self.left[1] - elements as i32];
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    unsafe fn land(&self, tile: TileCursor, held: &Held) {
+        for copy in 0..if X::IS_ASYNC { 0 } else { self.pattern.copies() } {
+            let (target, unit) = (self.target(tile, copy), held[copy as usize]);
+            // SAFETY: the tile is free until the next barrier, and each thread has its own places.
+            unsafe {
+                if self.pattern.transposes {
+                    target.pointer().write(unit[0])
+                } else {
+                    target.pointer().write(unit)
+                }
+            }
+        }
+    }
+}
+
+impl<X> Feed<X> {
+    #[inline(always)]
+    fn target(&self, tile: TileCursor, copy: u32) -> TileCursor {
+        let [index, k] = lines_first(self.pattern.major, self.first);
+        let [more_index, more_k] = lines_first(self.pattern.major, self.pattern.place(copy));
+        tile.moved(index, k).moved(more_index, more_k)
+    }
+}

@@ -1,0 +1,64 @@
+//! Loads: how operands get from global memory to the stages.
+//!
+//! On Hopper that is a [`Load`], on a thread of its own. In [`Multistage`](crate::Multistage) every
+//! thread has a [`Feeder`], and copies by a [`Transfer`] between its products.
+
+mod bands;
+mod copy;
+mod l2_prefetch;
+mod source;
+mod sparse_tma;
+mod tma;
+
+pub use bands::BandFeed;
+pub use copy::{AsyncCopy, Feed, Feeder, Held, Operand, RegisterCopy, Transfer};
+pub use source::{Share, Source};
+pub use sparse_tma::SparseTma;
+pub use tma::{Tma, TmaParams};
+
+use crate::{description::Loading, preparation::Preparation, tile::Tile};
+use falchion_arch::Param;
+use falchion_numeric::ElementType;
+use falchion_tile::Producer;
+
+/// A way for one thread to fill the stages.
+pub trait Load {
+    /// The operands of one step. Its size is a multiple of 1024 bytes.
+    type Stage;
+    /// What the host works out for it.
+    type Params: Copy + 'static;
+
+    /// The type of the operands.
+    const ELEMENT: ElementType;
+    /// Whether A is 2:4 sparse.
+    const IS_SPARSE: bool = false;
+    /// The m, n and k of one step of a block.
+    const TILE: [u32; 3];
+    /// The blocks of a cluster: one or two.
+    const CLUSTER: u32;
+    /// What it needs of A and of B. An operand that lies otherwise is copied first.
+    const LOADING: [Loading; 2];
+
+    /// Its parameters for one launch.
+    fn prepare(launch: &mut Preparation) -> Self::Params;
+
+    /// Brings what it will need nearer, while the previous kernel may still run. It is called by
+    /// each `warp` of this many `warps`, which have nothing else to do yet.
+    ///
+    /// # Safety
+    /// `params` were prepared from memory that is still live.
+    #[inline(always)]
+    unsafe fn prefetch(params: Param<'_, Self::Params>, warp: u32, warps: u32) {
+        let _ = (params, warp, warps);
+    }
+
+    /// Fills a stage for each step of `tile`.
+    ///
+    /// # Safety
+    /// As for `prefetch`, and every block of the cluster does so for its part of the same tile.
+    unsafe fn load(
+        params: Param<'_, Self::Params>,
+        tile: &Tile,
+        stages: &mut Producer<Self::Stage>,
+    );
+}

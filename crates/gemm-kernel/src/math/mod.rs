@@ -1,0 +1,85 @@
+//! Maths: the loop over k, which turns full stages into sums.
+//!
+//! On Hopper that is a [`Math`]. [`Multistage`](crate::Multistage) owns its loop, since it copies
+//! between the products, and takes a [`WarpMath`](warp::WarpMath) for each slice.
+
+mod bits;
+mod dense;
+mod forms;
+mod promoted;
+mod sparse;
+pub mod warp;
+
+pub use bits::XorByAnd;
+pub(crate) use bits::xor_from_and;
+pub use dense::Wgmma;
+pub use forms::Forms;
+pub use promoted::Promoted;
+pub use sparse::SparseWgmma;
+
+use crate::{
+    accumulator::Accumulator,
+    options::BitOp,
+    preparation::Preparation,
+    stage::{DenseStage, SparseStage},
+    tile::Tile,
+};
+use falchion_arch::Param;
+use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
+use falchion_tile::Consumer;
+
+/// A way for a warpgroup to sum 64 rows of a tile from stages of this type.
+pub trait Math<Stage> {
+    /// A lane's sums.
+    type Accumulator: Accumulator;
+    /// What the host works out for it.
+    type Params: Copy + 'static;
+
+    /// Whether it leaves the sums of 8-bit floats in the tensor core, which keeps 14 bits of them.
+    /// A plan takes such a kernel only if it is allowed to.
+    const HAS_FAST_ACCUMULATION: bool = false;
+    /// Whether it needs every register that a block of two warpgroups can give it.
+    const NEEDS_ALL_REGISTERS: bool = false;
+    /// What it can sum of bits.
+    const BIT_OPS: &[BitOp] = &[];
+
+    /// Its parameters for one launch.
+    fn prepare(launch: &Preparation) -> Self::Params;
+
+    /// Replaces `sums` with this `warp`'s part of `tile`, and releases each stage that it takes. It
+    /// calls `last_issued` once, when the tensor cores have been given all of that.
+    ///
+    /// # Safety
+    /// The whole warpgroup calls it. The tile has at least one step, and those are the next `stages`.
+    /// `params` were prepared from memory that is still live.
+    unsafe fn sum(
+        params: Param<'_, Self::Params>,
+        tile: &Tile,
+        warp: u32,
+        stages: &mut Consumer<Stage>,
+        sums: &mut Self::Accumulator,
+        last_issued: impl Fn(),
+    );
+}
+
+/// A stage that has a usual [`Math`], which never lowers precision.
+pub trait DefaultMath {
+    /// That one.
+    type Math;
+}
+
+macro_rules! defaults {
+    ($($stage:ident of $($type:ty),+: $math:ty;)*) => {$($(
+        impl<const M: usize, const N: usize> DefaultMath for $stage<$type, M, N> {
+            type Math = $math;
+        }
+    )+)*};
+}
+
+defaults! {
+    DenseStage of half_t, bf16, tf32, i8, u8: Wgmma;
+    DenseStage of e4m3, e5m2: Promoted;
+    DenseStage of bin1: XorByAnd;
+    SparseStage of half_t, bf16, i8, u8: SparseWgmma;
+    SparseStage of e4m3, e5m2: Promoted;
+}

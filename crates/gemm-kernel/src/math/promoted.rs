@@ -1,0 +1,126 @@
+//! The loop over k that keeps all the bits of sums of 8-bit floats.
+
+use super::{
+    Math,
+    forms::{Forms, in_form},
+};
+use crate::{
+    preparation::Preparation,
+    stage::{LeftOperand, Stage, WgmmaElement},
+    tile::Tile,
+};
+use falchion_arch::{
+    Param, hint, warp,
+    wgmma::{Accumulator, Columns, Major, Operand, Width},
+};
+use falchion_tile::Consumer;
+
+/// The columns whose short sums there are registers for, beside the tile's own.
+const PART: usize = 128;
+
+/// wgmma sums each step afresh, and that is added to a true `f32`. While one warpgroup adds, another
+/// has the tensor cores. A may be dense or sparse.
+#[derive(Debug)]
+pub struct Promoted;
+
+impl<L, T: WgmmaElement + Operand<Sum = f32>, const N: usize> Math<Stage<L, T, N>> for Promoted
+where
+    Stage<L, T, N>: LeftOperand,
+    Columns<N>: Width,
+{
+    type Accumulator = Accumulator<Columns<N>, f32>;
+    type Params = Forms;
+
+    const NEEDS_ALL_REGISTERS: bool = N > PART;
+    const HAS_FAST_ACCUMULATION: bool = {
+        assert!(size_of::<T>() == 1, "only the sums of 8-bit floats are promoted");
+        assert!(
+            N < PART || N.is_multiple_of(PART),
+            "a tile of 8-bit floats has up to 128 columns or 256, unless its math is `Wgmma`"
+        );
+        false
+    };
+
+    fn prepare(launch: &Preparation) -> Forms {
+        Forms::of(launch)
+    }
+
+    #[inline(always)]
+    unsafe fn sum(
+        forms: Param<'_, Forms>,
+        tile: &Tile,
+        warp: u32,
+        stages: &mut Consumer<Stage<L, T, N>>,
+        sums: &mut Self::Accumulator,
+        last_issued: impl Fn(),
+    ) {
+        *sums = Accumulator::zero();
+        let sums = sums.registers_mut();
+        // SAFETY: the forms are those of the operands that fill the stages.
+        unsafe {
+            if const { N < PART } {
+                in_form!(forms, T, [false; 2], sum::<L, T, N, N>(tile.steps, warp, stages, sums));
+            } else {
+                in_form!(
+                    forms,
+                    T,
+                    [false; 2],
+                    sum::<L, T, N, PART>(tile.steps, warp, stages, sums)
+                );
+            }
+        }
+        last_issued();
+    }
+}
+
+/// Takes `WIDTH` columns at a time.
+///
+/// # Safety
+/// As for [`Math::sum`], and the stages hold an `A` and a `B`.
+#[inline(always)]
+unsafe fn sum<A, B, L, T, const N: usize, const WIDTH: usize>(
+    _: [Major; 2],
+    steps: u32,
+    warp: u32,
+    stages: &mut Consumer<Stage<L, T, N>>,
+    sums: &mut [f32],
+) where
+    Stage<L, T, N>: LeftOperand,
+    Columns<WIDTH>: Width,
+    A: Operand<Sum = f32>,
+    B: Operand<Sum = f32, Family = A::Family>,
+{
+    let mut short = Accumulator::<Columns<WIDTH>, f32>::zero();
+    let mut stage = stages.wait_full();
+    // SAFETY: the stage is full.
+    let mut a = unsafe { Stage::a(stages, stage, warp, Major::K) };
+    for step in 0..steps {
+        for (part, sums) in (0..).zip(sums.chunks_exact_mut(WIDTH / 2)) {
+            let b = Stage::b(stages, stage, part * WIDTH as u32, Major::K);
+            let (mut flight, is_last) = (short.begin(), part + 1 == (N / WIDTH) as u32);
+            // SAFETY: the stage is held until the last part's wait, which also frees `a`.
+            unsafe {
+                flight.multiply::<A, B>(&a[..Stage::<L, T, N>::SLICES], b, false);
+                // The other warpgroup's part is all the time that there is between this one's
+                // groups, so whatever can be is done while a group runs.
+                if part == 0 && step > 0 {
+                    warp::sync();
+                    stages.release();
+                }
+                if is_last && step + 1 < steps {
+                    stage = stages.wait_full();
+                }
+                flight.finish();
+                if is_last {
+                    a = Stage::a(stages, stage, warp, Major::K);
+                }
+            }
+            sums.iter_mut().zip(short.registers()).for_each(|(sum, short)| *sum += short);
+            // Otherwise the additions sink past the next part, whose short sums then spill.
+            hint::pin(sums);
+        }
+    }
+    warp::sync();
+    // SAFETY: every group is over, and the last stage is still held.
+    unsafe { stages.release() };
+}

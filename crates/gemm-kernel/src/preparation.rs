@@ -1,0 +1,63 @@
+//! What the host knows of a launch, from which each part makes its parameters.
+
+use crate::{description::Description, tile_schedule::TileSchedule, view::View};
+use falchion_arch::{
+    GlobalPtr,
+    tma::{TensorMap, TensorMapSpec},
+    wgmma::Major,
+};
+
+/// One launch of a GEMM kernel, in the kernel's orientation: if it computes Bᵀ·Aᵀ, its first operand
+/// is the caller's B.
+pub struct Preparation<'a> {
+    /// The kernel.
+    pub kernel: &'a Description,
+    /// m by k, and n by k, each as the kernel's [`loading`](Description::loading) asks. If they are
+    /// not read, there are none and no tile has a step.
+    pub operands: Option<[View; 2]>,
+    /// The matrices of the batch, and the rows and the columns of clusters' tiles in each.
+    pub tile_counts: [u32; 3],
+    /// Whether it does compute Bᵀ·Aᵀ.
+    pub is_transposed: bool,
+    /// How many clusters are launched.
+    pub clusters: u32,
+    /// The steps of the busiest of them.
+    pub most_steps: u64,
+    /// Whether it pays to fetch some of the operands into L2 while the previous kernel ends.
+    pub prefetches: bool,
+    /// [`Epilogue::ACCEPTS_ANY_SUMS`](falchion_epilogue::Epilogue::ACCEPTS_ANY_SUMS).
+    pub accepts_any_sums: bool,
+    pub(crate) majors: [Major; 2],
+    pub(crate) bit_counts: [BitCounts; 2],
+    pub(crate) schedule: TileSchedule,
+    pub(crate) encoder: &'a mut dyn FnMut(&TensorMapSpec) -> TensorMap,
+}
+
+impl Preparation<'_> {
+    /// The steps along k of a whole tile.
+    pub fn steps(&self) -> u32 {
+        self.schedule.steps
+    }
+
+    /// Which axis is contiguous in the operand of this `index`.
+    pub fn major(&self, index: usize) -> Major {
+        self.majors[index]
+    }
+
+    /// The device's form of `spec`. If it refuses that, the launch fails with its error.
+    pub fn encode(&mut self, spec: &TensorMapSpec) -> TensorMap {
+        (self.encoder)(spec)
+    }
+}
+
+/// How many bits are set in each row of an operand.
+#[derive(Clone, Copy, Debug, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct BitCounts {
+    /// Null if the sums are to stay AND's. A matrix has an even number of counts.
+    pub(crate) base: GlobalPtr<i32>,
+    /// In counts, and zero where one matrix serves the whole batch.
+    pub(crate) batch_stride: u64,
+    /// The operand's rows.
+    pub(crate) rows: u32,
+}

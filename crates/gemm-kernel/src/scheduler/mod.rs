@@ -1,0 +1,48 @@
+//! Schedulers: which cluster computes which tiles, and which of their steps along k.
+
+mod persistent;
+
+pub use persistent::{Persistent, PersistentParams};
+
+use crate::{preparation::Preparation, tile::Tile};
+use falchion_arch::Param;
+
+/// One of the clusters of a launch, or one of its blocks if it has none.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Worker {
+    /// Its number.
+    pub index: u32,
+    /// How many there are.
+    pub count: u32,
+    /// The rows and columns of its tiles.
+    pub tile: [u32; 2],
+}
+
+/// A way to hand out the tiles of a launch.
+///
+/// # Safety
+/// Over all workers it gives no tile twice, and none that the launch does not have; and it gives
+/// every thread of a worker the same ones, in the same order. One that it leaves out is not written,
+/// so an epilogue that reduces needs them all.
+pub unsafe trait Scheduler {
+    /// What the host works out for it.
+    type Params: Copy + 'static;
+
+    /// Whether it follows the launch's [`Schedule`](crate::Schedule), which it can do only by way of
+    /// [`Persistent`]. If not, plans give it whole tiles.
+    const CUTS_TILES: bool = false;
+
+    /// Its parameters for one launch.
+    fn prepare(launch: &Preparation) -> Self::Params;
+
+    /// The numbers of one `worker`'s tiles. A number is all that a thread need keep of a tile while
+    /// it sums that. Each role in a block asks for itself, so that they share no register.
+    fn numbers(
+        params: Param<'_, Self::Params>,
+        worker: Worker,
+    ) -> impl Iterator<Item = u32> + Clone;
+
+    /// The tile with one of those numbers. What a role does not use of it costs nothing.
+    fn tile(params: Param<'_, Self::Params>, worker: Worker, number: u32) -> Tile;
+}

@@ -1,0 +1,59 @@
+//! Skeletons: the roles of a block's warps, and the pipeline between them.
+
+mod cooperative;
+mod multistage;
+mod ping_pong;
+mod specialized;
+
+pub use cooperative::Cooperative;
+pub use multistage::Multistage;
+pub use ping_pong::PingPong;
+
+use crate::{
+    description::Described,
+    preparation::Preparation,
+    value::{EpilogueOf, Sum},
+    writer::Destination,
+};
+use falchion_arch::{Param, SharedPtr, Target};
+use falchion_epilogue::Epilogue;
+
+/// The most that any GPU gives a block.
+const SHARED_MEMORY_LIMIT: u32 = 227 << 10;
+
+/// A GEMM kernel with all its parts, for any epilogue. It owns the block's threads and shared memory.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a GEMM kernel",
+    note = "one for Hopper is `Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<4>>`"
+)]
+pub trait Skeleton: Described {
+    /// The type that it sums in.
+    type Sum: Sum;
+    /// Its parts' parameters.
+    type Params<E: Epilogue>: Copy + 'static;
+
+    /// [`Kernel::TARGET`](falchion_arch::Kernel::TARGET).
+    const TARGET: Target;
+    /// [`Kernel::THREADS`](falchion_arch::Kernel::THREADS).
+    const THREADS: u32;
+    /// [`Kernel::SHARED_BYTES`](falchion_arch::Kernel::SHARED_BYTES).
+    const SHARED_BYTES: u32;
+    /// [`Kernel::STARTS_EARLY`](falchion_arch::Kernel::STARTS_EARLY).
+    const STARTS_EARLY: bool;
+
+    /// Has each part prepare its parameters for one launch.
+    fn prepare<E: EpilogueOf<Self::Sum>>(
+        launch: &mut Preparation,
+        destination: &Destination<E>,
+    ) -> Self::Params<E>;
+
+    /// What each thread does.
+    ///
+    /// # Safety
+    /// Every thread of the launch calls it, with `params` that were prepared for that launch from
+    /// memory that is still live.
+    unsafe fn run<E: EpilogueOf<Self::Sum>>(
+        params: Param<'_, Self::Params<E>>,
+        shared: SharedPtr<u8>,
+    );
+}

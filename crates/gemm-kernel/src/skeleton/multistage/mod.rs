@@ -1,0 +1,201 @@
+//! The skeleton for every GPU before Hopper, and for the types that wgmma lacks.
+
+mod ring;
+
+use super::{SHARED_MEMORY_LIMIT, Skeleton};
+use crate::{
+    accumulator::{PATCH_COLUMNS, PATCH_ROWS},
+    config::{Stages, Step, TileShape},
+    description::{Described, Description, Loading},
+    load::{AsyncCopy, Operand, Transfer},
+    math::warp::{Variant, WarpMath, WarpSums},
+    operand_type::packing,
+    preparation::Preparation,
+    scheduler::{Persistent, Scheduler, Worker},
+    value::EpilogueOf,
+    writer::{Context, Destination, Staged, Writer, patches_per_warp},
+};
+use core::marker::PhantomData;
+use falchion_arch::{
+    Param, SharedPtr, Target, field, hint, thread,
+    warp::{self, WARP_SIZE},
+    wgmma::Major,
+};
+use falchion_epilogue::Epilogue;
+use falchion_numeric::TypeTraits;
+use falchion_tile::{Banking, TeamBarrier};
+use ring::Ring;
+
+/// All threads copy operands by transfer `X` into a ring of `Depth` [`Stages`], each a [`Step`] of a
+/// [`TileShape`]. Each warp multiplies its part of the tile from there by math `W`, and then runs
+/// writer `O`, whose staging takes the place of some stages.
+#[derive(Debug)]
+pub struct Multistage<W, Shape, K, Depth, X = AsyncCopy, S = Persistent, O = Staged>(
+    PhantomData<(W, Shape, K, Depth, X, S, O)>,
+);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Params<S, O> {
+    operands: [Operand; 2],
+    scheduler: S,
+    writer: O,
+}
+
+impl<W, X, S, O, const M: usize, const N: usize, const K: usize, const STAGES: usize> Described
+    for Multistage<W, TileShape<M, N>, Step<K>, Stages<STAGES>, X, S, O>
+where
+    W: WarpMath,
+    X: Transfer,
+    S: Scheduler,
+    O: Writer<WarpSums<W>, Barriers = ()>,
+{
+    const DESCRIPTION: Description = {
+        let (m, n, k) = (M as u32, N as u32, K as u32);
+        assert!(
+            M.is_power_of_two() && m >= W::ROWS,
+            "a tile's rows are a power of two, of whole warps"
+        );
+        assert!(
+            N.is_power_of_two() && n >= PATCH_COLUMNS,
+            "a tile's columns are a power of two, from 64"
+        );
+        assert!(
+            Ring::<W, M, N, K, STAGES, X>::THREADS <= 256,
+            "a tile has at most 8 warps, since each needs 255 registers"
+        );
+        assert!(
+            K.is_power_of_two() && k >= 2 * W::DEPTH,
+            "a step is a power of two, of two or more slices"
+        );
+        assert!(
+            2 <= STAGES && STAGES <= X::MOST_STAGES,
+            "there are 2 to 8 stages, and 2 without cp.async"
+        );
+        assert!(
+            Self::SHARED_BYTES <= SHARED_MEMORY_LIMIT,
+            "the stages must fit 227 KiB of shared memory"
+        );
+        let padding = size_of::<W::Padding>() as u32 * if m < n { m } else { n };
+        let lines = if W::BANKING.transposes() { k } else { if m < n { m } else { n } };
+        let fits = match W::BANKING {
+            Banking::Swizzled => true,
+            Banking::Slabs => k <= lines,
+            _ => padding >= 16 * lines && padding >= 16 * k,
+        };
+        assert!(fits, "the step is too deep for this tile");
+        assert!(
+            !W::IS_SPARSE || X::IS_ASYNC && K * size_of::<W::Element>() == 128,
+            "a sparse step is 128 bytes of k, and needs cp.async"
+        );
+        assert!(!O::HAS_STORE_WARP, "this skeleton has no store warp");
+        let loading = match (W::BANKING.transposes(), W::OtherB::MAJOR) {
+            (true, _) => Loading::UnitsOrElements,
+            (false, Major::Mn) => Loading::Units,
+            (false, Major::K) => Loading::UnitsAlongK,
+        };
+        Description {
+            operand: W::Element::TYPE,
+            is_sparse: W::IS_SPARSE,
+            has_fast_accumulation: false,
+            bit_ops: W::BIT_OPS,
+            op_class: W::OP_CLASS,
+            tile: [m, n, k * packing(W::Element::TYPE)],
+            stages: STAGES as u32,
+            cluster: 1,
+            blocks_per_sm: 1,
+            writes_columns: W::IS_SPARSE,
+            loading: [loading; 2],
+            teams: 1,
+            staging_bytes: Self::SHARED_BYTES,
+            stores_by_tma: false,
+            cuts_tiles: S::CUTS_TILES,
+        }
+    };
+}
+
+impl<W, X, S, O, const M: usize, const N: usize, const K: usize, const STAGES: usize> Skeleton
+    for Multistage<W, TileShape<M, N>, Step<K>, Stages<STAGES>, X, S, O>
+where
+    W: WarpMath,
+    X: Transfer,
+    S: Scheduler,
+    O: Writer<WarpSums<W>, Barriers = ()>,
+{
+    type Sum = W::Sum;
+    type Params<E: Epilogue> = Params<S::Params, O::Params<E>>;
+
+    const TARGET: Target = if matches!(W::TARGET, Target::Sm75) { X::TARGET } else { W::TARGET };
+    const THREADS: u32 = Ring::<W, M, N, K, STAGES, X>::THREADS;
+    const SHARED_BYTES: u32 = Ring::<W, M, N, K, STAGES, X>::STAGE_BYTES * STAGES as u32;
+    const STARTS_EARLY: bool = false;
+
+    fn prepare<E: EpilogueOf<W::Sum>>(
+        launch: &mut Preparation,
+        to: &Destination<E>,
+    ) -> Self::Params<E> {
+        let operands = [0, 1].map(|index| Operand::prepare(launch, index));
+        Params { operands, scheduler: S::prepare(launch), writer: O::prepare(launch, to) }
+    }
+
+    #[inline(always)]
+    unsafe fn run<E: EpilogueOf<W::Sum>>(
+        params: Param<'_, Self::Params<E>>,
+        shared: SharedPtr<u8>,
+    ) {
+        // If the last stage has room for the staging, the others fill for the next tile meanwhile.
+        let (fills_early, staging) = const {
+            let patch = PATCH_ROWS * PATCH_COLUMNS * size_of::<W::Sum>() as u32;
+            let needed = Self::THREADS / WARP_SIZE * patches_per_warp::<E>() * patch;
+            assert!(
+                needed <= Self::SHARED_BYTES,
+                "the stages must have room for 16 rows of each warp's sums"
+            );
+            let stage = Ring::<W, M, N, K, STAGES, X>::STAGE_BYTES;
+            if X::IS_ASYNC && needed <= stage {
+                (true, Self::SHARED_BYTES - stage)
+            } else {
+                (false, 0)
+            }
+        };
+        let context = Context {
+            kernel: const { &Self::DESCRIPTION },
+            target: Self::TARGET,
+            staging: shared.byte_add(staging),
+            barriers: shared.cast(),
+            team: TeamBarrier::Block,
+        };
+        let (warp, writer) = (warp::index(), field!(params, Self::Params<E>, writer));
+        let ring = Ring::<W, M, N, K, STAGES, X>::new(&params.get().operands, shared);
+        let worker = Worker {
+            index: thread::block_idx_x(),
+            count: thread::grid_dim_x(),
+            tile: [M as u32, N as u32],
+        };
+        let scheduler = field!(params, Self::Params<E>, scheduler);
+        let mut numbers = S::numbers(scheduler, worker);
+        // Found afresh at each call, so that it takes no registers in the loop over k.
+        let tile =
+            |number: u32| S::tile(scheduler, worker, hint::computed_here(number.into()) as u32);
+        // SAFETY: the whole block takes every step, and barriers part each use of a stage from the next.
+        unsafe {
+            let mut state = O::start(writer, context);
+            if fills_early {
+                numbers.clone().take(1).for_each(|first| ring.fill(&tile(first)));
+            }
+            while let Some(number) = numbers.next() {
+                let sums = WarpSums(ring.sum(&tile(number), warp, fills_early));
+                X::wait_for_all();
+                thread::sync_threads();
+                if fills_early {
+                    numbers.clone().take(1).for_each(|next| ring.fill(&tile(next)));
+                }
+                O::write::<Self, E>(writer, context, &mut state, warp, &tile(number), &sums);
+                // Otherwise the first step's barrier comes before the staging's stage is filled.
+                if !fills_early {
+                    thread::sync_threads();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The operands of one step in shared memory, which a load fills and wgmma reads.
+
+use crate::{
+    operand_type::OperandType,
+    sparse::{Format, STEP_SLICES, SparseElement, decode},
+    value::Sum,
+};
+use falchion_arch::{
+    field, sparse,
+    wgmma::{self, Descriptor, Left, Major, Operand},
+};
+use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
+use falchion_tile::{Consumer, OperandTile, WARPS_PER_GROUP};
+
+/// A type that wgmma multiplies.
+#[diagnostic::on_unimplemented(
+    message = "wgmma does not multiply `{Self}`",
+    note = "it multiplies half_t, bf16, tf32, e4m3, e5m2, i8, u8 and bin1; f32 and f64 need `Multistage`"
+)]
+pub trait WgmmaElement:
+    Operand<Sum: Sum>
+    + OperandType<Twin: Operand<Sum = <Self as Operand>::Sum, Family = <Self as Operand>::Family>>
+{
+}
+
+macro_rules! elements {
+    ($($type:ty)*) => {$(impl WgmmaElement for $type {})*};
+}
+
+elements!(half_t bf16 tf32 e4m3 e5m2 i8 u8 bin1);
+
+/// One step of an `A`, and of `N` columns of a B of type `T`.
+#[repr(C)]
+pub struct Stage<A, T, const N: usize> {
+    /// The tile of A.
+    pub a: A,
+    /// The tile of B.
+    pub b: OperandTile<T, N>,
+}
+
+/// The stage of a dense tile of `M` by `N`.
+pub type DenseStage<T, const M: usize, const N: usize> = Stage<OperandTile<T, M>, T, N>;
+/// The same with a 2:4 sparse A.
+pub type SparseStage<T, const M: usize, const N: usize> = Stage<SparseTile<T, M>, T, N>;
+
+/// One step of `M` rows of a 2:4 sparse matrix, in its bands.
+#[repr(C)]
+pub struct SparseTile<T: SparseElement, const M: usize> {
+    rows: [T::Row; M],
+}
+
+impl<A, T, const N: usize> Stage<A, T, N> {
+    /// B in the stage of this `index`, from this `column` on.
+    #[inline(always)]
+    pub fn b(stages: &Consumer<Self>, index: u32, column: u32, major: Major) -> Descriptor {
+        // From the first stage, so that a step costs one addition.
+        let first = OperandTile::descriptor(field!(stages.stage(0), Self, b), column, major);
+        first.further(index, size_of::<Self>() as u32)
+    }
+}
+
+/// A stage that gives wgmma its A.
+pub trait LeftOperand: Sized {
+    /// The instructions of one step.
+    const SLICES: usize;
+
+    /// The A of each of those, for a consumer `warp`, in the stage of this `index`.
+    ///
+    /// # Safety
+    /// The warp holds that stage.
+    unsafe fn a(stages: &Consumer<Self>, index: u32, warp: u32, major: Major) -> [Left; 4];
+}
+
+impl<T, const M: usize, const N: usize> LeftOperand for DenseStage<T, M, N> {
+    const SLICES: usize = Descriptor::SLICES as usize;
+
+    #[inline(always)]
+    unsafe fn a(stages: &Consumer<Self>, index: u32, warp: u32, major: Major) -> [Left; 4] {
+        let (tile, row) = (field!(stages.stage(0), Self, a), warp / WARPS_PER_GROUP * wgmma::ROWS);
+        OperandTile::descriptor(tile, row, major).further(index, size_of::<Self>() as u32).slices()
+    }
+}
+
+impl<T: SparseElement, const M: usize, const N: usize> LeftOperand for SparseStage<T, M, N> {
+    const SLICES: usize = STEP_SLICES as usize;
+
+    #[inline(always)]
+    unsafe fn a(stages: &Consumer<Self>, index: u32, warp: u32, _: Major) -> [Left; 4] {
+        let tile = field!(stages.stage(index), Self, a);
+        let band = field!(tile, SparseTile<T, M>, rows).at(warp * sparse::ROWS).cast();
+        // SAFETY: a stage that is held has landed.
+        let load = |slice| unsafe { Format::of::<T>().load(band, slice) };
+        let [first, second] = [0, 1].map(|slice| Left::Sparse(decode(load(slice))));
+        [first, second, first, second]
+    }
+}

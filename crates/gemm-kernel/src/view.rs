@@ -1,0 +1,218 @@
+//! A batch of matrices on a device, and the ways in which a kernel can reach it.
+
+use crate::{batch::BatchStrides, description::Loading, operand_type::packing, sparse::Bands};
+use falchion_arch::{tma::TensorMapSpec, wgmma::Major};
+use falchion_array::{Layout, Strides, Swizzle};
+use falchion_numeric::ElementType;
+
+/// The largest m, n, k or batch. TMA's coordinates are `i32`, and a tile may overhang the edge.
+pub const MAX_EXTENT: usize = (1 << 31) - 1024;
+/// The bytes of the widest load or store.
+pub(crate) const UNIT_BYTES: usize = 16;
+
+/// A batch of matrices whose span fits the address space. A batch of one serves any batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct View {
+    /// The device address of the first element.
+    pub address: u64,
+    /// Where the others are. Elements of less than a byte are packed along k, and the other strides
+    /// count bytes.
+    pub layout: Layout,
+    /// Their type.
+    pub element: ElementType,
+    /// Whether it is 2:4 sparse along k. Then it is stored as [`Bands`], whatever its strides.
+    pub is_sparse: bool,
+}
+
+impl View {
+    /// A view that is not sparse.
+    pub fn dense(address: u64, layout: Layout, element: ElementType) -> Self {
+        Self { address, layout, element, is_sparse: false }
+    }
+
+    /// The same elements with rows and columns exchanged.
+    #[must_use]
+    pub fn transposed(self) -> Self {
+        Self { layout: self.layout.transposed(), ..self }
+    }
+
+    /// Its layout, with zero for each stride that is never stepped along.
+    pub fn essential_layout(&self) -> Layout {
+        let (shape, strides) = (self.layout.shape(), self.strides());
+        match self.layout.has_outer_axes() && !shape.is_empty() {
+            true => self
+                .layout
+                .with_matrices([shape.rows, shape.columns], [strides.row, strides.column]),
+            false => Layout::strided(shape, strides),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn element_bytes(&self) -> u64 {
+        self.element.bits().div_ceil(8) as u64
+    }
+
+    /// What a kernel loads for it, taking its columns as k.
+    #[inline]
+    pub(crate) fn stored(&self) -> Self {
+        let shape = self.layout.shape();
+        if self.is_sparse {
+            let words = Layout::row_major(Bands::new(shape, self.element).words());
+            return Self::dense(self.address, words, ElementType::U64);
+        }
+        let columns = match packing(self.element) {
+            1 => shape.columns,
+            packing => shape.columns.div_ceil(packing as usize),
+        };
+        let Strides { row, column, .. } = self.strides();
+        Self { layout: self.layout.with_matrices([shape.rows, columns], [row, column]), ..*self }
+    }
+
+    /// Its strides, or zero for each that is never stepped along. That of the batch is the greatest
+    /// common divisor of its axes'.
+    #[inline]
+    pub(crate) fn strides(&self) -> Strides {
+        fn gcd(one: usize, other: usize) -> usize {
+            if other == 0 { one } else { gcd(other, one % other) }
+        }
+        let (shape, mut strides) = (self.layout.shape(), self.layout.strides());
+        if self.layout.has_outer_axes() {
+            strides.batch = self.layout.batch_axes().iter().map(|axis| axis.stride).fold(0, gcd);
+        }
+        let used = |stride, extent| if extent > 1 && !shape.is_empty() { stride } else { 0 };
+        Strides {
+            batch: used(strides.batch, shape.batch),
+            row: used(strides.row, shape.rows),
+            column: used(strides.column, shape.columns),
+        }
+    }
+
+    /// Whether neighbours in a column are closer than neighbours in a row.
+    pub(crate) fn runs_down_columns(&self) -> bool {
+        let Strides { row, column, .. } = self.strides();
+        row != 0 && row < column
+    }
+
+    /// How a kernel can read it where it lies, taking its columns as k.
+    pub fn major(&self, loading: Loading) -> Option<Major> {
+        if self.is_sparse {
+            return Some(Major::K);
+        }
+        // A load cannot end within a byte.
+        if !self.layout.shape().columns.is_multiple_of(packing(self.element) as usize) {
+            return None;
+        }
+        let (rows, columns) = (self.stored(), self.transposed());
+        let is_along_k = match loading {
+            Loading::Tma | Loading::TmaAlongK => rows.has_tma_rows(),
+            Loading::Units | Loading::UnitsAlongK => rows.has_unit_rows(),
+            Loading::UnitsOrElements => rows.has_contiguous_rows() && rows.has_short_strides(),
+        };
+        match loading {
+            _ if is_along_k => Some(Major::K),
+            Loading::TmaAlongK | Loading::UnitsAlongK => None,
+            Loading::Tma => columns.has_tma_rows().then_some(Major::Mn),
+            Loading::Units | Loading::UnitsOrElements => {
+                columns.has_unit_rows().then_some(Major::Mn)
+            }
+        }
+    }
+
+    /// How many of row and column its elements vary with.
+    pub(crate) fn varying_axes(&self) -> u32 {
+        let Strides { row, column, .. } = self.strides();
+        u32::from(row != 0) + u32::from(column != 0)
+    }
+
+    /// TMA stores whole units of 16 bytes, so a row must also end on one.
+    pub(crate) fn is_tma_storable(&self) -> bool {
+        let row_bytes = self.layout.shape().columns as u64 * self.element_bytes();
+        self.has_tma_rows() && TensorMapSpec::is_aligned(row_bytes)
+    }
+
+    #[inline]
+    pub(crate) fn has_tma_rows(&self) -> bool {
+        let [batch, row, _] = self.byte_strides();
+        self.has_contiguous_rows()
+            && self.planes() <= MAX_EXTENT
+            && TensorMapSpec::is_aligned(self.address)
+            && TensorMapSpec::is_stride(batch)
+            && TensorMapSpec::is_stride(row)
+            && (row != 0 || self.layout.shape().rows == 1)
+    }
+
+    /// Whether each row is one value repeated, or can be cut into aligned runs of this many elements.
+    pub(crate) fn has_vector_rows(&self, elements: usize) -> bool {
+        self.strides().column == 0 && self.layout.shape().columns > 1
+            || self.has_rows_aligned_to(elements as u64 * self.element_bytes())
+    }
+
+    fn has_unit_rows(&self) -> bool {
+        let row_bytes = self.layout.shape().columns as u64 * self.element_bytes();
+        self.has_short_strides()
+            && self.has_rows_aligned_to(UNIT_BYTES as u64)
+            && row_bytes.is_multiple_of(UNIT_BYTES as u64)
+    }
+
+    /// Threads that copy keep the stride in one register.
+    fn has_short_strides(&self) -> bool {
+        let [_, row, column] = self.byte_strides();
+        u32::try_from(row.max(column)).is_ok()
+    }
+
+    fn has_rows_aligned_to(&self, bytes: u64) -> bool {
+        let [batch, row, _] = self.byte_strides();
+        self.has_contiguous_rows() && (self.address | batch | row).is_multiple_of(bytes)
+    }
+
+    /// The map for tiles of this many rows, as wide as the `swizzle`, if TMA can reach its rows.
+    /// [`plane_indices`](Self::plane_indices) gives the third coordinate.
+    pub fn tensor_map(&self, swizzle: Swizzle, tile_rows: u32) -> TensorMapSpec {
+        let (shape, [batch, row, _]) = (self.layout.shape(), self.byte_strides());
+        let element_bytes = self.element_bytes() as u32;
+        TensorMapSpec {
+            address: self.address,
+            element_bytes,
+            rounds_to_tf32: false,
+            extents: [shape.columns, shape.rows, self.planes()].map(|extent| extent as u32),
+            strides: [row, batch].map(|stride| stride.max(16)),
+            tile: [swizzle.row_bytes() / element_bytes, tile_rows],
+            swizzle,
+        }
+    }
+
+    /// From a matrix of the batch to its plane of a [tensor map](Self::tensor_map).
+    pub fn plane_indices(&self) -> BatchStrides {
+        match (self.strides().batch, self.layout.has_outer_axes()) {
+            (unit, false) => BatchStrides::even((unit > 0).into()),
+            (unit, true) => BatchStrides::of(self.layout, |stride| (stride / unit.max(1)) as u64),
+        }
+    }
+
+    /// From a matrix of the batch to its offset in bytes.
+    #[inline]
+    pub fn batch_bytes(&self) -> BatchStrides {
+        BatchStrides::of(self.layout, |stride| (stride as u64).wrapping_mul(self.element_bytes()))
+    }
+
+    /// A tensor map has one batch axis, which steps by a common divisor of ours. Its planes may
+    /// overlap, and only some of them are matrices.
+    fn planes(&self) -> usize {
+        let (unit, batch) = (self.strides().batch, self.layout.shape().batch);
+        if unit == 0 || !self.layout.has_outer_axes() {
+            return if unit == 0 { 1 } else { batch };
+        }
+        self.layout.offset(batch - 1, 0, 0) / unit + 1
+    }
+
+    fn has_contiguous_rows(&self) -> bool {
+        self.layout.shape().columns == 1 || self.strides().column == 1
+    }
+
+    #[inline]
+    pub(crate) fn byte_strides(&self) -> [u64; 3] {
+        let Strides { batch, row, column } = self.strides();
+        let bytes = self.element_bytes();
+        [batch as u64 * bytes, row as u64 * bytes, column as u64 * bytes]
+    }
+}

@@ -1,0 +1,86 @@
+//! Where a launch's results go, as the kernel sees it.
+
+use super::{destination::Destination, slots::Slots, tensor::Tensor, terms::Terms};
+use crate::{description::Description, view::UNIT_BYTES};
+use falchion_arch::{GlobalPtr, Param, field};
+use falchion_epilogue::{Epilogue, Position, Stored, SumOf, Values};
+
+/// The widest accesses that all the matrices of a launch allow a lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub(crate) enum Access {
+    /// In every matrix, a row is one value repeated, or is contiguous and aligned for vectors.
+    Vectors,
+    /// Any strides and addresses.
+    Elements,
+    /// The same, with neighbouring lanes going down a column.
+    ElementsByColumns,
+}
+
+/// The parameters of [`Staged`](super::Staged): a [`Destination`], for threads that load and store.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Output<E: Epilogue> {
+    pub(crate) epilogue: E,
+    pub(crate) rows: u32,
+    pub(crate) columns: u32,
+    pub(crate) access: Access,
+    pub(crate) is_transposed: bool,
+    pub(crate) slots: Slots,
+    pub(crate) terms: Terms,
+    pub(crate) outputs: <Stored<E> as Values>::Each<Tensor>,
+    pub(crate) inputs: <E::Inputs as Values>::Each<Tensor>,
+}
+
+impl<E: Epilogue> Output<E> {
+    pub(crate) fn new(destination: &Destination<E>, kernel: &Description) -> Self {
+        let Destination { shape, is_transposed, .. } = *destination;
+        let (inputs, outputs) = (destination.inputs.as_ref(), destination.outputs.as_ref());
+        let run = UNIT_BYTES / size_of::<SumOf<E>>();
+        let access =
+            if kernel.writes_columns && outputs.first().is_some_and(|d| d.runs_down_columns()) {
+                Access::ElementsByColumns
+            } else if destination.inputs_read().chain(outputs).all(|it| it.has_vector_rows(run)) {
+                Access::Vectors
+            } else {
+                Access::Elements
+            };
+        Self {
+            epilogue: destination.epilogue,
+            rows: shape.rows as u32,
+            columns: shape.columns as u32,
+            access,
+            is_transposed,
+            slots: Slots { base: GlobalPtr::new(destination.slots), tile: kernel.cluster_tile() },
+            terms: Terms::new(destination.terms, shape, is_transposed),
+            outputs: Stored::<E>::each(|index| Tensor::of(&outputs[index])),
+            inputs: E::Inputs::each(|index| {
+                inputs[index].as_ref().map_or(Tensor::UNREAD, Tensor::of)
+            }),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_inside(&self, at: Position) -> bool {
+        at.row < self.rows && at.column < self.columns
+    }
+
+    /// A position as the epilogue sees it: in the caller's orientation, and never past the edge.
+    #[inline(always)]
+    pub(super) fn logical(&self, at: Position) -> Position {
+        let (row, column) = (at.row.min(self.rows - 1), at.column.min(self.columns - 1));
+        let (row, column) = if self.is_transposed { (column, row) } else { (row, column) };
+        Position::new(at.batch, row, column)
+    }
+
+    /// The input of this `index`, fetched afresh for the outputs at `origin`. The assembler would
+    /// otherwise test the types of all inputs once, and fill the registers with the answers.
+    #[inline(always)]
+    pub(crate) fn input(output: Param<'_, Self>, index: usize, origin: Position) -> Tensor {
+        let Some(last) = E::Inputs::LEN.checked_sub(1) else { return Tensor::UNREAD };
+        let hidden_zero = origin.column >> 31;
+        let index = index.min(last) as u32 + hidden_zero;
+        // SAFETY: no column of a tile reaches 2³¹, so the array has that index.
+        unsafe { field!(output, Self, inputs).item(index) }
+    }
+}

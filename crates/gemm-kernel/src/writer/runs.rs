@@ -1,0 +1,227 @@
+//! The epilogue on a staged patch. Whatever layout the sums had in registers, neighbouring lanes
+//! touch neighbouring elements of each input and output.
+
+use super::{
+    output::{Access, Output},
+    patch::Patch,
+    tensor::Runs,
+    terms::{reduces, stage_term},
+};
+use crate::{
+    accumulator::PATCH_ROWS,
+    value::{EpilogueOf, Sum},
+    view::UNIT_BYTES,
+};
+use core::array::from_fn;
+use falchion_arch::{Param, Target, warp, warp::WARP_SIZE};
+use falchion_epilogue::{Epilogue, Fragment, Outputs, Position, Stored, Sums, Term, Values};
+use falchion_tile::lane;
+
+/// Who writes a patch.
+#[derive(Clone, Copy)]
+struct Lanes {
+    /// The index of this warp among those that do, and their number.
+    warp: u32,
+    warps: u32,
+    target: Target,
+    by_columns: bool,
+}
+
+/// The most runs of a vector each that a lane has registers for, beside a full accumulator. An
+/// epilogue that takes its inputs one by one needs few for its own arithmetic.
+const fn most_runs<E: Epilogue>() -> usize {
+    let sums = E::Sums::COLUMNS + (E::Sums::NEIGHBOUR > 0) as usize;
+    let held = sums + E::INPUTS_AT_ONCE + Stored::<E>::LEN + size_of::<Term<E>>() / 2;
+    match (E::INPUTS_AT_ONCE < E::Inputs::LEN, held) {
+        (true, ..=4) => 4,
+        (true, ..=8) | (false, ..=5) => 2,
+        _ => 1,
+    }
+}
+
+/// Finishes a `patch` that is one warp's alone, with up to `MOST` vectors to a lane in each pass. It
+/// goes down columns only if it `may_go_down`.
+///
+/// # Safety
+/// The whole warp calls it. The patch is staged, and starts inside the output, which is live.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) unsafe fn write_patch<S: Sum, E: EpilogueOf<S>, const MOST: usize>(
+    output: Param<'_, Output<E>>,
+    patch: &Patch<S>,
+    target: Target,
+    may_go_down: bool,
+) {
+    let lanes = Lanes { warp: 0, warps: 1, target, by_columns: false };
+    // SAFETY: runs longer than one are taken only where every matrix allows them.
+    unsafe {
+        if !has_vectors(output, patch) {
+            let by_columns = may_go_down && output.access == Access::ElementsByColumns;
+            write_runs::<S, E, 1, 4, 4>(output, patch, Lanes { by_columns, ..lanes });
+        } else if const { size_of::<S>() == 8 && most_runs::<E>() > 1 } {
+            write_runs::<S, E, 2, 2, 4>(output, patch, lanes);
+        } else if const { size_of::<S>() == 8 } {
+            write_runs::<S, E, 2, 1, 2>(output, patch, lanes);
+        } else if const { most_runs::<E>() == 4 && MOST >= 4 } {
+            write_runs::<S, E, 4, 4, 16>(output, patch, lanes);
+        } else if const { most_runs::<E>() > 1 } {
+            write_runs::<S, E, 4, 2, 8>(output, patch, lanes);
+        } else {
+            write_runs::<S, E, 4, 1, 4>(output, patch, lanes);
+        }
+    }
+}
+
+/// The same in the shortest passes, for a `patch` that this `warp` shares with others, of this many
+/// `warps` in all.
+///
+/// # Safety
+/// As for [`write_patch`], in each of those.
+#[inline(always)]
+pub(crate) unsafe fn write_shared_patch<S: Sum, E: EpilogueOf<S>>(
+    output: Param<'_, Output<E>>,
+    patch: &Patch<S>,
+    target: Target,
+    [warp, warps]: [u32; 2],
+) {
+    let lanes = Lanes { warp, warps, target, by_columns: false };
+    // SAFETY: runs longer than one are taken only where every matrix allows them.
+    unsafe {
+        if !has_vectors(output, patch) {
+            let by_columns = output.access == Access::ElementsByColumns;
+            write_runs::<S, E, 1, 4, 4>(output, patch, Lanes { by_columns, ..lanes });
+        } else if const { size_of::<S>() == 8 } {
+            write_runs::<S, E, 2, 1, 2>(output, patch, lanes);
+        } else {
+            write_runs::<S, E, 4, 1, 4>(output, patch, lanes);
+        }
+    }
+}
+
+/// Whether `patch` can be written in whole vectors.
+#[inline(always)]
+fn has_vectors<S, E: Epilogue>(output: Param<'_, Output<E>>, patch: &Patch<S>) -> bool {
+    let run = (UNIT_BYTES / size_of::<S>()) as u32;
+    output.access == Access::Vectors && columns_inside(output, patch).is_multiple_of(run)
+}
+
+#[inline(always)]
+fn columns_inside<S, E: Epilogue>(output: Param<'_, Output<E>>, patch: &Patch<S>) -> u32 {
+    (output.columns - patch.origin.column).min(patch.width / E::Sums::COLUMNS as u32)
+}
+
+/// Finishes a `patch` in runs of `N` outputs. In each pass a lane takes `RUNS` runs, which are `ALL`
+/// outputs, so that their loads overlap. Only runs of one output may go by columns.
+///
+/// # Safety
+/// The patch is staged and starts inside the output, and every matrix allows runs of `N` there.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+unsafe fn write_runs<
+    S: Sum,
+    E: EpilogueOf<S>,
+    const N: usize,
+    const RUNS: usize,
+    const ALL: usize,
+>(
+    output: Param<'_, Output<E>>,
+    patch: &Patch<S>,
+    Lanes { warp, warps, target, by_columns }: Lanes,
+) {
+    const { assert!(ALL == RUNS * N) };
+    let (run, span, origin) = (N as u32, E::Sums::COLUMNS as u32, patch.origin);
+    let runs_per_row = (patch.staging.columns / span / run).max(1);
+    let place_of = |index: u32| match by_columns {
+        true => (index % PATCH_ROWS, index / PATCH_ROWS),
+        false => (index / runs_per_row, index % runs_per_row * run),
+    };
+    let (rows, columns) =
+        ((output.rows - origin.row).min(PATCH_ROWS), columns_inside(output, patch));
+    let per_pass = RUNS as u32 * WARP_SIZE;
+    let all_runs = if by_columns { columns * PATCH_ROWS } else { rows * runs_per_row };
+    let takes_one_pass = warps == 1 && per_pass >= PATCH_ROWS * runs_per_row;
+    let passes = all_runs.div_ceil(per_pass).saturating_sub(warp).div_ceil(warps);
+    let masks = Patch::<S>::neighbour_masks::<E>(output.is_transposed);
+    for pass in 0..if takes_one_pass { 1 } else { warp::uniform(passes) } {
+        let (row, column) = place_of((pass * warps + warp) * per_pass + lane());
+        let offsets = from_fn(|index| place_of(index as u32 * WARP_SIZE));
+        let is_inside =
+            offsets.map(|(down, across)| row + down < rows && column + across < columns);
+        let runs = Runs::<RUNS> { first: origin.moved(row, column), offsets, is_inside };
+        let place = |i: usize| (row + offsets[i / N].0, column + offsets[i / N].1 + (i % N) as u32);
+
+        // Up to eight vectors hold the sums of a run. Those that are not needed are never loaded.
+        let staged = offsets.map(|(down, across)| {
+            from_fn::<[S; N], 8, _>(|part| {
+                let column = (column + across) * span + part as u32 * run;
+                let column = if by_columns { column % patch.staging.columns } else { column };
+                let at = patch.staging.at((row + down) % PATCH_ROWS, column);
+                // SAFETY: the whole patch is staged, and a run is one sum or an aligned vector.
+                unsafe {
+                    match N {
+                        _ if part >= E::Sums::COLUMNS => [S::zeroed(); N],
+                        1 => [at.read(); N],
+                        _ => bytemuck::cast(at.cast::<S::Vector>().read()),
+                    }
+                }
+            })
+        });
+        let sums = from_fn(|i| {
+            let own = |part| staged[i / N].as_flattened()[i % N * E::Sums::COLUMNS + part];
+            // SAFETY: the whole of the neighbours' patch is staged too.
+            E::Sums::gather(own, || unsafe {
+                patch.neighbour(masks, place(i).0, place(i).1).read()
+            })
+        });
+        let fragment = StagedFragment::<E, N, RUNS, ALL> { output, origin, runs, sums };
+        let results = output.epilogue.apply_fragment(&fragment).map(Outputs::split);
+
+        for (index, tensor) in output.outputs.as_ref().iter().enumerate() {
+            let values: [[_; N]; RUNS] = from_fn(|r| from_fn(|e| results[r * N + e].0.get(index)));
+            // SAFETY: each run of the patch is taken by one lane, once.
+            unsafe {
+                tensor.store::<E, _, N, RUNS>(&runs, values, output.epilogue.is_exact(), target)
+            };
+        }
+        if const { reduces::<E>() } {
+            for (i, &(_, term)) in results.iter().enumerate() {
+                if is_inside[i / N] {
+                    // SAFETY: only this lane has read the sum that lay there.
+                    unsafe { stage_term(patch, place(i).0, place(i).1, term) };
+                }
+            }
+        }
+    }
+}
+
+/// A lane's runs in one pass of [`write_runs`], whose promise it relies on.
+struct StagedFragment<'a, E: Epilogue, const N: usize, const RUNS: usize, const ALL: usize> {
+    output: Param<'a, Output<E>>,
+    origin: Position,
+    runs: Runs<RUNS>,
+    sums: [E::Sums; ALL],
+}
+
+impl<S: Sum, E, const N: usize, const RUNS: usize, const ALL: usize> Fragment<E, ALL>
+    for StagedFragment<'_, E, N, RUNS, ALL>
+where
+    E: Epilogue<Sums: Sums<Item = S>> + EpilogueOf<S>,
+{
+    #[inline(always)]
+    fn sums(&self) -> [E::Sums; ALL] {
+        self.sums
+    }
+
+    #[inline(always)]
+    fn input(&self, index: usize) -> [S::Value; ALL] {
+        let tensor = Output::input(self.output, index, self.origin);
+        // SAFETY: every matrix allows runs of `N` here.
+        let runs: [[_; N]; RUNS] =
+            unsafe { tensor.load(&self.runs, self.output.epilogue.is_exact()) };
+        from_fn(|i| runs[i / N][i % N])
+    }
+
+    #[inline(always)]
+    fn position(&self, place: usize) -> Position {
+        let (down, across) = self.runs.offsets[place / N];
+        self.output.logical(self.runs.first.moved(down, across + (place % N) as u32))
+    }
+}

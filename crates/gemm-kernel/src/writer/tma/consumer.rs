@@ -1,0 +1,205 @@
+//! A consumer warp's part: from its accumulator, through the epilogue, into the staging buffers.
+
+use super::{
+    conversion::{load_input, output_position, store_output},
+    format::{FastPath, Format, InputKind, sums_layout},
+    route::{BufferBarriers, InputSource, TmaStoreParams},
+};
+use crate::{
+    value::{EpilogueOf, Sum},
+    writer::{Context, terms::reduces},
+};
+use bytemuck::Zeroable;
+use core::array::from_fn;
+use falchion_arch::{Param, SharedPtr, field, tma, warp};
+use falchion_epilogue::{Epilogue, Fragment, Outputs, Position, Stored, Sums, Values};
+use falchion_numeric::rolled;
+use falchion_tile::{Consumer, RegisterTile, StagingTile, lane, select};
+
+const LEN: usize = RegisterTile::LEN;
+
+/// Finishes this `warp`'s `sums` of the tile at `origin`, one register tile of outputs at a time. Off
+/// a `fast` path the loop stays rolled, and every choice in it is made at run time.
+///
+/// # Safety
+/// The whole warp calls it, and the store warp offers `buffers` for this tile by the same route.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
+    params: Param<'_, TmaStoreParams<E>>,
+    staging: SharedPtr<u8>,
+    buffers: &mut Consumer<u8>,
+    (warp, origin): (u32, Position),
+    sums: &[S],
+    fast: Option<FastPath>,
+) {
+    let (TmaStoreParams { route, output, .. }, span) = (params.get(), E::Sums::COLUMNS);
+    let count = (sums.len() / LEN / span) as u32;
+    let (epilogue, format, count) = match fast {
+        Some(path) => (output.epilogue.in_mode(path.mode), path.format, count),
+        None => (output.epilogue, route.format, rolled(count)),
+    };
+    let origin = Position::new(origin.batch, origin.row, origin.column / span as u32);
+    let (row, last, lane) = (warp * RegisterTile::ROWS, format.fragments - 1, lane());
+    let (mut buffer, is_exact) = (0, epilogue.is_exact());
+    for index in 0..count {
+        let (within, corner) = (index & last, [row, index * RegisterTile::COLUMNS]);
+        if within == 0 {
+            buffer = buffers.wait_full();
+        }
+        let (start, column) = (buffers.stage(buffer), within * RegisterTile::COLUMNS);
+        let place = Place { buffer: start, corner: [row, column], format, fast, lane };
+        let fragment =
+            TileFragment { params, staging, place, is_exact, origin, corner, sums: gather::<S, E>(sums, index) };
+        let results = epilogue.apply_fragment(&fragment).map(Outputs::split);
+        // SAFETY: these rows of the buffer are this warp's until it releases that.
+        unsafe {
+            if const { Stored::<E>::LEN > 0 } {
+                let values = results.map(|(stored, _)| stored.get(0));
+                store_output::<E, _>(place.tile(), values, format.types[0], is_exact);
+            }
+            if const { reduces::<E>() } {
+                output
+                    .terms
+                    .fold_tile(origin.moved(row, corner[1]), RegisterTile(results.map(|it| it.1)));
+            }
+            if within == last {
+                release(buffers);
+            }
+        }
+    }
+}
+
+/// The same for `sums` that go to a slot as they are.
+///
+/// # Safety
+/// As for [`write_outputs`].
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+pub(super) unsafe fn write_sums<S: Sum>(
+    context: Context<BufferBarriers>,
+    buffers: &mut Consumer<u8>,
+    warp: u32,
+    sums: &[S],
+) {
+    let (layout, lane) = (sums_layout(context.kernel.tile[0]), lane());
+    for &sums in sums.as_chunks().0 {
+        let buffer = buffers.wait_full();
+        let place =
+            StagingTile::new(buffers.stage(buffer), layout, [warp * RegisterTile::ROWS, 0], lane);
+        // SAFETY: these rows of the buffer are this warp's until it releases that.
+        unsafe {
+            place.store(RegisterTile(sums));
+            release(buffers);
+        }
+    }
+}
+
+/// # Safety
+/// The warp holds a buffer, and has written its rows of it.
+#[inline(always)]
+unsafe fn release(buffers: &mut Consumer<u8>) {
+    tma::fence_shared_writes();
+    warp::sync();
+    // SAFETY: every lane is done with the buffer, and TMA will see what it wrote.
+    unsafe { buffers.release() };
+}
+
+/// The sums behind the register tile of outputs that has this `index`.
+#[inline(always)]
+fn gather<S: Sum, E: EpilogueOf<S>>(sums: &[S], index: u32) -> [E::Sums; LEN] {
+    if const { E::Sums::COLUMNS == 2 } {
+        let own: [S; 2 * LEN] = select(sums, index);
+        return from_fn(|i| E::Sums::gather(|part| own[2 * i + part], S::zeroed));
+    }
+    let own: [S; LEN] = select(sums, index);
+    let neighbours = match E::Sums::NEIGHBOUR {
+        0 => own,
+        near @ ..RegisterTile::COLUMNS => RegisterTile(own).swap_columns(near).0,
+        far => select(sums, index ^ (far / RegisterTile::COLUMNS)),
+    };
+    from_fn(|i| E::Sums::gather(|_| own[i], || neighbours[i]))
+}
+
+/// Where one register tile lies in a buffer.
+#[derive(Clone, Copy)]
+struct Place {
+    buffer: SharedPtr<u8>,
+    corner: [u32; 2],
+    format: Format,
+    fast: Option<FastPath>,
+    lane: u32,
+}
+
+impl Place {
+    /// A fast path has few addresses, and shares them. The rolled loop finds each where it is used,
+    /// since those of all its branches would not fit the registers.
+    #[inline(always)]
+    fn lane(&self) -> u32 {
+        if self.fast.is_some() { self.lane } else { lane() }
+    }
+
+    #[inline(always)]
+    fn tile(&self) -> StagingTile {
+        StagingTile::new(self.buffer, self.format.layout, self.corner, self.lane())
+    }
+}
+
+/// One register tile of outputs, in a buffer that the warp holds.
+struct TileFragment<'a, E: Epilogue> {
+    params: Param<'a, TmaStoreParams<E>>,
+    staging: SharedPtr<u8>,
+    place: Place,
+    is_exact: bool,
+    /// The tile's first output, and the rows and columns from there.
+    origin: Position,
+    corner: [u32; 2],
+    sums: [E::Sums; LEN],
+}
+
+impl<S: Sum, E> Fragment<E, LEN> for TileFragment<'_, E>
+where
+    E: Epilogue<Sums: Sums<Item = S>> + EpilogueOf<S>,
+{
+    #[inline(always)]
+    fn sums(&self) -> [E::Sums; LEN] {
+        self.sums
+    }
+
+    #[inline(always)]
+    fn input(&self, index: usize) -> [S::Value; LEN] {
+        let Some(last) = E::Inputs::LEN.checked_sub(1) else { return Zeroable::zeroed() };
+        let (&Self { staging, place, is_exact, .. }, lane) = (self, self.place.lane());
+        // SAFETY: there is a source for each input. The store warp wrote the vectors and started the
+        // load before it offered this buffer, and writes no more until the tile is over.
+        unsafe {
+            let sources = field!(self.params, TmaStoreParams<E>, sources);
+            let InputSource { kind, offset } = sources.item(index.min(last) as u32);
+            let at = |index: u32| staging.byte_add(offset + 4 * index);
+            let row = |place| at(self.corner[0] + output_position::<E>(lane, place).0);
+            let column = |place| at(self.corner[1] + output_position::<E>(lane, place).1);
+            match place.fast.and_then(|path| path.kind(index)).unwrap_or(kind) {
+                InputKind::Columns if E::Sums::COLUMNS == 1 => {
+                    RegisterTile::from_columns(from_fn(|pair| column(4 * pair).cast().read())).0
+                }
+                InputKind::Columns => {
+                    let values: [_; LEN / 2] = from_fn(|place| column(2 * place).cast().read());
+                    from_fn(|place| values[place / 2])
+                }
+                InputKind::Full if E::Sums::COLUMNS == 1 => {
+                    load_input(place.tile(), place.format.types[1], is_exact)
+                }
+                InputKind::Rows => {
+                    let second = 2 / E::Sums::COLUMNS;
+                    let values = [0, second].map(|place| row(place).cast().read());
+                    from_fn(|place| values[place / second % 2])
+                }
+                _ => Zeroable::zeroed(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn position(&self, place: usize) -> Position {
+        let (row, column) = output_position::<E>(self.place.lane, place);
+        self.params.output.logical(self.origin.moved(self.corner[0] + row, self.corner[1] + column))
+    }
+}

@@ -1,0 +1,248 @@
+//! The host's choice of how a launch uses TMA and the staging.
+
+use super::format::{FastPath, Format, InputKind, may_use_tma, sums_layout};
+use crate::{
+    batch::BatchStrides,
+    description::Description,
+    preparation::Preparation,
+    view::View,
+    writer::{Context, destination::Destination, output::Output},
+};
+use bytemuck::{Zeroable, bytes_of};
+use falchion_arch::tma::TensorMap;
+use falchion_array::Layout;
+use falchion_epilogue::{Epilogue, Sums, Values};
+use falchion_numeric::ElementType;
+use falchion_tile::{Barriers, Pipeline, RegisterTile};
+
+const MOST_BUFFERS: usize = 8;
+const FRAGMENT_COLUMNS: u32 = RegisterTile::COLUMNS;
+pub(super) type BufferBarriers = Barriers<MOST_BUFFERS>;
+
+/// The parameters of [`TmaStore`](super::TmaStore). A map that a launch does not use is not encoded.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct TmaStoreParams<E: Epilogue> {
+    pub(super) output_map: TensorMap,
+    pub(super) input_map: TensorMap,
+    pub(super) slots_map: TensorMap,
+    pub(super) route: Route,
+    pub(super) sources: <E::Inputs as Values>::Each<InputSource>,
+    pub(super) output: Output<E>,
+}
+
+/// How the subtiles of a launch pass through the staging.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Route {
+    /// There are none if the launch does not use TMA.
+    pub(super) depth: u32,
+    buffer_bytes: u32,
+    pub(super) format: Format,
+    /// The number of its [`FastPath`], or of none.
+    pub(super) fast_path: u32,
+    /// Whether there is a full-size input, and whether there are others.
+    pub(super) has_input: bool,
+    pub(super) has_vectors: bool,
+    /// Whether there are tiles that are not cut.
+    pub(super) has_outputs: bool,
+    pub(super) output_planes: BatchStrides,
+    pub(super) input_planes: BatchStrides,
+}
+
+/// Where the consumers find one input.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct InputSource {
+    pub(super) kind: InputKind,
+    /// Of a vector's values in the staging.
+    pub(super) offset: u32,
+}
+
+impl Route {
+    const UNUSED: Self = Self {
+        depth: 0,
+        buffer_bytes: 0,
+        format: Format { layout: sums_layout(64), fragments: 1, types: [ElementType::F32; 2] },
+        fast_path: FastPath::COUNT,
+        has_input: false,
+        has_vectors: false,
+        has_outputs: false,
+        output_planes: BatchStrides::even(0),
+        input_planes: BatchStrides::even(0),
+    };
+
+    #[inline(always)]
+    pub(super) fn is_used(&self) -> bool {
+        self.depth > 0
+    }
+
+    #[inline(always)]
+    pub(super) fn buffers(&self, context: Context<BufferBarriers>) -> Pipeline<u8> {
+        Pipeline::sized(context.staging, self.buffer_bytes, self.depth, context.barriers)
+    }
+}
+
+/// Whether TMA can serve `destination`, if the staging has room for its vectors.
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) fn suits_tma<E: Epilogue>(destination: &Destination<E>, kernel: &Description) -> bool {
+    kernel.stores_by_tma && Matrices::of(destination, kernel).is_some()
+}
+
+/// The output and the full-size input, where there are such, with their lines as rows.
+struct Matrices {
+    output: Option<View>,
+    input: Option<View>,
+    is_down_columns: bool,
+    /// Of each, or else of the other.
+    types: [ElementType; 2],
+}
+
+impl Matrices {
+    fn of<E: Epilogue>(destination: &Destination<E>, kernel: &Description) -> Option<Self> {
+        let mut full = destination.inputs_read().filter(|it| it.varying_axes() == 2);
+        let (output, input) = (destination.outputs.as_ref().first(), full.next());
+        let leader = output.or(input);
+        let is_down_columns = leader.is_some_and(View::runs_down_columns);
+        let element = leader.map_or(ElementType::Bf16, |it| it.element);
+        let types = [element, input.map_or(element, |it| it.element)];
+        let [output, input] = [output, input]
+            .map(|it| it.map(|it| if is_down_columns { it.transposed() } else { *it }));
+        // Each output takes the place of an element of the input.
+        let fits_in_place = |it: View| {
+            it.element.bits() == element.bits() && element.bits() > 8 && E::Sums::COLUMNS == 1
+        };
+        // Neighbours along the kernel's rows are another warp's.
+        let has_own_neighbours = E::Sums::NEIGHBOUR == 0 || !destination.is_transposed;
+        let suits = may_use_tma::<E>(kernel.tile[1])
+            && has_own_neighbours
+            && full.next().is_none()
+            && output.is_none_or(|it| it.is_tma_storable())
+            && input.is_none_or(|it| it.has_tma_rows() && fits_in_place(it));
+        suits.then_some(Self { output, input, is_down_columns, types })
+    }
+}
+
+impl<E: Epilogue> TmaStoreParams<E> {
+    pub(super) fn new(launch: &mut Preparation, destination: &Destination<E>) -> Self {
+        let mut params = Self {
+            output_map: Zeroable::zeroed(),
+            input_map: Zeroable::zeroed(),
+            slots_map: Zeroable::zeroed(),
+            route: Route::UNUSED,
+            sources: E::Inputs::each(|_| InputSource { kind: InputKind::Unread, offset: 0 }),
+            output: Output::new(destination, launch.kernel),
+        };
+        let ([rows, columns, _], schedule) = (launch.kernel.tile, launch.schedule);
+        let sums_bytes = if schedule.shares > 0 { sums_layout(rows).bytes() } else { 0 };
+        if schedule.whole > 0 {
+            params.route_outputs(launch, destination, sums_bytes);
+        } else {
+            let depth = (launch.kernel.staging_bytes / sums_bytes).min(columns / FRAGMENT_COLUMNS);
+            params.route = Route { depth, buffer_bytes: sums_bytes, ..Route::UNUSED };
+        }
+        if params.route.is_used() && schedule.shares > 0 {
+            params.slots_map = slots_map(launch, destination);
+        }
+        params
+    }
+
+    /// Fills the staging with buffers of at least these `bytes`, and then the vectors. It leaves the
+    /// route unused if TMA cannot serve the launch.
+    fn route_outputs(
+        &mut self,
+        launch: &mut Preparation,
+        destination: &Destination<E>,
+        bytes: u32,
+    ) {
+        let kernel = launch.kernel;
+        let Some(matrices) = Matrices::of(destination, kernel) else { return };
+        let Matrices { output, input, is_down_columns, types } = matrices;
+        let fast = fast_path(destination, kernel, is_down_columns);
+
+        let [rows, columns] = [kernel.tile[0], kernel.tile[1] / E::Sums::COLUMNS as u32];
+        let mut room = kernel.staging_bytes & !15;
+        for (index, input) in destination.inputs.as_ref().iter().enumerate() {
+            let kind =
+                fast.and_then(|(_, path)| path.kind(index)).unwrap_or_else(|| kind_of(input));
+            room -= match kind {
+                InputKind::Rows => 4 * rows,
+                InputKind::Columns => 4 * columns,
+                InputKind::Full | InputKind::Unread => 0,
+            };
+            self.sources.as_mut()[index] = InputSource { kind, offset: room };
+        }
+
+        let format @ Format { layout, fragments, .. } =
+            Format::new::<E>(kernel, types, is_down_columns, room);
+        let buffer_bytes = layout.bytes().max(bytes);
+        let useful = columns / FRAGMENT_COLUMNS / if bytes > 0 { 1 } else { fragments };
+        let depth = (room / buffer_bytes).min(useful);
+        if depth == 0 {
+            return;
+        }
+        let mut encode = |view: Option<View>, map: &mut TensorMap| {
+            let Some(view) = view else { return BatchStrides::even(0) };
+            *map = launch.encode(&view.tensor_map(layout.swizzle(), layout.box_lines()));
+            view.plane_indices()
+        };
+        self.route = Route {
+            depth,
+            buffer_bytes,
+            format,
+            fast_path: fast.filter(|it| it.1.format == format).map_or(FastPath::COUNT, |it| it.0),
+            has_input: input.is_some(),
+            has_vectors: destination.inputs_read().count() > usize::from(input.is_some()),
+            has_outputs: true,
+            output_planes: encode(output, &mut self.output_map),
+            input_planes: encode(input, &mut self.input_map),
+        };
+    }
+}
+
+fn kind_of(input: &Option<View>) -> InputKind {
+    match input.as_ref().map(|it| (it.varying_axes(), it.strides().column)) {
+        None => InputKind::Unread,
+        Some((2, _)) => InputKind::Full,
+        Some((_, 0)) => InputKind::Rows,
+        Some(_) => InputKind::Columns,
+    }
+}
+
+/// The first fast path, with its number, whose mode the epilogue and its inputs are in.
+fn fast_path<E: Epilogue>(
+    destination: &Destination<E>,
+    kernel: &Description,
+    is_down_columns: bool,
+) -> Option<(u32, FastPath)> {
+    let (epilogue, inputs) = (&destination.epilogue, destination.inputs.as_ref());
+    let kinds = E::Inputs::each(|index| kind_of(&inputs[index]));
+    let suits = |path: &FastPath, index: usize| match (path.kind(index), kinds.as_ref()[index]) {
+        // One element serves as either vector.
+        (Some(InputKind::Columns), InputKind::Rows) => {
+            inputs[index].is_some_and(|it| it.varying_axes() == 0)
+        }
+        (needed, found) => needed.is_none_or(|needed| needed == found),
+    };
+    (0..E::MODES.len() as u32).map(|mode| 2 * mode + u32::from(is_down_columns)).find_map(
+        |number| {
+            let path = FastPath::of::<E>(kernel, number)?;
+            let is_in_mode = (0..inputs.len()).all(|index| suits(&path, index))
+                && bytes_of(&epilogue.in_mode(path.mode)) == bytes_of(epilogue);
+            is_in_mode.then_some((number, path))
+        },
+    )
+}
+
+/// The map for the slots, cut down to what a small output fills of each.
+fn slots_map<E: Epilogue>(launch: &mut Preparation, destination: &Destination<E>) -> TensorMap {
+    let ([rows, columns], shape) =
+        (launch.kernel.cluster_tile().map(|it| it as usize), destination.shape);
+    let filled =
+        [shape.rows.min(rows), (shape.columns * E::Sums::COLUMNS).next_multiple_of(4).min(columns)];
+    let slots = Layout::row_major((destination.slot_count as usize, rows, columns));
+    let view =
+        View::dense(destination.slots, slots.with_matrices(filled, [columns, 1]), ElementType::U32);
+    let layout = sums_layout(launch.kernel.tile[0]);
+    launch.encode(&view.tensor_map(layout.swizzle(), layout.box_lines()))
+}

@@ -1,0 +1,306 @@
+//! A ring of shared-memory stages between one producer thread and the consumer warps of a cluster.
+//!
+//! Each stage has two barriers. `full` ends its phase when the stage's bytes have landed. `empty`
+//! ends its phase when every consumer warp of the cluster is done with the stage: the whole
+//! cluster, because a multicast overwrites the stage in every block.
+
+use falchion_arch::{
+    SharedPtr, field, grid,
+    mbarrier::{Mbarrier, Phase},
+};
+
+/// The barriers of a [`Pipeline`] of up to `STAGES` stages.
+#[repr(C)]
+pub struct Barriers<const STAGES: usize> {
+    full: [Mbarrier; STAGES],
+    empty: [Mbarrier; STAGES],
+}
+
+/// Where a ring's stages and barriers lie.
+pub struct Pipeline<Stage> {
+    first: SharedPtr<Stage>,
+    stage_bytes: u32,
+    depth: u32,
+    full: SharedPtr<Mbarrier>,
+    empty: SharedPtr<Mbarrier>,
+}
+
+impl<Stage> Clone for Pipeline<Stage> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<Stage> Copy for Pipeline<Stage> {}
+
+impl<Stage> Pipeline<Stage> {
+    /// The ring of these `stages`.
+    #[inline(always)]
+    pub fn new<const STAGES: usize>(
+        stages: SharedPtr<[Stage; STAGES]>,
+        barriers: SharedPtr<Barriers<STAGES>>,
+    ) -> Self {
+        Self::sized(stages.cast(), size_of::<Stage>() as u32, STAGES as u32, barriers)
+    }
+
+    /// A ring whose `stage_bytes` and `depth`, which is at most `STAGES`, are run-time values.
+    #[inline(always)]
+    pub fn sized<const STAGES: usize>(
+        first: SharedPtr<Stage>,
+        stage_bytes: u32,
+        depth: u32,
+        barriers: SharedPtr<Barriers<STAGES>>,
+    ) -> Self {
+        let full = field!(barriers, Barriers<STAGES>, full).cast();
+        let empty = field!(barriers, Barriers<STAGES>, empty).cast();
+        Self { first, stage_bytes, depth, full, empty }
+    }
+
+    /// Sets up the barriers for this many consumer warps in the whole cluster.
+    ///
+    /// # Safety
+    /// One thread of each block calls it, and the cluster then publishes its barriers.
+    #[inline(always)]
+    pub unsafe fn init(self, consumer_warps: u32) {
+        let mut cursor = self.cursor(Phase::FIRST);
+        for _ in 0..self.depth {
+            // SAFETY: no thread uses a barrier until it is published.
+            unsafe {
+                cursor.full().init(1);
+                cursor.empty().init(consumer_warps);
+            }
+            cursor.advance();
+        }
+    }
+
+    /// Its end for the thread that loads. If `steps_alone` is given, the next kernel on the stream
+    /// may start once that many stages are filled.
+    ///
+    /// # Safety
+    /// The barriers are published, and it has no other producer or storer.
+    #[inline(always)]
+    pub unsafe fn producer(self, steps_alone: Option<u32>) -> Producer<Stage> {
+        // The phase before the first counts as over, so the first round does not wait.
+        Producer { next: self.cursor(Phase::FIRST.flipped()), filled: 0, steps_alone }
+    }
+
+    /// Its end for the thread that stores what the consumers leave in the stages.
+    ///
+    /// # Safety
+    /// As for [`producer`](Self::producer).
+    #[inline(always)]
+    pub unsafe fn storer(self) -> Storer<Stage> {
+        Storer { next: self.cursor(Phase::FIRST), oldest_offered: self.cursor(Phase::FIRST) }
+    }
+
+    /// Its end for a warp that uses the stages, in a cluster of one block or two.
+    ///
+    /// # Safety
+    /// The barriers are published, and count this warp among the consumers.
+    #[inline(always)]
+    pub unsafe fn consumer(self, cluster: u32) -> Consumer<Stage> {
+        let start = || self.cursor(Phase::FIRST);
+        Consumer { next: start(), oldest_held: start(), cluster }
+    }
+
+    #[inline(always)]
+    fn stage(self, index: u32) -> SharedPtr<Stage> {
+        self.first.byte_add(index * self.stage_bytes)
+    }
+
+    #[inline(always)]
+    fn cursor(self, phase: Phase) -> Cursor<Stage> {
+        Cursor { ring: self, index: 0, phase }
+    }
+}
+
+/// A position that goes round a ring.
+struct Cursor<Stage> {
+    ring: Pipeline<Stage>,
+    index: u32,
+    phase: Phase,
+}
+
+impl<Stage> Cursor<Stage> {
+    #[inline(always)]
+    fn stage(&self) -> SharedPtr<Stage> {
+        self.ring.stage(self.index)
+    }
+
+    #[inline(always)]
+    fn full(&self) -> SharedPtr<Mbarrier> {
+        self.ring.full.byte_add(self.index * size_of::<Mbarrier>() as u32)
+    }
+
+    #[inline(always)]
+    fn empty(&self) -> SharedPtr<Mbarrier> {
+        self.ring.empty.byte_add(self.index * size_of::<Mbarrier>() as u32)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        self.index += 1;
+        if self.index == self.ring.depth {
+            (self.index, self.phase) = (0, self.phase.flipped());
+        }
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, count: u32) {
+        let (end, depth) = (self.index + count, self.ring.depth);
+        self.index = end % depth;
+        if end / depth % 2 == 1 {
+            self.phase = self.phase.flipped();
+        }
+    }
+}
+
+/// The thread that fills the stages from global memory.
+pub struct Producer<Stage> {
+    next: Cursor<Stage>,
+    filled: u32,
+    steps_alone: Option<u32>,
+}
+
+impl<Stage> Producer<Stage> {
+    /// How many stages the ring has.
+    #[inline(always)]
+    pub fn depth(&self) -> u32 {
+        self.next.ring.depth
+    }
+
+    /// Waits until the next stage is free in the whole cluster, and the previous kernel has ended.
+    /// Copies counted on the barrier must then bring these `bytes`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_empty(&mut self, bytes: u32) -> (SharedPtr<Stage>, SharedPtr<Mbarrier>) {
+        let (stage, full) = (self.next.stage(), self.next.full());
+        // SAFETY: neither barrier can pass another phase until this thread has filled the stage.
+        unsafe {
+            self.next.empty().wait(self.next.phase);
+            full.arrive_expecting(bytes);
+        }
+        // As late as can be, since all that follows it adds to the time of each launch.
+        if self.filled == 0 {
+            grid::wait_for_previous();
+        }
+        // Any sooner, and the next kernel's prefetches would only hold up these loads.
+        if Some(self.filled) == self.steps_alone {
+            grid::let_next_start();
+        }
+        self.filled = self.filled.wrapping_add(1);
+        self.next.advance();
+        (stage, full)
+    }
+
+    /// Tells the emulator that consumers may read parts of stages that are never filled.
+    #[inline(always)]
+    pub fn accept_leftovers(&self) {
+        let ring = self.next.ring;
+        ring.first.accept_leftover_bytes(ring.depth * ring.stage_bytes);
+    }
+
+    /// Waits until every stage is free, which keeps the block alive for as long as the consumers
+    /// of other blocks arrive at its barriers.
+    #[inline(always)]
+    #[track_caller]
+    pub fn drain(mut self) {
+        for _ in 0..self.depth() {
+            // SAFETY: no stage is filled again, so this is each barrier's last phase.
+            unsafe { self.next.empty().wait(self.next.phase) };
+            self.next.advance();
+        }
+    }
+}
+
+/// The thread that offers free stages to the consumers, and stores each one that they release.
+pub struct Storer<Stage> {
+    next: Cursor<Stage>,
+    oldest_offered: Cursor<Stage>,
+}
+
+impl<Stage> Storer<Stage> {
+    /// The stage that [`offer`](Self::offer) hands over next, and the barrier to count loads on.
+    #[inline(always)]
+    pub fn next(&self) -> (SharedPtr<Stage>, SharedPtr<Mbarrier>) {
+        (self.next.stage(), self.next.full())
+    }
+
+    /// Hands the next stage to the consumers, as soon as loads have brought these `bytes` to it.
+    ///
+    /// # Safety
+    /// If the stage was offered before, it has been released and its store has read it.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn offer(&mut self, bytes: u32) {
+        // SAFETY: every consumer has released the stage, and so has seen the phase before.
+        unsafe { self.next.full().arrive_expecting(bytes) };
+        self.next.advance();
+    }
+
+    /// Waits until the consumers have released the stage that has been on offer the longest.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_released(&mut self) -> SharedPtr<Stage> {
+        let stage = self.oldest_offered.stage();
+        // SAFETY: the barrier's next phase cannot end until this thread offers the stage again.
+        unsafe { self.oldest_offered.empty().wait(self.oldest_offered.phase) };
+        self.oldest_offered.advance();
+        stage
+    }
+}
+
+/// A warp that uses the stages.
+pub struct Consumer<Stage> {
+    next: Cursor<Stage>,
+    oldest_held: Cursor<Stage>,
+    cluster: u32,
+}
+
+impl<Stage> Consumer<Stage> {
+    /// The stage of this `index`.
+    #[inline(always)]
+    pub fn stage(&self, index: u32) -> SharedPtr<Stage> {
+        self.next.ring.stage(index)
+    }
+
+    /// Waits until the next stage is filled, holds it, and gives its index.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_full(&mut self) -> u32 {
+        let index = self.next.index;
+        // SAFETY: the stage is not filled again until this warp has released it.
+        unsafe { self.next.full().wait(self.next.phase) };
+        self.next.advance();
+        index
+    }
+
+    /// Gives back the stage that has been held the longest.
+    ///
+    /// # Safety
+    /// The warp holds a stage, and is done with it. If its lanes have read or written the stage
+    /// themselves, they have since met at a `warp::sync`.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn release(&mut self) {
+        let empty = self.oldest_held.empty();
+        // SAFETY: this is the warp's one arrival of the phase, and producers outlive it.
+        unsafe {
+            match self.cluster {
+                1 => empty.arrive_in_each::<1>(),
+                _ => empty.arrive_in_each::<2>(),
+            }
+        }
+        self.oldest_held.advance();
+    }
+
+    /// Passes over this many stages, which are other warps'.
+    ///
+    /// # Safety
+    /// It holds none, and waits for no other stage until those warps have waited for theirs.
+    #[inline(always)]
+    pub unsafe fn skip(&mut self, count: u32) {
+        self.next.skip(count);
+        self.oldest_held = Cursor { ..self.next };
+    }
+}

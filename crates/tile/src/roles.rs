@@ -1,0 +1,187 @@
+//! Which warp of a block does what, and how some of them wait for each other.
+
+use falchion_arch::{
+    SharedPtr, field, hint,
+    mbarrier::{Mbarrier, Phase},
+    thread,
+    warp::{self, WARP_SIZE},
+    warpgroup::{WARPGROUP_SIZE, grow_registers, shrink_registers},
+};
+
+/// The warps of a warpgroup.
+pub const WARPS_PER_GROUP: u32 = WARPGROUP_SIZE / WARP_SIZE;
+
+/// The lane's index. What is computed from this is computed here, and is not lifted out of the
+/// loops around it to take up registers there.
+#[inline(always)]
+pub fn lane() -> u32 {
+    hint::computed_here(warp::lane_id().into()) as u32
+}
+
+/// What a warp does, with its index among those that do so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It moves data, or is idle.
+    Mover(u32),
+    /// It multiplies.
+    Consumer(u32),
+}
+
+/// A block of one to three warpgroups that multiply, and a few warps that move their data.
+#[derive(Clone, Copy, Debug)]
+pub struct Roles {
+    groups: u32,
+    movers: u32,
+    has_lean_movers: bool,
+}
+
+impl Roles {
+    /// For this many consumer `groups`, and at least this many `movers`, of up to four.
+    pub const fn new(groups: u32, movers: u32) -> Self {
+        assert!(matches!(groups, 1..=3) && movers <= WARPS_PER_GROUP);
+        // Only a whole warpgroup can give its registers away, and one consumer needs none.
+        Self { groups, movers: if groups == 1 { movers } else { WARPS_PER_GROUP }, has_lean_movers: false }
+    }
+
+    /// The same with 40 registers for each mover and not 56, so that two consumer groups have 232
+    /// and not 224.
+    #[must_use]
+    pub const fn with_lean_movers(self) -> Self {
+        Self { has_lean_movers: true, ..self }
+    }
+
+    /// The warps of all the consumer groups.
+    pub const fn consumer_warps(self) -> u32 {
+        self.groups * WARPS_PER_GROUP
+    }
+
+    /// The threads of the block.
+    pub const fn threads(self) -> u32 {
+        (self.consumer_warps() + self.movers) * WARP_SIZE
+    }
+
+    /// This warp's role.
+    #[inline(always)]
+    pub fn of_warp(self) -> Role {
+        // A warpgroup starts at a multiple of four warps.
+        let (first_consumer, first_mover) =
+            if self.groups == 1 { (0, self.consumer_warps()) } else { (self.movers, 0) };
+        let [consumer, mover] = {
+            let warp = warp::index();
+            [warp.wrapping_sub(first_consumer), warp.wrapping_sub(first_mover)]
+        };
+        if mover < self.movers { Role::Mover(mover) } else { Role::Consumer(consumer) }
+    }
+
+    /// Gives up the registers that the consumers take. Every mover calls it.
+    #[inline(always)]
+    pub fn become_mover(self) {
+        match self.groups {
+            2 if self.has_lean_movers => shrink_registers::<40>(),
+            2 | 3 => shrink_registers::<56>(),
+            _ => (),
+        }
+    }
+
+    /// Takes those registers. Every consumer calls it.
+    #[inline(always)]
+    pub fn become_consumer(self) {
+        match self.groups {
+            2 if self.has_lean_movers => grow_registers::<232>(),
+            2 => grow_registers::<224>(),
+            3 => grow_registers::<152>(),
+            _ => (),
+        }
+    }
+}
+
+/// The barriers by which two warpgroups take turns.
+#[repr(C)]
+pub struct Turns {
+    may_start: [Mbarrier; 2],
+}
+
+/// One warp's place in the [`Turns`].
+pub struct Turn {
+    own: SharedPtr<Mbarrier>,
+    other: SharedPtr<Mbarrier>,
+    phase: Phase,
+}
+
+impl Turns {
+    /// Sets them up.
+    ///
+    /// # Safety
+    /// One thread calls it, and the block then publishes its barriers.
+    #[inline(always)]
+    pub unsafe fn init(turns: SharedPtr<Self>) {
+        for group in 0..2 {
+            // SAFETY: no thread uses a barrier until it is published.
+            unsafe { field!(turns, Self, may_start).at(group).init(WARPS_PER_GROUP) };
+        }
+    }
+
+    /// The place of a warp of this `group`. Group 0 has the first turn.
+    ///
+    /// # Safety
+    /// The barriers are published. Every warp of both groups takes its place once, and then waits
+    /// and passes by turns.
+    #[inline(always)]
+    pub unsafe fn join(turns: SharedPtr<Self>, group: u32) -> Turn {
+        let barriers = field!(turns, Self, may_start);
+        // The phase before the first counts as over.
+        let phase = if group == 0 { Phase::FIRST.flipped() } else { Phase::FIRST };
+        Turn { own: barriers.at(group), other: barriers.at(1 - group), phase }
+    }
+}
+
+impl Turn {
+    /// Waits until the other group has passed.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait(&mut self) {
+        // SAFETY: the other group cannot pass again until this warp has.
+        unsafe { self.own.wait(self.phase) };
+        self.phase = self.phase.flipped();
+    }
+
+    /// Lets the other group start, once every warp of this one has.
+    #[inline(always)]
+    #[track_caller]
+    pub fn pass(&self) {
+        // SAFETY: `join` was promised one pass from each warp for each wait.
+        unsafe { self.other.arrive_in_each::<1>() };
+    }
+}
+
+/// A barrier for the warps that share a tile.
+#[derive(Clone, Copy)]
+pub enum TeamBarrier {
+    /// They are the whole block.
+    Block,
+    /// They are the arrivals that this barrier expects.
+    Warps(SharedPtr<Mbarrier>),
+}
+
+impl TeamBarrier {
+    /// Waits for the whole team, runs `between`, and waits again. So `between` may read what any
+    /// warp wrote before, and the warps may then write that again.
+    ///
+    /// # Safety
+    /// Every thread of the team calls it, and the barrier is published.
+    #[inline(always)]
+    pub unsafe fn around(self, between: impl FnOnce()) {
+        let sync = |phase| match self {
+            Self::Block => thread::sync_threads(),
+            // SAFETY: each warp arrives once in a phase, and only after it has seen the last end.
+            Self::Warps(barrier) => unsafe {
+                warp::sync();
+                barrier.arrive_in_each::<1>();
+                barrier.wait(phase);
+            },
+        };
+        sync(Phase::FIRST);
+        between();
+        sync(Phase::FIRST.flipped());
+    }
+}
