@@ -72,7 +72,7 @@ impl<P> Entry<P> {
         };
         let emulate: Option<Emulate<P>> = cfg_select! {
             feature = "emulator" => {
-                // SAFETY: whoever launches it vouches that a `P` starts with its parameters.
+                // SAFETY: a launch requires that its `P` starts with the kernel's own parameters.
                 Some(|options, blocks, memory, params| unsafe {
                     emulate::<K>(options, blocks, memory, &*core::ptr::from_ref(params).cast())
                 })

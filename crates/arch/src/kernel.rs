@@ -74,7 +74,8 @@ macro_rules! entry_point {
         unsafe extern "ptx-kernel" fn entry_point(params: Passed<<$kernel as $crate::Kernel>::Params>) {
             const TARGET: $crate::Target = <$kernel as $crate::Kernel>::TARGET;
             let address;
-            // SAFETY: the launch is what `Kernel::run` asks for.
+            // SAFETY: the build and the loader hold the launch to the kernel's constants, and
+            // the `unsafe` launch requires parameters and a grid that suit the kernel.
             unsafe {
                 // Rust has no attributes for these, so `falchion-build` reads them from here.
                 ::core::arch::asm!(

@@ -87,7 +87,7 @@ unsafe impl<T: Element, const N: usize> Zeroable for AlignedArray<T, N> where
     [T::Unsigned; N]: Alignable
 {
 }
-// SAFETY: as above. `T::Unsigned` is as wide as `T`, so the alignment adds no padding.
+// SAFETY: its elements are `Pod`, and `T::Unsigned` is as wide as `T`, so alignment adds no padding.
 unsafe impl<T: Element, const N: usize> Pod for AlignedArray<T, N> where [T::Unsigned; N]: Alignable {}
 
 impl<T: Element, const N: usize> Deref for AlignedArray<T, N>

@@ -73,7 +73,8 @@ impl<P: Copy> Function<P> {
     pub unsafe fn launch(&self, stream: &Stream, blocks: [u32; 3], params: &P) -> Result<()> {
         let mut submission = Submission::new(stream.device());
         submission.access(Owner::Unknown, Mode::Write);
-        // SAFETY: the caller vouches for the parameters, and keeps their memory alive and in order.
+        // SAFETY: the parameters suit the kernel, and their memory stays live until it has run.
+        // The submission counts it as a write to memory of any owner.
         submission.launch(stream, |encoder| unsafe { self.encode(encoder, blocks, params) })?;
         match stream.device().info().backend {
             Backend::Emulator => self.driver.synchronize(RawStream::NULL),
@@ -95,14 +96,14 @@ impl<P: Copy> Function<P> {
         let emulation = || -> Emulation {
             let emulate = emulate.expect("the emulator's feature compiles host copies");
             let params = Bytes(*params);
-            // SAFETY: these are the parameters that the caller vouches for.
+            // SAFETY: this is a copy of parameters that suit the kernel, with the same `blocks`.
             Arc::new(move |options, memory| unsafe {
                 emulate(options, blocks, memory, &{ params }.0)
             })
         };
         let (loaded, params) = (self.loaded, ptr::from_ref(params).cast());
         let call = Call { launch, loaded, blocks, params, emulation: &emulation };
-        // SAFETY: this driver loaded the kernel, and the caller vouches for its parameters.
+        // SAFETY: this driver loaded the kernel, and the parameters lead only to the submission's memory.
         unsafe { self.driver.launch(encoder.stream, call) }
     }
 }

@@ -19,7 +19,7 @@ pointer_traits!(GlobalPtr);
 
 // SAFETY: it is a transparent `u64`.
 unsafe impl<T> Zeroable for GlobalPtr<T> {}
-// SAFETY: as above, and no address is invalid until it is used.
+// SAFETY: it is a transparent `u64`, and no address is invalid until it is used.
 unsafe impl<T: 'static> Pod for GlobalPtr<T> {}
 
 impl<T> GlobalPtr<T> {
@@ -110,7 +110,7 @@ impl<T: Pod> GlobalPtr<T> {
         const { check_width::<T>() };
         by_target! {
             gpu: load!("ld.global.nc.L2::128B", reg64, self.address),
-            // SAFETY: the caller's promise.
+            // SAFETY: the bytes are allocated and aligned, and nothing writes them during the kernel.
             cpu: unsafe { self.read() },
         }
     }
@@ -164,7 +164,7 @@ impl GlobalPtr<u32> {
     pub unsafe fn publish(self, value: u32) {
         by_target! {
             gpu: ptx!("st.release.gpu.global.b32 [{}], {};", in(reg64) self.address, in(reg32) value),
-            // SAFETY: the caller's promise.
+            // SAFETY: the word is allocated and aligned, and the emulator runs one thread at a time.
             cpu: unsafe { self.write(value) },
         }
     }

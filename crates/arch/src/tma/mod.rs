@@ -157,7 +157,7 @@ pub unsafe fn store_elected<T>(tile: SharedPtr<T>, map: Param<'_, TensorMap>, at
             in(reg32) tile.address()
         ),
         cpu: if crate::warp::elect() {
-            // SAFETY: the caller's promise.
+            // SAFETY: one lane stores, and the tile is written, fenced and left alone until a wait.
             unsafe { store(tile, map, at) }
         },
     }

@@ -115,7 +115,8 @@ macro_rules! instructions {
                 let sums: &mut [f32; $registers] = bytemuck::cast_mut(sums);
                 // A condition that is a constant keeps the other types from ever reaching LLVM.
                 $(if const { matches!((A::TYPE, B::TYPE), (ElementType::$a, ElementType::$b)) } {
-                    // SAFETY: the promise of `InFlight::multiply`.
+                    // SAFETY: `InFlight` holds the sums, and its `multiply` requires the operands
+                    // to be written and to stay unchanged, until a wait has covered this group.
                     unsafe { by_source!(($n, $registers, sums, b, accumulate) a b, $($forms)*) }
                 })*
             }

@@ -29,7 +29,7 @@ impl<Role, T: Element<Role, M, N, K>, const M: u32, const N: u32, const K: u32>
     #[inline(always)]
     #[track_caller]
     unsafe fn load_in<L: Order>(pointer: impl Pointer<T>, stride: u32) -> Self {
-        // SAFETY: the promise of `load`.
+        // SAFETY: each `load` requires the whole warp, and an aligned matrix that nothing is writing.
         Self { registers: unsafe { T::load::<L>(pointer.address(), stride) }, role: PhantomData }
     }
 }
@@ -51,7 +51,8 @@ macro_rules! factor_loads {
             #[inline(always)]
             #[track_caller]
             pub unsafe fn load(pointer: impl Pointer<T>, stride: u32) -> Self {
-                // SAFETY: the caller's promise.
+                // SAFETY: the whole warp is here, and the matrix is in bounds, aligned for a factor
+                // and not being written.
                 unsafe { Self::load_in::<L>(pointer, stride) }
             }
         }
@@ -71,7 +72,7 @@ impl<S: Sum<M, N, K>, const M: u32, const N: u32, const K: u32> Fragment<Accumul
     #[inline(always)]
     #[track_caller]
     pub unsafe fn load<L: Order>(pointer: impl Pointer<S>, stride: u32) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the whole warp is here, and the matrix is in bounds, aligned and not being written.
         unsafe { Self::load_in::<L>(pointer, stride) }
     }
 
@@ -83,7 +84,7 @@ impl<S: Sum<M, N, K>, const M: u32, const N: u32, const K: u32> Fragment<Accumul
     #[inline(always)]
     #[track_caller]
     pub unsafe fn store<L: Order>(&self, pointer: impl Pointer<S>, stride: u32) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the whole warp is here, and the matrix is in bounds, aligned and this warp's alone.
         unsafe { S::store::<L>(&self.registers, pointer.address(), stride) }
     }
 

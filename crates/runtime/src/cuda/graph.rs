@@ -67,7 +67,7 @@ pub(super) fn end_capture(context: Context, stream: RawStream) -> Result<CudaGra
 
 impl Executable for CudaGraph {
     unsafe fn launch(&mut self, stream: RawStream) -> Result<()> {
-        // SAFETY: the graph is live and no other thread has it; the caller vouches for its memory.
+        // SAFETY: the graph is live and no other thread has it. Its recording keeps its memory live.
         self.0.context.with(|api| Ok(unsafe { api.cuGraphLaunch(self.0.handle, stream) }?))
     }
 }

@@ -67,7 +67,7 @@ impl Peer {
     ) -> Result<Box<dyn Matmul + 'a>> {
         check_type(case)?;
         let failed = || format!("{} cannot do it", name(case));
-        // SAFETY: the caller's promise.
+        // SAFETY: the sets hold the case's matrices, outlive the result, and are used only on `stream`.
         Ok(unsafe {
             match self {
                 Self::Dense(it) => Box::new(it.prepare(case, sets, stream).with_context(failed)?),

@@ -58,7 +58,8 @@ impl CusparseLt {
         stream: &'a Stream<'a>,
     ) -> Result<Matmul<'a>> {
         let plan = Plan::new(self, case, sets[0], stream)?;
-        // SAFETY: the caller's promise.
+        // SAFETY: each set holds live matrices of the case that the plan was made for, and only
+        // `stream` uses them.
         unsafe {
             let algorithm = plan.search(sets[0])?;
             // The compressed form and the workspace's size both depend on the algorithm.
@@ -182,7 +183,7 @@ impl<'a> Plan<'a> {
     unsafe fn search(&self, set: Addresses) -> Result<usize> {
         let (api, handle) = (self.library.api, self.library.handle.raw);
         let mut algorithm: c_int = 0;
-        // SAFETY: the caller vouches for the matrices, and the buffers outlive the wait.
+        // SAFETY: `set` holds live matrices of the plan's layouts, and the buffers outlive the wait.
         unsafe {
             let (weights, workspace) = (self.compress(&[set])?, self.workspace()?);
             api.cusparseLtMatmulSearch(
@@ -225,7 +226,7 @@ impl<'a> Plan<'a> {
         let scratch = self.allocate(scratch_bytes.max(1))?;
         for (index, set) in sets.iter().enumerate() {
             let (to, scratch) = (weights.address(index), scratch.view().address());
-            // SAFETY: the caller vouches for A, and the buffers have the sizes that were asked for.
+            // SAFETY: A is live and has the plan's layout, and the buffers have the sizes asked for.
             unsafe {
                 api.cusparseLtSpMMACompress(handle, plan, set.a, to, scratch, self.stream.as_raw())
             }?;

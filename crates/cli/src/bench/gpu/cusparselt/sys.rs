@@ -115,7 +115,8 @@ macro_rules! functions {
             }
 
             $(pub(super) unsafe fn $name(&self, $($argument: $type),*) -> Result<()> {
-                // SAFETY: the caller's promise.
+                // SAFETY: the library is never closed, and this method is `unsafe` so that its
+                // arguments are those that the library's manual requires.
                 self.check(stringify!($name), unsafe { (self.$name)($($argument),*) })
             })+
         }
