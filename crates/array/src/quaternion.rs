@@ -192,3 +192,11 @@ impl<T: Real> DivAssign for Quaternion<T> {
 
 element_wise!([] Quaternion<T>: Add, Sub; by scalar: Mul, Div);
 approximate!([T: Number] Quaternion<T>, |quaternion| quaternion.coordinates().to_array());
+
+impl<T: Real> SmallMatrix<T, 3, 3> {
+    /// Turns by `angle` about `axis`, of any length but zero, by the right-hand rule.
+    #[inline(always)]
+    pub fn rotation_about(axis: Vector<T, 3>, angle: T) -> Self {
+        Quaternion::from_axis_angle(axis, angle).to_matrix()
+    }
+}

@@ -24,6 +24,7 @@
 #![no_std]
 #![cfg_attr(target_arch = "nvptx64", feature(asm_experimental_arch))]
 
+mod conversion;
 mod element;
 mod float;
 mod float8;
@@ -33,6 +34,7 @@ mod rounding;
 mod sub_byte;
 mod target;
 mod tensor_float;
+mod type_traits;
 mod value;
 
 pub use element::{Element, ElementType, TypeTraits};

@@ -1,7 +1,6 @@
 //! The matrices of geometry. They multiply column vectors, and angles are in radians.
 
 use super::{SmallMatrix, Vector};
-use crate::Quaternion;
 use falchion_numeric::{Number, Real, math};
 
 impl<T: Real> SmallMatrix<T, 2, 2> {
@@ -10,14 +9,6 @@ impl<T: Real> SmallMatrix<T, 2, 2> {
     pub fn rotation(angle: T) -> Self {
         let (sin, cos) = (math::sin(angle), math::cos(angle));
         Self::from_rows([[cos, -sin], [sin, cos]])
-    }
-}
-
-impl<T: Real> SmallMatrix<T, 3, 3> {
-    /// Turns by `angle` about `axis`, of any length but zero, by the right-hand rule.
-    #[inline(always)]
-    pub fn rotation_about(axis: Vector<T, 3>, angle: T) -> Self {
-        Quaternion::from_axis_angle(axis, angle).to_matrix()
     }
 }
 

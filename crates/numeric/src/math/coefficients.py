@@ -62,7 +62,7 @@ def split(value, parts, code):
 
 print("//! Written by `coefficients.py`, which fits each polynomial by the Remez exchange.")
 print('#![allow(clippy::approx_constant, reason = "the first part of a split constant is one")]')
-print("\nuse super::real::Constants;")
+print("\nuse super::constants::Constants;")
 for name, code, exp_limit, erf_limit, steps, terms in [
     ("f32", "f", 104, 4, 1, dict(exp=5, log=9, sin=3, cos=4, atan=9, erf=9)),
     ("f64", "d", 746, 6, 3, dict(exp=11, log=21, sin=6, cos=7, atan=20, erf=26)),

@@ -1,7 +1,7 @@
 //! Written by `coefficients.py`, which fits each polynomial by the Remez exchange.
 #![allow(clippy::approx_constant, reason = "the first part of a split constant is one")]
 
-use super::real::Constants;
+use super::constants::Constants;
 
 pub(super) const F32: Constants<f32> = Constants {
     exp_limit: 104.0,

@@ -8,6 +8,7 @@
 //! two floats on either side of the exact result.
 
 mod coefficients;
+mod constants;
 mod exponential;
 pub mod fast;
 mod real;
