@@ -2,28 +2,13 @@
 
 use crate::{
     BadAccess, Clock, Fault, FaultKind, Grid, Place, Stamp,
-    fault::Site,
-    machine::{Deferred, Machine, ThreadId},
+    machine::{Context, Deferred, Signal},
     shared::{Accessor, SharedMemory},
 };
 use std::{cell::RefCell, fmt, rc::Rc};
 
 /// A shared address holds the block's rank in its cluster above this bit, as on the hardware.
 const RANK_SHIFT: u32 = 24;
-
-/// Something that threads can [`wait`](crate::wait) on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Signal {
-    /// Raised, within the cluster, by the model that keeps state at this shared address.
-    Shared(u32),
-    /// Raised, for the thread itself, by the asynchronous work that it started.
-    OwnWork,
-    /// Raised by every write to global memory.
-    GlobalWrite,
-    /// Raised, within the warp, by a model that some of its lanes execute together.
-    Warp,
-}
 
 /// An access by an asynchronous unit, made on behalf of the thread or group that started it.
 #[derive(Clone, Copy, Debug)]
@@ -32,13 +17,6 @@ pub struct AsyncAccess<'a> {
     pub after: &'a Clock,
     /// The moment at which it is over. Only a thread that acquires this may rely on it.
     pub done: Stamp,
-}
-
-/// One thread at one instruction.
-pub struct Context<'a> {
-    pub(crate) machine: &'a mut Machine,
-    pub(crate) id: ThreadId,
-    pub(crate) site: Site,
 }
 
 impl Context<'_> {
@@ -66,14 +44,12 @@ impl Context<'_> {
 
     /// The block's rank in its cluster.
     #[inline]
-    #[doc(hidden)]
     pub fn rank(&self) -> u32 {
         self.machine.clusters[self.id.slot].threads[self.id.index].rank
     }
 
     /// The same thread at another line, for finishing work that it started there.
     #[must_use]
-    #[doc(hidden)]
     pub fn at(self, site: &'static std::panic::Location<'static>) -> Self {
         Self { site, ..self }
     }
@@ -86,7 +62,6 @@ impl Context<'_> {
 
     /// Faults unless `address` is a multiple of `alignment`.
     #[inline]
-    #[doc(hidden)]
     pub fn check_alignment(&self, address: u64, alignment: usize) -> Result<(), Fault> {
         if address.is_multiple_of(alignment as u64) {
             return Ok(());
@@ -96,13 +71,11 @@ impl Context<'_> {
     }
 
     /// This thread's value of type `T`.
-    #[doc(hidden)]
     pub fn thread_state<T: Default + 'static>(&mut self) -> Rc<RefCell<T>> {
         self.machine.thread(self.id).state.get()
     }
 
     /// The value of type `T` of the block whose shared memory holds `address`.
-    #[doc(hidden)]
     pub fn block_state<T: Default + 'static>(
         &mut self,
         address: u32,
@@ -112,14 +85,12 @@ impl Context<'_> {
     }
 
     /// Runs `work` as this thread, at some time when no thread can run.
-    #[doc(hidden)]
     pub fn defer(&mut self, work: impl FnOnce(&mut Context) -> Result<(), Fault> + 'static) {
         let work = Box::new(work);
         self.machine.deferred.push(Deferred { issuer: self.id, site: self.site, work });
     }
 
     /// Has the threads that wait on `signal` test their conditions again.
-    #[doc(hidden)]
     pub fn raise(&mut self, signal: Signal) {
         for id in self.machine.waiting.remove(&self.waiting_key(signal)).unwrap_or_default() {
             self.machine.wake(id);
@@ -144,7 +115,6 @@ impl Context<'_> {
 /// Ordering.
 impl Context<'_> {
     /// Orders all that the thread has done so far before `clock`.
-    #[doc(hidden)]
     pub fn release(&mut self, clock: &mut Clock) {
         clock.join(&self.machine.thread(self.id).clock);
         self.tick();
@@ -158,19 +128,16 @@ impl Context<'_> {
     }
 
     /// Orders `clock` before all that the thread does next.
-    #[doc(hidden)]
     pub fn acquire(&mut self, clock: &Clock) {
         self.machine.thread(self.id).clock.join(clock);
     }
 
     /// Orders `stamp` before all that the thread does next.
-    #[doc(hidden)]
     pub fn acquire_stamp(&mut self, stamp: Stamp) {
         self.machine.thread(self.id).clock.include(stamp);
     }
 
     /// The origin of a timeline for an asynchronous unit; its work is done some ticks after it.
-    #[doc(hidden)]
     pub fn new_timeline(&mut self) -> Stamp {
         let timelines = &mut self.machine.clusters[self.id.slot].timelines;
         *timelines += 1;
@@ -179,7 +146,6 @@ impl Context<'_> {
 
     /// Lets asynchronous work that is ordered after this point see the thread's shared writes, as
     /// far as the thread knows them to be over.
-    #[doc(hidden)]
     pub fn fence_async_proxy(&mut self) {
         if self.machine.options.omits(self.site) {
             return;
@@ -194,7 +160,6 @@ impl Context<'_> {
     }
 
     /// Orders the end of the previous launch before all that the thread does next.
-    #[doc(hidden)]
     pub fn wait_for_previous_launch(&mut self) {
         if !self.machine.options.omits(self.site) {
             self.acquire_stamp(self.machine.clusters[self.id.slot].previous_launch);
@@ -203,7 +168,6 @@ impl Context<'_> {
 
     /// Faults if the previous launch may still be using global memory. Each access checks this, but
     /// [deferred](Self::defer) work must ask when it starts, since its thread may wait later.
-    #[doc(hidden)]
     pub fn check_previous_launch_ended(&self) -> Result<(), Fault> {
         let cluster = &self.machine.clusters[self.id.slot];
         let clock = &cluster.threads[self.id.index].clock;
@@ -235,7 +199,6 @@ impl Context<'_> {
     }
 
     /// Checks that global bytes are live, which is all that a prefetch needs.
-    #[doc(hidden)]
     pub fn probe_global(&mut self, address: u64, len: usize) -> Result<(), Fault> {
         self.machine.memory.probe(address, len).map_err(|access| self.refuse(access))
     }
@@ -248,20 +211,17 @@ impl Context<'_> {
     }
 
     /// Makes `len` bytes of global memory as if nothing had written them.
-    #[doc(hidden)]
     pub fn discard_global(&mut self, address: u64, len: usize) -> Result<(), Fault> {
         self.check_previous_launch_ended()?;
         self.machine.memory.discard(address, len).map_err(|access| self.refuse(access))
     }
 
     /// The address, in the block of this `rank`, of the byte that is at `address` in its own block.
-    #[doc(hidden)]
     pub fn map_shared(&self, address: u32, rank: u32) -> u32 {
         rank << RANK_SHIFT | address & ((1 << RANK_SHIFT) - 1)
     }
 
     /// Fills `bytes` from shared memory.
-    #[doc(hidden)]
     pub fn read_shared(
         &mut self,
         via: Option<AsyncAccess>,
@@ -273,7 +233,6 @@ impl Context<'_> {
     }
 
     /// Copies `bytes` to shared memory.
-    #[doc(hidden)]
     pub fn write_shared(
         &mut self,
         via: Option<AsyncAccess>,
@@ -285,7 +244,6 @@ impl Context<'_> {
     }
 
     /// Copies `bytes` to shared memory, in a write of this thread's that goes on until `done`.
-    #[doc(hidden)]
     pub fn write_shared_until(
         &mut self,
         done: Stamp,
@@ -303,13 +261,11 @@ impl Context<'_> {
     }
 
     /// Faults unless the thread is ordered after a write of each of these shared bytes.
-    #[doc(hidden)]
     pub fn probe_shared(&mut self, address: u32, len: usize) -> Result<(), Fault> {
         self.access_shared(None, address, |shared, by, at| shared.probe(by, at..at + len))
     }
 
     /// Lets these shared bytes, in place of any that were accepted before, be read unwritten.
-    #[doc(hidden)]
     pub fn accept_leftovers(&mut self, address: u32, len: usize) -> Result<(), Fault> {
         self.access_shared(None, address, |shared, _, at| shared.accept_leftovers(at..at + len))
     }
@@ -317,7 +273,6 @@ impl Context<'_> {
     /// Requires the block that holds `address` to outlive an access that is over at `done`, or else
     /// now. Reads and writes do this themselves.
     #[inline]
-    #[doc(hidden)]
     pub fn visit_shared(&mut self, done: Option<Stamp>, address: u32) -> Result<(), Fault> {
         if done.is_some() || address >> RANK_SHIFT != self.rank() {
             let (rank, place) = (self.live_rank(address)?, self.place());

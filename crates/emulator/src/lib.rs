@@ -4,7 +4,9 @@
 //! asynchronous work lands only when no thread can run, and shared memory tracks which access
 //! happens before which, so a race is reported whether or not it changed the result.
 //!
-//! The crate knows no instruction: their models are in `falchion-arch`, and act through [`execute`].
+//! The crate knows no instruction: their models are in `falchion-arch`, and act on a
+//! [`Context`]. One gets it from [`execute`], from [`wait`] if it blocks, or from [`rendezvous()`] if a
+//! whole [`Group`] executes it as one.
 //!
 //! ```
 //! use falchion_emulator::{FaultKind, GlobalMemory, Grid, Options, execute, run};
@@ -26,6 +28,7 @@ mod fences;
 mod global;
 mod grid;
 mod machine;
+mod meetings;
 mod rendezvous;
 mod runnable;
 mod scheduler;
@@ -34,16 +37,13 @@ mod stacks;
 mod thread;
 mod visits;
 
+pub use clock::{Clock, Stamp};
+pub use context::AsyncAccess;
 pub use fault::{Fault, FaultKind, Place};
 pub use global::{BadAccess, GlobalMemory};
 pub use grid::{Grid, Options};
+pub use machine::{Context, Signal};
+pub use meetings::Group;
+pub use rendezvous::{Gathering, rendezvous};
 pub use scheduler::run;
-pub use {context::Context, thread::execute};
-// The rest of what the models in `falchion-arch` are written with.
-#[doc(hidden)]
-pub use {
-    clock::{Clock, Stamp},
-    context::{AsyncAccess, Signal},
-    rendezvous::{Gathering, Group, rendezvous},
-    thread::{running, wait},
-};
+pub use thread::{execute, running, wait};

@@ -1,8 +1,12 @@
 //! The state of a launch: the resident clusters, and who can run.
 
 use crate::{
-    Clock, Context, Fault, FaultKind, GlobalMemory, Grid, Options, Place, Signal, Stamp,
-    fault::Site, fences::Fences, rendezvous::Meetings, runnable::Runnable, shared::SharedMemory,
+    Clock, Fault, FaultKind, GlobalMemory, Grid, Options, Place, Stamp,
+    fault::Site,
+    fences::Fences,
+    meetings::Meetings,
+    runnable::{Runnable, ThreadId},
+    shared::SharedMemory,
     visits::Visits,
 };
 use smallvec::SmallVec;
@@ -17,15 +21,6 @@ pub(crate) fn with_machine<R>(action: impl FnOnce(&mut Machine) -> R) -> R {
     MACHINE.with_borrow_mut(|machine| {
         action(machine.as_mut().expect("a GPU instruction ran outside an emulated kernel"))
     })
-}
-
-/// A resident thread.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ThreadId {
-    /// Which of the resident clusters it belongs to.
-    pub(crate) slot: usize,
-    /// Its index in the cluster, which is also its timeline.
-    pub(crate) index: usize,
 }
 
 /// What instruction models keep for a thread or block: at most one value of each type.
@@ -122,6 +117,27 @@ impl Cluster {
         self.threads.iter().filter(|it| it.rank == rank).for_each(|it| known.join(&it.clock));
         block.visits.check_over(self.first_block + u64::from(rank), &known)
     }
+}
+
+/// Something that threads can [`wait`](crate::wait) on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Signal {
+    /// Raised, within the cluster, by the model that keeps state at this shared address.
+    Shared(u32),
+    /// Raised, for the thread itself, by the asynchronous work that it started.
+    OwnWork,
+    /// Raised by every write to global memory.
+    GlobalWrite,
+    /// Raised, within the warp, by a model that some of its lanes execute together.
+    Warp,
+}
+
+/// One thread at one instruction.
+pub struct Context<'a> {
+    pub(crate) machine: &'a mut Machine,
+    pub(crate) id: ThreadId,
+    pub(crate) site: Site,
 }
 
 pub(crate) type Work = Box<dyn FnOnce(&mut Context) -> Result<(), Fault>>;

@@ -3,12 +3,20 @@
 //! Warps take turns of random length, and within a turn the lanes run in random order. Any
 //! interleaving can come of that, and a warp that runs on keeps its stacks in the cache.
 
-use crate::machine::ThreadId;
 use fastrand::Rng;
 
 const LANES: usize = u32::BITS as usize;
 /// A turn resumes a power of two of threads, from 1 to 2 to this power.
 const LONGEST_TURN: u32 = 13;
+
+/// A resident thread.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ThreadId {
+    /// Which of the resident clusters it belongs to.
+    pub(crate) slot: usize,
+    /// Its index in the cluster, which is also its timeline.
+    pub(crate) index: usize,
+}
 
 pub(crate) struct Runnable {
     warps_per_cluster: usize,

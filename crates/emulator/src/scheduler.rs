@@ -3,8 +3,8 @@
 use crate::{
     Context, Fault, FaultKind, GlobalMemory, Grid, Options, Place,
     fault::Site,
-    machine::{Cluster, Deferred, MACHINE, Machine, ThreadId, with_machine},
-    runnable::{Runnable, take_any},
+    machine::{Cluster, Deferred, MACHINE, Machine, with_machine},
+    runnable::{Runnable, ThreadId, take_any},
     stacks::{self, Lease},
     thread::{self, Suspension},
 };
