@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::process::{Run, cargo};
+use crate::process::Run;
 use crate::toolchain::Toolchain;
+use crate::workspace::cargo;
 use crate::{catalogue, driver, workspace};
 
 const PROGRAMS: [&str; 4] = ["falchion", "falchion-examples", "suite", "cli"];

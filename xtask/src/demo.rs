@@ -4,8 +4,8 @@ use std::fs;
 
 use anyhow::Result;
 
-use crate::process::{Run, cargo};
-use crate::workspace::scratch;
+use crate::process::Run;
+use crate::workspace::{cargo, scratch};
 use crate::{catalogue, driver};
 
 const EXAMPLE: &str = "run --release --package falchion --example gemm";

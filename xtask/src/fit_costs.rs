@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use crate::process::{Run, cargo};
+use crate::process::Run;
+use crate::workspace::cargo;
 
 const TIMINGS: &str = "crates/gemm-device/timings/h100.csv";
 const CONSTANTS: &str = "crates/gemm-device/src/cost/h100.rs";

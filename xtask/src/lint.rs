@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use crate::process::{Run, cargo};
+use crate::process::Run;
 use crate::toolchain::Toolchain;
+use crate::workspace::cargo;
 use crate::{catalogue, driver};
 
 /// Each of these compiles code that the others leave out.

@@ -1,26 +1,8 @@
 //! Running other programs.
 
-use std::env;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-
-use crate::workspace;
-
-/// Cargo, in the workspace's root, with arguments that are separated by spaces.
-pub(crate) fn cargo(arguments: &str) -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(workspace::root()).args(arguments.split(' '));
-    // `cargo run` set these to describe the xtask. A build script that watches one of them would
-    // run again whenever a build by hand follows one from here.
-    for (variable, _) in env::vars_os() {
-        let name = variable.to_string_lossy();
-        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
-            cargo.env_remove(&variable);
-        }
-    }
-    cargo
-}
 
 pub(crate) trait Run {
     /// Shows the command, runs it, and fails if it does.

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use crate::process::{Run, cargo};
+use crate::process::Run;
 use crate::toolchain::Toolchain;
+use crate::workspace::cargo;
 use crate::{catalogue, driver, workspace};
 
 pub(crate) fn run() -> Result<()> {

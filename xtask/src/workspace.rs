@@ -1,12 +1,14 @@
 //! The workspace's folders and packages.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::process::{Run, cargo};
+use crate::process::Run;
 
 pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the xtask lies in the workspace")
@@ -15,6 +17,21 @@ pub(crate) fn root() -> &'static Path {
 /// A path under `target/`, for what the xtask itself makes or fetches.
 pub(crate) fn scratch(path: &str) -> PathBuf {
     root().join("target").join(path)
+}
+
+/// Cargo, in the workspace's root, with arguments that are separated by spaces.
+pub(crate) fn cargo(arguments: &str) -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.current_dir(root()).args(arguments.split(' '));
+    // `cargo run` set these to describe the xtask. A build script that watches one of them would
+    // run again whenever a build by hand follows one from here.
+    for (variable, _) in env::vars_os() {
+        let name = variable.to_string_lossy();
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(&variable);
+        }
+    }
+    cargo
 }
 
 #[derive(Deserialize)]

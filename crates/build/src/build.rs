@@ -4,12 +4,12 @@ use std::env;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use crate::error::{Error, IoContext, Result};
+use crate::error::{CANARY, Error, IoContext, Result};
 use crate::gpu_crate::GpuCrate;
 use crate::host::HostPackage;
-use crate::ptx::{Module, Program, Target};
+use crate::ptx::{Module, Program};
 use crate::ptxas::{Ptxas, Spills, hopper_cubin};
-use crate::{canary, files, flags, output, sysroot, tools};
+use crate::{Kernel, canary, files, flags, output, sysroot, tools};
 
 /// A build of all the kernels in one source file.
 #[derive(Clone, Debug)]
@@ -22,29 +22,6 @@ pub struct Build {
     ptxas: Option<PathBuf>,
     later_gpus: Vec<u32>,
     spills: Spills,
-}
-
-/// A kernel that passed the checks.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Kernel {
-    /// The name of its entry point.
-    pub name: String,
-    /// The architecture that it is built for.
-    pub target: Target,
-    /// Registers per thread, if `ptxas` was there to count them.
-    pub registers: Option<u32>,
-    /// Its uncompressed module.
-    pub ptx_file: PathBuf,
-    /// Its machine code for Hopper, if `ptxas` has made any.
-    pub hopper_cubin_file: Option<PathBuf>,
-}
-
-impl Kernel {
-    /// One that `ptxas` has not seen.
-    pub(crate) fn new(name: String, target: Target, ptx_file: PathBuf) -> Self {
-        Self { name, target, registers: None, ptx_file, hopper_cubin_file: None }
-    }
 }
 
 impl Build {
@@ -62,7 +39,6 @@ impl Build {
     }
 
     /// Sets the package that owns the source file. In a build script it is the script's own.
-    #[doc(hidden)]
     pub fn package_dir(self, dir: impl Into<PathBuf>) -> Self {
         Self { package_dir: dir.into(), ..self }
     }
@@ -85,7 +61,6 @@ impl Build {
     /// Has `ptxas` also assemble each kernel for GPUs of these capabilities, such as 86 and 120,
     /// wherever its target runs on them. That is what their drivers will do, so a refusal fails the
     /// build. With 90 among them, every kernel is written with its machine code for Hopper.
-    #[doc(hidden)]
     pub fn also_assemble_for(self, capabilities: impl IntoIterator<Item = u32>) -> Self {
         Self { later_gpus: capabilities.into_iter().collect(), ..self }
     }
@@ -120,14 +95,12 @@ impl Build {
     /// Afterwards `ptx_dir` holds a `NAME.ptx.gz` for each kernel, perhaps with a
     /// `NAME.sm_90.cubin.gz`, and no other file of those kinds.
     /// If a check fails, it is left as it was.
-    #[doc(hidden)]
     pub fn write_to(self, ptx_dir: impl AsRef<Path>) -> Result<Vec<Kernel>, Error> {
         self.build(ptx_dir.as_ref()).map(|(kernels, _)| kernels)
     }
 
     /// Runs clippy on the source file and the layers under it as the GPU sees them, which a lint of
     /// the host crate never does. Warnings are errors.
-    #[doc(hidden)]
     pub fn clippy(self) -> Result<(), Error> {
         let (gpu_crate, _lock) = self.generate()?;
         gpu_crate.clippy()
@@ -141,7 +114,7 @@ impl Build {
 
         let mut modules: Vec<_> = program
             .entries()
-            .filter(|entry| entry.name != canary::NAME && entry.has_threads())
+            .filter(|entry| entry.name != CANARY && entry.has_threads())
             .map(|entry| Module::extract(&program, entry))
             .collect::<Result<_>>()?;
         if modules.is_empty() {

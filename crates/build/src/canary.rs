@@ -1,9 +1,7 @@
 //! A kernel that tempts the compiler to duplicate a barrier. It is part of every build.
 
-use crate::error::{Error, Result};
+use crate::error::{CANARY, Error, Result};
 use crate::ptx::Program;
-
-pub(crate) const NAME: &str = "falchion_barrier_canary";
 
 /// Both branches test one condition, so an optimiser would like to test it once and give each
 /// outcome its own copy of the barrier.
@@ -28,7 +26,7 @@ unsafe extern "ptx-kernel" fn falchion_barrier_canary(out: *mut u32) {
 pub(crate) fn check(program: &Program) -> Result<()> {
     let copies = program
         .entries()
-        .filter(|entry| entry.name == NAME)
+        .filter(|entry| entry.name == CANARY)
         .flat_map(|entry| entry.opcodes())
         .filter(|&opcode| opcode == "bar.sync")
         .count();

@@ -5,6 +5,9 @@ use std::{fmt, io};
 
 use crate::Target;
 
+/// The kernel that shows whether the compiler duplicates barriers.
+pub(crate) const CANARY: &str = "falchion_barrier_canary";
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a build failed.
@@ -45,7 +48,7 @@ pub enum Error {
     #[error(
         "this compiler turned the one barrier of kernel {} into {copies}, and threads that wait at \
          different copies of a barrier are undefined behaviour; build with Rust {}",
-        crate::canary::NAME,
+        CANARY,
         env!("CARGO_PKG_RUST_VERSION")
     )]
     BarrierDuplicated {

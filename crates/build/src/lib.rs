@@ -29,16 +29,16 @@ mod files;
 mod flags;
 mod gpu_crate;
 mod host;
+mod kernel;
 mod output;
 mod process;
 mod ptx;
 mod ptxas;
 mod sysroot;
-#[doc(hidden)]
+mod target;
 pub mod tools;
 
 pub use build::Build;
-#[doc(hidden)]
-pub use build::Kernel;
 pub use error::{Defect, Error, SourceLine};
-pub use ptx::Target;
+pub use kernel::Kernel;
+pub use target::Target;

@@ -5,9 +5,7 @@ mod lines;
 mod module;
 mod program;
 mod requirements;
-mod target;
 
 pub(crate) use lines::place_of;
 pub(crate) use module::Module;
 pub(crate) use program::Program;
-pub use target::Target;

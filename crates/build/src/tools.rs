@@ -1,4 +1,4 @@
-//! Looks for installed tools. Public for the workspace's xtask, which fetches what is missing.
+//! Looks for installed tools as a build does, for a program that fetches what is missing.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::process;
 
+/// The environment variable that names the `library` folder of `rust-src`.
 pub const RUST_SRC_VARIABLE: &str = "FALCHION_RUST_SRC";
+/// The environment variable that names the `ptxas` program.
 pub const PTXAS_VARIABLE: &str = "FALCHION_PTXAS";
+/// The environment variable that names the folder for intermediate files.
 pub const TARGET_DIR_VARIABLE: &str = "FALCHION_TARGET_DIR";
 
 /// Finds the `library` folder of the `rust-src` component.

@@ -7,7 +7,7 @@
 //! // falchion-entry target=90 specific=1 threads=384 blocks=1 cluster=2 param_align=64 fingerprint=7
 //! ```
 
-use super::Target;
+use crate::Target;
 
 const MARKER: &str = "falchion-entry ";
 

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::declaration::Declaration;
 use super::program::{Item, Kind, Program, is_word_character, words};
-use super::{Target, requirements};
+use super::requirements;
+use crate::Target;
 use crate::error::{Defect, Error, Result};
 
 /// A kernel and the data that it refers to. Its text depends neither on the other kernels of the

@@ -3,8 +3,8 @@
 //! LLVM does not read inline assembly. Without this table, a build that has no `ptxas` would learn
 //! of a wrong target only when the driver refuses the module.
 
-use super::Target;
 use super::program::{Item, words};
+use crate::Target;
 use crate::error::Defect;
 
 /// Each pattern is an opcode, or `*` for any, and modifiers that must all be present in any order.

@@ -5,9 +5,9 @@ use std::fmt;
 /// A GPU architecture, displayed as PTX names it: `sm_80`, `sm_90a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
-    pub(super) capability: u32,
+    pub(crate) capability: u32,
     /// Whether it includes the instructions that later architectures do not inherit.
-    pub(super) specific: bool,
+    pub(crate) specific: bool,
 }
 
 impl Target {
@@ -23,7 +23,7 @@ impl Target {
     }
 
     /// Whether this target has all the instructions of `other`.
-    pub(super) fn includes(self, other: Self) -> bool {
+    pub(crate) fn includes(self, other: Self) -> bool {
         if other.specific { self == other } else { self.capability >= other.capability }
     }
 }
