@@ -5,10 +5,11 @@ use crate::{
     format::{
         Format,
         index::{self, Shards},
+        npy,
         npz::Archive,
         safetensors::Contents,
     },
-    quantised,
+    location, quantised,
     tensor::Source,
 };
 use std::path::{Path, PathBuf};
@@ -90,6 +91,19 @@ impl Checkpoint {
             _ => Ok(Tensor::new(Source::File(path.clone()), Contents::read(path)?.header(name)?)),
         };
         open().map_err(|error: Error| if *path == self.path { error } else { error.within(path) })
+    }
+}
+
+impl Tensor {
+    /// Opens `PATH:NAME`, where the path is that of a [`Checkpoint`], or a file of one tensor.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        match location::split(location.as_ref(), Path::exists) {
+            (path, Some(name)) => Checkpoint::open(path)?.tensor(name),
+            (path, None) if !path.is_dir() && Format::of(path)? == Format::Npy => {
+                Ok(Self::new(Source::File(path.into()), npy::header(path)?))
+            }
+            (path, None) => Checkpoint::open(path)?.only(),
+        }
     }
 }
 

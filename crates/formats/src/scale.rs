@@ -1,13 +1,11 @@
 //! Factors for a whole tensor, or for each of its lines.
 
-use crate::{Error, Result, Tensor};
-
 /// What a tensor's entries are multiplied by.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scale {
-    name: Option<String>,
-    shape: Vec<usize>,
-    values: Vec<f64>,
+    pub(crate) name: Option<String>,
+    pub(crate) shape: Vec<usize>,
+    pub(crate) values: Vec<f64>,
 }
 
 impl Scale {
@@ -24,66 +22,5 @@ impl Scale {
     /// The factors, in row-major order.
     pub fn values(&self) -> &[f64] {
         &self.values
-    }
-}
-
-impl Tensor {
-    /// The scale that the checkpoint has for it, such as `weight_scale` beside an fp8 `weight`.
-    pub fn scale(&self) -> Option<&Scale> {
-        self.scale.as_ref()
-    }
-
-    /// Leaves the scale to the caller, so that reading gives the codes.
-    pub fn take_scale(&mut self) -> Option<Scale> {
-        self.scale.take()
-    }
-
-    /// Divides each line along `axis` by the least power of two that brings its finite magnitudes
-    /// within `limit`, so that a narrow float type keeps all that it can of them. This reads the
-    /// tensor once, and gives those powers, each of which is a normal `f32`, and not below `least`.
-    ///
-    /// # Panics
-    /// If there is no such axis.
-    pub fn normalise(&mut self, axis: usize, limit: f64, least: f64) -> Result<Scale> {
-        let power = |largest: f64| {
-            let exponent = if largest == 0.0 { 0.0 } else { (largest / limit).log2().ceil() };
-            2f64.powi((exponent as i32).clamp(f32::MIN_EXP - 1, f32::MAX_EXP - 1)).max(least)
-        };
-        let mut values = self.fold_lines(axis, |largest: f64, value: f64| {
-            if value.is_finite() { largest.max(value.abs()) } else { largest }
-        })?;
-        values.iter_mut().for_each(|largest| *largest = power(*largest));
-        let mut shape = self.shape().to_vec();
-        shape[axis] = 1;
-        if self.is_empty() {
-            (shape, values) = (vec![1; shape.len()], vec![1.0]);
-        }
-        let inverses = values.iter().map(|power| power.recip()).collect();
-        self.normalisers.push(Scale { name: None, shape: shape.clone(), values: inverses });
-        Ok(Scale { name: None, shape, values })
-    }
-
-    /// All that reading multiplies by.
-    pub(crate) fn scales(&self) -> impl Iterator<Item = &Scale> {
-        self.scale.iter().chain(&self.normalisers)
-    }
-
-    /// Takes the tensor `factors`, of this `name`, as one scale for all or one for each row.
-    pub(crate) fn with_scale(self, name: &str, factors: &Self) -> Result<Self> {
-        // Integer scales are exponents.
-        if factors.dtype().is_integer() {
-            return Err(Error::Quantised { evidence: name.into() });
-        }
-        let (found, rank) = (factors.shape(), self.shape().len());
-        let rows = &self.shape()[..rank.saturating_sub(1)];
-        let shape = if factors.len() == 1 {
-            vec![1; rank]
-        } else if found.strip_suffix(&[1]) == Some(rows) || (rank == 2 && found == rows) {
-            [rows, &[1]].concat()
-        } else {
-            return Err(Error::UnsupportedScale { name: name.into(), shape: found.into() });
-        };
-        let scale = Scale { name: Some(name.into()), shape, values: factors.read()? };
-        Ok(Self { scale: Some(scale), ..self })
     }
 }

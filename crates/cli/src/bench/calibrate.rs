@@ -154,19 +154,11 @@ fn draw(count: usize, seed: u64) -> Result<Vec<Case>> {
     let judged: HashSet<_> = judged.flat_map(|[n, k]| [[n, k], [k, n]]).collect();
     let is_useful = |case: &Case| {
         !judged.contains(&[case.problem.n, case.problem.k])
-            && BYTES.contains(&bytes(case))
+            && BYTES.contains(&case.bytes())
             && case.problem.operations() <= MOST_OPERATIONS
     };
     let mut random = Rng::with_seed(seed);
     Ok(iter::repeat_with(|| case(&mut random)).filter(is_useful).take(count).collect_vec())
-}
-
-/// Of one set of A, B, C and D.
-pub(super) fn bytes(case: &Case) -> usize {
-    let job = case.job();
-    let [a, b, d] = job.problem.shapes().map(|it| it.batch * it.rows * it.columns);
-    let outputs = if job.beta == 0.0 { 1 } else { 2 };
-    ((a + b) * job.operation.a.bits() + outputs * d * job.output.bits()) / 8
 }
 
 fn case(random: &mut Rng) -> Case {

@@ -83,6 +83,14 @@ impl Case {
         Job { has_bias, beta, accumulates: c == Some(Addend::Itself), ..plain }
     }
 
+    /// The size of one set of A, B, C and D.
+    pub(super) fn bytes(&self) -> usize {
+        let job = self.job();
+        let [a, b, d] = job.problem.shapes().map(|it| it.batch * it.rows * it.columns);
+        let outputs = if job.beta == 0.0 { 1 } else { 2 };
+        ((a + b) * job.operation.a.bits() + outputs * d * job.output.bits()) / 8
+    }
+
     /// What it shares with the cases whose mean it is a part of. A model's layers differ in their
     /// activations and layouts.
     pub(super) fn kind(&self) -> (Operation, Option<OperandOrders>) {

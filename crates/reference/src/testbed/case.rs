@@ -1,9 +1,8 @@
 //! The description of one GEMM to run and check.
 
-use super::{Failure, Fill, Placement, Side, Staged};
+use super::{Fill, Placement, Side};
 use falchion_gemm_device::{Activation, BitOp, Choice, Schedule};
-use falchion_numeric::{ElementType, Number};
-use falchion_runtime::Device;
+use falchion_numeric::ElementType;
 
 /// Factors or a bias in device memory: their type, and what each matrix of the batch gets.
 #[derive(Clone, Copy, Debug)]
@@ -197,29 +196,6 @@ impl<'a> Case<'a> {
     /// With other random values.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
-    }
-
-    /// Runs it with operands of type `T` and an output of type `D`, checks every element against
-    /// the oracle, and returns D in row-major order.
-    pub fn run<T: Number, D: Number>(&self, device: &Device) -> Result<Vec<D>, Failure> {
-        let d = self.run_as(device, [T::TYPE, T::TYPE, D::TYPE])?;
-        Ok(d.into_iter().map(f64::convert).collect())
-    }
-
-    /// As [`run`](Self::run), with the `types` of A, B and D given as values.
-    pub fn run_as(&self, device: &Device, types: [ElementType; 3]) -> Result<Vec<f64>, Failure> {
-        let mut staged = self.stage(device, types)?;
-        staged.run()?;
-        staged.check()
-    }
-
-    /// Puts its matrices on `device`, with these `types` of A, B and D, for a test that plans and
-    /// launches in a way of its own.
-    ///
-    /// # Panics
-    /// If no GEMM has a matrix of one of its types.
-    pub fn stage(&self, device: &Device, types: [ElementType; 3]) -> Result<Staged<'a>, Failure> {
-        Staged::new(*self, device, types)
     }
 
     fn with(mut self, role: Role, factors: Factors<'a>) -> Self {

@@ -10,7 +10,7 @@ use crate::Expected;
 use falchion_arch::Launch;
 use falchion_array::Shape;
 use falchion_gemm_device::{Choice, Error, Gemm, Multiplicand, Plan};
-use falchion_numeric::ElementType;
+use falchion_numeric::{ElementType, Number};
 use falchion_runtime::{Device, Stream, Workspace};
 use fastrand::Rng;
 
@@ -31,8 +31,33 @@ struct Inputs<'a> {
     factors: Vec<(Role, Mirrored)>,
 }
 
+impl<'a> Case<'a> {
+    /// Runs it with operands of type `T` and an output of type `D`, checks every element against
+    /// the oracle, and returns D in row-major order.
+    pub fn run<T: Number, D: Number>(&self, device: &Device) -> Result<Vec<D>, Failure> {
+        let d = self.run_as(device, [T::TYPE, T::TYPE, D::TYPE])?;
+        Ok(d.into_iter().map(f64::convert).collect())
+    }
+
+    /// As [`run`](Self::run), with the `types` of A, B and D given as values.
+    pub fn run_as(&self, device: &Device, types: [ElementType; 3]) -> Result<Vec<f64>, Failure> {
+        let mut staged = self.stage(device, types)?;
+        staged.run()?;
+        staged.check()
+    }
+
+    /// Puts its matrices on `device`, with these `types` of A, B and D, for a test that plans and
+    /// launches in a way of its own.
+    ///
+    /// # Panics
+    /// If no GEMM has a matrix of one of its types.
+    pub fn stage(&self, device: &Device, types: [ElementType; 3]) -> Result<Staged<'a>, Failure> {
+        Staged::new(*self, device, types)
+    }
+}
+
 impl<'a> Staged<'a> {
-    pub(super) fn new(
+    fn new(
         case: Case<'a>,
         device: &Device,
         [type_a, type_b, type_d]: [ElementType; 3],

@@ -3,7 +3,7 @@
 //! It thinks in columns. Our row-major D is its Dᵀ = Bᵀ·Aᵀ, so B is its first operand and A its
 //! second, over the very same buffers.
 
-use super::{peer, toolkit};
+use super::{matmul, toolkit};
 use crate::{
     bench::case::Case,
     element,
@@ -56,7 +56,7 @@ impl CublasLt {
     ///
     /// # Safety
     ///
-    /// As for [`Peer::prepare`](peer::Peer::prepare).
+    /// As for [`Peer::prepare`](super::Peer::prepare).
     pub(super) unsafe fn prepare<'a>(
         &'a self,
         case: &Case,
@@ -106,7 +106,7 @@ pub(super) struct Matmul<'a> {
     stream: &'a Stream<'a>,
 }
 
-impl peer::Matmul for Matmul<'_> {
+impl matmul::Matmul for Matmul<'_> {
     fn algorithms(&self) -> Vec<usize> {
         self.algorithms.iter().map(|algorithm| algorithm.rank).collect()
     }

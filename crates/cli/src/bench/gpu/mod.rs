@@ -3,6 +3,7 @@
 mod between;
 mod cublaslt;
 mod cusparselt;
+mod matmul;
 mod peer;
 mod round;
 mod stopwatch;
@@ -24,7 +25,8 @@ use anyhow::{Context, Result};
 use between::Between;
 use falchion::{Device, Plan, Stream, Workspace};
 use itertools::Itertools;
-use peer::{Matmul, Peer};
+use matmul::Matmul;
+use peer::Peer;
 use round::Round;
 use std::time::{Duration, Instant};
 

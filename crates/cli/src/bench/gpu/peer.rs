@@ -1,6 +1,6 @@
 //! NVIDIA's library for the same job: cuSPARSELt if A is sparse, and cuBLASLt otherwise.
 
-use super::{cublaslt::CublasLt, cusparselt::CusparseLt};
+use super::{cublaslt::CublasLt, cusparselt::CusparseLt, matmul::Matmul};
 use crate::{
     bench::{case::Case, report::ByPeer},
     operation::Operation,
@@ -8,15 +8,6 @@ use crate::{
 };
 use anyhow::{Context, Result, ensure};
 use falchion::{Device, ElementType, Stream};
-
-/// One case as a peer computes it, ready to launch on any of its operand sets.
-pub(super) trait Matmul {
-    /// The algorithms that are worth timing, by the peer's own numbers. There is at least one.
-    fn algorithms(&self) -> Vec<usize>;
-
-    /// Enqueues the product of one operand set with one of those.
-    fn launch(&self, algorithm: usize, set: usize) -> Result<()>;
-}
 
 /// A loaded library.
 pub(super) enum Peer {

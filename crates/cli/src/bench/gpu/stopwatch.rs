@@ -5,12 +5,7 @@ use super::{
     between::Between,
     round::{self, Round},
 };
-use crate::{
-    bench::{calibrate, case::Case},
-    element::with_type,
-    statistics::median,
-    workload::Job,
-};
+use crate::{bench::case::Case, element::with_type, statistics::median, workload::Job};
 use anyhow::Result;
 use falchion::{
     AnyMatrix, Choice, Device, ElementType, Gemm, Layout, Plan, Stream, Workspace, bf16, e4m3,
@@ -98,8 +93,7 @@ impl Stopwatch {
 impl<'a> Sets<'a> {
     /// Enough to fill L2 twice.
     fn new(device: &Device, case: &Case, inputs: &'a Pools) -> Self {
-        let (job, count) =
-            (case.job(), (2 * device.info().l2_bytes).div_ceil(calibrate::bytes(case)));
+        let (job, count) = (case.job(), (2 * device.info().l2_bytes).div_ceil(case.bytes()));
         Self { layouts: job.layouts(), job, inputs, count }
     }
 

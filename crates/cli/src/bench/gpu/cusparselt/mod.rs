@@ -2,7 +2,7 @@
 
 mod sys;
 
-use super::peer;
+use super::matmul;
 use crate::{
     bench::case::Case,
     element,
@@ -50,7 +50,7 @@ impl CusparseLt {
     ///
     /// # Safety
     ///
-    /// As for [`Peer::prepare`](peer::Peer::prepare).
+    /// As for [`Peer::prepare`](super::Peer::prepare).
     pub(super) unsafe fn prepare<'a>(
         &'a self,
         case: &Case,
@@ -66,7 +66,7 @@ impl CusparseLt {
             let (weights, workspace) = (plan.compress(&sets)?, plan.workspace()?);
             let matmul = Matmul { plan, algorithm, weights, workspace, sets };
             // A first launch may load its kernel, which is better not done during a capture.
-            peer::Matmul::launch(&matmul, algorithm, 0)?;
+            matmul::Matmul::launch(&matmul, algorithm, 0)?;
             stream.synchronize()?;
             Ok(matmul)
         }
@@ -179,7 +179,7 @@ impl<'a> Plan<'a> {
     ///
     /// # Safety
     ///
-    /// As for [`Peer::prepare`](peer::Peer::prepare).
+    /// As for [`Peer::prepare`](super::Peer::prepare).
     unsafe fn search(&self, set: Addresses) -> Result<usize> {
         let (api, handle) = (self.library.api, self.library.handle.raw);
         let mut algorithm: c_int = 0;
@@ -215,7 +215,7 @@ impl<'a> Plan<'a> {
     ///
     /// # Safety
     ///
-    /// As for [`Peer::prepare`](peer::Peer::prepare).
+    /// As for [`Peer::prepare`](super::Peer::prepare).
     unsafe fn compress(&self, sets: &[Addresses]) -> Result<Weights> {
         let (api, handle, plan) = (self.library.api, self.library.handle.raw, self.plan.raw);
         let (mut bytes, mut scratch_bytes) = (0, 0);
@@ -268,7 +268,7 @@ pub(super) struct Matmul<'a> {
     sets: Vec<Addresses>,
 }
 
-impl peer::Matmul for Matmul<'_> {
+impl matmul::Matmul for Matmul<'_> {
     fn algorithms(&self) -> Vec<usize> {
         vec![self.algorithm]
     }
