@@ -5,5 +5,4 @@
 
 mod catalogue;
 
-#[doc(hidden)]
 pub use catalogue::*;

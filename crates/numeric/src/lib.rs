@@ -46,6 +46,5 @@ pub use num_complex::Complex;
 pub use number::Number;
 pub use rounding::{Overflow, Rounding};
 pub use sub_byte::{SubByte, bin1, s4, u4};
-#[doc(hidden)]
 pub use target::rolled;
 pub use tensor_float::tf32;

@@ -1,7 +1,9 @@
 //! Macros that put an instruction's PTX beside its CPU form.
 
 /// Evaluates `gpu` when compiling for the GPU and `cpu` elsewhere.
-#[doc(hidden)]
+///
+/// `gpu` is evaluated in an `unsafe` block, so the function round it must be `unsafe` if the
+/// instruction has preconditions.
 #[macro_export]
 macro_rules! by_target {
     (gpu: $gpu:expr, cpu: $cpu:expr $(,)?) => {
@@ -15,14 +17,15 @@ macro_rules! by_target {
 }
 
 /// `count`, hidden from the GPU's compiler, which then leaves a loop of so many turns rolled.
-#[doc(hidden)]
 #[inline(always)]
 pub fn rolled(count: u32) -> u32 {
     by_target! { gpu: crate::pure_ptx!(reg32 = "mov.b32 {}, {};", in(reg32) count), cpu: count }
 }
 
 /// An instruction whose one result, operand 0, depends on its other operands alone.
-#[doc(hidden)]
+///
+/// It is for the `gpu` arm of [`by_target!`]. It takes the result's register class, and then the
+/// template and the other operands as `asm!` does: `reg32 = "mov.b32 {}, {};", in(reg32) count`.
 #[macro_export]
 macro_rules! pure_ptx {
     ($class:ident = $template:expr $(, $($operands:tt)+)?) => {{

@@ -42,16 +42,18 @@ pub const fn a_position(thread: u32, register: u32) -> (u32, u32) {
 }
 
 /// A type that wgmma multiplies.
-pub trait Operand: TypeTraits + Packed {
+pub trait Operand: TypeTraits + Packed + sealed::Modelled<<Self as Operand>::Sum> {
     /// The type of its sums.
     type Sum: Pod;
     /// What it has in common with the types that it can be multiplied by.
-    #[doc(hidden)]
     type Family;
+}
 
-    #[cfg(not(target_arch = "nvptx64"))]
-    #[doc(hidden)]
-    const MODEL: model::Arithmetic<Self::Sum>;
+mod sealed {
+    pub trait Modelled<S> {
+        #[cfg(not(target_arch = "nvptx64"))]
+        const MODEL: super::model::Arithmetic<S>;
+    }
 }
 
 macro_rules! operands {
@@ -59,7 +61,9 @@ macro_rules! operands {
         impl Operand for $type {
             type Sum = $sum;
             type Family = $family;
+        }
 
+        impl sealed::Modelled<$sum> for $type {
             #[cfg(not(target_arch = "nvptx64"))]
             const MODEL: model::Arithmetic<$sum> = model::Arithmetic::$model::<Self>();
         }

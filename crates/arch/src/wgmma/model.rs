@@ -24,7 +24,7 @@ const WHAT: &str = "its warpgroup";
 type Rows<S> = sparse::model::Rows<S>;
 
 /// How the elements of one type make sums of type `S`.
-#[allow(unreachable_pub, reason = "a hidden item of `Operand` holds it")]
+#[allow(unreachable_pub, reason = "the trait that seals `Operand` holds it")]
 pub struct Arithmetic<S> {
     /// The bytes that it takes as one element.
     bytes: usize,

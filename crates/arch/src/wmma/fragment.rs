@@ -1,6 +1,8 @@
 //! One lane's part of a matrix.
 
-use super::{Accumulator, Addend, Element, Factor, MatrixA, MatrixB, Order, Pointer, Sum, Xor};
+use super::{
+    Accumulator, Addend, Element, Factor, MatrixA, MatrixB, Order, Pointer, Sum, Xor, sealed::Add,
+};
 use bytemuck::Zeroable;
 use core::{marker::PhantomData, ops::AddAssign};
 use falchion_numeric::{by_target, half_t};
@@ -129,7 +131,8 @@ where
     }
 }
 
-impl Addend for half_t {
+impl Addend for half_t {}
+impl Add for half_t {
     #[inline(always)]
     fn add_registers(left: u32, right: u32) -> u32 {
         by_target! {
@@ -144,14 +147,16 @@ impl Addend for half_t {
     }
 }
 
-impl Addend for f32 {
+impl Addend for f32 {}
+impl Add for f32 {
     #[inline(always)]
     fn add_registers(left: u32, right: u32) -> u32 {
         (Self::from_bits(left) + Self::from_bits(right)).to_bits()
     }
 }
 
-impl Addend for i32 {
+impl Addend for i32 {}
+impl Add for i32 {
     #[inline(always)]
     fn add_registers(left: u32, right: u32) -> u32 {
         left.wrapping_add(right)

@@ -48,6 +48,7 @@ mod array;
 mod fragment;
 #[cfg(not(target_arch = "nvptx64"))]
 mod model;
+mod sealed;
 mod table;
 
 pub use crate::tensor_core::{And, Product, Xor};
@@ -55,13 +56,8 @@ pub use array::WmmaFragmentArray;
 pub use fragment::Fragment;
 
 use crate::{GlobalPtr, SharedPtr, tensor_core::Packed};
-use bytemuck::Pod;
 use core::marker::PhantomData;
-
-mod sealed {
-    pub trait Sealed {}
-}
-use sealed::Sealed;
+use sealed::{Add, Addressed, Load, Multiply, Sealed, Store};
 
 /// How a matrix lies in memory: [`RowMajor`] or [`ColumnMajor`].
 pub trait Order: Sealed + Copy + 'static {
@@ -100,46 +96,19 @@ pub struct MatrixB<L>(PhantomData<L>);
 pub struct Accumulator;
 
 /// A [`SharedPtr`] or a [`GlobalPtr`] to the first element of a matrix.
-pub trait Pointer<T>: Sealed + Copy {
-    #[doc(hidden)]
-    fn address(self) -> Address;
-}
+pub trait Pointer<T>: Addressed + Copy {}
 
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Address {
-    Shared(u32),
-    Global(u64),
-}
-
-impl<T> Sealed for SharedPtr<T> {}
-impl<T> Pointer<T> for SharedPtr<T> {
-    #[inline(always)]
-    fn address(self) -> Address {
-        Address::Shared(self.address())
-    }
-}
-
-impl<T> Sealed for GlobalPtr<T> {}
-impl<T> Pointer<T> for GlobalPtr<T> {
-    #[inline(always)]
-    fn address(self) -> Address {
-        Address::Global(self.address())
-    }
-}
+impl<T> Pointer<T> for SharedPtr<T> {}
+impl<T> Pointer<T> for GlobalPtr<T> {}
 
 /// A type that a [`Fragment`] of this role and shape can hold.
 #[diagnostic::on_unimplemented(
     message = "WMMA has no `{Role}` fragment of `{Self}` in the shape {M}x{N}x{K}",
     note = "the documentation of `falchion_arch::wmma` lists the types and shapes"
 )]
-pub trait Element<Role, const M: u32, const N: u32, const K: u32>: Packed {
-    #[doc(hidden)]
-    type Registers: Pod + AsRef<[u32]> + AsMut<[u32]>;
-
-    #[doc(hidden)]
-    #[track_caller]
-    unsafe fn load<L: Order>(address: Address, stride: u32) -> Self::Registers;
+pub trait Element<Role, const M: u32, const N: u32, const K: u32>:
+    Packed + Load<Role, M, N, K>
+{
 }
 
 /// A type that an [`Accumulator`] of this shape can hold.
@@ -147,10 +116,9 @@ pub trait Element<Role, const M: u32, const N: u32, const K: u32>: Packed {
     message = "WMMA has no sums of `{Self}` in the shape {M}x{N}x{K}",
     note = "the documentation of `falchion_arch::wmma` lists the types and shapes"
 )]
-pub trait Sum<const M: u32, const N: u32, const K: u32>: Element<Accumulator, M, N, K> {
-    #[doc(hidden)]
-    #[track_caller]
-    unsafe fn store<L: Order>(registers: &Self::Registers, address: Address, stride: u32);
+pub trait Sum<const M: u32, const N: u32, const K: u32>:
+    Element<Accumulator, M, N, K> + Store<M, N, K>
+{
 }
 
 /// A type whose fragments, loaded in orders `LA` and `LB`, multiply into sums of type `S`.
@@ -159,15 +127,11 @@ pub trait Sum<const M: u32, const N: u32, const K: u32>: Element<Accumulator, M,
     note = "the documentation of `falchion_arch::wmma` lists the types and shapes"
 )]
 pub trait Factor<S, LA, LB, const M: u32, const N: u32, const K: u32, Operation = Product>:
-    Element<MatrixA<LA>, M, N, K> + Element<MatrixB<LB>, M, N, K>
+    Element<MatrixA<LA>, M, N, K>
+    + Element<MatrixB<LB>, M, N, K>
+    + Multiply<S, LA, LB, M, N, K, Operation>
 {
-    #[doc(hidden)]
-    #[track_caller]
-    fn multiply_add(a: &[u32], b: &[u32], sums: &mut [u32]);
 }
 
 /// A type whose fragments can be added: `half_t`, `f32`, or `i32`, which wraps.
-pub trait Addend: Packed {
-    #[doc(hidden)]
-    fn add_registers(left: u32, right: u32) -> u32;
-}
+pub trait Addend: Packed + Add {}

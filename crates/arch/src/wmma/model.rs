@@ -1,7 +1,7 @@
 //! WMMA on the CPU. The seed chooses which lane holds which element, and which lane touches which
 //! bytes, so a kernel that relies on either fails under some seed.
 
-use super::{Address, Order};
+use super::{Order, sealed::Address};
 use crate::tensor_core::{
     Packed,
     model::{Narrow, Step, check_whole, get, multiply_add},

@@ -3,8 +3,9 @@
 #[cfg(not(target_arch = "nvptx64"))]
 use super::model;
 use super::{
-    Accumulator, Address, And, ColumnMajor, Element, Factor, MatrixA, MatrixB, Order, Product,
-    RowMajor, Sum, Xor,
+    Accumulator, And, ColumnMajor, Element, Factor, MatrixA, MatrixB, Order, Product, RowMajor,
+    Sum, Xor,
+    sealed::{Address, Load, Multiply, Store},
 };
 use falchion_numeric::{bf16, bin1, by_target, half_t, s4, u4};
 
@@ -98,7 +99,9 @@ macro_rules! model {
 macro_rules! element {
     ([$($generics:tt)*] $role:ty, $matrix:tt, $type:ident,
      ($m:literal, $n:literal, $k:literal), $rows:literal by $columns:literal in $count:tt) => {
-        impl<$($generics)*> Element<$role, $m, $n, $k> for $type {
+        impl<$($generics)*> Element<$role, $m, $n, $k> for $type {}
+
+        impl<$($generics)*> Load<$role, $m, $n, $k> for $type {
             type Registers = [u32; $count];
 
             #[inline(always)]
@@ -116,7 +119,9 @@ macro_rules! sums {
     ($($type:ident in $count:tt: $(($m:literal, $n:literal, $k:literal)),+;)*) => {$($(
         element!([] Accumulator, "c", $type, ($m, $n, $k), $m by $n in $count);
 
-        impl Sum<$m, $n, $k> for $type {
+        impl Sum<$m, $n, $k> for $type {}
+
+        impl Store<$m, $n, $k> for $type {
             #[inline(always)]
             unsafe fn store<L: Order>(registers: &[u32; $count], address: Address, stride: u32) {
                 by_target! {
@@ -153,7 +158,9 @@ macro_rules! factors {
     (@operation ([$($for_a:tt)*] $la:ident, [$($for_b:tt)*] $lb:ident) $type:ident
      ($operation:ident, $suffix:literal, $sum:ident in $in_sums:tt)
      ($m:literal, $n:literal, $k:literal) [$in_a:tt, $in_b:tt]) => {
-        impl<$($for_a)* $($for_b)*> Factor<$sum, $la, $lb, $m, $n, $k, $operation> for $type {
+        impl<$($for_a)* $($for_b)*> Factor<$sum, $la, $lb, $m, $n, $k, $operation> for $type {}
+
+        impl<$($for_a)* $($for_b)*> Multiply<$sum, $la, $lb, $m, $n, $k, $operation> for $type {
             #[inline(always)]
             fn multiply_add(a: &[u32], b: &[u32], sums: &mut [u32]) {
                 by_target! {
