@@ -1,8 +1,9 @@
-//! From any number of batch axes to the library's one.
+//! From any number of batch axes to the library's three.
 
-use falchion::{Layout, Shape, Strides};
+use falchion::{BatchAxis, Layout, Strides};
 use falchion_formats::Order;
 use itertools::Itertools;
+use std::iter::{repeat_n, zip};
 
 /// One axis of an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ impl Strided {
     /// Repeated to this `shape` by NumPy's rule, if it can be.
     pub(super) fn broadcast(&self, shape: &[usize]) -> Option<Self> {
         let (extra, own) = self.0.split_at(self.0.len().saturating_sub(shape.len()));
-        let missing = std::iter::repeat_n(&Axis { extent: 1, stride: 0 }, shape.len() - own.len());
+        let missing = repeat_n(&Axis { extent: 1, stride: 0 }, shape.len() - own.len());
         let axes = missing.chain(own).zip(shape).map(|(&axis, &extent)| match axis.extent {
             found if found == extent => Some(axis),
             1 => Some(Axis { extent, stride: 0 }),
@@ -49,92 +50,91 @@ impl Strided {
         self.0[..self.0.len() - 2].iter().map(|axis| axis.extent).collect()
     }
 
-    /// The step along this `axis` of a `batch` that it broadcasts to.
-    fn batch_stride(&self, axis: usize, batch: &[usize]) -> usize {
-        let own = (axis + self.0.len()).checked_sub(batch.len() + 2).map(|axis| self.0[axis]);
-        own.filter(|axis| axis.extent > 1).map_or(0, |axis| axis.stride)
+    /// Its step along each axis of a `batch` that it broadcasts to.
+    fn steps(&self, batch: &[usize]) -> impl Iterator<Item = usize> {
+        let own = self.0[..self.0.len() - 2].iter();
+        let own = own.map(|axis| if axis.extent > 1 { axis.stride } else { 0 });
+        repeat_n(0, batch.len() - own.len()).chain(own)
     }
 
-    /// The part of it that one launch uses.
-    pub(super) fn window(&self, launch: &Launch) -> Window {
-        let ([rows, columns], stride) =
-            (self.matrix(), |axis| self.batch_stride(axis, launch.batch));
-        let step = launch.axis.map_or(0, stride);
-        let batch = if step == 0 { 1 } else { launch.count };
-        let shape = Shape { batch, rows: rows.extent, columns: columns.extent };
-        if shape.is_empty() {
-            return Window { offset: 0, layout: Layout::row_major(Shape { batch: 1, ..shape }) };
+    /// Its layout in a launch of these `extents`, unless that takes too many axes.
+    fn layout(&self, extents: &[usize]) -> Option<Layout> {
+        let [rows, columns] = self.matrix();
+        let strides = Strides { batch: 0, row: rows.stride, column: columns.stride };
+        let matrix = Layout::strided((rows.extent, columns.extent), strides);
+        let axis = |(stride, &extent)| BatchAxis { extent, stride };
+        let layout = matrix.batched(&zip(self.steps(extents), extents).map(axis).collect_vec())?;
+        // The library repeats a single matrix itself, and then copies or compresses it only once.
+        Some(if layout.batch_axes().iter().all(|axis| axis.stride == 0) { matrix } else { layout })
+    }
+
+    /// The offset and the layout of the part of it that one launch uses.
+    pub(super) fn window(&self, launch: &Launch) -> (usize, Layout) {
+        let [rows, columns] = self.matrix().map(|axis| axis.extent);
+        if rows == 0 || columns == 0 {
+            return (0, Layout::row_major((rows, columns)));
         }
-        let strides = Strides { batch: step, row: rows.stride, column: columns.stride };
-        let offset =
-            launch.first.iter().enumerate().map(|(axis, index)| index * stride(axis)).sum();
-        Window { offset, layout: Layout::strided(shape, strides) }
+        let offset = zip(self.steps(&launch.extents), &launch.first).map(|(by, at)| by * at).sum();
+        (offset, self.layout(&launch.extents).expect("`launches` has tried it"))
     }
 }
 
-/// The arguments of `Matrix::view_as`.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Window {
-    pub(super) offset: usize,
-    pub(super) layout: Layout,
-}
-
-/// Some matrices of D's batch, which are evenly spaced in every array.
+/// A box of matrices in D's batch: the index of its first, and its extents.
 #[derive(Debug)]
-pub(super) struct Launch<'a> {
-    batch: &'a [usize],
-    /// The index of the first.
+pub(super) struct Launch {
     first: Vec<usize>,
-    /// The axis whose stride is their spacing.
-    axis: Option<usize>,
-    count: usize,
+    extents: Vec<usize>,
 }
 
-impl Launch<'_> {
+impl Launch {
     /// The index, in an array of this `batch`, of the launch's `matrix`.
     pub(super) fn index_in(&self, batch: &[usize], matrix: usize) -> Vec<usize> {
-        let strides = Order::RowMajor.strides(self.batch);
-        let first: usize = self.first.iter().zip(&strides).map(|(index, by)| index * by).sum();
-        let position = first + matrix * self.axis.map_or(0, |axis| strides[axis]);
-        let index =
-            Order::RowMajor.index(self.batch, position).split_off(strides.len() - batch.len());
-        index.iter().zip(batch).map(|(index, extent)| index % extent).collect()
+        let within = Order::RowMajor.index(&self.extents, matrix);
+        let index = zip(&self.first, within).skip(self.first.len() - batch.len());
+        zip(index, batch).map(|((first, within), extent)| (first + within) % extent).collect()
     }
 }
 
-/// Few launches that cover a `batch`. Each takes the longest run of axes that is evenly spaced in
-/// all the `arrays`.
-pub(super) fn launches<'a>(
-    batch: &'a [usize],
+/// Few launches that cover a `batch`. The shortest runs of evenly spaced axes are left out of a launch
+/// until all the `arrays` fit it. One that is `compressed` must not repeat, or it would be copied.
+pub(super) fn launches(
+    batch: &[usize],
     arrays: &[&Strided],
-) -> impl Iterator<Item = Launch<'a>> + use<'a> {
-    let joins = |&outer: &usize, &inner: &usize| {
-        let strides = |it: &Strided| [outer, inner].map(|axis| it.batch_stride(axis, batch));
-        arrays.iter().map(|it| strides(it)).all(|[far, near]| far == near * batch[inner])
-    };
-    let count = |run: &[usize]| run.iter().map(|&axis| batch[axis]).product::<usize>();
+    compressed: Option<&Strided>,
+) -> impl Iterator<Item = Launch> + use<> {
+    let steps = arrays.iter().map(|it| it.steps(batch).collect_vec()).collect_vec();
+    let joins = |&i: &usize, &j: &usize| steps.iter().all(|by| by[i] == by[j] * batch[j]);
+    let repeats = |it: Layout| it.batch_axes().iter().any(|it| it.extent > 1 && it.stride == 0);
+    let count = |run: &&[usize]| run.iter().map(|&axis| batch[axis]).product::<usize>();
     let axes = batch.iter().positions(|&extent| extent > 1).collect_vec();
-    let run = axes.chunk_by(joins).max_by_key(|run| count(run)).unwrap_or_default();
-    let (axis, count) = (run.last().copied(), count(run));
-    let ranges = (0..batch.len()).map(|axis| 0..if run.contains(&axis) { 1 } else { batch[axis] });
-    ranges.multi_cartesian_product().map(move |first| Launch { batch, first, axis, count })
+    let mut extents = batch.to_vec();
+    for run in axes.chunk_by(joins).sorted_by_key(count) {
+        let fit = arrays.iter().all(|it| it.layout(&extents).is_some());
+        if !fit || compressed.and_then(|it| it.layout(&extents)).is_some_and(repeats) {
+            run.iter().for_each(|&axis| extents[axis] = 1);
+        }
+    }
+    let firsts = zip(batch, &extents).map(|(all, each)| 0..all / each).multi_cartesian_product();
+    firsts.map(move |first| Launch { first, extents: extents.clone() })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn counts(batch: &[usize], operands: [&[usize]; 2]) -> Vec<usize> {
-        let [a, b, d] = [operands[0], operands[1], batch]
-            .map(|batch| Strided::dense(&[batch, &[2, 2]].concat(), Order::RowMajor));
-        launches(batch, &[&a, &b, &d]).map(|launch| launch.count).collect()
+    /// The launches for a dense A and for a sparse one.
+    fn counts(batch: &[usize], a: &[usize], b: &[usize]) -> [usize; 2] {
+        let dense = |it: &[usize]| Strided::dense(&[it, &[2, 2]].concat(), Order::RowMajor);
+        let [a, b, d] = [a, b, batch].map(dense);
+        [None, Some(&a)].map(|compressed| launches(batch, &[&a, &b, &d], compressed).count())
     }
 
     #[test]
-    fn axes_that_are_evenly_spaced_share_a_launch() {
-        assert_eq!(counts(&[], [&[], &[]]), [1]);
-        assert_eq!(counts(&[2, 1, 3, 4], [&[2, 1, 3, 4], &[]]), [24]);
-        assert_eq!(counts(&[9, 2], [&[9, 1], &[2]]), [9, 9]);
-        assert_eq!(counts(&[2, 3, 4], [&[2, 3, 4], &[3, 4]]), [12, 12]);
+    fn a_launch_takes_three_axes_of_each_array_and_repeats_no_sparse_matrix() {
+        assert_eq!(counts(&[], &[], &[]), [1, 1]);
+        assert_eq!(counts(&[2, 8, 4], &[2, 8, 4], &[2, 8, 1]), [1, 1]);
+        assert_eq!(counts(&[9, 2], &[9, 1], &[2]), [1, 2]);
+        assert_eq!(counts(&[2, 3, 4, 5], &[2, 3, 1, 1], &[3, 4, 5]), [1, 6]);
+        assert_eq!(counts(&[5, 2, 4, 3], &[5, 2, 4, 3], &[5, 1, 4, 1]), [2, 2]);
     }
 }

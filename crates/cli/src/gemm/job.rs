@@ -140,14 +140,15 @@ impl<'a> Job<'a> {
             return Ok(computed);
         }
         let strided = shapes.strided_d();
-        let inputs =
-            chain(operands.iter().map(|it| &it.strided), terms.iter().map(|it| &it.strided));
-        for launch in batches::launches(&shapes.batch, &inputs.chain([&strided]).collect_vec()) {
+        let of_terms = terms.iter().map(|it| &it.strided);
+        let all = chain!(operands.iter().map(|it| &it.strided), of_terms, [&strided]).collect_vec();
+        let compressed = (arguments.sparse || arguments.prune).then_some(&operands[0].strided);
+        for launch in batches::launches(&shapes.batch, &all, compressed) {
             let (a, b) = (operands[0].part(&launch)?, operands[1].part(&launch)?);
             let gemm = self.steer(Gemm::new(a.multiplicand(), b.multiplicand()));
             let gemm = terms.iter().try_fold(gemm, |gemm, term| term.attach(gemm, &launch))?;
-            let window = strided.window(&launch);
-            let d = computed.d.view_mut_as(window.offset, window.layout)?;
+            let (offset, layout) = strided.window(&launch);
+            let d = computed.d.view_mut_as(offset, layout)?;
             if computed.choice.is_none() {
                 computed.choice = gemm.plan(&d)?.choice().cloned();
                 computed.weighed = if arguments.explain { gemm.choices(&d)? } else { Vec::new() };

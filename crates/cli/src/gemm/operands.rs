@@ -92,8 +92,8 @@ impl Operand {
     }
 
     pub(super) fn part(&self, launch: &Launch) -> Result<Part<'_>, Failure> {
-        let window = self.strided.window(launch);
-        let view = self.matrix.view_as(window.offset, window.layout)?;
+        let (offset, layout) = self.strided.window(launch);
+        let view = self.matrix.view_as(offset, layout)?;
         let compressed = match self.sparsity {
             Sparsity::Dense => return Ok(Part::InPlace(self.unpacked(view)?)),
             Sparsity::Compress => SparseMatrix::compress_any(view),

@@ -65,8 +65,8 @@ impl Term {
         gemm: Gemm<'a>,
         launch: &Launch,
     ) -> Result<Gemm<'a>, DeviceError> {
-        let window = self.strided.window(launch);
-        let view = self.matrix.view_as(window.offset, window.layout)?;
+        let (offset, layout) = self.strided.window(launch);
+        let view = self.matrix.view_as(offset, layout)?;
         Ok(match self.role {
             Role::C => gemm.c(view),
             Role::Bias => gemm.bias(view),

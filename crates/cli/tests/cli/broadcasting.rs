@@ -25,6 +25,21 @@ fn two_batch_axes_broadcast_in_every_form_of_operand() {
 }
 
 #[test]
+fn four_batch_axes_that_do_not_merge_take_several_launches() {
+    let sandbox = Sandbox::new();
+    let (a, b) = (Array::random(&[3, 1, 2, 1, 1, 1], 1), Array::random(&[2, 1, 3, 1, 1], 2));
+    sandbox.save("a.npy", &a);
+    sandbox.save("b.npy", &b);
+    let product =
+        |(i, j, p, q): (usize, usize, usize, usize)| a.values[i * 2 + p] * b.values[j * 3 + q];
+    let expected = iproduct!(0..3, 0..2, 0..2, 0..3).map(product).collect_vec();
+    for flags in ["", "--type s4", "--type e4m3", "--sparse"] {
+        sandbox.gemm(&format!("a.npy b.npy -o d.npy {flags}"));
+        assert_eq!(sandbox.load("d.npy").1, Array::new(&[3, 2, 2, 3, 1, 1], &expected), "{flags}");
+    }
+}
+
+#[test]
 fn batch_axes_may_be_in_fortran_order_and_c_may_have_its_own() {
     let sandbox = Sandbox::new();
     let (a, b) = (Array::random(&[2, 3, 2, 5], 1), Array::random(&[3, 5, 4], 2));
