@@ -48,52 +48,17 @@ mod array;
 mod fragment;
 #[cfg(not(target_arch = "nvptx64"))]
 mod model;
+mod roles;
 mod sealed;
 mod table;
 
 pub use crate::tensor_core::{And, Product, Xor};
 pub use array::WmmaFragmentArray;
 pub use fragment::Fragment;
+pub use roles::{Accumulator, ColumnMajor, MatrixA, MatrixB, Order, RowMajor};
 
 use crate::{GlobalPtr, SharedPtr, tensor_core::Packed};
-use core::marker::PhantomData;
-use sealed::{Add, Addressed, Load, Multiply, Sealed, Store};
-
-/// How a matrix lies in memory: [`RowMajor`] or [`ColumnMajor`].
-pub trait Order: Sealed + Copy + 'static {
-    /// Whether the elements of a row are adjacent.
-    const IS_ROW_MAJOR: bool;
-}
-
-/// Each row is contiguous, and the stride leads from one row to the next.
-#[derive(Clone, Copy, Debug)]
-pub struct RowMajor;
-
-/// Each column is contiguous, and the stride leads from one column to the next.
-#[derive(Clone, Copy, Debug)]
-pub struct ColumnMajor;
-
-impl Sealed for RowMajor {}
-impl Order for RowMajor {
-    const IS_ROW_MAJOR: bool = true;
-}
-
-impl Sealed for ColumnMajor {}
-impl Order for ColumnMajor {
-    const IS_ROW_MAJOR: bool = false;
-}
-
-/// The role of the M x K left factor, loaded from memory in order `L`.
-#[derive(Clone, Copy, Debug)]
-pub struct MatrixA<L>(PhantomData<L>);
-
-/// The role of the K x N right factor, loaded from memory in order `L`.
-#[derive(Clone, Copy, Debug)]
-pub struct MatrixB<L>(PhantomData<L>);
-
-/// The role of the M x N sums.
-#[derive(Clone, Copy, Debug)]
-pub struct Accumulator;
+use sealed::{Add, Addressed, Load, Multiply, Store};
 
 /// A [`SharedPtr`] or a [`GlobalPtr`] to the first element of a matrix.
 pub trait Pointer<T>: Addressed + Copy {}

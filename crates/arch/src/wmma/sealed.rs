@@ -4,8 +4,6 @@ use super::{Accumulator, Order};
 use crate::{GlobalPtr, SharedPtr};
 use bytemuck::Pod;
 
-pub trait Sealed {}
-
 pub trait Addressed {
     fn address(self) -> Address;
 }

@@ -1,5 +1,6 @@
 //! `falchion gemm`: multiplies arrays from files.
 
+mod arguments;
 mod batches;
 mod bounds;
 mod input;
@@ -10,84 +11,10 @@ mod shapes;
 mod terms;
 mod types;
 
-use crate::{
-    backend, catalogue, element,
-    failure::{Failure, OrFailure},
-    operation::{Activation, BitOp},
-};
-use falchion::{ElementType, OpClass};
+pub(crate) use arguments::{Arguments, factor};
+
+use crate::failure::{Failure, OrFailure};
 use job::Job;
-use std::path::PathBuf;
-
-#[derive(clap::Args)]
-pub(crate) struct Arguments {
-    /// The m x k operand: x.npy, or PATH:NAME in a .npz, a safetensors file, an index of shards or a folder
-    a: PathBuf,
-    /// The k x n operand
-    b: PathBuf,
-    /// The .npy or .safetensors file for the m x n result
-    #[arg(short, long, value_name = "D")]
-    output: PathBuf,
-    /// An array to add, which broadcasts to D
-    #[arg(long, value_name = "FILE")]
-    c: Option<PathBuf>,
-    /// A vector to add to each row: one value for each of the n columns
-    #[arg(long, value_name = "FILE")]
-    bias: Option<PathBuf>,
-    /// Apply this to each element, after C and the bias are added
-    #[arg(long, value_name = "NAME", value_enum)]
-    activation: Option<Activation>,
-    /// The factor of A·B
-    #[arg(long, value_name = "X", default_value_t = 1.0)]
-    #[arg(allow_hyphen_values = true, value_parser = factor)]
-    alpha: f64,
-    /// The factor of C [default: 1]
-    #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = factor)]
-    beta: Option<f64>,
-    /// The file holds A as k x m
-    #[arg(long)]
-    transpose_a: bool,
-    /// The file holds B as n x k, as a linear layer's weights are stored
-    #[arg(long)]
-    transpose_b: bool,
-    /// Convert A and B to this type; tf32 keeps them as f32, and rounds as it multiplies [default: the narrowest that holds both]
-    #[arg(long = "type", value_name = "T", value_parser = element::operand_parser())]
-    operand_type: Option<ElementType>,
-    /// The type of D [default: the operand type; bf16 for fp8; s32 or s64 where it is exact; or else f32]
-    #[arg(long, value_name = "T", value_parser = element::output_parser())]
-    out_type: Option<ElementType>,
-    /// Multiply bools or b1 as bits, and count these [default with --type b1: xor]
-    #[arg(long, value_name = "OP", value_enum)]
-    bit_op: Option<BitOp>,
-    /// A is 2:4 sparse: each group of four along its rows has at most two non-zeros
-    #[arg(long)]
-    sparse: bool,
-    /// Make A 2:4 sparse, by keeping the two largest magnitudes of each group; implies --sparse
-    #[arg(long)]
-    prune: bool,
-    /// Let fp8 sums stay in the tensor core, which keeps about 14 bits of them
-    #[arg(long)]
-    fast_accumulation: bool,
-    /// Where to compute
-    #[arg(long, value_enum, default_value_t = backend::Choice::Auto)]
-    backend: backend::Choice,
-    /// Multiply with these instructions [default: the fastest that the GPU has]
-    #[arg(long, value_name = "CLASS", value_parser = catalogue::op_class_parser())]
-    op_class: Option<OpClass>,
-    /// Use this kernel, one of `falchion kernels`
-    #[arg(long, value_name = "NAME")]
-    kernel: Option<String>,
-    /// Cut k into at most this many parts for each tile; 1 leaves it whole [default: the library chooses]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    split_k: Option<u32>,
-    /// Also print the library's best choices, each with its estimate
-    #[arg(long)]
-    explain: bool,
-}
-
-pub(crate) fn factor(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|value: &f64| value.is_finite()).ok_or("expected a finite number")
-}
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
     Job::check(arguments).or_refuse()?.run()

@@ -8,6 +8,7 @@ mod check;
 mod inputs;
 mod job;
 mod outputs;
+mod slots;
 mod values;
 
 pub(crate) use job::{Job, Order, Problem, check_orders};
@@ -15,9 +16,10 @@ pub(crate) use values::Pool;
 
 use crate::{element::with_output, limits};
 use anyhow::Result;
-use falchion::{Choice, Device, Element, Gemm, Layout, Matrix, MatrixRef, Plan, Workspace};
+use falchion::{Choice, Device, Gemm, Plan, Workspace};
 use inputs::{Inputs, word_bytes};
 use outputs::{Outputs, Typed};
+use slots::Slots;
 
 /// Where one set lies on the device. A sparse A is given pruned, but not compressed.
 #[derive(Clone, Copy, Debug)]
@@ -27,42 +29,6 @@ pub(crate) struct Addresses {
     pub(crate) c: Option<u64>,
     pub(crate) d: u64,
     pub(crate) bias: Option<u64>,
-}
-
-/// Where one of A, B and D lies in its buffer, in each set.
-#[derive(Clone, Copy)]
-struct Slots {
-    layout: Layout,
-    len: usize,
-    first: usize,
-    step: usize,
-}
-
-impl Slots {
-    /// Each matrix starts where an allocation of its own could.
-    const ALIGNMENT_BYTES: usize = 256;
-
-    fn new(layout: Layout, word_bytes: usize) -> Self {
-        let len = layout.span().expect("it fits in the device's memory");
-        Self {
-            layout,
-            len,
-            first: 0,
-            step: len.next_multiple_of(Self::ALIGNMENT_BYTES / word_bytes),
-        }
-    }
-
-    fn offset(self, set: usize) -> usize {
-        self.first + set * self.step
-    }
-
-    fn slice<W>(self, buffer: &[W], set: usize) -> &[W] {
-        &buffer[self.offset(set)..][..self.len]
-    }
-
-    fn view<W: Element>(self, buffer: &Matrix<W>, set: usize) -> Result<MatrixRef<'_, W>> {
-        Ok(buffer.view_as(self.offset(set), self.layout)?)
-    }
 }
 
 /// The operand sets of one job.
