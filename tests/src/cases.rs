@@ -92,7 +92,8 @@ const ROWS: &[Row] = rows! {
     fusion::a_bias_keeps_to_its_axis;
     fusion::every_activation;
     fusion::an_infinity_gives_the_limit;
-    fusion::a_backlog_meets_its_own_bias;
+    fusion::each_tile_meets_its_own_bias;
+    fusion::every_fast_path;
     workspace::workspace_is_only_scratch;
     splits::any_count_is_right;
     splits::partial_sums_stay_wide if FLOATS;

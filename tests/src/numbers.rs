@@ -199,9 +199,12 @@ fn approximations(device: &Device) -> Outcome {
     for (thread, sample) in samples.iter().enumerate().filter(|it| it.1.single.is_normal()) {
         let x = f64::from(sample.single);
         let functions = [ulps(2.5, x.exp2()), ulps(1.0, x.recip()), (math::erf(x), 4.0 * epsilon)];
+        let within_a_turn = if x.abs() <= 2.0 * FRAC_PI_2 { 8.0 * epsilon } else { f64::INFINITY };
+        let functions =
+            functions.into_iter().chain([x.sin(), x.cos()].map(|it| (it, within_a_turn)));
         let scale = |curve| if curve == Activation::Sigmoid { 1.0 } else { x.abs() };
         let curves = numbers::CURVES.map(|curve| (curve.apply(x), 4.0 * epsilon * scale(curve)));
-        for (row, (exact, bound)) in functions.into_iter().chain(curves).enumerate() {
+        for (row, (exact, bound)) in functions.chain(curves).enumerate() {
             let found = output[row * samples.len() + thread];
             let is_flushed = found.abs().max(exact.abs()) <= f32::MIN_POSITIVE.into();
             let is_right = (found - exact).abs() <= bound || found as f32 == exact as f32;

@@ -5,7 +5,7 @@ use crate::{
     subject::split_k,
 };
 use falchion::{Device, DeviceError, ElementType, EmulatorOptions, Error, FaultKind, Schedule};
-use falchion_reference::{Case, Failure, Side};
+use falchion_reference::{Case, Factors::PerColumn, Failure, Fill, Side};
 
 #[derive(Clone, Copy)]
 struct Source {
@@ -44,11 +44,14 @@ const REPACK: Source = source!("gemm-kernel/src/prepass/repack.rs");
 impl Source {
     fn lines_with(self, call: &str) -> Vec<u32> {
         let mut is_inside = self.function.is_none();
+        let mut is_for_a_reduction = false;
         let has_call = |text: &str| {
             if let Some(function) = self.function.filter(|_| text.contains("fn ")) {
                 is_inside = text.split([' ', '<', '(']).any(|word| word == function);
             }
-            is_inside && text.contains(call)
+            // No shipped kernel reduces.
+            let is_dead = std::mem::replace(&mut is_for_a_reduction, text.contains("reduces::<E>"));
+            is_inside && !is_dead && text.contains(call)
         };
         (1..)
             .zip(self.text.lines().map(has_call))
@@ -93,6 +96,11 @@ pub(crate) fn add(suite: &mut Suite) {
             .schedule(split_k(2)),
         ElementType::S8,
     );
+    let with_bias = brains(
+        Case::new(8, 8, 0)
+            .bias(PerColumn(ElementType::F32, Fill::Normal))
+            .kernel("wgmma_bf16_64x32"),
+    );
     let in_turns = brains(Case::new(128, 2048, 640).kernel("wgmma_bf16_64x256_c2_pingpong"));
     let omissions = [
         ("full_wait", DENSE, "stages.wait_full()", by_tma),
@@ -112,7 +120,7 @@ pub(crate) fn add(suite: &mut Suite) {
         ("barrier_before_a_store", CONSUMER, "warp::sync()", by_tma),
         ("wait_for_a_buffer", OUTPUTS, "buffers.wait_full()", by_tma),
         ("wait_for_a_buffer_for_sums", SUMS, "buffers.wait_full()", sums),
-        ("wait_before_storing", STORE_WARP, "wait_for_previous()", by_tma),
+        ("wait_before_reading_a_bias", STORE_WARP, "wait_for_previous()", with_bias),
         ("wait_for_the_consumers", STORE_WARP, "buffers.wait_released()", by_tma),
         ("wait_for_one_of_two_buffers", STORE_WARP, "wait_for_store_reads::<1>", by_tma),
         ("wait_for_the_only_buffer", STORE_WARP, "(_, 0) => tma::wait_for", one_buffer),

@@ -1,6 +1,7 @@
 //! Tests across the layers. Each runs on the emulator, on the GPU, or on both.
 
 mod api;
+mod batch_axes;
 mod cases;
 mod conformance;
 mod coverage;
@@ -16,11 +17,13 @@ mod interop;
 mod interop_graphs;
 mod kernels;
 mod long_sums;
+mod mirrored;
 mod numbers;
 mod omissions;
 mod ownership;
 mod packing;
 mod refusals;
+mod row_epilogues;
 mod scheduling;
 mod selection;
 mod sparsity;
@@ -36,6 +39,8 @@ fn main() -> std::process::ExitCode {
     cases::add(&mut suite);
     coverage::add(&mut suite);
     epilogues::add(&mut suite);
+    row_epilogues::add(&mut suite);
+    batch_axes::add(&mut suite);
     long_sums::add(&mut suite);
     api::add(&mut suite);
     ownership::add(&mut suite);

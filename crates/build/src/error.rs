@@ -130,8 +130,8 @@ pub enum Defect {
     },
     /// Registers spill to local memory. Found by `ptxas`.
     #[error(
-        "spills {bytes} bytes of registers; give a GEMM a smaller tile, such as `Wgmma<T, 128, 128, \
-         4, 2>`, and any other kernel fewer threads or blocks per multiprocessor; or accept the \
+        "spills {bytes} bytes of registers; give a GEMM a smaller tile, such as `TileShape<128, \
+         128>`, and any other kernel fewer threads or blocks per multiprocessor; or accept the \
          cost with `Build::allow_spills`"
     )]
     Spill {

@@ -75,12 +75,6 @@ impl Reads {
         self.0 == 0
     }
 
-    /// Whether any from this `index` on multiplies the sum.
-    #[inline(always)]
-    fn has_factors_from(self, index: usize) -> bool {
-        (self.0 % (1 << input::BETA)) >> index != 0
-    }
-
     /// A loop over these stays rolled, so a kernel has one copy of the code that loads an input.
     #[inline(always)]
     pub(crate) fn indices(mut self) -> impl Iterator<Item = usize> {
@@ -94,22 +88,23 @@ impl Reads {
 
 /// The activations that are not limits, as a `Pod`.
 mod curve {
-    pub(super) const NONE: u8 = 0;
-    pub(super) const LEAKY_RELU: u8 = 1;
-    pub(super) const GELU: u8 = 2;
-    pub(super) const GELU_TANH: u8 = 3;
-    pub(super) const SIGMOID: u8 = 4;
-    pub(super) const SILU: u8 = 5;
-    pub(super) const TANH: u8 = 6;
+    pub(super) const NONE: u16 = 0;
+    pub(super) const LEAKY_RELU: u16 = 1;
+    pub(super) const GELU: u16 = 2;
+    pub(super) const GELU_TANH: u16 = 3;
+    pub(super) const SIGMOID: u16 = 4;
+    pub(super) const SILU: u16 = 5;
+    pub(super) const TANH: u16 = 6;
 }
 
-/// The layers of today's models: each mode, its curve, and whether it has an alpha and no scale.
-const COMMON: [(Mode, u8, bool); 7] = {
+/// The layers of today's models: each mode, its curve, and whether alpha may be other than 1.
+/// Beta is 1 wherever there is a C.
+const COMMON: [(Mode, u16, bool); 7] = {
     use InputShape::{Column, Full, Row, Unread as No};
     [
         (Mode::new(&[No; input::COUNT]), curve::NONE, false),
         (Mode::new(&[No; input::COUNT]), curve::NONE, true),
-        (Mode::new(&[No, Column, Row, No, No, No]).operand_bits(8), curve::NONE, false),
+        (Mode::new(&[No, Column, Row, No, No, No]).operand_bits(8), curve::NONE, true),
         (Mode::new(&[No, No, No, No, No, Row]).operand_bits(16), curve::NONE, false),
         (Mode::new(&[No, No, No, No, No, Row]).operand_bits(16), curve::GELU_TANH, false),
         (Mode::new(&[No, No, No, No, Full, No]).operand_bits(16), curve::NONE, false),
@@ -127,13 +122,13 @@ pub(crate) const WITH_SCALES: usize = 2;
 pub struct FusedCombination<S = f32> {
     linear: LinearCombination<S>,
     limits: [S; 2],
-    /// What multiplies each sum beside the inputs.
-    factor: S,
-    slope: S,
+    /// What multiplies each sum before any input does; and beta if there is a C, or else what adds
+    /// nothing.
+    terms: [S; 2],
+    /// Twice, so that there is no padding.
+    slope: [S; 2],
     reads: Reads,
-    curve: u8,
-    /// Whether the factor is applied alone, and is not one.
-    is_scaled: u8,
+    curve: u16,
     is_limited: u8,
     /// Whether D is the sums themselves.
     is_identity: u8,
@@ -157,20 +152,25 @@ impl<S: Scalar + Real> FusedCombination<S> {
             Some(Activation::Tanh) => (curve::TANH, 0.0),
         };
         let limits = fusion.limits_with_relu().map(S::round_from_f64);
-        let (reads, slope) = (Reads::of(&linear, fusion), S::round_from_f64(slope));
-        let factor = if reads.has(input::ALPHA) { S::ONE } else { linear.values()[0] };
-        let is_limited = limits != [-S::INFINITY, S::INFINITY];
-        let is_scaled = factor != S::ONE && !reads.has_factors_from(0);
-        let numbers = Self { linear, limits, factor, slope, ..Self::zeroed() };
-        numbers.with_branches(reads, curve, is_scaled, is_limited)
+        let (reads, slope) = (Reads::of(&linear, fusion), [S::round_from_f64(slope); 2]);
+        let numbers = Self { linear, limits, slope, ..Self::zeroed() };
+        numbers.with_branches(reads, linear.values(), curve, limits != [-S::INFINITY, S::INFINITY])
     }
 
     #[inline(always)]
-    fn with_branches(&self, reads: Reads, curve: u8, is_scaled: bool, is_limited: bool) -> Self {
-        let is_identity = reads.is_empty() && curve == curve::NONE && !is_scaled && !is_limited;
-        let [is_scaled, is_limited, is_identity] =
-            [is_scaled, is_limited, is_identity].map(u8::from);
-        Self { reads, curve, is_scaled, is_limited, is_identity, ..*self }
+    fn with_branches(
+        &self,
+        reads: Reads,
+        [alpha, beta]: [S; 2],
+        curve: u16,
+        is_limited: bool,
+    ) -> Self {
+        let factor = if reads.has(input::ALPHA) { S::ONE } else { alpha };
+        let terms = [factor, if reads.has(input::C) { beta } else { -S::ZERO }];
+        let is_identity =
+            reads.is_empty() && factor == S::ONE && curve == curve::NONE && !is_limited;
+        let [is_limited, is_identity] = [is_limited, is_identity].map(u8::from);
+        Self { terms, reads, curve, is_limited, is_identity, ..*self }
     }
 
     /// The results for these `sums`, where `input` loads the input of an index for all.
@@ -183,29 +183,17 @@ impl<S: Scalar + Real> FusedCombination<S> {
         if self.is_identity != 0 {
             return sums;
         }
-        let mut values = if self.is_scaled != 0 { sums.map(|sum| self.factor * sum) } else { sums };
-        // Factors meet each other before they meet a sum or C, since a large one may undo a small one.
-        let mut factors = [self.factor; N];
+        let [mut factors, mut addends] = self.terms.map(|term| [term; N]);
         for index in self.reads.indices() {
-            let input = input(index);
+            let values = input(index);
             match index {
-                ..input::BETA => {
-                    factors = from_fn(|i| factors[i] * input[i]);
-                    if !self.reads.has_factors_from(index + 1) {
-                        values = from_fn(|i| factors[i] * values[i]);
-                    }
-                }
-                input::BETA => factors = input,
-                input::C if self.reads.has(input::BETA) => {
-                    values = from_fn(|i| values[i] + scaled(factors[i], input[i]));
-                }
-                _ => {
-                    let weight = if index == input::C { self.linear.values()[1] } else { S::ONE };
-                    values = from_fn(|i| fma(weight, input[i], values[i]));
-                }
+                _ if index < input::BETA => factors = from_fn(|i| factors[i] * values[i]),
+                input::C => addends = from_fn(|i| scaled(addends[i], values[i])),
+                // Beta is zero until it is read.
+                _ => addends = from_fn(|i| addends[i] + values[i]),
             }
         }
-        self.activate(values)
+        self.activate(from_fn(|i| fma(factors[i], sums[i], addends[i])))
     }
 
     /// A large fragment has the curves of today's models written out for every value. The others
@@ -225,7 +213,7 @@ impl<S: Scalar + Real> FusedCombination<S> {
                     curve::GELU => apply(Activation::Gelu),
                     curve::SIGMOID => apply(Activation::Sigmoid),
                     curve::TANH => apply(Activation::Tanh),
-                    _ => part.iter_mut().for_each(|x| *x = leaky(*x, self.slope)),
+                    _ => part.iter_mut().for_each(|x| *x = leaky(*x, self.slope[0])),
                 }
             }),
         };
@@ -280,9 +268,14 @@ impl<S: Scalar + Real> Epilogue for FusedCombination<S> {
 
     #[inline(always)]
     fn in_mode(&self, mode: usize) -> Self {
-        let (Mode { inputs, .. }, curve, is_scaled) = COMMON[mode];
+        let (Mode { inputs, .. }, curve, has_alpha) = COMMON[mode];
         let reads = Reads::from_flags(from_fn(|index| inputs[index] != InputShape::Unread));
-        self.with_branches(reads, curve, is_scaled, false)
+        let alpha = if has_alpha { self.terms[0] } else { S::ONE };
+        // So that no test of alpha is left in the kernel.
+        Self {
+            is_identity: (mode == 0).into(),
+            ..self.with_branches(reads, [alpha, S::ONE], curve, false)
+        }
     }
 
     fn reads_sums(&self) -> bool {

@@ -35,6 +35,15 @@ impl Mode {
         Self { inputs, output: None, operand_bits: None }
     }
 
+    /// Whether it names some inputs, and reads none.
+    pub const fn reads_nothing(&self) -> bool {
+        let mut rest = self.inputs;
+        while let [InputShape::Unread, later @ ..] = rest {
+            rest = later;
+        }
+        rest.is_empty() && !self.inputs.is_empty()
+    }
+
     /// The same with a D of this type.
     #[must_use]
     pub const fn output(self, element: ElementType) -> Self {

@@ -16,10 +16,13 @@ mod kernels;
 mod pre_activation;
 #[cfg(feature = "cuda")]
 mod raw_graph;
+mod reductions;
+mod rotary;
 mod softmax;
 mod swiglu;
 #[cfg(feature = "cuda")]
 mod swiglu_speed;
+mod triangle;
 
 use falchion::{Device, Float};
 use std::error::Error;
@@ -34,6 +37,11 @@ pub const OWN_KERNELS: &[Example] = &[
     ("swiglu", swiglu::run),
     ("distance", distance::run),
     ("pre-activation", pre_activation::run),
+    ("rotary", rotary::run),
+    ("residual-norm", reductions::residual_norm),
+    ("arg-max", reductions::arg_max),
+    ("fp8-output", reductions::fp8_output),
+    ("triangle", triangle::run),
     ("softmax", softmax::run),
 ];
 

@@ -163,12 +163,12 @@ impl<'a> Rules<'a> {
         Self { stored, ..*self }
     }
 
-    /// Checks the matrix that takes a reduction's results, which are of the one type that is `needed`.
+    /// Checks the matrix that takes a reduction's results, which are of the type that is `needed`.
     pub(crate) fn admit_reduced(
         &self,
         operand: Operand,
         argument: Argument,
-        needed: &'static [ElementType; 1],
+        needed: ElementType,
     ) -> Result<View> {
         let (view, Shape { batch, rows, columns }) = (self.admit(operand, argument)?, self.output);
         let found = view.layout.shape();
@@ -179,8 +179,8 @@ impl<'a> Rules<'a> {
                 needed: Shape { batch, rows, columns: 1 },
             });
         }
-        if view.element != needed[0] {
-            return Err(Error::WrongType { operand, found: view.element, needed });
+        if view.element != needed {
+            return Err(Error::WrongResultType { operand, found: view.element, needed });
         }
         if self.output.is_empty() && !found.is_empty() {
             return Err(Error::NothingToReduce { found: self.output });

@@ -108,8 +108,7 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
         if group > 0 && !shape.columns.is_multiple_of(group) {
             return Err(Error::UnevenNeighbours { found: shape.columns, group });
         }
-        let (last, result_type) =
-            (Stored::<E>::LEN, const { &[<Term<E> as Reduction>::Result::TYPE] });
+        let (last, result_type) = (Stored::<E>::LEN, <Term<E> as Reduction>::Result::TYPE);
         let reduced = outputs
             .get(last)
             .map(|&it| rules.admit_reduced(Operand::Output(last), it, result_type));

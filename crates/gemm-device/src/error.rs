@@ -151,6 +151,9 @@ pub enum Error {
     )]
     #[non_exhaustive]
     WrongReduction { operand: Operand, found: Shape, needed: Shape },
+    #[error("{operand} is {found}, and needs to be {needed}, the type of the reduction's results")]
+    #[non_exhaustive]
+    WrongResultType { operand: Operand, found: ElementType, needed: ElementType },
     #[error("D is {found}, so there is nothing to reduce")]
     #[non_exhaustive]
     NothingToReduce { found: Shape },

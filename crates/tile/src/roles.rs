@@ -40,7 +40,11 @@ impl Roles {
     pub const fn new(groups: u32, movers: u32) -> Self {
         assert!(matches!(groups, 1..=3) && movers <= WARPS_PER_GROUP);
         // Only a whole warpgroup can give its registers away, and one consumer needs none.
-        Self { groups, movers: if groups == 1 { movers } else { WARPS_PER_GROUP }, has_lean_movers: false }
+        Self {
+            groups,
+            movers: if groups == 1 { movers } else { WARPS_PER_GROUP },
+            has_lean_movers: false,
+        }
     }
 
     /// The same with 40 registers for each mover and not 56, so that two consumer groups have 232

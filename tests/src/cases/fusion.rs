@@ -8,7 +8,7 @@ use crate::{
 use falchion::{Activation::*, ElementType::*};
 use falchion_reference::{
     Case,
-    Factors::{PerColumn, PerRow},
+    Factors::{PerColumn, PerRow, PerTensor},
     Fill::{self, Normal, SmallIntegers},
 };
 
@@ -62,8 +62,8 @@ pub(super) fn every_activation(subject: Subject) -> Outcome {
     Ok(())
 }
 
-/// A block ends one tile's epilogue during its next, which has another bias.
-pub(super) fn a_backlog_meets_its_own_bias(subject: Subject) -> Outcome {
+/// The next tile's bias is loaded while one is still being stored.
+pub(super) fn each_tile_meets_its_own_bias(subject: Subject) -> Outcome {
     let (n, batch) = (subject.kernel.tile()[1] as usize - 8, subject.sized(400, 5));
     // A B for each matrix, more rows or twelve steps of bits would keep the oracle busy for minutes.
     let m = if subject.is_packed() { 2 } else { 8 };
@@ -75,6 +75,34 @@ pub(super) fn a_backlog_meets_its_own_bias(subject: Subject) -> Outcome {
     let depths = [0, subject.unit(), steps * subject.step()];
     for (k, curve) in subject.share(crossed(depths, [Relu, GeluTanh, Silu])) {
         subject.run(layer(k).activation(curve), subject.usual())?;
+    }
+    Ok(())
+}
+
+/// Each of the stock epilogue's modes, either way round, over more tiles than there are blocks.
+pub(super) fn every_fast_path(subject: Subject) -> Outcome {
+    let ((m, n), batch) = (subject.sized((200, 328), (24, 72)), subject.sized(70, 5));
+    let (half, single) = (subject.stored(Bf16), subject.float());
+    let cases = [ROWS, COLUMNS].into_iter().flat_map(|d| {
+        let plain =
+            Case::new(m, n, subject.unit()).batch(batch).place(ROWS, COLUMNS.broadcast(), d);
+        let (with_bias, usual) = (plain.bias(PerColumn(half, Normal)), subject.usual());
+        let scaled = plain.column_scales(PerColumn(single, Normal));
+        [
+            (plain.alpha(3.0), usual),
+            (scaled.row_scales(PerRow(single, Normal)), half),
+            (
+                scaled.row_scales(PerRow(single, Normal)).column_scales(PerTensor(single, Normal)),
+                half,
+            ),
+            (with_bias, usual),
+            (with_bias.activation(GeluTanh), usual),
+            (plain.c(-2.0, SmallIntegers, d), usual),
+            (with_bias.accumulate(1.0, SmallIntegers), usual),
+        ]
+    });
+    for (case, output) in subject.share(cases) {
+        subject.run(case, output)?;
     }
     Ok(())
 }

@@ -161,6 +161,7 @@ pub(crate) const CURVES: [Activation; 5] = {
 /// All that uses the special-function unit, whose bits the host does not have.
 pub(crate) fn approximations(Sample { single: x, .. }: Sample, sink: &mut impl Sink) {
     report!(sink: math::fast::exp2(x), math::fast::reciprocal(x), math::fast::erf(x));
+    report!(sink: math::fast::sin(x), math::fast::cos(x));
     let [a, b, c, d, e] = CURVES;
     report!(sink: a.apply(x), b.apply(x), c.apply(x), d.apply(x), e.apply(x));
 }

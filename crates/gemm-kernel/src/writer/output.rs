@@ -2,6 +2,7 @@
 
 use super::{destination::Destination, slots::Slots, tensor::Tensor, terms::Terms};
 use crate::{description::Description, view::UNIT_BYTES};
+use bytemuck::bytes_of;
 use falchion_arch::{GlobalPtr, Param, field};
 use falchion_epilogue::{Epilogue, Position, Stored, SumOf, Values};
 
@@ -26,10 +27,17 @@ pub struct Output<E: Epilogue> {
     pub(crate) columns: u32,
     pub(crate) access: Access,
     pub(crate) is_transposed: bool,
+    /// Whether the epilogue is in its first mode, and reads no input.
+    pub(super) is_bare: bool,
     pub(crate) slots: Slots,
     pub(crate) terms: Terms,
     pub(crate) outputs: <Stored<E> as Values>::Each<Tensor>,
     pub(crate) inputs: <E::Inputs as Values>::Each<Tensor>,
+}
+
+/// Whether the first mode of `E` reads none of its inputs, and so needs few registers.
+pub(super) const fn has_bare_mode<E: Epilogue>() -> bool {
+    matches!(E::MODES, [first, ..] if first.reads_nothing() && first.inputs.len() == E::Inputs::LEN)
 }
 
 impl<E: Epilogue> Output<E> {
@@ -51,6 +59,9 @@ impl<E: Epilogue> Output<E> {
             columns: shape.columns as u32,
             access,
             is_transposed,
+            is_bare: has_bare_mode::<E>()
+                && destination.inputs_read().next().is_none()
+                && bytes_of(&destination.epilogue.in_mode(0)) == bytes_of(&destination.epilogue),
             slots: Slots { base: GlobalPtr::new(destination.slots), tile: kernel.cluster_tile() },
             terms: Terms::new(destination.terms, shape, is_transposed),
             outputs: Stored::<E>::each(|index| Tensor::of(&outputs[index])),

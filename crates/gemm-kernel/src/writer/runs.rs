@@ -2,7 +2,7 @@
 //! touch neighbouring elements of each input and output.
 
 use super::{
-    output::{Access, Output},
+    output::{Access, Output, has_bare_mode},
     patch::Patch,
     tensor::Runs,
     terms::{reduces, stage_term},
@@ -27,46 +27,53 @@ struct Lanes {
     by_columns: bool,
 }
 
-/// The most runs of a vector each that a lane has registers for, beside a full accumulator. An
-/// epilogue that takes its inputs one by one needs few for its own arithmetic.
-const fn most_runs<E: Epilogue>() -> usize {
+/// Whether a lane has registers for two vectors of outputs, beside a full accumulator. An epilogue
+/// that takes its inputs one by one needs few for its own arithmetic.
+const fn has_room_for_two<E: Epilogue>() -> bool {
     let sums = E::Sums::COLUMNS + (E::Sums::NEIGHBOUR > 0) as usize;
     let held = sums + E::INPUTS_AT_ONCE + Stored::<E>::LEN + size_of::<Term<E>>() / 2;
-    match (E::INPUTS_AT_ONCE < E::Inputs::LEN, held) {
-        (true, ..=4) => 4,
-        (true, ..=8) | (false, ..=5) => 2,
-        _ => 1,
-    }
+    held <= if E::INPUTS_AT_ONCE < E::Inputs::LEN { 8 } else { 5 }
 }
 
-/// Finishes a `patch` that is one warp's alone, with up to `MOST` vectors to a lane in each pass. It
-/// goes down columns only if it `may_go_down`.
+/// Finishes a `patch` that is one warp's alone. It goes down columns only if it `may_go_down`.
+///
+/// An epilogue's bare mode takes longer passes: of vectors, or if the kernel `HAS_TMA` for those, of
+/// elements.
 ///
 /// # Safety
 /// The whole warp calls it. The patch is staged, and starts inside the output, which is live.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
-pub(super) unsafe fn write_patch<S: Sum, E: EpilogueOf<S>, const MOST: usize>(
+pub(super) unsafe fn write_patch<S: Sum, E: EpilogueOf<S>, const HAS_TMA: bool>(
     output: Param<'_, Output<E>>,
     patch: &Patch<S>,
     target: Target,
     may_go_down: bool,
 ) {
     let lanes = Lanes { warp: 0, warps: 1, target, by_columns: false };
+    let (epilogue, is_bare) =
+        (&output.get().epilogue, const { has_bare_mode::<E>() } && output.is_bare);
     // SAFETY: runs longer than one are taken only where every matrix allows them.
     unsafe {
         if !has_vectors(output, patch) {
             let by_columns = may_go_down && output.access == Access::ElementsByColumns;
-            write_runs::<S, E, 1, 4, 4>(output, patch, Lanes { by_columns, ..lanes });
-        } else if const { size_of::<S>() == 8 && most_runs::<E>() > 1 } {
-            write_runs::<S, E, 2, 2, 4>(output, patch, lanes);
+            if const { HAS_TMA && has_bare_mode::<E>() } && is_bare && !by_columns {
+                write_runs::<S, E, 1, 16, 16>(output, &epilogue.in_mode(0), patch, lanes);
+            } else {
+                write_runs::<S, E, 1, 4, 4>(output, epilogue, patch, Lanes { by_columns, ..lanes });
+            }
+        } else if const { !HAS_TMA && has_bare_mode::<E>() } && is_bare {
+            match const { size_of::<S>() } {
+                8 => write_runs::<S, E, 2, 4, 8>(output, &epilogue.in_mode(0), patch, lanes),
+                _ => write_runs::<S, E, 4, 4, 16>(output, &epilogue.in_mode(0), patch, lanes),
+            }
+        } else if const { size_of::<S>() == 8 && has_room_for_two::<E>() } {
+            write_runs::<S, E, 2, 2, 4>(output, epilogue, patch, lanes);
         } else if const { size_of::<S>() == 8 } {
-            write_runs::<S, E, 2, 1, 2>(output, patch, lanes);
-        } else if const { most_runs::<E>() == 4 && MOST >= 4 } {
-            write_runs::<S, E, 4, 4, 16>(output, patch, lanes);
-        } else if const { most_runs::<E>() > 1 } {
-            write_runs::<S, E, 4, 2, 8>(output, patch, lanes);
+            write_runs::<S, E, 2, 1, 2>(output, epilogue, patch, lanes);
+        } else if const { has_room_for_two::<E>() } {
+            write_runs::<S, E, 4, 2, 8>(output, epilogue, patch, lanes);
         } else {
-            write_runs::<S, E, 4, 1, 4>(output, patch, lanes);
+            write_runs::<S, E, 4, 1, 4>(output, epilogue, patch, lanes);
         }
     }
 }
@@ -88,11 +95,16 @@ pub(crate) unsafe fn write_shared_patch<S: Sum, E: EpilogueOf<S>>(
     unsafe {
         if !has_vectors(output, patch) {
             let by_columns = output.access == Access::ElementsByColumns;
-            write_runs::<S, E, 1, 4, 4>(output, patch, Lanes { by_columns, ..lanes });
+            write_runs::<S, E, 1, 4, 4>(
+                output,
+                &output.epilogue,
+                patch,
+                Lanes { by_columns, ..lanes },
+            );
         } else if const { size_of::<S>() == 8 } {
-            write_runs::<S, E, 2, 1, 2>(output, patch, lanes);
+            write_runs::<S, E, 2, 1, 2>(output, &output.epilogue, patch, lanes);
         } else {
-            write_runs::<S, E, 4, 1, 4>(output, patch, lanes);
+            write_runs::<S, E, 4, 1, 4>(output, &output.epilogue, patch, lanes);
         }
     }
 }
@@ -123,6 +135,7 @@ unsafe fn write_runs<
     const ALL: usize,
 >(
     output: Param<'_, Output<E>>,
+    epilogue: &E,
     patch: &Patch<S>,
     Lanes { warp, warps, target, by_columns }: Lanes,
 ) {
@@ -172,14 +185,12 @@ unsafe fn write_runs<
             })
         });
         let fragment = StagedFragment::<E, N, RUNS, ALL> { output, origin, runs, sums };
-        let results = output.epilogue.apply_fragment(&fragment).map(Outputs::split);
+        let results = epilogue.apply_fragment(&fragment).map(Outputs::split);
 
         for (index, tensor) in output.outputs.as_ref().iter().enumerate() {
             let values: [[_; N]; RUNS] = from_fn(|r| from_fn(|e| results[r * N + e].0.get(index)));
             // SAFETY: each run of the patch is taken by one lane, once.
-            unsafe {
-                tensor.store::<E, _, N, RUNS>(&runs, values, output.epilogue.is_exact(), target)
-            };
+            unsafe { tensor.store::<E, _, N, RUNS>(&runs, values, epilogue.is_exact(), target) };
         }
         if const { reduces::<E>() } {
             for (i, &(_, term)) in results.iter().enumerate() {

@@ -50,18 +50,18 @@ impl<A: Accumulator> Writer<A> for Staged {
         sums: &A,
     ) {
         // SAFETY: the trait has the whole team call this, with the staging and `output` its own.
-        unsafe { write_staged::<A, E, (), 4>(output, context, warp, tile, sums) }
+        unsafe { write_staged::<A, E, (), false>(output, context, warp, tile, sums) }
     }
 }
 
-/// Writes those of a warp's patches that start inside the output, with up to `MOST` vectors to a
-/// lane in each pass.
+/// Writes those of a warp's patches that start inside the output, for a writer that `HAS_TMA` for its
+/// usual launches or not.
 ///
 /// # Safety
 /// Every warp of the team calls it for the same `tile`. Nothing else uses the staging, and `output`
 /// is live.
 #[inline(always)]
-pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, const MOST: usize>(
+pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, const HAS_TMA: bool>(
     output: Param<'_, Output<E>>,
     context: Context<B>,
     warp: u32,
@@ -114,7 +114,7 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
                     (first_sum(index), Slots { tile: kernel.cluster_tile(), ..output.slots });
                 return slots.store(slot, [at.row, at.column], staging);
             }
-            write_patch::<_, E, MOST>(output, &patch, context.target, kernel.writes_columns);
+            write_patch::<_, E, HAS_TMA>(output, &patch, context.target, kernel.writes_columns);
             if const { reduces::<E>() } {
                 warp::sync();
                 fold_patch::<_, Term<E>>(&output.terms, &patch);

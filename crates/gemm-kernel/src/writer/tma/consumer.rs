@@ -48,8 +48,15 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
         }
         let (start, column) = (buffers.stage(buffer), within * RegisterTile::COLUMNS);
         let place = Place { buffer: start, corner: [row, column], format, fast, lane };
-        let fragment =
-            TileFragment { params, staging, place, is_exact, origin, corner, sums: gather::<S, E>(sums, index) };
+        let fragment = TileFragment {
+            params,
+            staging,
+            place,
+            is_exact,
+            origin,
+            corner,
+            sums: gather::<S, E>(sums, index),
+        };
         let results = epilogue.apply_fragment(&fragment).map(Outputs::split);
         // SAFETY: these rows of the buffer are this warp's until it releases that.
         unsafe {

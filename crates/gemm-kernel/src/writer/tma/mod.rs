@@ -104,7 +104,7 @@ where
             if params.route.is_used() && tile.slot.is_some() {
                 consumer::write_sums(context, buffers, warp, sums.registers());
             } else if const { !may_use_tma::<E>(N as u32) } {
-                write_staged::<_, E, _, 4>(output, context, warp, tile, sums);
+                write_staged::<_, E, _, false>(output, context, warp, tile, sums);
             } else if params.route.is_used() {
                 let (place, sums) = ((warp, tile.origin), sums.registers());
                 seq_macro::seq!(NUMBER in 0..16 {
@@ -115,7 +115,7 @@ where
                 });
                 consumer::write_outputs(params, context.staging, buffers, place, sums, None);
             } else {
-                write_staged::<_, E, _, 2>(output, context, warp, tile, sums);
+                write_staged::<_, E, _, true>(output, context, warp, tile, sums);
             }
         }
     }
