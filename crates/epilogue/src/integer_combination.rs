@@ -112,18 +112,18 @@ impl IntegerCombination {
         let product = |factor: i32, value: i32| i64::from(factor) * i64::from(value);
         let [alpha, beta] = self.exact.values();
         let mut totals = sums.map(|sum| product(alpha, sum));
-        // What the next input multiplies: first the sums, and then any betas.
+        // What the next input multiplies: first the sums, then beta, and for the bias 1.
         let mut factors = sums;
         for index in self.reads.indices() {
             let values = input(index);
             if index == input::BETA {
                 factors = values;
-            } else if index == input::ALPHA || index == input::C && self.reads.has(input::BETA) {
-                totals = from_fn(|i| totals[i].wrapping_add(product(factors[i], values[i])));
-            } else {
-                let weight = if index == input::C { beta } else { 1 };
-                totals = from_fn(|i| totals[i].wrapping_add(product(weight, values[i])));
+                continue;
             }
+            if index == input::BIAS || index == input::C && !self.reads.has(input::BETA) {
+                factors = [if index == input::C { beta } else { 1 }; N];
+            }
+            totals = from_fn(|i| totals[i].wrapping_add(product(factors[i], values[i])));
         }
         totals.map(|total| {
             // A total may pass 2⁶³ by less than 2³¹, and none is that near to -2⁶³.

@@ -37,25 +37,25 @@ pub(crate) struct TileSchedule {
 pub(crate) struct Piece {
     pub(crate) tile: u32,
     pub(crate) steps: Range<u32>,
-    /// Where the sums go, unless they are those of all its steps.
-    pub(crate) slot: Option<u32>,
+    /// Where the sums go, if the tile is cut.
+    pub(crate) slot: u32,
 }
 
 impl TileSchedule {
     /// Whether the launch has a piece of this `index`, and what that is.
     ///
-    /// It is no `Option`, since LLVM would fill a `None` with the last piece's values, and so keep
-    /// those in registers throughout a tile.
+    /// Nothing here is an `Option`: what a `None` leaves undefined stays in registers from the last
+    /// piece that defined it.
     #[inline(always)]
     pub(crate) fn piece(&self, index: u32) -> (bool, Piece) {
         let steps = self.steps;
         let Some(piece) = index.checked_sub(self.whole) else {
-            return (true, Piece { tile: index, steps: 0..steps, slot: None });
+            return (true, Piece { tile: index, steps: 0..steps, slot: 0 });
         };
         let (length, is_head) = (self.share.get(), piece >= self.heads_from);
         let share = if is_head { piece - self.heads_from } else { piece };
         if share >= self.shares {
-            return (false, Piece { tile: 0, steps: 0..0, slot: None });
+            return (false, Piece { tile: 0, steps: 0..0, slot: 0 });
         }
         let (tile, step) = self.pitch.divide((share + u32::from(is_head)) * length);
         let (steps, slot) = match is_head {
@@ -63,7 +63,7 @@ impl TileSchedule {
             false => (step..steps.min(step + length), share),
         };
         let has_head = (1..length).contains(&step) && self.cut[0] + tile < self.cut[1];
-        (!is_head || has_head, Piece { tile: self.cut[0] + tile, steps, slot: Some(slot) })
+        (!is_head || has_head, Piece { tile: self.cut[0] + tile, steps, slot })
     }
 
     /// The slots of a `tile`, counting from the first that is cut: that of its first piece, and those

@@ -7,6 +7,7 @@
 use falchion_arch::{
     SharedPtr, field, grid,
     mbarrier::{Mbarrier, Phase},
+    tma, warp,
 };
 
 /// The barriers of a [`Pipeline`] of up to `STAGES` stages.
@@ -84,7 +85,7 @@ impl<Stage> Pipeline<Stage> {
         Producer { next: self.cursor(Phase::FIRST.flipped()), filled: 0, steps_alone }
     }
 
-    /// Its end for the thread that stores what the consumers leave in the stages.
+    /// Its end for the warp that stores what the consumers leave in the stages.
     ///
     /// # Safety
     /// As for [`producer`](Self::producer).
@@ -213,40 +214,54 @@ impl<Stage> Producer<Stage> {
     }
 }
 
-/// The thread that offers free stages to the consumers, and stores each one that they release.
+/// The warp that offers free stages to the consumers, and stores each one that they release.
+///
+/// All its lanes wait, and one copies. Were one to do both, the assembler would take the warp to be
+/// divergent, and keep nothing in uniform registers.
 pub struct Storer<Stage> {
     next: Cursor<Stage>,
     oldest_offered: Cursor<Stage>,
 }
 
 impl<Stage> Storer<Stage> {
-    /// The stage that [`offer`](Self::offer) hands over next, and the barrier to count loads on.
+    /// How many stages the ring has.
     #[inline(always)]
-    pub fn next(&self) -> (SharedPtr<Stage>, SharedPtr<Mbarrier>) {
-        (self.next.stage(), self.next.full())
+    pub fn depth(&self) -> u32 {
+        self.next.ring.depth
     }
 
-    /// Hands the next stage to the consumers, as soon as loads have brought these `bytes` to it.
+    /// Waits until the stores have read their stages, and offers the next. The consumers have it
+    /// once the copies that `load` counts on the barrier have brought these `bytes`.
     ///
     /// # Safety
-    /// If the stage was offered before, it has been released and its store has read it.
+    /// The whole warp calls it, and some stage is not on offer.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn offer(&mut self, bytes: u32) {
-        // SAFETY: every consumer has released the stage, and so has seen the phase before.
-        unsafe { self.next.full().arrive_expecting(bytes) };
+    pub unsafe fn offer(
+        &mut self,
+        bytes: u32,
+        load: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>),
+    ) {
+        if warp::elect() {
+            tma::wait_for_store_reads::<0>();
+            // SAFETY: every consumer has released the stage, and so has seen the phase before.
+            unsafe { self.next.full().arrive_expecting(bytes) };
+            load(self.next.stage(), self.next.full());
+        }
         self.next.advance();
     }
 
-    /// Waits until the consumers have released the stage that has been on offer the longest.
+    /// Waits until the consumers have released the stage that has been on offer the longest, and
+    /// has one lane `store` it. The whole warp calls it.
     #[inline(always)]
     #[track_caller]
-    pub fn wait_released(&mut self) -> SharedPtr<Stage> {
-        let stage = self.oldest_offered.stage();
-        // SAFETY: the barrier's next phase cannot end until this thread offers the stage again.
+    pub fn take_back(&mut self, store: impl FnOnce(SharedPtr<Stage>)) {
+        // SAFETY: the barrier's next phase cannot end until this warp offers the stage again.
         unsafe { self.oldest_offered.empty().wait(self.oldest_offered.phase) };
+        if warp::elect() {
+            store(self.oldest_offered.stage());
+        }
         self.oldest_offered.advance();
-        stage
     }
 }
 

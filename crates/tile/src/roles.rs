@@ -32,7 +32,6 @@ pub enum Role {
 pub struct Roles {
     groups: u32,
     movers: u32,
-    has_lean_movers: bool,
 }
 
 impl Roles {
@@ -40,18 +39,7 @@ impl Roles {
     pub const fn new(groups: u32, movers: u32) -> Self {
         assert!(matches!(groups, 1..=3) && movers <= WARPS_PER_GROUP);
         // Only a whole warpgroup can give its registers away, and one consumer needs none.
-        Self {
-            groups,
-            movers: if groups == 1 { movers } else { WARPS_PER_GROUP },
-            has_lean_movers: false,
-        }
-    }
-
-    /// The same with 40 registers for each mover and not 56, so that two consumer groups have 232
-    /// and not 224.
-    #[must_use]
-    pub const fn with_lean_movers(self) -> Self {
-        Self { has_lean_movers: true, ..self }
+        Self { groups, movers: if groups == 1 { movers } else { WARPS_PER_GROUP } }
     }
 
     /// The warps of all the consumer groups.
@@ -81,8 +69,8 @@ impl Roles {
     #[inline(always)]
     pub fn become_mover(self) {
         match self.groups {
-            2 if self.has_lean_movers => shrink_registers::<40>(),
-            2 | 3 => shrink_registers::<56>(),
+            2 => shrink_registers::<40>(),
+            3 => shrink_registers::<56>(),
             _ => (),
         }
     }
@@ -91,8 +79,7 @@ impl Roles {
     #[inline(always)]
     pub fn become_consumer(self) {
         match self.groups {
-            2 if self.has_lean_movers => grow_registers::<232>(),
-            2 => grow_registers::<224>(),
+            2 => grow_registers::<232>(),
             3 => grow_registers::<152>(),
             _ => (),
         }

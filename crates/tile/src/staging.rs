@@ -70,19 +70,18 @@ impl StagingLayout {
         self.box_bytes / self.swizzle().row_bytes()
     }
 
-    /// Calls `copy` with each box of the `tile` whose first element is at this row and column of this
-    /// matrix: where it lies, and its coordinates for TMA.
+    /// Calls `copy` with each box of a tile whose first element is at this row and column of this
+    /// matrix: its coordinates for TMA, and its offset in the tile.
     #[inline(always)]
     pub fn each_box(
         &self,
-        tile: SharedPtr<u8>,
         [matrix, row, column]: [u32; 3],
-        mut copy: impl FnMut(SharedPtr<u8>, [u32; 3]),
+        mut copy: impl FnMut([u32; 3], u32),
     ) {
         for index in 0..self.boxes {
             let row = row + (index << self.box_rows_log2);
             let [along, line] = if self.is_down_columns() { [row, column] } else { [column, row] };
-            copy(tile.byte_add(index * self.box_bytes), [along, line, matrix]);
+            copy([along, line, matrix], index * self.box_bytes);
         }
     }
 

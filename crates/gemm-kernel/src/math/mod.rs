@@ -38,8 +38,6 @@ pub trait Math<Stage> {
     /// Whether it leaves the sums of 8-bit floats in the tensor core, which keeps 14 bits of them.
     /// A plan takes such a kernel only if it is allowed to.
     const HAS_FAST_ACCUMULATION: bool = false;
-    /// Whether it needs every register that a block of two warpgroups can give it.
-    const NEEDS_ALL_REGISTERS: bool = false;
     /// What it can sum of bits.
     const BIT_OPS: &[BitOp] = &[];
 

@@ -31,7 +31,6 @@ where
     type Accumulator = Accumulator<Columns<N>, f32>;
     type Params = Forms;
 
-    const NEEDS_ALL_REGISTERS: bool = N > PART;
     const HAS_FAST_ACCUMULATION: bool = {
         assert!(size_of::<T>() == 1, "only the sums of 8-bit floats are promoted");
         assert!(

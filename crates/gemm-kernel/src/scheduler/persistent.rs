@@ -74,13 +74,13 @@ unsafe impl Scheduler for Persistent {
     #[inline(always)]
     fn tile(params: Param<'_, PersistentParams>, worker: Worker, number: u32) -> Tile {
         let (_, Piece { tile, steps, slot }) = params.schedule.piece(number);
-        let TileSchedule { share, equal_pieces, .. } = params.schedule;
+        let TileSchedule { whole, share, equal_pieces, .. } = params.schedule;
         let first = if equal_pieces > 1 { share.divide(steps.start).0 } else { steps.start };
         Tile {
             origin: params.origin(tile, worker.tile),
             first_step: steps.start,
             steps: steps.end - steps.start,
-            slot,
+            slot: (number >= whole).then_some(slot),
             interleaved: (first, equal_pieces),
         }
     }

@@ -77,10 +77,7 @@ where
         && L::TILE[0] == wgmma::ROWS
         && Self::STAGES_BYTES + (16 << 10) + Self::BARRIERS_BYTES <= HALF_OF_SHARED_MEMORY;
 
-    pub(super) const ROLES: Roles = {
-        let roles = Roles::new(TEAMS as u32 * L::TILE[0] / wgmma::ROWS, 1 + Self::STORE_WARPS);
-        if M::NEEDS_ALL_REGISTERS { roles.with_lean_movers() } else { roles }
-    };
+    pub(super) const ROLES: Roles = Roles::new(TEAMS as u32 * L::TILE[0] / wgmma::ROWS, 1 + Self::STORE_WARPS);
     pub(super) const SHARED_BYTES: u32 =
         if Self::IS_LIGHT { HALF_OF_SHARED_MEMORY } else { SHARED_MEMORY_LIMIT };
     pub(super) const DESCRIPTION: Description = {
@@ -218,7 +215,13 @@ where
     #[inline(always)]
     pub(super) unsafe fn run_mover(&self, mover: u32) {
         Self::ROLES.become_mover();
-        if mover == 0 && warp::elect() {
+        if (1..=TEAMS as u32).contains(&mover) {
+            let own =
+                (0u32..).zip(self.numbers()).filter(|(turn, _)| turn % TEAMS as u32 == mover - 1);
+            let tiles = own.map(|(_, number)| self.tile(number));
+            // SAFETY: those are the tiles that the team's consumers write.
+            unsafe { W::run_store_warp(self.writer(), self.context(mover - 1), tiles) };
+        } else if mover == 0 && warp::elect() {
             let steps_alone = (Self::PLAN.blocks_per_sm > 1).then_some(self.params.steps_alone);
             // SAFETY: this is the one producer, and every block of the cluster has the same tiles.
             unsafe {
@@ -231,12 +234,6 @@ where
                     stages.drain();
                 }
             }
-        } else if (1..=TEAMS as u32).contains(&mover) {
-            let own =
-                (0u32..).zip(self.numbers()).filter(|(turn, _)| turn % TEAMS as u32 == mover - 1);
-            let tiles = own.map(|(_, number)| self.tile(number));
-            // SAFETY: those are the tiles that the team's consumers write.
-            unsafe { W::run_store_warp(self.writer(), self.context(mover - 1), tiles) };
         }
     }
 

@@ -47,7 +47,7 @@ pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
         tma::prefetch_map(field!(params, TmaStoreParams<E>, output_map));
     }
     grid::wait_for_previous();
-    // SAFETY: this warp's elected lane is the only storer. The consumers have read a tile's vectors
+    // SAFETY: this warp is the only storer. The consumers have read a tile's vectors
     // before they release its last buffer, and are offered none of the next until those are written.
     unsafe {
         let mut buffers = route.buffers(context).storer();
@@ -61,9 +61,10 @@ pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
                 load_vectors::<S, E>(params, context, origin);
             }
             warp::sync();
-            if warp::elect() {
-                Subtiles::of(params, context, origin, tile.slot)
-                    .transfer(&mut buffers, route.depth);
+            // With a call for each, their layouts stay constants and take no registers.
+            match tile.slot {
+                None => Subtiles::of_outputs(params, context, origin).transfer(&mut buffers),
+                Some(slot) => Subtiles::of_sums(params, context, origin, slot).transfer(&mut buffers),
             }
             warp::sync();
         }
@@ -121,26 +122,33 @@ unsafe fn load_vectors<S: Sum, E: EpilogueOf<S>>(
 }
 
 impl<'a> Subtiles<'a> {
-    /// Of the outputs from `origin` on, or else of the sums that go to a `slot`.
+    /// Of the sums from `origin` on, which go to a `slot`.
     #[inline(always)]
-    fn of<E: Epilogue>(
+    fn of_sums<E: Epilogue>(
         params: Param<'a, TmaStoreParams<E>>,
         context: Context<BufferBarriers>,
         origin: Position,
-        slot: Option<u32>,
+        slot: u32,
     ) -> Self {
-        let (route, [rows, columns, _]) = (&params.get().route, context.kernel.tile);
-        let fragments = columns / RegisterTile::COLUMNS;
-        if let Some(slot) = slot {
-            return Self {
-                output: Some((field!(params, TmaStoreParams<E>, slots_map), slot)),
-                input: None,
-                layout: sums_layout(rows),
-                first: [origin.row % context.kernel.cluster_tile()[0], 0],
-                columns: RegisterTile::COLUMNS,
-                count: fragments,
-            };
+        let [rows, columns, _] = context.kernel.tile;
+        Self {
+            output: Some((field!(params, TmaStoreParams<E>, slots_map), slot)),
+            input: None,
+            layout: sums_layout(rows),
+            first: [origin.row % context.kernel.cluster_tile()[0], 0],
+            columns: RegisterTile::COLUMNS,
+            count: columns / RegisterTile::COLUMNS,
         }
+    }
+
+    /// Of the outputs from `origin` on.
+    #[inline(always)]
+    fn of_outputs<E: Epilogue>(
+        params: Param<'a, TmaStoreParams<E>>,
+        context: Context<BufferBarriers>,
+        origin: Position,
+    ) -> Self {
+        let (route, fragments) = (&params.get().route, context.kernel.tile[1] / RegisterTile::COLUMNS);
         let [output, input] =
             [&route.output_planes, &route.input_planes].map(|it| it.offset(origin.batch) as u32);
         Self {
@@ -154,61 +162,51 @@ impl<'a> Subtiles<'a> {
         }
     }
 
-    /// Offers a buffer for each subtile as soon as one of the `depth` is free, and stores each that
-    /// the consumers release.
+    /// Offers a buffer for each subtile as soon as one is free, and stores each that the consumers
+    /// release.
     ///
     /// # Safety
-    /// One thread calls it, and the maps describe live memory. No buffer is on offer.
+    /// The whole warp calls it, and the maps describe live memory. No buffer is on offer.
     #[inline(always)]
-    unsafe fn transfer(&self, buffers: &mut Storer<u8>, depth: u32) {
-        // Waiting for the store before the last keeps TMA busy, but takes a second buffer.
-        let lag = u32::from(depth > 1);
-        // SAFETY: a buffer is offered again only after the wait that covers its store.
+    unsafe fn transfer(&self, buffers: &mut Storer<u8>) {
+        let depth = buffers.depth();
+        let input_bytes = if self.input.is_some() { self.layout.bytes() } else { 0 };
+        // SAFETY: at most `depth` buffers are on offer, and a subtile fits one.
         unsafe {
-            if let Some((map, plane)) = self.input {
-                for index in 0..self.count {
-                    let at = self.first_of(index, plane);
-                    self.layout.each_box(buffers.next().0, at, |_, at| tma::prefetch_tile(map, at));
+            for index in 0..self.count + depth {
+                if let Some(index) = index.checked_sub(depth) {
+                    buffers.take_back(|buffer| {
+                        self.each_box(self.output, index, |map, at, offset| {
+                            tma::store(buffer.byte_add(offset), map, at);
+                        });
+                    });
                 }
-            }
-            tma::wait_for_store_reads::<0>();
-            let mut offered = 0;
-            for index in 0..self.count {
-                while offered < self.count.min(depth + index.saturating_sub(lag)) {
-                    match (index, lag) {
-                        (0, _) => (),
-                        (_, 0) => tma::wait_for_store_reads::<0>(),
-                        _ => tma::wait_for_store_reads::<1>(),
-                    }
-                    self.offer(buffers, offered);
-                    offered += 1;
-                }
-                let buffer = buffers.wait_released();
-                if let Some((map, plane)) = self.output {
-                    let at = self.first_of(index, plane);
-                    self.layout.each_box(buffer, at, |part, at| tma::store(part, map, at));
+                if index < self.count {
+                    buffers.offer(input_bytes, |buffer, full| {
+                        self.each_box(self.input, index, |map, at, offset| {
+                            tma::load(buffer.byte_add(offset), map, at, full);
+                        });
+                        // Those that must wait for a buffer at least come as far as L2.
+                        for later in depth..if index == 0 { self.count } else { 0 } {
+                            self.each_box(self.input, later, |map, at, _| tma::prefetch_tile(map, at));
+                        }
+                    });
                 }
             }
         }
     }
 
-    /// # Safety
-    /// The next buffer is free.
+    /// Calls `copy` for each box of the subtile of this `index`, if there is such a `plane`.
     #[inline(always)]
-    unsafe fn offer(&self, buffers: &mut Storer<u8>, index: u32) {
-        let (buffer, full) = buffers.next();
-        // SAFETY: the consumers leave the buffer alone until the loads have brought these bytes.
-        unsafe {
-            buffers.offer(if self.input.is_some() { self.layout.bytes() } else { 0 });
-            if let Some((map, plane)) = self.input {
-                let at = self.first_of(index, plane);
-                self.layout.each_box(buffer, at, |part, at| tma::load(part, map, at, full));
-            }
+    fn each_box(
+        &self,
+        plane: Option<Plane<'a>>,
+        index: u32,
+        copy: impl Fn(Param<'a, TensorMap>, [u32; 3], u32),
+    ) {
+        if let Some((map, plane)) = plane {
+            let first = [plane, self.first[0], self.first[1] + index * self.columns];
+            self.layout.each_box(first, |at, offset| copy(map, at, offset));
         }
-    }
-
-    #[inline(always)]
-    fn first_of(&self, index: u32, plane: u32) -> [u32; 3] {
-        [plane, self.first[0], self.first[1] + index * self.columns]
     }
 }
