@@ -12,6 +12,8 @@ pub(crate) mod hopper;
 pub(crate) mod mma;
 #[path = "kernels/numbers.rs"]
 pub(crate) mod numbers;
+#[path = "kernels/parts.rs"]
+pub(crate) mod parts;
 #[path = "kernels/row_epilogues.rs"]
 pub(crate) mod row_epilogues;
 #[path = "kernels/threads.rs"]

@@ -25,15 +25,17 @@ macro_rules! source {
     };
 }
 
-const BLOCK: Source = source!("gemm-kernel/src/skeleton/specialized.rs");
+const BLOCK: Source = source!("gemm-kernel/src/skeleton/block.rs");
+const COOPERATIVE: Source = source!("gemm-kernel/src/skeleton/cooperative.rs");
 const PING_PONG: Source = source!("gemm-kernel/src/skeleton/ping_pong.rs");
 const MULTISTAGE: Source = source!("gemm-kernel/src/skeleton/multistage/mod.rs");
 const RING: Source = source!("gemm-kernel/src/skeleton/multistage/ring.rs");
 const LOAD: Source = source!("gemm-kernel/src/load/tma.rs");
 const DENSE: Source = source!("gemm-kernel/src/math/dense.rs");
+const STACKED: Source = source!("gemm-kernel/src/math/stacked.rs");
 const SPARSE: Source = source!("gemm-kernel/src/math/sparse.rs");
 const PROMOTED: Source = source!("gemm-kernel/src/math/promoted.rs");
-const CONSUMER: Source = source!("gemm-kernel/src/writer/tma/consumer.rs");
+const RELEASE: Source = source!("gemm-kernel/src/writer/tma/consumer.rs", "release");
 const OUTPUTS: Source = source!("gemm-kernel/src/writer/tma/consumer.rs", "write_outputs");
 const SUMS: Source = source!("gemm-kernel/src/writer/tma/consumer.rs", "write_sums");
 const STORE_WARP: Source = source!("gemm-kernel/src/writer/tma/store_warp.rs");
@@ -74,6 +76,9 @@ struct Omission {
 pub(crate) fn add(suite: &mut Suite) {
     let brains = |case: Case<'static>| (case.schedule(Schedule::Whole), ElementType::Bf16);
     let by_tma = brains(Case::new(256, 256, 512).kernel("wgmma_bf16_128x256_c2"));
+    let with_c = Case::new(256, 1024, 64).accumulate(1.0, Fill::SmallIntegers);
+    let with_c = brains(with_c.kernel("wgmma_bf16_128x256_c2"));
+    let alone = brains(Case::new(64, 128, 512).kernel("wgmma_bf16_64x128"));
     let staged = brains(Case::new(256, 255, 64).kernel("wgmma_bf16_128x256_c2"));
     let no_steps = brains(Case::new(8, 7, 0).kernel("wgmma_bf16_128x256_c2"));
     let multistage = brains(Case::new(256, 640, 256).kernel("mma_bf16_256x128x32"));
@@ -89,24 +94,20 @@ pub(crate) fn add(suite: &mut Suite) {
         Case::new(128, 256, 128).kernel("wgmma_bf16_128x256_c2").schedule(split_k(2)),
         ElementType::Bf16,
     );
-    let one_buffer = (
-        Case::new(128, 256, 256)
-            .sparse(Side::A)
-            .kernel("wgmma_sparse_int8_128x256_c2")
-            .schedule(split_k(2)),
-        ElementType::S8,
-    );
     let with_bias = brains(
         Case::new(8, 8, 0)
             .bias(PerColumn(ElementType::F32, Fill::Normal))
             .kernel("wgmma_bf16_64x32"),
     );
-    let in_turns = brains(Case::new(128, 2048, 640).kernel("wgmma_bf16_64x256_c2_pingpong"));
+    let in_turns = brains(Case::new(256, 1024, 640).kernel("wgmma_bf16_128x128_c2_pingpong"));
     let omissions = [
         ("full_wait", DENSE, "stages.wait_full()", by_tma),
         ("waits_before_loading", LOAD, "stages.wait_empty(", by_tma),
-        ("wgmma_wait", DENSE, "flight.wait::<1>()", by_tma),
-        ("last_wgmma_wait", DENSE, "flight.finish()", by_tma),
+        ("wgmma_wait", DENSE, "flight.wait::<0>()", by_tma),
+        ("lone_wgmma_wait", DENSE, "flight.wait::<1>()", alone),
+        ("last_wgmma_wait", DENSE, "flight.finish()", alone),
+        ("stacked_full_wait", STACKED, "stages.wait_full()", in_turns),
+        ("stacked_wgmma_wait", STACKED, "upper.wait::<2>()", in_turns),
         ("sparse_full_wait", SPARSE, "stages.wait_full()", sparse),
         ("sparse_wgmma_wait", SPARSE, "flight.finish()", sparse),
         ("promoted_full_wait", PROMOTED, "stages.wait_full()", promoted),
@@ -114,16 +115,15 @@ pub(crate) fn add(suite: &mut Suite) {
         ("barrier_after_sparse_fragments", SPARSE, "warp::sync()", sparse),
         ("barrier_set_up", BLOCK, "publish_to_cluster()", by_tma),
         ("wait_before_writing", BLOCK, "wait_for_previous()", no_steps),
-        ("outliving_the_cluster", BLOCK, "stages.drain()", by_tma),
+        ("outliving_the_cluster", COOPERATIVE, "stages.drain()", by_tma),
         ("wait_for_a_turn", PING_PONG, "turn.wait()", in_turns),
-        ("proxy_fence", CONSUMER, "fence_shared_writes()", by_tma),
-        ("barrier_before_a_store", CONSUMER, "warp::sync()", by_tma),
-        ("wait_for_a_buffer", OUTPUTS, "buffers.wait_full()", by_tma),
+        ("proxy_fence", RELEASE, "fence_shared_writes()", by_tma),
+        ("barrier_before_a_store", RELEASE, "warp::sync()", by_tma),
+        ("wait_for_a_buffer", OUTPUTS, "buffers.wait_full()", with_c),
         ("wait_for_a_buffer_for_sums", SUMS, "buffers.wait_full()", sums),
         ("wait_before_reading_a_bias", STORE_WARP, "wait_for_previous()", with_bias),
-        ("wait_for_the_consumers", STORE_WARP, "buffers.wait_released()", by_tma),
-        ("wait_for_one_of_two_buffers", STORE_WARP, "wait_for_store_reads::<1>", by_tma),
-        ("wait_for_the_only_buffer", STORE_WARP, "(_, 0) => tma::wait_for", one_buffer),
+        ("wait_for_the_consumers", STORE_WARP, "buffers.take_back(", with_c),
+        ("wait_for_a_store", STORE_WARP, "buffers.offer(", sums),
         ("staged_writer_barriers", STAGED, "warp::sync()", staged),
         ("wait_for_partial_sums", REDUCE, "wait_for_previous()", split),
         ("reducer_barrier", REDUCE, "sync_threads()", split),

@@ -2,7 +2,7 @@
 
 use crate::{
     harness::{Outcome, Suite, add_tests, assert_refused},
-    kernels::row_epilogues::{Apart, FAR, MIDDLE, NEAR, PEAK, Peak},
+    kernels::row_epilogues::{Apart, FAR, MIDDLE, NEAR, PEAK, Peak, STACKED},
     mirrored::{BATCH, M, Mirrored, Operands},
     subject::{crossed, split_k},
 };
@@ -17,8 +17,10 @@ pub(crate) fn add(suite: &mut Suite) {
         neighbours_in_a_warp,
         neighbours_in_the_next_warp,
         neighbours_in_the_next_warpgroup,
+        neighbours_in_the_other_accumulator,
         a_reduction_sees_only_its_row,
         long_rows_repeat_their_bits,
+        totals_do_not_depend_on_where_d_lies,
     );
     add_tests!(suite.on_emulator: each_argument_is_checked);
 }
@@ -83,6 +85,10 @@ fn neighbours_in_the_next_warpgroup(device: &Device) -> Outcome {
     neighbours(device, &FAR, 384)
 }
 
+fn neighbours_in_the_other_accumulator(device: &Device) -> Outcome {
+    neighbours(device, &STACKED, 384)
+}
+
 fn a_reduction_sees_only_its_row(device: &Device) -> Outcome {
     fn check<D: Float + Element>(device: &Device, n: usize) -> Outcome {
         let operands = Operands::new(device, n)?;
@@ -140,6 +146,26 @@ fn long_rows_repeat_their_bits(device: &Device) -> Outcome {
         assert!((f64::from(*total) - expected).abs() < 0.05, "{total} for {expected}");
     }
     assert_eq!(run()?.1, totals);
+    Ok(())
+}
+
+/// One plan stores by TMA or not, by the address of D.
+fn totals_do_not_depend_on_where_d_lies(device: &Device) -> Outcome {
+    let (m, n, k) = (128, 128, 16);
+    let x = device.upload(&normal::<bf16>(m * k, 1), (m, k))?;
+    let w = device.upload(&normal::<bf16>(n * k, 2), (n, k))?;
+    let (zero, mut pool) = (device.zeros::<f32>((1, 1))?, device.zeros::<f32>((1, m * n + 1))?);
+    let (mut totals, stream) = (device.zeros::<f32>((m, 1))?, device.stream()?);
+    let gemm = Gemm::new(&x, w.t()).epilogue(&FAR, Apart, &zero).op_class(OpClass::Wgmma);
+    for layout in [Layout::row_major((m, n)), Layout::column_major((m, n))] {
+        let plan = gemm.plan((pool.view_as(0, layout)?, &totals))?;
+        let mut run = |offset| -> Outcome<_> {
+            let outputs = (pool.view_mut_as(offset, layout)?, &mut totals);
+            plan.launch(&gemm, outputs, &mut plan.workspace(&stream)?)?;
+            Ok(totals.download()?)
+        };
+        assert_eq!(run(0)?, run(1)?, "{layout}");
+    }
     Ok(())
 }
 

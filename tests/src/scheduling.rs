@@ -60,7 +60,8 @@ fn a_few_free_multiprocessors_will_do(device: &Device) -> Outcome {
         unsafe { hog.launch(&hogs, [held, 1, 1], &io) }?;
         std::thread::sleep(std::time::Duration::from_millis(10));
         let launched = staged.launch(&plan, &mut workspace);
-        // SAFETY: as above. It comes before any error, or nothing could be freed.
+        // It comes before any error, or nothing could be freed.
+        // SAFETY: it too touches only the flags.
         unsafe { release.launch(&own, [1, 1, 1], &io) }?;
         launched?;
         assert_all(&staged.check()?, K as f64);

@@ -22,6 +22,7 @@ mod numbers;
 mod omissions;
 mod ownership;
 mod packing;
+mod parts;
 mod refusals;
 mod row_epilogues;
 mod scheduling;
@@ -40,6 +41,7 @@ fn main() -> std::process::ExitCode {
     coverage::add(&mut suite);
     epilogues::add(&mut suite);
     row_epilogues::add(&mut suite);
+    parts::add(&mut suite);
     batch_axes::add(&mut suite);
     long_sums::add(&mut suite);
     api::add(&mut suite);

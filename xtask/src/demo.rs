@@ -8,19 +8,19 @@ use crate::process::Run;
 use crate::workspace::{cargo, scratch};
 use crate::{catalogue, driver};
 
-const EXAMPLE: &str = "run --release --package falchion --example gemm";
+const DEMO: &str = "run --release --package falchion-demo";
 const SHAPES: &str = "class,m,n,k,batch\nlarge,4096,4096,4096,1\n";
 
 pub(crate) fn run() -> Result<()> {
     if !driver::gpu_is_present() {
         println!("No NVIDIA GPU was found, so the kernel runs on the emulator.");
-        return cargo(EXAMPLE).run();
+        return cargo(DEMO).run();
     }
     if !catalogue::hash_is_current()? {
         eprintln!("warning: the kernels' sources have changed since `cargo xtask build-ptx` ran");
     }
 
-    cargo(EXAMPLE).run()?;
+    cargo(DEMO).run()?;
 
     let shapes = scratch("demo-shapes.csv");
     fs::create_dir_all(scratch(""))?;

@@ -31,7 +31,7 @@ pub trait Epilogue: bytemuck::Pod {
     /// How many inputs [`apply_fragment`](Self::apply_fragment) holds at once. The fewer, the larger
     /// the fragments that there are registers for.
     const INPUTS_AT_ONCE: usize = Self::Inputs::LEN;
-    /// Its common uses, at most eight. A Hopper kernel has the epilogue written out for every sum
+    /// Its common uses, at most ten. A Hopper kernel has the epilogue written out for every sum
     /// once for each, and takes a slower loop for any other launch.
     const MODES: &[Mode] = &[Mode::new(&[])];
 
@@ -42,7 +42,7 @@ pub trait Epilogue: bytemuck::Pod {
     /// [`apply`](Self::apply) at all the positions that a thread holds, which is what kernels call.
     ///
     /// An epilogue with modes overrides it, to branch once for all `N` and to load only the inputs
-    /// that its mode reads. Whether it loads one must not depend on a sum, an input or a position.
+    /// that its mode reads.
     #[inline(always)]
     fn apply_fragment<const N: usize>(
         &self,
@@ -81,6 +81,12 @@ pub trait Epilogue: bytemuck::Pod {
     fn is_exact(&self) -> bool {
         false
     }
+}
+
+/// Whether the fields of `epilogue` have the constants of this `mode`. Its inputs may not.
+#[inline]
+pub fn is_in_mode<E: Epilogue>(epilogue: &E, mode: usize) -> bool {
+    bytemuck::bytes_of(&epilogue.in_mode(mode)) == bytemuck::bytes_of(epilogue)
 }
 
 /// The `N` positions of D that one thread finishes together.

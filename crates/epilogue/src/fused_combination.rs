@@ -10,7 +10,7 @@ use crate::{
 };
 use bytemuck::{Pod, Zeroable};
 use core::array::from_fn;
-use falchion_numeric::{Real, math::fma, rolled};
+use falchion_numeric::{ElementType, Real, math::fma, rolled};
 
 /// The inputs of the stock epilogues, in the order in which they take effect.
 pub(crate) mod input {
@@ -97,22 +97,26 @@ mod curve {
     pub(super) const TANH: u16 = 6;
 }
 
-/// The layers of today's models: each mode, its curve, and whether alpha may be other than 1.
-/// Beta is 1 wherever there is a C.
-const COMMON: [(Mode, u16, bool); 7] = {
+/// The layers of today's models: each mode, its curve, and whether it has limits, as a ReLU does.
+/// In the first two D is the sums themselves, and beta is 1 wherever there is a C.
+const COMMON: [(Mode, u16, bool); 9] = {
     use InputShape::{Column, Full, Row, Unread as No};
+    let bare = Mode::new(&[No; input::COUNT]);
+    let with_bias = Mode::new(&[No, No, No, No, No, Row]).operand_bits(16);
     [
-        (Mode::new(&[No; input::COUNT]), curve::NONE, false),
-        (Mode::new(&[No; input::COUNT]), curve::NONE, true),
-        (Mode::new(&[No, Column, Row, No, No, No]).operand_bits(8), curve::NONE, true),
-        (Mode::new(&[No, No, No, No, No, Row]).operand_bits(16), curve::NONE, false),
-        (Mode::new(&[No, No, No, No, No, Row]).operand_bits(16), curve::GELU_TANH, false),
+        (bare, curve::NONE, false),
+        (bare.output(ElementType::F32).operand_bits(16), curve::NONE, false),
+        (bare, curve::NONE, false),
+        (Mode::new(&[No, Column, Row, No, No, No]).operand_bits(8), curve::NONE, false),
+        (with_bias, curve::NONE, false),
+        (with_bias, curve::NONE, true),
+        (with_bias.long(), curve::GELU_TANH, false),
         (Mode::new(&[No, No, No, No, Full, No]).operand_bits(16), curve::NONE, false),
         (Mode::new(&[No, No, No, No, Full, Row]).operand_bits(16), curve::NONE, false),
     ]
 };
 /// The one of those that has scales for rows and for columns.
-pub(crate) const WITH_SCALES: usize = 2;
+pub(crate) const WITH_SCALES: usize = 3;
 
 /// D = clamp(activation(alpha·row·column·A·B + beta·C + bias)), computed in `S`.
 ///
@@ -134,9 +138,9 @@ pub struct FusedCombination<S = f32> {
     is_identity: u8,
 }
 
-// SAFETY: its fields are `Pod`, and come in runs of whole multiples of 8 bytes, with no padding.
+// SAFETY: each field is `Zeroable`.
 unsafe impl<S: Scalar> Zeroable for FusedCombination<S> {}
-// SAFETY: as above.
+// SAFETY: its fields are `Pod`, and come in runs of whole multiples of 8 bytes, with no padding.
 unsafe impl<S: Scalar> Pod for FusedCombination<S> {}
 
 impl<S: Scalar + Real> FusedCombination<S> {
@@ -268,13 +272,14 @@ impl<S: Scalar + Real> Epilogue for FusedCombination<S> {
 
     #[inline(always)]
     fn in_mode(&self, mode: usize) -> Self {
-        let (Mode { inputs, .. }, curve, has_alpha) = COMMON[mode];
+        let (Mode { inputs, .. }, curve, is_limited) = COMMON[mode];
         let reads = Reads::from_flags(from_fn(|index| inputs[index] != InputShape::Unread));
-        let alpha = if has_alpha { self.terms[0] } else { S::ONE };
+        let is_identity = mode < 2;
+        let alpha = if is_identity { S::ONE } else { self.terms[0] };
         // So that no test of alpha is left in the kernel.
         Self {
-            is_identity: (mode == 0).into(),
-            ..self.with_branches(reads, [alpha, S::ONE], curve, false)
+            is_identity: is_identity.into(),
+            ..self.with_branches(reads, [alpha, S::ONE], curve, is_limited)
         }
     }
 

@@ -25,7 +25,7 @@ mod sums;
 mod values;
 
 pub use activation::Activation;
-pub use epilogue::{Epilogue, Fragment, Input, Stored, SumOf, Term};
+pub use epilogue::{Epilogue, Fragment, Input, Stored, SumOf, Term, is_in_mode};
 pub use fused_combination::{FusedCombination, Fusion};
 pub use integer_combination::IntegerCombination;
 pub use linear_combination::{Factor, LinearCombination, ScaleMode};

@@ -49,9 +49,9 @@ pub struct LinearCombination<S = f32> {
     scalar: PhantomData<S>,
 }
 
-// SAFETY: its fields are `Pod`, and 32 bytes and then 8 leave no padding.
+// SAFETY: each field is `Zeroable`.
 unsafe impl<S: Scalar> Zeroable for LinearCombination<S> {}
-// SAFETY: as above.
+// SAFETY: its fields are `Pod`, and 32 bytes and then 8 leave no padding.
 unsafe impl<S: Scalar> Pod for LinearCombination<S> {}
 
 impl<S: Scalar + Real> LinearCombination<S> {

@@ -2,7 +2,7 @@
 
 use falchion_numeric::ElementType;
 
-/// How an input varies over D.
+/// How an input varies over a row-major D. For a column-major one, `Row` and `Column` trade places.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InputShape {
@@ -26,13 +26,15 @@ pub struct Mode {
     pub output: Option<ElementType>,
     /// The width of the operands, if only kernels for those are to have the mode.
     pub operand_bits: Option<usize>,
+    /// Whether an output takes about as long as a GELU. Plans then favour kernels that hide that.
+    pub is_long: bool,
 }
 
 impl Mode {
     /// With `inputs` of these shapes, in every kernel. D has the operands' type if that has 16 bits,
     /// and is otherwise bf16 for 8-bit floats, f32 for tf32, and s32 for integers and bits.
     pub const fn new(inputs: &'static [InputShape]) -> Self {
-        Self { inputs, output: None, operand_bits: None }
+        Self { inputs, output: None, operand_bits: None, is_long: false }
     }
 
     /// Whether it names some inputs, and reads none.
@@ -48,6 +50,12 @@ impl Mode {
     #[must_use]
     pub const fn output(self, element: ElementType) -> Self {
         Self { output: Some(element), ..self }
+    }
+
+    /// The same, for outputs that [take long](Self::is_long).
+    #[must_use]
+    pub const fn long(self) -> Self {
+        Self { is_long: true, ..self }
     }
 
     /// The same, only for operands of this many `bits`.

@@ -140,7 +140,7 @@ mod tests {
     use crate::timings::{self, Problem};
     use fastrand::Rng;
 
-    const PROBLEM: &str = "sms,operand,output,layout,batch,m,n,k,bias,gelu,residual";
+    const PROBLEM: &str = "sms,operand,output,layout,batch,m,n,k,bias,activation,residual";
 
     /// The table of a GPU that follows the model with these constants, give or take 1%.
     fn table(truth: &Constants, random: &mut Rng) -> String {
@@ -148,7 +148,7 @@ mod tests {
         for _ in 0..100 {
             let [m, n, k] = [(); 3].map(|()| 16 * 256f64.powf(random.f64()) as usize);
             let [bias, residual] = [random.u8(..2), random.u8(..2)];
-            let cells = format!("132,bf16,bf16,rc,1,{m},{n},{k},{bias},0,{residual}");
+            let cells = format!("132,bf16,bf16,rc,1,{m},{n},{k},{bias},,{residual}");
             let text = format!("{PROBLEM}\n{cells}");
             let mut rows = csv::Reader::from_reader(text.as_bytes()).into_deserialize::<Problem>();
             for it in rows.next().unwrap().unwrap().choices().unwrap().iter().take(16) {
@@ -157,7 +157,7 @@ mod tests {
                 table += &format!("{cells},{kernel},{transposed},{},{time}\n", it.schedule());
             }
         }
-        table + "132,bf16,bf16,rc,1,64,64,64,0,0,0,withdrawn,0,whole,1.0\n"
+        table + "132,bf16,bf16,rc,1,64,64,64,0,,0,withdrawn,0,whole,1.0\n"
     }
 
     #[test]

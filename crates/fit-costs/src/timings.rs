@@ -22,7 +22,7 @@ pub(crate) struct Problem {
     n: usize,
     k: usize,
     bias: u8,
-    gelu: u8,
+    activation: String,
     residual: u8,
 }
 
@@ -87,7 +87,12 @@ impl Problem {
         let gemm = Gemm::new(a.view_as(0, order(0, &a)?)?, b.view_as(0, order(1, &b)?)?);
         let gemm = c.iter().fold(gemm, |gemm, c| gemm.c(c));
         let gemm = if self.bias != 0 { gemm.bias(&bias) } else { gemm };
-        let gemm = if self.gelu != 0 { gemm.activation(Activation::GeluTanh) } else { gemm };
+        let gemm = match &*self.activation {
+            "" => gemm,
+            "gelu-tanh" => gemm.activation(Activation::GeluTanh),
+            "silu" => gemm.activation(Activation::Silu),
+            other => bail!("`falchion calibrate` times no activation that is named {other}"),
+        };
         Ok(gemm.choices(&d)?)
     }
 }

@@ -93,6 +93,8 @@ pub struct Key {
     pub(crate) kernel: Option<Box<str>>,
     pub(crate) sharing: Option<Sharing>,
     pub(crate) is_transposed: Option<bool>,
+    /// The set of modes that the epilogue's values fit, which is all that a plan sees of those.
+    pub(crate) modes: u16,
     pub(crate) matrices: SmallVec<[MatrixKey; 5]>,
 }
 

@@ -58,7 +58,7 @@ impl<E: Epilogue> Launcher<E> {
             is_transposed: choice.is_transposed,
             schedule: choice.schedule,
             resident_clusters: function.resident_clusters(),
-            fetches_ahead: choice.estimate.fetches_ahead(),
+            prefetches: choice.estimate.prefetches(),
             longest_piece: product.longest_piece(problem),
         };
         let sharing = problem.sharing(&arrangement).expect("a choice has few enough tiles");

@@ -14,7 +14,7 @@ use crate::{
     tune,
 };
 use falchion_arch::{Entry, Launch, trace};
-use falchion_epilogue::Epilogue;
+use falchion_epilogue::{Epilogue, is_in_mode};
 use falchion_gemm_kernel::{
     Kernels, Schedule,
     host::{Arrangement, GemmEntry, MAX_TILES, Problem, View},
@@ -88,6 +88,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
             kernel: self.request.kernel.map(Into::into),
             sharing: self.request.sharing,
             is_transposed: self.request.is_transposed,
+            modes: (0..E::MODES.len()).map(|it| u16::from(is_in_mode(epilogue, it)) << it).sum(),
             matrices,
         }
     }
@@ -253,7 +254,7 @@ impl<E: Epilogue> Planner<'_, E> {
             is_transposed,
             schedule: Schedule::Whole,
             resident_clusters: resident,
-            fetches_ahead: false,
+            prefetches: false,
             longest_piece: self.product.longest_piece(&self.problem),
         };
         let Some(tiles) = self.problem.sharing(&whole).map(|it| it.tiles()) else { return };

@@ -1,6 +1,8 @@
 //! A warp's sums, as a writer sees them.
 
 use crate::value::Sum;
+use bytemuck::Pod;
+use core::{ptr, slice};
 use falchion_arch::{
     SharedPtr,
     wgmma::{self, Columns, Width, accumulator_position},
@@ -12,12 +14,17 @@ pub(crate) const PATCH_ROWS: u32 = 16;
 pub(crate) const PATCH_COLUMNS: u32 = 64;
 
 /// One lane's part of the sums of a warp.
-pub trait Accumulator {
+///
+/// # Safety
+/// `stage` fills the whole of one patch, for each that `SHAPE` has, and writes nothing else.
+pub unsafe trait Accumulator {
     /// The type of each.
     type Sum: Sum;
 
     /// The rows and columns that the warp holds.
     const SHAPE: [u32; 2];
+    /// Whether each 16 of those rows are 64 below the last, with the other warps' between.
+    const IS_STACKED: bool = false;
     /// Whether [`stage`](Self::stage) can place each sum where it is told to.
     const SWIZZLES_STAGING: bool = true;
 
@@ -31,7 +38,8 @@ pub trait Accumulator {
     unsafe fn stage(&self, patch: usize, staging: Staging<Self::Sum>);
 }
 
-impl<S: Sum, const N: usize> Accumulator for wgmma::Accumulator<Columns<N>, S>
+// SAFETY: the lanes' pairs cover a patch once.
+unsafe impl<S: Sum, const N: usize> Accumulator for wgmma::Accumulator<Columns<N>, S>
 where
     Columns<N>: Width,
 {
@@ -46,13 +54,82 @@ where
 
     #[inline(always)]
     unsafe fn stage(&self, patch: usize, staging: Staging<S>) {
-        let (lane, count) = (lane(), staging.columns / 4);
-        let pairs = &self.registers().as_chunks::<2>().0[patch * count as usize..];
-        for (index, &pair) in (0..count).zip(pairs) {
-            let (row, column) = accumulator_position(lane, 2 * index);
-            // SAFETY: the staging is free, and each lane has its own slots.
-            unsafe { staging.at(row, column).cast().write(pair) };
-        }
+        // SAFETY: the staging is free.
+        unsafe { stage_registers(self.registers(), patch, staging) }
+    }
+}
+
+/// Two of wgmma's accumulators, for rows that are one above the other.
+#[repr(transparent)]
+pub struct Stacked<const N: usize, S: Pod>(pub [wgmma::Accumulator<Columns<N>, S>; 2])
+where
+    Columns<N>: Width;
+
+// SAFETY: the lanes' pairs cover a patch once.
+unsafe impl<S: Sum, const N: usize> Accumulator for Stacked<N, S>
+where
+    Columns<N>: Width,
+{
+    type Sum = S;
+
+    const SHAPE: [u32; 2] = [2 * PATCH_ROWS, N as u32];
+    const IS_STACKED: bool = true;
+
+    #[inline(always)]
+    fn zero() -> Self {
+        Self([wgmma::Accumulator::zero(), wgmma::Accumulator::zero()])
+    }
+
+    #[inline(always)]
+    unsafe fn stage(&self, patch: usize, staging: Staging<S>) {
+        // SAFETY: the staging is free.
+        unsafe { stage_registers(self.registers(), patch, staging) }
+    }
+}
+
+/// An accumulator whose sums lie as wgmma leaves them.
+pub trait RegisterTiles: Accumulator + Sealed {
+    /// Its [`RegisterTile`](falchion_tile::RegisterTile)s, counted along rows.
+    fn registers(&self) -> &[Self::Sum];
+}
+
+/// No other crate can name it.
+pub trait Sealed {}
+
+impl<S: Sum, const N: usize> Sealed for wgmma::Accumulator<Columns<N>, S> where Columns<N>: Width {}
+impl<S: Sum, const N: usize> Sealed for Stacked<N, S> where Columns<N>: Width {}
+
+impl<S: Sum, const N: usize> RegisterTiles for wgmma::Accumulator<Columns<N>, S>
+where
+    Columns<N>: Width,
+{
+    #[inline(always)]
+    fn registers(&self) -> &[S] {
+        self.registers()
+    }
+}
+
+impl<S: Sum, const N: usize> RegisterTiles for Stacked<N, S>
+where
+    Columns<N>: Width,
+{
+    #[inline(always)]
+    fn registers(&self) -> &[S] {
+        // SAFETY: each accumulator is an array of half as many sums as it has columns.
+        unsafe { slice::from_raw_parts(ptr::from_ref(self).cast(), N) }
+    }
+}
+
+/// # Safety
+/// As for [`Accumulator::stage`].
+#[inline(always)]
+unsafe fn stage_registers<S: Sum>(registers: &[S], patch: usize, staging: Staging<S>) {
+    let (lane, count) = (lane(), staging.columns / 4);
+    let pairs = &registers.as_chunks::<2>().0[patch * count as usize..];
+    for (index, &pair) in (0..count).zip(pairs) {
+        let (row, column) = accumulator_position(lane, 2 * index);
+        // SAFETY: the staging is free, and each lane has its own slots.
+        unsafe { staging.at(row, column).cast().write(pair) };
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a host must know to choose a GEMM kernel and prepare its parameters.
 
 use crate::{
-    operand_type::twin_of,
+    operand_type::other_format_of,
     options::{BitOp, OpClass},
 };
 use falchion_numeric::ElementType;
@@ -39,7 +39,7 @@ pub trait Described {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Description {
-    /// The type that it multiplies, beside that type's [twin](crate::OperandType::Twin). A tf32
+    /// The type that it multiplies, beside that type's [other format](crate::OperandType::OtherFormat). A tf32
     /// kernel reads `f32`, and rounds it.
     pub operand: ElementType,
     /// Whether A is 2:4 sparse.
@@ -64,12 +64,16 @@ pub struct Description {
     pub loading: [Loading; 2],
     /// How many tiles a block has in hand at once. With two, one is written while the other is summed.
     pub teams: u32,
-    /// The shared memory that the outputs of each pass through.
+    /// The rows of a tile that the warps of a team hold side by side. They write any more after those.
+    pub team_rows: u32,
+    /// The most shared memory that the outputs of each pass through.
     pub staging_bytes: u32,
     /// Whether its writer can store by TMA.
     pub stores_by_tma: bool,
     /// Whether its scheduler can cut tiles along k.
     pub cuts_tiles: bool,
+    /// Whether that gives out every tile.
+    pub writes_every_tile: bool,
 }
 
 impl Description {
@@ -101,9 +105,25 @@ impl Description {
         [self.tile[0] * self.cluster, self.tile[1]]
     }
 
+    /// The row, and the index along that, of the part of a tile that has this `index`, if parts have
+    /// the [team's rows](Self::team_rows) and this many are side by side.
+    #[inline(always)]
+    pub(crate) const fn place_of(&self, index: u32, across: u32) -> [u32; 2] {
+        match self.team_rows == self.tile[0] {
+            true => [0, index],
+            false => [index / across * self.team_rows, index % across],
+        }
+    }
+
+    /// How many times the team's rows go into a tile's.
+    #[inline(always)]
+    pub(crate) const fn stacked(&self) -> u32 {
+        self.tile[0] / self.team_rows
+    }
+
     /// Whether it multiplies this type as it is.
     pub fn multiplies(&self, element: ElementType) -> bool {
-        element == self.operand || element == twin_of(self.operand)
+        element == self.operand || element == other_format_of(self.operand)
     }
 
     /// Whether it multiplies this type once that is copied to a wider one.

@@ -27,7 +27,7 @@ impl<K: Skeleton, E: EpilogueOf<K::Sum>> Kernel for GemmKernel<K, E> {
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, K::Params<E>>, shared: SharedPtr<()>) {
-        // SAFETY: this kernel's stated needs are the skeleton's.
+        // SAFETY: the launch has the skeleton's threads, cluster and shared memory, which are above.
         unsafe { K::run(params, shared.cast()) }
     }
 }
@@ -38,7 +38,7 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
     assert!(matches!(span, 1 | 2 | 4 | 8), "an output is made from 1, 2, 4 or 8 sums");
     assert!(1 <= matrices && matrices <= 4, "an epilogue has 1 to 4 outputs");
     assert!(E::Inputs::LEN <= 6, "an epilogue has at most 6 inputs");
-    assert!(E::MODES.len() <= 8, "an epilogue has at most 8 modes");
+    assert!(E::MODES.len() <= 10, "an epilogue has at most 10 modes");
     assert!(size_of::<E>() <= 1024, "an epilogue's own parameters have at most 1024 bytes");
     assert!(!E::STORES_FP8 || size_of::<K::Sum>() == 4, "only f32 outputs can be stored as fp8");
 
@@ -58,8 +58,12 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
         "a tile's columns, and a sparse tile's rows, are a multiple of twice the distance to a neighbour"
     );
     assert!(
-        kernel.staging_bytes >= patches_per_warp::<E>() * kernel.tile[0] * 128,
+        kernel.staging_bytes >= patches_per_warp::<E>() * kernel.team_rows * 128,
         "this epilogue needs 256 bytes of shared memory for each row of a tile: use fewer stages"
+    );
+    assert!(
+        term == 0 || kernel.writes_every_tile,
+        "a reduction needs a scheduler that gives every tile"
     );
     assert!(
         kernel.cuts_tiles || !<K::Sum as Sum>::Value::HAS_INTEGERS,

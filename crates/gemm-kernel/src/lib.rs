@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`PingPong`], [`Multistage`] |
 //! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`] |
-//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`SparseWgmma`], [`Promoted`], [`XorByAnd`] |
+//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`Promoted`], [`XorByAnd`] |
 //! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`] |
 //! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`] |
 //!
@@ -15,7 +15,7 @@
 //! use falchion_gemm_kernel::{Cluster, Cooperative, Described, Stages, TileShape, Tma};
 //! use falchion_numeric::bf16;
 //!
-//! type Large = Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<4>>;
+//! type Large = Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<3>>;
 //! assert_eq!(Large::DESCRIPTION.tile, [128, 256, 64]);
 //! ```
 //!
@@ -55,7 +55,7 @@ mod value;
 mod view;
 pub mod writer;
 
-pub use accumulator::{Accumulator, Staging};
+pub use accumulator::{Accumulator, RegisterTiles, Stacked, Staging};
 pub use batch::BatchStrides;
 pub use config::{Cluster, Stages, Step, TileShape};
 pub use description::{Described, Description, Loading};
@@ -65,7 +65,7 @@ pub use host::Kernels;
 pub use kernel::GemmKernel;
 pub use load::{AsyncCopy, RegisterCopy, SparseTma, Tma};
 pub use math::{
-    Promoted, SparseWgmma, Wgmma, XorByAnd,
+    Promoted, SparseWgmma, StackedWgmma, Wgmma, XorByAnd,
     warp::{MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
 };
 pub use operand_type::OperandType;

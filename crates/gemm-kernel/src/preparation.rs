@@ -30,7 +30,7 @@ pub struct Preparation<'a> {
     pub(crate) majors: [Major; 2],
     pub(crate) bit_counts: [BitCounts; 2],
     pub(crate) schedule: TileSchedule,
-    pub(crate) encoder: &'a mut dyn FnMut(&TensorMapSpec) -> TensorMap,
+    pub(crate) encoder: &'a dyn Fn(&TensorMapSpec) -> TensorMap,
 }
 
 impl Preparation<'_> {
@@ -45,7 +45,7 @@ impl Preparation<'_> {
     }
 
     /// The device's form of `spec`. If it refuses that, the launch fails with its error.
-    pub fn encode(&mut self, spec: &TensorMapSpec) -> TensorMap {
+    pub fn encode(&self, spec: &TensorMapSpec) -> TensorMap {
         (self.encoder)(spec)
     }
 }

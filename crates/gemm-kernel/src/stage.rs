@@ -19,7 +19,9 @@ use falchion_tile::{Consumer, OperandTile, WARPS_PER_GROUP};
 )]
 pub trait WgmmaElement:
     Operand<Sum: Sum>
-    + OperandType<Twin: Operand<Sum = <Self as Operand>::Sum, Family = <Self as Operand>::Family>>
+    + OperandType<
+        OtherFormat: Operand<Sum = <Self as Operand>::Sum, Family = <Self as Operand>::Family>,
+    >
 {
 }
 

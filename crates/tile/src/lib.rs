@@ -7,7 +7,7 @@
 //! | [`RegisterTile`] | 16 by 32 values in a warp's registers, as tensor cores leave them |
 //! | [`StagingTile`] | Shared memory between register tiles and TMA, in either direction |
 //! | [`Pipeline`] | A ring of stages between the warp that moves data and those that use it |
-//! | [`Roles`], [`Turns`], [`TeamBarrier`] | Which warp does what, and when |
+//! | [`Roles`], [`OrderBarrier`], [`TeamBarrier`] | Which warp does what, and when |
 #![no_std]
 
 mod cursor;
@@ -21,5 +21,5 @@ pub use cursor::{Banking, TileCursor, lines_first};
 pub use operand::OperandTile;
 pub use pipeline::{Barriers, Consumer, Pipeline, Producer, Storer};
 pub use register::{RegisterTile, select, shuffle_xor};
-pub use roles::{Role, Roles, TeamBarrier, Turn, Turns, WARPS_PER_GROUP, lane};
+pub use roles::{OrderBarrier, Role, Roles, TeamBarrier, Turn, WARPS_PER_GROUP, lane};
 pub use staging::{StagingLayout, StagingTile};

@@ -74,15 +74,15 @@ impl<Stage> Pipeline<Stage> {
         }
     }
 
-    /// Its end for the thread that loads. If `steps_alone` is given, the next kernel on the stream
+    /// Its end for the thread that loads. If `steps_before_next` is given, the next kernel on the stream
     /// may start once that many stages are filled.
     ///
     /// # Safety
     /// The barriers are published, and it has no other producer or storer.
     #[inline(always)]
-    pub unsafe fn producer(self, steps_alone: Option<u32>) -> Producer<Stage> {
+    pub unsafe fn producer(self, steps_before_next: Option<u32>) -> Producer<Stage> {
         // The phase before the first counts as over, so the first round does not wait.
-        Producer { next: self.cursor(Phase::FIRST.flipped()), filled: 0, steps_alone }
+        Producer { next: self.cursor(Phase::FIRST.flipped()), filled: 0, steps_before_next }
     }
 
     /// Its end for the warp that stores what the consumers leave in the stages.
@@ -91,7 +91,8 @@ impl<Stage> Pipeline<Stage> {
     /// As for [`producer`](Self::producer).
     #[inline(always)]
     pub unsafe fn storer(self) -> Storer<Stage> {
-        Storer { next: self.cursor(Phase::FIRST), oldest_offered: self.cursor(Phase::FIRST) }
+        let start = || self.cursor(Phase::FIRST);
+        Storer { next: start(), oldest_offered: start(), free: self.depth }
     }
 
     /// Its end for a warp that uses the stages, in a cluster of one block or two.
@@ -160,7 +161,7 @@ impl<Stage> Cursor<Stage> {
 pub struct Producer<Stage> {
     next: Cursor<Stage>,
     filled: u32,
-    steps_alone: Option<u32>,
+    steps_before_next: Option<u32>,
 }
 
 impl<Stage> Producer<Stage> {
@@ -186,7 +187,7 @@ impl<Stage> Producer<Stage> {
             grid::wait_for_previous();
         }
         // Any sooner, and the next kernel's prefetches would only hold up these loads.
-        if Some(self.filled) == self.steps_alone {
+        if Some(self.filled) == self.steps_before_next {
             grid::let_next_start();
         }
         self.filled = self.filled.wrapping_add(1);
@@ -221,6 +222,7 @@ impl<Stage> Producer<Stage> {
 pub struct Storer<Stage> {
     next: Cursor<Stage>,
     oldest_offered: Cursor<Stage>,
+    free: u32,
 }
 
 impl<Stage> Storer<Stage> {
@@ -230,11 +232,17 @@ impl<Stage> Storer<Stage> {
         self.next.ring.depth
     }
 
-    /// Waits until the stores have read their stages, and offers the next. The consumers have it
-    /// once the copies that `load` counts on the barrier have brought these `bytes`.
+    /// How many are not on offer.
+    #[inline(always)]
+    pub fn free(&self) -> u32 {
+        self.free
+    }
+
+    /// Waits until its store has read the next stage, and offers that. The consumers have it once
+    /// the copies that `load` counts on the barrier have brought these `bytes`.
     ///
     /// # Safety
-    /// The whole warp calls it, and some stage is not on offer.
+    /// The whole warp calls it, and some stage is [free](Self::free).
     #[inline(always)]
     #[track_caller]
     pub unsafe fn offer(
@@ -243,24 +251,37 @@ impl<Stage> Storer<Stage> {
         load: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>),
     ) {
         if warp::elect() {
-            tma::wait_for_store_reads::<0>();
+            // The latest store is of another stage, unless this is the only one that is free.
+            match self.free {
+                1 => tma::wait_for_store_reads::<0>(),
+                _ => tma::wait_for_store_reads::<1>(),
+            }
             // SAFETY: every consumer has released the stage, and so has seen the phase before.
             unsafe { self.next.full().arrive_expecting(bytes) };
             load(self.next.stage(), self.next.full());
         }
+        self.free -= 1;
         self.next.advance();
     }
 
     /// Waits until the consumers have released the stage that has been on offer the longest, and
-    /// has one lane `store` it. The whole warp calls it.
+    /// has one lane start the `store` of it, if there is one.
+    ///
+    /// # Safety
+    /// The whole warp calls it, and some stage is on offer.
     #[inline(always)]
     #[track_caller]
-    pub fn take_back(&mut self, store: impl FnOnce(SharedPtr<Stage>)) {
+    pub unsafe fn take_back(&mut self, store: Option<impl FnOnce(SharedPtr<Stage>)>) {
         // SAFETY: the barrier's next phase cannot end until this warp offers the stage again.
         unsafe { self.oldest_offered.empty().wait(self.oldest_offered.phase) };
         if warp::elect() {
-            store(self.oldest_offered.stage());
+            match store {
+                Some(store) => store(self.oldest_offered.stage()),
+                // `offer` takes a pending store to be of this stage.
+                None => tma::wait_for_store_reads::<0>(),
+            }
         }
+        self.free += 1;
         self.oldest_offered.advance();
     }
 }

@@ -21,8 +21,8 @@ pub fn lane() -> u32 {
 /// What a warp does, with its index among those that do so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// It moves data, or is idle.
-    Mover(u32),
+    /// It loads or stores for the consumers, or is idle.
+    Producer(u32),
     /// It multiplies.
     Consumer(u32),
 }
@@ -31,15 +31,15 @@ pub enum Role {
 #[derive(Clone, Copy, Debug)]
 pub struct Roles {
     groups: u32,
-    movers: u32,
+    producers: u32,
 }
 
 impl Roles {
-    /// For this many consumer `groups`, and at least this many `movers`, of up to four.
-    pub const fn new(groups: u32, movers: u32) -> Self {
-        assert!(matches!(groups, 1..=3) && movers <= WARPS_PER_GROUP);
+    /// For this many consumer `groups`, and at least this many `producers`, of up to four.
+    pub const fn new(groups: u32, producers: u32) -> Self {
+        assert!(matches!(groups, 1..=3) && producers <= WARPS_PER_GROUP);
         // Only a whole warpgroup can give its registers away, and one consumer needs none.
-        Self { groups, movers: if groups == 1 { movers } else { WARPS_PER_GROUP } }
+        Self { groups, producers: if groups == 1 { producers } else { WARPS_PER_GROUP } }
     }
 
     /// The warps of all the consumer groups.
@@ -49,25 +49,25 @@ impl Roles {
 
     /// The threads of the block.
     pub const fn threads(self) -> u32 {
-        (self.consumer_warps() + self.movers) * WARP_SIZE
+        (self.consumer_warps() + self.producers) * WARP_SIZE
     }
 
     /// This warp's role.
     #[inline(always)]
     pub fn of_warp(self) -> Role {
         // A warpgroup starts at a multiple of four warps.
-        let (first_consumer, first_mover) =
-            if self.groups == 1 { (0, self.consumer_warps()) } else { (self.movers, 0) };
-        let [consumer, mover] = {
+        let (first_consumer, first_producer) =
+            if self.groups == 1 { (0, self.consumer_warps()) } else { (self.producers, 0) };
+        let [consumer, producer] = {
             let warp = warp::index();
-            [warp.wrapping_sub(first_consumer), warp.wrapping_sub(first_mover)]
+            [warp.wrapping_sub(first_consumer), warp.wrapping_sub(first_producer)]
         };
-        if mover < self.movers { Role::Mover(mover) } else { Role::Consumer(consumer) }
+        if producer < self.producers { Role::Producer(producer) } else { Role::Consumer(consumer) }
     }
 
-    /// Gives up the registers that the consumers take. Every mover calls it.
+    /// Gives up the registers that the consumers take. Every producer calls it.
     #[inline(always)]
-    pub fn become_mover(self) {
+    pub fn become_producer(self) {
         match self.groups {
             2 => shrink_registers::<40>(),
             3 => shrink_registers::<56>(),
@@ -88,18 +88,18 @@ impl Roles {
 
 /// The barriers by which two warpgroups take turns.
 #[repr(C)]
-pub struct Turns {
+pub struct OrderBarrier {
     may_start: [Mbarrier; 2],
 }
 
-/// One warp's place in the [`Turns`].
+/// One warp's place in the [`OrderBarrier`].
 pub struct Turn {
     own: SharedPtr<Mbarrier>,
     other: SharedPtr<Mbarrier>,
     phase: Phase,
 }
 
-impl Turns {
+impl OrderBarrier {
     /// Sets them up.
     ///
     /// # Safety
@@ -136,7 +136,7 @@ impl Turn {
         self.phase = self.phase.flipped();
     }
 
-    /// Lets the other group start, once every warp of this one has.
+    /// Lets the other group start, once every warp of this one has. The lanes have met since their wait.
     #[inline(always)]
     #[track_caller]
     pub fn pass(&self) {

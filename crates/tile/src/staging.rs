@@ -2,7 +2,7 @@
 
 use crate::register::RegisterTile;
 use bytemuck::Pod;
-use core::array::from_fn;
+use core::{array::from_fn, hint::select_unpredictable};
 use falchion_arch::{SharedPtr, matrix};
 use falchion_array::Swizzle;
 
@@ -73,11 +73,7 @@ impl StagingLayout {
     /// Calls `copy` with each box of a tile whose first element is at this row and column of this
     /// matrix: its coordinates for TMA, and its offset in the tile.
     #[inline(always)]
-    pub fn each_box(
-        &self,
-        [matrix, row, column]: [u32; 3],
-        mut copy: impl FnMut([u32; 3], u32),
-    ) {
+    pub fn each_box(&self, [matrix, row, column]: [u32; 3], mut copy: impl FnMut([u32; 3], u32)) {
         for index in 0..self.boxes {
             let row = row + (index << self.box_rows_log2);
             let [along, line] = if self.is_down_columns() { [row, column] } else { [column, row] };
@@ -94,8 +90,8 @@ impl StagingLayout {
 /// The place of one [`RegisterTile`] within a tile in shared memory.
 ///
 /// # Safety
-/// The whole warp makes each load or store, with elements of the layout's size. Nothing else writes
-/// the place meanwhile, and nothing else reads it during a store.
+/// Elements have the layout's size, and the whole warp makes each store. No thread writes the place
+/// during a load, and no other warp touches it during a store.
 #[derive(Clone, Copy)]
 pub struct StagingTile {
     start: SharedPtr<u8>,
@@ -127,7 +123,7 @@ impl StagingTile {
     #[track_caller]
     pub unsafe fn store_pairs(self, pairs: [u32; 8]) {
         for (half, &four) in (0..).zip(pairs.as_chunks().0) {
-            // SAFETY: the type's rules give this warp the place.
+            // SAFETY: the whole warp is here, and has the place to itself.
             unsafe {
                 match self.layout.is_down_columns() {
                     true => matrix::store_x4_transposed(self.matrix_line(half), four),
@@ -137,17 +133,19 @@ impl StagingTile {
         }
     }
 
-    /// Loads them.
+    /// Loads them. It is not by `ldmatrix`, so that any lane may do so alone.
     #[inline(always)]
     #[track_caller]
     pub unsafe fn load_pairs(self) -> [u32; 8] {
-        // SAFETY: the type's rules keep writers away.
-        bytemuck::cast([0, 1].map(|half| unsafe {
+        // SAFETY: no thread is writing the place, and along a row a pair is one aligned word.
+        unsafe {
             match self.layout.is_down_columns() {
-                true => matrix::load_transposed::<4>(self.matrix_line(half)),
-                false => matrix::load::<4>(self.matrix_line(half)),
+                true => bytemuck::cast(self.load::<u16>().0),
+                false => {
+                    from_fn(|pair| self.at(RegisterTile::position(self.lane, 2 * pair)).read())
+                }
             }
-        }))
+        }
     }
 
     /// Stores values of any size.
@@ -155,13 +153,19 @@ impl StagingTile {
     #[track_caller]
     pub unsafe fn store<T: Pod>(self, tile: RegisterTile<T>) {
         if self.layout.is_down_columns() {
-            // SAFETY: the type's rules are the same for both.
+            // SAFETY: each lane has its own elements.
             return unsafe { self.scatter(tile.0, RegisterTile::position) };
         }
-        let lane = self.lane;
-        for (index, &pair) in (0..).step_by(2).zip(tile.0.as_chunks::<2>().0) {
+        // The swizzle gives two rows' 32 bytes the same banks, so odd rows start half way along.
+        let (lane, pairs) = (self.lane, tile.0.as_chunks::<2>().0);
+        let is_turned = size_of::<T>() == 4 && lane & 4 != 0;
+        for index in 0..pairs.len() {
+            let (row, column) = RegisterTile::position(lane, 2 * index);
+            let pair: [T; 2] = from_fn(|it| {
+                select_unpredictable(is_turned, pairs[index ^ 4][it], pairs[index][it])
+            });
             // SAFETY: each lane has its own elements.
-            unsafe { self.at(RegisterTile::position(lane, index)).write(pair) };
+            unsafe { self.at((row, column ^ (16 * u32::from(is_turned)))).write(pair) };
         }
     }
 
@@ -185,7 +189,7 @@ impl StagingTile {
     #[track_caller]
     pub unsafe fn load<T: Pod>(self) -> RegisterTile<T> {
         let lane = self.lane;
-        // SAFETY: the type's rules keep writers away.
+        // SAFETY: no thread is writing the place.
         RegisterTile(from_fn(|index| unsafe {
             self.at(RegisterTile::position(lane, index)).read()
         }))

@@ -101,9 +101,7 @@ test_kernel! {
         tma::fence_shared_writes();
         warp::sync();
         let map = field!(copy, TileCopy, map);
-        if copy.at[1] == 0 {
-            tma::store_elected(tile, map, copy.at);
-        } else if warp::elect() {
+        if warp::elect() {
             tma::store(tile, map, copy.at);
         }
         tma::wait_for_store_reads::<0>();

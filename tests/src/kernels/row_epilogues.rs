@@ -4,7 +4,8 @@ use bytemuck::{Pod, Zeroable};
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Epilogue, Position, Reduced, Reduction, Total, WithNeighbour};
 use falchion_gemm_kernel::{
-    Cluster, Cooperative, MmaSync, Multistage, PingPong, Stages, Step, TileShape, Tma, gemm_kernels,
+    Cluster, Cooperative, MmaSync, Multistage, PingPong, StackedWgmma, Stages, Step, TileShape,
+    Tma, gemm_kernels,
 };
 use falchion_numeric::bf16;
 
@@ -76,7 +77,11 @@ gemm_kernels!(pub(crate) FAR: Apart<64> {
     far: Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
     far_mma: Portable,
 });
+gemm_kernels!(pub(crate) STACKED: Apart<64> {
+    stacked: PingPong<Tma<bf16, Square>, Stages<4>, StackedWgmma>,
+    stacked_mma: Portable,
+});
 gemm_kernels!(pub(crate) PEAK: Peak {
-    peak: Cooperative<Tma<bf16, Square>, Stages<4>>,
+    peak: PingPong<Tma<bf16, Square>, Stages<4>, StackedWgmma>,
     peak_mma: Portable,
 });

@@ -140,29 +140,6 @@ pub unsafe fn store<T>(tile: SharedPtr<T>, map: Param<'_, TensorMap>, at: [u32; 
     }
 }
 
-/// [`store`] by the [elected](crate::warp::elect) lane of a warp that calls it as a whole. After a
-/// branch round a store, the assembler may no longer trust the warp to be converged.
-///
-/// # Safety
-/// As for [`store`].
-#[inline(always)]
-#[track_caller]
-pub unsafe fn store_elected<T>(tile: SharedPtr<T>, map: Param<'_, TensorMap>, at: [u32; 3]) {
-    by_target! {
-        gpu: ptx!(
-            "{{ .reg .pred p; elect.sync _|p, -1;",
-            "@p cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [{}, {{{}, {}, {}}}], [{}];",
-            "@p cp.async.bulk.commit_group; }}",
-            in(reg64) map.address(), in(reg32) at[0], in(reg32) at[1], in(reg32) at[2],
-            in(reg32) tile.address()
-        ),
-        cpu: if crate::warp::elect() {
-            // SAFETY: one lane stores, and the tile is written, fenced and left alone until a wait.
-            unsafe { store(tile, map, at) }
-        },
-    }
-}
-
 /// Blocks until all but the latest `PENDING` of this thread's stores have read their tiles.
 #[inline(always)]
 #[track_caller]

@@ -108,6 +108,7 @@ pub struct Columns<const N: usize>;
 pub trait Width: table::Instruction {}
 
 /// One thread's part of 64 rows of sums.
+#[repr(transparent)]
 pub struct Accumulator<W: Width, S: Pod = f32>(W::Registers<S>);
 
 impl<W: Width, S: Pod> Accumulator<W, S> {

@@ -1,6 +1,10 @@
 //! From the flags to the cases, and the kernels to time on each.
 
-use super::{Arguments, case::Case, models, suite};
+use super::{
+    Arguments,
+    case::{Addend, Case},
+    models, suite,
+};
 use crate::{
     catalogue::{self, Preference},
     operation::{Operation, Options},
@@ -39,8 +43,17 @@ impl Agenda {
             operations.into_iter().flat_map(|it| models::cases(&layers, it, seed)).collect()
         } else {
             let all = iproduct!(operations, layouts, suite::load(arguments.shapes.as_deref())?);
-            all.map(|(operation, layout, problem)| Case { problem, operation, layout, layer: None })
-                .collect()
+            let (has_bias, c) =
+                (arguments.activation.is_some(), arguments.residual.then_some(Addend::Residual));
+            all.map(|(operation, layout, problem)| Case {
+                problem,
+                operation,
+                layout,
+                has_bias,
+                c,
+                layer: None,
+            })
+            .collect()
         };
         agenda.select(&arguments.class)?;
         agenda

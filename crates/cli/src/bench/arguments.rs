@@ -29,6 +29,9 @@ pub(crate) struct Arguments {
     /// Add a bias to each row, and apply this; the peer fuses relu and gelu-tanh
     #[arg(long, value_name = "NAME", value_enum)]
     pub(super) activation: Option<Activation>,
+    /// Add a C that is like D
+    #[arg(long, conflicts_with_all = ["models", "sparse"])]
+    pub(super) residual: bool,
     /// Whether A and B are row-major or column-major; D is row-major
     #[arg(long, value_enum, value_delimiter = ',', default_value = "rc")]
     pub(super) layout: Vec<OperandOrders>,

@@ -1,7 +1,7 @@
 //! `falchion calibrate`: times many choices on many shapes, for the cost model to be fitted to.
 
 use super::{
-    case::{Addend, Case, Layer, OperandOrders},
+    case::{Addend, Case, OperandOrders},
     models::{self, log_uniform},
     suite,
 };
@@ -58,7 +58,7 @@ struct Timing {
     n: usize,
     k: usize,
     bias: u8,
-    gelu: u8,
+    activation: Option<Activation>,
     residual: u8,
     kernel: &'static str,
     transposed: u8,
@@ -126,7 +126,7 @@ impl Timing {
             n: *n,
             k: *k,
             bias: job.has_bias.into(),
-            gelu: job.operation.activation.is_some().into(),
+            activation: job.operation.activation,
             residual: (job.beta != 0.0).into(),
             kernel: choice.kernel().name(),
             transposed: choice.is_transposed().into(),
@@ -171,18 +171,21 @@ fn case(random: &mut Rng) -> Case {
     let (class, [batch, m, n, k]) = shape(random);
     let is_free = class != "layer" && operand == ElementType::Bf16;
     let layout = if is_free { [Rc, Rc, Rr, Cr][random.usize(..4)] } else { Rc };
-    let (has_bias, activation, c) = match random.u8(..6) {
+    let (has_bias, activation, c) = match random.u8(..7) {
         _ if operand.is_integer() => (false, None, None),
         0 => (true, None, None),
         1 => (true, Some(Activation::GeluTanh), None),
         2 | 3 => (random.u8(..4) == 0, None, Some(Addend::Residual)),
+        4 => (true, Some(Activation::Silu), None),
         _ => (false, None, None),
     };
     Case {
         problem: Problem { class: class.into(), m, n, k, batch },
         operation: Options { activation, ..Options::default() }.operation([operand; 2]),
         layout,
-        layer: Some(Layer { name: class.into(), has_bias, c }),
+        has_bias,
+        c,
+        layer: Some(class.into()),
     }
 }
 

@@ -46,18 +46,12 @@ pub(super) struct Case {
     pub(super) operation: Operation,
     #[serde(serialize_with = "as_text")]
     pub(super) layout: OperandOrders,
-    /// If it is a model's. Then another kernel runs before each launch, as one does in a model.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) layer: Option<Layer>,
-}
-
-/// What a model's GEMM is called, and what it adds beside its operation's activation.
-#[derive(Clone, Debug, Serialize)]
-pub(super) struct Layer {
-    pub(super) name: String,
     #[serde(rename = "bias")]
     pub(super) has_bias: bool,
     pub(super) c: Option<Addend>,
+    /// What it is called, if it is a model's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) layer: Option<String>,
 }
 
 /// What C is.
@@ -78,7 +72,7 @@ impl Case {
 
     pub(super) fn job(&self) -> Job {
         let plain = Job::plain(self.problem.clone(), self.operation, self.orders());
-        let Some(Layer { has_bias, c, .. }) = self.layer else { return plain };
+        let Self { has_bias, c, .. } = *self;
         let beta = c.map_or(0.0, |_| 1.0);
         Job { has_bias, beta, accumulates: c == Some(Addend::Itself), ..plain }
     }
@@ -102,11 +96,9 @@ impl Case {
 
     /// As in "520x576x1536 smollm2-135m down + residual".
     pub(super) fn label(&self) -> String {
-        let Some(Layer { name, has_bias, c }) = &self.layer else {
-            return self.problem.to_string();
-        };
-        let bias = if *has_bias { " + bias" } else { "" };
-        let residual = if *c == Some(Addend::Residual) { " + residual" } else { "" };
+        let name = self.layer.as_deref().unwrap_or_default();
+        let bias = if self.has_bias && self.layer.is_some() { " + bias" } else { "" };
+        let residual = if self.c == Some(Addend::Residual) { " + residual" } else { "" };
         format!("{} {name}", self.problem).trim_end().to_owned() + bias + residual
     }
 }

@@ -1,7 +1,7 @@
 //! The linear layers of real models, at token counts that are drawn afresh for each run.
 
 use super::{
-    case::{Addend, Case, Layer, OperandOrders},
+    case::{Addend, Case, OperandOrders},
     table::{Row, Schema},
 };
 use crate::{
@@ -94,7 +94,9 @@ impl Linear {
             problem: Problem { class: class.into(), m: tokens, n: self.n, k: self.k, batch: 1 },
             operation: Operation { activation: self.activation, ..operation },
             layout: OperandOrders::Rc,
-            layer: Some(Layer { name, has_bias: self.has_bias, c }),
+            has_bias: self.has_bias,
+            c,
+            layer: Some(name),
         }
     }
 
@@ -109,11 +111,9 @@ impl Linear {
             problem: Problem { class: "training".into(), m, n, k, batch: 1 },
             operation,
             layout,
-            layer: Some(Layer {
-                name: format!("{} {gradient}", self.name).trim_start().into(),
-                has_bias: false,
-                c,
-            }),
+            has_bias: false,
+            c,
+            layer: Some(format!("{} {gradient}", self.name).trim_start().into()),
         })
     }
 }

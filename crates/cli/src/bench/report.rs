@@ -358,7 +358,14 @@ mod tests {
     fn case(class: &str, m: usize) -> Case {
         let problem = Problem { class: class.into(), m, n: 1000, k: 1000, batch: 1 };
         let operation = Options::default().operation([ElementType::Bf16; 2]);
-        Case { problem, operation, layout: OperandOrders::Rc, layer: None }
+        Case {
+            problem,
+            operation,
+            layout: OperandOrders::Rc,
+            has_bias: false,
+            c: None,
+            layer: None,
+        }
     }
 
     /// A launch takes us one second, and cuBLASLt `ratio` seconds.

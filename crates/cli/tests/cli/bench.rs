@@ -69,7 +69,7 @@ fn the_emulator_is_never_timed() {
     sandbox.hide_driver();
     for flags in [
         "--class large,mid --type f16,bf16 --layout rc,cr --json out.json",
-        "--type f32 --op-class simt --activation gelu-tanh",
+        "--type f32 --op-class simt --activation gelu-tanh --residual",
         "--type tf32,f64 --op-class mma --burst",
         "--type s8,u8,s4,u4,b1 --bit-op xor,and --no-peer",
         "--type bf16,s8,e4m3 --sparse --fast-accumulation --layout rc,rr",

@@ -38,7 +38,7 @@ impl Kernel for Softmax {
         let shares = weights / reduce(weights, |one, other| one + other);
         for (place, &share) in places.iter().zip(shares.iter()) {
             if let Some(place) = place {
-                // SAFETY: as above, and it is this lane's alone.
+                // SAFETY: the place is inside the matrix, and is this lane's alone.
                 unsafe { place.write(share) };
             }
         }

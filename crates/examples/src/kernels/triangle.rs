@@ -5,10 +5,9 @@ use falchion::fuse::{
     AsyncCopy, Cooperative, Mma, MmaSync, Multistage, Position, Stages, Step, TileShape, Tma,
     Wgmma, gemm_kernels,
 };
-use falchion_arch::Param;
 use falchion_epilogue::LinearCombination;
 use falchion_gemm_kernel::scheduler::{Scheduler, Worker};
-use falchion_gemm_kernel::{Preparation, Tile};
+use falchion_gemm_kernel::{Preparation, Tile, arch::Param};
 
 /// Gives out the tiles that have an element on or below D's diagonal, such as causal attention scores
 /// or a Gram matrix need. The others are left as they were.
@@ -23,7 +22,7 @@ pub(crate) struct Params {
     is_transposed: bool,
 }
 
-// SAFETY: each number below the count of tiles has one worker, and stands for one tile.
+// SAFETY: each id below the count of tiles has one worker, and stands for one tile.
 unsafe impl Scheduler for LowerTriangle {
     type Params = Params;
 
@@ -35,20 +34,20 @@ unsafe impl Scheduler for LowerTriangle {
         }
     }
 
-    fn numbers(params: Param<'_, Params>, worker: Worker) -> impl Iterator<Item = u32> + Clone {
+    fn tile_ids(params: Param<'_, Params>, worker: Worker) -> impl Iterator<Item = u32> + Clone {
         let [matrices, down, across] = params.counts;
         let own = (worker.index..matrices * down * across).step_by(worker.count as usize);
-        own.filter(move |&number| {
-            let Position { row, column, .. } = Self::tile(params, worker, number).origin;
+        own.filter(move |&id| {
+            let Position { row, column, .. } = Self::tile(params, worker, id).origin;
             let [rows, columns] = worker.tile;
             if params.is_transposed { row < column + columns } else { column < row + rows }
         })
     }
 
-    fn tile(params: Param<'_, Params>, worker: Worker, number: u32) -> Tile {
+    fn tile(params: Param<'_, Params>, worker: Worker, id: u32) -> Tile {
         let ([_, down, across], [rows, columns]) = (params.counts, worker.tile);
-        let (line, column) = (number / across, number % across);
-        Tile::whole(Position::new(line / down, line % down * rows, column * columns), params.steps)
+        let (line, column) = (id / across, id % across);
+        Tile::new(Position::new(line / down, line % down * rows, column * columns), 0..params.steps)
     }
 }
 

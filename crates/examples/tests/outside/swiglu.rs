@@ -11,7 +11,7 @@ const MISTAKES: [(&str, &str, &str); 12] = [
     (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<5>> });", "must fit 227 KiB of shared memory"),
     (", bf16);", " { it: Multistage<Simt, TileShape<96, 128>, Step<8>, Stages<4>> });", "rows are a power of two"),
     (", bf16);", " { it: Cooperative<Tma<f32, TileShape<128, 256>, Cluster<2>>, Stages<4>> });", "wgmma does not multiply `f32`"),
-    (", bf16);", ", u16);", "there are no default main loops for `u16`"),
+    (", bf16);", ", u16);", "there are no default kernels for `u16`"),
     (", bf16);", ", f64);", "has `f64` where this one has `f32`"),
     (
         ", bf16);",

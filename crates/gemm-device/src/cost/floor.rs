@@ -3,7 +3,7 @@
 //! A plan passes over what they rule out. So a new term of the model that only adds time needs
 //! nothing here, and one that saves time must be allowed for.
 
-use super::{Constants, FETCH_AHEAD_BYTES, loosely_overlapped, row_bytes};
+use super::{Constants, PREFETCH_BYTES, loosely_overlapped, row_bytes};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Description, Schedule,
@@ -24,7 +24,7 @@ pub(crate) struct Floors {
     batch: f64,
     element_bytes: f64,
     multiprocessors: f64,
-    /// The most that fetching ahead saves.
+    /// The most that prefetching saves.
     saved: f64,
     /// To move each matrix once.
     memory: f64,
@@ -43,7 +43,7 @@ impl Floors {
         let bytes @ [a, b] = operands.map(least_bytes);
         // A sparse operand has more than its least.
         let is_sparse = operands.iter().any(|it| it.is_sparse);
-        let fetched = if is_sparse { 1.0 } else { ((a + b) / FETCH_AHEAD_BYTES).min(1.0) };
+        let fetched = if is_sparse { 1.0 } else { ((a + b) / PREFETCH_BYTES).min(1.0) };
         Self {
             operands,
             bytes,
@@ -51,7 +51,7 @@ impl Floors {
             batch: problem.shape.batch as f64,
             element_bytes: d.map_or(0.0, |d| d.element.bits() as f64 / 8.0),
             multiprocessors: device.multiprocessors.into(),
-            saved: GPU.fetch_ahead * fetched,
+            saved: GPU.prefetch * fetched,
             memory: (a + b + d.copied().map_or(0.0, least_bytes)) / GPU.memory_rate,
         }
     }
@@ -79,16 +79,14 @@ impl Floors {
             let arithmetic = multiplying * (of_sm - GPU.idle_return * (of_sm - per_sm));
             let step = [arithmetic, l2, of_cluster * latency, of_cluster * GPU.step];
             let own = steps * loosely_overlapped(step) + between_tiles;
-            // A kernel that waits for room fetches ahead only if memory is its limit.
-            let if_fetching = if kernel.blocks_per_sm > 1 { memory } else { memory.max(own) };
+            // A kernel that waits for room prefetches only if memory is its limit.
+            let if_prefetching = if kernel.blocks_per_sm > 1 { memory } else { memory.max(own) };
             loosely_overlapped([own, memory])
-                .min(loosely_overlapped([own, if_fetching]) - self.saved)
+                .min(loosely_overlapped([own, if_prefetching]) - self.saved)
         };
 
-        let (wait, exposed) = match kernel.blocks_per_sm {
-            1 => (GPU.start_alone, 1.0),
-            _ => (0.0, GPU.next_tile_crowded.min(1.0)),
-        };
+        let wait = if kernel.blocks_per_sm == 1 { GPU.start_alone } else { 0.0 };
+        let exposed = GPU.exposed(kernel, false).min(GPU.exposed(kernel, kernel.blocks_per_sm > 1));
         let writing = |blocks: f64| {
             (blocks * f64::from(m.min(rows))).min(GPU.column_without_tma)
                 * f64::from(n.min(columns))

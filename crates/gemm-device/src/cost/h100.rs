@@ -8,8 +8,8 @@ constants! {
     /// What is added to that if they cannot, and if two blocks of one kernel do.
     start_alone: 0.1,
     start_crowded: 0.095,
-    /// The most that fetching ahead saves.
-    fetch_ahead: 0.7,
+    /// The most that prefetching saves.
+    prefetch: 0.7,
 
     /// The shortest step, and the time from asking for a stage to having it.
     step: 0.099,
@@ -30,6 +30,8 @@ constants! {
 
     /// Bytes from L2, when blocks that are near each other ask for the same ones.
     l2_rate: 12.9e6,
+    /// Bytes into one multiprocessor.
+    fill_rate: 0.2e6,
     /// The share that L2 takes longer, if lines start off a multiple of 32 bytes, or only of 128.
     off_sector: 1.3,
     off_line: 0.61,
@@ -43,6 +45,8 @@ constants! {
     next_tile: 0.24,
     /// The share of that, and of the writing, that is left when another block works meanwhile.
     next_tile_crowded: 0.34,
+    /// The same when another warpgroup does.
+    next_tile_in_turns: 0.2,
     /// To write one 16-bit element by TMA: of a block's last tile, and of one that another follows.
     last_element: 53e-6,
     earlier_element: 49e-6,
@@ -50,6 +54,14 @@ constants! {
     column_without_tma: 260.0,
     /// The share that it takes longer with rows that split L2's sectors.
     split_sectors: 0.16,
+    /// The same with a full-size input.
+    input_by_tma: 0.2,
+    input_without_tma: 0.5,
+    /// What 64 rows by 32 columns add in a long mode of the epilogue, and in none.
+    long_mode: 0.11,
+    rolled: 0.35,
+    /// Bytes out of one multiprocessor's staging.
+    staging_rate: 0.06e6,
 
     /// The reduction: its launch, each piece of a tile, and its bytes.
     reduce: 1.3,

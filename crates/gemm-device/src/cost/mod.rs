@@ -30,15 +30,15 @@ pub use h100::Constants;
 use falchion_epilogue::{Epilogue, SumOf};
 use falchion_gemm_kernel::{
     Description, OpClass, Schedule,
-    host::{Arrangement, Problem, Reading, Sharing, Workload, Writing},
+    host::{Arrangement, Problem, Reading, Sharing, Workload, WritePath, Writing},
 };
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::{fmt, ops::Deref};
 
-/// With this many bytes to fetch, fetching ahead saves all that it can. It decides what a kernel
+/// With this many bytes to fetch, prefetching saves all that it can. It decides what a kernel
 /// does, and so is not fitted.
-const FETCH_AHEAD_BYTES: f64 = 4e6;
+const PREFETCH_BYTES: f64 = 4e6;
 
 /// The parts of one launch among many, in microseconds.
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +53,7 @@ pub(crate) struct Estimate {
     limit: Limit,
     blocks: u32,
     steps: u64,
-    fetches_ahead: bool,
+    prefetches: bool,
 }
 
 /// What holds up the summing most.
@@ -97,18 +97,18 @@ impl Model {
         let ((own, own_limit), memory) = (launch.busiest_block(), launch.memory());
         let limit = if memory > own { Limit::Memory } else { own_limit };
         let launches = f64::from(launch.load.launches);
-        let fetches_ahead = launch.gains_by_fetching_ahead(limit);
+        let prefetches = launch.gains_by_prefetching(limit);
         Estimate {
             copies: launch.readings.iter().filter(|it| it.is_copied).count(),
             copying: launch.copying(),
-            starting: launches * launch.starting(fetches_ahead),
+            starting: launches * launch.starting(prefetches),
             summing: loosely_overlapped([own, memory]),
-            writing: gpu.last_element * launch.tile_to_write(),
+            writing: gpu.last_element * launch.tile_to_write() + launch.epilogue(),
             reducing: launch.reducing(),
             limit,
             blocks: launch.blocks(),
             steps: launch.load.steps(),
-            fetches_ahead,
+            prefetches,
         }
     }
 }
@@ -123,9 +123,9 @@ impl Estimate {
         self.copies
     }
 
-    /// Whether it counts on [that](Arrangement::fetches_ahead).
-    pub(crate) fn fetches_ahead(&self) -> bool {
-        self.fetches_ahead
+    /// Whether it counts on [that](Arrangement::prefetches).
+    pub(crate) fn prefetches(&self) -> bool {
+        self.prefetches
     }
 }
 
@@ -179,13 +179,13 @@ impl Launch<'_> {
         self.readings.iter().filter(|it| it.is_copied).map(|it| self.gpu.copying(it.bytes)).sum()
     }
 
-    /// A kernel that has to wait for room fetches ahead only just before it loads, which delays the
+    /// A kernel that has to wait for room prefetches only just before it loads, which delays the
     /// loads unless memory would anyway. One with few blocks starts so early that it slows the last.
-    fn gains_by_fetching_ahead(&self, limit: Limit) -> bool {
+    fn gains_by_prefetching(&self, limit: Limit) -> bool {
         let is_possible = self.arrangement.kernel.op_class == OpClass::Wgmma
             && self.readings.iter().all(|it| !it.is_copied);
         let (is_memory_bound, share) =
-            (limit == Limit::Memory, self.operand_bytes() / FETCH_AHEAD_BYTES);
+            (limit == Limit::Memory, self.operand_bytes() / PREFETCH_BYTES);
         is_possible
             && match self.leaves_room_for_next() {
                 true => share > 0.125 && (is_memory_bound || share < 3.0),
@@ -193,17 +193,18 @@ impl Launch<'_> {
             }
     }
 
-    fn starting(&self, fetches_ahead: bool) -> f64 {
+    fn starting(&self, prefetches: bool) -> f64 {
         let wait = if self.leaves_room_for_next() { 0.0 } else { self.gpu.start_alone };
-        let fetched = if fetches_ahead { self.operand_bytes() / FETCH_AHEAD_BYTES } else { 0.0 };
+        let fetched = if prefetches { self.operand_bytes() / PREFETCH_BYTES } else { 0.0 };
         self.gpu.start + wait + self.gpu.start_crowded * (self.blocks_per_sm() - 1.0)
-            - self.gpu.fetch_ahead * fetched.min(1.0)
+            - self.gpu.prefetch * fetched.min(1.0)
     }
 
     /// Its time up to its last write, if memory kept up; and what limits a step.
     fn busiest_block(&self) -> (f64, Limit) {
         let (kernel, load) = (&self.arrangement.kernel, self.load);
-        let (arithmetic, l2) = (self.step_of_arithmetic(), self.step_of_l2());
+        let arithmetic = self.step_of_arithmetic();
+        let l2 = overlapped([self.step_of_l2(), self.step_of_filling()]);
         let latency = self.gpu.latency / f64::from(kernel.stages);
         let step = overlapped([arithmetic, l2, latency, self.gpu.step]);
         let cut_step = match (self.sharing.schedule(), kernel.op_class) {
@@ -211,9 +212,12 @@ impl Launch<'_> {
             _ => step,
         };
         let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
-        let exposed = if self.blocks_per_sm() > 1.0 { self.gpu.next_tile_crowded } else { 1.0 };
-        let next_tile =
-            exposed * (self.gpu.next_tile + self.gpu.earlier_element * self.tile_to_write());
+        let exposed = self.gpu.exposed(kernel, self.blocks_per_sm() > 1.0);
+        let writing = self.gpu.earlier_element * self.tile_to_write() + self.waiting_for_staging();
+        let between = self.gpu.next_tile + writing + self.epilogue();
+        // A warpgroup that writes for longer than the other sums is late for its turn.
+        let late = if kernel.teams > 1 { between - steps / load.pieces as f64 } else { 0.0 };
+        let next_tile = exposed * between + late.max(0.0) / 2.0;
         let limit = match arithmetic.max(l2).max(latency).max(self.gpu.step) {
             most if most == arithmetic => Limit::Arithmetic,
             most if most == l2 => Limit::L2,
@@ -241,6 +245,27 @@ impl Launch<'_> {
         f64::from(self.load.clusters) * rows * row_bytes(kernel) / self.gpu.l2_rate
     }
 
+    /// Multicast spares L2, but every block still receives all of its tile's rows.
+    fn step_of_filling(&self) -> f64 {
+        let kernel = &self.arrangement.kernel;
+        let rows = self.readings.iter().zip(kernel.tile);
+        let rows: f64 = rows.map(|(it, tile)| it.rows.min(tile as usize) as f64).sum();
+        self.blocks_per_sm() * rows * row_bytes(kernel) / self.gpu.fill_rate
+    }
+
+    /// What of a tile does not fit the staging waits until an earlier part has left.
+    fn waiting_for_staging(&self) -> f64 {
+        let (kernel, writing) = (&self.arrangement.kernel, self.writing);
+        let bytes =
+            self.elements_of([kernel.tile[0], kernel.tile[1]]) * writing.element_bytes as f64;
+        let beyond = if writing.path != WritePath::Staged {
+            bytes - f64::from(kernel.staging_bytes)
+        } else {
+            0.0
+        };
+        beyond.max(0.0) / self.gpu.staging_rate
+    }
+
     fn memory(&self) -> f64 {
         let ([first, second], [down, across]) = (self.readings, self.tile_counts);
         let reread = first.bytes * (1.0 - 1.0 / across) + second.bytes * (1.0 - 1.0 / down);
@@ -256,13 +281,31 @@ impl Launch<'_> {
         if let Schedule::SplitK(_) = self.sharing.schedule() {
             return elements;
         }
-        let elements = if writing.is_by_tma {
+        let elements = if writing.path != WritePath::Staged {
             elements
         } else {
             self.gpu.column_without_tma * self.elements_of([1, columns])
         };
         let sectors = if writing.alignment < 32 { 1.0 + self.gpu.split_sectors } else { 1.0 };
-        elements * sectors * writing.element_bytes as f64 / 2.0
+        let input = match (writing.input_bytes > 0.0, writing.path != WritePath::Staged) {
+            (false, _) => 0.0,
+            (true, true) => self.gpu.input_by_tma,
+            (true, false) => self.gpu.input_without_tma,
+        };
+        elements * (sectors + input) * writing.element_bytes as f64 / 2.0
+    }
+
+    /// What the epilogue adds to the writing of a tile. Warpgroups share the special-function
+    /// units, but partly hide each other's waits for branches.
+    fn epilogue(&self) -> f64 {
+        let kernel = &self.arrangement.kernel;
+        let (each, warps) = match self.writing.path {
+            _ if matches!(self.sharing.schedule(), Schedule::SplitK(_)) => return 0.0,
+            WritePath::Mode | WritePath::Staged => return 0.0,
+            WritePath::LongMode => (self.gpu.long_mode, f64::from(kernel.team_rows / 64)),
+            WritePath::Rolled => (self.gpu.rolled, f64::from(kernel.team_rows / 64).sqrt()),
+        };
+        each * warps * f64::from(kernel.tile[0] / kernel.team_rows * kernel.tile[1] / 32)
     }
 
     fn reducing(&self) -> f64 {
@@ -293,6 +336,15 @@ impl Constants {
         let gain = if kernel.is_sparse { self.sparse_gain } else { 1.0 };
         let [rows, columns, _] = kernel.tile.map(f64::from);
         rows * columns * row_bytes(kernel) / (2.0 * rate * gain)
+    }
+
+    /// The share of the time between two tiles in which the tensor cores have no other to work on.
+    fn exposed(&self, kernel: &Description, is_crowded: bool) -> f64 {
+        match (kernel.teams > 1, is_crowded) {
+            (true, _) => self.next_tile_in_turns,
+            (false, true) => self.next_tile_crowded,
+            (false, false) => 1.0,
+        }
     }
 
     /// How much longer L2 takes over lines that start at multiples of only this many bytes.

@@ -26,7 +26,7 @@ impl RawParams {
 pub struct GemmEntry<E: Epilogue> {
     entry: Entry<RawParams>,
     description: Description,
-    pub(super) prepare: fn(&mut Preparation, &Destination<E>, &mut RawParams),
+    pub(super) prepare: fn(&Preparation, &Destination<E>, &mut RawParams),
 }
 
 impl<E: Epilogue> GemmEntry<E> {

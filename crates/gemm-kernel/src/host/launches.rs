@@ -13,6 +13,7 @@ use crate::{
     writer::Output,
 };
 use bytemuck::Zeroable;
+use core::cell::{Cell, RefCell};
 use falchion_arch::{
     tma::{TensorMap, TensorMapSpec},
     wgmma::Major,
@@ -42,7 +43,7 @@ impl<E: Epilogue> Problem<E> {
         &self,
         (kernel, arrangement): (&GemmEntry<E>, &Arrangement),
         workspace: u64,
-        mut encode: impl FnMut(&TensorMapSpec) -> Result<TensorMap, Error>,
+        encode: impl FnMut(&TensorMapSpec) -> Result<TensorMap, Error>,
         mut call: impl FnMut(Call<E>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let (description, is_wide) = (kernel.description(), arrangement.longest_piece.is_some());
@@ -59,29 +60,32 @@ impl<E: Epilogue> Problem<E> {
         let sharing = if operands.is_some() { sharing } else { sharing.without_steps(is_wide) };
         let [down, across] = self.tile_counts(arrangement);
 
+        // Parts are only shown the launch, so that none can change it for the next.
+        let encode = RefCell::new(encode);
+
         for (schedule, clusters) in sharing.launches() {
-            let (mut params, mut refusal) = (RawParams::EMPTY, None);
-            let mut launch = Preparation {
+            let (mut params, refusal) = (RawParams::EMPTY, Cell::new(None));
+            let launch = Preparation {
                 kernel: description,
                 operands,
                 tile_counts: [self.shape.batch as u32, down, across],
                 is_transposed: arrangement.is_transposed,
                 clusters,
                 most_steps: sharing.load_of(&schedule, clusters).steps(),
-                prefetches: arrangement.fetches_ahead,
+                prefetches: arrangement.prefetches,
                 accepts_any_sums: E::ACCEPTS_ANY_SUMS,
                 majors,
                 bit_counts,
                 schedule,
-                encoder: &mut |spec| {
-                    encode(spec)
-                        .map_err(|error| refusal = Some(error))
+                encoder: &|spec| {
+                    encode.borrow_mut()(spec)
+                        .map_err(|error| refusal.set(Some(error)))
                         .unwrap_or(Zeroable::zeroed())
                 },
             };
-            (kernel.prepare)(&mut launch, &destination, &mut params);
+            (kernel.prepare)(&launch, &destination, &mut params);
             let tiles = (schedule.shares > 0).then(|| Persistent::prepare(&launch));
-            refusal.map_or(Ok(()), Err)?;
+            refusal.take().map_or(Ok(()), Err)?;
             call(Call::Sum(&params, clusters * description.cluster))?;
 
             if let Some(tiles) = tiles {

@@ -15,4 +15,4 @@ pub use launches::Call;
 pub use problem::{Arrangement, MAX_TILES, Problem, stored_types};
 pub use repacking::{MAX_REPACKED_BYTES, Repacking};
 pub use sharing::{Sharing, Workload};
-pub use traffic::{Reading, Writing};
+pub use traffic::{Reading, WritePath, Writing};

@@ -30,7 +30,7 @@ pub struct Arrangement {
     /// How many of its clusters the device holds.
     pub resident_clusters: u32,
     /// Whether it fetches some of the operands into L2 while the previous kernel ends.
-    pub fetches_ahead: bool,
+    pub prefetches: bool,
     /// If integer sums are to be added up in 64 bits, the most of k that one piece may have.
     pub longest_piece: Option<usize>,
 }
@@ -84,8 +84,8 @@ impl<E: Epilogue> Problem<E> {
         let is_free = E::Sums::COLUMNS == 1 && !kernel.is_sparse && keeps_neighbours;
         let d = self.outputs.as_ref().first();
         let usual = self.bt.is_sparse || is_free && d.is_some_and(View::runs_down_columns);
-        let may_turn = is_free && (kernel.writes_columns || d.is_none());
-        [usual].into_iter().chain(may_turn.then_some(!usual))
+        let may_swap = is_free && (kernel.writes_columns || d.is_none());
+        [usual].into_iter().chain(may_swap.then_some(!usual))
     }
 
     /// The rows and columns of tiles in each matrix.

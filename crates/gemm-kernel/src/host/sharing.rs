@@ -241,7 +241,7 @@ mod tests {
             let of_worker = |index| {
                 let (params, worker) =
                     (Param::new(&params, 0), Worker { index, count, tile: [1, 1] });
-                Persistent::numbers(params, worker)
+                Persistent::tile_ids(params, worker)
                     .map(move |it| Persistent::tile(params, worker, it))
             };
             let mut tiles: Vec<Tile> = (0..count).flat_map(of_worker).collect();

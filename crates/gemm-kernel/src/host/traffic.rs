@@ -4,7 +4,7 @@ use super::{
     problem::{Arrangement, Problem},
     repacking::Repacking,
 };
-use crate::{view::View, writer::suits_tma};
+use crate::{view::View, writer::mode_by_tma};
 use falchion_arch::{CACHE_LINE_BYTES, wgmma::Major};
 use falchion_epilogue::Epilogue;
 
@@ -32,8 +32,21 @@ pub struct Writing {
     pub alignment: u64,
     /// The size of the inputs that have its shape.
     pub input_bytes: f64,
-    /// Whether whole tiles are stored by TMA.
-    pub is_by_tma: bool,
+    /// The way that whole tiles go.
+    pub path: WritePath,
+}
+
+/// The code that finishes a tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WritePath {
+    /// By TMA, in one of the epilogue's modes.
+    Mode,
+    /// The same, in a [long](falchion_epilogue::Mode::is_long) one.
+    LongMode,
+    /// By TMA, in the loop that serves any other launch.
+    Rolled,
+    /// By the lanes' own stores.
+    Staged,
 }
 
 impl<E: Epilogue> Problem<E> {
@@ -57,7 +70,12 @@ impl<E: Epilogue> Problem<E> {
     /// Of tiles that are not cut.
     pub fn writing(&self, arrangement: &Arrangement) -> Writing {
         let destination = self.destination(arrangement, 0, 0);
-        let is_by_tma = suits_tma(&destination, &arrangement.kernel);
+        let path = match mode_by_tma(&destination, &arrangement.kernel) {
+            Some(Some(mode)) if E::MODES[mode].is_long => WritePath::LongMode,
+            Some(Some(_)) => WritePath::Mode,
+            Some(None) => WritePath::Rolled,
+            None => WritePath::Staged,
+        };
         let input_bytes = destination
             .inputs_read()
             .filter(|it| it.varying_axes() == 2)
@@ -69,7 +87,7 @@ impl<E: Epilogue> Problem<E> {
                 element_bytes: 0,
                 alignment: CACHE_LINE_BYTES.into(),
                 input_bytes,
-                is_by_tma,
+                path,
             };
         };
         Writing {
@@ -77,7 +95,7 @@ impl<E: Epilogue> Problem<E> {
             element_bytes: d.element_bytes(),
             alignment: alignment(if d.runs_down_columns() { d.transposed() } else { d }),
             input_bytes,
-            is_by_tma,
+            path,
         }
     }
 }

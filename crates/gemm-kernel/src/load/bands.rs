@@ -15,7 +15,8 @@ pub struct BandFeed {
     steps_left: i32,
 }
 
-impl Feeder for BandFeed {
+// SAFETY: each unit of the tile has one thread, and those past the operand's edge are not read.
+unsafe impl Feeder for BandFeed {
     #[inline(always)]
     fn new(
         operand: &Operand,

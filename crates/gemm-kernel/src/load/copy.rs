@@ -46,7 +46,10 @@ impl Operand {
 }
 
 /// A way from global to shared memory.
-pub trait Transfer {
+///
+/// # Safety
+/// A copy has landed once its wait has returned, or without `cp.async` once it is finished.
+pub unsafe trait Transfer {
     /// Whether it is `cp.async`.
     const IS_ASYNC: bool;
     /// The instruction set that it needs.
@@ -89,11 +92,13 @@ pub struct AsyncCopy;
 #[derive(Debug)]
 pub struct RegisterCopy;
 
-impl Transfer for AsyncCopy {
+// SAFETY: its waits are those of `cp.async`.
+unsafe impl Transfer for AsyncCopy {
     const IS_ASYNC: bool = true;
 }
 
-impl Transfer for RegisterCopy {
+// SAFETY: finishing a copy is a plain store.
+unsafe impl Transfer for RegisterCopy {
     const IS_ASYNC: bool = false;
 }
 
@@ -129,7 +134,10 @@ impl Pattern {
 }
 
 /// One thread's share of copying an operand.
-pub trait Feeder {
+///
+/// # Safety
+/// It reads only inside its operand, and the threads of a block together fill their tile once.
+pub unsafe trait Feeder {
     /// Feeds tiles like `tile` from `operand`, starting at this matrix, index of m or n, and k.
     fn new(
         operand: &Operand,
@@ -167,7 +175,8 @@ pub struct Feed<X> {
     transfer: PhantomData<X>,
 }
 
-impl<X: Transfer> Feeder for Feed<X> {
+// SAFETY: each unit of the tile has one thread, and those past the operand's edge are not read.
+unsafe impl<X: Transfer> Feeder for Feed<X> {
     #[inline(always)]
     fn new(
         operand: &Operand,

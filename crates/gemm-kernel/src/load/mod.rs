@@ -22,7 +22,11 @@ use falchion_numeric::ElementType;
 use falchion_tile::Producer;
 
 /// A way for one thread to fill the stages.
-pub trait Load {
+///
+/// # Safety
+/// Its constants describe its `Stage`. `load` takes one stage for each step, in every block of the
+/// cluster, and brings all the bytes that it tells that stage to expect. It writes nothing else.
+pub unsafe trait Load {
     /// The operands of one step. Its size is a multiple of 1024 bytes.
     type Stage;
     /// What the host works out for it.
@@ -40,7 +44,7 @@ pub trait Load {
     const LOADING: [Loading; 2];
 
     /// Its parameters for one launch.
-    fn prepare(launch: &mut Preparation) -> Self::Params;
+    fn prepare(launch: &Preparation) -> Self::Params;
 
     /// Brings what it will need nearer, while the previous kernel may still run. It is called by
     /// each `warp` of this many `warps`, which have nothing else to do yet.

@@ -58,12 +58,12 @@ impl<const EXTENT: usize, const BLOCKS: u32> Source<EXTENT, BLOCKS> {
 
     /// What it needs of an operand of this type. Along m or n, a block loads whole slabs.
     pub const fn loading(element: ElementType) -> Loading {
-        let may_turn = element.bits() == 16 && Self::COUNT.is_multiple_of(Descriptor::SLAB_ROWS);
-        if may_turn { Loading::Tma } else { Loading::TmaAlongK }
+        let may_be_mn = element.bits() == 16 && Self::COUNT.is_multiple_of(Descriptor::SLAB_ROWS);
+        if may_be_mn { Loading::Tma } else { Loading::TmaAlongK }
     }
 
     /// For the launch's operand of this `index`.
-    pub fn prepare(launch: &mut Preparation, index: usize) -> Self {
+    pub fn prepare(launch: &Preparation, index: usize) -> Self {
         let (whole, edge, planes) = (Zeroable::zeroed(), Zeroable::zeroed(), BatchStrides::even(0));
         let Some(view) = launch.operands.as_ref().map(|operands| operands[index]) else {
             return Self { whole, edge, planes, extent: 0, major: Major::K, has_maps: [false; 2] };
@@ -96,8 +96,8 @@ impl<const EXTENT: usize, const BLOCKS: u32> Source<EXTENT, BLOCKS> {
     /// or n in this matrix of the `batch`. Only if the launch accepts any sums may all be trimmed.
     #[inline(always)]
     pub fn share<T>(&self, [first, batch]: [u32; 2], rank: u32, is_trimmed: bool) -> Share {
-        let may_turn = size_of::<T>() == 2 && Self::COUNT.is_multiple_of(Descriptor::SLAB_ROWS);
-        let major = if may_turn { self.major } else { Major::K };
+        let may_be_mn = size_of::<T>() == 2 && Self::COUNT.is_multiple_of(Descriptor::SLAB_ROWS);
+        let major = if may_be_mn { self.major } else { Major::K };
         let inside = self.extent.saturating_sub(first).min(EXTENT as u32);
         let all = match major {
             _ if !is_trimmed => EXTENT as u32,
@@ -159,7 +159,7 @@ impl<const EXTENT: usize, const BLOCKS: u32> Source<EXTENT, BLOCKS> {
 }
 
 /// The map for one step of this many `rows` of `view`.
-fn encode(launch: &mut Preparation, view: &View, major: Major, rows: u32) -> TensorMap {
+fn encode(launch: &Preparation, view: &View, major: Major, rows: u32) -> TensorMap {
     let spec = match major {
         Major::K => view.stored().tensor_map(Swizzle::Bytes128, rows),
         Major::Mn => view.transposed().tensor_map(Swizzle::Bytes128, Descriptor::SLAB_ROWS),

@@ -37,7 +37,8 @@ pub struct SparseTmaParams<const N: usize, const BLOCKS: u32> {
     accepts_any_sums: bool,
 }
 
-impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, const BLOCKS: u32> Load
+// SAFETY: the stage and the tile have the same `M` and `N`, and a stage expects A's and B's bytes.
+unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, const BLOCKS: u32> Load
     for SparseTma<T, TileShape<M, N>, Cluster<BLOCKS>>
 {
     type Stage = SparseStage<T, M, N>;
@@ -52,7 +53,7 @@ impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, const BLOC
     const CLUSTER: u32 = BLOCKS;
     const LOADING: [Loading; 2] = [Loading::TmaAlongK, Source::<N, BLOCKS>::loading(T::TYPE)];
 
-    fn prepare(launch: &mut Preparation) -> Self::Params {
+    fn prepare(launch: &Preparation) -> Self::Params {
         let bands = launch.operands.map(|[a, _]| a.stored());
         let tile = [Format::of::<T>().step_words(), M as u32 / sparse::ROWS];
         let spec = bands.map(|it| TensorMapSpec { tile, ..it.tensor_map(Swizzle::None, 1) });

@@ -34,7 +34,8 @@ pub struct TmaParams<const M: usize, const N: usize, const BLOCKS: u32> {
     accepts_any_sums: bool,
 }
 
-impl<T: WgmmaElement, const M: usize, const N: usize, const BLOCKS: u32> Load
+// SAFETY: the stage and the tile have the same `M` and `N`, and a stage expects its shares' bytes.
+unsafe impl<T: WgmmaElement, const M: usize, const N: usize, const BLOCKS: u32> Load
     for Tma<T, TileShape<M, N>, Cluster<BLOCKS>>
 {
     type Stage = DenseStage<T, M, N>;
@@ -46,7 +47,7 @@ impl<T: WgmmaElement, const M: usize, const N: usize, const BLOCKS: u32> Load
     const LOADING: [Loading; 2] =
         [Source::<M, 1>::loading(T::TYPE), Source::<N, BLOCKS>::loading(T::TYPE)];
 
-    fn prepare(launch: &mut Preparation) -> Self::Params {
+    fn prepare(launch: &Preparation) -> Self::Params {
         let operands = launch.operands.filter(|_| launch.prefetches);
         TmaParams {
             a: Source::prepare(launch, 0),
@@ -82,20 +83,27 @@ impl<T: WgmmaElement, const M: usize, const N: usize, const BLOCKS: u32> Load
         if params.accepts_any_sums {
             stages.accept_leftovers();
         }
-        let (trimmed, (mut step, stride)) = (shares(true), tile.interleaved);
-        let is_usual = trimmed[0].is_one_copy() & trimmed[1].is_one_copy();
-        let careful = if is_usual { tile.steps.min(untrimmed) } else { tile.steps };
-        // SAFETY: the cluster's blocks take the same steps, and their shares are of one tile.
-        unsafe {
-            for turn in 0..careful {
-                fill::<T, M, N, BLOCKS, false>(params, shares(turn >= untrimmed), step, stages);
-                step += stride;
+        let (mut done, (mut step, stride)) = (0, tile.interleaved);
+        while done < tile.steps {
+            let is_trimmed = done >= untrimmed;
+            let end = if is_trimmed { tile.steps } else { tile.steps.min(untrimmed) };
+            let shares = shares(is_trimmed);
+            // SAFETY: the cluster's blocks take the same steps, and their shares are of one tile.
+            unsafe {
+                // The usual case has no branches, for which the steps of a small tile have no time.
+                if shares[0].is_one_copy() & shares[1].is_one_copy() {
+                    for _ in done..end {
+                        fill::<T, M, N, BLOCKS, true>(params, shares, step, stages);
+                        step += stride;
+                    }
+                } else {
+                    for _ in done..end {
+                        fill::<T, M, N, BLOCKS, false>(params, shares, step, stages);
+                        step += stride;
+                    }
+                }
             }
-            // The same without its branches, for which the steps of a small tile have no time.
-            for _ in careful..tile.steps {
-                fill::<T, M, N, BLOCKS, true>(params, trimmed, step, stages);
-                step += stride;
-            }
+            done = end;
         }
     }
 }

@@ -1,6 +1,6 @@
 //! XOR from AND, which is all that wgmma has: |a xor b| = |a| + |b| - 2·|a and b|.
 
-use super::{Math, dense::Wgmma, forms::Forms};
+use super::{Math, dense::Wgmma, formats::Formats};
 use crate::{
     accumulator::PATCH_ROWS,
     options::BitOp,
@@ -24,10 +24,11 @@ pub struct XorByAnd;
 #[repr(C)]
 pub struct XorParams {
     counts: [BitCounts; 2],
-    forms: Forms,
+    formats: Formats,
 }
 
-impl<const M: usize, const N: usize> Math<DenseStage<bin1, M, N>> for XorByAnd
+// SAFETY: only `Wgmma` touches the stages.
+unsafe impl<const M: usize, const N: usize> Math<DenseStage<bin1, M, N>> for XorByAnd
 where
     Columns<N>: Width,
 {
@@ -37,7 +38,7 @@ where
     const BIT_OPS: &[BitOp] = &[BitOp::Xor, BitOp::And, BitOp::SignDot];
 
     fn prepare(launch: &Preparation) -> XorParams {
-        XorParams { counts: launch.bit_counts, forms: Forms::of(launch) }
+        XorParams { counts: launch.bit_counts, formats: Formats::of(launch) }
     }
 
     #[inline(always)]
@@ -49,9 +50,9 @@ where
         sums: &mut Self::Accumulator,
         last_issued: impl Fn(),
     ) {
-        // SAFETY: both maths ask the same of their caller, which covers the counts' memory.
+        // SAFETY: the next stages are the tile's, and the counts are live, as all that `params` name is.
         unsafe {
-            Wgmma::sum(field!(params, XorParams, forms), tile, warp, stages, sums, last_issued);
+            Wgmma::sum(field!(params, XorParams, formats), tile, warp, stages, sums, last_issued);
             // The pieces of a tile are added up first.
             if tile.slot.is_none() {
                 to_xor(

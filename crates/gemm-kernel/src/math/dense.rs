@@ -2,7 +2,7 @@
 
 use super::{
     Math,
-    forms::{Forms, has_short_sums, in_form},
+    formats::{Formats, in_formats, loses_bits},
 };
 use crate::{
     options::BitOp,
@@ -12,42 +12,51 @@ use crate::{
 };
 use falchion_arch::{
     Param,
-    wgmma::{Accumulator, Columns, Descriptor, Major, Operand, Width},
+    wgmma::{self, Accumulator, Columns, Descriptor, Major, Operand, Width},
 };
 use falchion_tile::Consumer;
 
-/// wgmma on both operands in shared memory, with one step always in flight. For 8-bit floats this is
-/// the fast accumulation, and for bits it is AND.
+/// wgmma on both operands in shared memory. For 8-bit floats this is the fast accumulation, and for
+/// bits it is AND.
+///
+/// Warpgroups that share a tile each wait for a step before the next, and fill each other's gaps.
+/// That frees a stage nearly a step sooner. One that is alone keeps a step in flight.
 #[derive(Debug)]
 pub struct Wgmma;
 
-impl<T: WgmmaElement, const M: usize, const N: usize> Math<DenseStage<T, M, N>> for Wgmma
+// SAFETY: each stage is released once, after a wait has covered the group that read it.
+unsafe impl<T: WgmmaElement, const M: usize, const N: usize> Math<DenseStage<T, M, N>> for Wgmma
 where
     Columns<N>: Width,
 {
     type Accumulator = Accumulator<Columns<N>, <T as Operand>::Sum>;
-    type Params = Forms;
+    type Params = Formats;
 
-    const HAS_FAST_ACCUMULATION: bool = has_short_sums(T::TYPE);
+    const HAS_FAST_ACCUMULATION: bool = loses_bits(T::TYPE);
     const BIT_OPS: &[BitOp] = if T::TYPE.bits() == 1 { &[BitOp::And] } else { &[] };
 
-    fn prepare(launch: &Preparation) -> Forms {
-        Forms::of(launch)
+    fn prepare(launch: &Preparation) -> Formats {
+        Formats::of(launch)
     }
 
     #[inline(always)]
     unsafe fn sum(
-        forms: Param<'_, Forms>,
+        formats: Param<'_, Formats>,
         tile: &Tile,
         warp: u32,
         stages: &mut Consumer<DenseStage<T, M, N>>,
         sums: &mut Self::Accumulator,
         last_issued: impl Fn(),
     ) {
-        let turns = [true, (N as u32).is_multiple_of(Descriptor::SLAB_ROWS)];
-        // SAFETY: the forms are those of the operands that fill the stages.
+        let may_be_mn = [true, (N as u32).is_multiple_of(Descriptor::SLAB_ROWS)];
+        // SAFETY: the formats are those of the operands that fill the stages.
         unsafe {
-            in_form!(forms, T, turns, sum::<T, M, N>(tile.steps, warp, stages, sums, &last_issued))
+            in_formats!(
+                formats,
+                T,
+                may_be_mn,
+                sum::<T, M, N>(tile.steps, warp, stages, sums, &last_issued)
+            )
         }
     }
 }
@@ -67,7 +76,7 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
     A: Operand,
     B: Operand<Sum = A::Sum, Family = A::Family>,
 {
-    let mut flight = sums.begin();
+    let (mut flight, is_alone) = (sums.begin(), const { M as u32 == wgmma::ROWS });
     for step in 0..steps {
         let stage = stages.wait_full();
         // SAFETY: the stage is full, and is held until a wait has covered this group.
@@ -75,14 +84,19 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
             let a = DenseStage::a(stages, stage, warp, major_a);
             flight.multiply::<A, B>(&a, DenseStage::b(stages, stage, 0, major_b), step > 0);
         }
-        flight.wait::<1>();
-        if step > 0 {
-            // SAFETY: the wait covered the group that read the previous stage.
+        match is_alone {
+            true => flight.wait::<1>(),
+            false => flight.wait::<0>(),
+        }
+        if !is_alone || step > 0 {
+            // SAFETY: the wait covered the group that read the oldest stage that is held.
             unsafe { stages.release() };
         }
     }
     last_issued();
     flight.finish();
-    // SAFETY: every group is over, and the last stage is still held.
-    unsafe { stages.release() };
+    if is_alone {
+        // SAFETY: every group is over, and the last stage is still held.
+        unsafe { stages.release() };
+    }
 }

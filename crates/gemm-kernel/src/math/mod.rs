@@ -5,17 +5,19 @@
 
 mod bits;
 mod dense;
-mod forms;
+mod formats;
 mod promoted;
 mod sparse;
+mod stacked;
 pub mod warp;
 
 pub use bits::XorByAnd;
 pub(crate) use bits::xor_from_and;
 pub use dense::Wgmma;
-pub use forms::Forms;
+pub use formats::Formats;
 pub use promoted::Promoted;
 pub use sparse::SparseWgmma;
+pub use stacked::StackedWgmma;
 
 use crate::{
     accumulator::Accumulator,
@@ -28,8 +30,12 @@ use falchion_arch::Param;
 use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
 use falchion_tile::Consumer;
 
-/// A way for a warpgroup to sum 64 rows of a tile from stages of this type.
-pub trait Math<Stage> {
+/// A way for a warpgroup to sum its rows of a tile from stages of this type.
+///
+/// # Safety
+/// `sum` waits for one stage for each step, and reads it only until it releases it, which it does
+/// once. It calls `last_issued` once, after its last wait for a stage.
+pub unsafe trait Math<Stage> {
     /// A lane's sums.
     type Accumulator: Accumulator;
     /// What the host works out for it.

@@ -2,7 +2,7 @@
 
 use super::{
     Math,
-    forms::{Forms, in_form},
+    formats::{Formats, in_formats},
 };
 use crate::{
     preparation::Preparation,
@@ -15,7 +15,7 @@ use falchion_arch::{
 };
 use falchion_tile::Consumer;
 
-/// The columns whose short sums there are registers for, beside the tile's own.
+/// The columns whose partial sums there are registers for, beside the tile's own.
 const PART: usize = 128;
 
 /// wgmma sums each step afresh, and that is added to a true `f32`. While one warpgroup adds, another
@@ -23,13 +23,15 @@ const PART: usize = 128;
 #[derive(Debug)]
 pub struct Promoted;
 
-impl<L, T: WgmmaElement + Operand<Sum = f32>, const N: usize> Math<Stage<L, T, N>> for Promoted
+// SAFETY: each stage is released once, after the wait for its last part's group.
+unsafe impl<L, T: WgmmaElement + Operand<Sum = f32>, const N: usize> Math<Stage<L, T, N>>
+    for Promoted
 where
     Stage<L, T, N>: LeftOperand,
     Columns<N>: Width,
 {
     type Accumulator = Accumulator<Columns<N>, f32>;
-    type Params = Forms;
+    type Params = Formats;
 
     const HAS_FAST_ACCUMULATION: bool = {
         assert!(size_of::<T>() == 1, "only the sums of 8-bit floats are promoted");
@@ -40,13 +42,13 @@ where
         false
     };
 
-    fn prepare(launch: &Preparation) -> Forms {
-        Forms::of(launch)
+    fn prepare(launch: &Preparation) -> Formats {
+        Formats::of(launch)
     }
 
     #[inline(always)]
     unsafe fn sum(
-        forms: Param<'_, Forms>,
+        formats: Param<'_, Formats>,
         tile: &Tile,
         warp: u32,
         stages: &mut Consumer<Stage<L, T, N>>,
@@ -55,13 +57,18 @@ where
     ) {
         *sums = Accumulator::zero();
         let sums = sums.registers_mut();
-        // SAFETY: the forms are those of the operands that fill the stages.
+        // SAFETY: the formats are those of the operands that fill the stages.
         unsafe {
             if const { N < PART } {
-                in_form!(forms, T, [false; 2], sum::<L, T, N, N>(tile.steps, warp, stages, sums));
+                in_formats!(
+                    formats,
+                    T,
+                    [false; 2],
+                    sum::<L, T, N, N>(tile.steps, warp, stages, sums)
+                );
             } else {
-                in_form!(
-                    forms,
+                in_formats!(
+                    formats,
                     T,
                     [false; 2],
                     sum::<L, T, N, PART>(tile.steps, warp, stages, sums)
@@ -89,14 +96,14 @@ unsafe fn sum<A, B, L, T, const N: usize, const WIDTH: usize>(
     A: Operand<Sum = f32>,
     B: Operand<Sum = f32, Family = A::Family>,
 {
-    let mut short = Accumulator::<Columns<WIDTH>, f32>::zero();
+    let mut partial = Accumulator::<Columns<WIDTH>, f32>::zero();
     let mut stage = stages.wait_full();
     // SAFETY: the stage is full.
     let mut a = unsafe { Stage::a(stages, stage, warp, Major::K) };
     for step in 0..steps {
         for (part, sums) in (0..).zip(sums.chunks_exact_mut(WIDTH / 2)) {
             let b = Stage::b(stages, stage, part * WIDTH as u32, Major::K);
-            let (mut flight, is_last) = (short.begin(), part + 1 == (N / WIDTH) as u32);
+            let (mut flight, is_last) = (partial.begin(), part + 1 == (N / WIDTH) as u32);
             // SAFETY: the stage is held until the last part's wait, which also frees `a`.
             unsafe {
                 flight.multiply::<A, B>(&a[..Stage::<L, T, N>::SLICES], b, false);
@@ -114,8 +121,8 @@ unsafe fn sum<A, B, L, T, const N: usize, const WIDTH: usize>(
                     a = Stage::a(stages, stage, warp, Major::K);
                 }
             }
-            sums.iter_mut().zip(short.registers()).for_each(|(sum, short)| *sum += short);
-            // Otherwise the additions sink past the next part, whose short sums then spill.
+            sums.iter_mut().zip(partial.registers()).for_each(|(sum, partial)| *sum += partial);
+            // Otherwise the additions sink past the next part, whose partial sums then spill.
             hint::pin(sums);
         }
     }

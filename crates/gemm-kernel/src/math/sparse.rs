@@ -2,7 +2,7 @@
 
 use super::{
     Math,
-    forms::{Forms, has_short_sums, in_form},
+    formats::{Formats, in_formats, loses_bits},
 };
 use crate::{
     preparation::Preparation,
@@ -21,32 +21,35 @@ use falchion_tile::Consumer;
 #[derive(Debug)]
 pub struct SparseWgmma;
 
-impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize> Math<SparseStage<T, M, N>>
-    for SparseWgmma
+// SAFETY: each step releases its stage once its group is over.
+unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize>
+    Math<SparseStage<T, M, N>> for SparseWgmma
 where
     Columns<N>: Width,
 {
     type Accumulator = Accumulator<Columns<N>, <T as Operand>::Sum>;
-    type Params = Forms;
+    type Params = Formats;
 
-    const HAS_FAST_ACCUMULATION: bool = has_short_sums(T::TYPE);
+    const HAS_FAST_ACCUMULATION: bool = loses_bits(T::TYPE);
 
-    fn prepare(launch: &Preparation) -> Forms {
-        Forms::of(launch)
+    fn prepare(launch: &Preparation) -> Formats {
+        Formats::of(launch)
     }
 
     #[inline(always)]
     unsafe fn sum(
-        forms: Param<'_, Forms>,
+        formats: Param<'_, Formats>,
         tile: &Tile,
         warp: u32,
         stages: &mut Consumer<SparseStage<T, M, N>>,
         sums: &mut Self::Accumulator,
         last_issued: impl Fn(),
     ) {
-        let turns = [false, (N as u32).is_multiple_of(Descriptor::SLAB_ROWS)];
-        // SAFETY: the forms are those of the operands that fill the stages.
-        unsafe { in_form!(forms, T, turns, sum::<T, M, N>(tile.steps, warp, stages, sums)) };
+        let may_be_mn = [false, (N as u32).is_multiple_of(Descriptor::SLAB_ROWS)];
+        // SAFETY: the formats are those of the operands that fill the stages.
+        unsafe {
+            in_formats!(formats, T, may_be_mn, sum::<T, M, N>(tile.steps, warp, stages, sums))
+        };
         last_issued();
     }
 }

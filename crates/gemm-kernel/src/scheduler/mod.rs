@@ -22,9 +22,8 @@ pub struct Worker {
 /// A way to hand out the tiles of a launch.
 ///
 /// # Safety
-/// Over all workers it gives no tile twice, and none that the launch does not have; and it gives
-/// every thread of a worker the same ones, in the same order. One that it leaves out is not written,
-/// so an epilogue that reduces needs them all.
+/// Over all workers it gives no tile twice, and no tile or step that the launch does not have; and it
+/// gives every thread of a worker the same ones, in the same order. Its constants are true.
 pub unsafe trait Scheduler {
     /// What the host works out for it.
     type Params: Copy + 'static;
@@ -32,17 +31,19 @@ pub unsafe trait Scheduler {
     /// Whether it follows the launch's [`Schedule`](crate::Schedule), which it can do only by way of
     /// [`Persistent`]. If not, plans give it whole tiles.
     const CUTS_TILES: bool = false;
+    /// Whether it gives every tile. One that it leaves out is not written, and a reduction needs all.
+    const GIVES_EVERY_TILE: bool = false;
 
     /// Its parameters for one launch.
     fn prepare(launch: &Preparation) -> Self::Params;
 
-    /// The numbers of one `worker`'s tiles. A number is all that a thread need keep of a tile while
+    /// The ids of one `worker`'s tiles. An id is all that a thread need keep of a tile while
     /// it sums that. Each role in a block asks for itself, so that they share no register.
-    fn numbers(
+    fn tile_ids(
         params: Param<'_, Self::Params>,
         worker: Worker,
     ) -> impl Iterator<Item = u32> + Clone;
 
-    /// The tile with one of those numbers. What a role does not use of it costs nothing.
-    fn tile(params: Param<'_, Self::Params>, worker: Worker, number: u32) -> Tile;
+    /// The tile with one of those ids. What a role does not use of it costs nothing.
+    fn tile(params: Param<'_, Self::Params>, worker: Worker, id: u32) -> Tile;
 }

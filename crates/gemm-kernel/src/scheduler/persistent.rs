@@ -46,6 +46,7 @@ unsafe impl Scheduler for Persistent {
     type Params = PersistentParams;
 
     const CUTS_TILES: bool = true;
+    const GIVES_EVERY_TILE: bool = true;
 
     fn prepare(launch: &Preparation) -> PersistentParams {
         let ([_, rows, columns], schedule) = (launch.tile_counts, launch.schedule);
@@ -59,28 +60,28 @@ unsafe impl Scheduler for Persistent {
     }
 
     #[inline(always)]
-    fn numbers(
+    fn tile_ids(
         params: Param<'_, PersistentParams>,
         worker: Worker,
     ) -> impl Iterator<Item = u32> + Clone {
         let mut next = worker.index;
         core::iter::from_fn(move || {
-            let number = next;
+            let id = next;
             next += worker.count;
-            params.schedule.piece(number).0.then_some(number)
+            params.schedule.piece(id).0.then_some(id)
         })
     }
 
     #[inline(always)]
-    fn tile(params: Param<'_, PersistentParams>, worker: Worker, number: u32) -> Tile {
-        let (_, Piece { tile, steps, slot }) = params.schedule.piece(number);
+    fn tile(params: Param<'_, PersistentParams>, worker: Worker, id: u32) -> Tile {
+        let (_, Piece { tile, steps, slot }) = params.schedule.piece(id);
         let TileSchedule { whole, share, equal_pieces, .. } = params.schedule;
         let first = if equal_pieces > 1 { share.divide(steps.start).0 } else { steps.start };
         Tile {
             origin: params.origin(tile, worker.tile),
             first_step: steps.start,
             steps: steps.end - steps.start,
-            slot: (number >= whole).then_some(slot),
+            slot: (id >= whole).then_some(slot),
             interleaved: (first, equal_pieces),
         }
     }

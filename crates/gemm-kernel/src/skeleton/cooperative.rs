@@ -2,7 +2,8 @@
 
 use super::{
     Skeleton,
-    specialized::{AccumulatorOf, Block, ParamsOf, Plan, SumOf},
+    block::{Block, zero_if_empty},
+    layout::{AccumulatorOf, BlockLayout, ParamsOf, SumOf},
 };
 use crate::{
     accumulator::Accumulator,
@@ -50,11 +51,14 @@ where
         let [rows, columns, _] = L::TILE;
         assert!(matches!(rows, 64 | 128 | 192), "a cooperative tile has 64, 128 or 192 rows");
         assert!(rows == 128 || columns <= 128, "a tile of 64 or 192 rows has at most 128 columns");
-        Plan::<L, M, S, W, STAGES, 1>::DESCRIPTION
+        let description = BlockLayout::<L, M, S, W, STAGES, 1>::DESCRIPTION;
+        assert!(description.team_rows == rows, "a cooperative warpgroup sums 64 rows");
+        description
     };
 }
 
-impl<L, M, S, W, const STAGES: usize> Skeleton for Cooperative<L, Stages<STAGES>, M, S, W>
+// SAFETY: its constants and its block come from one layout, and only its parts touch global memory.
+unsafe impl<L, M, S, W, const STAGES: usize> Skeleton for Cooperative<L, Stages<STAGES>, M, S, W>
 where
     L: Load,
     M: Math<L::Stage>,
@@ -65,15 +69,15 @@ where
     type Params<E: Epilogue> = ParamsOf<L, M, S, W, E>;
 
     const TARGET: Target = Target::Sm90a;
-    const THREADS: u32 = Plan::<L, M, S, W, STAGES, 1>::ROLES.threads();
-    const SHARED_BYTES: u32 = Plan::<L, M, S, W, STAGES, 1>::SHARED_BYTES;
+    const THREADS: u32 = BlockLayout::<L, M, S, W, STAGES, 1>::ROLES.threads();
+    const SHARED_BYTES: u32 = BlockLayout::<L, M, S, W, STAGES, 1>::SHARED_BYTES;
     const STARTS_EARLY: bool = true;
 
     fn prepare<E: EpilogueOf<Self::Sum>>(
-        launch: &mut Preparation,
+        launch: &Preparation,
         to: &Destination<E>,
     ) -> Self::Params<E> {
-        Plan::<L, M, S, W, STAGES, 1>::prepare(launch, to)
+        BlockLayout::<L, M, S, W, STAGES, 1>::prepare(launch, to)
     }
 
     #[inline(always)]
@@ -81,33 +85,50 @@ where
         params: Param<'_, Self::Params<E>>,
         shared: SharedPtr<u8>,
     ) {
-        // SAFETY: every role goes through the same tiles, and a tile's steps are the next stages.
-        unsafe {
-            let block = Block::<L, M, S, W, E, STAGES, 1>::start(params, shared);
-            let warp = match block.role {
-                Role::Mover(mover) => return block.run_mover(mover),
-                Role::Consumer(warp) => warp,
-            };
-            let (mut stages, mut writer) = block.become_consumer(0);
-            let mut sums = Accumulator::zero();
-            for number in block.numbers() {
-                let tile = block.tile(number);
-                if tile.steps > 0 {
-                    M::sum(block.math(), &tile, warp, &mut stages, &mut sums, || ());
+        // SAFETY: every thread is here, with parameters for this launch.
+        let block = unsafe { Block::<L, M, S, W, E, STAGES, 1>::start(params, shared) };
+        let (writer, context) = (block.writer(), block.context(0));
+        let warp = match block.role {
+            Role::Consumer(warp) => warp,
+            Role::Producer(warp) => {
+                block.become_producer();
+                if block.is_store_warp(warp) {
+                    let tiles = block.tile_ids().map(|id| block.tile(id));
+                    // SAFETY: those are the tiles that the consumers write.
+                    unsafe { W::run_store_warp(writer, context, tiles) };
+                } else if warp == 0 && warp::elect() {
+                    // SAFETY: this is the one producer, and every block of the cluster has these tiles.
+                    unsafe {
+                        let mut stages = block.producer();
+                        for id in block.tile_ids() {
+                            L::load(block.load(), &block.tile(id), &mut stages);
+                        }
+                        if L::CLUSTER > 1 {
+                            stages.drain();
+                        }
+                    }
                 }
-                let tile = block.tile(number);
-                W::write::<Self, E>(
-                    block.writer(),
-                    block.context(0),
-                    &mut writer,
-                    warp,
-                    &tile,
-                    &sums,
-                );
-                // Without this the assembler takes the whole loop to be divergent, and so keeps none
-                // of its state in uniform registers.
-                warp::sync();
+                return;
             }
+        };
+
+        // SAFETY: each consumer gets here once.
+        let (mut stages, mut state) = unsafe { block.become_consumer(0) };
+        let mut sums = Accumulator::zero();
+        for id in block.tile_ids() {
+            let tile = block.tile(id);
+            zero_if_empty(&tile, &mut sums);
+            if tile.steps > 0 {
+                // SAFETY: the producer goes through the same tiles, so the next stages are this one's.
+                unsafe { M::sum(block.math(), &tile, warp, &mut stages, &mut sums, || ()) };
+            }
+            // SAFETY: every consumer writes each tile, as does the store warp.
+            unsafe {
+                W::write::<Self, E>(writer, context, &mut state, warp, &block.tile(id), &sums)
+            };
+            // Without this the assembler takes the whole loop to be divergent, and so keeps none of
+            // its state in uniform registers.
+            warp::sync();
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Skeletons: the roles of a block's warps, and the pipeline between them.
 
+mod block;
 mod cooperative;
+mod layout;
 mod multistage;
 mod ping_pong;
-mod specialized;
 
 pub use cooperative::Cooperative;
 pub use multistage::Multistage;
@@ -22,11 +23,15 @@ use falchion_epilogue::Epilogue;
 const SHARED_MEMORY_LIMIT: u32 = 227 << 10;
 
 /// A GEMM kernel with all its parts, for any epilogue. It owns the block's threads and shared memory.
+///
+/// # Safety
+/// `run` keeps to its constants and its description, from which the host sizes the launch and the
+/// workspace. It touches no global memory but what `prepare` was shown.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a GEMM kernel",
-    note = "one for Hopper is `Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<4>>`"
+    note = "one for Hopper is `Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<3>>`"
 )]
-pub trait Skeleton: Described {
+pub unsafe trait Skeleton: Described {
     /// The type that it sums in.
     type Sum: Sum;
     /// Its parts' parameters.
@@ -43,7 +48,7 @@ pub trait Skeleton: Described {
 
     /// Has each part prepare its parameters for one launch.
     fn prepare<E: EpilogueOf<Self::Sum>>(
-        launch: &mut Preparation,
+        launch: &Preparation,
         destination: &Destination<E>,
     ) -> Self::Params<E>;
 

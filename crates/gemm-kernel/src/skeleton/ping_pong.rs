@@ -2,7 +2,8 @@
 
 use super::{
     Skeleton,
-    specialized::{AccumulatorOf, Block, ParamsOf, Plan, SumOf},
+    block::{Block, zero_if_empty},
+    layout::{AccumulatorOf, BlockLayout, ParamsOf, SumOf},
 };
 use crate::{
     accumulator::Accumulator,
@@ -18,9 +19,9 @@ use crate::{
 use core::marker::PhantomData;
 use falchion_arch::{Param, SharedPtr, Target, warp};
 use falchion_epilogue::Epilogue;
-use falchion_tile::{Role, Turns, WARPS_PER_GROUP};
+use falchion_tile::{OrderBarrier, Role, WARPS_PER_GROUP};
 
-/// As [`Cooperative`](super::Cooperative), but each of two warpgroups has tiles of 64 rows to itself,
+/// As [`Cooperative`](super::Cooperative), but each of two warpgroups has tiles to itself,
 /// so that one writes while the other multiplies. That hides a long epilogue, and costs more loads.
 ///
 /// ```text
@@ -44,12 +45,17 @@ where
     W: Writer<AccumulatorOf<L, M>>,
 {
     const DESCRIPTION: Description = {
-        assert!(L::TILE[0] == 64, "a ping-pong tile has 64 rows");
-        Plan::<L, M, S, W, STAGES, 2>::DESCRIPTION
+        let description = BlockLayout::<L, M, S, W, STAGES, 2>::DESCRIPTION;
+        assert!(
+            description.team_rows == 64 && L::TILE[0] * L::TILE[1] <= 64 * 256,
+            "a ping-pong tile has 64 rows, or with `StackedWgmma` 128 rows and at most 128 columns"
+        );
+        description
     };
 }
 
-impl<L, M, S, W, const STAGES: usize> Skeleton for PingPong<L, Stages<STAGES>, M, S, W>
+// SAFETY: its constants and its block come from one layout, and only its parts touch global memory.
+unsafe impl<L, M, S, W, const STAGES: usize> Skeleton for PingPong<L, Stages<STAGES>, M, S, W>
 where
     L: Load,
     M: Math<L::Stage>,
@@ -60,15 +66,15 @@ where
     type Params<E: Epilogue> = ParamsOf<L, M, S, W, E>;
 
     const TARGET: Target = Target::Sm90a;
-    const THREADS: u32 = Plan::<L, M, S, W, STAGES, 2>::ROLES.threads();
-    const SHARED_BYTES: u32 = Plan::<L, M, S, W, STAGES, 2>::SHARED_BYTES;
+    const THREADS: u32 = BlockLayout::<L, M, S, W, STAGES, 2>::ROLES.threads();
+    const SHARED_BYTES: u32 = BlockLayout::<L, M, S, W, STAGES, 2>::SHARED_BYTES;
     const STARTS_EARLY: bool = true;
 
     fn prepare<E: EpilogueOf<Self::Sum>>(
-        launch: &mut Preparation,
+        launch: &Preparation,
         to: &Destination<E>,
     ) -> Self::Params<E> {
-        Plan::<L, M, S, W, STAGES, 2>::prepare(launch, to)
+        BlockLayout::<L, M, S, W, STAGES, 2>::prepare(launch, to)
     }
 
     #[inline(always)]
@@ -76,38 +82,64 @@ where
         params: Param<'_, Self::Params<E>>,
         shared: SharedPtr<u8>,
     ) {
-        // SAFETY: every role goes through the same tiles. A warpgroup's turn comes only once the
-        // other has waited for all the stages that it skipped.
-        unsafe {
-            let block = Block::<L, M, S, W, E, STAGES, 2>::start(params, shared);
-            let (group, warp) = match block.role {
-                Role::Mover(mover) => return block.run_mover(mover),
-                Role::Consumer(warp) => (warp / WARPS_PER_GROUP, warp % WARPS_PER_GROUP),
-            };
-            let (mut stages, mut writer) = block.become_consumer(group);
-            let (mut turn, mut sums) = (Turns::join(block.turns(), group), Accumulator::zero());
-            for (count, number) in (0u32..).zip(block.numbers()) {
-                let tile = block.tile(number);
-                if count % 2 != group {
-                    stages.skip(tile.steps);
-                } else {
-                    if tile.steps > 0 {
-                        turn.wait();
-                        M::sum(block.math(), &tile, warp, &mut stages, &mut sums, || turn.pass());
+        // SAFETY: every thread is here, with parameters for this launch.
+        let block = unsafe { Block::<L, M, S, W, E, STAGES, 2>::start(params, shared) };
+        let (writer, in_turns) =
+            (block.writer(), || (0u32..).map(|it| it % 2).zip(block.tile_ids()));
+        let (group, warp) = match block.role {
+            Role::Consumer(warp) => (warp / WARPS_PER_GROUP, warp % WARPS_PER_GROUP),
+            Role::Producer(warp) => {
+                block.become_producer();
+                if block.is_store_warp(warp) {
+                    let own = in_turns().filter(|&(group, _)| group == warp - 1);
+                    let tiles = own.map(|(_, id)| block.tile(id));
+                    // SAFETY: those are the tiles that its warpgroup writes.
+                    unsafe { W::run_store_warp(writer, block.context(warp - 1), tiles) };
+                } else if warp == 0 && warp::elect() {
+                    // SAFETY: this is the one producer, and every block of the cluster has these tiles.
+                    unsafe {
+                        let mut stages = block.producer();
+                        for id in block.tile_ids() {
+                            L::load(block.load(), &block.tile(id), &mut stages);
+                        }
+                        if L::CLUSTER > 1 {
+                            stages.drain();
+                        }
                     }
-                    let tile = block.tile(number);
-                    W::write::<Self, E>(
-                        block.writer(),
-                        block.context(group),
-                        &mut writer,
-                        warp,
-                        &tile,
-                        &sums,
-                    );
                 }
-                // Without this the assembler takes the whole loop to be divergent.
-                warp::sync();
+                return;
             }
+        };
+
+        // SAFETY: each consumer gets here once, and below it waits for and passes each of its turns.
+        let ((mut stages, mut state), mut turn) =
+            unsafe { (block.become_consumer(group), OrderBarrier::join(block.turns(), group)) };
+        let (context, mut sums) = (block.context(group), Accumulator::zero());
+        for (owner, id) in in_turns() {
+            let tile = block.tile(id);
+            if owner != group {
+                // SAFETY: this group's next turn comes only once the other has waited for them all.
+                unsafe { stages.skip(tile.steps) };
+            } else {
+                zero_if_empty(&tile, &mut sums);
+                turn.wait();
+                if tile.steps > 0 {
+                    // SAFETY: the other group's stages were skipped, so the next are this tile's.
+                    unsafe {
+                        M::sum(block.math(), &tile, warp, &mut stages, &mut sums, || turn.pass())
+                    };
+                } else {
+                    // One lane passes for all, which must first have seen that the turn came.
+                    warp::sync();
+                    turn.pass();
+                }
+                // SAFETY: every warp of the group writes its tiles, as does its store warp.
+                unsafe {
+                    W::write::<Self, E>(writer, context, &mut state, warp, &block.tile(id), &sums)
+                };
+            }
+            // Without this the assembler takes the whole loop to be divergent.
+            warp::sync();
         }
     }
 }

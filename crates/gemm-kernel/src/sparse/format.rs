@@ -91,7 +91,7 @@ impl Format {
     #[inline(always)]
     pub(crate) unsafe fn load(self, band: SharedPtr<u8>, index: u32) -> Fragment {
         let (slice, lane) = (band.byte_add(index * self.slice_bytes()), warp::lane_id());
-        // SAFETY: the caller's promise.
+        // SAFETY: the slice has landed, and both places are inside it and aligned.
         let ([first, second, third, fourth], metadata): ([u32; 4], u32) = unsafe {
             (
                 slice.byte_add(16 * lane).cast().read(),

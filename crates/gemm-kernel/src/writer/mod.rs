@@ -22,7 +22,7 @@ pub(crate) use tensor::Tensor;
 pub(crate) use terms::{Terms, fold_patch, read_term, reduces, write_term};
 pub use tma::TmaStore;
 #[cfg(not(target_arch = "nvptx64"))]
-pub(crate) use tma::suits_tma;
+pub(crate) use tma::mode_by_tma;
 
 use crate::{
     accumulator::Accumulator,
@@ -42,9 +42,11 @@ pub struct Context<Barriers> {
     pub kernel: &'static Description,
     /// Its instruction set.
     pub target: Target,
-    /// The team's [`staging_bytes`](Description::staging_bytes), which hold 16 rows by 32 columns
-    /// of sums for each warp, or more. For wgmma they are aligned to 1024 bytes.
+    /// The team's shared memory. For wgmma it is aligned to 1024 bytes.
     pub staging: SharedPtr<u8>,
+    /// Its size, which holds 16 rows by 32 columns of sums for each warp, or more. For wgmma it is
+    /// the [description's](Description::staging_bytes).
+    pub staging_bytes: u32,
     /// The writer's own barriers.
     pub barriers: SharedPtr<Barriers>,
     /// A barrier for the team's warps.
@@ -61,11 +63,14 @@ impl<Barriers> Copy for Context<Barriers> {}
 
 /// A way to take tiles that warps hold in accumulators `A` through any epilogue to memory.
 ///
-/// # Safety
 /// Each function that is unsafe needs `params` to have been prepared, for this kernel, from memory
 /// that is still live. All but `init` need the barriers to be published.
+///
+/// # Safety
+/// Of shared memory it touches only its context's. It stores only a tile's own outputs, terms or
+/// slot, once the previous kernel has ended; and all of them, before the block ends.
 #[allow(clippy::missing_safety_doc, reason = "the trait states it for all")]
-pub trait Writer<A: Accumulator> {
+pub unsafe trait Writer<A: Accumulator> {
     /// What the host works out for it.
     type Params<E: Epilogue>: Copy + 'static;
     /// Its barriers in shared memory, for each team.
@@ -78,11 +83,11 @@ pub trait Writer<A: Accumulator> {
 
     /// Its parameters for one launch.
     fn prepare<E: EpilogueOf<A::Sum>>(
-        launch: &mut Preparation,
+        launch: &Preparation,
         destination: &Destination<E>,
     ) -> Self::Params<E>;
 
-    /// Sets up its barriers. One thread of the store warp calls it.
+    /// Sets up its barriers. One thread calls it for each team.
     #[inline(always)]
     unsafe fn init<E: Epilogue>(
         params: Param<'_, Self::Params<E>>,

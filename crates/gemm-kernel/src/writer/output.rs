@@ -2,9 +2,8 @@
 
 use super::{destination::Destination, slots::Slots, tensor::Tensor, terms::Terms};
 use crate::{description::Description, view::UNIT_BYTES};
-use bytemuck::bytes_of;
 use falchion_arch::{GlobalPtr, Param, field};
-use falchion_epilogue::{Epilogue, Position, Stored, SumOf, Values};
+use falchion_epilogue::{Epilogue, Position, Stored, SumOf, Values, is_in_mode};
 
 /// The widest accesses that all the matrices of a launch allow a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +60,7 @@ impl<E: Epilogue> Output<E> {
             is_transposed,
             is_bare: has_bare_mode::<E>()
                 && destination.inputs_read().next().is_none()
-                && bytes_of(&destination.epilogue.in_mode(0)) == bytes_of(&destination.epilogue),
+                && is_in_mode(&destination.epilogue, 0),
             slots: Slots { base: GlobalPtr::new(destination.slots), tile: kernel.cluster_tile() },
             terms: Terms::new(destination.terms, shape, is_transposed),
             outputs: Stored::<E>::each(|index| Tensor::of(&outputs[index])),

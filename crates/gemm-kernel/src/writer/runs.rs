@@ -37,8 +37,9 @@ const fn has_room_for_two<E: Epilogue>() -> bool {
 
 /// Finishes a `patch` that is one warp's alone. It goes down columns only if it `may_go_down`.
 ///
-/// An epilogue's bare mode takes longer passes: of vectors, or if the kernel `HAS_TMA` for those, of
-/// elements.
+/// The numbers below are the outputs of a run, the runs of a lane in one pass, and their product: as
+/// many as there are registers for. A mode that reads no input has room for more. That code is
+/// written out for vectors, or for elements if the kernel `HAS_TMA` to take the vectors' place.
 ///
 /// # Safety
 /// The whole warp calls it. The patch is staged, and starts inside the output, which is live.

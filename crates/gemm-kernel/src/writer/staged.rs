@@ -25,13 +25,14 @@ use falchion_numeric::rolled;
 #[derive(Debug)]
 pub struct Staged;
 
-impl<A: Accumulator> Writer<A> for Staged {
+// SAFETY: each warp has its own patches of the staging, and stores those inside the output.
+unsafe impl<A: Accumulator> Writer<A> for Staged {
     type Params<E: Epilogue> = Output<E>;
     type Barriers = ();
     type State = ();
 
     fn prepare<E: EpilogueOf<A::Sum>>(
-        launch: &mut Preparation,
+        launch: &Preparation,
         destination: &Destination<E>,
     ) -> Output<E> {
         Output::new(destination, launch.kernel)
@@ -72,28 +73,34 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
     let (across, each) = (kernel.tile[1] / columns, patches_per_warp::<E>());
     let patches = kernel.tile[0] / rows * across * each;
     let wide_bytes = patches * PATCH_ROWS * PATCH_COLUMNS * size_of::<A::Sum>() as u32;
-    let is_wide = columns.is_multiple_of(PATCH_COLUMNS) && wide_bytes <= kernel.staging_bytes;
+    let is_wide = columns.is_multiple_of(PATCH_COLUMNS) && wide_bytes <= context.staging_bytes;
     let width = if is_wide { PATCH_COLUMNS } else { PATCH_COLUMNS / 2 };
     let first =
         Staging { start: context.staging.cast(), columns: width, is_swizzled: A::SWIZZLES_STAGING };
     let (staging, per_row) = (first.further(warp * each), columns / width);
 
+    // The rows from one warp to the next below it, and from one of its patches to the next.
+    let [warp_step, patch_step] =
+        if A::IS_STACKED { [PATCH_ROWS, kernel.team_rows] } else { [rows, PATCH_ROWS] };
+
     // Of the neighbours' warp and patch, these are the bits that differ from our own.
     let has_neighbours = const { E::Sums::NEIGHBOUR > 0 };
     let [down, along] = Patch::<A::Sum>::neighbour_masks::<E>(output.is_transposed);
-    let warp_mask = down / rows * across + along / columns;
-    let patch_mask = down % rows / PATCH_ROWS * per_row + along % columns / width;
+    let warp_mask = down / warp_step % (kernel.tile[0] / rows) * across + along / columns;
+    let patch_mask = down / patch_step % (rows / PATCH_ROWS) * per_row + along % columns / width;
     let second = first.further((warp ^ warp_mask) * each + 1);
 
-    let corner = tile.origin.moved(warp / across * rows, warp % across * columns);
+    let corner = tile.origin.moved(warp / across * warp_step, warp % across * columns);
     let first_sum =
-        |patch: u32| corner.moved(patch / per_row * PATCH_ROWS, patch % per_row * width);
+        |patch: u32| corner.moved(patch / per_row * patch_step, patch % per_row * width);
     let first_output = |patch| {
         let Position { batch, row, column, .. } = first_sum(patch);
         Position::new(batch, row, column / E::Sums::COLUMNS as u32)
     };
     let count = rows / PATCH_ROWS * per_row;
-    let inside = (0..count).map(|patch| u32::from(output.is_inside(first_output(patch)))).sum();
+    // Unless they go both down and across, the patches that are inside come first.
+    let starts_inside = |patch| output.is_inside(first_output(patch));
+    let inside = (0..count).map(|patch| u32::from(A::IS_STACKED || starts_inside(patch))).sum();
     // This loop stays rolled, so that its long body is there once.
     for index in 0..warp::uniform(if has_neighbours { count } else { inside }) {
         warp::sync();
@@ -109,6 +116,9 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
         let patch = Patch { staging, second, origin: first_output(index), width };
         // SAFETY: the patch is staged before a barrier, and is this warp's alone.
         let finish = || unsafe {
+            if A::IS_STACKED && !starts_inside(index) {
+                return;
+            }
             if let Some(slot) = tile.slot {
                 let (at, slots) =
                     (first_sum(index), Slots { tile: kernel.cluster_tile(), ..output.slots });

@@ -3,9 +3,9 @@
 //! Each has a place of its own in the workspace, so no order in which tiles end changes any bit.
 
 use super::patch::Patch;
-use crate::accumulator::PATCH_ROWS;
 use bytemuck::{bytes_of, bytes_of_mut, pod_read_unaligned};
-use falchion_arch::{GlobalPtr, warp::WARP_SIZE};
+use core::array::from_fn;
+use falchion_arch::GlobalPtr;
 use falchion_array::Shape;
 use falchion_epilogue::{Epilogue, Position, Reduction, Term};
 use falchion_numeric::rolled;
@@ -73,7 +73,7 @@ impl Terms {
             let (row, column) = RegisterTile::position(lane, index);
             origin.moved(row, column)
         };
-        let inside = RegisterTile(core::array::from_fn(|index| {
+        let inside = RegisterTile(from_fn(|index| {
             if self.is_inside(at(index)) { terms.0[index] } else { R::IDENTITY }
         }));
         // SAFETY: of the lanes that have a block's total, only the one with its first element stores.
@@ -110,37 +110,26 @@ pub(super) unsafe fn stage_term<S: Copy, R: Reduction>(
     }
 }
 
-/// Combines and stores the terms that are [staged](stage_term) in `patch`, a block to a lane.
+/// Combines and stores the terms that are [staged](stage_term) in `patch`. They go back to register
+/// tiles, so that the order, and so the bits, are those of the TMA path.
 ///
 /// # Safety
 /// One whole warp calls it, after a barrier that follows the staging of every term inside.
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(crate) unsafe fn fold_patch<S: Copy, R: Reduction>(terms: &Terms, patch: &Patch<S>) {
-    let (blocks, length) = match terms.is_transposed {
-        true => (patch.width, PATCH_ROWS),
-        false => (PATCH_ROWS * patch.width / RegisterTile::COLUMNS, RegisterTile::COLUMNS),
-    };
-    let mut block = lane();
-    while block < blocks {
-        let place = |step: u32| match terms.is_transposed {
-            true => (step, block),
-            false => (block % PATCH_ROWS, block / PATCH_ROWS * length + step),
-        };
-        let mut total = R::IDENTITY;
-        for step in 0..rolled(length) {
-            // Lanes start at different columns, and so in different banks.
-            let (row, column) =
-                place(if terms.is_transposed { step } else { (step + block) % length });
-            if terms.is_inside(patch.origin.moved(row, column)) {
-                // SAFETY: the term of every position inside is staged.
-                let word = |index| unsafe { patch.term_word(row, column, index).read() };
-                let second = if size_of::<R>() > 4 { word(1) } else { 0 };
-                total = total.combine(from_words([word(0), second]));
+    for part in 0..rolled(patch.width / RegisterTile::COLUMNS) {
+        let (first, lane) = (part * RegisterTile::COLUMNS, lane());
+        let term = |index| {
+            let (row, column) = RegisterTile::position(lane, index);
+            if !terms.is_inside(patch.origin.moved(row, first + column)) {
+                return R::IDENTITY;
             }
-        }
-        // SAFETY: each block of the patch has one lane.
-        unsafe { terms.store(patch.origin.moved(place(0).0, place(0).1), total) };
-        block += WARP_SIZE;
+            // SAFETY: the term of every position inside is staged.
+            let word = |index| unsafe { patch.term_word(row, first + column, index).read() };
+            from_words([word(0), if size_of::<R>() > 4 { word(1) } else { 0 }])
+        };
+        // SAFETY: the patch, and so this part of it, is the warp's alone.
+        unsafe { terms.fold_tile(patch.origin.moved(0, first), RegisterTile(from_fn(term))) };
     }
 }
 

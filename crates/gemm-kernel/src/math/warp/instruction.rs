@@ -1,4 +1,4 @@
-//! One `mma.sync` instruction for a type, standing for those for its twin too.
+//! One `mma.sync` instruction for a type, standing for those for its other format too.
 
 use super::variant::Variant;
 use crate::{operand_type::OperandType, options::BitOp};
@@ -38,9 +38,9 @@ impl<T: OperandType, S, const M: u32, const N: u32, const K: u32, O: Operation> 
     for Mma<T, T, S, M, N, K, O>
 where
     Self: Atom<A = T>,
-    Mma<T, T::Twin, S, M, N, K, O>: Atom,
-    Mma<T::Twin, T, S, M, N, K, O>: Atom,
-    Mma<T::Twin, T::Twin, S, M, N, K, O>: Atom,
+    Mma<T, T::OtherFormat, S, M, N, K, O>: Atom,
+    Mma<T::OtherFormat, T, S, M, N, K, O>: Atom,
+    Mma<T::OtherFormat, T::OtherFormat, S, M, N, K, O>: Atom,
 {
     type Operation = O;
 
@@ -50,12 +50,20 @@ where
         b: &Self::FragmentB,
         sums: &mut Self::Sums,
     ) {
-        let multiply = |sums: &mut Self::Sums| match const { (A::IS_TWIN, B::IS_TWIN) } {
-            (false, false) => Self::multiply(a, b, sums),
-            (false, true) => multiply_with::<Self, Mma<T, T::Twin, S, M, N, K, O>>(a, b, sums),
-            (true, false) => multiply_with::<Self, Mma<T::Twin, T, S, M, N, K, O>>(a, b, sums),
-            (true, true) => multiply_with::<Self, Mma<T::Twin, T::Twin, S, M, N, K, O>>(a, b, sums),
-        };
+        let multiply =
+            |sums: &mut Self::Sums| match const { (A::IS_OTHER_FORMAT, B::IS_OTHER_FORMAT) } {
+                (false, false) => Self::multiply(a, b, sums),
+                (false, true) => {
+                    multiply_with::<Self, Mma<T, T::OtherFormat, S, M, N, K, O>>(a, b, sums)
+                }
+                (true, false) => {
+                    multiply_with::<Self, Mma<T::OtherFormat, T, S, M, N, K, O>>(a, b, sums)
+                }
+                (true, true) => multiply_with::<
+                    Self,
+                    Mma<T::OtherFormat, T::OtherFormat, S, M, N, K, O>,
+                >(a, b, sums),
+            };
         if const { !matches!(T::TYPE, ElementType::E4m3 | ElementType::E5m2) } {
             return multiply(sums);
         }

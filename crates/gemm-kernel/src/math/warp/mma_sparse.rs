@@ -27,7 +27,8 @@ const HALF: usize = PATCH_COLUMNS as usize / 16;
 #[derive(Debug)]
 pub struct MmaSparse<I, const DOWN: usize>(PhantomData<I>);
 
-impl<I, const DOWN: usize> WarpMath for MmaSparse<I, DOWN>
+// SAFETY: its loads stay in the warp's bands of A and its 64 columns of B.
+unsafe impl<I, const DOWN: usize> WarpMath for MmaSparse<I, DOWN>
 where
     I: Instruction<
             A: SparseElement + HasVariants,

@@ -25,7 +25,10 @@ const ACROSS: usize = PATCH_COLUMNS as usize / 8;
 #[derive(Debug)]
 pub struct MmaSync<I, const DOWN: usize>(PhantomData<I>);
 
-impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMath for MmaSync<I, DOWN> {
+// SAFETY: its fragments cover the warp's rows of A and its 64 columns of B, and no more.
+unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMath
+    for MmaSync<I, DOWN>
+{
     type Element = I::A;
     type Sum = I::Sum;
     type Sums = [[I::Sums; ACROSS]; DOWN];

@@ -12,7 +12,7 @@ pub use instruction::{Instruction, Operation};
 pub use mma_sparse::MmaSparse;
 pub use mma_sync::MmaSync;
 pub use simt::Simt;
-pub use variant::{AlongMn, Choice, HasVariants, Twin, Usual, Variant};
+pub use variant::{AlongMn, Choice, HasVariants, OtherFormat, Usual, Variant};
 pub use wmma::Wmma;
 pub use wmma_bits::WmmaBits;
 
@@ -28,7 +28,11 @@ use falchion_numeric::TypeTraits;
 use falchion_tile::{Banking, TileCursor};
 
 /// How one warp multiplies its part of a tile, which is 64 columns wide.
-pub trait WarpMath {
+///
+/// # Safety
+/// Its constants and types describe what it reads of a stage. It reads nothing else, and `stage` keeps
+/// the rule of [`Accumulator`].
+pub unsafe trait WarpMath {
     /// The type that it multiplies. If that is packed, every k here counts bytes.
     type Element: TypeTraits;
     /// The type that it sums in.
@@ -97,7 +101,8 @@ pub trait WarpMath {
 /// A lane's sums of warp math `W`.
 pub struct WarpSums<W: WarpMath>(pub W::Sums);
 
-impl<W: WarpMath> Accumulator for WarpSums<W> {
+// SAFETY: `WarpMath::stage` keeps the same rule, for a warp of this shape.
+unsafe impl<W: WarpMath> Accumulator for WarpSums<W> {
     type Sum = W::Sum;
 
     const SHAPE: [u32; 2] = [W::ROWS, PATCH_COLUMNS];

@@ -29,7 +29,8 @@ fn first_square() -> (u32, u32) {
     (4 * (lane / 16 * 2 + lane % 2), 4 * (lane / 2 % 8))
 }
 
-impl WarpMath for Simt {
+// SAFETY: its lanes' vectors cover the warp's rows of A and its 64 columns of B, and no more.
+unsafe impl WarpMath for Simt {
     type Element = f32;
     type Sum = f32;
     type Sums = [[f32; 8]; 16];

@@ -8,8 +8,8 @@ use falchion_numeric::{ElementType, bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4
 pub trait Variant {
     /// Which axis is contiguous.
     const MAJOR: Major = Major::K;
-    /// Whether it has the twin of the kernel's type.
-    const IS_TWIN: bool = false;
+    /// Whether it has the other format of the kernel's type.
+    const IS_OTHER_FORMAT: bool = false;
     /// What WMMA calls that as A.
     type OfA: wmma::Order;
     /// And as B.
@@ -19,7 +19,7 @@ pub trait Variant {
     #[inline(always)]
     fn choose(operand: &Operand, element: ElementType) -> Choice {
         match (Self::MAJOR, operand.major) {
-            (Major::K, _) if Self::IS_TWIN && operand.element != element => Choice::Other,
+            (Major::K, _) if Self::IS_OTHER_FORMAT && operand.element != element => Choice::Other,
             (Major::K, _) | (Major::Mn, Major::K) => Choice::Usual,
             (Major::Mn, Major::Mn) => Choice::Other,
         }
@@ -40,8 +40,8 @@ pub enum Choice {
 pub struct Usual;
 /// With m or n contiguous.
 pub struct AlongMn;
-/// The twin type.
-pub struct Twin;
+/// The other format.
+pub struct OtherFormat;
 
 impl Variant for Usual {
     type OfA = wmma::RowMajor;
@@ -54,8 +54,8 @@ impl Variant for AlongMn {
     type OfB = wmma::RowMajor;
 }
 
-impl Variant for Twin {
-    const IS_TWIN: bool = true;
+impl Variant for OtherFormat {
+    const IS_OTHER_FORMAT: bool = true;
     type OfA = wmma::RowMajor;
     type OfB = wmma::ColumnMajor;
 }
@@ -79,6 +79,6 @@ macro_rules! varies {
 
 varies! {
     half_t, bf16, tf32, f64: AlongMn, Usual;
-    i8, u8, s4, u4, e4m3, e5m2: Twin, Twin;
+    i8, u8, s4, u4, e4m3, e5m2: OtherFormat, OtherFormat;
     bin1: Usual, Usual;
 }

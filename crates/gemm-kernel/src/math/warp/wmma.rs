@@ -27,7 +27,8 @@ type Fragment<Role, T> = wmma::Fragment<Role, T, SIDE, SIDE, SIDE>;
 #[derive(Debug)]
 pub struct Wmma;
 
-impl WarpMath for Wmma {
+// SAFETY: its fragments cover the warp's rows of A and its 64 columns of B, and no more.
+unsafe impl WarpMath for Wmma {
     type Element = half_t;
     type Sum = f32;
     type Sums = WmmaFragmentArray<Fragment<Accumulator, f32>, { COUNT * COUNT }>;

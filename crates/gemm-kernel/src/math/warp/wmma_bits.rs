@@ -31,7 +31,8 @@ type FragmentB = Fragment<MatrixB<ColumnMajor>, bin1>;
 #[derive(Debug)]
 pub struct WmmaBits<O>(PhantomData<O>);
 
-impl<O: Operation> WarpMath for WmmaBits<O> {
+// SAFETY: its fragments cover the warp's rows of A and its 64 columns of B, and no more.
+unsafe impl<O: Operation> WarpMath for WmmaBits<O> {
     type Element = bin1;
     type Sum = i32;
     type Sums = WmmaFragmentArray<Fragment<Accumulator, i32>, { COUNT * COUNT }>;

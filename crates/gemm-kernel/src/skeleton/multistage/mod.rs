@@ -107,15 +107,19 @@ where
             writes_columns: W::IS_SPARSE,
             loading: [loading; 2],
             teams: 1,
+            team_rows: m,
             staging_bytes: Self::SHARED_BYTES,
             stores_by_tma: false,
             cuts_tiles: S::CUTS_TILES,
+            writes_every_tile: S::GIVES_EVERY_TILE,
         }
     };
 }
 
-impl<W, X, S, O, const M: usize, const N: usize, const K: usize, const STAGES: usize> Skeleton
-    for Multistage<W, TileShape<M, N>, Step<K>, Stages<STAGES>, X, S, O>
+// SAFETY: its constants are the ring's, the staging lies within that, and only its parts touch global
+// memory.
+unsafe impl<W, X, S, O, const M: usize, const N: usize, const K: usize, const STAGES: usize>
+    Skeleton for Multistage<W, TileShape<M, N>, Step<K>, Stages<STAGES>, X, S, O>
 where
     W: WarpMath,
     X: Transfer,
@@ -131,7 +135,7 @@ where
     const STARTS_EARLY: bool = false;
 
     fn prepare<E: EpilogueOf<W::Sum>>(
-        launch: &mut Preparation,
+        launch: &Preparation,
         to: &Destination<E>,
     ) -> Self::Params<E> {
         let operands = [0, 1].map(|index| Operand::prepare(launch, index));
@@ -162,6 +166,7 @@ where
             kernel: const { &Self::DESCRIPTION },
             target: Self::TARGET,
             staging: shared.byte_add(staging),
+            staging_bytes: Self::SHARED_BYTES - staging,
             barriers: shared.cast(),
             team: TeamBarrier::Block,
         };
@@ -173,24 +178,23 @@ where
             tile: [M as u32, N as u32],
         };
         let scheduler = field!(params, Self::Params<E>, scheduler);
-        let mut numbers = S::numbers(scheduler, worker);
+        let mut tile_ids = S::tile_ids(scheduler, worker);
         // Found afresh at each call, so that it takes no registers in the loop over k.
-        let tile =
-            |number: u32| S::tile(scheduler, worker, hint::computed_here(number.into()) as u32);
+        let tile = |id: u32| S::tile(scheduler, worker, hint::computed_here(id.into()) as u32);
         // SAFETY: the whole block takes every step, and barriers part each use of a stage from the next.
         unsafe {
             let mut state = O::start(writer, context);
             if fills_early {
-                numbers.clone().take(1).for_each(|first| ring.fill(&tile(first)));
+                tile_ids.clone().take(1).for_each(|first| ring.fill(&tile(first)));
             }
-            while let Some(number) = numbers.next() {
-                let sums = WarpSums(ring.sum(&tile(number), warp, fills_early));
+            while let Some(id) = tile_ids.next() {
+                let sums = WarpSums(ring.sum(&tile(id), warp, fills_early));
                 X::wait_for_all();
                 thread::sync_threads();
                 if fills_early {
-                    numbers.clone().take(1).for_each(|next| ring.fill(&tile(next)));
+                    tile_ids.clone().take(1).for_each(|next| ring.fill(&tile(next)));
                 }
-                O::write::<Self, E>(writer, context, &mut state, warp, &tile(number), &sums);
+                O::write::<Self, E>(writer, context, &mut state, warp, &tile(id), &sums);
                 // Otherwise the first step's barrier comes before the staging's stage is filled.
                 if !fills_early {
                     thread::sync_threads();

@@ -26,7 +26,7 @@ const LEN: usize = RegisterTile::LEN;
 #[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
     params: Param<'_, TmaStoreParams<E>>,
-    staging: SharedPtr<u8>,
+    Context { kernel, staging, .. }: Context<BufferBarriers>,
     buffers: &mut Consumer<u8>,
     (warp, origin): (u32, Position),
     sums: &[S],
@@ -34,6 +34,7 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
 ) {
     let (TmaStoreParams { route, output, .. }, span) = (params.get(), E::Sums::COLUMNS);
     let count = (sums.len() / LEN / span) as u32;
+    let across = count / kernel.stacked();
     let (epilogue, format, count) = match fast {
         Some(path) => (output.epilogue.in_mode(path.mode), path.format, count),
         None => (output.epilogue, route.format, rolled(count)),
@@ -42,7 +43,8 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
     let (row, last, lane) = (warp * RegisterTile::ROWS, format.fragments - 1, lane());
     let (mut buffer, is_exact) = (0, epilogue.is_exact());
     for index in 0..count {
-        let (within, corner) = (index & last, [row, index * RegisterTile::COLUMNS]);
+        let [down, along] = kernel.place_of(index, across);
+        let (within, corner) = (index & last, [down + row, along * RegisterTile::COLUMNS]);
         if within == 0 {
             buffer = buffers.wait_full();
         }
@@ -58,6 +60,10 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
             sums: gather::<S, E>(sums, index),
         };
         let results = epilogue.apply_fragment(&fragment).map(Outputs::split);
+        if fast.is_none_or(|path| path.may_have_full_input::<E>()) {
+            // The outputs go over that input.
+            warp::sync();
+        }
         // SAFETY: these rows of the buffer are this warp's until it releases that.
         unsafe {
             if const { Stored::<E>::LEN > 0 } {
@@ -65,9 +71,10 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
                 store_output::<E, _>(place.tile(), values, format.types[0], is_exact);
             }
             if const { reduces::<E>() } {
-                output
-                    .terms
-                    .fold_tile(origin.moved(row, corner[1]), RegisterTile(results.map(|it| it.1)));
+                output.terms.fold_tile(
+                    origin.moved(corner[0], corner[1]),
+                    RegisterTile(results.map(|it| it.1)),
+                );
             }
             if within == last {
                 release(buffers);
@@ -87,7 +94,7 @@ pub(super) unsafe fn write_sums<S: Sum>(
     warp: u32,
     sums: &[S],
 ) {
-    let (layout, lane) = (sums_layout(context.kernel.tile[0]), lane());
+    let (layout, lane) = (sums_layout(context.kernel.team_rows), lane());
     for &sums in sums.as_chunks().0 {
         let buffer = buffers.wait_full();
         let place =

@@ -3,7 +3,7 @@
 use crate::value::{Value, as_byte, as_fp8, as_int};
 use bytemuck::cast;
 use core::array::from_fn;
-use falchion_arch::{Target, warp};
+use falchion_arch::Target;
 use falchion_epilogue::{Epilogue, IntOrFloat, Sums};
 use falchion_numeric::{
     ElementType::{self, Bf16, E4m3, E5m2, F16, S8, S32, U8},
@@ -24,7 +24,7 @@ pub(super) fn output_position<E: Epilogue>(lane: u32, index: usize) -> (u32, u32
 /// The `element`s at `place`, which have 16 or 32 bits, for an epilogue that `is_exact` or not.
 ///
 /// # Safety
-/// The whole warp calls it, and they have landed.
+/// They have landed, and are not yet written over.
 #[inline(always)]
 pub(super) unsafe fn load_input<V: Value>(
     place: StagingTile,
@@ -45,8 +45,6 @@ pub(super) unsafe fn load_input<V: Value>(
             _ => place.load().0,
         }
     };
-    // Another lane's output may go where this one has read.
-    warp::sync();
     let is_rounded = V::HAS_INTEGERS && element == S32 && !is_exact;
     cast(if is_rounded { values.map(|it| (it.int() as f32).into()) } else { values })
 }

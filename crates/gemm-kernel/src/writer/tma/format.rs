@@ -24,7 +24,7 @@ impl Format {
         is_down_columns: bool,
         room: u32,
     ) -> Self {
-        let (rows, bytes) = (kernel.tile[0], types[0].bits() as u32 / 8);
+        let (rows, bytes) = (kernel.team_rows, types[0].bits() as u32 / 8);
         let wide = 2 * RegisterTile::COLUMNS;
         // Wide subtiles store whole cache lines, but two narrow buffers beat one wide one.
         let is_wide = bytes < 4
@@ -70,20 +70,20 @@ pub(super) struct FastPath {
     pub(super) mode: usize,
     pub(super) format: Format,
     inputs: &'static [InputShape],
-    is_transposed: bool,
+    is_down_columns: bool,
 }
 
 impl FastPath {
-    /// There are numbers for each of eight modes, either way round.
-    pub(super) const COUNT: u32 = 16;
+    /// There are numbers for each of ten modes, either way round.
+    pub(super) const COUNT: u32 = 20;
 
     /// The one of this `number`, if `kernel` has it for `E`.
     pub(super) const fn of<E: Epilogue>(kernel: &Description, number: u32) -> Option<Self> {
-        let (index, is_transposed) = (number as usize / 2, number % 2 == 1);
+        let (index, is_down_columns) = (number as usize / 2, number % 2 == 1);
         // A sparse kernel goes either way round, and is too wide to have every mode twice.
         let modes = if kernel.is_sparse && E::MODES.len() > 1 { 1 } else { E::MODES.len() };
         if index >= modes
-            || is_transposed && !kernel.writes_columns
+            || is_down_columns && !kernel.writes_columns
             || !may_use_tma::<E>(kernel.tile[1])
         {
             return None;
@@ -99,18 +99,37 @@ impl FastPath {
             (None, operand) if operand.is_integer() => ElementType::S32,
             (None, _) => ElementType::Bf16,
         };
-        let format = Format::new::<E>(kernel, [output; 2], is_transposed, kernel.staging_bytes);
-        Some(Self { mode: index, format, inputs: mode.inputs, is_transposed })
+        let room = (kernel.staging_bytes & !15)
+            .saturating_sub(most_vector_bytes::<E>(kernel, mode.inputs));
+        let format = Format::new::<E>(kernel, [output; 2], is_down_columns, room);
+        Some(Self { mode: index, format, inputs: mode.inputs, is_down_columns })
+    }
+
+    /// Whether an input of `E` may arrive in the buffers.
+    #[inline(always)]
+    pub(super) fn may_have_full_input<E: Epilogue>(&self) -> bool {
+        self.inputs.len() < E::Inputs::LEN || self.inputs.contains(&InputShape::Full)
     }
 
     /// The kind of the input of this `index`, if that is a constant.
     #[inline(always)]
     pub(super) fn kind(&self, index: usize) -> Option<InputKind> {
-        self.inputs.get(index).map(|shape| match (shape, self.is_transposed) {
+        self.inputs.get(index).map(|shape| match (shape, self.is_down_columns) {
             (InputShape::Row, false) | (InputShape::Column, true) => InputKind::Columns,
             (InputShape::Row | InputShape::Column, _) => InputKind::Rows,
             (InputShape::Full, _) => InputKind::Full,
             _ => InputKind::Unread,
         })
     }
+}
+
+/// The most of the staging that the vectors of `E` take, if its first inputs have these `shapes`.
+const fn most_vector_bytes<E: Epilogue>(kernel: &Description, mut shapes: &[InputShape]) -> u32 {
+    let mut count = E::Inputs::LEN as u32;
+    while let [shape, rest @ ..] = shapes {
+        count -= matches!(shape, InputShape::Unread | InputShape::Full) as u32;
+        shapes = rest;
+    }
+    let [rows, columns, _] = kernel.tile;
+    count * 4 * if rows > columns { rows } else { columns }
 }

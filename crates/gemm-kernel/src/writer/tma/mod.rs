@@ -16,19 +16,17 @@ mod route;
 mod store_warp;
 
 #[cfg(not(target_arch = "nvptx64"))]
-pub(crate) use route::suits_tma;
+pub(crate) use route::mode_by_tma;
 
 use super::{Context, Writer, destination::Destination, staged::write_staged};
 use crate::{
+    accumulator::RegisterTiles,
     description::Described,
     preparation::Preparation,
     tile::Tile,
     value::{EpilogueOf, Sum},
 };
-use falchion_arch::{
-    Param, field,
-    wgmma::{Accumulator, Columns, Width},
-};
+use falchion_arch::{Param, field};
 use falchion_epilogue::Epilogue;
 use falchion_tile::{Consumer, RegisterTile};
 use format::{FastPath, may_use_tma};
@@ -42,10 +40,9 @@ use route::{BufferBarriers, TmaStoreParams};
 #[derive(Debug)]
 pub struct TmaStore;
 
-impl<S: Sum, const N: usize> Writer<Accumulator<Columns<N>, S>> for TmaStore
-where
-    Columns<N>: Width,
-{
+// SAFETY: the route fits its buffers and vectors to the staging, TMA clips at the edges, and the store
+// warp outlasts its stores.
+unsafe impl<S: Sum, A: RegisterTiles<Sum = S>> Writer<A> for TmaStore {
     type Params<E: Epilogue> = TmaStoreParams<E>;
     type Barriers = BufferBarriers;
     type State = Consumer<u8>;
@@ -53,7 +50,7 @@ where
     const HAS_STORE_WARP: bool = true;
 
     fn prepare<E: EpilogueOf<S>>(
-        launch: &mut Preparation,
+        launch: &Preparation,
         destination: &Destination<E>,
     ) -> TmaStoreParams<E> {
         TmaStoreParams::new(launch, destination)
@@ -65,7 +62,7 @@ where
         context: Context<BufferBarriers>,
     ) {
         // SAFETY: one thread is here, before the barriers are published.
-        unsafe { params.route.buffers(context).init(context.kernel.tile[0] / RegisterTile::ROWS) }
+        unsafe { params.route.buffers(context).init(context.kernel.team_rows / RegisterTile::ROWS) }
     }
 
     #[inline(always)]
@@ -96,24 +93,24 @@ where
         buffers: &mut Consumer<u8>,
         warp: u32,
         tile: &Tile,
-        sums: &Accumulator<Columns<N>, S>,
+        sums: &A,
     ) {
         let output = field!(params, TmaStoreParams<E>, output);
         // SAFETY: the store warp has the staging only if the route is used, and then has the same tiles.
         unsafe {
             if params.route.is_used() && tile.slot.is_some() {
                 consumer::write_sums(context, buffers, warp, sums.registers());
-            } else if const { !may_use_tma::<E>(N as u32) } {
+            } else if const { !may_use_tma::<E>(A::SHAPE[1]) } {
                 write_staged::<_, E, _, false>(output, context, warp, tile, sums);
             } else if params.route.is_used() {
                 let (place, sums) = ((warp, tile.origin), sums.registers());
-                seq_macro::seq!(NUMBER in 0..16 {
+                seq_macro::seq!(NUMBER in 0..20 {
                     if const { FastPath::of::<E>(&K::DESCRIPTION, NUMBER).is_some() } && params.route.fast_path == NUMBER {
                         let fast = const { FastPath::of::<E>(&K::DESCRIPTION, NUMBER) };
-                        return consumer::write_outputs(params, context.staging, buffers, place, sums, fast);
+                        return consumer::write_outputs(params, context, buffers, place, sums, fast);
                     }
                 });
-                consumer::write_outputs(params, context.staging, buffers, place, sums, None);
+                consumer::write_outputs(params, context, buffers, place, sums, None);
             } else {
                 write_staged::<_, E, _, true>(output, context, warp, tile, sums);
             }

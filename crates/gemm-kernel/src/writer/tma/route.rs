@@ -8,10 +8,10 @@ use crate::{
     view::View,
     writer::{Context, destination::Destination, output::Output},
 };
-use bytemuck::{Zeroable, bytes_of};
+use bytemuck::Zeroable;
 use falchion_arch::tma::TensorMap;
 use falchion_array::Layout;
-use falchion_epilogue::{Epilogue, Sums, Values};
+use falchion_epilogue::{Epilogue, Sums, Values, is_in_mode};
 use falchion_numeric::ElementType;
 use falchion_tile::{Barriers, Pipeline, RegisterTile};
 
@@ -83,10 +83,14 @@ impl Route {
     }
 }
 
-/// Whether TMA can serve `destination`, if the staging has room for its vectors.
+/// If TMA can serve `destination`, given room for its vectors: the mode that it is in, if any.
 #[cfg(not(target_arch = "nvptx64"))]
-pub(crate) fn suits_tma<E: Epilogue>(destination: &Destination<E>, kernel: &Description) -> bool {
-    kernel.stores_by_tma && Matrices::of(destination, kernel).is_some()
+pub(crate) fn mode_by_tma<E: Epilogue>(
+    destination: &Destination<E>,
+    kernel: &Description,
+) -> Option<Option<usize>> {
+    let matrices = Matrices::of(destination, kernel).filter(|_| kernel.stores_by_tma)?;
+    Some(fast_path(destination, kernel, &matrices).map(|(_, path)| path.mode))
 }
 
 /// The output and the full-size input, where there are such, with their lines as rows.
@@ -124,7 +128,7 @@ impl Matrices {
 }
 
 impl<E: Epilogue> TmaStoreParams<E> {
-    pub(super) fn new(launch: &mut Preparation, destination: &Destination<E>) -> Self {
+    pub(super) fn new(launch: &Preparation, destination: &Destination<E>) -> Self {
         let mut params = Self {
             output_map: Zeroable::zeroed(),
             input_map: Zeroable::zeroed(),
@@ -133,12 +137,14 @@ impl<E: Epilogue> TmaStoreParams<E> {
             sources: E::Inputs::each(|_| InputSource { kind: InputKind::Unread, offset: 0 }),
             output: Output::new(destination, launch.kernel),
         };
-        let ([rows, columns, _], schedule) = (launch.kernel.tile, launch.schedule);
-        let sums_bytes = if schedule.shares > 0 { sums_layout(rows).bytes() } else { 0 };
+        let (kernel, schedule) = (launch.kernel, launch.schedule);
+        let sums_bytes =
+            if schedule.shares > 0 { sums_layout(kernel.team_rows).bytes() } else { 0 };
         if schedule.whole > 0 {
             params.route_outputs(launch, destination, sums_bytes);
         } else {
-            let depth = (launch.kernel.staging_bytes / sums_bytes).min(columns / FRAGMENT_COLUMNS);
+            let useful = kernel.stacked() * kernel.tile[1] / FRAGMENT_COLUMNS;
+            let depth = (kernel.staging_bytes / sums_bytes).min(useful);
             params.route = Route { depth, buffer_bytes: sums_bytes, ..Route::UNUSED };
         }
         if params.route.is_used() && schedule.shares > 0 {
@@ -149,16 +155,11 @@ impl<E: Epilogue> TmaStoreParams<E> {
 
     /// Fills the staging with buffers of at least these `bytes`, and then the vectors. It leaves the
     /// route unused if TMA cannot serve the launch.
-    fn route_outputs(
-        &mut self,
-        launch: &mut Preparation,
-        destination: &Destination<E>,
-        bytes: u32,
-    ) {
+    fn route_outputs(&mut self, launch: &Preparation, destination: &Destination<E>, bytes: u32) {
         let kernel = launch.kernel;
         let Some(matrices) = Matrices::of(destination, kernel) else { return };
+        let fast = fast_path(destination, kernel, &matrices);
         let Matrices { output, input, is_down_columns, types } = matrices;
-        let fast = fast_path(destination, kernel, is_down_columns);
 
         let [rows, columns] = [kernel.tile[0], kernel.tile[1] / E::Sums::COLUMNS as u32];
         let mut room = kernel.staging_bytes & !15;
@@ -173,15 +174,18 @@ impl<E: Epilogue> TmaStoreParams<E> {
             self.sources.as_mut()[index] = InputSource { kind, offset: room };
         }
 
-        let format @ Format { layout, fragments, .. } =
-            Format::new::<E>(kernel, types, is_down_columns, room);
+        let format @ Format { layout, fragments, .. } = fast.map_or_else(
+            || Format::new::<E>(kernel, types, is_down_columns, room),
+            |(_, path)| path.format,
+        );
         let buffer_bytes = layout.bytes().max(bytes);
-        let useful = columns / FRAGMENT_COLUMNS / if bytes > 0 { 1 } else { fragments };
+        let useful =
+            kernel.stacked() * columns / FRAGMENT_COLUMNS / if bytes > 0 { 1 } else { fragments };
         let depth = (room / buffer_bytes).min(useful);
         if depth == 0 {
             return;
         }
-        let mut encode = |view: Option<View>, map: &mut TensorMap| {
+        let encode = |view: Option<View>, map: &mut TensorMap| {
             let Some(view) = view else { return BatchStrides::even(0) };
             *map = launch.encode(&view.tensor_map(layout.swizzle(), layout.box_lines()));
             view.plane_indices()
@@ -190,7 +194,7 @@ impl<E: Epilogue> TmaStoreParams<E> {
             depth,
             buffer_bytes,
             format,
-            fast_path: fast.filter(|it| it.1.format == format).map_or(FastPath::COUNT, |it| it.0),
+            fast_path: fast.map_or(FastPath::COUNT, |(number, _)| number),
             has_input: input.is_some(),
             has_vectors: destination.inputs_read().count() > usize::from(input.is_some()),
             has_outputs: true,
@@ -213,7 +217,7 @@ fn kind_of(input: &Option<View>) -> InputKind {
 fn fast_path<E: Epilogue>(
     destination: &Destination<E>,
     kernel: &Description,
-    is_down_columns: bool,
+    &Matrices { is_down_columns, types, .. }: &Matrices,
 ) -> Option<(u32, FastPath)> {
     let (epilogue, inputs) = (&destination.epilogue, destination.inputs.as_ref());
     let kinds = E::Inputs::each(|index| kind_of(&inputs[index]));
@@ -227,15 +231,16 @@ fn fast_path<E: Epilogue>(
     (0..E::MODES.len() as u32).map(|mode| 2 * mode + u32::from(is_down_columns)).find_map(
         |number| {
             let path = FastPath::of::<E>(kernel, number)?;
-            let is_in_mode = (0..inputs.len()).all(|index| suits(&path, index))
-                && bytes_of(&epilogue.in_mode(path.mode)) == bytes_of(epilogue);
+            let is_in_mode = path.format.types == types
+                && (0..inputs.len()).all(|index| suits(&path, index))
+                && is_in_mode(epilogue, path.mode);
             is_in_mode.then_some((number, path))
         },
     )
 }
 
 /// The map for the slots, cut down to what a small output fills of each.
-fn slots_map<E: Epilogue>(launch: &mut Preparation, destination: &Destination<E>) -> TensorMap {
+fn slots_map<E: Epilogue>(launch: &Preparation, destination: &Destination<E>) -> TensorMap {
     let ([rows, columns], shape) =
         (launch.kernel.cluster_tile().map(|it| it as usize), destination.shape);
     let filled =
@@ -243,6 +248,6 @@ fn slots_map<E: Epilogue>(launch: &mut Preparation, destination: &Destination<E>
     let slots = Layout::row_major((destination.slot_count as usize, rows, columns));
     let view =
         View::dense(destination.slots, slots.with_matrices(filled, [columns, 1]), ElementType::U32);
-    let layout = sums_layout(launch.kernel.tile[0]);
+    let layout = sums_layout(launch.kernel.team_rows);
     launch.encode(&view.tensor_map(layout.swizzle(), layout.box_lines()))
 }

@@ -5,13 +5,15 @@ use super::{
     route::{BufferBarriers, InputSource, TmaStoreParams},
 };
 use crate::{
+    description::Description,
     tile::Tile,
     value::{EpilogueOf, Sum},
     writer::{Context, output::Output},
 };
 use core::array::from_fn;
 use falchion_arch::{
-    Param, field, grid,
+    Param, SharedPtr, field, grid,
+    mbarrier::Mbarrier,
     tma::{self, TensorMap},
     warp::{self, WARP_SIZE},
 };
@@ -26,11 +28,12 @@ type Plane<'a> = (Param<'a, TensorMap>, u32);
 struct Subtiles<'a> {
     output: Option<Plane<'a>>,
     input: Option<Plane<'a>>,
+    kernel: &'static Description,
     layout: StagingLayout,
-    /// The row and column of the first, and the columns of each.
+    /// The row and column of the first, the columns of each, and how many are side by side.
     first: [u32; 2],
     columns: u32,
-    count: u32,
+    across: u32,
 }
 
 /// # Safety
@@ -64,7 +67,9 @@ pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
             // With a call for each, their layouts stay constants and take no registers.
             match tile.slot {
                 None => Subtiles::of_outputs(params, context, origin).transfer(&mut buffers),
-                Some(slot) => Subtiles::of_sums(params, context, origin, slot).transfer(&mut buffers),
+                Some(slot) => {
+                    Subtiles::of_sums(params, context, origin, slot).transfer(&mut buffers)
+                }
             }
             warp::sync();
         }
@@ -130,14 +135,15 @@ impl<'a> Subtiles<'a> {
         origin: Position,
         slot: u32,
     ) -> Self {
-        let [rows, columns, _] = context.kernel.tile;
+        let kernel = context.kernel;
         Self {
             output: Some((field!(params, TmaStoreParams<E>, slots_map), slot)),
             input: None,
-            layout: sums_layout(rows),
-            first: [origin.row % context.kernel.cluster_tile()[0], 0],
+            kernel,
+            layout: sums_layout(kernel.team_rows),
+            first: [origin.row % kernel.cluster_tile()[0], 0],
             columns: RegisterTile::COLUMNS,
-            count: columns / RegisterTile::COLUMNS,
+            across: kernel.tile[1] / RegisterTile::COLUMNS,
         }
     }
 
@@ -148,18 +154,25 @@ impl<'a> Subtiles<'a> {
         context: Context<BufferBarriers>,
         origin: Position,
     ) -> Self {
-        let (route, fragments) = (&params.get().route, context.kernel.tile[1] / RegisterTile::COLUMNS);
+        let (route, fragments) =
+            (&params.get().route, context.kernel.tile[1] / RegisterTile::COLUMNS);
         let [output, input] =
             [&route.output_planes, &route.input_planes].map(|it| it.offset(origin.batch) as u32);
         Self {
             output: (Stored::<E>::LEN > 0)
                 .then_some((field!(params, TmaStoreParams<E>, output_map), output)),
             input: route.has_input.then_some((field!(params, TmaStoreParams<E>, input_map), input)),
+            kernel: context.kernel,
             layout: route.format.layout,
             first: [origin.row, origin.column],
             columns: route.format.fragments * RegisterTile::COLUMNS,
-            count: (fragments / E::Sums::COLUMNS as u32) >> (route.format.fragments - 1),
+            across: (fragments / E::Sums::COLUMNS as u32) >> (route.format.fragments - 1),
         }
+    }
+
+    #[inline(always)]
+    fn count(&self) -> u32 {
+        self.across * self.kernel.stacked()
     }
 
     /// Offers a buffer for each subtile as soon as one is free, and stores each that the consumers
@@ -171,42 +184,62 @@ impl<'a> Subtiles<'a> {
     unsafe fn transfer(&self, buffers: &mut Storer<u8>) {
         let depth = buffers.depth();
         let input_bytes = if self.input.is_some() { self.layout.bytes() } else { 0 };
-        // SAFETY: at most `depth` buffers are on offer, and a subtile fits one.
-        unsafe {
-            for index in 0..self.count + depth {
-                if let Some(index) = index.checked_sub(depth) {
-                    buffers.take_back(|buffer| {
-                        self.each_box(self.output, index, |map, at, offset| {
-                            tma::store(buffer.byte_add(offset), map, at);
+        let (mut offered, mut stored) = (0, 0);
+        while stored < self.count() {
+            // A wait for the latest store would leave TMA idle, so a buffer is reused only once
+            // another store is queued behind its own.
+            let spare = u32::from(offered >= depth && depth > 1);
+            if offered < self.count() && buffers.free() > spare {
+                // SAFETY: a buffer is free, and a subtile fits it.
+                unsafe {
+                    buffers.offer(input_bytes, |to, full| self.load(offered, depth, to, full))
+                };
+                offered += 1;
+            } else {
+                let store = self.output.map(|output| {
+                    move |from: SharedPtr<u8>| {
+                        self.each_box(output, stored, |map, at, offset| {
+                            // SAFETY: the consumers have written and fenced the buffer.
+                            unsafe { tma::store(from.byte_add(offset), map, at) };
                         });
-                    });
-                }
-                if index < self.count {
-                    buffers.offer(input_bytes, |buffer, full| {
-                        self.each_box(self.input, index, |map, at, offset| {
-                            tma::load(buffer.byte_add(offset), map, at, full);
-                        });
-                        // Those that must wait for a buffer at least come as far as L2.
-                        for later in depth..if index == 0 { self.count } else { 0 } {
-                            self.each_box(self.input, later, |map, at, _| tma::prefetch_tile(map, at));
-                        }
-                    });
-                }
+                    }
+                });
+                // SAFETY: fewer are stored than offered.
+                unsafe { buffers.take_back(store) };
+                stored += 1;
             }
         }
     }
 
-    /// Calls `copy` for each box of the subtile of this `index`, if there is such a `plane`.
+    /// Starts loading the input's subtile of this `index`. With the first, those that must wait for
+    /// one of `depth` buffers come as far as L2.
+    ///
+    /// # Safety
+    /// The input is live, and the buffer is free until `full` has counted the bytes.
+    #[inline(always)]
+    unsafe fn load(&self, index: u32, depth: u32, to: SharedPtr<u8>, full: SharedPtr<Mbarrier>) {
+        let Some(input) = self.input else { return };
+        // SAFETY: the input is live, and each box has its own part of the buffer.
+        unsafe {
+            self.each_box(input, index, |map, at, offset| {
+                tma::load(to.byte_add(offset), map, at, full);
+            });
+            for later in depth..if index == 0 { self.count() } else { 0 } {
+                self.each_box(input, later, |map, at, _| tma::prefetch_tile(map, at));
+            }
+        }
+    }
+
+    /// Calls `copy` for each box of the subtile of this `index`.
     #[inline(always)]
     fn each_box(
         &self,
-        plane: Option<Plane<'a>>,
+        (map, plane): Plane<'a>,
         index: u32,
         copy: impl Fn(Param<'a, TensorMap>, [u32; 3], u32),
     ) {
-        if let Some((map, plane)) = plane {
-            let first = [plane, self.first[0], self.first[1] + index * self.columns];
-            self.layout.each_box(first, |at, offset| copy(map, at, offset));
-        }
+        let [down, along] = self.kernel.place_of(index, self.across);
+        let first = [plane, self.first[0] + down, self.first[1] + along * self.columns];
+        self.layout.each_box(first, |at, offset| copy(map, at, offset));
     }
 }

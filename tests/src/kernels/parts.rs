@@ -1,0 +1,93 @@
+//! GEMM kernels with parts that are written outside `falchion-gemm-kernel`.
+
+use falchion_arch::{Param, field, mma::Mma};
+use falchion_epilogue::{LinearCombination, Position};
+use falchion_gemm_kernel::{
+    AsyncCopy, Cooperative, Loading, MmaSync, Multistage, PingPong, Preparation, Stages, Step,
+    Tile, TileShape, Tma, Wgmma, gemm_kernels,
+    load::{Load, Source},
+    scheduler::{Scheduler, Worker},
+    stage::DenseStage,
+};
+use falchion_numeric::{ElementType, bf16};
+use falchion_tile::Producer;
+
+/// The columns of every tile here, and the k of every step.
+pub(crate) const SIDE: usize = 64;
+
+/// Loads a tile's steps from the last to the first.
+pub(crate) struct Backwards;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Sources {
+    a: Source<SIDE, 1>,
+    b: Source<SIDE, 1>,
+}
+
+// SAFETY: the stage has the tile's extents, and expects the bytes of both whole shares.
+unsafe impl Load for Backwards {
+    type Stage = DenseStage<bf16, SIDE, SIDE>;
+    type Params = Sources;
+
+    const ELEMENT: ElementType = ElementType::Bf16;
+    const TILE: [u32; 3] = [SIDE as u32; 3];
+    const CLUSTER: u32 = 1;
+    const LOADING: [Loading; 2] = [Source::<SIDE, 1>::loading(Self::ELEMENT); 2];
+
+    fn prepare(launch: &Preparation) -> Sources {
+        Sources { a: Source::prepare(launch, 0), b: Source::prepare(launch, 1) }
+    }
+
+    unsafe fn load(params: Param<'_, Sources>, tile: &Tile, stages: &mut Producer<Self::Stage>) {
+        let (a, b, at) = (field!(params, Sources, a), field!(params, Sources, b), tile.origin);
+        let of_a = a.share::<bf16>([at.row, at.batch], 0, false);
+        let of_b = b.share::<bf16>([at.column, at.batch], 0, false);
+        for step in tile.steps().rev() {
+            let (stage, full) = stages.wait_empty(of_a.bytes + of_b.bytes);
+            // SAFETY: the stage is free, and the operands are live.
+            unsafe {
+                Source::load::<bf16, false>(a, (of_a, step), field!(stage, Self::Stage, a), full);
+                Source::load::<bf16, false>(b, (of_b, step), field!(stage, Self::Stage, b), full);
+            }
+        }
+    }
+}
+
+/// Sums the j-th column of tiles from step j % 4 on, which for a short k is none.
+pub(crate) struct Staircase;
+
+// SAFETY: each id below the count of tiles has one worker, and stands for one tile.
+unsafe impl Scheduler for Staircase {
+    /// The counts of tiles, and their steps.
+    type Params = [u32; 4];
+
+    fn prepare(launch: &Preparation) -> [u32; 4] {
+        let [matrices, down, across] = launch.tile_counts;
+        [matrices, down, across, launch.steps()]
+    }
+
+    fn tile_ids(params: Param<'_, [u32; 4]>, worker: Worker) -> impl Iterator<Item = u32> + Clone {
+        let [matrices, down, across, _] = *params;
+        (worker.index..matrices * down * across).step_by(worker.count as usize)
+    }
+
+    fn tile(params: Param<'_, [u32; 4]>, worker: Worker, id: u32) -> Tile {
+        let ([_, down, across, steps], [rows, columns]) = (*params, worker.tile);
+        let (line, column) = (id / across, id % across);
+        Tile::new(
+            Position::new(line / down, line % down * rows, column * columns),
+            column % 4..steps,
+        )
+    }
+}
+
+type Square = TileShape<SIDE, SIDE>;
+type Warp = MmaSync<Mma<bf16, bf16, f32, 16, 8, 16>, 2>;
+
+gemm_kernels!(pub(crate) STAIRS: LinearCombination {
+    stairs_backwards: Cooperative<Backwards, Stages<4>, Wgmma, Staircase>,
+    // Its stages leave room for only one staging buffer.
+    stairs_in_turns: PingPong<Tma<bf16, Square>, Stages<13>, Wgmma, Staircase>,
+    stairs_mma: Multistage<Warp, Square, Step<SIDE>, Stages<3>, AsyncCopy, Staircase>,
+});
