@@ -1,6 +1,12 @@
 //! The trait that every epilogue implements, stock or not.
 
-use crate::{mode::Mode, outputs::Outputs, position::Position, sums::Sums, values::Values};
+use crate::{
+    mode::{InputShape, Mode},
+    outputs::Outputs,
+    position::Position,
+    sums::Sums,
+    values::Values,
+};
 use core::array::from_fn;
 
 /// The type of each of an epilogue's sums.
@@ -83,10 +89,12 @@ pub trait Epilogue: bytemuck::Pod {
     }
 }
 
-/// Whether the fields of `epilogue` have the constants of this `mode`. Its inputs may not.
-#[inline]
+/// Whether `epilogue` reads the inputs of this `mode`, and has its constants. Their shapes may differ.
+#[inline(always)]
 pub fn is_in_mode<E: Epilogue>(epilogue: &E, mode: usize) -> bool {
-    bytemuck::bytes_of(&epilogue.in_mode(mode)) == bytemuck::bytes_of(epilogue)
+    let mut shapes = E::MODES[mode].inputs.iter().enumerate();
+    shapes.all(|(index, &shape)| epilogue.reads_input(index) == (shape != InputShape::Unread))
+        && bytemuck::bytes_of(&epilogue.in_mode(mode)) == bytemuck::bytes_of(epilogue)
 }
 
 /// The `N` positions of D that one thread finishes together.

@@ -20,14 +20,21 @@ impl Default for Cache {
     }
 }
 
+/// Whether a plan was made for this call, or had been kept.
+#[derive(Clone, Copy)]
+pub(crate) enum Age {
+    New,
+    Kept,
+}
+
 /// As [`Job::prepare`], from the cache of `device` if it can be.
-pub(crate) fn prepared(device: &Device, job: &dyn Job) -> Result<Option<Arc<Prepared>>> {
+pub(crate) fn prepared(device: &Device, job: &dyn Job) -> Result<(Option<Arc<Prepared>>, Age)> {
     let (cache, key) = (device.state::<Cache>(), job.key());
     if let Some(kept) = cache.0.lock().get(&key) {
-        return Ok(kept.clone());
+        return Ok((kept.clone(), Age::Kept));
     }
     // With the lock released, since this may wait for the driver to compile a kernel.
     let prepared = job.prepare()?.map(Arc::new);
     cache.0.lock().put(key, prepared.clone());
-    Ok(prepared)
+    Ok((prepared, Age::New))
 }

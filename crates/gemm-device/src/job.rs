@@ -13,7 +13,10 @@ use falchion_gemm_kernel::OpClass;
 use falchion_numeric::ElementType;
 use falchion_runtime::{Encoder, Region};
 use smallvec::SmallVec;
-use std::any::Any;
+use std::{
+    any::Any,
+    hash::{Hash, Hasher},
+};
 
 /// The arguments of a [`Gemm`](crate::Gemm)'s epilogue: a [`StockEpilogue`](crate::StockEpilogue)
 /// or a [`CustomEpilogue`](crate::CustomEpilogue). With this bound, one function takes either GEMM.
@@ -73,6 +76,15 @@ pub trait Job {
     /// `prepared` is for a job of the same kernels, types and layouts, and `workspace` has its size.
     /// The encoder's submission names that and the job's matrices, and no output overlaps another.
     unsafe fn encode(&self, prepared: &Prepared, encoder: &Encoder, workspace: u64) -> Result<()>;
+
+    /// As `encode`, into the encoder's scratch, with parameters that the device keeps.
+    ///
+    /// # Safety
+    /// As for `encode`, and `prepared` is for a job with the same key.
+    unsafe fn encode_kept(&self, prepared: &Prepared, encoder: &Encoder) -> Result<()>;
+
+    /// Encodes the tensor maps of `prepared` now, so that no launch is slowed or refused by that.
+    fn encode_maps(&self, prepared: &Prepared) -> Result<()>;
 }
 
 /// A choice whose kernels are loaded and whose parameters are worked out.
@@ -99,7 +111,7 @@ pub struct Key {
 }
 
 /// A matrix that is read or written.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq)]
 pub(crate) struct MatrixKey {
     /// Its place among A, B, the outputs and the inputs.
     pub(crate) index: u8,
@@ -108,4 +120,11 @@ pub(crate) struct MatrixKey {
     pub(crate) is_sparse: bool,
     /// The remainder of its address by 16.
     pub(crate) offset: u8,
+}
+
+impl Hash for MatrixKey {
+    /// Of what mostly differs, since every launch pays for it.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.layout.shape(), self.layout.strides().row).hash(state);
+    }
 }

@@ -14,9 +14,14 @@ use falchion_gemm_kernel::{
     host::{Arrangement, Call, GemmEntry, Problem, RawParams},
     reduce::{ReduceParams, RowsParams},
 };
-use falchion_runtime::{Device, DeviceError, Encoder, Function, TensorMaps, Workspace};
+use falchion_runtime::{Device, DeviceError, Encoder, Function, TensorMaps};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+type Launched = std::result::Result<(), DeviceError>;
 
 pub(crate) struct Launcher<E: Epilogue> {
+    /// No other has it.
+    pub(crate) id: u64,
     pub(crate) choice: Choice,
     arrangement: Arrangement,
     kernel: &'static GemmEntry<E>,
@@ -76,7 +81,9 @@ impl<E: Epilogue> Launcher<E> {
             passes((Operand::A, &problem.a), a_is_second)?,
             passes((Operand::B, &problem.bt), b_is_second)?,
         ];
-        let mut launcher = Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Ok(Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             choice: Choice { schedule: sharing.schedule(), ..choice },
             arrangement,
             kernel,
@@ -86,14 +93,7 @@ impl<E: Epilogue> Launcher<E> {
             maps: TensorMaps::new(device),
             prepasses,
             workspace_size: size,
-        };
-
-        // This leaves the maps encoded for each launch, with a stand-in for the workspace.
-        let workspace = Workspace::ALIGNMENT as u64;
-        let problem = launcher.after_prepasses(problem, workspace);
-        let encode = |spec: &_| launcher.maps.insert(spec);
-        problem.prepare((kernel, &arrangement), workspace, encode, |_| Ok(()))?;
-        Ok(launcher)
+        })
     }
 
     pub(crate) fn workspace_size(&self) -> usize {
@@ -109,6 +109,21 @@ impl<E: Epilogue> Launcher<E> {
         encoder: &Encoder,
         workspace: u64,
     ) -> Result<()> {
+        // SAFETY: each call is prepared from `problem` and the workspace.
+        unsafe {
+            self.encode_prepasses(problem, encoder, workspace)?;
+            self.prepare(problem, workspace, |call| self.launch(call, encoder))
+        }
+    }
+
+    /// # Safety
+    /// As for [`encode`](Self::encode).
+    pub(crate) unsafe fn encode_prepasses(
+        &self,
+        problem: &Problem<E>,
+        encoder: &Encoder,
+        workspace: u64,
+    ) -> Result<()> {
         let operands = || self.prepasses.iter().zip([&problem.a, &problem.bt]);
         operands().try_for_each(|(passes, view)| passes.check(view, &self.arrangement.kernel))?;
         if problem.reads_operands() {
@@ -117,30 +132,43 @@ impl<E: Epilogue> Launcher<E> {
                 passes.encode(view, encoder, workspace)
             })?;
         }
-        let launch = |call: Call<E>| -> std::result::Result<(), DeviceError> {
-            const PLANNED: &str = "the plan has the same launches";
-            // SAFETY: the parameters were prepared for that kernel, from `problem` and the workspace.
-            unsafe {
-                match call {
-                    Call::Sum(params, blocks) => {
-                        trace!("summing with {}", self.choice.kernel.name());
-                        self.function.encode(encoder, [blocks, 1, 1], params)
-                    }
-                    Call::Reduce(params, blocks) => {
-                        trace!("reducing {} tiles", blocks[2]);
-                        self.reducer.as_ref().expect(PLANNED).encode(encoder, blocks, params)
-                    }
-                    Call::ReduceRows(params, blocks) => self
-                        .row_reducer
-                        .as_ref()
-                        .expect(PLANNED)
-                        .encode(encoder, [blocks, 1, 1], params),
-                }
-            }
-        };
+        Ok(())
+    }
+
+    /// Gives `call` the parameters of each launch that follows the prepasses.
+    pub(crate) fn prepare(
+        &self,
+        problem: &Problem<E>,
+        workspace: u64,
+        call: impl FnMut(Call<E>) -> Launched,
+    ) -> Result<()> {
         let (problem, encode) =
             (self.after_prepasses(problem, workspace), |spec: &_| self.maps.get(spec));
-        Ok(problem.prepare((self.kernel, &self.arrangement), workspace, encode, launch)?)
+        Ok(problem.prepare((self.kernel, &self.arrangement), workspace, encode, call)?)
+    }
+
+    /// # Safety
+    /// It [prepared](Self::prepare) `call` for a problem and a workspace that are as
+    /// [`encode`](Self::encode) needs, and the launches before that one are encoded.
+    pub(crate) unsafe fn launch(&self, call: Call<E>, encoder: &Encoder) -> Launched {
+        const PLANNED: &str = "the plan has the same launches";
+        // SAFETY: the parameters were prepared for that kernel, from memory that is live.
+        unsafe {
+            match call {
+                Call::Sum(params, blocks) => {
+                    trace!("summing with {}", self.choice.kernel.name());
+                    self.function.encode(encoder, [blocks, 1, 1], params)
+                }
+                Call::Reduce(params, blocks) => {
+                    trace!("reducing {} tiles", blocks[2]);
+                    self.reducer.as_ref().expect(PLANNED).encode(encoder, blocks, params)
+                }
+                Call::ReduceRows(params, blocks) => {
+                    let reducer = self.row_reducer.as_ref().expect(PLANNED);
+                    reducer.encode(encoder, [blocks, 1, 1], params)
+                }
+            }
+        }
     }
 
     /// The problem that the kernel sees, once the passes have run in this `workspace`.

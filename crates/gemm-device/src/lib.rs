@@ -31,6 +31,7 @@ mod job;
 mod launcher;
 mod matrices;
 mod multiplicand;
+mod params_cache;
 mod plan;
 mod planner;
 mod prepass;

@@ -7,6 +7,7 @@ use crate::{
     error::{Error, Result},
     job::{Job, Key, MatrixKey, Prepared},
     launcher::{Launcher, reducer},
+    params_cache,
     prepass::copier,
     product::Product,
     request::{Request, Sharing},
@@ -21,7 +22,7 @@ use falchion_gemm_kernel::{
     reduce::ReduceParams,
 };
 use falchion_kernels::count_bits;
-use falchion_runtime::{Backend, Device, Encoder, Region};
+use falchion_runtime::{Backend, Device, Encoder, Region, Workspace};
 use smallvec::SmallVec;
 use std::{cell::Cell, num::NonZeroU32, ptr};
 
@@ -70,12 +71,14 @@ impl<E: Epilogue> Job for Planner<'_, E> {
                 offset: offset as u8,
             });
         };
-        [a, bt]
-            .into_iter()
-            .chain(outputs.as_ref())
+        add(0, a);
+        add(1, bt);
+        outputs
+            .as_ref()
+            .iter()
             .chain(reduced)
             .enumerate()
-            .for_each(|(index, it)| add(index, it));
+            .for_each(|(index, it)| add(2 + index, it));
         for (index, input) in inputs.as_ref().iter().enumerate() {
             if let Some(input) = input.as_ref().filter(|_| epilogue.reads_input(index)) {
                 add(3 + outputs.as_ref().len() + index, input);
@@ -147,11 +150,21 @@ impl<E: Epilogue> Job for Planner<'_, E> {
     }
 
     unsafe fn encode(&self, prepared: &Prepared, encoder: &Encoder, workspace: u64) -> Result<()> {
-        let launcher: &Launcher<E> =
-            prepared.launcher.downcast_ref().expect("the product decides its type");
         // SAFETY: the launcher was made for this problem's types and layouts, and the encoder's
         // submission names its matrices and a workspace of the launcher's size.
-        unsafe { launcher.encode(&self.problem, encoder, workspace) }
+        unsafe { Self::launcher_of(prepared).encode(&self.problem, encoder, workspace) }
+    }
+
+    unsafe fn encode_kept(&self, prepared: &Prepared, encoder: &Encoder) -> Result<()> {
+        let (launcher, workspace) = (Self::launcher_of(prepared), encoder.scratch());
+        // SAFETY: the launcher is kept under this job's key, and the encoder's submission names the
+        // job's matrices and lends the workspace.
+        unsafe { params_cache::encode(self.device, launcher, &self.problem, encoder, workspace) }
+    }
+
+    fn encode_maps(&self, prepared: &Prepared) -> Result<()> {
+        let any_workspace = Workspace::ALIGNMENT as u64;
+        Self::launcher_of(prepared).prepare(&self.problem, any_workspace, |_| Ok(()))
     }
 }
 
@@ -159,6 +172,10 @@ impl<E: Epilogue> Planner<'_, E> {
     fn launcher(&self, choice: &Choice) -> Result<Launcher<E>> {
         let kernels = (self.kernels, self.wide_reducer);
         Launcher::new(self.device, kernels, *choice, &self.problem, self.product)
+    }
+
+    fn launcher_of(prepared: &Prepared) -> &Launcher<E> {
+        prepared.launcher.downcast_ref().expect("the product decides its type")
     }
 
     fn erased(&self, launcher: Launcher<E>) -> Prepared {

@@ -90,8 +90,8 @@ impl Product {
 
     /// Whether `kernel` computes it.
     pub(crate) fn suits(&self, kernel: &Description) -> bool {
-        self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))
-            && kernel.is_sparse == self.is_sparse
+        kernel.is_sparse == self.is_sparse
+            && self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))
             && (self.allows_fast_accumulation || !kernel.has_fast_accumulation)
             && self.bit_op.is_none_or(|op| kernel.bit_ops.contains(&op))
     }

@@ -78,7 +78,8 @@ pub(crate) fn shortlist<E: Epilogue>(
         let suits_cores = (operand.bits() == 4) == has_4_bit_cores;
         (op_class, suits_cores, kernel.entry().launch.target.capability())
     };
-    let mut fitting: Vec<_> = of_class().filter(fits).collect();
+    let mut fitting = Vec::with_capacity(catalogue.len());
+    fitting.extend(of_class().filter(fits));
     let best = fitting.iter().map(instructions).max().ok_or_else(|| {
         let needed = distinct(of_class().map(|kernel| kernel.entry().launch.target));
         Error::UnsupportedArchitecture {

@@ -2,7 +2,7 @@
 
 use crate::{
     argument::Argument,
-    cache,
+    cache::{self, Age},
     choice::Choice,
     error::Result,
     gemm::Gemm,
@@ -19,7 +19,7 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
     /// Queues the GEMM on `stream`, and returns at once. A [graph](Stream::capture) can capture this.
     ///
     /// The device keeps the plans of the last 2,048 shapes, and a few workspaces, so that there is
-    /// nothing to set up. Only the first use of a kernel waits, for the driver to compile it.
+    /// nothing to set up. Only the first use of a kernel waits, for the driver to load it.
     pub fn launch<'d>(&self, d: impl MatrixMuts<'d, F::Outputs>, stream: &Stream) -> Result<()> {
         self.submit(d.arguments().as_ref(), |submission, work| submission.launch(stream, work))
     }
@@ -73,7 +73,9 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
         prepare: impl FnOnce(&dyn Job) -> Result<Option<Prepared>>,
     ) -> Result<Plan<F::Epilogue>> {
         self.check(outputs, |job| {
-            Ok(Plan::new(&self.request, outputs, job.product(), prepare(job)?))
+            let prepared = prepare(job)?;
+            prepared.iter().try_for_each(|it| job.encode_maps(it))?;
+            Ok(Plan::new(&self.request, outputs, job.product(), prepared))
         })
     }
 
@@ -84,10 +86,18 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
         submit: impl FnOnce(&Submission, &dyn Fn(&Encoder) -> Result<()>) -> Result<()>,
     ) -> Result<()> {
         self.check(outputs, |job| {
-            let Some(prepared) = cache::prepared(outputs[0].device(), job)? else { return Ok(()) };
+            let (Some(prepared), age) = cache::prepared(outputs[0].device(), job)? else {
+                return Ok(());
+            };
             // SAFETY: it was prepared for a job with the same key, and the submission names the
             // job's matrices and lends the workspace.
-            let encode = |it: &Encoder| unsafe { job.encode(&prepared, it, it.scratch()) };
+            let encode = |it: &Encoder| unsafe {
+                match age {
+                    // Many a token count never comes again.
+                    Age::New => job.encode(&prepared, it, it.scratch()),
+                    Age::Kept => job.encode_kept(&prepared, it),
+                }
+            };
             submit(self.submission(outputs).scratch(prepared.workspace_size), &encode)
         })
     }

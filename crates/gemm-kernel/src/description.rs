@@ -122,11 +122,13 @@ impl Description {
     }
 
     /// Whether it multiplies this type as it is.
+    #[inline]
     pub fn multiplies(&self, element: ElementType) -> bool {
         element == self.operand || element == other_format_of(self.operand)
     }
 
     /// Whether it multiplies this type once that is copied to a wider one.
+    #[inline]
     pub fn widens(&self, element: ElementType) -> bool {
         element.bits() == 4 && self.multiplies(ElementType::S8) && !self.is_sparse
     }

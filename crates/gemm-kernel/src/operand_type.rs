@@ -36,6 +36,10 @@ pub(crate) const fn has_other_format<T: OperandType>() -> bool {
 }
 
 /// How many elements share a byte. Loads move such bytes as if each were one element.
+#[inline]
 pub(crate) const fn packing(element: ElementType) -> u32 {
-    (8usize).div_ceil(element.bits()) as u32
+    match element.bits() {
+        bits @ ..8 => 8 / bits as u32,
+        _ => 1,
+    }
 }

@@ -37,6 +37,7 @@ impl View {
     }
 
     /// Its layout, with zero for each stride that is never stepped along.
+    #[inline]
     pub fn essential_layout(&self) -> Layout {
         let (shape, strides) = (self.layout.shape(), self.strides());
         match self.layout.has_outer_axes() && !shape.is_empty() {
@@ -72,12 +73,9 @@ impl View {
     /// common divisor of its axes'.
     #[inline]
     pub(crate) fn strides(&self) -> Strides {
-        fn gcd(one: usize, other: usize) -> usize {
-            if other == 0 { one } else { gcd(other, one % other) }
-        }
         let (shape, mut strides) = (self.layout.shape(), self.layout.strides());
         if self.layout.has_outer_axes() {
-            strides.batch = self.layout.batch_axes().iter().map(|axis| axis.stride).fold(0, gcd);
+            strides.batch = common_batch_stride(&self.layout);
         }
         let used = |stride, extent| if extent > 1 && !shape.is_empty() { stride } else { 0 };
         Strides {
@@ -88,6 +86,7 @@ impl View {
     }
 
     /// Whether neighbours in a column are closer than neighbours in a row.
+    #[inline]
     pub(crate) fn runs_down_columns(&self) -> bool {
         let Strides { row, column, .. } = self.strides();
         row != 0 && row < column
@@ -102,7 +101,7 @@ impl View {
         if !self.layout.shape().columns.is_multiple_of(packing(self.element) as usize) {
             return None;
         }
-        let (rows, columns) = (self.stored(), self.transposed());
+        let rows = if packing(self.element) == 1 { self } else { &self.stored() };
         let is_along_k = match loading {
             Loading::Tma | Loading::TmaAlongK => rows.has_tma_rows(),
             Loading::Units | Loading::UnitsAlongK => rows.has_unit_rows(),
@@ -111,20 +110,22 @@ impl View {
         match loading {
             _ if is_along_k => Some(Major::K),
             Loading::TmaAlongK | Loading::UnitsAlongK => None,
-            Loading::Tma => columns.has_tma_rows().then_some(Major::Mn),
+            Loading::Tma => self.transposed().has_tma_rows().then_some(Major::Mn),
             Loading::Units | Loading::UnitsOrElements => {
-                columns.has_unit_rows().then_some(Major::Mn)
+                self.transposed().has_unit_rows().then_some(Major::Mn)
             }
         }
     }
 
     /// How many of row and column its elements vary with.
+    #[inline]
     pub(crate) fn varying_axes(&self) -> u32 {
         let Strides { row, column, .. } = self.strides();
         u32::from(row != 0) + u32::from(column != 0)
     }
 
     /// TMA stores whole units of 16 bytes, so a row must also end on one.
+    #[inline]
     pub(crate) fn is_tma_storable(&self) -> bool {
         let row_bytes = self.layout.shape().columns as u64 * self.element_bytes();
         self.has_tma_rows() && TensorMapSpec::is_aligned(row_bytes)
@@ -142,6 +143,7 @@ impl View {
     }
 
     /// Whether each row is one value repeated, or can be cut into aligned runs of this many elements.
+    #[inline]
     pub(crate) fn has_vector_rows(&self, elements: usize) -> bool {
         self.strides().column == 0 && self.layout.shape().columns > 1
             || self.has_rows_aligned_to(elements as u64 * self.element_bytes())
@@ -160,6 +162,7 @@ impl View {
         u32::try_from(row.max(column)).is_ok()
     }
 
+    #[inline]
     fn has_rows_aligned_to(&self, bytes: u64) -> bool {
         let [batch, row, _] = self.byte_strides();
         self.has_contiguous_rows() && (self.address | batch | row).is_multiple_of(bytes)
@@ -167,6 +170,7 @@ impl View {
 
     /// The map for tiles of this many rows, as wide as the `swizzle`, if TMA can reach its rows.
     /// [`plane_indices`](Self::plane_indices) gives the third coordinate.
+    #[inline]
     pub fn tensor_map(&self, swizzle: Swizzle, tile_rows: u32) -> TensorMapSpec {
         let (shape, [batch, row, _]) = (self.layout.shape(), self.byte_strides());
         let element_bytes = self.element_bytes() as u32;
@@ -182,6 +186,7 @@ impl View {
     }
 
     /// From a matrix of the batch to its plane of a [tensor map](Self::tensor_map).
+    #[inline]
     pub fn plane_indices(&self) -> BatchStrides {
         match (self.strides().batch, self.layout.has_outer_axes()) {
             (unit, false) => BatchStrides::even((unit > 0).into()),
@@ -197,6 +202,7 @@ impl View {
 
     /// A tensor map has one batch axis, which steps by a common divisor of ours. Its planes may
     /// overlap, and only some of them are matrices.
+    #[inline]
     fn planes(&self) -> usize {
         let (unit, batch) = (self.strides().batch, self.layout.shape().batch);
         if unit == 0 || !self.layout.has_outer_axes() {
@@ -205,6 +211,7 @@ impl View {
         self.layout.offset(batch - 1, 0, 0) / unit + 1
     }
 
+    #[inline]
     fn has_contiguous_rows(&self) -> bool {
         self.layout.shape().columns == 1 || self.strides().column == 1
     }
@@ -215,4 +222,13 @@ impl View {
         let bytes = self.element_bytes();
         [batch as u64 * bytes, row as u64 * bytes, column as u64 * bytes]
     }
+}
+
+/// Out of line, since every launch asks for the strides of each view many times.
+#[cold]
+fn common_batch_stride(layout: &Layout) -> usize {
+    fn gcd(one: usize, other: usize) -> usize {
+        if other == 0 { one } else { gcd(other, one % other) }
+    }
+    layout.batch_axes().iter().map(|axis| axis.stride).fold(0, gcd)
 }

@@ -6,6 +6,7 @@ use crate::{
     error::{DeviceError, Result},
 };
 use falchion_arch::tma::{TensorMap, TensorMapSpec};
+use parking_lot::Mutex;
 use std::sync::Arc;
 
 impl Device {
@@ -23,35 +24,37 @@ fn encode(driver: &dyn Driver, spec: &TensorMapSpec) -> Result<TensorMap> {
     driver.encode(spec)
 }
 
-/// Tensor maps that were encoded ahead of time. Giving one a new address is several times quicker
+/// The first few tensor maps that it is asked for. Giving one a new address is several times quicker
 /// than encoding it again.
 pub struct TensorMaps {
     driver: Arc<dyn Driver>,
-    encoded: Vec<(TensorMapSpec, TensorMap)>,
+    encoded: Mutex<Vec<(TensorMapSpec, TensorMap)>>,
 }
 
 impl TensorMaps {
-    /// None yet.
-    pub fn new(device: &Device) -> Self {
-        Self { driver: device.driver().clone(), encoded: Vec::new() }
-    }
+    /// As many as any GEMM has.
+    const CAPACITY: usize = 7;
 
-    /// Encodes `spec`, and keeps it.
-    pub fn insert(&mut self, spec: &TensorMapSpec) -> Result<TensorMap> {
-        let map = encode(&*self.driver, spec)?;
-        self.encoded.push((*spec, map));
-        Ok(map)
+    /// None yet. It never allocates again.
+    pub fn new(device: &Device) -> Self {
+        Self { driver: device.driver().clone(), encoded: Vec::with_capacity(Self::CAPACITY).into() }
     }
 
     /// The map for `spec`, made from a kept one if that differs only in its address.
     pub fn get(&self, spec: &TensorMapSpec) -> Result<TensorMap> {
-        let address = spec.address;
-        match self.encoded.iter().find(|(kept, _)| TensorMapSpec { address, ..*kept } == *spec) {
+        let (address, mut encoded) = (spec.address, self.encoded.lock());
+        match encoded.iter().find(|(kept, _)| TensorMapSpec { address, ..*kept } == *spec) {
             Some((kept, map)) if kept.address == address => Ok(*map),
             Some(&(_, mut map)) if TensorMapSpec::is_aligned(address) => {
                 self.driver.readdress(&mut map, address).map(|()| map)
             }
-            _ => encode(&*self.driver, spec),
+            _ => {
+                let map = encode(&*self.driver, spec)?;
+                if encoded.len() < Self::CAPACITY {
+                    encoded.push((*spec, map));
+                }
+                Ok(map)
+            }
         }
     }
 }

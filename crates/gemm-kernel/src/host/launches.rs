@@ -13,7 +13,7 @@ use crate::{
     writer::Output,
 };
 use bytemuck::Zeroable;
-use core::cell::{Cell, RefCell};
+use core::cell::Cell;
 use falchion_arch::{
     tma::{TensorMap, TensorMapSpec},
     wgmma::Major,
@@ -43,7 +43,7 @@ impl<E: Epilogue> Problem<E> {
         &self,
         (kernel, arrangement): (&GemmEntry<E>, &Arrangement),
         workspace: u64,
-        encode: impl FnMut(&TensorMapSpec) -> Result<TensorMap, Error>,
+        encode: impl Fn(&TensorMapSpec) -> Result<TensorMap, Error>,
         mut call: impl FnMut(Call<E>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let (description, is_wide) = (kernel.description(), arrangement.longest_piece.is_some());
@@ -60,9 +60,6 @@ impl<E: Epilogue> Problem<E> {
         let sharing = if operands.is_some() { sharing } else { sharing.without_steps(is_wide) };
         let [down, across] = self.tile_counts(arrangement);
 
-        // Parts are only shown the launch, so that none can change it for the next.
-        let encode = RefCell::new(encode);
-
         for (schedule, clusters) in sharing.launches() {
             let (mut params, refusal) = (RawParams::EMPTY, Cell::new(None));
             let launch = Preparation {
@@ -78,7 +75,7 @@ impl<E: Epilogue> Problem<E> {
                 bit_counts,
                 schedule,
                 encoder: &|spec| {
-                    encode.borrow_mut()(spec)
+                    encode(spec)
                         .map_err(|error| refusal.set(Some(error)))
                         .unwrap_or(Zeroable::zeroed())
                 },

@@ -42,6 +42,7 @@ impl Tensor {
         element_bytes: 0,
     };
 
+    #[inline]
     pub(crate) fn of(view: &View) -> Self {
         let [_, row, column] = view.byte_strides();
         Self {

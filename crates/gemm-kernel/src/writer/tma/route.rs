@@ -228,15 +228,11 @@ fn fast_path<E: Epilogue>(
         }
         (needed, found) => needed.is_none_or(|needed| needed == found),
     };
-    (0..E::MODES.len() as u32).map(|mode| 2 * mode + u32::from(is_down_columns)).find_map(
-        |number| {
-            let path = FastPath::of::<E>(kernel, number)?;
-            let is_in_mode = path.format.types == types
-                && (0..inputs.len()).all(|index| suits(&path, index))
-                && is_in_mode(epilogue, path.mode);
-            is_in_mode.then_some((number, path))
-        },
-    )
+    (0..E::MODES.len()).filter(|&mode| is_in_mode(epilogue, mode)).find_map(|mode| {
+        let number = 2 * mode as u32 + u32::from(is_down_columns);
+        let path = FastPath::of::<E>(kernel, number).filter(|it| it.format.types == types)?;
+        (0..inputs.len()).all(|index| suits(&path, index)).then_some((number, path))
+    })
 }
 
 /// The map for the slots, cut down to what a small output fills of each.
