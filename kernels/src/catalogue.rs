@@ -6,7 +6,8 @@ use falchion_arch::mma::{self, And, Mma, Product, Xor};
 use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
     Cluster, Cooperative, MmaSparse, MmaSync, Multistage, PingPong, RegisterCopy, Simt, SparseTma,
-    SparseWgmma, StackedWgmma, Stages, Step, TileShape, Tma, Wgmma, Wmma, WmmaBits, gemm_kernels,
+    SparseWgmma, StackedWgmma, Stages, Step, TileShape, Tma, Wgmma, Wmma, WmmaBits, XorByAnd,
+    gemm_kernels,
     prepass::{CountBits, Repack, RepackBits, WidenNibbles},
     reduce::WideReduce,
     sparse::{Compress, Expand},
@@ -40,8 +41,6 @@ gemm_kernels! {
         wgmma_bf16_192x96: Cooperative<Tma<bf16, TileShape<192, 96>>, Stages<4>>,
         wgmma_bf16_128x128_c2: Cooperative<Tma<bf16, TileShape<128, 128>, Cluster<2>>, Stages<6>>,
         wgmma_bf16_128x128_c2_pingpong: PingPong<Tma<bf16, TileShape<128, 128>, Cluster<2>>, Stages<5>, StackedWgmma>,
-        wgmma_bf16_128x128_c2_pingpong_x: PingPong<Tma<bf16, TileShape<128, 128>, Cluster<2>>, Stages<6>, StackedWgmma>,
-        wgmma_bf16_64x256_c2_pingpong: PingPong<Tma<bf16, TileShape<64, 256>, Cluster<2>>, Stages<4>>,
         wgmma_bf16_64x128: Cooperative<Tma<bf16, TileShape<64, 128>>, Stages<4>>,
         wgmma_bf16_64x64_c2: Cooperative<Tma<bf16, TileShape<64, 64>, Cluster<2>>, Stages<12>>,
         wgmma_bf16_64x64: Cooperative<Tma<bf16, TileShape<64, 64>>, Stages<6>>,
@@ -88,11 +87,12 @@ gemm_kernels! {
     pub INTEGER_GEMMS: IntegerCombination {
         wgmma_int8_128x256_c2: Cooperative<Tma<i8, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
         wgmma_int8_128x128: Cooperative<Tma<i8, TileShape<128, 128>>, Stages<6>>,
-        wgmma_int8_128x128_c2_pingpong: PingPong<Tma<i8, TileShape<128, 128>, Cluster<2>>, Stages<5>, StackedWgmma>,
+        wgmma_int8_128x128_c2_pingpong: PingPong<Tma<i8, TileShape<128, 128>, Cluster<2>>, Stages<6>, StackedWgmma>,
         wgmma_int8_64x64: Cooperative<Tma<i8, TileShape<64, 64>>, Stages<12>>,
         wgmma_int8_64x32: Cooperative<Tma<i8, TileShape<64, 32>>, Stages<8>>,
         wgmma_sparse_int8_128x256_c2: Cooperative<SparseTma<i8, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_b1_128x256_c2: Cooperative<Tma<bin1, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
+        wgmma_b1_128x128_c2_pingpong: PingPong<Tma<bin1, TileShape<128, 128>, Cluster<2>>, Stages<6>, XorByAnd<StackedWgmma>>,
         mma_int8_256x128: Multistage<MmaInt<i8, 32>, TileShape<256, 128>, Step<64>, Stages<4>>,
         mma_int8_256x128_sm75: Multistage<TuringInt<i8, 16>, TileShape<256, 128>, Step<64>, Stages<2>, RegisterCopy>,
         mma_sparse_int8_128x128: Multistage<MmaSp<i8, i32, 64>, TileShape<128, 128>, Step<128>, Stages<3>>,

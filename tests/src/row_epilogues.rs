@@ -179,7 +179,7 @@ fn each_argument_is_checked(device: &Device) -> Outcome {
     let (mut floats, mut peaks) = (device.zeros::<f32>((4, 1))?, device.zeros::<i32>((4, 1))?);
     assert_refused(
         Gemm::new(&a, &b).epilogue(&NEAR, Apart, &one).run((&mut d, &mut floats)),
-        "B has 12 columns, and needs a multiple of 8: neighbours are half of that apart",
+        "B has 12 columns, and needs a multiple of 8: twice the distance to a neighbour",
     );
     let peak = Gemm::new(&a, &b).epilogue(&PEAK, Peak, ());
     assert_refused(
@@ -188,7 +188,7 @@ fn each_argument_is_checked(device: &Device) -> Outcome {
     );
     assert_refused(
         peak.run((&mut d, peaks.view_mut().t())),
-        "output 1 takes the reduction and is 1x4: it needs to be 4x1 for a result from each row, or to have one row for a result from each matrix",
+        "output 1 takes the reduction and is 1x4: it needs to be 4x1 for a result from each row, or 1x1 for a result from each matrix",
     );
     assert_refused(
         Gemm::new(&a, &empty)

@@ -130,9 +130,9 @@ pub enum Defect {
     },
     /// Registers spill to local memory. Found by `ptxas`.
     #[error(
-        "spills {bytes} bytes of registers; give a GEMM a smaller tile, such as `TileShape<128, \
-         128>`, and any other kernel fewer threads or blocks per multiprocessor; or accept the \
-         cost with `Build::allow_spills`"
+        "spills {bytes} bytes of registers; give `gemm_kernels!` a list with smaller tiles, such \
+         as `{{ square: Cooperative<Tma<bf16, TileShape<128, 128>>, Stages<5>> }}`, and any other \
+         kernel fewer threads or blocks per multiprocessor; or accept the cost with `Build::allow_spills`"
     )]
     Spill {
         /// The size of the spill stores of one thread.

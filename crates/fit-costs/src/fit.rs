@@ -26,7 +26,7 @@ struct Fit<'a> {
 
 /// The constants that best explain these timings, to three digits.
 pub(crate) fn fit(shapes: &[Vec<Timing>]) -> Result<Constants> {
-    let changes = DVector::zeros({ Constants::H100 }.each_mut().count());
+    let changes = DVector::zeros({ Constants::HOPPER }.each_mut().count());
     let solver = LevenbergMarquardt::new().with_tol(1e-6).with_scale_diag(false);
     let (fitted, report) = solver.minimize(Fit { shapes, changes });
     let ending = report.termination;
@@ -41,7 +41,7 @@ pub(crate) fn fit(shapes: &[Vec<Timing>]) -> Result<Constants> {
 }
 
 fn changed(changes: &DVector<f64>) -> Constants {
-    let mut constants = Constants::H100;
+    let mut constants = Constants::HOPPER;
     constants.each_mut().zip(changes).for_each(|((_, value), change)| *value *= change.exp());
     constants
 }
@@ -162,20 +162,20 @@ mod tests {
 
     #[test]
     fn it_learns_a_gpu_whose_constants_are_all_different() {
-        let (mut truth, mut random) = (Constants::H100, Rng::with_seed(1));
+        let (mut truth, mut random) = (Constants::HOPPER, Rng::with_seed(1));
         truth.each_mut().for_each(|(_, value)| *value *= 2f64.powf(2.0 * random.f64() - 1.0));
         let (shapes, skipped) = timings::read(&table(&truth, &mut random)).unwrap();
         assert_eq!((shapes.len(), skipped), (100, 1));
 
         let (training, held_out) = shapes.split_at(70);
         let mut fitted = fit(training).unwrap();
-        let [before, after] = [Constants::H100, fitted].map(|it| Score::of(held_out, &it));
+        let [before, after] = [Constants::HOPPER, fitted].map(|it| Score::of(held_out, &it));
         println!("{before}\n{after}");
         assert!(before.error > 0.05 && after.error < 0.02, "{before}, and then {after}");
         assert!(after.mean_regret < 1.01 && after.worst_regret < 1.05, "{after}");
 
         let unseen =
             |it: &mut Constants| it.each_mut().find(|it| it.0 == "simt_rate").map(|it| *it.1);
-        assert_eq!(unseen(&mut fitted), unseen(&mut { Constants::H100 }));
+        assert_eq!(unseen(&mut fitted), unseen(&mut { Constants::HOPPER }));
     }
 }

@@ -30,7 +30,7 @@ fn main() -> Result<()> {
         shapes.iter().cloned().enumerate().partition_map(|(index, shape)| {
             if index % HELD_OUT == 0 { Either::Left(shape) } else { Either::Right(shape) }
         });
-    let (before, trial, after) = (Constants::H100, fit::fit(&training)?, fit::fit(&shapes)?);
+    let (before, trial, after) = (Constants::HOPPER, fit::fit(&training)?, fit::fit(&shapes)?);
     for (name, shapes, constants) in [
         ("All shapes, before", &shapes, before),
         ("All shapes, after", &shapes, after),
@@ -63,11 +63,11 @@ fn rewrite(source: &str, mut constants: Constants) -> Result<String> {
 mod tests {
     use super::*;
 
-    const SOURCE: &str = include_str!("../../gemm-device/src/cost/h100.rs");
+    const SOURCE: &str = include_str!("../../gemm-device/src/cost/hopper.rs");
 
     #[test]
     fn only_the_lines_of_new_values_are_rewritten() {
-        let mut constants = Constants::H100;
+        let mut constants = Constants::HOPPER;
         assert_eq!(rewrite(SOURCE, constants).unwrap(), SOURCE);
         constants.each_mut().zip([2.0, 1.5e7]).for_each(|((_, value), new)| *value = new);
         let rewritten = rewrite(SOURCE, constants).unwrap();

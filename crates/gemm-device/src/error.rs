@@ -141,13 +141,13 @@ pub enum Error {
     #[non_exhaustive]
     UnevenColumns { found: usize, sums: usize },
     #[error(
-        "B has {found} columns, and needs a multiple of {group}: neighbours are half of that apart"
+        "B has {found} columns, and needs a multiple of {group}: twice the distance to a neighbour"
     )]
     #[non_exhaustive]
     UnevenNeighbours { found: usize, group: usize },
     #[error(
         "{operand} takes the reduction and is {found}: it needs to be {needed} for a result from each \
-         row, or to have one row for a result from each matrix"
+         row, or 1x1 for a result from each matrix"
     )]
     #[non_exhaustive]
     WrongReduction { operand: Operand, found: Shape, needed: Shape },

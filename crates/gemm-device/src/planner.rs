@@ -288,7 +288,7 @@ impl<E: Epilogue> Planner<'_, E> {
                     kernel: KernelInfo::of(kernel),
                     is_transposed,
                     schedule,
-                    estimate: model.estimate(&sharing, &Constants::H100),
+                    estimate: model.estimate(&sharing, &Constants::HOPPER),
                     basis: (model, sharing),
                     measured: None,
                 });

@@ -91,6 +91,9 @@ where
 pub trait RegisterTiles: Accumulator + Sealed {
     /// Its [`RegisterTile`](falchion_tile::RegisterTile)s, counted along rows.
     fn registers(&self) -> &[Self::Sum];
+
+    /// The same, to change.
+    fn registers_mut(&mut self) -> &mut [Self::Sum];
 }
 
 /// No other crate can name it.
@@ -107,6 +110,11 @@ where
     fn registers(&self) -> &[S] {
         self.registers()
     }
+
+    #[inline(always)]
+    fn registers_mut(&mut self) -> &mut [S] {
+        self.registers_mut()
+    }
 }
 
 impl<S: Sum, const N: usize> RegisterTiles for Stacked<N, S>
@@ -117,6 +125,12 @@ where
     fn registers(&self) -> &[S] {
         // SAFETY: each accumulator is an array of half as many sums as it has columns.
         unsafe { slice::from_raw_parts(ptr::from_ref(self).cast(), N) }
+    }
+
+    #[inline(always)]
+    fn registers_mut(&mut self) -> &mut [S] {
+        // SAFETY: the two hold `N` sums in all, with nothing between them.
+        unsafe { slice::from_raw_parts_mut(ptr::from_mut(self).cast(), N) }
     }
 }
 

@@ -63,7 +63,7 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
     );
     assert!(
         term == 0 || kernel.writes_every_tile,
-        "a reduction needs a scheduler that gives every tile"
+        "a reduction needs a scheduler that gives every tile, and says so by `GIVES_EVERY_TILE`"
     );
     assert!(
         kernel.cuts_tiles || !<K::Sum as Sum>::Value::HAS_INTEGERS,

@@ -37,7 +37,8 @@ pub struct Roles {
 impl Roles {
     /// For this many consumer `groups`, and at least this many `producers`, of up to four.
     pub const fn new(groups: u32, producers: u32) -> Self {
-        assert!(matches!(groups, 1..=3) && producers <= WARPS_PER_GROUP);
+        assert!(matches!(groups, 1..=3), "a block has one to three consumer warpgroups");
+        assert!(producers <= WARPS_PER_GROUP, "a block has at most four producer warps");
         // Only a whole warpgroup can give its registers away, and one consumer needs none.
         Self { groups, producers: if groups == 1 { producers } else { WARPS_PER_GROUP } }
     }

@@ -96,7 +96,10 @@ pub(super) fn every_fast_path(subject: Subject) -> Outcome {
                 half,
             ),
             (with_bias, usual),
+            (plain, single),
+            (with_bias.alpha(0.5).activation(Relu), usual),
             (with_bias.activation(GeluTanh), usual),
+            (plain.c(1.0, SmallIntegers, d).alpha(2.0), usual),
             (plain.c(-2.0, SmallIntegers, d), usual),
             (with_bias.accumulate(1.0, SmallIntegers), usual),
         ]

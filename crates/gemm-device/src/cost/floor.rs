@@ -11,7 +11,7 @@ use falchion_gemm_kernel::{
 };
 use falchion_runtime::DeviceInfo;
 
-const GPU: Constants = Constants::H100;
+const GPU: Constants = Constants::HOPPER;
 /// More than an estimate and its floor can differ by rounding.
 const SLACK: f64 = 1e-9;
 

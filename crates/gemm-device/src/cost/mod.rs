@@ -11,7 +11,7 @@ macro_rules! constants {
 
         impl Constants {
             /// Those that plans are made with.
-            pub const H100: Self = Self { $($name: $value,)+ };
+            pub const HOPPER: Self = Self { $($name: $value,)+ };
 
             /// Each one's name and value.
             pub fn each_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut f64)> {
@@ -22,10 +22,10 @@ macro_rules! constants {
 }
 
 mod floor;
-mod h100;
+mod hopper;
 
 pub(crate) use floor::Floors;
-pub use h100::Constants;
+pub use hopper::Constants;
 
 use falchion_epilogue::{Epilogue, SumOf};
 use falchion_gemm_kernel::{
@@ -287,25 +287,25 @@ impl Launch<'_> {
             self.gpu.column_without_tma * self.elements_of([1, columns])
         };
         let sectors = if writing.alignment < 32 { 1.0 + self.gpu.split_sectors } else { 1.0 };
-        let input = match (writing.input_bytes > 0.0, writing.path != WritePath::Staged) {
-            (false, _) => 0.0,
-            (true, true) => self.gpu.input_by_tma,
-            (true, false) => self.gpu.input_without_tma,
-        };
+        let is_slowed = writing.input_bytes > 0.0 && writing.path == WritePath::Staged;
+        let input = if is_slowed { self.gpu.input_without_tma } else { 0.0 };
         elements * (sectors + input) * writing.element_bytes as f64 / 2.0
     }
 
     /// What the epilogue adds to the writing of a tile. Warpgroups share the special-function
     /// units, but partly hide each other's waits for branches.
     fn epilogue(&self) -> f64 {
-        let kernel = &self.arrangement.kernel;
-        let (each, warps) = match self.writing.path {
+        let (kernel, gpu) = (&self.arrangement.kernel, self.gpu);
+        let groups = f64::from(kernel.team_rows / 64);
+        let input = if self.writing.input_bytes > 0.0 { gpu.input_by_tma * groups } else { 0.0 };
+        let each = match self.writing.path {
             _ if matches!(self.sharing.schedule(), Schedule::SplitK(_)) => return 0.0,
-            WritePath::Mode | WritePath::Staged => return 0.0,
-            WritePath::LongMode => (self.gpu.long_mode, f64::from(kernel.team_rows / 64)),
-            WritePath::Rolled => (self.gpu.rolled, f64::from(kernel.team_rows / 64).sqrt()),
+            WritePath::Staged => return gpu.staged,
+            WritePath::Mode => 0.0,
+            WritePath::LongMode => gpu.long_mode * groups,
+            WritePath::Rolled => gpu.rolled * groups.sqrt(),
         };
-        each * warps * f64::from(kernel.tile[0] / kernel.team_rows * kernel.tile[1] / 32)
+        (each + input) * f64::from(kernel.tile[0] / kernel.team_rows * kernel.tile[1] / 32)
     }
 
     fn reducing(&self) -> f64 {

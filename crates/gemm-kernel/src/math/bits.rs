@@ -2,23 +2,24 @@
 
 use super::{Math, dense::Wgmma, formats::Formats};
 use crate::{
-    accumulator::PATCH_ROWS,
+    accumulator::{PATCH_ROWS, RegisterTiles},
     options::BitOp,
     preparation::{BitCounts, Preparation},
     stage::DenseStage,
     tile::Tile,
 };
+use core::marker::PhantomData;
 use falchion_arch::{
     GlobalPtr, Param, field, hint, warp,
-    wgmma::{Accumulator, Columns, Width, accumulator_position},
+    wgmma::{self, accumulator_position},
 };
 use falchion_epilogue::Position;
 use falchion_numeric::bin1;
 use falchion_tile::Consumer;
 
-/// [`Wgmma`] on bits, whose sums the operands' bit counts then turn into XOR's if that is asked for.
+/// Math `And` on bits, whose sums the operands' bit counts then turn into XOR's if that is asked for.
 #[derive(Debug)]
-pub struct XorByAnd;
+pub struct XorByAnd<And = Wgmma>(PhantomData<And>);
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -27,12 +28,12 @@ pub struct XorParams {
     formats: Formats,
 }
 
-// SAFETY: only `Wgmma` touches the stages.
-unsafe impl<const M: usize, const N: usize> Math<DenseStage<bin1, M, N>> for XorByAnd
+// SAFETY: only `And` touches the stages.
+unsafe impl<And, const M: usize, const N: usize> Math<DenseStage<bin1, M, N>> for XorByAnd<And>
 where
-    Columns<N>: Width,
+    And: Math<DenseStage<bin1, M, N>, Params = Formats, Accumulator: RegisterTiles<Sum = i32>>,
 {
-    type Accumulator = Accumulator<Columns<N>, i32>;
+    type Accumulator = And::Accumulator;
     type Params = XorParams;
 
     const BIT_OPS: &[BitOp] = &[BitOp::Xor, BitOp::And, BitOp::SignDot];
@@ -52,14 +53,13 @@ where
     ) {
         // SAFETY: the next stages are the tile's, and the counts are live, as all that `params` name is.
         unsafe {
-            Wgmma::sum(field!(params, XorParams, formats), tile, warp, stages, sums, last_issued);
+            And::sum(field!(params, XorParams, formats), tile, warp, stages, sums, last_issued);
             // The pieces of a tile are added up first.
             if tile.slot.is_none() {
-                to_xor(
-                    sums.registers_mut(),
-                    &params.counts,
-                    tile.origin.moved(warp * PATCH_ROWS, 0),
-                );
+                for (index, sums) in (0..).zip(sums.registers_mut().chunks_exact_mut(N / 2)) {
+                    let row = index * wgmma::ROWS + warp * PATCH_ROWS;
+                    to_xor(sums, &params.counts, tile.origin.moved(row, 0));
+                }
             }
         }
     }

@@ -1,11 +1,12 @@
 //! The loop over k for a warpgroup that has 128 rows to itself.
 
 use super::{
-    Math,
+    Math, Wgmma,
     formats::{Formats, in_formats, loses_bits},
 };
 use crate::{
     accumulator::Stacked,
+    options::BitOp,
     preparation::Preparation,
     stage::{DenseStage, LeftOperand, WgmmaElement},
     tile::Tile,
@@ -16,7 +17,7 @@ use falchion_arch::{
 };
 use falchion_tile::{Consumer, WARPS_PER_GROUP};
 
-/// As [`Wgmma`](super::Wgmma), with two instructions one above the other. For a
+/// As [`Wgmma`], with two instructions one above the other. For a
 /// [`PingPong`](crate::PingPong) that makes a square tile, which loads the least.
 #[derive(Debug)]
 pub struct StackedWgmma;
@@ -30,6 +31,7 @@ where
     type Params = Formats;
 
     const HAS_FAST_ACCUMULATION: bool = loses_bits(T::TYPE);
+    const BIT_OPS: &[BitOp] = <Wgmma as Math<DenseStage<T, 128, N>>>::BIT_OPS;
 
     fn prepare(launch: &Preparation) -> Formats {
         Formats::of(launch)

@@ -71,8 +71,13 @@ where
         && L::TILE[0] == wgmma::ROWS
         && Self::STAGES_BYTES + (16 << 10) + Self::BARRIERS_BYTES <= HALF_OF_SHARED_MEMORY;
 
-    pub(super) const ROLES: Roles =
-        Roles::new(TEAMS as u32 * Self::TEAM_WARPS / WARPS_PER_GROUP, 1 + Self::STORE_WARPS);
+    pub(super) const ROLES: Roles = {
+        assert!(
+            TEAMS as u32 * Self::TEAM_WARPS <= 3 * WARPS_PER_GROUP,
+            "a cooperative tile has 64, 128 or 192 rows; a ping-pong tile 64, or 128 with `StackedWgmma`"
+        );
+        Roles::new(TEAMS as u32 * Self::TEAM_WARPS / WARPS_PER_GROUP, 1 + Self::STORE_WARPS)
+    };
     pub(super) const SHARED_BYTES: u32 =
         if Self::FITS_TWICE { HALF_OF_SHARED_MEMORY } else { SHARED_MEMORY_LIMIT };
     pub(super) const DESCRIPTION: Description = {
