@@ -31,9 +31,7 @@ fn ways(columns: usize) -> Vec<((OpClass, Schedule), Layout)> {
     let padded =
         Layout::row_major((BATCH, M, columns + 1)).with_matrices([M, columns], [columns + 1, 1]);
     let shape = (BATCH, M, columns);
-    crossed(kernels, [Layout::row_major(shape), Layout::column_major(shape), padded])
-        .into_iter()
-        .collect()
+    crossed(kernels, [Layout::row_major(shape), Layout::column_major(shape), padded]).collect()
 }
 
 fn neighbours<const DISTANCE: u32>(

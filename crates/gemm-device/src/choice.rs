@@ -37,7 +37,7 @@ impl Choice {
         self.is_transposed
     }
 
-    /// The time of one launch among many, with operands that are not in L2. The model has an H100's
+    /// The time of one launch among many, with operands that are not in L2. The model has an H200's
     /// rates, so on another GPU this only ranks the choices.
     pub fn estimate(&self) -> Duration {
         Duration::from_secs_f64(self.estimate.total() * 1e-6)

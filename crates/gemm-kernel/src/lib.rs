@@ -78,5 +78,5 @@ pub use skeleton::{Cooperative, Multistage, PingPong, Skeleton};
 pub use sparse::SparseElement;
 pub use tile::Tile;
 pub use value::{EpilogueOf, Sum, Value};
-pub use view::View;
+pub use view::{MAX_EXTENT, View};
 pub use writer::{Staged, TmaStore};

@@ -4,6 +4,7 @@
 ///
 /// `gpu` is evaluated in an `unsafe` block, so the function round it must be `unsafe` if the
 /// instruction has preconditions.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! by_target {
     (gpu: $gpu:expr, cpu: $cpu:expr $(,)?) => {
@@ -24,7 +25,7 @@ pub fn rolled(count: u32) -> u32 {
 
 /// An instruction whose one result, operand 0, depends on its other operands alone.
 ///
-/// It is for the `gpu` arm of [`by_target!`]. It takes the result's register class, and then the
+/// It is for the `gpu` arm of `by_target!`. It takes the result's register class, and then the
 /// template and the other operands as `asm!` does: `reg32 = "mov.b32 {}, {};", in(reg32) count`.
 #[macro_export]
 macro_rules! pure_ptx {

@@ -4,5 +4,6 @@ mod packed;
 mod repack;
 
 pub use packed::{CountBits, CountParams, RepackBits, WidenNibbles};
+#[cfg(not(target_arch = "nvptx64"))]
 pub(crate) use repack::THREADS;
 pub use repack::{Repack, RepackParams};

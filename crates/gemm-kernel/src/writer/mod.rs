@@ -19,7 +19,9 @@ pub(crate) use patch::{Patch, patches_per_warp};
 pub(crate) use runs::write_shared_patch;
 pub use staged::Staged;
 pub(crate) use tensor::Tensor;
-pub(crate) use terms::{Terms, fold_patch, read_term, reduces, write_term};
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) use terms::Terms;
+pub(crate) use terms::{fold_patch, read_term, reduces, write_term};
 pub use tma::TmaStore;
 #[cfg(not(target_arch = "nvptx64"))]
 pub(crate) use tma::mode_by_tma;
