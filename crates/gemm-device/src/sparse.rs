@@ -165,8 +165,10 @@ impl<T> SparseMatrix<T> {
         }
         let (bands, words) = (Bands::new(self.shape, self.element), self.words.view().region());
         let first_loss = first_loss.map(|word| word.address());
+        // The kernel finds offsets for its padding too, where an unused stride could overflow.
+        let dense = Argument::new(dense).view;
         let (params, blocks) = bands.prepare(
-            (dense.region().address(), dense.layout(), dense.element()),
+            (dense.address, dense.essential_layout(), dense.element),
             words.address(),
             first_loss,
         );
