@@ -57,7 +57,8 @@ fn for_a_release_from_the_packages() {
     }
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args("package --workspace --no-verify --allow-dirty".split(' '));
-    let unpublished = ["falchion-examples", "falchion-fit-costs", "falchion-tests", "xtask"];
+    let unpublished =
+        ["falchion-demo", "falchion-examples", "falchion-fit-costs", "falchion-tests", "xtask"];
     cargo.args(unpublished.map(|it| format!("--exclude={it}")));
     succeed(cargo.arg("--target-dir").arg(&packed).current_dir(root()));
 
