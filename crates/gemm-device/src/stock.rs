@@ -36,6 +36,29 @@ impl Check for StockEpilogue<'_> {
         outputs: &[Argument],
         then: impl FnOnce(&dyn Job) -> Result<R>,
     ) -> Result<R> {
+        let (mut then, mut result) = (Some(then), None);
+        self.with_job(request, outputs, &mut |job| result = then.take().map(|then| then(job)))?;
+        result.expect("it was given the job")
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = Region<'_>> {
+        let [alpha, beta] = [self.alpha, self.beta].map(|it| it?.in_memory());
+        let [rows, columns] = self.scales;
+        [self.c, alpha, beta, rows, columns, self.bias]
+            .map(|it| Some(it?.region))
+            .into_iter()
+            .flatten()
+    }
+}
+
+impl StockEpilogue<'_> {
+    /// Not generic, so that the planners are compiled here, and not again in each crate that calls.
+    fn with_job(
+        &self,
+        request: &Request,
+        outputs: &[Argument],
+        then: &mut dyn FnMut(&dyn Job),
+    ) -> Result<()> {
         let product = Product::of(request).and_then(check_supported)?;
         let (checked, device) = (check(request, self, product, outputs[0])?, outputs[0].device());
         match product.types[0] {
@@ -47,15 +70,7 @@ impl Check for StockEpilogue<'_> {
             }
             _ => then(&planner::<FusedCombination<f32>>(request, product, &checked, device)?),
         }
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = Region<'_>> {
-        let [alpha, beta] = [self.alpha, self.beta].map(|it| it?.in_memory());
-        let [rows, columns] = self.scales;
-        [self.c, alpha, beta, rows, columns, self.bias]
-            .map(|it| Some(it?.region))
-            .into_iter()
-            .flatten()
+        Ok(())
     }
 }
 
