@@ -45,7 +45,8 @@ impl Module {
         if let Some(callee) = &self.callee {
             return Err(Defect::Call { callee: format!("{:#}", rustc_demangle::demangle(callee)) });
         }
-        let has = |part| self.entry.opcodes().any(|opcode| opcode.split('.').any(|it| it == part));
+        let opcodes: HashSet<_> = self.entry.opcodes().collect();
+        let has = |part| opcodes.iter().any(|opcode| opcode.split('.').any(|it| it == part));
         if has("call") {
             return Err(Defect::Call { callee: "a function through a pointer".to_owned() });
         }

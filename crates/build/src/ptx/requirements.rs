@@ -3,6 +3,8 @@
 //! LLVM does not read inline assembly. Without this table, a build that has no `ptxas` would learn
 //! of a wrong target only when the driver refuses the module.
 
+use std::collections::HashSet;
+
 use super::program::{Item, words};
 use crate::Target;
 use crate::error::Defect;
@@ -70,8 +72,10 @@ pub(super) fn check(entry: &Item, target: Target) -> Result<(), Defect> {
     let unsupported = |feature: &str, needs| {
         Err(Defect::Unsupported { feature: feature.trim_start_matches("*.").into(), target, needs })
     };
+    // Build scripts are not optimised, and a kernel repeats few opcodes many times.
+    let opcodes: HashSet<_> = entry.opcodes().collect();
     for (needs, patterns) in INSTRUCTIONS.into_iter().filter(|&(it, _)| !target.includes(it)) {
-        let is_used = |pattern: &&&str| entry.opcodes().any(|opcode| matches(pattern, opcode));
+        let is_used = |pattern: &&&str| opcodes.iter().any(|opcode| matches(pattern, opcode));
         if let Some(pattern) = patterns.iter().find(is_used) {
             return unsupported(pattern, needs);
         }
