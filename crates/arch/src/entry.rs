@@ -34,8 +34,27 @@ pub struct Module {
     pub hopper_cubin: Option<&'static [u8]>,
 }
 
+/// The blocks of one launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Blocks {
+    /// How many there are along x, y and z.
+    pub counts: [u32; 3],
+    /// How many along x form a cluster. It is the kernel's own number, unless that is 1.
+    pub cluster: u32,
+    /// The shared memory of each, which is no more than the kernel's.
+    pub shared_bytes: u32,
+}
+
+impl Launch {
+    /// So many blocks along x, y and z, as the kernel declares them.
+    pub fn blocks(&self, counts: [u32; 3]) -> Blocks {
+        Blocks { counts, cluster: self.cluster, shared_bytes: self.shared_bytes }
+    }
+}
+
 /// [`emulate`] for one kernel.
-type Emulate<P> = unsafe fn(&Options, [u32; 3], &mut GlobalMemory, &P) -> Result<(), Fault>;
+type Emulate<P> = unsafe fn(&Options, Blocks, &mut GlobalMemory, &P) -> Result<(), Fault>;
 
 /// A kernel that takes parameters of type `P`, as [`entry!`](crate::entry) defines it.
 #[derive(Debug)]
@@ -74,7 +93,7 @@ impl<P> Entry<P> {
             feature = "emulator" => {
                 // SAFETY: a launch requires that its `P` starts with the kernel's own parameters.
                 Some(|options, blocks, memory, params| unsafe {
-                    emulate::<K>(options, blocks, memory, &*core::ptr::from_ref(params).cast())
+                    emulate_blocks::<K>(options, blocks, memory, &*core::ptr::from_ref(params).cast())
                 })
             }
             _ => { None }
@@ -119,11 +138,24 @@ pub unsafe fn emulate<K: Kernel>(
     memory: &mut GlobalMemory,
     params: &K::Params,
 ) -> Result<(), Fault> {
+    let blocks = Blocks { counts: blocks, cluster: K::CLUSTER, shared_bytes: K::SHARED_BYTES };
+    // SAFETY: the parameters suit the kernel, and so the blocks that it declares.
+    unsafe { emulate_blocks::<K>(options, blocks, memory, params) }
+}
+
+/// # Safety
+/// As for [`emulate`], with parameters that were prepared for these `blocks`.
+unsafe fn emulate_blocks<K: Kernel>(
+    options: &Options,
+    blocks: Blocks,
+    memory: &mut GlobalMemory,
+    params: &K::Params,
+) -> Result<(), Fault> {
     let mut grid = Grid::linear(1, K::THREADS);
-    grid.blocks = blocks;
-    grid.cluster = K::CLUSTER;
+    grid.blocks = blocks.counts;
+    grid.cluster = blocks.cluster;
     grid.starts_early = K::STARTS_EARLY;
-    grid.shared_bytes = K::SHARED_BYTES;
+    grid.shared_bytes = blocks.shared_bytes;
     // SAFETY: every thread gets the same parameters, and all that it does with them is checked.
     let thread = || unsafe { K::run(Param::new(params, 0), SharedPtr::base()) };
     falchion_emulator::run(options, grid, memory, &thread)

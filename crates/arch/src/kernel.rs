@@ -18,7 +18,7 @@ pub trait Kernel {
     const THREADS: u32;
     /// How many blocks must fit one multiprocessor, which limits each thread's registers.
     const BLOCKS_PER_SM: u32 = 1;
-    /// The blocks of each cluster.
+    /// The blocks of each cluster. With 1, a launch may still ask for clusters of any size.
     const CLUSTER: u32 = 1;
     /// Whether it may start before the previous kernel of its stream has ended. If so, it calls
     /// [`grid::wait_for_previous`](crate::grid::wait_for_previous) before it touches global memory.

@@ -77,6 +77,6 @@ pub use target::{Capability, Target};
 pub use tracing;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use {
-    entry::{Entry, Launch, Module, Modules, emulate},
+    entry::{Blocks, Entry, Launch, Module, Modules, emulate},
     falchion_emulator as emulator,
 };

@@ -2,7 +2,7 @@
 //!
 //! A phase ends when all the expected arrivals and bytes have come, and the next begins at once.
 
-use crate::SharedPtr;
+use crate::{SharedPtr, cluster::Ranks};
 use falchion_numeric::by_target;
 
 /// The storage of one barrier. Its operations are methods of `SharedPtr<Mbarrier>`.
@@ -110,39 +110,49 @@ impl SharedPtr<Mbarrier> {
         }
     }
 
-    /// Arrives once for the whole warp at this barrier's counterpart in each of the first `BLOCKS`
-    /// of the cluster, or for one block in its own. It has no branch, which would make the assembler
-    /// doubt that a warp's lanes agree, and so keep a loop's addresses out of uniform registers.
+    /// Arrives once for the whole warp. It has no branch, which would make the assembler doubt that a
+    /// warp's lanes agree, and so keep a loop's addresses out of uniform registers.
+    ///
+    /// # Safety
+    /// The whole warp calls it, and otherwise as for [`arrive`](Self::arrive). It orders only the
+    /// accesses of the lane that arrives, which may be any.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn arrive_for_warp(self) {
+        by_target! {
+            gpu: ptx!(
+                "{{ .reg .pred mine; elect.sync _|mine, -1;",
+                "@mine mbarrier.arrive.shared::cta.b64 _, [{}]; }}",
+                in(reg32) self.address()
+            ),
+            cpu: if crate::warp::lane_id() == 0 {
+                falchion_emulator::execute(|cx| model::arrive(cx, self.address(), 0))
+            },
+        }
+    }
+
+    /// The same at this barrier's counterpart in each of these `blocks` of the cluster.
     ///
     /// Its scope is the block. Other blocks learn only that it has happened, and so that the
     /// asynchronous work which the warp has waited for is over: enough to refill a stage that wgmma read.
     ///
     /// # Safety
-    /// The whole warp calls it, and otherwise as for [`arrive_in`](Self::arrive_in). Within its own
-    /// block it orders only the accesses of the lane that arrives, which may be any.
+    /// As for [`arrive_for_warp`](Self::arrive_for_warp), and each arrival is ordered before the exit
+    /// of its block.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn arrive_in_each<const BLOCKS: u32>(self) {
+    pub unsafe fn arrive_in_each(self, blocks: Ranks) {
         let lane = crate::warp::lane_id();
+        let rank = blocks.first + lane.min(blocks.count - 1) * blocks.stride;
         by_target! {
-            // Reading the lane's index takes long enough to hold up the steps of a small tile.
-            gpu: if BLOCKS == 1 {
-                ptx!(
-                    "{{ .reg .pred mine; elect.sync _|mine, -1;",
-                    "@mine mbarrier.arrive.shared::cta.b64 _, [{}]; }}",
-                    in(reg32) self.address()
-                )
-            } else {
-                ptx!(
-                    "{{ .reg .pred mine; .reg .b32 remote; setp.lt.u32 mine, {1}, {2};",
-                    "mapa.shared::cluster.u32 remote, {0}, {3};",
-                    "@mine mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
-                    in(reg32) self.address(), in(reg32) lane, const BLOCKS, in(reg32) lane % BLOCKS
-                )
-            },
-            cpu: if lane < BLOCKS {
+            gpu: ptx!(
+                "{{ .reg .pred mine; .reg .b32 remote; setp.lt.u32 mine, {1}, {2};",
+                "mapa.shared::cluster.u32 remote, {0}, {3};",
+                "@mine mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
+                in(reg32) self.address(), in(reg32) lane, in(reg32) blocks.count, in(reg32) rank
+            ),
+            cpu: if lane < blocks.count {
                 falchion_emulator::execute(|cx| {
-                    let rank = if BLOCKS == 1 { cx.rank() } else { lane };
                     model::arrive_in(cx, self.address(), rank, model::Scope::Block)
                 })
             },

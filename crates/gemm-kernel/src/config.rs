@@ -15,3 +15,22 @@ pub struct Stages<const COUNT: usize>;
 /// How many blocks take tiles one below the other, so that each loads a share of B for all.
 #[derive(Debug)]
 pub struct Cluster<const BLOCKS: u32>;
+
+/// In place of a [`Cluster`]: each launch chooses its own [`Tiling`](crate::Tiling). The kernel's
+/// columns and stages are then the most that it may have.
+#[derive(Debug)]
+pub struct Dynamic;
+
+/// A [`Cluster`], or [`Dynamic`].
+pub trait Clustering {
+    /// The blocks, if the kernel fixes them.
+    const BLOCKS: Option<u32>;
+}
+
+impl<const BLOCKS: u32> Clustering for Cluster<BLOCKS> {
+    const BLOCKS: Option<u32> = Some(BLOCKS);
+}
+
+impl Clustering for Dynamic {
+    const BLOCKS: Option<u32> = None;
+}

@@ -1,8 +1,10 @@
 //! What a host must know to choose a GEMM kernel and prepare its parameters.
 
 use crate::{
+    cluster_shape::ClusterShape,
     operand_type::other_format_of,
     options::{BitOp, OpClass},
+    tiling::Limits,
 };
 use falchion_numeric::ElementType;
 
@@ -54,8 +56,14 @@ pub struct Description {
     pub tile: [u32; 3],
     /// How many steps of operands shared memory holds.
     pub stages: u32,
-    /// How many blocks, one below the other, work as a cluster.
-    pub cluster: u32,
+    /// The size of each. There is none if threads load operands straight to their registers.
+    pub stage_bytes: u32,
+    /// The shared memory of a block.
+    pub shared_bytes: u32,
+    /// The blocks that work as a cluster.
+    pub cluster: ClusterShape,
+    /// If a launch may choose [another tiling](Self::tiled), how far.
+    pub limits: Option<Limits>,
     /// How many of its blocks it is built to fit one multiprocessor.
     pub blocks_per_sm: u32,
     /// Whether its writer can go down columns, so that it may compute Bᵀ·Aᵀ whatever D's layout.
@@ -100,18 +108,31 @@ impl Description {
         ]
     }
 
+    /// Whether launches choose its tiling.
+    #[inline(always)]
+    pub const fn is_dynamic(&self) -> bool {
+        self.limits.is_some()
+    }
+
+    /// Whether its threads load operands straight to their registers, as [`Skinny`](crate::Skinny)'s do.
+    pub const fn is_skinny(&self) -> bool {
+        self.stage_bytes == 0
+    }
+
     /// The rows and columns of a cluster's tile.
     pub const fn cluster_tile(&self) -> [u32; 2] {
-        [self.tile[0] * self.cluster, self.tile[1]]
+        let [down, across] = self.cluster.plane();
+        [self.tile[0] * down, self.tile[1] * across]
     }
 
     /// The row, and the index along that, of the part of a tile that has this `index`, if parts have
     /// the [team's rows](Self::team_rows) and this many are side by side.
     #[inline(always)]
     pub(crate) const fn place_of(&self, index: u32, across: u32) -> [u32; 2] {
-        match self.team_rows == self.tile[0] {
+        // There are at most two rows of them, which spares a division.
+        match self.team_rows == self.tile[0] || index < across {
             true => [0, index],
-            false => [index / across * self.team_rows, index % across],
+            false => [self.team_rows, index - across],
         }
     }
 

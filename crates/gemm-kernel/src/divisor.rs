@@ -1,7 +1,7 @@
 //! Division by a number that the host knows, since the GPU has no instruction for it.
 
 /// A divisor, with the reciprocal that makes a division one multiplication.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub(crate) struct Divisor {
     value: u32,
@@ -23,7 +23,7 @@ impl Divisor {
     }
 
     #[inline(always)]
-    pub(crate) fn get(self) -> u32 {
+    pub(crate) const fn get(self) -> u32 {
         self.value
     }
 

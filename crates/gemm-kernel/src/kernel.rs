@@ -21,7 +21,7 @@ impl<K: Skeleton, E: EpilogueOf<K::Sum>> Kernel for GemmKernel<K, E> {
     const TARGET: Target = K::TARGET;
     const THREADS: u32 = K::THREADS;
     const BLOCKS_PER_SM: u32 = K::DESCRIPTION.blocks_per_sm;
-    const CLUSTER: u32 = K::DESCRIPTION.cluster;
+    const CLUSTER: u32 = K::DESCRIPTION.cluster.blocks();
     const STARTS_EARLY: bool = K::STARTS_EARLY;
     const TRAITS: &[&[u32]] = &[&K::DESCRIPTION.signature(), &signature::<E>()];
 
@@ -51,6 +51,10 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
     );
 
     let kernel = K::DESCRIPTION;
+    assert!(
+        !kernel.is_dynamic() && kernel.stage_bytes > 0 || span == 1 && group == 0 && term == 0,
+        "dynamic and skinny kernels take epilogues with one sum for each output, and no reduction"
+    );
     assert!(
         group == 0
             || kernel.tile[1].is_multiple_of(group)

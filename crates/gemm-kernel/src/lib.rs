@@ -31,6 +31,7 @@
 
 mod accumulator;
 mod batch;
+mod cluster_shape;
 mod config;
 mod description;
 mod divisor;
@@ -51,13 +52,15 @@ pub mod sparse;
 pub mod stage;
 mod tile;
 mod tile_schedule;
+mod tiling;
 mod value;
 mod view;
 pub mod writer;
 
 pub use accumulator::{Accumulator, RegisterTiles, Stacked, Staging};
 pub use batch::BatchStrides;
-pub use config::{Cluster, Stages, Step, TileShape};
+pub use cluster_shape::{ClusterShape, MAX_CLUSTER};
+pub use config::{Cluster, Clustering, Dynamic, Stages, Step, TileShape};
 pub use description::{Described, Description, Loading};
 pub use falchion_arch as arch;
 #[cfg(not(target_arch = "nvptx64"))]
@@ -65,7 +68,7 @@ pub use host::Kernels;
 pub use kernel::GemmKernel;
 pub use load::{AsyncCopy, RegisterCopy, SparseTma, Tma};
 pub use math::{
-    Promoted, SparseWgmma, StackedWgmma, Wgmma, XorByAnd,
+    DynamicPromoted, DynamicWgmma, Promoted, SparseWgmma, StackedWgmma, Wgmma, XorByAnd,
     warp::{MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
 };
 pub use operand_type::OperandType;
@@ -74,9 +77,10 @@ pub use preparation::{BitCounts, Preparation};
 pub use reduce::longest_i32_k;
 pub use scheduler::Persistent;
 pub use set::{DefaultKernels, check_types};
-pub use skeleton::{Cooperative, Multistage, PingPong, Skeleton};
+pub use skeleton::{Cooperative, Multistage, PingPong, Skeleton, Skinny};
 pub use sparse::SparseElement;
 pub use tile::Tile;
+pub use tiling::{Limits, Tiling};
 pub use value::{EpilogueOf, Sum, Value};
 pub use view::{MAX_EXTENT, View};
-pub use writer::{Staged, TmaStore};
+pub use writer::{ClusterReduce, Staged, TmaStore};

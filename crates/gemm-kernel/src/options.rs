@@ -60,8 +60,8 @@ impl fmt::Display for BitOp {
 
 /// How the tiles of D are shared among the multiprocessors.
 ///
-/// The pieces of a tile that is cut along k leave their sums in the workspace, in the type of the
-/// sums. A second kernel adds those in a fixed order, and applies the epilogue once.
+/// The pieces of a tile that is cut along k keep the type of the sums, are added in a fixed order, and
+/// meet the epilogue once. Unless a cluster does that, it takes a workspace and a second kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Schedule {
@@ -69,6 +69,9 @@ pub enum Schedule {
     Whole,
     /// Every tile is cut into at most this many pieces, of whole steps of the main loop.
     SplitK(NonZeroU32),
+    /// Every tile is cut into at most this many pieces, of up to 8, which the blocks of one cluster sum
+    /// and add up among themselves. That takes no workspace and no second kernel.
+    ClusterSplitK(NonZeroU32),
     /// The tiles of the last wave are cut, so that every multiprocessor gets an equal share of it.
     StreamK,
 }
@@ -78,6 +81,7 @@ impl fmt::Display for Schedule {
         match self {
             Self::Whole => f.write_str("whole tiles"),
             Self::SplitK(parts) => write!(f, "split-K in {parts}"),
+            Self::ClusterSplitK(parts) => write!(f, "cluster split-K in {parts}"),
             Self::StreamK => f.write_str("stream-K"),
         }
     }

@@ -57,7 +57,17 @@ impl<A, T, const N: usize> Stage<A, T, N> {
     pub fn b(stages: &Consumer<Self>, index: u32, column: u32, major: Major) -> Descriptor {
         // From the first stage, so that a step costs one addition.
         let first = OperandTile::descriptor(field!(stages.stage(0), Self, b), column, major);
-        first.further(index, size_of::<Self>() as u32)
+        first.further(index, stages.stage_bytes())
+    }
+}
+
+impl<T, const M: usize, const N: usize> DenseStage<T, M, N> {
+    /// The 64 rows of A of this `group`, in the stage of this `index`.
+    #[inline(always)]
+    pub fn rows_of(stages: &Consumer<Self>, index: u32, group: u32, major: Major) -> Descriptor {
+        let first = field!(stages.stage(0), Self, a);
+        OperandTile::descriptor(first, group * wgmma::ROWS, major)
+            .further(index, stages.stage_bytes())
     }
 }
 
@@ -78,8 +88,7 @@ impl<T, const M: usize, const N: usize> LeftOperand for DenseStage<T, M, N> {
 
     #[inline(always)]
     unsafe fn a(stages: &Consumer<Self>, index: u32, warp: u32, major: Major) -> [Left; 4] {
-        let (tile, row) = (field!(stages.stage(0), Self, a), warp / WARPS_PER_GROUP * wgmma::ROWS);
-        OperandTile::descriptor(tile, row, major).further(index, size_of::<Self>() as u32).slices()
+        Self::rows_of(stages, index, warp / WARPS_PER_GROUP, major).slices()
     }
 }
 

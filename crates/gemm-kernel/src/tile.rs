@@ -1,14 +1,17 @@
 //! The unit of work that goes from a scheduler to the other parts.
 
+use crate::cluster_shape::ClusterShape;
 use core::ops::Range;
 use falchion_epilogue::Position;
 
 /// One tile of A·B, and the steps along k to sum for it.
 #[derive(Clone, Copy, Debug)]
 pub struct Tile {
-    /// Its first element. A scheduler gives the cluster's, and the skeleton moves that down to the
-    /// block's.
+    /// Its first element. A scheduler gives the cluster's, and the skeleton moves that to the block's.
     pub origin: Position,
+    /// The block's rows and columns, and the cluster that it is in, which the skeleton sets too.
+    pub(crate) shape: [u32; 2],
+    pub(crate) cluster: ClusterShape,
     pub(crate) first_step: u32,
     pub(crate) steps: u32,
     pub(crate) slot: Option<u32>,
@@ -20,7 +23,37 @@ impl Tile {
     #[inline(always)]
     pub fn new(origin: Position, steps: Range<u32>) -> Self {
         let (first_step, steps) = (steps.start, steps.end.saturating_sub(steps.start));
-        Self { origin, first_step, steps, slot: None, interleaved: (first_step, 1) }
+        let (shape, cluster, interleaved) = ([0; 2], ClusterShape::ONE, (first_step, 1));
+        Self { origin, shape, cluster, first_step, steps, slot: None, interleaved }
+    }
+
+    /// This block's part of it, which has this `shape`, in such a `cluster`.
+    #[inline(always)]
+    pub(crate) fn of_block(self, shape: [u32; 2], cluster: ClusterShape) -> Self {
+        let tile = Self { shape, cluster, ..self };
+        let [row, column] = tile.corner();
+        Self { origin: self.origin.moved(row, column), ..tile }
+    }
+
+    /// This block's piece of its steps. The pieces take turns along k.
+    #[inline(always)]
+    pub(crate) fn piece_of_block(self) -> Self {
+        let ((first, stride), cluster) = (self.interleaved, self.cluster);
+        let interleaved = (first + cluster.place()[2] * stride, cluster.pieces() * stride);
+        Self { steps: cluster.own_steps(self.steps), interleaved, ..self }
+    }
+
+    /// The row and column at which the block's part starts, within the cluster's tile.
+    #[inline(always)]
+    pub(crate) fn corner(&self) -> [u32; 2] {
+        let [down, across, _] = self.cluster.place();
+        [down * self.shape[0], across * self.shape[1]]
+    }
+
+    /// The rows and columns of the block's part.
+    #[inline(always)]
+    pub fn shape(&self) -> [u32; 2] {
+        self.shape
     }
 
     /// Its steps.

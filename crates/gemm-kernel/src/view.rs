@@ -92,6 +92,12 @@ impl View {
         row != 0 && row < column
     }
 
+    /// Whether it is a single contiguous column.
+    #[inline]
+    pub(crate) fn is_column(&self) -> bool {
+        self.layout.shape().columns == 1 && self.strides().row == 1
+    }
+
     /// How a kernel can read it where it lies, taking its columns as k.
     pub fn major(&self, loading: Loading) -> Option<Major> {
         if self.is_sparse {

@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use falchion_arch::{
-    Launch,
+    Blocks, Launch,
     emulator::{Fault, GlobalMemory, Options},
     tma::{TensorMap, TensorMapSpec},
 };
@@ -126,7 +126,7 @@ pub(crate) type Emulation =
 pub(crate) struct Call<'a> {
     pub(crate) launch: &'static Launch,
     pub(crate) loaded: Loaded,
-    pub(crate) blocks: [u32; 3],
+    pub(crate) blocks: Blocks,
     pub(crate) params: *const c_void,
     pub(crate) emulation: &'a dyn Fn() -> Emulation,
 }
@@ -189,6 +189,8 @@ pub(crate) trait Driver: Any + Send + Sync {
     /// Moves `map` to another address.
     fn readdress(&self, map: &mut TensorMap, address: u64) -> Result<()>;
     fn load(&self, launch: &'static Launch) -> Result<Loaded>;
+    /// How many clusters of so many `blocks` the device holds, of a kernel that it has `loaded`.
+    fn resident_clusters(&self, launch: &Launch, loaded: Loaded, blocks: u32) -> Result<u32>;
     /// # Safety
     /// `call` is of a kernel that this driver has loaded, and meets what that asks of its caller.
     unsafe fn launch(&self, stream: RawStream, call: Call) -> Result<()>;

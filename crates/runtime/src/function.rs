@@ -10,7 +10,7 @@ use crate::{
     stream::Stream,
     submission::{Encoder, Submission},
 };
-use falchion_arch::{Entry, Launch, trace};
+use falchion_arch::{Blocks, Entry, Launch, trace};
 use parking_lot::Mutex;
 use std::{fmt, iter, num::NonZero, panic::resume_unwind, ptr, sync::Arc, thread};
 
@@ -61,6 +61,12 @@ impl<P: Copy> Function<P> {
         self.loaded.resident_clusters
     }
 
+    /// The same for a kernel that leaves the size of its clusters to each launch, if that is so many
+    /// `blocks`, of up to 8. Fewer multiprocessors can join large clusters than small ones.
+    pub fn resident_clusters_of(&self, blocks: u32) -> Result<u32> {
+        self.driver.resident_clusters(&self.entry.launch, self.loaded, blocks)
+    }
+
     /// Queues the kernel on `stream`, with this many `blocks` along x, y and z. The emulator runs
     /// it at once, and returns its fault if it makes one.
     ///
@@ -88,11 +94,25 @@ impl<P: Copy> Function<P> {
     /// `params` and `blocks` are what the kernel asks for. It touches only the submission's scratch
     /// memory and the elements of the views that were named to that, in the ways named.
     pub unsafe fn encode(&self, encoder: &Encoder, blocks: [u32; 3], params: &P) -> Result<()> {
+        // SAFETY: the parameters suit the kernel, and so the blocks that it declares.
+        unsafe { self.encode_blocks(encoder, self.entry.launch.blocks(blocks), params) }
+    }
+
+    /// As [`encode`](Self::encode), for a launch that chooses its clusters and its shared memory.
+    ///
+    /// # Safety
+    /// As for `encode`, with `params` that were prepared for these `blocks`.
+    pub unsafe fn encode_blocks(
+        &self,
+        encoder: &Encoder,
+        blocks: Blocks,
+        params: &P,
+    ) -> Result<()> {
         if !Arc::ptr_eq(encoder.driver, &self.driver) {
             return Err(DeviceError::Foreign { what: "stream" });
         }
         let Entry { launch, emulate, .. } = self.entry;
-        trace!("launching {} in {blocks:?} blocks", launch.name);
+        trace!("launching {} in {:?} blocks", launch.name, blocks.counts);
         let emulation = || -> Emulation {
             let emulate = emulate.expect("the emulator's feature compiles host copies");
             let params = Bytes(*params);

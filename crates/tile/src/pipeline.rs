@@ -5,7 +5,9 @@
 //! cluster, because a multicast overwrites the stage in every block.
 
 use falchion_arch::{
-    SharedPtr, field, grid,
+    SharedPtr,
+    cluster::Ranks,
+    field, grid,
     mbarrier::{Mbarrier, Phase},
     tma, warp,
 };
@@ -57,20 +59,21 @@ impl<Stage> Pipeline<Stage> {
         Self { first, stage_bytes, depth, full, empty }
     }
 
-    /// Sets up the barriers for this many consumer warps in the whole cluster.
+    /// Sets up the barriers for this many `arrivals` of consumers at each stage, from the whole cluster,
+    /// and for these of the threads that fill it: 1 for a [`Producer`], and a warp for a [`Storer`].
     ///
     /// # Safety
-    /// One thread of each block calls it, and the cluster then publishes its barriers.
+    /// One warp of each block calls it, and the cluster then publishes its barriers. There are at most
+    /// 32 stages.
     #[inline(always)]
-    pub unsafe fn init(self, consumer_warps: u32) {
-        let mut cursor = self.cursor(Phase::FIRST);
-        for _ in 0..self.depth {
+    pub unsafe fn init(self, filling: u32, arrivals: u32) {
+        let own = Cursor { index: warp::lane_id(), ..self.cursor(Phase::FIRST) };
+        if own.index < self.depth {
             // SAFETY: no thread uses a barrier until it is published.
             unsafe {
-                cursor.full().init(1);
-                cursor.empty().init(consumer_warps);
+                own.full().init(filling);
+                own.empty().init(arrivals);
             }
-            cursor.advance();
         }
     }
 
@@ -95,14 +98,15 @@ impl<Stage> Pipeline<Stage> {
         Storer { next: start(), oldest_offered: start(), free: self.depth }
     }
 
-    /// Its end for a warp that uses the stages, in a cluster of one block or two.
+    /// Its end for a warp that uses the stages, which these `fillers` fill: its own block, or all those
+    /// that multicast to each other.
     ///
     /// # Safety
     /// The barriers are published, and count this warp among the consumers.
     #[inline(always)]
-    pub unsafe fn consumer(self, cluster: u32) -> Consumer<Stage> {
+    pub unsafe fn consumer(self, fillers: Ranks) -> Consumer<Stage> {
         let start = || self.cursor(Phase::FIRST);
-        Consumer { next: start(), oldest_held: start(), cluster }
+        Consumer { next: start(), oldest_held: start(), fillers }
     }
 
     #[inline(always)]
@@ -149,7 +153,8 @@ impl<Stage> Cursor<Stage> {
 
     #[inline(always)]
     fn skip(&mut self, count: u32) {
-        let (end, depth) = (self.index + count, self.ring.depth);
+        // With a trap for a depth of zero, the assembler would not use the registers that consumers take.
+        let (end, depth) = (self.index + count, self.ring.depth.max(1));
         self.index = end % depth;
         if end / depth % 2 == 1 {
             self.phase = self.phase.flipped();
@@ -239,7 +244,8 @@ impl<Stage> Storer<Stage> {
     }
 
     /// Waits until its store has read the next stage, and offers that. The consumers have it once
-    /// the copies that `load` counts on the barrier have brought these `bytes`.
+    /// the copies that `load` counts on the barrier have brought these `bytes`, and then see all that
+    /// any lane has written.
     ///
     /// # Safety
     /// The whole warp calls it, and some stage is [free](Self::free).
@@ -259,6 +265,9 @@ impl<Stage> Storer<Stage> {
             // SAFETY: every consumer has released the stage, and so has seen the phase before.
             unsafe { self.next.full().arrive_expecting(bytes) };
             load(self.next.stage(), self.next.full());
+        } else {
+            // SAFETY: as for the lane that is elected.
+            unsafe { self.next.full().arrive() };
         }
         self.free -= 1;
         self.next.advance();
@@ -290,7 +299,7 @@ impl<Stage> Storer<Stage> {
 pub struct Consumer<Stage> {
     next: Cursor<Stage>,
     oldest_held: Cursor<Stage>,
-    cluster: u32,
+    fillers: Ranks,
 }
 
 impl<Stage> Consumer<Stage> {
@@ -298,6 +307,18 @@ impl<Stage> Consumer<Stage> {
     #[inline(always)]
     pub fn stage(&self, index: u32) -> SharedPtr<Stage> {
         self.next.ring.stage(index)
+    }
+
+    /// How many stages the ring has.
+    #[inline(always)]
+    pub fn depth(&self) -> u32 {
+        self.next.ring.depth
+    }
+
+    /// The bytes from one stage to the next.
+    #[inline(always)]
+    pub fn stage_bytes(&self) -> u32 {
+        self.next.ring.stage_bytes
     }
 
     /// Waits until the next stage is filled, holds it, and gives its index.
@@ -322,9 +343,10 @@ impl<Stage> Consumer<Stage> {
         let empty = self.oldest_held.empty();
         // SAFETY: this is the warp's one arrival of the phase, and producers outlive it.
         unsafe {
-            match self.cluster {
-                1 => empty.arrive_in_each::<1>(),
-                _ => empty.arrive_in_each::<2>(),
+            match self.fillers.count {
+                // Reading the lane's index takes long enough to hold up the steps of a small tile.
+                1 => empty.arrive_for_warp(),
+                _ => empty.arrive_in_each(self.fillers),
             }
         }
         self.oldest_held.advance();

@@ -32,6 +32,7 @@ pub enum Role {
 pub struct Roles {
     groups: u32,
     producers: u32,
+    has_roomy_producers: bool,
 }
 
 impl Roles {
@@ -40,7 +41,14 @@ impl Roles {
         assert!(matches!(groups, 1..=3), "a block has one to three consumer warpgroups");
         assert!(producers <= WARPS_PER_GROUP, "a block has at most four producer warps");
         // Only a whole warpgroup can give its registers away, and one consumer needs none.
-        Self { groups, producers: if groups == 1 { producers } else { WARPS_PER_GROUP } }
+        let producers = if groups == 1 { producers } else { WARPS_PER_GROUP };
+        Self { groups, producers, has_roomy_producers: groups > 2 }
+    }
+
+    /// The same with 56 registers for each producer, where two consumer groups would leave 40.
+    #[must_use]
+    pub const fn roomy_producers(self) -> Self {
+        Self { has_roomy_producers: true, ..self }
     }
 
     /// The warps of all the consumer groups.
@@ -70,9 +78,9 @@ impl Roles {
     #[inline(always)]
     pub fn become_producer(self) {
         match self.groups {
-            2 => shrink_registers::<40>(),
-            3 => shrink_registers::<56>(),
-            _ => (),
+            1 => (),
+            _ if self.has_roomy_producers => shrink_registers::<56>(),
+            _ => shrink_registers::<40>(),
         }
     }
 
@@ -80,6 +88,7 @@ impl Roles {
     #[inline(always)]
     pub fn become_consumer(self) {
         match self.groups {
+            2 if self.has_roomy_producers => grow_registers::<224>(),
             2 => grow_registers::<232>(),
             3 => grow_registers::<152>(),
             _ => (),
@@ -142,7 +151,7 @@ impl Turn {
     #[track_caller]
     pub fn pass(&self) {
         // SAFETY: `join` was promised one pass from each warp for each wait.
-        unsafe { self.other.arrive_in_each::<1>() };
+        unsafe { self.other.arrive_for_warp() };
     }
 }
 
@@ -168,7 +177,7 @@ impl TeamBarrier {
             // SAFETY: each warp arrives once in a phase, and only after it has seen the last end.
             Self::Warps(barrier) => unsafe {
                 warp::sync();
-                barrier.arrive_in_each::<1>();
+                barrier.arrive_for_warp();
                 barrier.wait(phase);
             },
         };

@@ -70,6 +70,18 @@ impl StagingLayout {
         self.box_bytes / self.swizzle().row_bytes()
     }
 
+    /// Whether it is for matrices whose columns are contiguous.
+    #[inline(always)]
+    pub const fn is_down_columns(&self) -> bool {
+        self.row_stride < self.column_stride
+    }
+
+    /// The bytes from one column to the next.
+    #[inline(always)]
+    pub const fn column_stride(&self) -> u32 {
+        self.column_stride
+    }
+
     /// Calls `copy` with each box of a tile whose first element is at this row and column of this
     /// matrix: its coordinates for TMA, and its offset in the tile.
     #[inline(always)]
@@ -79,11 +91,6 @@ impl StagingLayout {
             let [along, line] = if self.is_down_columns() { [row, column] } else { [column, row] };
             copy([along, line, matrix], index * self.box_bytes);
         }
-    }
-
-    #[inline(always)]
-    const fn is_down_columns(&self) -> bool {
-        self.row_stride < self.column_stride
     }
 }
 
@@ -133,7 +140,20 @@ impl StagingTile {
         }
     }
 
-    /// Loads them. It is not by `ldmatrix`, so that any lane may do so alone.
+    /// Loads them, in the whole warp.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn load_pairs_together(self) -> [u32; 8] {
+        // SAFETY: the whole warp is here, and no thread is writing the place.
+        bytemuck::cast([0, 1].map(|half| unsafe {
+            match self.layout.is_down_columns() {
+                true => matrix::load_transposed::<4>(self.matrix_line(half)),
+                false => matrix::load::<4>(self.matrix_line(half)),
+            }
+        }))
+    }
+
+    /// The same, in any lanes.
     #[inline(always)]
     #[track_caller]
     pub unsafe fn load_pairs(self) -> [u32; 8] {

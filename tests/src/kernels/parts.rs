@@ -21,8 +21,8 @@ pub(crate) struct Backwards;
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Sources {
-    a: Source<SIDE, 1>,
-    b: Source<SIDE, 1>,
+    a: Source<0>,
+    b: Source<1>,
 }
 
 // SAFETY: the stage has the tile's extents, and expects the bytes of both whole shares.
@@ -32,23 +32,33 @@ unsafe impl Load for Backwards {
 
     const ELEMENT: ElementType = ElementType::Bf16;
     const TILE: [u32; 3] = [SIDE as u32; 3];
-    const CLUSTER: u32 = 1;
-    const LOADING: [Loading; 2] = [Source::<SIDE, 1>::loading(Self::ELEMENT); 2];
+    const CLUSTER: Option<u32> = Some(1);
+    const LOADING: [Loading; 2] = [Source::<0>::loading(Self::ELEMENT, SIDE); 2];
 
     fn prepare(launch: &Preparation) -> Sources {
-        Sources { a: Source::prepare(launch, 0), b: Source::prepare(launch, 1) }
+        Sources { a: Source::prepare(launch), b: Source::prepare(launch) }
     }
 
     unsafe fn load(params: Param<'_, Sources>, tile: &Tile, stages: &mut Producer<Self::Stage>) {
-        let (a, b, at) = (field!(params, Sources, a), field!(params, Sources, b), tile.origin);
-        let of_a = a.share::<bf16>([at.row, at.batch], 0, false);
-        let of_b = b.share::<bf16>([at.column, at.batch], 0, false);
+        let (a, b) = (field!(params, Sources, a), field!(params, Sources, b));
+        let of_a = a.share::<bf16>(tile, false);
+        let of_b = b.share::<bf16>(tile, false);
         for step in tile.steps().rev() {
             let (stage, full) = stages.wait_empty(of_a.bytes + of_b.bytes);
             // SAFETY: the stage is free, and the operands are live.
             unsafe {
-                Source::load::<bf16, false>(a, (of_a, step), field!(stage, Self::Stage, a), full);
-                Source::load::<bf16, false>(b, (of_b, step), field!(stage, Self::Stage, b), full);
+                Source::load::<bf16, SIDE, false>(
+                    a,
+                    (of_a, step),
+                    field!(stage, Self::Stage, a),
+                    full,
+                );
+                Source::load::<bf16, SIDE, false>(
+                    b,
+                    (of_b, step),
+                    field!(stage, Self::Stage, b),
+                    full,
+                );
             }
         }
     }

@@ -4,6 +4,7 @@
 //! A tile is named by the coordinates of its first element, innermost first. The part of it that
 //! lies outside the tensor is loaded as zeros, and is not stored, with one exception: **a store
 //! writes whole units of 16 bytes**, so it overruns a row whose length is not a multiple of that.
+//! A swizzle goes by addresses, so a tile may start part of the way through its pattern.
 //! On an H100 a row of those zeros takes three times as long as a row that is loaded.
 
 mod tensor_map;
@@ -61,8 +62,8 @@ pub unsafe fn prefetch_tile(map: Param<'_, TensorMap>, at: [u32; 3]) {
 /// Starts loading a tile to `tile`. Its bytes are counted on `barrier` as they come.
 ///
 /// # Safety
-/// `map` describes live memory. `tile` has room and is aligned to 128 bytes, or to eight rows if
-/// swizzled, and nothing else touches it from here until the phase of `barrier` has ended.
+/// `map` describes live memory. `tile` has room and is aligned to 128 bytes, and nothing else touches
+/// it from here until the phase of `barrier` has ended.
 #[inline(always)]
 #[track_caller]
 pub unsafe fn load<T>(
@@ -154,7 +155,6 @@ pub fn wait_for_store_reads<const PENDING: u32>() {
 mod model {
     use super::{TensorMap, TensorMapSpec};
     use crate::{Param, mbarrier};
-    use falchion_array::Swizzle;
     use falchion_emulator::{AsyncAccess, Clock, Context, Fault, FaultKind, Signal, Stamp};
     use falchion_numeric::{Float, tf32};
     use std::{collections::BTreeSet, ops::Range};
@@ -171,6 +171,7 @@ mod model {
     struct Transfer {
         spec: TensorMapSpec,
         at: [u32; 3],
+        tile: u32,
         after: Clock,
     }
 
@@ -183,12 +184,10 @@ mod model {
         ) -> Result<Self, Fault> {
             let spec = decode_at(cx, map, at)?;
             cx.check_previous_launch_ended()?;
-            let pattern =
-                if spec.swizzle == Swizzle::None { 0 } else { 8 * spec.swizzle.row_bytes() };
-            cx.check_alignment(tile.into(), pattern.max(128) as usize)?;
+            cx.check_alignment(tile.into(), 128)?;
             let mut after = Clock::default();
             cx.release(&mut after);
-            Ok(Self { spec, at, after })
+            Ok(Self { spec, at, tile, after })
         }
 
         /// The global address and the bytes of the unswizzled tile, for each row that is in bounds.
@@ -209,7 +208,8 @@ mod model {
 
         /// Applies the swizzle, which is its own inverse.
         fn swizzled(&self, tile: &[u8]) -> Vec<u8> {
-            let unit = |offset| &tile[self.spec.swizzle.apply(offset) as usize..][..16];
+            let moved = |offset| self.spec.swizzle.apply(self.tile + offset) - self.tile;
+            let unit = |offset| &tile[moved(offset) as usize..][..16];
             (0..tile.len() as u32).step_by(16).map(unit).collect::<Vec<_>>().concat()
         }
     }

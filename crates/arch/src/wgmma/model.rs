@@ -1,7 +1,9 @@
 //! wgmma on the CPU. A group reads shared memory only when it is waited for, the latest that the
 //! rules allow.
 
-use super::{Descriptor, Left, Major, Operand, ROWS, a_position, accumulator_position};
+use super::{
+    Descriptor, Left, Major, Operand, ROWS, a_position, accumulator_position, column_step,
+};
 use crate::{
     sparse,
     tensor_core::{
@@ -138,21 +140,28 @@ pub(super) fn begin<S: Pod>(registers: &[S]) -> Handle<S> {
 pub(super) fn multiply<A: Operand, B: Operand<Sum = A::Sum>>(
     sums: &Handle<A::Sum>,
     operands: Vec<(Left, Descriptor)>,
+    columns: Option<u32>,
     accumulate: bool,
 ) {
-    if let Some(sums) = sums {
-        issue(sums, [A::MODEL, B::MODEL], (operands, accumulate));
+    let Some(sums) = sums else { return };
+    let (all, step) = (sums.borrow().columns, column_step::<A>() as usize);
+    let columns = columns.map_or(all, |it| it as usize);
+    if !(step..=all).contains(&columns) || !columns.is_multiple_of(step) {
+        let detail = format!("wgmma sums a multiple of {step} of {all} columns, not {columns}");
+        execute::<()>(|cx| Err(cx.fault(FaultKind::Illegal, detail)));
     }
+    issue(sums, [A::MODEL, B::MODEL], (operands, (columns, accumulate)));
 }
 
-type Call = (Vec<(Left, Descriptor)>, bool);
+/// The operands of each instruction; and the group's columns, and whether it adds to them.
+type Call = (Vec<(Left, Descriptor)>, (usize, bool));
 
 #[track_caller]
 fn issue<S: Pod>(sums: &Rc<RefCell<Sums<S>>>, [of_a, of_b]: [Arithmetic<S>; 2], mut call: Call) {
     let site = Location::caller();
     rendezvous(Group::Warpgroup, WHAT, &mut call, |group, threads| {
         check(group, threads, of_a.bytes)?;
-        let (operands, accumulate) = threads[0].clone();
+        let (operands, (columns, accumulate)) = threads[0].clone();
         let issued = |(index, (_, b))| {
             let all: Vec<_> = threads.iter().map(|call| call.0[index]).map(|(a, _)| a).collect();
             Ok((of_a.take(group, &all)?, b))
@@ -164,17 +173,18 @@ fn issue<S: Pod>(sums: &Rc<RefCell<Sums<S>>>, [of_a, of_b]: [Arithmetic<S>; 2], 
         let run = Box::new(move |cx: &mut Context, via: AsyncAccess| {
             let sums = &mut *sums.borrow_mut();
             if !accumulate && !issued.is_empty() {
-                sums.row_major.fill(S::zeroed());
+                let rows = sums.row_major.chunks_exact_mut(sums.columns);
+                rows.for_each(|row| row[..columns].fill(S::zeroed()));
             }
             for (a, b) in issued {
                 let (a, slices) = match a {
                     IssuedA::Shared(a) => (rows_of(&of_a.read(cx, via, a, ROWS as usize)?), 1),
                     IssuedA::Held(rows, slices) => (rows, slices),
                 };
-                let b = (0..slices).map(|slice| of_b.read(cx, via, b.slice(slice), sums.columns));
+                let b = (0..slices).map(|slice| of_b.read(cx, via, b.slice(slice), columns));
                 let b = b.collect::<Result<Vec<_>, _>>()?.concat();
                 for (a, sums) in a.iter().zip(sums.row_major.chunks_exact_mut(sums.columns)) {
-                    (of_a.add_row)(a, &b, sums);
+                    (of_a.add_row)(a, &b, &mut sums[..columns]);
                 }
             }
             sums.unfinished_groups -= 1;
@@ -191,9 +201,9 @@ fn check(group: &mut Gathering, threads: &[&mut Call], element_bytes: usize) -> 
         let bits = if let Left::Shared(a) = a { a.bits() } else { 0 };
         (std::mem::discriminant(&a), bits, b.bits())
     };
-    let (first, accumulate) = &*threads[0];
+    let (first, form) = &*threads[0];
     let differs = |call: &&mut Call| {
-        call.1 != *accumulate || !call.0.iter().map(uniform).eq(first.iter().map(uniform))
+        call.1 != *form || !call.0.iter().map(uniform).eq(first.iter().map(uniform))
     };
     if let Some(odd) = threads.iter().position(differs) {
         let detail = "its wgmma operands differ from those of its warpgroup's first thread";

@@ -15,6 +15,7 @@ use crate::{
 use bytemuck::Zeroable;
 use core::cell::Cell;
 use falchion_arch::{
+    Blocks,
     tma::{TensorMap, TensorMapSpec},
     wgmma::Major,
 };
@@ -24,8 +25,8 @@ use falchion_numeric::ElementType;
 
 /// One launch of a GEMM.
 pub enum Call<'a, E: Epilogue> {
-    /// Of its kernel, in this many blocks.
-    Sum(&'a RawParams, u32),
+    /// Of its kernel, in these blocks.
+    Sum(&'a RawParams, Blocks),
     /// Of its [`Reduce`](crate::reduce::Reduce), in these blocks.
     Reduce(&'a ReduceParams<E>, [u32; 3]),
     /// Of its [`ReduceRows`](crate::reduce::ReduceRows), in this many blocks.
@@ -46,7 +47,7 @@ impl<E: Epilogue> Problem<E> {
         encode: impl Fn(&TensorMapSpec) -> Result<TensorMap, Error>,
         mut call: impl FnMut(Call<E>) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (description, is_wide) = (kernel.description(), arrangement.longest_piece.is_some());
+        let (description, is_wide) = (&arrangement.kernel, arrangement.longest_piece.is_some());
         let operands = self.reads_operands().then(|| arrangement.in_order([self.a, self.bt]));
         let major =
             |views: &[View; 2], index: usize| views[index].major(description.loading[index]);
@@ -83,7 +84,10 @@ impl<E: Epilogue> Problem<E> {
             (kernel.prepare)(&launch, &destination, &mut params);
             let tiles = (schedule.shares > 0).then(|| Persistent::prepare(&launch));
             refusal.take().map_or(Ok(()), Err)?;
-            call(Call::Sum(&params, clusters * description.cluster))?;
+            let cluster = description.cluster.blocks();
+            let mut blocks = kernel.entry().launch.blocks([clusters * cluster, 1, 1]);
+            (blocks.cluster, blocks.shared_bytes) = (cluster, description.shared_bytes);
+            call(Call::Sum(&params, blocks))?;
 
             if let Some(tiles) = tiles {
                 let (output, [rows, columns]) =

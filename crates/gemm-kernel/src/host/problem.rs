@@ -1,14 +1,17 @@
 //! One GEMM, and the ways in which a kernel can be set to work on it.
 
-use super::sharing::Sharing;
+use super::{repacking::Repacking, sharing::Sharing};
 use crate::{
     description::Description,
     options::Schedule,
     preparation::BitCounts,
+    tiling::Tiling,
     value::Value,
     view::{MAX_EXTENT, View},
     writer::{Destination, Terms, reduces},
 };
+use core::num::NonZeroU32;
+use falchion_arch::wgmma::Major;
 use falchion_array::Shape;
 use falchion_epilogue::{Epilogue, IntOrFloat, Stored, SumOf, Sums, Term, Values};
 use falchion_numeric::ElementType;
@@ -21,7 +24,7 @@ const MAX_PARTIAL_BYTES: usize = 32 << 20;
 /// How one kernel is set to work on a problem.
 #[derive(Clone, Copy, Debug)]
 pub struct Arrangement {
-    /// The kernel.
+    /// The kernel, [as it is tiled](Problem::tiled).
     pub kernel: Description,
     /// Whether it computes Bᵀ·Aᵀ. It is one of the problem's [`orientations`](Problem::orientations).
     pub is_transposed: bool,
@@ -88,6 +91,34 @@ impl<E: Epilogue> Problem<E> {
         [usual].into_iter().chain(may_swap.then_some(!usual))
     }
 
+    /// `arrangement`, with its kernel as near to `tiling` as that goes with its schedule.
+    pub fn tiled(&self, arrangement: &Arrangement, tiling: Tiling) -> Arrangement {
+        let Arrangement { kernel, schedule, longest_piece, .. } = arrangement;
+        let steps = (self.a.layout.shape().columns as u32).div_ceil(kernel.tile[2]);
+        let (mut tiling, mut pieces) = (tiling, 1);
+        match schedule {
+            Schedule::Whole if longest_piece.is_none() => (),
+            // Each tile then has a cluster in the grid.
+            Schedule::ClusterSplitK(parts) if longest_piece.is_none() => {
+                let Shape { batch, rows, columns } = self.shape;
+                let is_small = batch.saturating_mul(rows).saturating_mul(columns) < 1 << 28;
+                pieces = if is_small { parts.get().min(steps) } else { 1 };
+            }
+            // Slots are whole subtiles.
+            _ => tiling.columns = tiling.columns.min(1 << 16).next_multiple_of(32),
+        }
+        let kernel = kernel.tiled(tiling, self.second_major(arrangement), pieces);
+        Arrangement { kernel, ..*arrangement }
+    }
+
+    /// That of the kernel's second operand, as it reads that.
+    pub fn second_major(&self, arrangement: &Arrangement) -> Major {
+        let (kernel, view) =
+            (&arrangement.kernel, if arrangement.is_transposed { &self.a } else { &self.bt });
+        let of_copy = || Repacking::of(view, kernel, true)?.copy(0).major(kernel.loading[1]);
+        view.major(kernel.loading[1]).or_else(of_copy).unwrap_or(Major::K)
+    }
+
     /// The rows and columns of tiles in each matrix.
     pub fn tile_counts(&self, arrangement: &Arrangement) -> [u32; 2] {
         let ([rows, columns], tile) =
@@ -103,7 +134,12 @@ impl<E: Epilogue> Problem<E> {
         let tiles = (tiles <= MAX_TILES).then_some(tiles as u32)?;
         let room = (MAX_PARTIAL_BYTES / Self::slot_bytes(arrangement)) as u32;
         let steps = (self.a.layout.shape().columns as u32).div_ceil(kernel.tile[2]);
-        let schedule = if kernel.cuts_tiles { schedule } else { Schedule::Whole };
+        let schedule = match (schedule, NonZeroU32::new(kernel.cluster.pieces())) {
+            (_, Some(pieces)) if pieces.get() > 1 => Schedule::ClusterSplitK(pieces),
+            (Schedule::ClusterSplitK(_), _) => Schedule::Whole,
+            _ if !kernel.cuts_tiles => Schedule::Whole,
+            _ => schedule,
+        };
         let Some(longest) = arrangement.longest_piece else {
             return Some(Sharing::new(schedule, tiles, steps, resident_clusters, room));
         };

@@ -46,6 +46,10 @@ enum Cut {
         parts: u32,
         per_launch: u32,
     },
+    /// Every tile, each by a cluster that has no other.
+    InCluster {
+        parts: u32,
+    },
     /// The tiles of the last wave.
     Stream {
         tiles: u32,
@@ -58,6 +62,7 @@ impl Sharing {
     /// for this many slots. What cannot be cut as `schedule` asks is cut less, or not at all.
     pub fn new(schedule: Schedule, tiles: u32, steps: u32, resident: u32, room: u32) -> Self {
         let cut = match schedule {
+            Schedule::ClusterSplitK(parts) => Cut::InCluster { parts: parts.get() },
             _ if steps < 2 => Cut::None,
             Schedule::Whole => Cut::None,
             Schedule::SplitK(parts) => Self::split(parts.get().min(room), steps, room),
@@ -86,6 +91,7 @@ impl Sharing {
     pub(super) fn without_steps(self, always_cut: bool) -> Self {
         let cut = match self.cut {
             Cut::Split { per_launch, .. } if always_cut => Cut::Split { parts: 1, per_launch },
+            in_cluster @ Cut::InCluster { .. } => in_cluster,
             _ => Cut::None,
         };
         Self { steps: 0, cut, ..self }
@@ -113,6 +119,9 @@ impl Sharing {
         match self.cut {
             Cut::None => Schedule::Whole,
             Cut::Split { parts, .. } => parts.try_into().map_or(Schedule::Whole, Schedule::SplitK),
+            Cut::InCluster { parts } => {
+                parts.try_into().map_or(Schedule::Whole, Schedule::ClusterSplitK)
+            }
             Cut::Stream { .. } => Schedule::StreamK,
         }
     }
@@ -127,10 +136,10 @@ impl Sharing {
         self.steps
     }
 
-    /// How many tiles are cut.
+    /// How many tiles go through slots.
     pub fn cut_tiles(&self) -> u32 {
         match self.cut {
-            Cut::None => 0,
+            Cut::None | Cut::InCluster { .. } => 0,
             Cut::Split { .. } => self.tiles,
             Cut::Stream { tiles, .. } => tiles,
         }
@@ -139,7 +148,7 @@ impl Sharing {
     /// The most steps of a share of those.
     fn share(&self) -> u32 {
         match self.cut {
-            Cut::None => 0,
+            Cut::None | Cut::InCluster { .. } => 0,
             Cut::Split { parts, .. } => self.steps.div_ceil(parts),
             Cut::Stream { share, .. } => share,
         }
@@ -148,7 +157,7 @@ impl Sharing {
     /// How many slots of partial sums a launch needs.
     pub fn slots(&self) -> u32 {
         match self.cut {
-            Cut::None => 0,
+            Cut::None | Cut::InCluster { .. } => 0,
             Cut::Split { parts, per_launch } => parts * per_launch.min(self.tiles),
             Cut::Stream { tiles, share } => (tiles * self.steps).div_ceil(share) + tiles - 1,
         }
@@ -170,13 +179,17 @@ impl Sharing {
 
     /// In one of the [`launches`](Self::launches).
     pub(crate) fn load_of(&self, launch: &TileSchedule, clusters: u32) -> Workload {
+        let (clusters, steps) = match self.cut {
+            Cut::InCluster { parts } => (clusters.min(self.resident), self.steps.div_ceil(parts)),
+            _ => (clusters, self.steps),
+        };
         let [tiles, shares] =
             [launch.whole, launch.shares].map(|it| u64::from(it.div_ceil(clusters)));
         Workload {
             launches: 1,
             clusters,
             pieces: tiles + shares + u64::from(matches!(self.cut, Cut::Stream { .. })),
-            whole_steps: tiles * u64::from(self.steps),
+            whole_steps: tiles * u64::from(steps),
             cut_steps: shares * u64::from(self.share()),
         }
     }
@@ -200,6 +213,7 @@ impl Sharing {
         };
         match self.cut {
             Cut::None => (schedule(tiles, [tiles; 2], 1, 0, u32::MAX), fewest(tiles)),
+            Cut::InCluster { .. } => (schedule(tiles, [tiles; 2], 1, 0, u32::MAX), tiles),
             Cut::Split { parts, per_launch } => {
                 let end = tiles.min(first + per_launch);
                 let shares = (end - first) * parts;

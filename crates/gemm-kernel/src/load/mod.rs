@@ -38,8 +38,9 @@ pub unsafe trait Load {
     const IS_SPARSE: bool = false;
     /// The m, n and k of one step of a block.
     const TILE: [u32; 3];
-    /// The blocks of a cluster: one or two.
-    const CLUSTER: u32;
+    /// The blocks of a cluster, one below the other. With `None`, each launch chooses its
+    /// [`Tiling`](crate::Tiling): a stage then ends after the columns that its tile has.
+    const CLUSTER: Option<u32>;
     /// What it needs of A and of B. An operand that lies otherwise is copied first.
     const LOADING: [Loading; 2];
 

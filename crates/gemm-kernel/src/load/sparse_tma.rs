@@ -12,7 +12,7 @@ use crate::{
 use bytemuck::Zeroable;
 use core::marker::PhantomData;
 use falchion_arch::{
-    Param, cluster, field, sparse,
+    Param, field, sparse,
     tma::{self, TensorMap, TensorMapSpec},
     warp,
 };
@@ -26,11 +26,11 @@ pub struct SparseTma<T, Shape, Blocks = Cluster<1>>(PhantomData<(T, Shape, Block
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct SparseTmaParams<const N: usize, const BLOCKS: u32> {
+pub struct SparseTmaParams {
     /// For a step of a tile's bands. It is never trimmed, since metadata must be valid even where
     /// its values do not matter.
     a: TensorMap,
-    b: Source<N, BLOCKS>,
+    b: Source<1>,
     /// Zero if one A serves the whole batch, and otherwise 1.
     planes_per_matrix: u32,
     has_steps: bool,
@@ -42,7 +42,7 @@ unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, con
     for SparseTma<T, TileShape<M, N>, Cluster<BLOCKS>>
 {
     type Stage = SparseStage<T, M, N>;
-    type Params = SparseTmaParams<N, BLOCKS>;
+    type Params = SparseTmaParams;
 
     const ELEMENT: ElementType = T::TYPE;
     const IS_SPARSE: bool = true;
@@ -50,8 +50,8 @@ unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, con
         assert!(M == 128, "a sparse wgmma tile has 128 rows");
         [M as u32, N as u32, OperandTile::<T, N>::DEPTH]
     };
-    const CLUSTER: u32 = BLOCKS;
-    const LOADING: [Loading; 2] = [Loading::TmaAlongK, Source::<N, BLOCKS>::loading(T::TYPE)];
+    const CLUSTER: Option<u32> = Some(BLOCKS);
+    const LOADING: [Loading; 2] = [Loading::TmaAlongK, Source::<1>::loading(T::TYPE, N)];
 
     fn prepare(launch: &Preparation) -> Self::Params {
         let bands = launch.operands.map(|[a, _]| a.stored());
@@ -59,7 +59,7 @@ unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, con
         let spec = bands.map(|it| TensorMapSpec { tile, ..it.tensor_map(Swizzle::None, 1) });
         SparseTmaParams {
             a: spec.map_or(Zeroable::zeroed(), |spec| launch.encode(&spec)),
-            b: Source::prepare(launch, 1),
+            b: Source::prepare(launch),
             planes_per_matrix: spec.is_some_and(|spec| spec.extents[2] > 1).into(),
             has_steps: spec.is_some(),
             accepts_any_sums: launch.accepts_any_sums,
@@ -81,9 +81,9 @@ unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, con
         stages: &mut Producer<Self::Stage>,
     ) {
         let (a, b) = (field!(params, Self::Params, a), field!(params, Self::Params, b));
-        let (origin, rank) = (tile.origin, if BLOCKS == 1 { 0 } else { cluster::rank() });
+        let origin = tile.origin;
         let (band, plane) = (origin.row / sparse::ROWS, origin.batch * params.planes_per_matrix);
-        let of_b = b.share::<T>([origin.column, origin.batch], rank, params.accepts_any_sums);
+        let of_b = b.share::<T>(tile, params.accepts_any_sums);
         if params.accepts_any_sums {
             stages.accept_leftovers();
         }
@@ -95,7 +95,7 @@ unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, con
             // SAFETY: the stage is free in every block, and the cluster's copies bring those bytes.
             unsafe {
                 tma::load(field!(stage, Self::Stage, a), a, at, full);
-                Source::load::<T, false>(b, (of_b, step), field!(stage, Self::Stage, b), full);
+                Source::load::<T, N, false>(b, (of_b, step), field!(stage, Self::Stage, b), full);
             }
             step += stride;
         }

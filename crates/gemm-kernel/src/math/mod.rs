@@ -5,6 +5,8 @@
 
 mod bits;
 mod dense;
+mod dynamic;
+mod dynamic_promoted;
 mod formats;
 mod promoted;
 mod sparse;
@@ -14,6 +16,8 @@ pub mod warp;
 pub use bits::XorByAnd;
 pub(crate) use bits::xor_from_and;
 pub use dense::Wgmma;
+pub use dynamic::DynamicWgmma;
+pub use dynamic_promoted::DynamicPromoted;
 pub use formats::Formats;
 pub use promoted::Promoted;
 pub use sparse::SparseWgmma;
@@ -46,6 +50,9 @@ pub unsafe trait Math<Stage> {
     const HAS_FAST_ACCUMULATION: bool = false;
     /// What it can sum of bits.
     const BIT_OPS: &[BitOp] = &[];
+    /// If it sums only the columns that a tile has, what those are a multiple of. Such a math goes
+    /// with a [`Dynamic`](crate::Dynamic) load.
+    const COLUMN_STEP: Option<u32> = None;
 
     /// Its parameters for one launch.
     fn prepare(launch: &Preparation) -> Self::Params;

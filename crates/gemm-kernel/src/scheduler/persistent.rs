@@ -56,7 +56,8 @@ unsafe impl Scheduler for Persistent {
         let is_one_wave =
             schedule.whole + schedule.shares <= launch.clusters && schedule.heads_from == u32::MAX;
         let square = (launch.clusters * tile_columns / tile_rows).isqrt();
-        PersistentParams::new([rows, columns], if is_one_wave { 1 } else { square }, schedule)
+        let height = if is_one_wave { 1 } else { square };
+        PersistentParams::new([rows, columns], height, schedule)
     }
 
     #[inline(always)]
@@ -78,11 +79,10 @@ unsafe impl Scheduler for Persistent {
         let TileSchedule { whole, share, equal_pieces, .. } = params.schedule;
         let first = if equal_pieces > 1 { share.divide(steps.start).0 } else { steps.start };
         Tile {
-            origin: params.origin(tile, worker.tile),
-            first_step: steps.start,
             steps: steps.end - steps.start,
             slot: (id >= whole).then_some(slot),
             interleaved: (first, equal_pieces),
+            ..Tile::new(params.origin(tile, worker.tile), steps)
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A warp-specialised block as it runs: its start, and what each role needs of it.
 
-use super::layout::{AccumulatorOf, AllBarriers, BlockLayout, ParamsOf, SumOf};
+use super::layout::{AccumulatorOf, AllBarriers, BlockLayout, Geometry, ParamsOf, SumOf};
 use crate::{
     accumulator::Accumulator,
     description::Description,
@@ -13,7 +13,7 @@ use crate::{
 };
 use falchion_arch::{Param, SharedPtr, Target, cluster, field, grid, hint, mbarrier, thread, warp};
 use falchion_epilogue::Epilogue;
-use falchion_tile::{Consumer, OrderBarrier, Pipeline, Producer, Role, Roles, TeamBarrier};
+use falchion_tile::{Consumer, OrderBarrier, Pipeline, Role, Roles, TeamBarrier};
 
 /// A block that is running, with parameters that were prepared for it from live memory.
 pub(super) struct Block<'a, L, M, S, W, E, const STAGES: usize, const TEAMS: usize>
@@ -41,7 +41,6 @@ where
     const KERNEL: &'static Description = &BlockLayout::<L, M, S, W, STAGES, TEAMS>::DESCRIPTION;
     const ROLES: Roles = BlockLayout::<L, M, S, W, STAGES, TEAMS>::ROLES;
     const TEAM_WARPS: u32 = BlockLayout::<L, M, S, W, STAGES, TEAMS>::TEAM_WARPS;
-    const STAGES_BYTES: u32 = BlockLayout::<L, M, S, W, STAGES, TEAMS>::STAGES_BYTES;
 
     /// Sets up and publishes the barriers. The consumers prefetch meanwhile, since memory is idle.
     ///
@@ -53,14 +52,14 @@ where
         shared: SharedPtr<u8>,
     ) -> Self {
         let block = Self { params, shared, role: Self::ROLES.of_warp() };
-        // SAFETY: one thread sets up each barrier, and none is used before the call below.
+        // SAFETY: one warp sets up each barrier, and none is used before the call below.
         unsafe {
             match block.role {
                 Role::Consumer(warp) => {
                     L::prefetch(block.load(), warp, Self::ROLES.consumer_warps())
                 }
-                Role::Producer(0) if warp::elect() => block.init_barriers(),
-                Role::Producer(warp) if block.is_store_warp(warp) && warp::elect() => {
+                Role::Producer(0) => block.init_barriers(),
+                Role::Producer(warp) if block.is_store_warp(warp) => {
                     W::init(block.writer(), block.context(warp - 1));
                 }
                 Role::Producer(_) => (),
@@ -79,7 +78,7 @@ where
     /// The ids of the block's tiles.
     #[inline(always)]
     pub(super) fn tile_ids(&self) -> impl Iterator<Item = u32> {
-        S::tile_ids(field!(self.params, ParamsOf<L, M, S, W, E>, scheduler), Self::worker())
+        S::tile_ids(field!(self.params, ParamsOf<L, M, S, W, E>, scheduler), self.worker())
     }
 
     /// The block's part of its cluster's tile of this `id`. It is found afresh at each call, so
@@ -87,16 +86,32 @@ where
     #[inline(always)]
     pub(super) fn tile(&self, id: u32) -> Tile {
         let scheduler = field!(self.params, ParamsOf<L, M, S, W, E>, scheduler);
-        let tile = S::tile(scheduler, Self::worker(), hint::computed_here(id.into()) as u32);
-        let down = if L::CLUSTER == 1 { 0 } else { cluster::rank() * L::TILE[0] };
-        Tile { origin: tile.origin.moved(down, 0), ..tile }
+        let tile = S::tile(scheduler, self.worker(), hint::computed_here(id.into()) as u32);
+        let Geometry { cluster, columns, .. } = self.geometry();
+        let tile = tile.of_block([L::TILE[0], columns], cluster);
+        if W::REDUCES_IN_CLUSTER { tile.piece_of_block() } else { tile }
     }
 
     #[inline(always)]
-    fn worker() -> Worker {
-        let [index, count] =
-            [thread::block_idx_x(), thread::grid_dim_x()].map(|it| it / L::CLUSTER);
-        Worker { index, count, tile: Self::KERNEL.cluster_tile() }
+    fn worker(&self) -> Worker {
+        let Geometry { cluster, columns, .. } = self.geometry();
+        let [index, count] = match L::CLUSTER {
+            Some(blocks) => [thread::block_idx_x(), thread::grid_dim_x()].map(|it| it / blocks),
+            None => [cluster::index(), cluster::count()],
+        };
+        let [down, across] = cluster.plane();
+        Worker { index, count, tile: [down * L::TILE[0], across * columns] }
+    }
+
+    #[inline(always)]
+    fn geometry(&self) -> Geometry {
+        if L::CLUSTER.is_some() {
+            return const { Geometry::of(Self::KERNEL) };
+        }
+        // Read afresh, so that the assembler knows that it can read it again instead of spilling it.
+        let geometry = field!(self.params, ParamsOf<L, M, S, W, E>, geometry);
+        // SAFETY: there is one.
+        unsafe { geometry.item(hint::computed_here(0) as u32) }
     }
 
     /// Gives up the registers that the consumers take. Every producer warp calls it.
@@ -105,15 +120,22 @@ where
         Self::ROLES.become_producer();
     }
 
-    /// The end of the pipeline for the thread that loads.
+    /// Loads all the block's tiles.
     ///
     /// # Safety
     /// One thread of the block calls it, once.
     #[inline(always)]
-    pub(super) unsafe fn producer(&self) -> Producer<L::Stage> {
+    pub(super) unsafe fn produce(&self) {
         let steps = (Self::KERNEL.blocks_per_sm > 1).then_some(self.params.steps_before_next);
-        // SAFETY: the barriers are published, and there is no other producer.
-        unsafe { self.pipeline().producer(steps) }
+        // SAFETY: the barriers are published, there is no other producer, and every block of the
+        // cluster has these tiles.
+        unsafe {
+            let mut stages = self.pipeline().producer(steps);
+            self.tile_ids().for_each(|id| L::load(self.load(), &self.tile(id), &mut stages));
+            if self.geometry().cluster.own_plane().count > 1 {
+                stages.drain();
+            }
+        }
     }
 
     /// A consumer's end of the pipeline, and its state as a writer for this `team`, once the
@@ -128,14 +150,13 @@ where
         if Self::KERNEL.blocks_per_sm == 1 {
             grid::let_next_start();
         }
+        let fillers = self.geometry().cluster.own_plane();
         // SAFETY: the barriers are published, and count the warps of a team.
-        unsafe {
-            (self.pipeline().consumer(L::CLUSTER), W::start(self.writer(), self.context(team)))
-        }
+        unsafe { (self.pipeline().consumer(fillers), W::start(self.writer(), self.context(team))) }
     }
 
     #[inline(always)]
-    pub(super) fn load(&self) -> Param<'a, L::Params> {
+    fn load(&self) -> Param<'a, L::Params> {
         field!(self.params, ParamsOf<L, M, S, W, E>, load)
     }
 
@@ -151,12 +172,13 @@ where
 
     #[inline(always)]
     pub(super) fn context(&self, team: u32) -> Context<W::Barriers> {
-        let all = self.barriers();
+        let (all, staging_bytes) = (self.barriers(), self.geometry().staging_bytes);
         Context {
             kernel: Self::KERNEL,
             target: Target::Sm90a,
-            staging: self.shared.byte_add(Self::STAGES_BYTES + team * Self::KERNEL.staging_bytes),
-            staging_bytes: Self::KERNEL.staging_bytes,
+            stages: self.shared,
+            staging: self.staging(team),
+            staging_bytes,
             barriers: field!(all, AllBarriers<W::Barriers, STAGES, TEAMS>, writers).at(team),
             team: TeamBarrier::Warps(
                 field!(all, AllBarriers<W::Barriers, STAGES, TEAMS>, teams).at(team),
@@ -170,19 +192,21 @@ where
     }
 
     /// # Safety
-    /// One thread calls it, before the barriers are published.
+    /// One warp calls it, before the barriers are published.
     #[inline(always)]
     unsafe fn init_barriers(&self) {
         let teams = field!(self.barriers(), AllBarriers<W::Barriers, STAGES, TEAMS>, teams);
         // SAFETY: no other thread uses them yet.
         unsafe {
-            self.pipeline().init(L::CLUSTER * Self::TEAM_WARPS);
-            (0..TEAMS as u32).for_each(|team| teams.at(team).init(Self::TEAM_WARPS));
+            self.pipeline().init(1, self.geometry().cluster.own_plane().count * Self::TEAM_WARPS);
             if !W::HAS_STORE_WARP {
                 (0..TEAMS as u32).for_each(|team| W::init(self.writer(), self.context(team)));
             }
-            if TEAMS > 1 {
-                OrderBarrier::init(self.turns());
+            if warp::elect() {
+                (0..TEAMS as u32).for_each(|team| teams.at(team).init(Self::TEAM_WARPS));
+                if TEAMS > 1 {
+                    OrderBarrier::init(self.turns());
+                }
             }
         }
     }
@@ -190,20 +214,29 @@ where
     #[inline(always)]
     fn pipeline(&self) -> Pipeline<L::Stage> {
         let barriers = field!(self.barriers(), AllBarriers<W::Barriers, STAGES, TEAMS>, stages);
-        Pipeline::new(self.shared.cast(), barriers)
+        let Geometry { stages, stage_bytes, .. } = self.geometry();
+        Pipeline::sized(self.shared.cast(), stage_bytes, stages, barriers)
+    }
+
+    #[inline(always)]
+    fn staging(&self, team: u32) -> SharedPtr<u8> {
+        let Geometry { stages, stage_bytes, staging_bytes, .. } = self.geometry();
+        self.shared.byte_add(stages * stage_bytes + team * staging_bytes)
     }
 
     #[inline(always)]
     fn barriers(&self) -> SharedPtr<AllBarriers<W::Barriers, STAGES, TEAMS>> {
-        self.shared.byte_add(Self::STAGES_BYTES + TEAMS as u32 * Self::KERNEL.staging_bytes).cast()
+        self.staging(TEAMS as u32).cast()
     }
 }
 
 /// Zeroes `sums` if `tile` has no step. The test is hidden, since as the other arm of the one before
 /// the loop over k it makes the assembler copy the accumulator, and spill.
+///
+/// A dynamic `kernel` always does, since after any test the assembler serialises its groups.
 #[inline(always)]
-pub(super) fn zero_if_empty<A: Accumulator>(tile: &Tile, sums: &mut A) {
-    if hint::computed_here(tile.steps.into()) == 0 {
+pub(super) fn zero_if_empty<A: Accumulator>(kernel: &Description, tile: &Tile, sums: &mut A) {
+    if kernel.is_dynamic() || hint::computed_here(tile.steps.into()) == 0 {
         *sums = A::zero();
     }
 }

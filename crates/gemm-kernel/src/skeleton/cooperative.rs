@@ -49,9 +49,9 @@ where
 {
     const DESCRIPTION: Description = {
         let [rows, columns, _] = L::TILE;
+        let description = BlockLayout::<L, M, S, W, STAGES, 1>::DESCRIPTION;
         assert!(matches!(rows, 64 | 128 | 192), "a cooperative tile has 64, 128 or 192 rows");
         assert!(rows == 128 || columns <= 128, "a tile of 64 or 192 rows has at most 128 columns");
-        let description = BlockLayout::<L, M, S, W, STAGES, 1>::DESCRIPTION;
         assert!(description.team_rows == rows, "a cooperative warpgroup sums 64 rows");
         description
     };
@@ -97,16 +97,8 @@ where
                     // SAFETY: those are the tiles that the consumers write.
                     unsafe { W::run_store_warp(writer, context, tiles) };
                 } else if warp == 0 && warp::elect() {
-                    // SAFETY: this is the one producer, and every block of the cluster has these tiles.
-                    unsafe {
-                        let mut stages = block.producer();
-                        for id in block.tile_ids() {
-                            L::load(block.load(), &block.tile(id), &mut stages);
-                        }
-                        if L::CLUSTER > 1 {
-                            stages.drain();
-                        }
-                    }
+                    // SAFETY: this is the one producer.
+                    unsafe { block.produce() };
                 }
                 return;
             }
@@ -117,14 +109,14 @@ where
         let mut sums = Accumulator::zero();
         for id in block.tile_ids() {
             let tile = block.tile(id);
-            zero_if_empty(&tile, &mut sums);
+            zero_if_empty(context.kernel, &tile, &mut sums);
             if tile.steps > 0 {
                 // SAFETY: the producer goes through the same tiles, so the next stages are this one's.
                 unsafe { M::sum(block.math(), &tile, warp, &mut stages, &mut sums, || ()) };
             }
             // SAFETY: every consumer writes each tile, as does the store warp.
             unsafe {
-                W::write::<Self, E>(writer, context, &mut state, warp, &block.tile(id), &sums)
+                W::write::<Self, E>(writer, context, &mut state, warp, &block.tile(id), &mut sums)
             };
             // Without this the assembler takes the whole loop to be divergent, and so keeps none of
             // its state in uniform registers.

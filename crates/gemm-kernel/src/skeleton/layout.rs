@@ -1,23 +1,25 @@
 //! The warps, shared memory and parameters of a warp-specialised block.
 
-use super::SHARED_MEMORY_LIMIT;
 use crate::{
     accumulator::{Accumulator, PATCH_ROWS},
+    cluster_shape::ClusterShape,
     description::Description,
     load::Load,
     math::Math,
     options::OpClass,
     preparation::Preparation,
     scheduler::Scheduler,
+    tiling::{Limits, SHARED_BYTES, Tiling},
     value::EpilogueOf,
     writer::{Destination, Writer},
 };
 use core::marker::PhantomData;
-use falchion_arch::{mbarrier::Mbarrier, wgmma};
+use falchion_arch::{
+    mbarrier::Mbarrier,
+    wgmma::{self, Major},
+};
 use falchion_tile::{Barriers, OrderBarrier, Roles, WARPS_PER_GROUP};
 
-/// The most shared memory with which two blocks fit a multiprocessor.
-const HALF_OF_SHARED_MEMORY: u32 = 113 << 10;
 /// The last steps of a block, during which the next kernel may start beside it.
 const OVERLAPPED_STEPS: u64 = 8;
 
@@ -33,12 +35,31 @@ pub(super) type ParamsOf<L, M, S, W, E> = Params<
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Params<L, M, S, W> {
+    pub(super) geometry: [Geometry; 1],
     pub(super) scheduler: S,
     pub(super) math: M,
     /// How many steps a block loads before the next kernel may start, if that could start beside it.
     pub(super) steps_before_next: u32,
     pub(super) load: L,
     pub(super) writer: W,
+}
+
+/// What a block needs of its launch's [`Description`]. It is a constant unless the kernel is dynamic.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Geometry {
+    pub(super) cluster: ClusterShape,
+    pub(super) columns: u32,
+    pub(super) stages: u32,
+    pub(super) stage_bytes: u32,
+    pub(super) staging_bytes: u32,
+}
+
+impl Geometry {
+    pub(super) const fn of(kernel: &Description) -> Self {
+        let Description { cluster, tile, stages, stage_bytes, staging_bytes, .. } = *kernel;
+        Self { cluster, columns: tile[1], stages, stage_bytes, staging_bytes }
+    }
 }
 
 /// Every barrier of a block. They follow the stages and each team's staging, which are aligned.
@@ -62,56 +83,87 @@ where
     S: Scheduler,
     W: Writer<AccumulatorOf<L, M>>,
 {
-    pub(super) const STAGES_BYTES: u32 = size_of::<[L::Stage; STAGES]>() as u32;
+    const STAGES_BYTES: u32 = size_of::<[L::Stage; STAGES]>() as u32;
     const BARRIERS_BYTES: u32 = size_of::<AllBarriers<W::Barriers, STAGES, TEAMS>>() as u32;
     pub(super) const TEAM_WARPS: u32 = L::TILE[0] / <AccumulatorOf<L, M>>::SHAPE[0];
     const STORE_WARPS: u32 = W::HAS_STORE_WARP as u32 * TEAMS as u32;
     /// Whether two blocks fit a multiprocessor, so that the next kernel is ready before this one ends.
     const FITS_TWICE: bool = TEAMS == 1
         && L::TILE[0] == wgmma::ROWS
-        && Self::STAGES_BYTES + (16 << 10) + Self::BARRIERS_BYTES <= HALF_OF_SHARED_MEMORY;
+        && Self::STAGES_BYTES + (16 << 10) + Self::BARRIERS_BYTES <= SHARED_BYTES[1];
 
     pub(super) const ROLES: Roles = {
         assert!(
             TEAMS as u32 * Self::TEAM_WARPS <= 3 * WARPS_PER_GROUP,
             "a cooperative tile has 64, 128 or 192 rows; a ping-pong tile 64, or 128 with `StackedWgmma`"
         );
-        Roles::new(TEAMS as u32 * Self::TEAM_WARPS / WARPS_PER_GROUP, 1 + Self::STORE_WARPS)
+        let groups = TEAMS as u32 * Self::TEAM_WARPS / WARPS_PER_GROUP;
+        let roles = Roles::new(groups, 1 + Self::STORE_WARPS);
+        // A dynamic kernel's producer holds the shape of its cluster.
+        if L::CLUSTER.is_some() { roles } else { roles.roomy_producers() }
     };
     pub(super) const SHARED_BYTES: u32 =
-        if Self::FITS_TWICE { HALF_OF_SHARED_MEMORY } else { SHARED_MEMORY_LIMIT };
+        SHARED_BYTES[(Self::FITS_TWICE && L::CLUSTER.is_some()) as usize];
     pub(super) const DESCRIPTION: Description = {
-        let team_rows = Self::TEAM_WARPS * PATCH_ROWS;
         assert!(<AccumulatorOf<L, M>>::SHAPE[1] == L::TILE[1], "a warp sums whole rows of a tile");
-        assert!(STAGES >= 2, "a pipeline has at least 2 stages");
-        assert!(L::CLUSTER == 1 || L::CLUSTER == 2, "a cluster has 1 or 2 blocks");
-        assert!(Self::STAGES_BYTES.is_multiple_of(1024), "a stage is a multiple of 1024 bytes");
+        assert!(2 <= STAGES && STAGES <= 32, "a pipeline has 2 to 32 stages");
+        assert!(size_of::<L::Stage>().is_multiple_of(1024), "a stage is a multiple of 1024 bytes");
+        match (L::CLUSTER, M::COLUMN_STEP) {
+            (Some(blocks), None) => Self::fixed(blocks),
+            (None, Some(step)) => Self::dynamic(step),
+            _ => panic!("a `Dynamic` load and a math such as `DynamicWgmma` go together"),
+        }
+    };
+
+    const fn fixed(blocks: u32) -> Description {
         let left = Self::SHARED_BYTES.saturating_sub(Self::STAGES_BYTES + Self::BARRIERS_BYTES);
         let staging_bytes = if TEAMS == 1 { left } else { left / TEAMS as u32 / 1024 * 1024 };
         assert!(
-            staging_bytes >= team_rows * 128,
+            staging_bytes >= Self::PARTS.team_rows * 128,
             "the stages must fit 227 KiB of shared memory, and leave 128 bytes for each row of a tile: \
              use fewer, or a smaller tile"
         );
-        Description {
-            operand: L::ELEMENT,
-            is_sparse: L::IS_SPARSE,
-            has_fast_accumulation: M::HAS_FAST_ACCUMULATION,
-            bit_ops: M::BIT_OPS,
-            op_class: OpClass::Wgmma,
-            tile: L::TILE,
+        Description { cluster: ClusterShape::new([blocks, 1], 1), staging_bytes, ..Self::PARTS }
+    }
+
+    /// At its widest. With four stages, two blocks of 64 rows fit a multiprocessor.
+    const fn dynamic(step: u32) -> Description {
+        assert!(
+            TEAMS == 1 || !W::REDUCES_IN_CLUSTER,
+            "only a cooperative kernel reduces in a cluster"
+        );
+        let limits = Limits {
+            columns: [step, L::TILE[1]],
             stages: STAGES as u32,
-            cluster: L::CLUSTER,
-            blocks_per_sm: if Self::FITS_TWICE { 2 } else { 1 },
-            writes_columns: L::IS_SPARSE || L::TILE[1] < 64,
-            loading: L::LOADING,
-            teams: TEAMS as u32,
-            team_rows,
-            staging_bytes,
-            stores_by_tma: W::HAS_STORE_WARP,
-            cuts_tiles: S::CUTS_TILES,
-            writes_every_tile: S::GIVES_EVERY_TILE,
-        }
+            reduces_in_cluster: W::REDUCES_IN_CLUSTER,
+            barrier_bytes: Self::BARRIERS_BYTES,
+        };
+        let kernel = Description { limits: Some(limits), writes_columns: true, ..Self::PARTS };
+        kernel.tiled(Tiling::new(L::TILE[1], [1, 1]).stages(4), Major::Mn, 1)
+    }
+
+    /// All that does not depend on the tiling.
+    const PARTS: Description = Description {
+        operand: L::ELEMENT,
+        is_sparse: L::IS_SPARSE,
+        has_fast_accumulation: M::HAS_FAST_ACCUMULATION,
+        bit_ops: M::BIT_OPS,
+        op_class: OpClass::Wgmma,
+        tile: L::TILE,
+        stages: STAGES as u32,
+        stage_bytes: size_of::<L::Stage>() as u32,
+        shared_bytes: Self::SHARED_BYTES,
+        cluster: ClusterShape::ONE,
+        limits: None,
+        blocks_per_sm: if Self::FITS_TWICE { 2 } else { 1 },
+        writes_columns: L::IS_SPARSE || L::TILE[1] < 64,
+        loading: L::LOADING,
+        teams: TEAMS as u32,
+        team_rows: Self::TEAM_WARPS * PATCH_ROWS,
+        staging_bytes: 0,
+        stores_by_tma: W::HAS_STORE_WARP,
+        cuts_tiles: S::CUTS_TILES,
+        writes_every_tile: S::GIVES_EVERY_TILE,
     };
 
     pub(super) fn prepare<E: EpilogueOf<SumOf<L, M>>>(
@@ -119,6 +171,7 @@ where
         destination: &Destination<E>,
     ) -> ParamsOf<L, M, S, W, E> {
         Params {
+            geometry: [Geometry::of(launch.kernel)],
             scheduler: S::prepare(launch),
             math: M::prepare(launch),
             steps_before_next: launch

@@ -5,10 +5,12 @@ mod cooperative;
 mod layout;
 mod multistage;
 mod ping_pong;
+mod skinny;
 
 pub use cooperative::Cooperative;
 pub use multistage::Multistage;
 pub use ping_pong::PingPong;
+pub use skinny::Skinny;
 
 use crate::{
     description::Described,
@@ -18,9 +20,6 @@ use crate::{
 };
 use falchion_arch::{Param, SharedPtr, Target};
 use falchion_epilogue::Epilogue;
-
-/// The most that any GPU gives a block.
-const SHARED_MEMORY_LIMIT: u32 = 227 << 10;
 
 /// A GEMM kernel with all its parts, for any epilogue. It owns the block's threads and shared memory.
 ///

@@ -96,16 +96,8 @@ where
                     // SAFETY: those are the tiles that its warpgroup writes.
                     unsafe { W::run_store_warp(writer, block.context(warp - 1), tiles) };
                 } else if warp == 0 && warp::elect() {
-                    // SAFETY: this is the one producer, and every block of the cluster has these tiles.
-                    unsafe {
-                        let mut stages = block.producer();
-                        for id in block.tile_ids() {
-                            L::load(block.load(), &block.tile(id), &mut stages);
-                        }
-                        if L::CLUSTER > 1 {
-                            stages.drain();
-                        }
-                    }
+                    // SAFETY: this is the one producer.
+                    unsafe { block.produce() };
                 }
                 return;
             }
@@ -121,7 +113,7 @@ where
                 // SAFETY: this group's next turn comes only once the other has waited for them all.
                 unsafe { stages.skip(tile.steps) };
             } else {
-                zero_if_empty(&tile, &mut sums);
+                zero_if_empty(context.kernel, &tile, &mut sums);
                 turn.wait();
                 if tile.steps > 0 {
                     // SAFETY: the other group's stages were skipped, so the next are this tile's.
@@ -135,7 +127,14 @@ where
                 }
                 // SAFETY: every warp of the group writes its tiles, as does its store warp.
                 unsafe {
-                    W::write::<Self, E>(writer, context, &mut state, warp, &block.tile(id), &sums)
+                    W::write::<Self, E>(
+                        writer,
+                        context,
+                        &mut state,
+                        warp,
+                        &block.tile(id),
+                        &mut sums,
+                    )
                 };
             }
             // Without this the assembler takes the whole loop to be divergent.

@@ -3,6 +3,7 @@
 //! Their longest functions are forced inline only for the GPU, so that the host copies of all
 //! kernels with one epilogue share them.
 
+mod cluster_reduce;
 mod destination;
 mod output;
 mod patch;
@@ -13,6 +14,7 @@ mod tensor;
 mod terms;
 mod tma;
 
+pub use cluster_reduce::ClusterReduce;
 pub use destination::Destination;
 pub use output::Output;
 pub(crate) use patch::{Patch, patches_per_warp};
@@ -40,14 +42,16 @@ use falchion_tile::TeamBarrier;
 /// What a skeleton gives the writer of one team: the warps that share a tile.
 #[non_exhaustive]
 pub struct Context<Barriers> {
-    /// The kernel, which is a constant.
+    /// The kernel, which is a constant. A dynamic one is at its widest.
     pub kernel: &'static Description,
     /// Its instruction set.
     pub target: Target,
+    /// The block's stages, which are free once it has summed its last tile.
+    pub stages: SharedPtr<u8>,
     /// The team's shared memory. For wgmma it is aligned to 1024 bytes.
     pub staging: SharedPtr<u8>,
     /// Its size, which holds 16 rows by 32 columns of sums for each warp, or more. For wgmma it is
-    /// the [description's](Description::staging_bytes).
+    /// the [launch's](Description::staging_bytes).
     pub staging_bytes: u32,
     /// The writer's own barriers.
     pub barriers: SharedPtr<Barriers>,
@@ -82,6 +86,8 @@ pub unsafe trait Writer<A: Accumulator> {
 
     /// Whether each team needs a warp beside it to [run](Self::run_store_warp) its copies.
     const HAS_STORE_WARP: bool = false;
+    /// Whether it adds up the pieces of a tile that the blocks of a cluster have summed.
+    const REDUCES_IN_CLUSTER: bool = false;
 
     /// Its parameters for one launch.
     fn prepare<E: EpilogueOf<A::Sum>>(
@@ -89,7 +95,7 @@ pub unsafe trait Writer<A: Accumulator> {
         destination: &Destination<E>,
     ) -> Self::Params<E>;
 
-    /// Sets up its barriers. One thread calls it for each team.
+    /// Sets up its barriers. One whole warp calls it for each team.
     #[inline(always)]
     unsafe fn init<E: Epilogue>(
         params: Param<'_, Self::Params<E>>,
@@ -117,13 +123,13 @@ pub unsafe trait Writer<A: Accumulator> {
 
     /// Writes the `sums` that this `warp` of the team holds of `tile`. Every warp of the team calls
     /// it, for each of the team's tiles in turn, once the previous kernel has ended. `K` is the
-    /// context's kernel.
+    /// context's kernel. It may leave anything in `sums`.
     unsafe fn write<K: Described, E: EpilogueOf<A::Sum>>(
         params: Param<'_, Self::Params<E>>,
         context: Context<Self::Barriers>,
         state: &mut Self::State,
         warp: u32,
         tile: &Tile,
-        sums: &A,
+        sums: &mut A,
     );
 }

@@ -25,7 +25,7 @@ impl Slots {
         self.base.cast().add(((batch * rows + row) * columns + column).into())
     }
 
-    /// Copies a staged patch, whose first sum is at this row and column of A·B, to a `slot`.
+    /// Copies a staged patch, whose first sum is at this row and column of the tile, to a `slot`.
     ///
     /// # Safety
     /// The whole warp calls it, and that part of the slot is its alone.
@@ -41,7 +41,7 @@ impl Slots {
         let (run, tile) = ((UNIT_BYTES / size_of::<S>()) as u32, self.tile);
         let (lane, per_row) = (lane(), staging.columns / run);
         let (own_row, own_column) = (lane / per_row, lane % per_row * run);
-        let corner = Position::new(slot, row % tile[0], column % tile[1] + own_column);
+        let corner = Position::new(slot, row, column + own_column);
         let (first, rows_apart) = (self.at::<S>(corner), WARP_SIZE / per_row);
         for pass in 0..warp::uniform(PATCH_ROWS / rows_apart / AT_ONCE) {
             let rows: [u32; AT_ONCE as usize] = core::array::from_fn(|index| {

@@ -48,7 +48,7 @@ unsafe impl<A: Accumulator> Writer<A> for Staged {
         (): &mut (),
         warp: u32,
         tile: &Tile,
-        sums: &A,
+        sums: &mut A,
     ) {
         // SAFETY: the trait has the whole team call this, with the staging and `output` its own.
         unsafe { write_staged::<A, E, (), false>(output, context, warp, tile, sums) }
@@ -73,7 +73,9 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
     let (across, each) = (kernel.tile[1] / columns, patches_per_warp::<E>());
     let patches = kernel.tile[0] / rows * across * each;
     let wide_bytes = patches * PATCH_ROWS * PATCH_COLUMNS * size_of::<A::Sum>() as u32;
-    let is_wide = columns.is_multiple_of(PATCH_COLUMNS) && wide_bytes <= context.staging_bytes;
+    let is_wide = !kernel.is_dynamic()
+        && columns.is_multiple_of(PATCH_COLUMNS)
+        && wide_bytes <= context.staging_bytes;
     let width = if is_wide { PATCH_COLUMNS } else { PATCH_COLUMNS / 2 };
     let first =
         Staging { start: context.staging.cast(), columns: width, is_swizzled: A::SWIZZLES_STAGING };
@@ -99,7 +101,11 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
     };
     let count = rows / PATCH_ROWS * per_row;
     // Unless they go both down and across, the patches that are inside come first.
-    let starts_inside = |patch| output.is_inside(first_output(patch));
+    let own_width = |patch: u32| match kernel.is_dynamic() {
+        true => tile.shape[1].saturating_sub(patch % per_row * width).min(width),
+        false => width,
+    };
+    let starts_inside = |patch| own_width(patch) > 0 && output.is_inside(first_output(patch));
     let inside = (0..count).map(|patch| u32::from(A::IS_STACKED || starts_inside(patch))).sum();
     // This loop stays rolled, so that its long body is there once.
     for index in 0..warp::uniform(if has_neighbours { count } else { inside }) {
@@ -113,16 +119,19 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
                 }
             });
         }
-        let patch = Patch { staging, second, origin: first_output(index), width };
+        let patch = Patch { staging, second, origin: first_output(index), width: own_width(index) };
         // SAFETY: the patch is staged before a barrier, and is this warp's alone.
         let finish = || unsafe {
             if A::IS_STACKED && !starts_inside(index) {
                 return;
             }
             if let Some(slot) = tile.slot {
-                let (at, slots) =
-                    (first_sum(index), Slots { tile: kernel.cluster_tile(), ..output.slots });
-                return slots.store(slot, [at.row, at.column], staging);
+                let (at, [row, column]) = (first_sum(index), tile.corner());
+                let within =
+                    [row + at.row - tile.origin.row, column + at.column - tile.origin.column];
+                let shape =
+                    if kernel.is_dynamic() { output.slots.tile } else { kernel.cluster_tile() };
+                return Slots { tile: shape, ..output.slots }.store(slot, within, staging);
             }
             write_patch::<_, E, HAS_TMA>(output, &patch, context.target, kernel.writes_columns);
             if const { reduces::<E>() } {

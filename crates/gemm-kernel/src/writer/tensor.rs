@@ -55,6 +55,11 @@ impl Tensor {
     }
 
     #[inline(always)]
+    pub(crate) fn is_read(&self) -> bool {
+        self.element_bytes != 0
+    }
+
+    #[inline(always)]
     fn pointers<const RUNS: usize>(&self, runs: &Runs<RUNS>) -> Pointers<RUNS> {
         let [row_stride, column_stride] = self.strides.map(hint::computed_here);
         let within =
@@ -81,7 +86,7 @@ impl Tensor {
     ) -> [[V; N]; RUNS] {
         // SAFETY: only runs inside are loaded, and as a whole only if they are contiguous.
         unsafe {
-            if self.element_bytes == 0 {
+            if !self.is_read() {
                 [[V::zeroed(); N]; RUNS]
             } else if N > 1 && self.strides[1] == 0 {
                 V::load::<1, RUNS>(self.element, self.pointers(runs), is_exact)

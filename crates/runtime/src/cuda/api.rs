@@ -54,7 +54,7 @@ pub(super) struct LaunchConfig<'a> {
     pub(super) threads: [u32; 3],
     pub(super) shared_bytes: u32,
     pub(super) stream: RawStream<'a>,
-    pub(super) attributes: &'a [LaunchAttribute; 1],
+    pub(super) attributes: *const LaunchAttribute,
     pub(super) attribute_count: u32,
 }
 

@@ -187,6 +187,13 @@ impl Driver for Gpu {
         self.modules.load(launch)
     }
 
+    fn resident_clusters(&self, launch: &Launch, loaded: Loaded, blocks: u32) -> Result<u32> {
+        // SAFETY: the kernel is one of `modules`, whose context is made current.
+        self.context.beside_captures(|api| unsafe {
+            module::count_clusters(api, launch, loaded.function, blocks)
+        })
+    }
+
     unsafe fn launch(&self, stream: RawStream, call: Call) -> Result<()> {
         // SAFETY: the kernel is one of `modules`, whose context is made current.
         self.context.with(|api| unsafe { module::launch(api, stream, call) })

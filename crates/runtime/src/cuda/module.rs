@@ -9,7 +9,7 @@ use crate::{
     error::{DeviceError, Result},
     info::DeviceInfo,
 };
-use falchion_arch::Launch;
+use falchion_arch::{Blocks, Launch};
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, ffi::CString, io::Read, ptr, sync::Arc};
 
@@ -74,9 +74,7 @@ impl Modules {
             api.cuModuleGetFunction(&mut function, module.handle, name.as_ptr())?;
             api.cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, bytes as i32)?;
             if launch.cluster > 1 {
-                let one_cluster = config(launch, [launch.cluster, 1, 1], RawStream::NULL);
-                let config = LaunchConfig { attribute_count: 0, ..one_cluster };
-                api.cuOccupancyMaxActiveClusters(&mut count, function, &config)?;
+                count = count_clusters(api, launch, function, launch.cluster)? as i32;
             } else {
                 api.cuOccupancyMaxActiveBlocksPerMultiprocessor(
                     &mut count,
@@ -115,29 +113,60 @@ fn refusal(message: String) -> DeviceError {
     DeviceError::Driver { action: "loading a kernel", message }
 }
 
-fn config<'a>(launch: &Launch, blocks: [u32; 3], stream: RawStream<'a>) -> LaunchConfig<'a> {
+/// Calls `then` with the driver's form of a launch.
+fn with_config<R>(
+    launch: &Launch,
+    blocks: Blocks,
+    stream: RawStream,
+    then: impl FnOnce(&LaunchConfig) -> R,
+) -> R {
+    const CLUSTER_DIMENSION: u32 = 4;
     const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
-    static STARTS_EARLY: [LaunchAttribute; 1] = [LaunchAttribute {
-        id: PROGRAMMATIC_STREAM_SERIALIZATION,
+    let attribute = |id, [x, y, z]: [u32; 3]| LaunchAttribute {
+        id,
         padding: 0,
-        value: [1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],
-    }];
-    LaunchConfig {
-        blocks,
+        value: [x, y, z, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0],
+    };
+    let both = [
+        attribute(CLUSTER_DIMENSION, [blocks.cluster, 1, 1]),
+        attribute(PROGRAMMATIC_STREAM_SERIALIZATION, [1, 0, 0]),
+    ];
+    let (first, end) = (usize::from(blocks.cluster == 1), 1 + usize::from(launch.starts_early));
+    then(&LaunchConfig {
+        blocks: blocks.counts,
         threads: [launch.threads, 1, 1],
-        shared_bytes: launch.shared_bytes,
+        shared_bytes: blocks.shared_bytes,
         stream,
-        attributes: &STARTS_EARLY,
-        attribute_count: launch.starts_early.into(),
-    }
+        attributes: both[first..].as_ptr(),
+        attribute_count: (end - first) as u32,
+    })
+}
+
+/// How many clusters of so many `blocks`, which are more than one, the GPU holds.
+///
+/// # Safety
+/// `function` is that kernel, and its context is current.
+pub(super) unsafe fn count_clusters(
+    api: &Api,
+    launch: &Launch,
+    function: Handle,
+    blocks: u32,
+) -> Result<u32> {
+    let (mut count, mut one) = (0, launch.blocks([blocks, 1, 1]));
+    one.cluster = blocks;
+    // SAFETY: the function is loaded, and the configuration's attributes outlive the call.
+    with_config(launch, one, RawStream::NULL, |config| unsafe {
+        let config = LaunchConfig { attribute_count: 1, ..*config };
+        api.cuOccupancyMaxActiveClusters(&mut count, function, &config)
+    })?;
+    Ok(count as u32)
 }
 
 /// # Safety
 /// As for [`Driver::launch`](crate::driver::Driver::launch), with the kernel's context current.
 pub(super) unsafe fn launch(api: &Api, stream: RawStream, call: Call) -> Result<()> {
-    let config = config(call.launch, call.blocks, stream);
     // SAFETY: the function is loaded, and `params` points to its one parameter.
-    Ok(unsafe {
-        api.cuLaunchKernelEx(&config, call.loaded.function, &[call.params], ptr::null_mut())
-    }?)
+    Ok(with_config(call.launch, call.blocks, stream, |config| unsafe {
+        api.cuLaunchKernelEx(config, call.loaded.function, &[call.params], ptr::null_mut())
+    })?)
 }

@@ -42,25 +42,32 @@ impl Device {
             name: "Falchion emulator".to_owned(),
             backend: Backend::Emulator,
             capability: options.capability,
-            multiprocessors: options.multiprocessors,
+            multiprocessors: options.cluster_groups.iter().sum(),
             shared_bytes_per_block: shared_kib << 10,
             l2_bytes: 0,
             memory_bytes: MEMORY_BYTES,
             driver: options.driver,
         };
         let machine = Arc::new(Mutex::new(Machine::new(options.schedule)));
-        Self::new(info, Arc::new(Emulated { machine, multiprocessors: options.multiprocessors }))
+        Self::new(info, Arc::new(Emulated { machine, cluster_groups: options.cluster_groups }))
     }
 }
 
 struct Emulated {
     machine: Arc<Mutex<Machine>>,
-    multiprocessors: u32,
+    cluster_groups: Vec<u32>,
 }
 
 struct Marker(Arc<Mutex<Machine>>, StepId);
 
 struct Captured(Arc<Mutex<Machine>>, Vec<Kernel>);
+
+impl Emulated {
+    /// It runs a whole cluster however few its multiprocessors are.
+    fn clusters_of(&self, blocks: u32) -> u32 {
+        self.cluster_groups.iter().map(|group| group / blocks).sum::<u32>().max(1)
+    }
+}
 
 impl Driver for Emulated {
     fn enter(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<()> {
@@ -152,8 +159,12 @@ impl Driver for Emulated {
     }
 
     fn load(&self, launch: &'static Launch) -> Result<Loaded> {
-        let resident_clusters = (self.multiprocessors / launch.cluster).max(1);
+        let resident_clusters = self.clusters_of(launch.cluster);
         Ok(Loaded { function: Handle::default(), resident_clusters })
+    }
+
+    fn resident_clusters(&self, _: &Launch, _: Loaded, blocks: u32) -> Result<u32> {
+        Ok(self.clusters_of(blocks))
     }
 
     unsafe fn launch(&self, stream: RawStream, call: Call) -> Result<()> {

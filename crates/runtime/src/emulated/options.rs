@@ -9,7 +9,7 @@ use falchion_arch::{Capability, emulator::Options};
 pub struct EmulatorOptions {
     pub(super) capability: Capability,
     pub(super) driver: DriverVersion,
-    pub(super) multiprocessors: u32,
+    pub(super) cluster_groups: Vec<u32>,
     pub(super) schedule: Options,
 }
 
@@ -20,7 +20,7 @@ impl Default for EmulatorOptions {
         Self {
             capability: Capability { major: 9, minor: 0 },
             driver: DriverVersion::OLDEST,
-            multiprocessors: schedule.resident_blocks,
+            cluster_groups: vec![schedule.resident_blocks],
             schedule,
         }
     }
@@ -39,8 +39,16 @@ impl EmulatorOptions {
 
     /// Has this many multiprocessors, from 1 to 1024, each of which holds one block.
     pub fn multiprocessors(self, count: u32) -> Self {
-        let count = count.clamp(1, 1024);
-        Self { multiprocessors: count, ..self }.resident_blocks(count)
+        self.processing_clusters(&[count])
+    }
+
+    /// Has its multiprocessors in groups of these `sizes`, as a GPU has them in its GPCs. A cluster of
+    /// blocks lies within one group.
+    pub fn processing_clusters(self, sizes: &[u32]) -> Self {
+        let mut groups = Vec::from_iter(sizes.iter().map(|size| *size.clamp(&1, &1024)));
+        groups.resize(groups.len().max(1), 1);
+        let count = groups.iter().sum();
+        Self { cluster_groups: groups, ..self }.resident_blocks(count)
     }
 
     /// Runs only this many blocks at once, as if other work held the rest of the multiprocessors.

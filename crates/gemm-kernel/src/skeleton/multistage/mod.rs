@@ -2,9 +2,10 @@
 
 mod ring;
 
-use super::{SHARED_MEMORY_LIMIT, Skeleton};
+use super::Skeleton;
 use crate::{
     accumulator::{PATCH_COLUMNS, PATCH_ROWS},
+    cluster_shape::ClusterShape,
     config::{Stages, Step, TileShape},
     description::{Described, Description, Loading},
     load::{AsyncCopy, Operand, Transfer},
@@ -12,6 +13,7 @@ use crate::{
     operand_type::packing,
     preparation::Preparation,
     scheduler::{Persistent, Scheduler, Worker},
+    tiling,
     value::EpilogueOf,
     writer::{Context, Destination, Staged, Writer, patches_per_warp},
 };
@@ -73,7 +75,7 @@ where
             "there are 2 to 8 stages, and 2 without cp.async"
         );
         assert!(
-            Self::SHARED_BYTES <= SHARED_MEMORY_LIMIT,
+            Self::SHARED_BYTES <= tiling::SHARED_BYTES[0],
             "the stages must fit 227 KiB of shared memory"
         );
         let padding = size_of::<W::Padding>() as u32 * if m < n { m } else { n };
@@ -102,7 +104,10 @@ where
             op_class: W::OP_CLASS,
             tile: [m, n, k * packing(W::Element::TYPE)],
             stages: STAGES as u32,
-            cluster: 1,
+            stage_bytes: Ring::<W, M, N, K, STAGES, X>::STAGE_BYTES,
+            shared_bytes: Self::SHARED_BYTES,
+            cluster: ClusterShape::ONE,
+            limits: None,
             blocks_per_sm: 1,
             writes_columns: W::IS_SPARSE,
             loading: [loading; 2],
@@ -167,6 +172,7 @@ where
             target: Self::TARGET,
             staging: shared.byte_add(staging),
             staging_bytes: Self::SHARED_BYTES - staging,
+            stages: shared,
             barriers: shared.cast(),
             team: TeamBarrier::Block,
         };
@@ -180,7 +186,10 @@ where
         let scheduler = field!(params, Self::Params<E>, scheduler);
         let mut tile_ids = S::tile_ids(scheduler, worker);
         // Found afresh at each call, so that it takes no registers in the loop over k.
-        let tile = |id: u32| S::tile(scheduler, worker, hint::computed_here(id.into()) as u32);
+        let tile = |id: u32| {
+            let id = hint::computed_here(id.into()) as u32;
+            S::tile(scheduler, worker, id).of_block(worker.tile, ClusterShape::ONE)
+        };
         // SAFETY: the whole block takes every step, and barriers part each use of a stage from the next.
         unsafe {
             let mut state = O::start(writer, context);
@@ -188,13 +197,13 @@ where
                 tile_ids.clone().take(1).for_each(|first| ring.fill(&tile(first)));
             }
             while let Some(id) = tile_ids.next() {
-                let sums = WarpSums(ring.sum(&tile(id), warp, fills_early));
+                let mut sums = WarpSums(ring.sum(&tile(id), warp, fills_early));
                 X::wait_for_all();
                 thread::sync_threads();
                 if fills_early {
                     tile_ids.clone().take(1).for_each(|next| ring.fill(&tile(next)));
                 }
-                O::write::<Self, E>(writer, context, &mut state, warp, &tile(id), &sums);
+                O::write::<Self, E>(writer, context, &mut state, warp, &tile(id), &mut sums);
                 // Otherwise the first step's barrier comes before the staging's stage is filled.
                 if !fills_early {
                     thread::sync_threads();

@@ -6,6 +6,7 @@ use super::{
     route::{BufferBarriers, InputSource, TmaStoreParams},
 };
 use crate::{
+    tile::Tile,
     value::{EpilogueOf, Sum},
     writer::{Context, terms::reduces},
 };
@@ -18,7 +19,7 @@ use falchion_tile::{Consumer, RegisterTile, StagingTile, lane, select};
 
 const LEN: usize = RegisterTile::LEN;
 
-/// Finishes this `warp`'s `sums` of the tile at `origin`, one register tile of outputs at a time. Off
+/// Finishes this `warp`'s `sums` of `tile`, one register tile of outputs at a time. Off
 /// a `fast` path the loop stays rolled, and every choice in it is made at run time.
 ///
 /// # Safety
@@ -28,7 +29,7 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
     params: Param<'_, TmaStoreParams<E>>,
     Context { kernel, staging, .. }: Context<BufferBarriers>,
     buffers: &mut Consumer<u8>,
-    (warp, origin): (u32, Position),
+    (warp, &Tile { origin, shape, .. }): (u32, &Tile),
     sums: &[S],
     fast: Option<FastPath>,
 ) {
@@ -45,12 +46,20 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
     for index in 0..count {
         let [down, along] = kernel.place_of(index, across);
         let (within, corner) = (index & last, [down + row, along * RegisterTile::COLUMNS]);
+        if kernel.is_dynamic() && corner[1] >= shape[1] {
+            continue;
+        }
         if within == 0 {
             buffer = buffers.wait_full();
         }
         let (start, column) = (buffers.stage(buffer), within * RegisterTile::COLUMNS);
         let place = Place { buffer: start, corner: [row, column], format, fast, lane };
+        // An epilogue may ask for an input in only some lanes, which `ldmatrix` would not allow.
+        let is_loaded = fast.is_some_and(|path| path.has_full_pairs());
+        // SAFETY: the whole warp is here, and the buffer is full.
+        let pairs = is_loaded.then(|| unsafe { place.tile().load_pairs_together() });
         let fragment = TileFragment {
+            pairs,
             params,
             staging,
             place,
@@ -91,17 +100,23 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
 pub(super) unsafe fn write_sums<S: Sum>(
     context: Context<BufferBarriers>,
     buffers: &mut Consumer<u8>,
-    warp: u32,
+    (warp, tile): (u32, &Tile),
     sums: &[S],
 ) {
     let (layout, lane) = (sums_layout(context.kernel.team_rows), lane());
-    for &sums in sums.as_chunks().0 {
+    let across = context.kernel.tile[1] / RegisterTile::COLUMNS;
+    let count = (sums.len() / LEN) as u32;
+    for index in 0..if context.kernel.is_dynamic() { rolled(count) } else { count } {
+        let column = context.kernel.place_of(index, across)[1] * RegisterTile::COLUMNS;
+        if context.kernel.is_dynamic() && column >= tile.shape[1] {
+            continue;
+        }
         let buffer = buffers.wait_full();
         let place =
             StagingTile::new(buffers.stage(buffer), layout, [warp * RegisterTile::ROWS, 0], lane);
         // SAFETY: these rows of the buffer are this warp's until it releases that.
         unsafe {
-            place.store(RegisterTile(sums));
+            place.store(RegisterTile(select(sums, index)));
             release(buffers);
         }
     }
@@ -162,6 +177,8 @@ struct TileFragment<'a, E: Epilogue> {
     params: Param<'a, TmaStoreParams<E>>,
     staging: SharedPtr<u8>,
     place: Place,
+    /// Of the full-size input, if they are loaded already.
+    pairs: Option<[u32; LEN / 2]>,
     is_exact: bool,
     /// The tile's first output, and the rows and columns from there.
     origin: Position,
@@ -199,7 +216,7 @@ where
                     from_fn(|place| values[place / 2])
                 }
                 InputKind::Full if E::Sums::COLUMNS == 1 => {
-                    load_input(place.tile(), place.format.types[1], is_exact)
+                    load_input(place.tile(), self.pairs, place.format.types[1], is_exact)
                 }
                 InputKind::Rows => {
                     let second = 2 / E::Sums::COLUMNS;

@@ -21,13 +21,15 @@ pub(super) fn output_position<E: Epilogue>(lane: u32, index: usize) -> (u32, u32
     (row, column / E::Sums::COLUMNS as u32)
 }
 
-/// The `element`s at `place`, which have 16 or 32 bits, for an epilogue that `is_exact` or not.
+/// The `element`s at `place`, which have 16 or 32 bits, for an epilogue that `is_exact` or not. They
+/// may be loaded already, as `pairs`.
 ///
 /// # Safety
 /// They have landed, and are not yet written over.
 #[inline(always)]
 pub(super) unsafe fn load_input<V: Value>(
     place: StagingTile,
+    pairs: Option<[u32; LEN / 2]>,
     element: ElementType,
     is_exact: bool,
 ) -> [V; LEN] {
@@ -35,7 +37,7 @@ pub(super) unsafe fn load_input<V: Value>(
     let values: [IntOrFloat; LEN] = unsafe {
         match element {
             F16 | Bf16 => {
-                let pairs = place.load_pairs();
+                let pairs = pairs.unwrap_or_else(|| place.load_pairs());
                 cast(if element == F16 {
                     pairs.map(half_t::widen_pair)
                 } else {

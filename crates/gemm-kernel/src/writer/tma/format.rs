@@ -28,6 +28,7 @@ impl Format {
         let wide = 2 * RegisterTile::COLUMNS;
         // Wide subtiles store whole cache lines, but two narrow buffers beat one wide one.
         let is_wide = bytes < 4
+            && !kernel.is_dynamic()
             && kernel.tile[1].is_multiple_of(wide * E::Sums::COLUMNS as u32)
             && 2 * rows * wide * bytes <= room;
         let extents = [rows, if is_wide { wide } else { RegisterTile::COLUMNS }];
@@ -84,7 +85,8 @@ impl FastPath {
         let modes = if kernel.is_sparse && E::MODES.len() > 1 { 1 } else { E::MODES.len() };
         if index >= modes
             || is_down_columns && !kernel.writes_columns
-            || !may_use_tma::<E>(kernel.tile[1])
+            || !is_down_columns && kernel.is_dynamic()
+            || !kernel.is_dynamic() && !may_use_tma::<E>(kernel.tile[1])
         {
             return None;
         }
@@ -109,6 +111,12 @@ impl FastPath {
     #[inline(always)]
     pub(super) fn may_have_full_input<E: Epilogue>(&self) -> bool {
         self.inputs.len() < E::Inputs::LEN || self.inputs.contains(&InputShape::Full)
+    }
+
+    /// Whether one does, and has 16 bits.
+    #[inline(always)]
+    pub(super) fn has_full_pairs(&self) -> bool {
+        self.format.types[1].bits() == 16 && self.inputs.contains(&InputShape::Full)
     }
 
     /// The kind of the input of this `index`, if that is a constant.

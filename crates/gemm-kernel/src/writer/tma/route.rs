@@ -5,17 +5,20 @@ use crate::{
     batch::BatchStrides,
     description::Description,
     preparation::Preparation,
+    tiling::own_columns,
     view::View,
     writer::{Context, destination::Destination, output::Output},
 };
 use bytemuck::Zeroable;
-use falchion_arch::tma::TensorMap;
+use falchion_arch::tma::{TensorMap, TensorMapSpec};
 use falchion_array::Layout;
-use falchion_epilogue::{Epilogue, Sums, Values, is_in_mode};
+use falchion_epilogue::{Epilogue, InputShape, Mode, Sums, Values, is_in_mode};
 use falchion_numeric::ElementType;
 use falchion_tile::{Barriers, Pipeline, RegisterTile};
 
 const MOST_BUFFERS: usize = 8;
+/// A tile that ends within a subtile stores that in strips of this many columns.
+pub(super) const STRIP_COLUMNS: u32 = 8;
 const FRAGMENT_COLUMNS: u32 = RegisterTile::COLUMNS;
 pub(super) type BufferBarriers = Barriers<MOST_BUFFERS>;
 
@@ -25,7 +28,8 @@ pub(super) type BufferBarriers = Barriers<MOST_BUFFERS>;
 pub struct TmaStoreParams<E: Epilogue> {
     pub(super) output_map: TensorMap,
     pub(super) input_map: TensorMap,
-    pub(super) slots_map: TensorMap,
+    /// For the slots; or for strips of the output, since a launch never has both.
+    pub(super) spare_map: TensorMap,
     pub(super) route: Route,
     pub(super) sources: <E::Inputs as Values>::Each<InputSource>,
     pub(super) output: Output<E>,
@@ -46,6 +50,7 @@ pub(super) struct Route {
     pub(super) has_vectors: bool,
     /// Whether there are tiles that are not cut.
     pub(super) has_outputs: bool,
+    pub(super) has_strips: bool,
     pub(super) output_planes: BatchStrides,
     pub(super) input_planes: BatchStrides,
 }
@@ -68,6 +73,7 @@ impl Route {
         has_input: false,
         has_vectors: false,
         has_outputs: false,
+        has_strips: false,
         output_planes: BatchStrides::even(0),
         input_planes: BatchStrides::even(0),
     };
@@ -94,20 +100,25 @@ pub(crate) fn mode_by_tma<E: Epilogue>(
 }
 
 /// The output and the full-size input, where there are such, with their lines as rows.
-struct Matrices {
+struct Matrices<E: Epilogue> {
     output: Option<View>,
     input: Option<View>,
     is_down_columns: bool,
     /// Of each, or else of the other.
     types: [ElementType; 2],
+    /// Of all the inputs.
+    kinds: <E::Inputs as Values>::Each<InputKind>,
 }
 
-impl Matrices {
-    fn of<E: Epilogue>(destination: &Destination<E>, kernel: &Description) -> Option<Self> {
-        let mut full = destination.inputs_read().filter(|it| it.varying_axes() == 2);
-        let (output, input) = (destination.outputs.as_ref().first(), full.next());
+impl<E: Epilogue> Matrices<E> {
+    fn of(destination: &Destination<E>, kernel: &Description) -> Option<Self> {
+        let (output, inputs) = (destination.outputs.as_ref().first(), destination.inputs.as_ref());
+        let kinds = E::Inputs::each(|index| kind_of(destination, index));
+        let mut full = inputs.iter().zip(kinds.as_ref()).filter(|it| *it.1 == InputKind::Full);
+        let input = full.next().and_then(|it| it.0.as_ref());
         let leader = output.or(input);
-        let is_down_columns = leader.is_some_and(View::runs_down_columns);
+        let is_down_columns = leader
+            .is_some_and(|it| it.runs_down_columns() || kernel.writes_columns && it.is_column());
         let element = leader.map_or(ElementType::Bf16, |it| it.element);
         let types = [element, input.map_or(element, |it| it.element)];
         let [output, input] = [output, input]
@@ -118,13 +129,20 @@ impl Matrices {
         };
         // Neighbours along the kernel's rows are another warp's.
         let has_own_neighbours = E::Sums::NEIGHBOUR == 0 || !destination.is_transposed;
-        let suits = may_use_tma::<E>(kernel.tile[1])
+        let suits = may_use_tma::<E>(kernel.tile[1].next_multiple_of(FRAGMENT_COLUMNS))
+            && (is_down_columns || !has_strips(kernel))
             && has_own_neighbours
             && full.next().is_none()
             && output.is_none_or(|it| it.is_tma_storable())
             && input.is_none_or(|it| it.has_tma_rows() && fits_in_place(it));
-        suits.then_some(Self { output, input, is_down_columns, types })
+        suits.then_some(Self { output, input, is_down_columns, types, kinds })
     }
+}
+
+/// Whether a block of `kernel` may finish columns that end within a subtile.
+fn has_strips(kernel: &Description) -> bool {
+    let own = own_columns(kernel.tile[1], kernel.cluster.pieces());
+    !(own | kernel.tile[1]).is_multiple_of(FRAGMENT_COLUMNS)
 }
 
 impl<E: Epilogue> TmaStoreParams<E> {
@@ -132,7 +150,7 @@ impl<E: Epilogue> TmaStoreParams<E> {
         let mut params = Self {
             output_map: Zeroable::zeroed(),
             input_map: Zeroable::zeroed(),
-            slots_map: Zeroable::zeroed(),
+            spare_map: Zeroable::zeroed(),
             route: Route::UNUSED,
             sources: E::Inputs::each(|_| InputSource { kind: InputKind::Unread, offset: 0 }),
             output: Output::new(destination, launch.kernel),
@@ -143,12 +161,13 @@ impl<E: Epilogue> TmaStoreParams<E> {
         if schedule.whole > 0 {
             params.route_outputs(launch, destination, sums_bytes);
         } else {
-            let useful = kernel.stacked() * kernel.tile[1] / FRAGMENT_COLUMNS;
+            let useful =
+                (kernel.stacked() * kernel.tile[1] / FRAGMENT_COLUMNS).min(MOST_BUFFERS as u32);
             let depth = (kernel.staging_bytes / sums_bytes).min(useful);
             params.route = Route { depth, buffer_bytes: sums_bytes, ..Route::UNUSED };
         }
         if params.route.is_used() && schedule.shares > 0 {
-            params.slots_map = slots_map(launch, destination);
+            params.spare_map = slots_map(launch, destination);
         }
         params
     }
@@ -159,13 +178,14 @@ impl<E: Epilogue> TmaStoreParams<E> {
         let kernel = launch.kernel;
         let Some(matrices) = Matrices::of(destination, kernel) else { return };
         let fast = fast_path(destination, kernel, &matrices);
-        let Matrices { output, input, is_down_columns, types } = matrices;
+        let Matrices { output, input, is_down_columns, types, kinds } = matrices;
 
-        let [rows, columns] = [kernel.tile[0], kernel.tile[1] / E::Sums::COLUMNS as u32];
+        let columns =
+            own_columns(kernel.tile[1], kernel.cluster.pieces()) / E::Sums::COLUMNS as u32;
+        let [rows, columns] = [kernel.tile[0], columns.next_multiple_of(FRAGMENT_COLUMNS)];
         let mut room = kernel.staging_bytes & !15;
-        for (index, input) in destination.inputs.as_ref().iter().enumerate() {
-            let kind =
-                fast.and_then(|(_, path)| path.kind(index)).unwrap_or_else(|| kind_of(input));
+        for (index, &kind) in kinds.as_ref().iter().enumerate() {
+            let kind = fast.and_then(|(_, path)| path.kind(index)).unwrap_or(kind);
             room -= match kind {
                 InputKind::Rows => 4 * rows,
                 InputKind::Columns => 4 * columns,
@@ -181,7 +201,7 @@ impl<E: Epilogue> TmaStoreParams<E> {
         let buffer_bytes = layout.bytes().max(bytes);
         let useful =
             kernel.stacked() * columns / FRAGMENT_COLUMNS / if bytes > 0 { 1 } else { fragments };
-        let depth = (room / buffer_bytes).min(useful);
+        let depth = (room / buffer_bytes).min(useful).min(MOST_BUFFERS as u32);
         if depth == 0 {
             return;
         }
@@ -190,6 +210,10 @@ impl<E: Epilogue> TmaStoreParams<E> {
             *map = launch.encode(&view.tensor_map(layout.swizzle(), layout.box_lines()));
             view.plane_indices()
         };
+        let strips = output.filter(|_| has_strips(kernel));
+        if let Some(output) = strips {
+            self.spare_map = launch.encode(&output.tensor_map(layout.swizzle(), STRIP_COLUMNS));
+        }
         self.route = Route {
             depth,
             buffer_bytes,
@@ -198,18 +222,32 @@ impl<E: Epilogue> TmaStoreParams<E> {
             has_input: input.is_some(),
             has_vectors: destination.inputs_read().count() > usize::from(input.is_some()),
             has_outputs: true,
+            has_strips: strips.is_some(),
             output_planes: encode(output, &mut self.output_map),
             input_planes: encode(input, &mut self.input_map),
         };
     }
 }
 
-fn kind_of(input: &Option<View>) -> InputKind {
-    match input.as_ref().map(|it| (it.varying_axes(), it.strides().column)) {
-        None => InputKind::Unread,
-        Some((2, _)) => InputKind::Full,
-        Some((_, 0)) => InputKind::Rows,
-        Some(_) => InputKind::Columns,
+/// Where the consumers find the input of this `index`, off a fast path.
+fn kind_of<E: Epilogue>(destination: &Destination<E>, index: usize) -> InputKind {
+    let Some(input) = &destination.inputs.as_ref()[index] else { return InputKind::Unread };
+    // Beside a D of one row or column, a full-size input is a vector too.
+    let is_like_d = || {
+        let has_mode = |it: &Mode| it.inputs.get(index) == Some(&InputShape::Full);
+        let d = destination.outputs.as_ref().first();
+        E::MODES.iter().any(has_mode)
+            && TensorMapSpec::is_aligned(input.address)
+            && input.element.bits() > 8
+            && d.is_some_and(|d| d.element == input.element && d.strides() == input.strides())
+            && destination.inputs_read().all(|it| it.varying_axes() < 2)
+            && E::Sums::COLUMNS == 1
+    };
+    match (input.varying_axes(), input.strides().column) {
+        (2, _) => InputKind::Full,
+        (1, _) if is_like_d() => InputKind::Full,
+        (_, 0) => InputKind::Rows,
+        _ => InputKind::Columns,
     }
 }
 
@@ -217,10 +255,9 @@ fn kind_of(input: &Option<View>) -> InputKind {
 fn fast_path<E: Epilogue>(
     destination: &Destination<E>,
     kernel: &Description,
-    &Matrices { is_down_columns, types, .. }: &Matrices,
+    &Matrices { is_down_columns, types, kinds, .. }: &Matrices<E>,
 ) -> Option<(u32, FastPath)> {
     let (epilogue, inputs) = (&destination.epilogue, destination.inputs.as_ref());
-    let kinds = E::Inputs::each(|index| kind_of(&inputs[index]));
     let suits = |path: &FastPath, index: usize| match (path.kind(index), kinds.as_ref()[index]) {
         // One element serves as either vector.
         (Some(InputKind::Columns), InputKind::Rows) => {

@@ -2,7 +2,7 @@
 
 use super::{
     format::{InputKind, sums_layout},
-    route::{BufferBarriers, InputSource, TmaStoreParams},
+    route::{BufferBarriers, InputSource, STRIP_COLUMNS, TmaStoreParams},
 };
 use crate::{
     description::Description,
@@ -34,6 +34,8 @@ struct Subtiles<'a> {
     first: [u32; 2],
     columns: u32,
     across: u32,
+    /// In a dynamic kernel, the columns of the tile, and the map for those of a subtile that it ends in.
+    strips: Option<(u32, Param<'a, TensorMap>)>,
 }
 
 /// # Safety
@@ -49,6 +51,9 @@ pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
     if route.has_outputs && Stored::<E>::LEN > 0 && warp::elect() {
         tma::prefetch_map(field!(params, TmaStoreParams<E>, output_map));
     }
+    if context.kernel.is_dynamic() && route.has_strips && warp::elect() {
+        tma::prefetch_map(field!(params, TmaStoreParams<E>, spare_map));
+    }
     grid::wait_for_previous();
     // SAFETY: this warp is the only storer. The consumers have read a tile's vectors
     // before they release its last buffer, and are offered none of the next until those are written.
@@ -61,14 +66,14 @@ pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
                 tile.origin.column / E::Sums::COLUMNS as u32,
             );
             if route.has_vectors && tile.slot.is_none() {
-                load_vectors::<S, E>(params, context, origin);
+                load_vectors::<S, E>(params, context, origin, tile.shape[1]);
             }
             warp::sync();
             // With a call for each, their layouts stay constants and take no registers.
             match tile.slot {
-                None => Subtiles::of_outputs(params, context, origin).transfer(&mut buffers),
+                None => Subtiles::of_outputs(params, context, origin, &tile).transfer(&mut buffers),
                 Some(slot) => {
-                    Subtiles::of_sums(params, context, origin, slot).transfer(&mut buffers)
+                    Subtiles::of_sums(params, context, &tile, slot).transfer(&mut buffers)
                 }
             }
             warp::sync();
@@ -77,8 +82,8 @@ pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
     tma::wait_for_store_reads::<0>();
 }
 
-/// Copies each vector's values for the tile at `origin` to the staging, as the epilogue takes them.
-/// Past an edge, the last value repeats.
+/// Copies each vector's values for the tile at `origin`, of so many `columns`, to the staging, as the
+/// epilogue takes them. Past an edge, the last value repeats.
 ///
 /// # Safety
 /// The whole warp calls it, and no consumer is reading those values.
@@ -87,12 +92,13 @@ unsafe fn load_vectors<S: Sum, E: EpilogueOf<S>>(
     params: Param<'_, TmaStoreParams<E>>,
     context: Context<BufferBarriers>,
     origin: Position,
+    columns: u32,
 ) {
     const IN_FLIGHT: usize = 4;
     let output = field!(params, TmaStoreParams<E>, output);
     let of_rows = (context.kernel.tile[0], origin.row, output.rows);
-    let of_columns =
-        (context.kernel.tile[1] / E::Sums::COLUMNS as u32, origin.column, output.columns);
+    let columns = columns.next_multiple_of(RegisterTile::COLUMNS) / E::Sums::COLUMNS as u32;
+    let of_columns = (columns, origin.column, output.columns);
     for index in 0..rolled(E::Inputs::LEN as u32) {
         // SAFETY: there is a source for each input.
         let source: InputSource = unsafe { field!(params, TmaStoreParams<E>, sources).item(index) };
@@ -127,35 +133,38 @@ unsafe fn load_vectors<S: Sum, E: EpilogueOf<S>>(
 }
 
 impl<'a> Subtiles<'a> {
-    /// Of the sums from `origin` on, which go to a `slot`.
+    /// Of the sums of `tile`, which go to a `slot`.
     #[inline(always)]
     fn of_sums<E: Epilogue>(
         params: Param<'a, TmaStoreParams<E>>,
         context: Context<BufferBarriers>,
-        origin: Position,
+        tile: &Tile,
         slot: u32,
     ) -> Self {
         let kernel = context.kernel;
         Self {
-            output: Some((field!(params, TmaStoreParams<E>, slots_map), slot)),
+            output: Some((field!(params, TmaStoreParams<E>, spare_map), slot)),
             input: None,
             kernel,
             layout: sums_layout(kernel.team_rows),
-            first: [origin.row % kernel.cluster_tile()[0], 0],
+            first: tile.corner(),
             columns: RegisterTile::COLUMNS,
-            across: kernel.tile[1] / RegisterTile::COLUMNS,
+            across: tile.shape[1] / RegisterTile::COLUMNS,
+            strips: None,
         }
     }
 
-    /// Of the outputs from `origin` on.
+    /// Of the outputs of `tile`, which start at `origin`.
     #[inline(always)]
     fn of_outputs<E: Epilogue>(
         params: Param<'a, TmaStoreParams<E>>,
         context: Context<BufferBarriers>,
         origin: Position,
+        tile: &Tile,
     ) -> Self {
-        let (route, fragments) =
-            (&params.get().route, context.kernel.tile[1] / RegisterTile::COLUMNS);
+        let (route, is_dynamic) = (&params.get().route, context.kernel.is_dynamic());
+        let fragments = if is_dynamic { 1 } else { route.format.fragments };
+        let across = tile.shape[1].div_ceil(RegisterTile::COLUMNS) / E::Sums::COLUMNS as u32;
         let [output, input] =
             [&route.output_planes, &route.input_planes].map(|it| it.offset(origin.batch) as u32);
         Self {
@@ -165,8 +174,10 @@ impl<'a> Subtiles<'a> {
             kernel: context.kernel,
             layout: route.format.layout,
             first: [origin.row, origin.column],
-            columns: route.format.fragments * RegisterTile::COLUMNS,
-            across: (fragments / E::Sums::COLUMNS as u32) >> (route.format.fragments - 1),
+            columns: fragments * RegisterTile::COLUMNS,
+            across: across >> (fragments - 1),
+            strips: is_dynamic
+                .then_some((tile.shape[1], field!(params, TmaStoreParams<E>, spare_map))),
         }
     }
 
@@ -196,18 +207,33 @@ impl<'a> Subtiles<'a> {
                 };
                 offered += 1;
             } else {
-                let store = self.output.map(|output| {
-                    move |from: SharedPtr<u8>| {
-                        self.each_box(output, stored, |map, at, offset| {
-                            // SAFETY: the consumers have written and fenced the buffer.
-                            unsafe { tma::store(from.byte_add(offset), map, at) };
-                        });
-                    }
-                });
+                // SAFETY: the consumers have written and fenced the buffer.
+                let store =
+                    self.output.map(|to| move |from| unsafe { self.store(stored, from, to) });
                 // SAFETY: fewer are stored than offered.
                 unsafe { buffers.take_back(store) };
                 stored += 1;
             }
+        }
+    }
+
+    /// Starts storing the subtile of this `index`, as far as it is the tile's own.
+    ///
+    /// # Safety
+    /// The output is live, and the buffer is written and fenced.
+    #[inline(always)]
+    unsafe fn store(&self, index: u32, from: SharedPtr<u8>, (whole, plane): Plane<'a>) {
+        let first = self.kernel.place_of(index, self.across)[1] * self.columns;
+        let (map, copies) = match self.strips {
+            Some((all, map)) if all - first < self.columns => (map, (all - first) / STRIP_COLUMNS),
+            _ => (whole, 1),
+        };
+        for column in (0..copies).map(|strip| strip * STRIP_COLUMNS) {
+            let from = from.byte_add(column * self.layout.column_stride());
+            self.each_box((map, plane), index, |map, [along, line, plane], offset| {
+                // SAFETY: the box lies within the buffer. Only lines that are columns have strips.
+                unsafe { tma::store(from.byte_add(offset), map, [along, line + column, plane]) };
+            });
         }
     }
 

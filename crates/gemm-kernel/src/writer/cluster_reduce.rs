@@ -1,0 +1,209 @@
+//! Split-K that adds up its pieces inside a cluster, through distributed shared memory.
+//!
+//! Each block has summed a piece of k of the same tile. It finishes a share of the tile's columns, and
+//! sends its sums of each share to the block that finishes that:
+//!
+//! ```text
+//!            its sums     what it receives, and adds up in this order
+//! block 0    a0 b0 c0     a0 + a1 + a2
+//! block 1    a1 b1 c1     b0 + b1 + b2
+//! block 2    a2 b2 c2     c0 + c1 + c2
+//! ```
+
+use super::{Context, TmaStore, Writer, destination::Destination};
+use crate::{
+    accumulator::RegisterTiles,
+    description::Described,
+    preparation::Preparation,
+    tile::Tile,
+    tiling::own_columns,
+    value::{EpilogueOf, Sum},
+};
+use bytemuck::cast;
+use core::marker::PhantomData;
+use falchion_arch::{
+    Param, SharedPtr, cluster, field,
+    mbarrier::{Mbarrier, Phase},
+    warp::{self, WARP_SIZE},
+};
+use falchion_epilogue::Epilogue;
+use falchion_numeric::rolled;
+use falchion_tile::{RegisterTile, lane};
+
+/// A lane holds four sums of this many columns, which it sends at once.
+const GROUP: u32 = 8;
+
+/// Adds up the pieces of a [`ClusterSplitK`](crate::Schedule::ClusterSplitK), and hands each block's
+/// share of the tile to writer `W`. Any other tile goes straight to that.
+#[derive(Debug)]
+pub struct ClusterReduce<W = TmaStore>(PhantomData<W>);
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Params<W> {
+    pieces: u32,
+    /// The columns of each share but the last.
+    columns: u32,
+    inner: W,
+}
+
+#[repr(C)]
+pub struct Barriers<W> {
+    /// Every warp of every piece is done with its stages.
+    ready: Mbarrier,
+    /// This block's share has come from all.
+    landed: Mbarrier,
+    inner: W,
+}
+
+// SAFETY: a cluster that cuts its tile has no other, so its stages are free for the sums. The shares
+// cover the tile once.
+unsafe impl<S: Sum, A: RegisterTiles<Sum = S>, W: Writer<A>> Writer<A> for ClusterReduce<W> {
+    type Params<E: Epilogue> = Params<W::Params<E>>;
+    type Barriers = Barriers<W::Barriers>;
+    type State = W::State;
+
+    const HAS_STORE_WARP: bool = W::HAS_STORE_WARP;
+    const REDUCES_IN_CLUSTER: bool = {
+        assert!(!A::IS_STACKED, "a warpgroup that reduces in a cluster sums 64 rows");
+        true
+    };
+
+    fn prepare<E: EpilogueOf<S>>(launch: &Preparation, to: &Destination<E>) -> Self::Params<E> {
+        let pieces = launch.kernel.cluster.pieces();
+        let columns = own_columns(launch.kernel.tile[1], pieces);
+        Params { pieces, columns, inner: W::prepare(launch, to) }
+    }
+
+    #[inline(always)]
+    unsafe fn init<E: Epilogue>(
+        params: Param<'_, Self::Params<E>>,
+        context: Context<Self::Barriers>,
+    ) {
+        let warps = context.kernel.team_rows / RegisterTile::ROWS;
+        // SAFETY: one warp is here, before the barriers are published.
+        unsafe {
+            if warp::elect() {
+                field!(context.barriers, Self::Barriers, ready).init(params.pieces * warps);
+                field!(context.barriers, Self::Barriers, landed).init(1);
+            }
+            W::init(field!(params, Self::Params<E>, inner), inner(context));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn run_store_warp<E: EpilogueOf<S>>(
+        params: Param<'_, Self::Params<E>>,
+        context: Context<Self::Barriers>,
+        tiles: impl Iterator<Item = Tile>,
+    ) {
+        let shares = tiles.map(|tile| own_share(&tile, params.columns));
+        // SAFETY: those are what the consumers hand on.
+        unsafe { W::run_store_warp(field!(params, Self::Params<E>, inner), inner(context), shares) }
+    }
+
+    #[inline(always)]
+    unsafe fn start<E: Epilogue>(
+        params: Param<'_, Self::Params<E>>,
+        context: Context<Self::Barriers>,
+    ) -> W::State {
+        // SAFETY: its barriers were published with these.
+        unsafe { W::start(field!(params, Self::Params<E>, inner), inner(context)) }
+    }
+
+    #[inline(always)]
+    unsafe fn write<K: Described, E: EpilogueOf<S>>(
+        params: Param<'_, Self::Params<E>>,
+        context: Context<Self::Barriers>,
+        state: &mut W::State,
+        warp: u32,
+        tile: &Tile,
+        sums: &mut A,
+    ) {
+        let share = own_share(tile, params.columns);
+        // SAFETY: every warp of every piece is here with its only tile, of which it then holds the share.
+        unsafe {
+            if params.pieces > 1 {
+                let widths = [params.columns, share.shape[1]];
+                exchange(context, warp, tile, widths, sums.registers_mut());
+            }
+            let params = field!(params, Self::Params<E>, inner);
+            W::write::<K, E>(params, inner(context), state, warp, &share, sums);
+        }
+    }
+}
+
+#[inline(always)]
+fn inner<W>(context: Context<Barriers<W>>) -> Context<W> {
+    let Context { kernel, target, stages, staging, staging_bytes, barriers, team } = context;
+    let barriers = field!(barriers, Barriers<W>, inner);
+    Context { kernel, target, stages, staging, staging_bytes, barriers, team }
+}
+
+/// What this block finishes of `tile`, if shares have so many `columns`. There may be none left for it.
+#[inline(always)]
+fn own_share(tile: &Tile, columns: u32) -> Tile {
+    let first = tile.cluster.place()[2] * columns;
+    let shape = [tile.shape[0], tile.shape[1].saturating_sub(first).min(columns)];
+    Tile { origin: tile.origin.moved(0, first), shape, ..*tile }
+}
+
+/// Sends away `sums`, and leaves in their first columns the totals of this block's share. Shares have
+/// the first of these numbers of columns, and its own has the second.
+///
+/// # Safety
+/// Every consumer of every piece calls it once, when it has summed its last tile.
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
+unsafe fn exchange<S: Sum, W>(
+    context: Context<Barriers<W>>,
+    warp: u32,
+    tile: &Tile,
+    [each, own]: [u32; 2],
+    sums: &mut [S],
+) {
+    let ready = field!(context.barriers, Barriers<W>, ready);
+    let landed = field!(context.barriers, Barriers<W>, landed);
+    let (pieces, groups) = (tile.cluster.own_pieces(), sums.as_chunks_mut::<4>().0);
+    // Otherwise the assembler works out every address before the main loop, and spills them.
+    let [each, own] = [each, own].map(warp::uniform);
+    let group_bytes = context.kernel.team_rows * GROUP * size_of::<S>() as u32;
+    let lanes: SharedPtr<[u32; 4]> =
+        context.stages.byte_add((warp * WARP_SIZE + lane()) * 16).cast();
+    let place =
+        |piece: u32, column: u32| lanes.byte_add((piece * each + column) / GROUP * group_bytes);
+    // SAFETY: each block waits for all the arrivals and bytes that come to it, and each group of each
+    // piece has a place of its own.
+    unsafe {
+        if warp == 0 && warp::elect() {
+            landed.arrive_expecting(pieces.count * own / GROUP * group_bytes);
+        }
+        warp::sync();
+        ready.arrive_in_each(pieces);
+        ready.wait(Phase::FIRST);
+
+        let (mut rank, mut column) = (pieces.first, 0);
+        for index in 0..groups.len() as u32 {
+            if index * GROUP < tile.shape[1] {
+                let to = place(tile.cluster.place()[2], column);
+                cluster::send(cast(groups[index as usize]), rank, to, landed);
+            }
+            column += GROUP;
+            if column == each {
+                (rank, column) = (rank + pieces.stride, 0);
+            }
+        }
+
+        landed.wait(Phase::FIRST);
+        // There are at least two pieces.
+        let half = groups.len() / 2;
+        for piece in 0..rolled(pieces.count) {
+            for (index, totals) in (0..).zip(&mut groups[..half]) {
+                if index * GROUP < own {
+                    let group: [S; 4] = cast(place(piece, index * GROUP).read());
+                    let added = core::array::from_fn(|it| totals[it].plus(group[it]));
+                    *totals = if piece == 0 { group } else { added };
+                }
+            }
+        }
+    }
+}
