@@ -12,6 +12,7 @@ mod properties;
 mod sparse;
 mod splits;
 mod sweeps;
+mod tilings;
 mod workspace;
 
 use crate::{
@@ -44,6 +45,8 @@ const NIBBLES: Need =
 const BITS: Need = Need(|it| it.family() == Family::Bits, "skipped: its operands are not bits");
 const PACKING: Need = Need(Usage::is_packed, "skipped: its operands are not packed");
 const SPARSITY: Need = Need(|it| it.kernel.is_sparse(), "skipped: it is dense");
+const CUTS: Need = Need(|it| it.kernel.cuts_tiles(), "skipped: it cuts no tile");
+const DYNAMIC: Need = Need(|it| it.kernel.is_dynamic(), "skipped: its tiling is fixed");
 
 struct Row {
     name: &'static str,
@@ -95,13 +98,16 @@ const ROWS: &[Row] = rows! {
     fusion::each_tile_meets_its_own_bias;
     fusion::every_fast_path;
     workspace::workspace_is_only_scratch;
-    splits::any_count_is_right;
-    splits::partial_sums_stay_wide if FLOATS;
-    splits::the_epilogue_meets_only_the_total;
-    splits::parts_are_added_in_order if FLOATS;
-    splits::stream_k_evens_out_the_last_wave;
-    splits::slots_are_reused_past_the_limit, not emulated: "skipped: needs 32 MiB of partial sums";
+    splits::any_count_is_right if CUTS;
+    splits::partial_sums_stay_wide if CUTS && FLOATS;
+    splits::the_epilogue_meets_only_the_total if CUTS;
+    splits::parts_are_added_in_order if CUTS && FLOATS;
+    splits::stream_k_evens_out_the_last_wave if CUTS;
+    splits::slots_are_reused_past_the_limit if CUTS, not emulated: "skipped: needs 32 MiB of partial sums";
     splits::every_choice_is_right;
+    tilings::every_width if DYNAMIC;
+    tilings::every_cluster if DYNAMIC;
+    tilings::pieces_add_up_in_a_cluster if DYNAMIC;
     floats::precision_is_kept_unless_waived if FLOATS;
     floats::fp8_sums if FP8 && PROMOTION;
     integers::saturation_by_path if INTEGER_SUMS;

@@ -134,7 +134,7 @@ fn each_gpu_gets_the_best_kernel_that_it_runs() -> Outcome {
     let by_generation =
         |turing, ampere, ada, hopper| [none, turing, ampere, ampere, ada, hopper, ada, ada];
     let usual = |turing| by_generation(turing, mma_80, mma_80, hopper);
-    let (dense, simt) = (Case::new(8, 8, 8), "simt sm_80");
+    let (dense, simt) = (Case::new(72, 72, 8), "simt sm_80");
     let (sparse, fp8) = (dense.sparse(Side::A), by_generation(none, none, mma_89, hopper));
     let table = [
         (dense, [F16, F16, F16], usual("wmma sm_75")),

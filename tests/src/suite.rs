@@ -15,6 +15,7 @@ mod instructions;
 mod interop;
 #[cfg(feature = "cuda")]
 mod interop_graphs;
+mod invariance;
 mod kernels;
 mod long_sums;
 mod mirrored;
@@ -43,6 +44,7 @@ fn main() -> std::process::ExitCode {
     row_epilogues::add(&mut suite);
     parts::add(&mut suite);
     batch_axes::add(&mut suite);
+    invariance::add(&mut suite);
     long_sums::add(&mut suite);
     api::add(&mut suite);
     ownership::add(&mut suite);

@@ -32,7 +32,9 @@ pub(crate) fn op_class_parser() -> impl TypedValueParser<Value = OpClass> {
 
 /// All of a choice but its kernel.
 pub(crate) fn describe_choice(choice: &Choice) -> String {
-    format!("{}{}", if choice.is_transposed() { "transposed, " } else { "" }, choice.schedule())
+    let transposed = choice.is_transposed().then(|| "transposed".to_owned());
+    let tiling = choice.tiling().map(|it| it.to_string());
+    transposed.into_iter().chain(tiling).chain([choice.schedule().to_string()]).join(", ")
 }
 
 /// What narrows the library's choice of kernel.
@@ -40,6 +42,7 @@ pub(crate) fn describe_choice(choice: &Choice) -> String {
 pub(crate) struct Preference {
     pub(crate) op_class: Option<OpClass>,
     pub(crate) kernel: Option<&'static KernelInfo>,
+    pub(crate) is_batch_invariant: bool,
 }
 
 impl Preference {
@@ -75,6 +78,7 @@ impl Preference {
     /// Makes `gemm` plan with a kernel that meets it.
     pub(crate) fn apply(self, gemm: Gemm<'_>) -> Gemm<'_> {
         let gemm = self.op_class.map_or(gemm, |class| gemm.op_class(class));
+        let gemm = if self.is_batch_invariant { gemm.batch_invariant() } else { gemm };
         self.kernel.map_or(gemm, |kernel| gemm.kernel(kernel.name()))
     }
 }

@@ -144,7 +144,7 @@ mod tests {
 
     /// The table of a GPU that follows the model with these constants, give or take 1%.
     fn table(truth: &Constants, random: &mut Rng) -> String {
-        let mut table = format!("{PROBLEM},kernel,transposed,schedule,microseconds\n");
+        let mut table = format!("{PROBLEM},kernel,transposed,tiling,schedule,microseconds\n");
         for _ in 0..100 {
             let [m, n, k] = [(); 3].map(|()| 16 * 256f64.powf(random.f64()) as usize);
             let [bias, residual] = [random.u8(..2), random.u8(..2)];
@@ -154,10 +154,12 @@ mod tests {
             for it in rows.next().unwrap().unwrap().choices().unwrap().iter().take(16) {
                 let time = it.estimate_with(truth) * (0.99 + 0.02 * random.f64());
                 let (kernel, transposed) = (it.kernel().name(), u8::from(it.is_transposed()));
-                table += &format!("{cells},{kernel},{transposed},{},{time}\n", it.schedule());
+                let tiling = it.tiling().iter().join("");
+                table +=
+                    &format!("{cells},{kernel},{transposed},{tiling},{},{time}\n", it.schedule());
             }
         }
-        table + "132,bf16,bf16,rc,1,64,64,64,0,,0,withdrawn,0,whole,1.0\n"
+        table + "132,bf16,bf16,rc,1,64,64,64,0,,0,withdrawn,0,,whole,1.0\n"
     }
 
     #[test]

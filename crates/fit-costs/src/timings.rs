@@ -31,6 +31,7 @@ pub(crate) struct Problem {
 struct Timed {
     kernel: String,
     transposed: u8,
+    tiling: Option<String>,
     schedule: String,
     microseconds: f64,
 }
@@ -59,6 +60,7 @@ impl Timed {
     fn is_of(&self, choice: &Choice) -> bool {
         self.kernel == choice.kernel().name()
             && self.transposed == u8::from(choice.is_transposed())
+            && self.tiling == choice.tiling().map(|it| it.to_string())
             && self.schedule == choice.schedule().to_string()
     }
 }
@@ -67,7 +69,9 @@ impl Problem {
     /// On an emulator that poses as the GPU.
     pub(crate) fn choices(&self) -> Result<Vec<Choice>> {
         let Self { batch, m, n, k, .. } = *self;
-        let device = Device::emulator_with(EmulatorOptions::default().multiprocessors(self.sms));
+        // Hopper has eight GPCs, each of pairs of multiprocessors.
+        let groups: [u32; 8] = std::array::from_fn(|it| (self.sms / 2 + it as u32) / 8 * 2);
+        let device = Device::emulator_with(EmulatorOptions::default().processing_clusters(&groups));
         let zeros = |name: &str, shape: Shape| -> Result<AnyMatrix> {
             let element = ElementType::ALL.iter().find(|it| it.name() == name);
             Ok(device

@@ -31,6 +31,11 @@ impl KernelInfo {
         Self { launch: &kernel.entry().launch, description: *kernel.description() }
     }
 
+    /// The same as one launch has it.
+    pub(crate) fn tiled(self, description: Description) -> Self {
+        Self { description, ..self }
+    }
+
     /// The name that [`Gemm::kernel`](crate::Gemm::kernel) takes, and that profilers show.
     pub fn name(&self) -> &'static str {
         self.launch.name
@@ -70,6 +75,17 @@ impl KernelInfo {
         self.launch.target
     }
 
+    /// Whether each launch chooses its [`Tiling`](crate::Tiling). In a [`Choice`](crate::Choice), its
+    /// tile, stages, cluster and shared memory are then that launch's, and otherwise the most.
+    pub fn is_dynamic(&self) -> bool {
+        self.description.is_dynamic()
+    }
+
+    /// Whether it can cut tiles along k.
+    pub fn cuts_tiles(&self) -> bool {
+        self.description.cuts_tiles
+    }
+
     /// The m, n and k of what a block multiplies in one step.
     pub fn tile(&self) -> [u32; 3] {
         self.description.tile
@@ -82,12 +98,12 @@ impl KernelInfo {
 
     /// How many blocks work as a cluster.
     pub fn cluster(&self) -> u32 {
-        self.description.cluster
+        self.description.cluster.blocks()
     }
 
     /// The bytes of shared memory that a block uses.
     pub fn shared_bytes(&self) -> usize {
-        self.launch.shared_bytes as usize
+        self.description.shared_bytes as usize
     }
 
     /// Whether this device can run it.

@@ -4,7 +4,7 @@ use crate::{
     catalogue::KernelInfo,
     cost::{Constants, Estimate, Model},
 };
-use falchion_gemm_kernel::{Schedule, host::Sharing};
+use falchion_gemm_kernel::{Schedule, Tiling, host::Sharing};
 use std::{fmt, time::Duration};
 
 /// One way to compute a GEMM: a kernel, and how the work is dealt out to it.
@@ -27,6 +27,11 @@ impl Choice {
         &self.kernel
     }
 
+    /// The width, cluster and stages that it gives a [dynamic](KernelInfo::is_dynamic) kernel.
+    pub fn tiling(&self) -> Option<Tiling> {
+        self.basis.0.arrangement().kernel.tiling()
+    }
+
     /// How the tiles are shared out. It may cut them less than was asked for.
     pub fn schedule(&self) -> Schedule {
         self.schedule
@@ -37,7 +42,7 @@ impl Choice {
         self.is_transposed
     }
 
-    /// The time of one launch among many, with operands that are not in L2. The model has an H200's
+    /// The time of one launch among many, with operands that are not in L2. The model has an H100's
     /// rates, so on another GPU this only ranks the choices.
     pub fn estimate(&self) -> Duration {
         Duration::from_secs_f64(self.estimate.total() * 1e-6)
@@ -59,7 +64,9 @@ impl Choice {
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let transposed = if self.is_transposed { " transposed" } else { "" };
-        write!(f, "{}{transposed}, {}: {}", self.kernel.name(), self.schedule, self.estimate)?;
+        write!(f, "{}{transposed}", self.kernel.name())?;
+        self.tiling().iter().try_for_each(|tiling| write!(f, ", {tiling}"))?;
+        write!(f, ", {}: {}", self.schedule, self.estimate)?;
         match self.measured {
             Some(time) => write!(f, "; measured {:.1} µs", time.as_secs_f64() * 1e6),
             None => Ok(()),

@@ -84,6 +84,11 @@ pub enum Error {
     TooLargeToCopy { operand: Operand, limit: usize },
     #[error("k is to be split into 0 parts: give at least 1, which leaves it whole")]
     NoSplits,
+    #[error(
+        "{cause} cuts k into pieces, so the result would not be batch-invariant: ask for only one"
+    )]
+    #[non_exhaustive]
+    NotBatchInvariant { cause: String },
     #[error("beta is given, and there is no C for it to scale")]
     MissingC,
     #[error("C is given, and D is to be accumulated into: only one of them can be added")]

@@ -7,7 +7,7 @@ use crate::{
     request::{Request, Sharing},
 };
 use falchion_epilogue::Activation;
-use falchion_gemm_kernel::{BitOp, OpClass, Schedule};
+use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling};
 use falchion_runtime::MatrixRef;
 
 /// The inputs of D = activation(alpha·A·B + beta·C + bias).
@@ -97,9 +97,11 @@ impl<'a> Gemm<'a> {
             bit_op: None,
             rounds_to_tf32: false,
             allows_fast_accumulation: false,
+            is_batch_invariant: false,
             op_class: None,
             kernel: None,
             sharing: None,
+            tiling: None,
             is_transposed: None,
         };
         Self { request, epilogue: StockEpilogue::default() }
@@ -191,6 +193,17 @@ impl<'a, F> Gemm<'a, F> {
         self
     }
 
+    /// Makes the bits of each row of D depend only on that row of A, on B and on the epilogue's values
+    /// for that row: not on m, on the batch, or on where the row stands. They may still differ between
+    /// generations of GPU, classes of instruction and releases.
+    ///
+    /// Every sum then runs along k in one piece, which is slower where D has few tiles and k is long.
+    /// A schedule or a kernel that would cut k is an error.
+    pub fn batch_invariant(mut self) -> Self {
+        self.request.is_batch_invariant = true;
+        self
+    }
+
     /// Chooses what is summed of `bin1` operands. It is [`BitOp::Xor`] unless this is called.
     pub fn bit_op(mut self, op: BitOp) -> Self {
         self.request.bit_op = Some(op);
@@ -224,10 +237,18 @@ impl<'a, F> Gemm<'a, F> {
         self
     }
 
-    /// Plans with the kernel, schedule and orientation of a [`Choice`], which may have been made for
-    /// other matrices.
+    /// Plans with a [dynamic](crate::KernelInfo::is_dynamic) kernel, if one may be used, and gives that
+    /// the nearest tiling to this that it has.
+    pub fn tiling(mut self, tiling: Tiling) -> Self {
+        self.request.tiling = Some(tiling);
+        self
+    }
+
+    /// Plans with the kernel, tiling, schedule and orientation of a [`Choice`], which may have been
+    /// made for other matrices.
     pub fn choice(mut self, choice: &Choice) -> Self {
         self.request.is_transposed = Some(choice.is_transposed());
+        self.request.tiling = choice.tiling();
         self.kernel(choice.kernel().name()).schedule(choice.schedule())
     }
 }

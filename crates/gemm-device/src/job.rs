@@ -9,7 +9,7 @@ use crate::{
 };
 use falchion_arch::Launch;
 use falchion_array::Layout;
-use falchion_gemm_kernel::OpClass;
+use falchion_gemm_kernel::{OpClass, Tiling};
 use falchion_numeric::ElementType;
 use falchion_runtime::{Encoder, Region};
 use smallvec::SmallVec;
@@ -104,6 +104,8 @@ pub struct Key {
     pub(crate) op_class: Option<OpClass>,
     pub(crate) kernel: Option<Box<str>>,
     pub(crate) sharing: Option<Sharing>,
+    pub(crate) tiling: Option<Tiling>,
+    pub(crate) is_batch_invariant: bool,
     pub(crate) is_transposed: Option<bool>,
     /// The set of modes that the epilogue's values fit, which is all that a plan sees of those.
     pub(crate) modes: u16,

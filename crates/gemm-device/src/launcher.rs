@@ -57,14 +57,16 @@ impl<E: Epilogue> Launcher<E> {
         let name = choice.kernel.name();
         let kernel = kernels.list().iter().find(|it| it.entry().launch.name == name);
         let kernel = kernel.expect("it was chosen among these");
-        let (description, function) = (*kernel.description(), device.load(kernel.entry())?);
+        let (weighed, function) = (choice.basis.0.arrangement(), device.load(kernel.entry())?);
+        let description = weighed.kernel;
         let arrangement = Arrangement {
-            kernel: description,
-            is_transposed: choice.is_transposed,
             schedule: choice.schedule,
-            resident_clusters: function.resident_clusters(),
+            resident_clusters: match description.is_dynamic() {
+                true => weighed.resident_clusters,
+                false => function.resident_clusters(),
+            },
             prefetches: choice.estimate.prefetches(),
-            longest_piece: product.longest_piece(problem),
+            ..*weighed
         };
         let sharing = problem.sharing(&arrangement).expect("a choice has few enough tiles");
         let mut size = problem.workspace_bytes(&arrangement, &sharing);
@@ -157,7 +159,7 @@ impl<E: Epilogue> Launcher<E> {
             match call {
                 Call::Sum(params, blocks) => {
                     trace!("summing with {}", self.choice.kernel.name());
-                    self.function.encode(encoder, [blocks, 1, 1], params)
+                    self.function.encode_blocks(encoder, blocks, params)
                 }
                 Call::Reduce(params, blocks) => {
                     trace!("reducing {} tiles", blocks[2]);

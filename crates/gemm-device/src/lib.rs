@@ -20,6 +20,7 @@
 
 mod argument;
 mod cache;
+mod candidates;
 mod catalogue;
 mod check;
 mod choice;
@@ -37,9 +38,11 @@ mod planner;
 mod prepass;
 mod product;
 mod request;
+mod residency;
 mod select;
 mod sparse;
 mod stock;
+mod tilings;
 mod tune;
 mod verbs;
 
@@ -50,7 +53,7 @@ pub use cost::Constants;
 pub use custom::CustomEpilogue;
 pub use error::{Error, Operand};
 pub use falchion_epilogue::Activation;
-pub use falchion_gemm_kernel::{BitOp, OpClass, Schedule, SparseElement, longest_i32_k};
+pub use falchion_gemm_kernel::{BitOp, OpClass, Schedule, SparseElement, Tiling, longest_i32_k};
 pub use gemm::{Gemm, StockEpilogue};
 pub use job::EpilogueArguments;
 pub use matrices::{MatrixMuts, MatrixRefs};

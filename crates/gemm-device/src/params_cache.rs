@@ -2,6 +2,7 @@
 //! token, and preparing for them is half of what a launch costs us.
 
 use crate::{error::Result, launcher::Launcher};
+use falchion_arch::Blocks;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     host::{Call, Problem, RawParams, View},
@@ -29,7 +30,7 @@ impl Default for Cache {
 
 /// A [`Call`] that owns its parameters.
 enum Kept<E: Epilogue> {
-    Sum(Box<RawParams>, u32),
+    Sum(Box<RawParams>, Blocks),
     Reduce(Box<ReduceParams<E>>, [u32; 3]),
     ReduceRows(RowsParams, u32),
 }

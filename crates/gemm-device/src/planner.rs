@@ -1,6 +1,7 @@
 //! Weighs the ways to compute one checked GEMM, and prepares the best.
 
 use crate::{
+    candidates::{Candidate, candidates},
     catalogue::KernelInfo,
     choice::Choice,
     cost::{Constants, Floors, Model},
@@ -10,7 +11,7 @@ use crate::{
     params_cache,
     prepass::copier,
     product::Product,
-    request::{Request, Sharing},
+    request::Request,
     select::shortlist,
     tune,
 };
@@ -18,7 +19,7 @@ use falchion_arch::{Entry, Launch, trace};
 use falchion_epilogue::{Epilogue, is_in_mode};
 use falchion_gemm_kernel::{
     Kernels, Schedule,
-    host::{Arrangement, GemmEntry, MAX_TILES, Problem, View},
+    host::{Arrangement, MAX_TILES, Problem, View},
     reduce::ReduceParams,
 };
 use falchion_kernels::count_bits;
@@ -35,17 +36,6 @@ pub(crate) struct Planner<'a, E: Epilogue> {
     pub(crate) product: Product,
     pub(crate) problem: Problem<E>,
     pub(crate) device: &'a Device,
-}
-
-/// A kernel in one orientation.
-struct Candidate<E: Epilogue> {
-    kernel: &'static GemmEntry<E>,
-    is_transposed: bool,
-    /// If one is asked for. Otherwise each that may help is weighed.
-    schedule: Option<Schedule>,
-    /// The clusters that give each multiprocessor a block, and those that the device holds.
-    filling: u32,
-    resident: u32,
 }
 
 /// An operand that some kernel reads in place takes no workspace, whatever a copy might gain.
@@ -90,6 +80,8 @@ impl<E: Epilogue> Job for Planner<'_, E> {
             op_class: self.request.op_class,
             kernel: self.request.kernel.map(Into::into),
             sharing: self.request.sharing,
+            tiling: self.request.tiling,
+            is_batch_invariant: self.request.is_batch_invariant,
             is_transposed: self.request.is_transposed,
             modes: (0..E::MODES.len()).map(|it| u16::from(is_in_mode(epilogue, it)) << it).sum(),
             matrices,
@@ -184,32 +176,8 @@ impl<E: Epilogue> Planner<'_, E> {
         Prepared { choice, workspace_size, launcher: Box::new(launcher) }
     }
 
-    /// Each kernel in each orientation, in the order of the catalogue. There are none if D is empty.
     fn candidates(&self) -> Result<Vec<Candidate<E>>> {
-        let Self { kernels, request, product, problem, device, .. } = self;
-        let schedule = request.sharing.map(Sharing::schedule).transpose()?;
-        let kernels = shortlist(kernels.list(), request, *product, device.info())?;
-        let mut candidates = Vec::with_capacity(2 * kernels.len());
-        if self.problem.shape.is_empty() {
-            return Ok(candidates);
-        }
-        for kernel in kernels {
-            let description = kernel.description();
-            let filling = (device.info().multiprocessors / description.cluster).max(1);
-            let resident = filling * description.blocks_per_sm;
-            let orientations = || problem.orientations(description);
-            let pinned = request.is_transposed.filter(|&it| orientations().any(|own| own == it));
-            orientations().filter(|&it| pinned.is_none_or(|pin| pin == it)).for_each(|it| {
-                candidates.push(Candidate {
-                    kernel,
-                    is_transposed: it,
-                    schedule,
-                    filling,
-                    resident,
-                });
-            });
-        }
-        Ok(candidates)
+        candidates(self.kernels.list(), (self.request, self.product), &self.problem, self.device)
     }
 
     fn too_many_tiles(&self) -> Error {
@@ -218,20 +186,16 @@ impl<E: Epilogue> Planner<'_, E> {
 
     /// The least [`rank`] that [`best`](Self::best) takes a `choice` of this `candidate` to have.
     fn floor(&self, candidate: &Candidate<E>, choice: &Choice) -> (usize, f64) {
-        let Candidate { kernel, is_transposed, resident, .. } = *candidate;
         let floors = Floors::new(&self.problem, self.device.info());
-        let (copies, copying) = floors.copying(kernel.description(), is_transposed);
-        let floor = floors.of(kernel.description(), is_transposed, resident);
-        (copies, copying + floor.with(choice.schedule))
+        let (copies, copying) = floors.copying(&candidate.arrangement);
+        (copies, copying + floors.of(&candidate.arrangement).with(choice.schedule))
     }
 
     /// The first of [`choices`](Job::choices), with no estimate made of what a floor rules out.
     fn best(&self) -> Result<Option<Choice>> {
         let (candidates, floors) =
             (self.candidates()?, Floors::new(&self.problem, self.device.info()));
-        let floor_of =
-            |it: &Candidate<E>| floors.of(it.kernel.description(), it.is_transposed, it.resident);
-        let all = Vec::from_iter(candidates.iter().map(floor_of));
+        let all = Vec::from_iter(candidates.iter().map(|it| floors.of(&it.arrangement)));
         // The one with the lowest floor goes first, since it is likely to rule out the most.
         let lowest = all.iter().map(|it| it.least()).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
         let Some((lead, _)) = lowest else { return Ok(None) };
@@ -242,7 +206,7 @@ impl<E: Epilogue> Planner<'_, E> {
             let (candidate, floor) = (&candidates[index], all[index]);
             let (copies, copying) = match bar.get().0 {
                 (0 | usize::MAX, _) => (0, 0.0),
-                _ => floors.copying(candidate.kernel.description(), candidate.is_transposed),
+                _ => floors.copying(&candidate.arrangement),
             };
             let may_win = |floor: f64| (copies, copying + floor) <= bar.get().0;
             if may_win(floor.least()) {
@@ -265,28 +229,20 @@ impl<E: Epilogue> Planner<'_, E> {
         is_wanted: &dyn Fn(Schedule) -> bool,
         consider: &mut dyn FnMut(&Choice),
     ) {
-        let Candidate { kernel, is_transposed, schedule, filling, resident } = *candidate;
-        let whole = Arrangement {
-            kernel: *kernel.description(),
-            is_transposed,
-            schedule: Schedule::Whole,
-            resident_clusters: resident,
-            prefetches: false,
-            longest_piece: self.product.longest_piece(&self.problem),
-        };
-        let Some(tiles) = self.problem.sharing(&whole).map(|it| it.tiles()) else { return };
-        let model = Model::new(&self.problem, &whole, self.device.info());
+        let Candidate { kernel, arrangement: own, may_cut, filling } = *candidate;
+        let Some(tiles) = self.problem.sharing(&own).map(|it| it.tiles()) else { return };
+        let model = Model::new(&self.problem, &own, self.device.info());
         let mut weighed = SmallVec::<[Schedule; 16]>::new();
         let mut add = |schedule| {
-            let Some(sharing) = self.problem.sharing(&Arrangement { schedule, ..whole }) else {
+            let Some(sharing) = self.problem.sharing(&Arrangement { schedule, ..own }) else {
                 return;
             };
             let schedule = sharing.schedule();
             if !weighed.contains(&schedule) && is_wanted(schedule) {
                 weighed.push(schedule);
                 consider(&Choice {
-                    kernel: KernelInfo::of(kernel),
-                    is_transposed,
+                    kernel: KernelInfo::of(kernel).tiled(own.kernel),
+                    is_transposed: own.is_transposed,
                     schedule,
                     estimate: model.estimate(&sharing, &Constants::HOPPER),
                     basis: (model, sharing),
@@ -294,10 +250,10 @@ impl<E: Epilogue> Planner<'_, E> {
                 });
             }
         };
-        if let Some(schedule) = schedule {
-            return add(schedule);
+        if !may_cut {
+            return add(own.schedule);
         }
-        let (most, filling) = (resident / tiles, filling / tiles);
+        let (most, filling) = (own.resident_clusters / tiles, filling / tiles);
         let powers = (1..).map(|power| 1 << power).take_while(|&parts| parts < most);
         let splits = powers.chain([filling, most]).filter(|&parts| parts > 1);
         add(Schedule::Whole);

@@ -4,7 +4,7 @@ use crate::{
     error::{Error, Result},
     multiplicand::Multiplicand,
 };
-use falchion_gemm_kernel::{BitOp, OpClass, Schedule};
+use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling};
 use std::num::NonZeroU32;
 
 /// What is multiplied, and how.
@@ -15,9 +15,11 @@ pub struct Request<'a> {
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) rounds_to_tf32: bool,
     pub(crate) allows_fast_accumulation: bool,
+    pub(crate) is_batch_invariant: bool,
     pub(crate) op_class: Option<OpClass>,
     pub(crate) kernel: Option<&'a str>,
     pub(crate) sharing: Option<Sharing>,
+    pub(crate) tiling: Option<Tiling>,
     pub(crate) is_transposed: Option<bool>,
 }
 

@@ -56,6 +56,9 @@ pub(crate) fn shortlist<E: Epilogue>(
     }
     if let Some(name) = request.kernel {
         let named = of_class().find(|kernel| kernel.entry().launch.name == name);
+        if request.is_batch_invariant && named.is_some_and(|it| it.description().is_skinny()) {
+            return Err(Error::NotBatchInvariant { cause: format!("kernel `{name}`") });
+        }
         return named.map(|kernel| vec![kernel]).ok_or_else(|| {
             let available = of_class().map(|kernel| kernel.entry().launch.name).collect();
             Error::UnknownKernel { name: name.to_owned(), product: product.to_string(), available }
@@ -80,16 +83,36 @@ pub(crate) fn shortlist<E: Epilogue>(
     };
     let mut fitting = Vec::with_capacity(catalogue.len());
     fitting.extend(of_class().filter(fits));
-    let best = fitting.iter().map(instructions).max().ok_or_else(|| {
+    if fitting.is_empty() {
         let needed = distinct(of_class().map(|kernel| kernel.entry().launch.target));
-        Error::UnsupportedArchitecture {
-            product: product.to_string(),
-            found: device.capability,
-            needed,
-        }
-    })?;
-    fitting.retain(|kernel| instructions(kernel) == best);
+        let (product, found) = (product.to_string(), device.capability);
+        return Err(Error::UnsupportedArchitecture { product, found, needed });
+    }
+    // A skinny kernel waits for memory, so its instructions need not be the best.
+    let is_skinny = |kernel: &&GemmEntry<E>| kernel.description().is_skinny();
+    let best_of =
+        |skinny| fitting.iter().filter(|it| is_skinny(it) == skinny).map(instructions).max();
+    let best = [best_of(false), best_of(true)];
+    fitting.retain(|kernel| Some(instructions(kernel)) == best[usize::from(is_skinny(kernel))]);
+    if request.is_batch_invariant {
+        keep_alike(&mut fitting)?;
+    }
     Ok(fitting)
+}
+
+/// Keeps those `kernels` that give the same bits as each other, whatever their tiles. A skinny one's
+/// warps take turns along k, and fast accumulation rounds in its own way.
+fn keep_alike<E: Epilogue>(kernels: &mut Vec<&'static GemmEntry<E>>) -> Result<()> {
+    let first = kernels[0].entry().launch.name;
+    let is_fast = kernels.iter().any(|it| it.description().has_fast_accumulation);
+    kernels.retain(|kernel| {
+        let description = kernel.description();
+        !description.is_skinny() && description.has_fast_accumulation == is_fast
+    });
+    match kernels.is_empty() {
+        true => Err(Error::NotBatchInvariant { cause: format!("kernel `{first}`") }),
+        false => Ok(()),
+    }
 }
 
 fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {

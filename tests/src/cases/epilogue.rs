@@ -106,7 +106,7 @@ pub(super) fn scales_per_tensor_row_and_column(subject: Subject) -> Outcome {
 /// Each type as D on each of the writer's paths, and as the C of another.
 pub(super) fn every_output_type(subject: Subject) -> Outcome {
     let outputs = subject.outputs();
-    let (long, k) = (subject.kernel.tile()[1] as usize - 16, 2 * subject.unit());
+    let (long, k) = (subject.kernel.tile()[1].max(32) as usize - 16, 2 * subject.unit());
     let [plain, with_c, unaligned] = writer_paths(Case::new(40, long, k));
     let by_columns = Case::new(long, 40, k).place(ROWS, COLUMNS, COLUMNS).alpha(-3.0);
     let cases = outputs.iter().zip(outputs.iter().cycle().skip(1)).flat_map(|(&output, &other)| {

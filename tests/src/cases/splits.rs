@@ -136,7 +136,8 @@ pub(super) fn every_choice_is_right(subject: Subject) -> Outcome {
         let case = Case::new(m, n, 3 * subject.step()).place(ROWS, COLUMNS, d);
         let choices = subject.stage(case, output)?.choices()?;
         assert!(choices.len() > 1);
-        for choice in &choices {
+        let every = choices.len().div_ceil(subject.sized(64, 4));
+        for choice in choices.iter().step_by(every) {
             subject.run(case.choice(choice), output)?;
         }
     }

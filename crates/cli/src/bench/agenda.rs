@@ -11,7 +11,7 @@ use crate::{
     workload::check_orders,
 };
 use anyhow::{Result, ensure};
-use falchion::{KernelInfo, OpClass};
+use falchion::KernelInfo;
 use itertools::{Itertools, iproduct};
 
 /// All that is to be timed.
@@ -19,7 +19,8 @@ pub(super) struct Agenda {
     pub(super) cases: Vec<Case>,
     /// What the token counts were drawn from, if they were.
     pub(super) seed: Option<u64>,
-    op_class: Option<OpClass>,
+    /// All but its kernel.
+    preference: Preference,
     /// If there are none, the library chooses.
     kernels: Vec<&'static KernelInfo>,
 }
@@ -28,9 +29,10 @@ impl Agenda {
     pub(super) fn new(arguments: &Arguments) -> Result<Self> {
         let operations = arguments.operations()?;
         let kernels = arguments.kernel.iter().unique().map(|name| catalogue::find(name));
-        let op_class = arguments.op_class;
+        let (op_class, is_batch_invariant) = (arguments.op_class, arguments.batch_invariant);
+        let preference = Preference { op_class, kernel: None, is_batch_invariant };
         let mut agenda =
-            Self { cases: Vec::new(), seed: None, op_class, kernels: kernels.try_collect()? };
+            Self { cases: Vec::new(), seed: None, preference, kernels: kernels.try_collect()? };
         agenda.check_kernels(&operations)?;
 
         let layouts = arguments.layout.iter().copied().unique();
@@ -81,7 +83,7 @@ impl Agenda {
 
     /// Every operation must have a kernel, and every named kernel an operation.
     fn check_kernels(&self, operations: &[Operation]) -> Result<()> {
-        let preference = |kernel| Preference { op_class: self.op_class, kernel };
+        let preference = |kernel| Preference { kernel, ..self.preference };
         for &operation in operations {
             let kernel = self.kernels.iter().find_or_first(|kernel| operation.suits(kernel));
             preference(kernel.copied()).check(operation)?;
@@ -97,7 +99,7 @@ impl Agenda {
     pub(super) fn preferences(&self, operation: Operation) -> Vec<Preference> {
         let named = self.kernels.iter().filter(|kernel| operation.suits(kernel));
         let kernels = named.copied().map(Some).chain(self.kernels.is_empty().then_some(None));
-        kernels.map(|kernel| Preference { op_class: self.op_class, kernel }).collect()
+        kernels.map(|kernel| Preference { kernel, ..self.preference }).collect()
     }
 }
 

@@ -50,6 +50,9 @@ pub(crate) struct Arguments {
     /// Time each of these kernels, from `falchion kernels`, on the cases that it can do
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub(super) kernel: Vec<String>,
+    /// Give each row of D the same bits, whatever other rows A has; the peer does not
+    #[arg(long)]
+    pub(super) batch_invariant: bool,
     /// Time Falchion alone
     #[arg(long)]
     pub(super) no_peer: bool,

@@ -62,6 +62,7 @@ struct Timing {
     residual: u8,
     kernel: &'static str,
     transposed: u8,
+    tiling: Option<String>,
     schedule: String,
     microseconds: String,
 }
@@ -130,6 +131,7 @@ impl Timing {
             residual: (job.beta != 0.0).into(),
             kernel: choice.kernel().name(),
             transposed: choice.is_transposed().into(),
+            tiling: choice.tiling().map(|it| it.to_string()),
             schedule: choice.schedule().to_string(),
             microseconds: format!("{:.2}", seconds * 1e6),
         }

@@ -56,6 +56,9 @@ pub(crate) struct Arguments {
     /// Let fp8 sums stay in the tensor core, which keeps about 14 bits of them
     #[arg(long)]
     pub(super) fast_accumulation: bool,
+    /// Give each row of D the same bits, whatever other rows A has
+    #[arg(long)]
+    pub(super) batch_invariant: bool,
     /// Where to compute
     #[arg(long, value_enum, default_value_t = backend::Choice::Auto)]
     pub(super) backend: backend::Choice,

@@ -70,7 +70,11 @@ impl<'a> Job<'a> {
         inputs.c.take_if(|_| arguments.beta == Some(0.0));
         let types = Types::choose(arguments, &inputs, &shapes, &file)?;
         let kernel = arguments.kernel.as_deref().map(catalogue::find).transpose()?;
-        let preference = Preference { op_class: arguments.op_class, kernel };
+        let preference = Preference {
+            op_class: arguments.op_class,
+            kernel,
+            is_batch_invariant: arguments.batch_invariant,
+        };
         let class = preference.check(types.operation)?;
 
         let (device, why_no_gpu) = arguments.backend.open()?;

@@ -6,8 +6,8 @@
 use super::{Constants, PREFETCH_BYTES, loosely_overlapped, row_bytes};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
-    Description, Schedule,
-    host::{Problem, Repacking, View},
+    Schedule,
+    host::{Arrangement, Problem, Repacking, View},
 };
 use falchion_runtime::DeviceInfo;
 
@@ -56,20 +56,26 @@ impl Floors {
         }
     }
 
-    /// For a device that holds this many `resident` clusters of `kernel`.
-    pub(crate) fn of(&self, kernel: &Description, is_transposed: bool, resident: u32) -> Floor {
+    pub(crate) fn of(&self, arrangement: &Arrangement) -> Floor {
+        let Arrangement { ref kernel, is_transposed, resident_clusters: resident, .. } =
+            *arrangement;
         let [first, second] = [is_transposed, !is_transposed].map(usize::from);
         let [m, n] = [first, second].map(|it| self.operands[it].layout.shape().rows as u32);
-        let ([rows, columns, depth], cluster) = (kernel.tile, kernel.cluster);
+        let ([rows, columns, depth], [height, width]) = (kernel.tile, kernel.cluster_tile());
+        let (cluster, pieces) = (kernel.cluster.blocks(), kernel.cluster.pieces());
         let [down, across, steps] =
-            [m.div_ceil(rows * cluster), n.div_ceil(columns), self.k.div_ceil(depth)]
-                .map(f64::from);
+            [m.div_ceil(height), n.div_ceil(width), self.k.div_ceil(depth * pieces)].map(f64::from);
         let tiles = self.batch * down * across;
         let per_cluster = tiles / f64::from(resident);
+        if kernel.is_skinny() {
+            let floor = GPU.skinny_floor(ceiling(per_cluster), self.bytes[0] + self.bytes[1])
+                * (1.0 - SLACK);
+            return Floor { whole: floor, cut: floor };
+        }
         let per_sm = tiles * f64::from(cluster) / self.multiprocessors;
 
         let loaded_rows = self.batch * (f64::from(m) * across + f64::from(n) * down);
-        let l2 = loaded_rows * row_bytes(kernel) / GPU.l2_rate;
+        let l2 = loaded_rows * f64::from(pieces) * row_bytes(kernel) / GPU.l2_rate;
         let reread =
             self.bytes[first] * (1.0 - 1.0 / across) + self.bytes[second] * (1.0 - 1.0 / down);
         let memory = self.memory + reread / GPU.reread_rate;
@@ -77,19 +83,20 @@ impl Floors {
             (GPU.multiplying(kernel), GPU.latency / f64::from(kernel.stages));
         let summing = |of_cluster: f64, of_sm: f64, between_tiles: f64| {
             let arithmetic = multiplying * (of_sm - GPU.idle_return * (of_sm - per_sm));
-            let step = [arithmetic, l2, of_cluster * latency, of_cluster * GPU.step];
+            let step =
+                [arithmetic, l2, of_cluster * latency, of_cluster * GPU.shortest_step(kernel)];
             let own = steps * loosely_overlapped(step) + between_tiles;
-            // A kernel that waits for room prefetches only if memory is its limit.
-            let if_prefetching = if kernel.blocks_per_sm > 1 { memory } else { memory.max(own) };
+            // A fixed kernel that waits for room prefetches only if memory is its limit.
+            let is_free = kernel.blocks_per_sm > 1 || kernel.is_dynamic();
+            let if_prefetching = if is_free { memory } else { memory.max(own) };
             loosely_overlapped([own, memory])
                 .min(loosely_overlapped([own, if_prefetching]) - self.saved)
         };
 
-        let wait = if kernel.blocks_per_sm == 1 { GPU.start_alone } else { 0.0 };
         let exposed = GPU.exposed(kernel, false).min(GPU.exposed(kernel, kernel.blocks_per_sm > 1));
         let writing = |blocks: f64| {
             (blocks * f64::from(m.min(rows))).min(GPU.column_without_tma)
-                * f64::from(n.min(columns))
+                * f64::from(n.min(columns / pieces))
         };
         let waves = ceiling(per_cluster);
         let blocks = ceiling(per_sm / waves * (1.0 - SLACK));
@@ -98,16 +105,18 @@ impl Floors {
             (waves - 1.0) * exposed * (GPU.next_tile + GPU.earlier_element * written);
         let whole = GPU.start_crowded * (blocks - 1.0)
             + summing(waves, blocks * waves, between_tiles)
-            + GPU.last_element * written;
+            + GPU.last_element * written
+            + GPU.reducing_in(kernel);
         let cut = summing(per_cluster, per_sm, 0.0)
             + GPU.last_element * writing(1.0) * (self.element_bytes / 2.0).min(1.0)
             + (GPU.reduce + GPU.reduce_piece);
-        let [whole, cut] = [whole, cut].map(|it| (GPU.start + wait + it) * (1.0 - SLACK));
+        let [whole, cut] = [whole, cut].map(|it| (GPU.starting(kernel) + it) * (1.0 - SLACK));
         Floor { whole, cut }
     }
 
-    /// How many operands `kernel` has copied first, and the least time of that.
-    pub(crate) fn copying(&self, kernel: &Description, is_transposed: bool) -> (usize, f64) {
+    /// How many operands are copied first, and the least time of that.
+    pub(crate) fn copying(&self, arrangement: &Arrangement) -> (usize, f64) {
+        let Arrangement { ref kernel, is_transposed, .. } = *arrangement;
         let is_copied = |&index: &usize| {
             Repacking::of(&self.operands[index], kernel, (index == 1) != is_transposed).is_some()
         };
@@ -120,7 +129,11 @@ impl Floors {
 impl Floor {
     /// With the `schedule` that its tiles' sharing follows.
     pub(crate) fn with(self, schedule: Schedule) -> f64 {
-        if schedule == Schedule::Whole { self.whole } else { self.cut }
+        if matches!(schedule, Schedule::Whole | Schedule::ClusterSplitK(_)) {
+            self.whole
+        } else {
+            self.cut
+        }
     }
 
     pub(crate) fn least(self) -> f64 {

@@ -23,6 +23,7 @@ macro_rules! constants {
 
 mod floor;
 mod hopper;
+mod skinny;
 
 pub(crate) use floor::Floors;
 pub use hopper::Constants;
@@ -92,14 +93,21 @@ impl Model {
         }
     }
 
+    pub(crate) fn arrangement(&self) -> &Arrangement {
+        &self.arrangement
+    }
+
     pub(crate) fn estimate(&self, sharing: &Sharing, gpu: &Constants) -> Estimate {
         let launch = Launch { model: self, gpu, sharing, load: sharing.load() };
+        if self.arrangement.kernel.is_skinny() {
+            return launch.skinny_estimate();
+        }
         let ((own, own_limit), memory) = (launch.busiest_block(), launch.memory());
         let limit = if memory > own { Limit::Memory } else { own_limit };
         let launches = f64::from(launch.load.launches);
         let prefetches = launch.gains_by_prefetching(limit);
         Estimate {
-            copies: launch.readings.iter().filter(|it| it.is_copied).count(),
+            copies: launch.copies(),
             copying: launch.copying(),
             starting: launches * launch.starting(prefetches),
             summing: loosely_overlapped([own, memory]),
@@ -147,7 +155,7 @@ impl Deref for Launch<'_> {
 
 impl Launch<'_> {
     fn blocks(&self) -> u32 {
-        self.load.clusters * self.arrangement.kernel.cluster
+        self.load.clusters * self.arrangement.kernel.cluster.blocks()
     }
 
     fn blocks_per_sm(&self) -> f64 {
@@ -175,6 +183,10 @@ impl Launch<'_> {
         slots * self.elements_of(self.arrangement.tile()) * self.sum_bytes
     }
 
+    fn copies(&self) -> usize {
+        self.readings.iter().filter(|it| it.is_copied).count()
+    }
+
     fn copying(&self) -> f64 {
         self.readings.iter().filter(|it| it.is_copied).map(|it| self.gpu.copying(it.bytes)).sum()
     }
@@ -189,14 +201,15 @@ impl Launch<'_> {
         is_possible
             && match self.leaves_room_for_next() {
                 true => share > 0.125 && (is_memory_bound || share < 3.0),
+                false if self.arrangement.kernel.is_dynamic() => share > 0.125,
                 false => is_memory_bound && 4 * self.blocks() > 3 * self.multiprocessors,
             }
     }
 
     fn starting(&self, prefetches: bool) -> f64 {
-        let wait = if self.leaves_room_for_next() { 0.0 } else { self.gpu.start_alone };
         let fetched = if prefetches { self.operand_bytes() / PREFETCH_BYTES } else { 0.0 };
-        self.gpu.start + wait + self.gpu.start_crowded * (self.blocks_per_sm() - 1.0)
+        self.gpu.starting(&self.arrangement.kernel)
+            + self.gpu.start_crowded * (self.blocks_per_sm() - 1.0)
             - self.gpu.prefetch * fetched.min(1.0)
     }
 
@@ -206,7 +219,7 @@ impl Launch<'_> {
         let arithmetic = self.step_of_arithmetic();
         let l2 = overlapped([self.step_of_l2(), self.step_of_filling()]);
         let latency = self.gpu.latency / f64::from(kernel.stages);
-        let step = overlapped([arithmetic, l2, latency, self.gpu.step]);
+        let step = overlapped([arithmetic, l2, latency, self.gpu.shortest_step(kernel)]);
         let cut_step = match (self.sharing.schedule(), kernel.op_class) {
             (Schedule::StreamK, OpClass::Wgmma) => (1.0 + self.gpu.stream_k_step) * step,
             _ => step,
@@ -218,7 +231,7 @@ impl Launch<'_> {
         // A warpgroup that writes for longer than the other sums is late for its turn.
         let late = if kernel.teams > 1 { between - steps / load.pieces as f64 } else { 0.0 };
         let next_tile = exposed * between + late.max(0.0) / 2.0;
-        let limit = match arithmetic.max(l2).max(latency).max(self.gpu.step) {
+        let limit = match arithmetic.max(l2).max(latency).max(self.gpu.shortest_step(kernel)) {
             most if most == arithmetic => Limit::Arithmetic,
             most if most == l2 => Limit::L2,
             _ => Limit::Latency,
@@ -229,8 +242,9 @@ impl Launch<'_> {
     fn step_of_arithmetic(&self) -> f64 {
         let (kernel, sharing) = (&self.arrangement.kernel, self.sharing);
         let own = self.blocks_per_sm() * self.load.steps().max(1) as f64;
+        let steps = sharing.steps().div_ceil(kernel.cluster.pieces());
         let all: f64 =
-            [sharing.tiles(), sharing.steps(), kernel.cluster].map(f64::from).iter().product();
+            [sharing.tiles(), steps, kernel.cluster.blocks()].map(f64::from).iter().product();
         let idle = 1.0 - (all / (own * f64::from(self.multiprocessors))).min(1.0);
         self.blocks_per_sm() * self.gpu.multiplying(kernel) * (1.0 - self.gpu.idle_return * idle)
     }
@@ -242,7 +256,8 @@ impl Launch<'_> {
         let rows: f64 = rows
             .map(|(it, tiles)| it.rows as f64 / tiles * self.gpu.misalignment(it.alignment))
             .sum();
-        f64::from(self.load.clusters) * rows * row_bytes(kernel) / self.gpu.l2_rate
+        f64::from(self.load.clusters * kernel.cluster.pieces()) * rows * row_bytes(kernel)
+            / self.gpu.l2_rate
     }
 
     /// Multicast spares L2, but every block still receives all of its tile's rows.
@@ -277,6 +292,7 @@ impl Launch<'_> {
     /// What a multiprocessor writes at the end of a tile, in 16-bit elements that TMA stores.
     fn tile_to_write(&self) -> f64 {
         let ([rows, columns, _], writing) = (self.arrangement.kernel.tile, self.writing);
+        let columns = columns / self.arrangement.kernel.cluster.pieces();
         let elements = self.blocks_per_sm() * self.elements_of([rows, columns]);
         if let Schedule::SplitK(_) = self.sharing.schedule() {
             return elements;
@@ -305,12 +321,15 @@ impl Launch<'_> {
             WritePath::LongMode => gpu.long_mode * groups,
             WritePath::Rolled => gpu.rolled * groups.sqrt(),
         };
-        (each + input) * f64::from(kernel.tile[0] / kernel.team_rows * kernel.tile[1] / 32)
+        let dynamic = if kernel.is_dynamic() { gpu.dynamic_subtile * groups } else { 0.0 };
+        let subtiles = kernel.tile[1].div_ceil(32 * kernel.cluster.pieces());
+        (each + input + dynamic) * f64::from(kernel.tile[0] / kernel.team_rows * subtiles)
     }
 
     fn reducing(&self) -> f64 {
         let pieces = match self.sharing.schedule() {
             Schedule::Whole => return 0.0,
+            Schedule::ClusterSplitK(_) => return self.gpu.reducing_in(&self.arrangement.kernel),
             Schedule::SplitK(parts) => parts.get(),
             _ => self.sharing.slots().div_ceil(self.sharing.cut_tiles()),
         };
@@ -321,6 +340,27 @@ impl Launch<'_> {
 }
 
 impl Constants {
+    fn starting(&self, kernel: &Description) -> f64 {
+        let extras = [
+            (kernel.blocks_per_sm == 1, self.start_alone),
+            (kernel.cluster.blocks() > 1, self.start_cluster),
+            (kernel.is_dynamic(), self.start_dynamic),
+        ];
+        extras.iter().filter(|it| it.0).fold(self.start, |total, it| total + it.1)
+    }
+
+    fn shortest_step(&self, kernel: &Description) -> f64 {
+        if kernel.is_dynamic() { self.step_dynamic } else { self.step }
+    }
+
+    /// To add up the pieces in a cluster of `kernel`, if it has several.
+    fn reducing_in(&self, kernel: &Description) -> f64 {
+        let ([rows, columns, _], pieces) = (kernel.tile, kernel.cluster.pieces());
+        let each = self.cluster_reduce_piece * f64::from(pieces)
+            + self.cluster_reduce_element * f64::from(rows * columns);
+        if pieces > 1 { self.cluster_reduce + each } else { 0.0 }
+    }
+
     /// The arithmetic of one step of a block, on a card that is busy throughout.
     fn multiplying(&self, kernel: &Description) -> f64 {
         let rate = match (kernel.op_class, kernel.operand) {
@@ -335,7 +375,17 @@ impl Constants {
         };
         let gain = if kernel.is_sparse { self.sparse_gain } else { 1.0 };
         let [rows, columns, _] = kernel.tile.map(f64::from);
-        rows * columns * row_bytes(kernel) / (2.0 * rate * gain)
+        let column = rows * row_bytes(kernel) / (2.0 * rate * gain);
+        if kernel.op_class != OpClass::Wgmma {
+            return columns * column;
+        }
+        let is_lone = kernel.teams == 1 && kernel.team_rows == 64;
+        let is_promoted = kernel.operand == ElementType::E4m3 && !kernel.has_fast_accumulation;
+        let given = |is_so: bool, value: f64| if is_so { value } else { 0.0 };
+        let longer = given(is_lone, self.lone_arithmetic)
+            + given(kernel.is_dynamic(), self.dynamic_arithmetic);
+        loosely_overlapped([columns, self.narrowest]) * column * (1.0 + longer)
+            + given(is_lone && is_promoted, self.step_promoted)
     }
 
     /// The share of the time between two tiles in which the tensor cores have no other to work on.

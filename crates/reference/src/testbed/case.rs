@@ -1,7 +1,7 @@
 //! The description of one GEMM to run and check.
 
 use super::{Fill, Placement, Side};
-use falchion_gemm_device::{Activation, BitOp, Choice, Schedule};
+use falchion_gemm_device::{Activation, BitOp, Choice, Schedule, Tiling};
 use falchion_numeric::ElementType;
 
 /// Factors or a bias in device memory: their type, and what each matrix of the batch gets.
@@ -55,6 +55,7 @@ pub struct Case<'a> {
     pub(super) limits: Option<[f64; 2]>,
     pub(super) kernel: Option<&'a str>,
     pub(super) schedule: Option<Schedule>,
+    pub(super) tiling: Option<Tiling>,
     pub(super) choice: Option<&'a Choice>,
     pub(super) bit_op: Option<BitOp>,
     pub(super) rounds_to_tf32: bool,
@@ -80,6 +81,7 @@ impl<'a> Case<'a> {
             limits: None,
             kernel: None,
             schedule: None,
+            tiling: None,
             choice: None,
             bit_op: None,
             rounds_to_tf32: false,
@@ -173,7 +175,12 @@ impl<'a> Case<'a> {
         Self { schedule: Some(schedule), ..self }
     }
 
-    /// With the kernel, schedule and orientation of this choice, whatever else is given.
+    /// With this tiling, if its kernel is dynamic.
+    pub fn tiling(self, tiling: Tiling) -> Self {
+        Self { tiling: Some(tiling), ..self }
+    }
+
+    /// With the kernel, tiling, schedule and orientation of this choice, whatever else is given.
     pub fn choice(self, choice: &'a Choice) -> Self {
         Self { choice: Some(choice), ..self }
     }

@@ -225,6 +225,7 @@ impl Inputs<'_> {
         let gemm = case.bit_op.map_or(gemm, |bit_op| gemm.bit_op(bit_op));
         let gemm = case.kernel.map_or(gemm, |name| gemm.kernel(name));
         let gemm = case.schedule.map_or(gemm, |schedule| gemm.schedule(schedule));
+        let gemm = case.tiling.map_or(gemm, |tiling| gemm.tiling(tiling));
         Ok(case.choice.map_or(gemm, |choice| gemm.choice(choice)))
     }
 }

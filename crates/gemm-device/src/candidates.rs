@@ -1,0 +1,132 @@
+//! Each way to set a kernel to work on a problem, before its tiles are shared out.
+
+use crate::{
+    error::{Error, Result},
+    product::Product,
+    request::{Request, Sharing},
+    residency::Residency,
+    select::shortlist,
+    tilings::{self, Extents},
+};
+use falchion_epilogue::{Epilogue, Sums};
+use falchion_gemm_kernel::{
+    Schedule,
+    host::{Arrangement, GemmEntry, Problem},
+};
+use falchion_runtime::Device;
+use std::num::NonZeroU32;
+
+/// With more rows and more columns than this, a skinny kernel reads its operands too many times.
+const MOST_SKINNY: usize = 64;
+
+/// A kernel in one orientation and tiling.
+pub(crate) struct Candidate<E: Epilogue> {
+    pub(crate) kernel: &'static GemmEntry<E>,
+    pub(crate) arrangement: Arrangement,
+    /// Whether the schedules that cut tiles through the workspace are weighed beside its own.
+    pub(crate) may_cut: bool,
+    /// The clusters that give each multiprocessor a block.
+    pub(crate) filling: u32,
+}
+
+/// All of them, in the order of the `catalogue`. There are none if D is empty.
+pub(crate) fn candidates<E: Epilogue>(
+    catalogue: &'static [GemmEntry<E>],
+    (request, product): (&Request, Product),
+    problem: &Problem<E>,
+    device: &Device,
+) -> Result<Vec<Candidate<E>>> {
+    let schedule = schedule(request)?;
+    let mut kernels = shortlist(catalogue, request, product, device.info())?;
+    if problem.shape.is_empty() {
+        return Ok(Vec::new());
+    }
+    let is_tiled = |kernel: &&GemmEntry<E>| !kernel.description().is_skinny();
+    let is_cut = schedule.is_some_and(|it| it != Schedule::Whole);
+    let is_wide = problem.shape.rows.min(problem.shape.columns) > MOST_SKINNY;
+    if (is_wide || is_cut) && kernels.iter().any(is_tiled) {
+        kernels.retain(is_tiled);
+    }
+    let is_dynamic = |kernel: &&GemmEntry<E>| kernel.description().is_dynamic();
+    let needs_dynamic =
+        request.tiling.is_some() || matches!(schedule, Some(Schedule::ClusterSplitK(_)));
+    let dynamic = kernels.iter().copied().find(is_dynamic);
+    if needs_dynamic && dynamic.is_some() {
+        kernels.retain(is_dynamic);
+    }
+    let residency = Residency::of(device, dynamic.map(GemmEntry::entry))?;
+    // A reduction's terms are added in an order that depends on the orientation.
+    let is_upright = request.is_batch_invariant && problem.reduced.is_some();
+    let is_transposed = if is_upright { Some(false) } else { request.is_transposed };
+
+    let mut all = Vec::with_capacity(32);
+    for kernel in kernels {
+        let orientations = || problem.orientations(kernel.description());
+        let pinned = is_transposed.filter(|&it| orientations().any(|own| own == it));
+        for is_transposed in orientations().filter(|&it| pinned.is_none_or(|pin| pin == it)) {
+            let arrangement = Arrangement {
+                kernel: *kernel.description(),
+                is_transposed,
+                schedule: schedule.unwrap_or(Schedule::Whole),
+                resident_clusters: 0,
+                prefetches: false,
+                longest_piece: product.longest_piece(problem),
+            };
+            let first = all.len();
+            let mut add = |it: Arrangement| {
+                if all[first..].iter().all(|old: &Candidate<E>| old.arrangement.kernel != it.kernel)
+                {
+                    let resident_clusters = residency.resident(&it.kernel).max(1);
+                    all.push(Candidate {
+                        kernel,
+                        arrangement: Arrangement { resident_clusters, ..it },
+                        may_cut: schedule.is_none() && !it.kernel.is_dynamic(),
+                        filling: residency.filling(it.kernel.cluster.blocks()),
+                    });
+                }
+            };
+            match (&arrangement.kernel.limits, request.tiling) {
+                (None, _) => add(arrangement),
+                (Some(_), Some(tiling)) => add(problem.tiled(&arrangement, tiling)),
+                (Some(limits), None) => {
+                    let extents = extents(problem, &arrangement);
+                    for fit in
+                        tilings::likeliest((&arrangement.kernel, limits), extents, &residency)
+                    {
+                        let schedule = match (schedule, NonZeroU32::new(fit.pieces)) {
+                            (None, Some(pieces)) if fit.pieces > 1 => {
+                                Schedule::ClusterSplitK(pieces)
+                            }
+                            _ => arrangement.schedule,
+                        };
+                        add(problem.tiled(&Arrangement { schedule, ..arrangement }, fit.tiling));
+                    }
+                }
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// The one that `request` leaves, if it leaves only one.
+fn schedule(request: &Request) -> Result<Option<Schedule>> {
+    match request.sharing.map(Sharing::schedule).transpose()? {
+        asked if !request.is_batch_invariant => Ok(asked),
+        None | Some(Schedule::Whole) => Ok(Some(Schedule::Whole)),
+        Some(Schedule::SplitK(parts)) if parts.get() == 1 => Ok(Some(Schedule::Whole)),
+        Some(other) => Err(Error::NotBatchInvariant { cause: other.to_string() }),
+    }
+}
+
+fn extents<E: Epilogue>(problem: &Problem<E>, arrangement: &Arrangement) -> Extents {
+    let shape = problem.shape;
+    let [rows, columns] = arrangement.in_order([shape.rows, shape.columns * E::Sums::COLUMNS]);
+    let usual = problem.orientations(&arrangement.kernel).next();
+    Extents {
+        batch: shape.batch.try_into().unwrap_or(u32::MAX),
+        rows: rows as u32,
+        columns: columns as u32,
+        steps: (problem.a.layout.shape().columns as u32).div_ceil(arrangement.kernel.tile[2]),
+        runs_along_rows: usual == Some(arrangement.is_transposed),
+    }
+}

@@ -1,0 +1,123 @@
+//! The tilings of a dynamic kernel that are worth weighing.
+//!
+//! A width is worth it only if it is the narrowest that covers D in some number of waves. A rough cost
+//! thins those out further, since a plan has microseconds for all its kernels.
+
+use crate::residency::Residency;
+use falchion_gemm_kernel::{Description, Limits, Tiling};
+use smallvec::SmallVec;
+
+/// Larger clusters gain 0.4% on average, which is less than the model can tell.
+const PLANES: [[u32; 2]; 3] = [[1, 1], [2, 1], [1, 2]];
+const PIECES: [u32; 4] = [2, 3, 4, 8];
+/// How many are kept that sum whole tiles, and how many that cut them.
+const KEPT: [usize; 2] = [4, 2];
+/// The rows of a tile of which two blocks fit a multiprocessor, and the bytes of stages with which.
+const SMALL_ROWS: u32 = 64;
+const SMALL_STAGE_BYTES: u32 = 102 << 10;
+/// What the stages may have if a whole tile of 16-bit outputs is to be staged beside them.
+const STAGE_AND_TILE_BYTES: u32 = 223 << 10;
+
+/// A product in the orientation of a kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Extents {
+    pub(crate) batch: u32,
+    pub(crate) rows: u32,
+    pub(crate) columns: u32,
+    pub(crate) steps: u32,
+    /// Whether D's elements are neighbours along the tile's rows. Its writer then needs whole subtiles.
+    pub(crate) runs_along_rows: bool,
+}
+
+/// A tiling, and the pieces that its clusters cut a tile into.
+#[derive(Clone, Copy)]
+pub(crate) struct Fit {
+    pub(crate) tiling: Tiling,
+    pub(crate) pieces: u32,
+    rough_cost: f32,
+}
+
+type Fits = SmallVec<[Fit; 16]>;
+
+/// The likeliest for `kernel`, which has these `limits`. One at least sums whole tiles.
+pub(crate) fn likeliest(
+    (kernel, limits): (&Description, &Limits),
+    extents: Extents,
+    residency: &Residency,
+) -> Fits {
+    let search = Search { rows: kernel.tile[0], limits, extents, residency };
+    let (mut whole, mut cut) = (Fits::new(), Fits::new());
+    PLANES.into_iter().for_each(|plane| search.add(plane, 1, &mut whole));
+    // Cutting pays only where there are too few tiles, and then smaller ones are the better.
+    if limits.reduces_in_cluster && search.rows == SMALL_ROWS {
+        let pieces = PIECES.into_iter().take_while(|&pieces| extents.steps >= 2 * pieces);
+        pieces.for_each(|pieces| search.add([1, 1], pieces, &mut cut));
+    }
+    for (fits, kept) in [&mut whole, &mut cut].into_iter().zip(KEPT) {
+        fits.sort_by(|one, other| one.rough_cost.total_cmp(&other.rough_cost));
+        fits.truncate(kept);
+    }
+    whole.append(&mut cut);
+    whole
+}
+
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    rows: u32,
+    limits: &'a Limits,
+    extents: Extents,
+    residency: &'a Residency,
+}
+
+impl Search<'_> {
+    /// Adds to `fits` the widths for clusters of this `plane` and so many `pieces`.
+    fn add(&self, plane @ [down, across]: [u32; 2], pieces: u32, fits: &mut Fits) {
+        let (Self { rows, extents, .. }, [step, widest]) = (*self, self.limits.columns);
+        let step = if extents.runs_along_rows { 32 } else { step };
+        let filling = self.residency.filling(down * across * pieces);
+        if filling == 0 || extents.rows <= rows * (down - 1) {
+            return;
+        }
+        let tall = extents.batch.saturating_mul(extents.rows.div_ceil(rows * down));
+        let fewest = extents.columns.div_ceil(widest * across);
+        let waves = tall.saturating_mul(fewest).div_ceil(filling);
+        if pieces > 1 && waves > 2 {
+            return;
+        }
+        let mut last = 0;
+        let filled = [waves, waves.saturating_add(1)].map(|it| it.saturating_mul(filling) / tall);
+        for count in [fewest, filled[0] / 2, filled[0], filled[1]] {
+            let width = extents.columns.div_ceil(count.max(fewest)).div_ceil(across);
+            let width = width.next_multiple_of(step);
+            if width == last || extents.columns <= width * (across - 1) {
+                continue;
+            }
+            last = width;
+            let tiles = tall.saturating_mul(extents.columns.div_ceil(width * across));
+            let waves = tiles.div_ceil(filling);
+            let stages = self.stages(width, waves);
+            let rough_cost = waves as f32 * self.rough_cost(width, plane, pieces);
+            fits.push(Fit { tiling: Tiling::new(width, plane).stages(stages), pieces, rough_cost });
+        }
+    }
+
+    fn stages(&self, width: u32, waves: u32) -> u32 {
+        let stage_bytes = (self.rows + width) * 128;
+        let beside_tile = (STAGE_AND_TILE_BYTES - 2 * self.rows * width) / stage_bytes;
+        match self.rows {
+            SMALL_ROWS => SMALL_STAGE_BYTES / stage_bytes,
+            // A consumer that waits for its staging holds up the next tile.
+            _ if waves > 1 && beside_tile >= 4 => beside_tile,
+            _ => u32::MAX,
+        }
+    }
+
+    /// Of one tile, in the time that a step takes over 64 rows of one column.
+    fn rough_cost(&self, width: u32, [down, across]: [u32; 2], pieces: u32) -> f32 {
+        let [rows, width, down, across, pieces] =
+            [self.rows, width, down, across, pieces].map(|it| it as f32);
+        let (summing, loading) = (rows / 64.0 * width, rows / across + width / down);
+        let step = summing.max(rows + width) + 0.1 * loading;
+        step * self.extents.steps as f32 / pieces + 2.0 * summing + 100.0 * pieces
+    }
+}
