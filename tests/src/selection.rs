@@ -31,7 +31,7 @@ fn an_old_driver_or_gpu_is_told_what_is_needed() -> Outcome {
     );
     assert_refused(
         run(EmulatorOptions::default().capability(7, 5)),
-        "no bf16 kernel runs on compute capability 7.5; they are built for sm_90a or sm_80",
+        "no bf16 kernel runs on compute capability 7.5; they are built for sm_90a or sm_90 or sm_80",
     );
     let ampere = Device::emulator_with(EmulatorOptions::default().capability(8, 6));
     assert_refused(

@@ -9,12 +9,9 @@ use smallvec::SmallVec;
 
 /// Larger clusters gain 0.4% on average, which is less than the model can tell.
 const PLANES: [[u32; 2]; 3] = [[1, 1], [2, 1], [1, 2]];
-const PIECES: [u32; 4] = [2, 3, 4, 8];
+const PIECES: [u32; 2] = [2, 4];
 /// How many are kept that sum whole tiles, and how many that cut them.
-const KEPT: [usize; 2] = [4, 2];
-/// The rows of a tile of which two blocks fit a multiprocessor, and the bytes of stages with which.
-const SMALL_ROWS: u32 = 64;
-const SMALL_STAGE_BYTES: u32 = 102 << 10;
+const KEPT: [usize; 2] = [3, 1];
 /// What the stages may have if a whole tile of 16-bit outputs is to be staged beside them.
 const STAGE_AND_TILE_BYTES: u32 = 223 << 10;
 
@@ -48,8 +45,7 @@ pub(crate) fn likeliest(
     let search = Search { rows: kernel.tile[0], limits, extents, residency };
     let (mut whole, mut cut) = (Fits::new(), Fits::new());
     PLANES.into_iter().for_each(|plane| search.add(plane, 1, &mut whole));
-    // Cutting pays only where there are too few tiles, and then smaller ones are the better.
-    if limits.reduces_in_cluster && search.rows == SMALL_ROWS {
+    if limits.reduces_in_cluster {
         let pieces = PIECES.into_iter().take_while(|&pieces| extents.steps >= 2 * pieces);
         pieces.for_each(|pieces| search.add([1, 1], pieces, &mut cut));
     }
@@ -81,7 +77,7 @@ impl Search<'_> {
         let tall = extents.batch.saturating_mul(extents.rows.div_ceil(rows * down));
         let fewest = extents.columns.div_ceil(widest * across);
         let waves = tall.saturating_mul(fewest).div_ceil(filling);
-        if pieces > 1 && waves > 2 {
+        if pieces > 1 && waves > 1 {
             return;
         }
         let mut last = 0;
@@ -104,12 +100,8 @@ impl Search<'_> {
     fn stages(&self, width: u32, waves: u32) -> u32 {
         let stage_bytes = (self.rows + width) * 128;
         let beside_tile = (STAGE_AND_TILE_BYTES - 2 * self.rows * width) / stage_bytes;
-        match self.rows {
-            SMALL_ROWS => SMALL_STAGE_BYTES / stage_bytes,
-            // A consumer that waits for its staging holds up the next tile.
-            _ if waves > 1 && beside_tile >= 4 => beside_tile,
-            _ => u32::MAX,
-        }
+        // A consumer that waits for its staging holds up the next tile.
+        if waves > 1 && beside_tile >= 4 { beside_tile } else { u32::MAX }
     }
 
     /// Of one tile, in the time that a step takes over 64 rows of one column.

@@ -68,7 +68,7 @@ pub use host::Kernels;
 pub use kernel::GemmKernel;
 pub use load::{AsyncCopy, RegisterCopy, SparseTma, Tma};
 pub use math::{
-    DynamicPromoted, DynamicWgmma, Promoted, SparseWgmma, StackedWgmma, Wgmma, XorByAnd,
+    DynamicWgmma, Promoted, SparseWgmma, StackedWgmma, Wgmma, XorByAnd,
     warp::{MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
 };
 pub use operand_type::OperandType;

@@ -171,8 +171,10 @@ fn case(random: &mut Rng) -> Case {
         _ => ElementType::Bf16,
     };
     let (class, [batch, m, n, k]) = shape(random);
-    let is_free = class != "layer" && operand == ElementType::Bf16;
+    // A layer has the other layouts in training, at many tokens.
+    let is_free = operand == ElementType::Bf16 && (class != "layer" || m >= 512);
     let layout = if is_free { [Rc, Rc, Rr, Cr][random.usize(..4)] } else { Rc };
+    let m = if class == "layer" && layout == Cr { m.next_multiple_of(64) } else { m };
     let (has_bias, activation, c) = match random.u8(..7) {
         _ if operand.is_integer() => (false, None, None),
         0 => (true, None, None),

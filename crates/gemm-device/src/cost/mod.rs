@@ -219,7 +219,8 @@ impl Launch<'_> {
         let arithmetic = self.step_of_arithmetic();
         let l2 = overlapped([self.step_of_l2(), self.step_of_filling()]);
         let latency = self.gpu.latency / f64::from(kernel.stages);
-        let step = overlapped([arithmetic, l2, latency, self.gpu.shortest_step(kernel)]);
+        let shortest = self.gpu.shortest_step(kernel) + self.step_of_issuing();
+        let step = overlapped([arithmetic, l2, latency, shortest]);
         let cut_step = match (self.sharing.schedule(), kernel.op_class) {
             (Schedule::StreamK, OpClass::Wgmma) => (1.0 + self.gpu.stream_k_step) * step,
             _ => step,
@@ -231,7 +232,7 @@ impl Launch<'_> {
         // A warpgroup that writes for longer than the other sums is late for its turn.
         let late = if kernel.teams > 1 { between - steps / load.pieces as f64 } else { 0.0 };
         let next_tile = exposed * between + late.max(0.0) / 2.0;
-        let limit = match arithmetic.max(l2).max(latency).max(self.gpu.shortest_step(kernel)) {
+        let limit = match arithmetic.max(l2).max(latency).max(shortest) {
             most if most == arithmetic => Limit::Arithmetic,
             most if most == l2 => Limit::L2,
             _ => Limit::Latency,
@@ -247,6 +248,18 @@ impl Launch<'_> {
             [sharing.tiles(), steps, kernel.cluster.blocks()].map(f64::from).iter().product();
         let idle = 1.0 - (all / (own * f64::from(self.multiprocessors))).min(1.0);
         self.blocks_per_sm() * self.gpu.multiplying(kernel) * (1.0 - self.gpu.idle_return * idle)
+    }
+
+    /// What further copies, and multicast, add to the step of a dynamic kernel's producer.
+    fn step_of_issuing(&self) -> f64 {
+        let kernel = &self.arrangement.kernel;
+        if !kernel.is_dynamic() {
+            return 0.0;
+        }
+        let in_slabs = self.readings.iter().zip(kernel.tile).filter(|(it, _)| !it.is_along_k);
+        let slabs: u32 = in_slabs.map(|(_, rows)| rows.div_ceil(64)).sum();
+        let multicasts = kernel.cluster.plane() != [1, 1];
+        self.gpu.step_slab * f64::from(slabs) + self.gpu.step_multicast * f64::from(multicasts)
     }
 
     /// A cluster loads each row of its tile once, and none that lies past an edge.

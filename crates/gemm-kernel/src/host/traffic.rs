@@ -17,6 +17,8 @@ pub struct Reading {
     pub bytes: f64,
     /// The largest power of two, up to 128, that each of its lines starts at a multiple of.
     pub alignment: u64,
+    /// Whether those lines run along k.
+    pub is_along_k: bool,
     /// Whether it is first copied. All the rest is then of the copy.
     pub is_copied: bool,
 }
@@ -62,6 +64,7 @@ impl<E: Epilogue> Problem<E> {
                 rows: view.layout.shape().rows,
                 bytes: bytes(lines),
                 alignment: alignment(lines),
+                is_along_k,
                 is_copied: copy.is_some(),
             }
         })
