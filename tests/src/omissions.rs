@@ -26,7 +26,6 @@ macro_rules! source {
 }
 
 const BLOCK: Source = source!("gemm-kernel/src/skeleton/block.rs");
-const COOPERATIVE: Source = source!("gemm-kernel/src/skeleton/cooperative.rs");
 const PING_PONG: Source = source!("gemm-kernel/src/skeleton/ping_pong.rs");
 const MULTISTAGE: Source = source!("gemm-kernel/src/skeleton/multistage/mod.rs");
 const RING: Source = source!("gemm-kernel/src/skeleton/multistage/ring.rs");
@@ -115,7 +114,7 @@ pub(crate) fn add(suite: &mut Suite) {
         ("barrier_after_sparse_fragments", SPARSE, "warp::sync()", sparse),
         ("barrier_set_up", BLOCK, "publish_to_cluster()", by_tma),
         ("wait_before_writing", BLOCK, "wait_for_previous()", no_steps),
-        ("outliving_the_cluster", COOPERATIVE, "stages.drain()", by_tma),
+        ("outliving_the_cluster", BLOCK, "stages.drain()", by_tma),
         ("wait_for_a_turn", PING_PONG, "turn.wait()", in_turns),
         ("proxy_fence", RELEASE, "fence_shared_writes()", by_tma),
         ("barrier_before_a_store", RELEASE, "warp::sync()", by_tma),
