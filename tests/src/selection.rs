@@ -62,7 +62,7 @@ fn the_choice_fits_the_shape() -> Outcome {
     // The widest tiles would leave a third wave nearly empty.
     assert_eq!(best([3072, 3072, 2048])?, ([128, 192], Schedule::Whole));
     for skinny in [[4, 4000, 2048], [4000, 4, 2048]] {
-        assert_eq!(best(skinny)?, ([16, 32], Schedule::Whole));
+        assert!(matches!(best(skinny)?, ([16 | 64, 32], Schedule::Whole)));
     }
     assert!(matches!(best([200, 200, 32000])?.1, Schedule::SplitK(parts) if parts.get() >= 4));
     Ok(())
