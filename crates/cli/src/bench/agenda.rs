@@ -51,6 +51,7 @@ impl Agenda {
                 problem,
                 operation,
                 layout,
+                has_scales: false,
                 has_bias,
                 c,
                 layer: None,

@@ -62,7 +62,7 @@ pub(crate) struct Arguments {
     /// Also time every kernel and schedule that the library weighs, to see how well it chose
     #[arg(long, conflicts_with = "burst")]
     pub(super) all_choices: bool,
-    /// Also draw the ratio to the peer, shape by shape
+    /// Also draw the ratio to the peer: shape by shape, or for models against the tokens
     #[arg(long, value_name = "FILE.svg", conflicts_with = "no_peer")]
     pub(super) chart: Option<PathBuf>,
     /// Also write the results to this file

@@ -187,6 +187,7 @@ fn case(random: &mut Rng) -> Case {
         problem: Problem { class: class.into(), m, n, k, batch },
         operation: Options { activation, ..Options::default() }.operation([operand; 2]),
         layout,
+        has_scales: false,
         has_bias,
         c,
         layer: Some(class.into()),

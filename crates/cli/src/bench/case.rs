@@ -46,6 +46,9 @@ pub(super) struct Case {
     pub(super) operation: Operation,
     #[serde(serialize_with = "as_text")]
     pub(super) layout: OperandOrders,
+    /// For each row and for each column.
+    #[serde(rename = "scales")]
+    pub(super) has_scales: bool,
     #[serde(rename = "bias")]
     pub(super) has_bias: bool,
     pub(super) c: Option<Addend>,
@@ -72,9 +75,9 @@ impl Case {
 
     pub(super) fn job(&self) -> Job {
         let plain = Job::plain(self.problem.clone(), self.operation, self.orders());
-        let Self { has_bias, c, .. } = *self;
+        let Self { has_scales, has_bias, c, .. } = *self;
         let beta = c.map_or(0.0, |_| 1.0);
-        Job { has_bias, beta, accumulates: c == Some(Addend::Itself), ..plain }
+        Job { has_scales, has_bias, beta, accumulates: c == Some(Addend::Itself), ..plain }
     }
 
     /// The size of one set of A, B, C and D.

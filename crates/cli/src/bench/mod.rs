@@ -42,7 +42,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
         json.write(report.to_json().or_fail()?).or_fail()?;
     }
     if let Some(chart) = chart {
-        chart.write(report.chart().to_svg()).or_fail()?;
+        chart.write(report.chart().to_string() + "\n").or_fail()?;
     }
     report.finish()
 }

@@ -10,6 +10,7 @@ use crate::{
 };
 use anyhow::{Result, anyhow, bail};
 use clap::ValueEnum;
+use falchion::ElementType;
 use fastrand::Rng;
 use std::{ops::RangeInclusive, path::Path};
 
@@ -18,6 +19,7 @@ const BUILT_IN: &str = include_str!("models.csv");
 /// Each class of inference, with its tokens, and how many counts each layer is given.
 const INFERENCE: [(&str, RangeInclusive<usize>, usize); 2] =
     [("decode", 1..=64, 2), ("prefill", 65..=8192, 4)];
+const TRAINING: &str = "training";
 const TRAINING_TOKENS: usize = 4096;
 
 const LAYERS: Schema<Linear> = Schema {
@@ -59,6 +61,16 @@ pub(super) fn cases(layers: &[Linear], operation: Operation, seed: u64) -> Vec<C
     cases
 }
 
+/// The tokens of a `case`, unless it is a gradient.
+pub(super) fn forward_tokens(case: &Case) -> Option<usize> {
+    (case.problem.class != TRAINING).then_some(case.problem.m)
+}
+
+/// fp8 has too little range to go without them.
+fn has_scales(operation: Operation) -> bool {
+    matches!(operation.a, ElementType::E4m3 | ElementType::E5m2)
+}
+
 pub(super) fn log_uniform(range: &RangeInclusive<usize>, random: &mut Rng) -> usize {
     let [least, beyond] = [*range.start(), range.end() + 1].map(|it| it as f64);
     ((least * (beyond / least).powf(random.f64())) as usize).min(*range.end())
@@ -88,19 +100,22 @@ impl Linear {
         })
     }
 
+    /// Integer sums are left as they are, since the peer fuses nothing into those.
     fn forward(&self, class: &str, tokens: usize, operation: Operation) -> Case {
-        let (name, c) = (self.name.clone(), self.has_residual.then_some(Addend::Residual));
+        let is_fused = !operation.a.is_integer();
         Case {
             problem: Problem { class: class.into(), m: tokens, n: self.n, k: self.k, batch: 1 },
-            operation: Operation { activation: self.activation, ..operation },
+            operation: Operation { activation: self.activation.filter(|_| is_fused), ..operation },
             layout: OperandOrders::Rc,
-            has_bias: self.has_bias,
-            c,
-            layer: Some(name),
+            has_scales: has_scales(operation),
+            has_bias: is_fused && self.has_bias,
+            c: (is_fused && self.has_residual).then_some(Addend::Residual),
+            layer: Some(self.name.clone()),
         }
     }
 
-    /// dx = dy·W, and dW += dyᵀ·x.
+    /// dx = dy·W, and dW += dyᵀ·x. Tensor cores read 8 bits only along k, so such training keeps
+    /// transposed copies.
     fn backward(&self, operation: Operation) -> [Case; 2] {
         let (Self { n, k, .. }, tokens) = (self, TRAINING_TOKENS);
         [
@@ -108,9 +123,10 @@ impl Linear {
             ("dW", [*n, *k, tokens], OperandOrders::Cr, Some(Addend::Itself)),
         ]
         .map(|(gradient, [m, n, k], layout, c)| Case {
-            problem: Problem { class: "training".into(), m, n, k, batch: 1 },
+            problem: Problem { class: TRAINING.into(), m, n, k, batch: 1 },
             operation,
-            layout,
+            layout: if operation.a.bits() <= 8 { OperandOrders::Rc } else { layout },
+            has_scales: has_scales(operation),
             has_bias: false,
             c,
             layer: Some(format!("{} {gradient}", self.name).trim_start().into()),
@@ -125,8 +141,7 @@ mod tests {
     use itertools::Itertools;
 
     fn tokens(layers: &[Linear], seed: u64) -> Vec<(String, usize)> {
-        let cases =
-            cases(layers, Options::default().operation([falchion::ElementType::Bf16; 2]), seed);
+        let cases = cases(layers, Options::default().operation([ElementType::Bf16; 2]), seed);
         cases.into_iter().map(|case| (case.problem.class, case.problem.m)).collect()
     }
 
@@ -135,6 +150,19 @@ mod tests {
         let all = tokens(&load(None).unwrap(), 1);
         let classes = all.iter().map(|it| &*it.0).dedup_with_count().collect_vec();
         assert_eq!(classes, [(48, "decode"), (96, "prefill"), (48, "training")]);
+    }
+
+    #[test]
+    fn fp8_layers_have_scales_and_integer_ones_are_bare_and_both_lie_along_k() {
+        let layers = LAYERS.parse("n,k,bias,activation,residual\n8,8,1,relu,1").unwrap();
+        let fused = [ElementType::Bf16, ElementType::E4m3, ElementType::S8].map(|element| {
+            let all = cases(&layers, Options::default().operation([element; 2]), 1);
+            let Case { has_scales, has_bias, c, operation, .. } = all[0];
+            let is_along_k = all.iter().all(|case| case.layout == OperandOrders::Rc);
+            [has_scales, has_bias, c.is_some(), operation.activation.is_some(), is_along_k]
+        });
+        let expected = [[0, 1, 1, 1, 0], [1, 1, 1, 1, 1], [0, 0, 0, 0, 1]];
+        assert_eq!(fused.map(|it| it.map(u8::from)), expected);
     }
 
     #[test]

@@ -2,7 +2,8 @@
 
 use super::{
     case::{Case, OperandOrders, as_fields},
-    chart::{Bar, Chart},
+    chart::{self, Bar, Point},
+    models,
 };
 use crate::{
     failure::{Failure, say},
@@ -284,23 +285,41 @@ impl Report {
         }
     }
 
-    /// One group of bars for each line of the summary.
-    pub(super) fn chart(&self) -> Chart {
-        let Setting { card, driver, peer, .. } = &self.setting;
+    /// Models' layers against their tokens, or else a group of bars for each line of the summary.
+    pub(super) fn chart(&self) -> svg::Document {
+        let Setting { card, driver, peer, seed } = &self.setting;
         let peer =
             peer.get().map_or("no peer".into(), |(name, version)| format!("{name} {version}"));
-        let group = |group @ (class, operation, layout, kernel): (&str, _, _, Option<&str>)| {
-            let rows = self.rows.iter().filter(|row| row.group() == group);
-            let bars =
-                rows.map(|row| Bar { label: row.case.problem.to_string(), ratio: row.ratio() });
-            let kernel = kernel.map(|name| format!(", {name}")).unwrap_or_default();
-            (format!("{class}: {operation}, {}{kernel}", describe(layout)), bars.collect())
-        };
-        Chart {
-            title: format!("Falchion's speed over that of {peer}"),
-            subtitle: format!("{card}, driver for CUDA {driver}. Above 1, Falchion is faster."),
-            groups: self.rows.iter().map(Row::group).unique().map(group).collect(),
+        let titles = [
+            format!("Falchion's speed over that of {peer}"),
+            format!("{card}, driver for CUDA {driver}. Above 1, Falchion is faster."),
+        ];
+        let named = |kernel: Option<&str>| kernel.map(|it| format!(", {it}")).unwrap_or_default();
+        if let Some(seed) = seed {
+            let panels = self.grouped(|row| {
+                let (_, operation, _, kernel) = row.group();
+                let tokens = models::forward_tokens(&row.case);
+                let point = row.ratio().map(|ratio| Point { tokens, ratio });
+                (format!("Models' layers in {operation}{}, seed {seed}", named(kernel)), point)
+            });
+            return chart::against_tokens(&titles, &panels);
         }
+        let groups = self.grouped(|row| {
+            let (class, operation, layout, kernel) = row.group();
+            let bar = Bar { label: row.case.problem.to_string(), ratio: row.ratio() };
+            (format!("{class}: {operation}, {}{}", describe(layout), named(kernel)), Some(bar))
+        });
+        chart::bars(&titles, &groups)
+    }
+
+    /// The `item` of each row under its heading, in the order of their first rows.
+    fn grouped<T>(&self, item: impl Fn(&Row) -> (String, Option<T>)) -> Vec<(String, Vec<T>)> {
+        let under = |heading: String| {
+            let own = self.rows.iter().map(&item).filter(|it| it.0 == heading);
+            let items = own.filter_map(|it| it.1).collect();
+            (heading, items)
+        };
+        self.rows.iter().map(|row| item(row).0).unique().map(under).collect()
     }
 
     pub(super) fn to_json(&self) -> serde_json::Result<String> {
@@ -362,6 +381,7 @@ mod tests {
             problem,
             operation,
             layout: OperandOrders::Rc,
+            has_scales: false,
             has_bias: false,
             c: None,
             layer: None,

@@ -1,4 +1,4 @@
-//! The A and B of each set.
+//! The A and B of each set, and their scales.
 
 use super::{
     Job, Pool, Problem, Slots,
@@ -6,8 +6,10 @@ use super::{
 };
 use crate::element;
 use anyhow::Result;
-use falchion::{AnyElement, Device, ElementType, Gemm, SparseMatrix};
-use falchion_reference::{Expected, Side};
+use falchion::{AnyElement, Device, ElementType, Gemm, Layout, Matrix, SparseMatrix};
+use falchion_reference::{Expected, Operand, Side};
+use fastrand::Rng;
+use itertools::Itertools;
 use std::rc::Rc;
 
 pub(super) struct Inputs {
@@ -16,6 +18,23 @@ pub(super) struct Inputs {
     pub(super) slots: [Slots; 2],
     /// Each A, if it is sparse. Then its values are pruned, but not compressed.
     pub(super) compressed: Vec<SparseMatrix<AnyElement>>,
+    /// Of the rows and of the columns, for every set.
+    pub(super) scales: Option<[Scales; 2]>,
+}
+
+/// The same values on the host and on the device.
+pub(super) struct Scales(Vec<f32>, Matrix<f32>);
+
+impl Scales {
+    fn new(device: &Device, (rows, columns): (usize, usize), random: &mut Rng) -> Result<Self> {
+        let host = (0..rows * columns).map(|_| 0.5 + random.f32()).collect_vec();
+        let uploaded = device.upload(&host, (rows, columns))?;
+        Ok(Self(host, uploaded))
+    }
+
+    fn at(&self, indices: &[usize]) -> Vec<f32> {
+        indices.iter().map(|&index| self.0[index]).collect()
+    }
 }
 
 /// The bytes of the words that hold an `operand`.
@@ -34,7 +53,14 @@ impl Inputs {
         if operation.sparse {
             Weights { pruned: values[0], compressed } = values[0].prune(a, sets, job.problem.k)?;
         }
-        Ok(Self { job: job.clone(), values, slots: [a, b], compressed })
+        let (Problem { m, n, .. }, random) = (job.problem.clone(), &mut Rng::with_seed(1));
+        let scales = match job.has_scales {
+            true => {
+                Some([Scales::new(device, (m, 1), random)?, Scales::new(device, (1, n), random)?])
+            }
+            false => None,
+        };
+        Ok(Self { job: job.clone(), values, slots: [a, b], compressed, scales })
     }
 
     /// All of the job that does not depend on D's type.
@@ -46,7 +72,15 @@ impl Inputs {
             Some(sparse) => sparse.into(),
             None => dense(0, Side::A)?,
         };
-        Ok(self.job.operation.apply(Gemm::new(a, dense(1, Side::B)?)).alpha(self.job.alpha))
+        let gemm = self.job.operation.apply(Gemm::new(a, dense(1, Side::B)?)).alpha(self.job.alpha);
+        Ok(match &self.scales {
+            Some([rows, columns]) => gemm.row_scales(&rows.1).column_scales(&columns.1),
+            None => gemm,
+        })
+    }
+
+    pub(super) fn scale_addresses(&self) -> Option<[u64; 2]> {
+        self.scales.as_ref().map(|both| both.each_ref().map(|it| it.1.view().address()))
     }
 
     pub(super) fn addresses(&self, set: usize) -> Result<[u64; 2]> {
@@ -64,9 +98,15 @@ impl Inputs {
         let Job { operation, alpha, problem: Problem { k, .. }, .. } = self.job;
         let [a, b] = self.slots;
         let transposed = Slots { layout: b.layout.transposed(), ..b };
+        let scales = self.scales.as_ref().map(|[down, across]| [down.at(rows), across.at(columns)]);
         self.values[0].gather((a, set), (matrix, rows), k, &mut |a| {
             self.values[1].gather((transposed, set), (matrix, columns), k, &mut |b| {
                 let mut expected = Expected::new(a, b.t()).alpha(alpha);
+                if let Some([down, across]) = &scales {
+                    expected = expected
+                        .row_scales(Operand::new(down, Layout::row_major((down.len(), 1))))
+                        .column_scales(Operand::new(across, Layout::row_major((1, across.len()))));
+                }
                 if operation.a == ElementType::Tf32 {
                     expected = expected.tf32();
                 }

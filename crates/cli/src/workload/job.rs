@@ -56,7 +56,7 @@ impl Order {
     }
 }
 
-/// D = activation(alpha·A·B + beta·C + bias). C is like D.
+/// D = activation(alpha·scales·A·B + beta·C + bias). C is like D.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Job {
     pub(crate) problem: Problem,
@@ -66,6 +66,8 @@ pub(crate) struct Job {
     pub(crate) output: ElementType,
     pub(crate) alpha: f64,
     pub(crate) beta: f64,
+    /// In f32, for each row and for each column.
+    pub(crate) has_scales: bool,
     pub(crate) has_bias: bool,
     /// Whether C is D itself.
     pub(crate) accumulates: bool,
@@ -83,6 +85,7 @@ impl Job {
             output,
             alpha: 1.0,
             beta: 0.0,
+            has_scales: false,
             has_bias,
             accumulates: false,
         }

@@ -29,6 +29,8 @@ pub(crate) struct Addresses {
     pub(crate) c: Option<u64>,
     pub(crate) d: u64,
     pub(crate) bias: Option<u64>,
+    /// Of the rows, and of the columns.
+    pub(crate) scales: Option<[u64; 2]>,
 }
 
 /// The operand sets of one job.
@@ -90,7 +92,7 @@ impl Workload {
         let addresses = |set| {
             let ([a, b], (d, [c, bias])) =
                 (self.inputs.addresses(set)?, self.outputs.addresses(set)?);
-            Ok(Addresses { a, b, c, d, bias })
+            Ok(Addresses { a, b, c, d, bias, scales: self.inputs.scale_addresses() })
         };
         (0..self.sets).map(addresses).collect()
     }
@@ -172,6 +174,22 @@ mod tests {
             workload.check(launch).unwrap().is_ok()
         });
         assert_eq!(passes, [false, true, false]);
+    }
+
+    #[test]
+    fn scales_are_part_of_the_product_and_of_the_check() {
+        let job = Job { has_scales: true, ..jobs().next().unwrap() };
+        assert!(verdicts(&job)[0].is_ok());
+        let (device, mut pool) = (Device::emulator(), Pool::default());
+        let mut workload = Workload::new(&device, &job, (0, 1), &mut pool).unwrap();
+        let without = |workload: &mut Workload| {
+            let (scales, stream) = (workload.inputs.scales.take(), device.default_stream());
+            let plan = workload.plan(|gemm| gemm)?;
+            workload.launch(&plan, 0, &mut plan.workspace(&stream)?)?;
+            workload.inputs.scales = scales;
+            Ok(())
+        };
+        assert!(workload.check(without).unwrap().is_err());
     }
 
     #[test]

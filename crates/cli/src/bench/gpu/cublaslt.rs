@@ -78,6 +78,7 @@ impl CublasLt {
             stream,
         };
         fuse(&matmul.operation, case.operation.activation, matmul.sets[0].bias)?;
+        matmul.sets[0].scales.map(|scales| scale(&matmul.operation, scales)).transpose()?;
         // A first launch loads its kernels, which is better not done during a capture.
         let mut algorithms = matmul.suggestions()?;
         algorithms.retain(|algorithm| matmul.launch_with(algorithm, 0).is_ok());
@@ -247,6 +248,22 @@ fn fuse(
         CUBLASLT_MATMUL_DESC_BIAS_POINTER,
         bias.unwrap_or(0),
     )?)
+}
+
+/// Its first operand has our columns.
+fn scale(
+    operation: &Object<sys::cublasLtMatmulDescOpaque_t>,
+    [rows, columns]: [u64; 2],
+) -> Result<()> {
+    let vector = sys::cublasLtMatmulMatrixScale_t::CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F;
+    for (mode, pointer, address) in [
+        (CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, columns),
+        (CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, rows),
+    ] {
+        operation.set(result::set_matmul_desc_attribute, mode, vector)?;
+        operation.set(result::set_matmul_desc_attribute, pointer, address)?;
+    }
+    Ok(())
 }
 
 /// A dense batch as it lies in memory, where cuBLASLt calls each contiguous run a column.
