@@ -8,7 +8,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut names = Vec::new();
     for entry in fs::read_dir(SHIPPED)? {
         let file = entry?.file_name();
-        names.extend(file.to_string_lossy().strip_suffix(".ptx.gz").map(str::to_owned));
+        names.extend(file.to_string_lossy().strip_suffix(".ptx.lzma").map(str::to_owned));
     }
     names.sort();
     println!("cargo::rustc-env=FALCHION_SHIPPED_KERNELS={}", names.join(" "));

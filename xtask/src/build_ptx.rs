@@ -1,13 +1,13 @@
 //! `cargo xtask build-ptx`
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use falchion_build::{Build, Kernel};
-use flate2::read::GzDecoder;
+use lzma_rust2::LzmaReader;
 
 use crate::catalogue;
 use crate::toolchain::Toolchain;
@@ -59,7 +59,7 @@ fn build(catalogue: Build, dir: &Path) -> Result<()> {
     println!("{:width$}  target  registers  bytes", "kernel");
     let mut total = 0;
     for Kernel { name, target, registers, .. } in &kernels {
-        let bytes = fs::metadata(dir.join(format!("{name}.ptx.gz")))?.len();
+        let bytes = fs::metadata(dir.join(format!("{name}.ptx.lzma")))?.len();
         let registers = registers.map_or("?".to_owned(), |count| count.to_string());
         println!("{name:width$}  {target:6}  {registers:>9}  {bytes:>5}");
         total += bytes;
@@ -85,8 +85,9 @@ fn read_modules(dir: &Path) -> Result<BTreeMap<String, String>> {
         let entry = entry?;
         if entry.file_name() == "index.rs" {
             modules.insert("their index".to_owned(), fs::read_to_string(entry.path())?);
-        } else if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".ptx.gz") {
-            let text = io::read_to_string(GzDecoder::new(File::open(entry.path())?));
+        } else if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".ptx.lzma") {
+            let text = LzmaReader::new_mem_limit(&*fs::read(entry.path())?, u32::MAX, None)
+                .and_then(io::read_to_string);
             modules.insert(name.to_owned(), text.with_context(|| unreadable(&entry.path()))?);
         }
     }
@@ -95,27 +96,30 @@ fn read_modules(dir: &Path) -> Result<BTreeMap<String, String>> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
     use std::io::Write;
 
-    use flate2::Compression;
-    use flate2::write::GzEncoder;
+    use lzma_rust2::{LzmaOptions, LzmaWriter};
     use tempfile::TempDir;
 
     use super::*;
 
-    fn folder(level: Compression, modules: &[(&str, &str)]) -> TempDir {
+    fn folder(preset: u32, modules: &[(&str, &str)]) -> TempDir {
         let dir = TempDir::new().unwrap();
         for (name, text) in modules {
-            let file = File::create(dir.path().join(format!("{name}.ptx.gz"))).unwrap();
-            GzEncoder::new(file, level).write_all(text.as_bytes()).unwrap();
+            let file = File::create(dir.path().join(format!("{name}.ptx.lzma"))).unwrap();
+            let mut writer =
+                LzmaWriter::new_use_header(file, &LzmaOptions::with_preset(preset), None).unwrap();
+            writer.write_all(text.as_bytes()).unwrap();
+            writer.finish().unwrap();
         }
         dir
     }
 
     #[test]
     fn changed_added_and_removed_kernels_are_stale_and_recompressed_ones_are_not() {
-        let built = folder(Compression::best(), &[("same", "a"), ("changed", "b"), ("added", "")]);
-        let kept = folder(Compression::none(), &[("same", "a"), ("changed", "c"), ("removed", "")]);
+        let built = folder(6, &[("same", "a"), ("changed", "b"), ("added", "")]);
+        let kept = folder(0, &[("same", "a"), ("changed", "c"), ("removed", "")]);
         let stale = differing_kernels(built.path(), kept.path()).unwrap();
         assert_eq!(stale, ["added", "changed", "removed"]);
     }

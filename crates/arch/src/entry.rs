@@ -25,7 +25,7 @@ pub struct Launch {
     pub module: Option<Module>,
 }
 
-/// One kernel's code, in gzip form.
+/// One kernel's code, compressed in the `.lzma` format.
 #[derive(Clone, Copy)]
 pub struct Module {
     /// What the driver compiles, for any GPU of the kernel's target.

@@ -92,8 +92,8 @@ impl Build {
 
     /// Builds from any program, and returns the kernels in order of name.
     ///
-    /// Afterwards `ptx_dir` holds a `NAME.ptx.gz` for each kernel, perhaps with a
-    /// `NAME.sm_90.cubin.gz`, and no other file of those kinds.
+    /// Afterwards `ptx_dir` holds a `NAME.ptx.lzma` for each kernel, perhaps with a
+    /// `NAME.sm_90.cubin.lzma`, and no other file of those kinds.
     /// If a check fails, it is left as it was.
     pub fn write_to(self, ptx_dir: impl AsRef<Path>) -> Result<Vec<Kernel>, Error> {
         self.build(ptx_dir.as_ref()).map(|(kernels, _)| kernels)

@@ -8,7 +8,7 @@
 //! }
 //! ```
 //!
-//! A kernel called `NAME` is then in the file `NAME.ptx.gz` of the folder
+//! A kernel called `NAME` is then in the file `NAME.ptx.lzma` of the folder
 //! `env!("FALCHION_PTX_DIR")`. The module may use `core`, `bytemuck` and those of Falchion's GPU
 //! layers that your crate depends on. A kernel with a [`Defect`] fails the build.
 //!

@@ -4,8 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
+use lzma_rust2::{LzmaOptions, LzmaWriter};
 
 use crate::error::{IoContext, Result};
 use crate::ptx::Module;
@@ -16,22 +15,22 @@ pub(crate) fn write_compressed(kernels: &[Kernel], dir: &Path) -> Result<()> {
     let mut written = Vec::new();
     let mut write = |name: String, source: &Path| -> Result<String> {
         let (bytes, path) = (fs::read(source).at(source)?, dir.join(&name));
-        files::write_if_changed(&path, gzip(&bytes).at(&path)?)?;
+        files::write_if_changed(&path, compress(&bytes).at(&path)?)?;
         written.push(name.clone());
         Ok(format!("include_bytes!({name:?})"))
     };
     let mut index = String::from("// Written by falchion-build.\n&[\n");
     for Kernel { name, ptx_file, hopper_cubin_file, .. } in kernels {
-        let ptx = write(format!("{name}.ptx.gz"), ptx_file)?;
+        let ptx = write(format!("{name}.ptx.lzma"), ptx_file)?;
         let cubin = match hopper_cubin_file {
-            Some(file) => format!("Some({})", write(format!("{name}.sm_90.cubin.gz"), file)?),
+            Some(file) => format!("Some({})", write(format!("{name}.sm_90.cubin.lzma"), file)?),
             None => "None".to_owned(),
         };
         index += &format!("    ({name:?}, {ptx}, {cubin}),\n");
     }
     files::write_if_changed(&dir.join("index.rs"), index + "]\n")?;
     files::remove_where(dir, |file| {
-        (file.ends_with(".ptx.gz") || file.ends_with(".cubin.gz"))
+        (file.ends_with(".ptx.lzma") || file.ends_with(".cubin.lzma"))
             && written.iter().all(|it| it != file)
     })
 }
@@ -51,9 +50,11 @@ pub(crate) fn write_plain(modules: &[Module], dir: &Path) -> Result<()> {
     changed.iter().try_for_each(|it| files::write_if_changed(&plain_file(it, dir), &it.text))
 }
 
-/// The header holds no name and no time, so equal input gives equal output.
-fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+/// A kernel repeats itself at distances beyond gzip's window. A higher preset would take a build script
+/// ten times as long.
+fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let size = Some(bytes.len() as u64);
+    let mut encoder = LzmaWriter::new_use_header(Vec::new(), &LzmaOptions::with_preset(1), size)?;
     encoder.write_all(bytes)?;
     encoder.finish()
 }

@@ -7,7 +7,7 @@ use cust::module::Module;
 use cust::stream::{Stream, StreamFlags};
 use falchion::Device;
 use falchion_arch::Launch;
-use flate2::read::GzDecoder;
+use lzma_rust2::LzmaReader;
 use std::{error::Error, io};
 
 /// The kernel's parameters, as `cust` takes them.
@@ -20,8 +20,8 @@ struct Rows {
 
 /// A built kernel is plain PTX, whose entry point has its name and takes its parameters by value.
 pub(crate) fn module_of(kernel: &Launch) -> Result<Module, Box<dyn Error>> {
-    let ptx =
-        io::read_to_string(GzDecoder::new(kernel.module.ok_or("the kernel has no PTX")?.ptx))?;
+    let compressed = kernel.module.ok_or("the kernel has no PTX")?.ptx;
+    let ptx = io::read_to_string(LzmaReader::new_mem_limit(compressed, u32::MAX, None)?)?;
     Ok(Module::from_ptx(ptx, &[])?)
 }
 

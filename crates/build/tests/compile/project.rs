@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use falchion_build::{Build, Defect, Error, Kernel};
-use flate2::read::GzDecoder;
+use lzma_rust2::LzmaReader;
 
 const PRELUDE: &str = "//! Kernels.\nuse core::arch::asm;\nuse falchion_arch::kernel;\n";
 
@@ -66,12 +66,12 @@ impl Project {
     }
 
     pub(crate) fn module_file(&self, kernel: &str) -> PathBuf {
-        self.dir.join(format!("ptx/{kernel}.ptx.gz"))
+        self.dir.join(format!("ptx/{kernel}.ptx.lzma"))
     }
 
     pub(crate) fn module(&self, kernel: &str) -> String {
         let file = fs::File::open(self.module_file(kernel)).unwrap();
-        io::read_to_string(GzDecoder::new(file)).unwrap()
+        io::read_to_string(LzmaReader::new_mem_limit(file, u32::MAX, None).unwrap()).unwrap()
     }
 }
 

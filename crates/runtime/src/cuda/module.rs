@@ -45,7 +45,7 @@ impl Modules {
     fn module_of(&self, launch: &Launch) -> Result<Owned> {
         let kernel = launch.name;
         let code = launch.module.ok_or(DeviceError::NoPtx { kernel })?;
-        let mut ptx = unzip(kernel, code.ptx)?;
+        let mut ptx = decompress(kernel, code.ptx)?;
         if !ptx.ends_with(format!("// fingerprint {}\n", launch.fingerprint).as_bytes()) {
             return Err(DeviceError::AnotherKernel { kernel });
         }
@@ -58,7 +58,7 @@ impl Modules {
         };
         match code.hopper_cubin.filter(|_| self.is_hopper) {
             // A driver from before the assembler's major release refuses its machine code.
-            Some(cubin) => load(&unzip(kernel, cubin)?).or_else(|_| load(&ptx)),
+            Some(cubin) => load(&decompress(kernel, cubin)?).or_else(|_| load(&ptx)),
             None => load(&ptx),
         }
     }
@@ -102,9 +102,10 @@ impl Drop for Modules {
     }
 }
 
-fn unzip(kernel: &str, compressed: &[u8]) -> Result<Vec<u8>> {
+fn decompress(kernel: &str, compressed: &[u8]) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = flate2::read::GzDecoder::new(compressed).read_to_end(&mut bytes);
+    let read = lzma_rust2::LzmaReader::new_mem_limit(compressed, u32::MAX, None)
+        .and_then(|mut reader| reader.read_to_end(&mut bytes));
     read.map(|_| bytes)
         .map_err(|error| refusal(format!("the code of {kernel} is damaged: {error}")))
 }
