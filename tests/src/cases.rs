@@ -113,8 +113,8 @@ const ROWS: &[Row] = rows! {
     integers::saturation_by_path if INTEGER_SUMS;
     integers::integers_through_a_float if INTEGER_SUMS;
     integers::fractions_dropped if INTEGER_SUMS;
-    integers::outputs_of_64_bits if INTEGER_SUMS;
-    integers::sums_pass_32_bits if LARGE_TERMS, not emulated: "skipped: needs hundreds of steps of k";
+    integers::outputs_of_64_bits if INTEGER_SUMS && CUTS;
+    integers::sums_pass_32_bits if LARGE_TERMS && CUTS, not emulated: "skipped: needs hundreds of steps of k";
     packed::nibble_order if NIBBLES;
     packed::bit_order if BITS;
     packed::tails_are_ignored if PACKING;

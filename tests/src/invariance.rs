@@ -86,8 +86,7 @@ fn what_cuts_k_is_refused() -> Outcome {
         (gemm.schedule(Schedule::StreamK), "stream-K"),
         (gemm.kernel("mma_bf16_16x16"), "kernel `mma_bf16_16x16`"),
     ] {
-        let rest =
-            "cuts k into pieces, so the result would not be batch-invariant: ask for only one";
+        let rest = "cuts k into pieces, so the result would not be batch-invariant: drop one of the two options";
         assert_refused(gemm.plan(&d), &format!("{cause} {rest}"));
     }
     gemm.split_k(1).plan(&d)?;

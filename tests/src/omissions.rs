@@ -29,8 +29,10 @@ const BLOCK: Source = source!("gemm-kernel/src/skeleton/block.rs");
 const PING_PONG: Source = source!("gemm-kernel/src/skeleton/ping_pong.rs");
 const MULTISTAGE: Source = source!("gemm-kernel/src/skeleton/multistage/mod.rs");
 const RING: Source = source!("gemm-kernel/src/skeleton/multistage/ring.rs");
-const LOAD: Source = source!("gemm-kernel/src/load/tma.rs");
+const PIPELINE: Source = source!("tile/src/pipeline.rs");
+const LOAD: Source = source!("gemm-kernel/src/load/source.rs");
 const DENSE: Source = source!("gemm-kernel/src/math/dense.rs");
+const DYNAMIC: Source = source!("gemm-kernel/src/math/dynamic.rs");
 const STACKED: Source = source!("gemm-kernel/src/math/stacked.rs");
 const SPARSE: Source = source!("gemm-kernel/src/math/sparse.rs");
 const PROMOTED: Source = source!("gemm-kernel/src/math/promoted.rs");
@@ -78,6 +80,7 @@ pub(crate) fn add(suite: &mut Suite) {
     let with_c = Case::new(256, 1024, 64).accumulate(1.0, Fill::SmallIntegers);
     let with_c = brains(with_c.kernel("wgmma_bf16_128x256_c2"));
     let alone = brains(Case::new(64, 128, 512).kernel("wgmma_bf16_64x128"));
+    let fitted = brains(Case::new(72, 128, 1536).kernel("wgmma_bf16_128xn"));
     let staged = brains(Case::new(256, 255, 64).kernel("wgmma_bf16_128x256_c2"));
     let no_steps = brains(Case::new(8, 7, 0).kernel("wgmma_bf16_128x256_c2"));
     let multistage = brains(Case::new(256, 640, 256).kernel("mma_bf16_256x128x32"));
@@ -101,10 +104,12 @@ pub(crate) fn add(suite: &mut Suite) {
     let in_turns = brains(Case::new(256, 1024, 640).kernel("wgmma_bf16_128x128_c2_pingpong"));
     let omissions = [
         ("full_wait", DENSE, "stages.wait_full()", by_tma),
-        ("waits_before_loading", LOAD, "stages.wait_empty(", by_tma),
+        ("waits_before_loading", LOAD, "=> each_step!(", by_tma),
         ("wgmma_wait", DENSE, "flight.wait::<0>()", by_tma),
         ("lone_wgmma_wait", DENSE, "flight.wait::<1>()", alone),
         ("last_wgmma_wait", DENSE, "flight.finish()", alone),
+        ("dynamic_full_wait", DYNAMIC, "stages.wait_full()", fitted),
+        ("dynamic_wgmma_wait", DYNAMIC, "flight.wait::<1>()", fitted),
         ("stacked_full_wait", STACKED, "stages.wait_full()", in_turns),
         ("stacked_wgmma_wait", STACKED, "upper.wait::<2>()", in_turns),
         ("sparse_full_wait", SPARSE, "stages.wait_full()", sparse),
@@ -112,12 +117,11 @@ pub(crate) fn add(suite: &mut Suite) {
         ("promoted_full_wait", PROMOTED, "stages.wait_full()", promoted),
         ("promoted_wgmma_wait", PROMOTED, "flight.finish()", promoted),
         ("barrier_after_sparse_fragments", SPARSE, "warp::sync()", sparse),
-        ("barrier_set_up", BLOCK, "publish_to_cluster()", by_tma),
+        ("barrier_set_up", PIPELINE, "publish_to_cluster()", by_tma),
         ("wait_before_writing", BLOCK, "wait_for_previous()", no_steps),
-        ("outliving_the_cluster", BLOCK, "stages.drain()", by_tma),
+        ("outliving_the_cluster", BLOCK, "stages.finish(", by_tma),
         ("wait_for_a_turn", PING_PONG, "turn.wait()", in_turns),
         ("proxy_fence", RELEASE, "fence_shared_writes()", by_tma),
-        ("barrier_before_a_store", RELEASE, "warp::sync()", by_tma),
         ("wait_for_a_buffer", OUTPUTS, "buffers.wait_full()", with_c),
         ("wait_for_a_buffer_for_sums", SUMS, "buffers.wait_full()", sums),
         ("wait_before_reading_a_bias", STORE_WARP, "wait_for_previous()", with_bias),

@@ -4,11 +4,49 @@
 
 use crate::{SharedPtr, cluster::Ranks};
 use falchion_numeric::by_target;
+#[cfg(target_arch = "nvptx64")]
+use falchion_numeric::pure_ptx;
 
 /// The storage of one barrier. Its operations are methods of `SharedPtr<Mbarrier>`.
 #[derive(Debug)]
 #[repr(transparent)]
 pub struct Mbarrier(u64);
+
+/// One barrier of each of several blocks of a cluster. Each block has a lane of the warp.
+#[derive(Clone, Copy, Debug)]
+pub struct Counterparts {
+    /// [`NONE`](Self::NONE) in a lane that has no block.
+    address: u32,
+    #[cfg(not(target_arch = "nvptx64"))]
+    rank: u32,
+}
+
+impl Counterparts {
+    const NONE: u32 = u32::MAX;
+
+    /// Arrives once for the whole warp at the barrier that is `index` further on in each block.
+    ///
+    /// Its scope is the block. Other blocks learn only that it has happened, and so that the
+    /// asynchronous work which the warp has waited for is over: enough to refill a stage that wgmma read.
+    ///
+    /// # Safety
+    /// As for [`SharedPtr::arrive_for_warp`], and each arrival is ordered before the exit of its block.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn arrive(self, index: u32) {
+        let address = self.address.wrapping_add(index * size_of::<Mbarrier>() as u32);
+        by_target! {
+            gpu: ptx!(
+                "{{ .reg .pred mine; setp.ne.u32 mine, {}, {};",
+                "@mine mbarrier.arrive.shared::cluster.b64 _, [{}]; }}",
+                in(reg32) self.address, const Self::NONE, in(reg32) address
+            ),
+            cpu: if self.address != Self::NONE {
+                falchion_emulator::execute(|cx| model::arrive_in(cx, address, self.rank, model::Scope::Block))
+            },
+        }
+    }
+}
 
 /// Tells a phase from its neighbours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,31 +169,23 @@ impl SharedPtr<Mbarrier> {
         }
     }
 
-    /// The same at this barrier's counterpart in each of these `blocks` of the cluster.
-    ///
-    /// Its scope is the block. Other blocks learn only that it has happened, and so that the
-    /// asynchronous work which the warp has waited for is over: enough to refill a stage that wgmma read.
-    ///
-    /// # Safety
-    /// As for [`arrive_for_warp`](Self::arrive_for_warp), and each arrival is ordered before the exit
-    /// of its block.
+    /// Its counterpart in each of these `blocks` of the cluster. The whole warp calls it.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn arrive_in_each(self, blocks: Ranks) {
+    pub fn in_each(self, blocks: Ranks) -> Counterparts {
         let lane = crate::warp::lane_id();
         let rank = blocks.first + lane.min(blocks.count - 1) * blocks.stride;
         by_target! {
-            gpu: ptx!(
-                "{{ .reg .pred mine; .reg .b32 remote; setp.lt.u32 mine, {1}, {2};",
-                "mapa.shared::cluster.u32 remote, {0}, {3};",
-                "@mine mbarrier.arrive.shared::cluster.b64 _, [remote]; }}",
-                in(reg32) self.address(), in(reg32) lane, in(reg32) blocks.count, in(reg32) rank
-            ),
-            cpu: if lane < blocks.count {
-                falchion_emulator::execute(|cx| {
-                    model::arrive_in(cx, self.address(), rank, model::Scope::Block)
-                })
+            gpu: {
+                let remote: u32 = pure_ptx!(
+                    reg32 = "mapa.shared::cluster.u32 {}, {}, {};", in(reg32) self.address(), in(reg32) rank
+                );
+                // Otherwise the assembler works it out afresh from the lane's index, which is slow to read.
+                let mut address = if lane < blocks.count { remote } else { Counterparts::NONE };
+                ptx!("shfl.sync.bfly.b32 {0}, {0}, 0, 31, -1;", inout(reg32) address);
+                Counterparts { address }
             },
+            cpu: Counterparts { address: if lane < blocks.count { self.address() } else { Counterparts::NONE }, rank },
         }
     }
 

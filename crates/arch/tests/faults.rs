@@ -361,7 +361,7 @@ fn another_blocks_write_is_ordered_only_at_the_scope_of_the_cluster() {
     }
     overwrite_after!(is_clean, once, wait_in_cluster);
     overwrite_after!(faults(Race, at "overwrite_after"), once, wait);
-    overwrite_after!(faults(Race, at "overwrite_after"), |it: SharedPtr<_>| it.arrive_in_each(cluster::Ranks::first(2)), wait_in_cluster);
+    overwrite_after!(faults(Race, at "overwrite_after"), |it: SharedPtr<_>| it.in_each(cluster::Ranks::first(2)).arrive(0), wait_in_cluster);
 }
 
 /// The second `publish_to_cluster` puts the arrival before the exit in time, but orders nothing.

@@ -37,7 +37,7 @@ pub trait Epilogue: bytemuck::Pod {
     /// How many inputs [`apply_fragment`](Self::apply_fragment) holds at once. The fewer, the larger
     /// the fragments that there are registers for.
     const INPUTS_AT_ONCE: usize = Self::Inputs::LEN;
-    /// Its common uses, at most ten. A Hopper kernel has the epilogue written out for every sum
+    /// Its common uses, at most 16. A Hopper kernel has the epilogue written out for every sum
     /// once for each, and takes a slower loop for any other launch.
     const MODES: &[Mode] = &[Mode::new(&[])];
 

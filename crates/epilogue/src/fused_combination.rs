@@ -99,10 +99,11 @@ mod curve {
 
 /// The layers of today's models: each mode, its curve, and whether it has limits, as a ReLU does.
 /// In the first two D is the sums themselves, and beta is 1 wherever there is a C.
-const COMMON: [(Mode, u16, bool); 9] = {
+const COMMON: [(Mode, u16, bool); 13] = {
     use InputShape::{Column, Full, Row, Unread as No};
     let bare = Mode::new(&[No; input::COUNT]);
     let with_bias = Mode::new(&[No, No, No, No, No, Row]).operand_bits(16);
+    let scaled_with_bias = Mode::new(&[No, Column, Row, No, No, Row]).operand_bits(8);
     [
         (bare, curve::NONE, false),
         (bare.output(ElementType::F32).operand_bits(16), curve::NONE, false),
@@ -113,6 +114,10 @@ const COMMON: [(Mode, u16, bool); 9] = {
         (with_bias.long(), curve::GELU_TANH, false),
         (Mode::new(&[No, No, No, No, Full, No]).operand_bits(16), curve::NONE, false),
         (Mode::new(&[No, No, No, No, Full, Row]).operand_bits(16), curve::NONE, false),
+        (scaled_with_bias, curve::NONE, false),
+        (scaled_with_bias.long(), curve::GELU_TANH, false),
+        (Mode::new(&[No, Column, Row, No, Full, No]).operand_bits(8), curve::NONE, false),
+        (Mode::new(&[No, Column, Row, No, Full, Row]).operand_bits(8), curve::NONE, false),
     ]
 };
 /// The one of those that has scales for rows and for columns.

@@ -1,7 +1,8 @@
 //! How the blocks of a cluster divide its tile.
 
 use crate::divisor::Divisor;
-use falchion_arch::cluster::{self, Ranks};
+use core::hint::select_unpredictable;
+use falchion_arch::{cluster::Ranks, thread};
 
 /// The most blocks of a cluster that every Hopper GPU runs.
 pub const MAX_CLUSTER: u32 = 8;
@@ -62,22 +63,29 @@ impl ClusterShape {
     /// How far this block is down, across, and along k.
     #[inline(always)]
     pub(crate) fn place(self) -> [u32; 3] {
-        // A GPU without clusters has no rank to read.
-        let rank = if self.blocks() == 1 { 0 } else { cluster::rank() };
-        let [down, across] = self.plane();
-        [rank & (down - 1), rank >> self.logs[0] & (across - 1), rank >> self.plane_log()]
+        let (block, [down, across]) = (thread::block_idx_x(), self.plane());
+        let planes = block >> self.plane_log();
+        let piece = select_unpredictable(self.pieces() == 1, 0, self.pieces.divide(planes).1);
+        [block & (down - 1), block >> self.logs[0] & (across - 1), piece]
     }
 
-    /// How many of so many `steps` this block has, if the pieces take turns.
+    /// How many clusters so many `blocks` make. The special registers for that take longer to read.
     #[inline(always)]
-    pub(crate) fn own_steps(self, steps: u32) -> u32 {
-        self.pieces.divide(steps + self.pieces() - 1 - self.place()[2]).0
+    pub(crate) fn among(self, blocks: u32) -> u32 {
+        self.pieces.divide(blocks >> self.plane_log()).0
+    }
+
+    /// How many of so many `steps` the pieces before this block's have, and how many its own has.
+    #[inline(always)]
+    pub(crate) fn own_steps(self, steps: u32) -> (u32, u32) {
+        let ((each, left), piece) = (self.pieces.divide(steps), self.place()[2]);
+        (piece * each + piece.min(left), each + u32::from(piece < left))
     }
 
     /// The blocks that have the same piece of k as this one.
     #[inline(always)]
     pub(crate) fn own_plane(self) -> Ranks {
-        let first = if self.pieces() == 1 { 0 } else { self.place()[2] << self.plane_log() };
+        let first = self.place()[2] << self.plane_log();
         Ranks { first, count: 1 << self.plane_log(), stride: 1 }
     }
 
@@ -85,7 +93,7 @@ impl ClusterShape {
     #[inline(always)]
     pub(crate) fn own_pieces(self) -> Ranks {
         let stride = 1 << self.plane_log();
-        Ranks { first: cluster::rank() & (stride - 1), count: self.pieces(), stride }
+        Ranks { first: thread::block_idx_x() & (stride - 1), count: self.pieces(), stride }
     }
 
     /// Those that share this block's part of the first `operand`, or of the second.

@@ -5,7 +5,7 @@
 #[repr(C)]
 pub(crate) struct Divisor {
     value: u32,
-    /// 2 to the power of 31 + `shift` over the value, rounded up.
+    /// 2 to the power of `shift` over the value, rounded up.
     reciprocal: u32,
     shift: u32,
 }
@@ -18,8 +18,8 @@ impl Divisor {
     pub(crate) const fn new(value: u32) -> Self {
         assert!(1 <= value && value <= 1 << 31);
         // Rounding then adds less than 1/value to any quotient.
-        let shift = value.next_power_of_two().ilog2();
-        Self { value, reciprocal: (1u64 << (31 + shift)).div_ceil(value as u64) as u32, shift }
+        let shift = 31 + value.next_power_of_two().ilog2();
+        Self { value, reciprocal: (1u64 << shift).div_ceil(value as u64) as u32, shift }
     }
 
     #[inline(always)]
@@ -30,9 +30,9 @@ impl Divisor {
     /// The quotient and remainder of a `number` below 2³¹.
     #[inline(always)]
     pub(crate) fn divide(self, number: u32) -> (u32, u32) {
-        let (_, high) = (2 * number).carrying_mul(self.reciprocal, 0);
-        // SAFETY: it is below 32. Masking it would take a register for each divisor.
-        let quotient = unsafe { high.unchecked_shr(self.shift) };
+        let product = u64::from(number) * u64::from(self.reciprocal);
+        // SAFETY: it is below 64. Masking it would take a register for each divisor.
+        let quotient = unsafe { product.unchecked_shr(self.shift) } as u32;
         (quotient, number - quotient * self.value)
     }
 }

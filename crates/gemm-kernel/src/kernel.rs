@@ -2,7 +2,7 @@
 
 use crate::{
     skeleton::Skeleton,
-    value::{EpilogueOf, Sum, Value},
+    value::EpilogueOf,
     writer::{patches_per_warp, reduces},
 };
 use core::marker::PhantomData;
@@ -38,7 +38,7 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
     assert!(matches!(span, 1 | 2 | 4 | 8), "an output is made from 1, 2, 4 or 8 sums");
     assert!(1 <= matrices && matrices <= 4, "an epilogue has 1 to 4 outputs");
     assert!(E::Inputs::LEN <= 6, "an epilogue has at most 6 inputs");
-    assert!(E::MODES.len() <= 10, "an epilogue has at most 10 modes");
+    assert!(E::MODES.len() <= 16, "an epilogue has at most 16 modes");
     assert!(size_of::<E>() <= 1024, "an epilogue's own parameters have at most 1024 bytes");
     assert!(!E::STORES_FP8 || size_of::<K::Sum>() == 4, "only f32 outputs can be stored as fp8");
 
@@ -68,10 +68,6 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
     assert!(
         term == 0 || kernel.writes_every_tile,
         "a reduction needs a scheduler that gives every tile, and says so by `GIVES_EVERY_TILE`"
-    );
-    assert!(
-        kernel.cuts_tiles || !<K::Sum as Sum>::Value::HAS_INTEGERS,
-        "long integer sums are cut along k, so their scheduler must be `Persistent`"
     );
 }
 

@@ -5,7 +5,7 @@
 //! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`PingPong`], [`Multistage`] |
 //! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`] |
 //! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`Promoted`], [`XorByAnd`] |
-//! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`] |
+//! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`] |
 //! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`] |
 //!
 //! Any crate may implement them. Each part has its own parameters, and beside its GPU code the
@@ -68,14 +68,14 @@ pub use host::Kernels;
 pub use kernel::GemmKernel;
 pub use load::{AsyncCopy, RegisterCopy, SparseTma, Tma};
 pub use math::{
-    DynamicWgmma, Promoted, SparseWgmma, StackedWgmma, Wgmma, XorByAnd,
+    DynamicPromoted, DynamicWgmma, Promoted, SparseWgmma, StackedWgmma, Wgmma, XorByAnd,
     warp::{MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
 };
 pub use operand_type::OperandType;
 pub use options::{BitOp, OpClass, Schedule};
 pub use preparation::{BitCounts, Preparation};
 pub use reduce::longest_i32_k;
-pub use scheduler::Persistent;
+pub use scheduler::{Persistent, WholeTiles};
 pub use set::{DefaultKernels, check_types};
 pub use skeleton::{Cooperative, Multistage, PingPong, Skeleton, Skinny};
 pub use sparse::SparseElement;

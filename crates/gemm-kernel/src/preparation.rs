@@ -23,8 +23,6 @@ pub struct Preparation<'a> {
     pub clusters: u32,
     /// The steps of the busiest of them.
     pub most_steps: u64,
-    /// Whether it pays to fetch some of the operands into L2 while the previous kernel ends.
-    pub prefetches: bool,
     /// [`Epilogue::ACCEPTS_ANY_SUMS`](falchion_epilogue::Epilogue::ACCEPTS_ANY_SUMS).
     pub accepts_any_sums: bool,
     pub(crate) majors: [Major; 2],

@@ -35,12 +35,13 @@ impl Tile {
         Self { origin: self.origin.moved(row, column), ..tile }
     }
 
-    /// This block's piece of its steps. The pieces take turns along k.
+    /// This block's piece of its steps. The pieces may [take turns](Self::interleaved) along k.
     #[inline(always)]
     pub(crate) fn piece_of_block(self) -> Self {
         let ((first, stride), cluster) = (self.interleaved, self.cluster);
         let interleaved = (first + cluster.place()[2] * stride, cluster.pieces() * stride);
-        Self { steps: cluster.own_steps(self.steps), interleaved, ..self }
+        let (before, steps) = cluster.own_steps(self.steps);
+        Self { first_step: self.first_step + before, steps, interleaved, ..self }
     }
 
     /// The row and column at which the block's part starts, within the cluster's tile.
@@ -62,14 +63,15 @@ impl Tile {
         self.first_step..self.first_step + self.steps
     }
 
-    /// As many other steps that a load may take in their place, if it does so for every tile: the
-    /// first, and the distance to each next one.
+    /// The steps that a load may take at these `turns`, counted from zero, in place of its own. It must
+    /// then do so for every tile.
     ///
     /// Pieces of a tile that take turns along k read long runs of each row together, which memory
     /// serves faster than a line from here and a line from there.
     #[inline(always)]
-    pub fn interleaved(&self) -> (u32, u32) {
-        self.interleaved
+    pub fn interleaved(&self, turns: Range<u32>) -> impl Iterator<Item = u32> + use<> {
+        let (first, stride) = self.interleaved;
+        turns.map(move |turn| first + turn * stride)
     }
 
     /// The slot of the workspace that takes its sums, if they are to be added to other pieces'.

@@ -2,7 +2,7 @@
 
 use crate::{cluster_shape::ClusterShape, description::Description};
 use core::fmt;
-use falchion_arch::wgmma::{self, Descriptor, Major};
+use falchion_arch::wgmma::{Descriptor, Major};
 
 /// The most shared memory that any GPU gives a block, and the most with which two fit a multiprocessor.
 pub(crate) const SHARED_BYTES: [u32; 2] = [227 << 10, 113 << 10];
@@ -54,6 +54,11 @@ impl Description {
         self.limits.map(|_| Tiling { columns, cluster, stages: self.stages })
     }
 
+    /// The columns that each block finishes, after any others of its cluster have added their pieces.
+    pub const fn own_columns(&self) -> u32 {
+        self.tile[1] / self.cluster.pieces()
+    }
+
     /// The kernel as near to `tiling` as it goes, for a second operand in this `major`. Its clusters
     /// cut their tiles into these `pieces`, or as many as they can.
     #[must_use]
@@ -64,42 +69,35 @@ impl Description {
             return *self;
         };
         let [rows, _, depth] = self.tile;
-        let columns = clamp(tiling.columns, 1, most).next_multiple_of(step);
         let down = 1 << clamp(tiling.cluster[0], 1, 4).ilog2();
         let across = 1 << clamp(tiling.cluster[1], 1, if down == 4 { 2 } else { 4 }).ilog2();
         let room = if reduces_in_cluster { crate::MAX_CLUSTER / (down * across) } else { 1 };
-        let cluster = ClusterShape::new([down, across], clamp(pieces, 1, room));
+        let cluster =
+            ClusterShape::new([down, across], clamp(pieces, 1, clamp(room, 1, most / step)));
+        // Each piece finishes an equal share of the columns.
+        let step = step * cluster.pieces();
+        let columns = clamp(tiling.columns, 1, most / step * step).next_multiple_of(step);
 
         let slab = if matches!(major, Major::Mn) { Descriptor::SLAB_ROWS } else { 1 };
         let stage_bytes = (rows + columns.next_multiple_of(slab)) * Descriptor::ROW_BYTES;
         let beside = self.teams * (self.team_rows * 128 + VECTOR_BYTES) + barrier_bytes;
         // The pieces' sums pass through the stages.
-        let sums = if cluster.pieces() > 1 { cluster.pieces() * rows * 4 } else { 0 };
-        let least = (sums * own_columns(columns, cluster.pieces())).div_ceil(stage_bytes);
+        let sums = if cluster.pieces() > 1 { rows * columns * 4 } else { 0 };
+        let least = sums.div_ceil(stage_bytes);
         let most = clamp((SHARED_BYTES[0] - beside) / stage_bytes, 0, stages);
         let stages = clamp(tiling.stages, clamp(least, 2, u32::MAX), most);
         assert!(least <= stages && stages >= 2, "the stages must fit shared memory");
 
-        let is_small = self.teams == 1 && rows == wgmma::ROWS;
-        let fits_twice = is_small && stages * stage_bytes + beside <= SHARED_BYTES[1];
-        let shared_bytes = SHARED_BYTES[fits_twice as usize];
-        let left = shared_bytes - stages * stage_bytes - barrier_bytes;
+        let left = SHARED_BYTES[0] - stages * stage_bytes - barrier_bytes;
         Self {
             tile: [rows, columns, depth],
             cluster,
             stages,
             stage_bytes,
-            shared_bytes,
             staging_bytes: if self.teams == 1 { left & !15 } else { (left / self.teams) & !1023 },
-            blocks_per_sm: 1 + fits_twice as u32,
             ..*self
         }
     }
-}
-
-/// How many of a tile's `columns` each of these `pieces` finishes, until none are left.
-pub(crate) const fn own_columns(columns: u32, pieces: u32) -> u32 {
-    (columns / 8).div_ceil(pieces) * 8
 }
 
 /// `Ord`'s is not `const`. The upper bound prevails.
@@ -111,6 +109,7 @@ const fn clamp(value: u32, least: u32, most: u32) -> u32 {
 impl fmt::Display for Tiling {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { columns, cluster: [down, across], stages, .. } = self;
-        write!(f, "{columns} wide in {down}x{across} with {stages} stages")
+        write!(f, "{columns} wide in {down}x{across}")?;
+        if *stages == u32::MAX { Ok(()) } else { write!(f, " with {stages} stages") }
     }
 }

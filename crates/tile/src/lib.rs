@@ -19,7 +19,7 @@ mod staging;
 
 pub use cursor::{Banking, TileCursor, lines_first};
 pub use operand::OperandTile;
-pub use pipeline::{Barriers, Consumer, Pipeline, Producer, Storer};
+pub use pipeline::{Barriers, Consumer, Pipeline, Producer, Storer, publish_barriers};
 pub use register::{RegisterTile, select, shuffle_xor};
 pub use roles::{OrderBarrier, Role, Roles, TeamBarrier, Turn, WARPS_PER_GROUP, lane};
 pub use staging::{StagingLayout, StagingTile};

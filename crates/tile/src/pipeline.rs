@@ -1,4 +1,4 @@
-//! A ring of shared-memory stages between one producer thread and the consumer warps of a cluster.
+//! A ring of shared-memory stages between the producer warps and the consumer warps of a cluster.
 //!
 //! Each stage has two barriers. `full` ends its phase when the stage's bytes have landed. `empty`
 //! ends its phase when every consumer warp of the cluster is done with the stage: the whole
@@ -8,7 +8,7 @@ use falchion_arch::{
     SharedPtr,
     cluster::Ranks,
     field, grid,
-    mbarrier::{Mbarrier, Phase},
+    mbarrier::{self, Counterparts, Mbarrier, Phase},
     tma, warp,
 };
 
@@ -24,6 +24,8 @@ pub struct Pipeline<Stage> {
     first: SharedPtr<Stage>,
     stage_bytes: u32,
     depth: u32,
+    /// The stages that it has barriers for, which is a constant.
+    capacity: u32,
     full: SharedPtr<Mbarrier>,
     empty: SharedPtr<Mbarrier>,
 }
@@ -56,55 +58,62 @@ impl<Stage> Pipeline<Stage> {
     ) -> Self {
         let full = field!(barriers, Barriers<STAGES>, full).cast();
         let empty = field!(barriers, Barriers<STAGES>, empty).cast();
-        Self { first, stage_bytes, depth, full, empty }
+        Self { first, stage_bytes, depth, capacity: STAGES as u32, full, empty }
     }
 
     /// Sets up the barriers for this many `arrivals` of consumers at each stage, from the whole cluster,
-    /// and for these of the threads that fill it: 1 for a [`Producer`], and a warp for a [`Storer`].
+    /// and for these that are `filling` it: 1 for each [`Producer`], and a warp for a [`Storer`].
     ///
     /// # Safety
-    /// One warp of each block calls it, and the cluster then publishes its barriers. There are at most
-    /// 32 stages.
+    /// One warp of each block calls it, and the cluster then publishes its barriers.
     #[inline(always)]
     pub unsafe fn init(self, filling: u32, arrivals: u32) {
-        let own = Cursor { index: warp::lane_id(), ..self.cursor(Phase::FIRST) };
-        if own.index < self.depth {
-            // SAFETY: no thread uses a barrier until it is published.
-            unsafe {
-                own.full().init(filling);
-                own.empty().init(arrivals);
+        // The instruction is uniform, so lanes that each took a barrier would take turns.
+        if warp::elect() {
+            for index in 0..self.capacity {
+                let stage = Cursor { index, ..self.cursor(Phase::FIRST) };
+                // SAFETY: no thread uses a barrier until it is published.
+                unsafe {
+                    stage.full().init(filling);
+                    stage.empty().init(arrivals);
+                }
             }
         }
     }
 
-    /// Its end for the thread that loads. If `steps_before_next` is given, the next kernel on the stream
+    /// Its end for a warp that loads. If `steps_before_next` is given, the next kernel on the stream
     /// may start once that many stages are filled.
     ///
+    /// The producer makes the warp's call of [`publish_barriers`], just before its first copy. So the
+    /// warp works out where its operands lie while others set up the barriers.
+    ///
     /// # Safety
-    /// The barriers are published, and it has no other producer or storer.
+    /// The barriers count it among those that fill, and it is [finished](Producer::finish).
     #[inline(always)]
     pub unsafe fn producer(self, steps_before_next: Option<u32>) -> Producer<Stage> {
         // The phase before the first counts as over, so the first round does not wait.
-        Producer { next: self.cursor(Phase::FIRST.flipped()), filled: 0, steps_before_next }
+        let next = self.cursor(Phase::FIRST.flipped());
+        Producer { next, has_started: false, steps_before_next }
     }
 
     /// Its end for the warp that stores what the consumers leave in the stages.
     ///
     /// # Safety
-    /// As for [`producer`](Self::producer).
+    /// The barriers are published, and it has no producer or other storer.
     #[inline(always)]
     pub unsafe fn storer(self) -> Storer<Stage> {
         let start = || self.cursor(Phase::FIRST);
         Storer { next: start(), oldest_offered: start(), free: self.depth }
     }
 
-    /// Its end for a warp that uses the stages, which these `fillers` fill: its own block, or all those
-    /// that multicast to each other.
+    /// Its end for a warp that uses the stages, which its own block fills, or else these `fillers` that
+    /// multicast to each other.
     ///
     /// # Safety
     /// The barriers are published, and count this warp among the consumers.
     #[inline(always)]
-    pub unsafe fn consumer(self, fillers: Ranks) -> Consumer<Stage> {
+    pub unsafe fn consumer(self, fillers: Option<Ranks>) -> Consumer<Stage> {
+        let fillers = fillers.map(|blocks| self.empty.in_each(blocks));
         let start = || self.cursor(Phase::FIRST);
         Consumer { next: start(), oldest_held: start(), fillers }
     }
@@ -162,10 +171,17 @@ impl<Stage> Cursor<Stage> {
     }
 }
 
-/// The thread that fills the stages from global memory.
+/// Lets the whole cluster use the barriers that its warps have set up. Every warp calls it once.
+#[inline(always)]
+pub fn publish_barriers() {
+    mbarrier::publish_to_cluster();
+}
+
+/// A warp that fills its part of each stage from global memory. As in a [`Storer`], all its lanes
+/// wait, and one copies.
 pub struct Producer<Stage> {
     next: Cursor<Stage>,
-    filled: u32,
+    has_started: bool,
     steps_before_next: Option<u32>,
 }
 
@@ -176,28 +192,34 @@ impl<Stage> Producer<Stage> {
         self.next.ring.depth
     }
 
-    /// Waits until the next stage is free in the whole cluster, and the previous kernel has ended.
-    /// Copies counted on the barrier must then bring these `bytes`.
+    /// Waits until the next stage is free in the whole cluster, and the previous kernel has ended. One
+    /// lane then starts to `copy`. This warp's part is there once the barrier has counted these `bytes`.
     #[inline(always)]
     #[track_caller]
-    pub fn wait_empty(&mut self, bytes: u32) -> (SharedPtr<Stage>, SharedPtr<Mbarrier>) {
-        let (stage, full) = (self.next.stage(), self.next.full());
-        // SAFETY: neither barrier can pass another phase until this thread has filled the stage.
+    pub fn fill(&mut self, bytes: u32, copy: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>)) {
+        // As late as can be, since all that follows it adds to the time of each launch.
+        if !self.has_started {
+            core::hint::cold_path();
+            publish_barriers();
+            grid::wait_for_previous();
+            self.has_started = true;
+        }
+        // SAFETY: neither barrier can pass another phase until this warp has arrived.
         unsafe {
             self.next.empty().wait(self.next.phase);
-            full.arrive_expecting(bytes);
+            if warp::elect() {
+                copy(self.next.stage(), self.next.full());
+                self.next.full().arrive_expecting(bytes);
+            }
         }
-        // As late as can be, since all that follows it adds to the time of each launch.
-        if self.filled == 0 {
-            grid::wait_for_previous();
+        if let Some(steps) = &mut self.steps_before_next {
+            // Any sooner, and the next kernel's prefetches would only hold up these loads.
+            if *steps == 0 {
+                grid::let_next_start();
+            }
+            *steps = steps.wrapping_sub(1);
         }
-        // Any sooner, and the next kernel's prefetches would only hold up these loads.
-        if Some(self.filled) == self.steps_before_next {
-            grid::let_next_start();
-        }
-        self.filled = self.filled.wrapping_add(1);
         self.next.advance();
-        (stage, full)
     }
 
     /// Tells the emulator that consumers may read parts of stages that are never filled.
@@ -207,12 +229,15 @@ impl<Stage> Producer<Stage> {
         ring.first.accept_leftover_bytes(ring.depth * ring.stage_bytes);
     }
 
-    /// Waits until every stage is free, which keeps the block alive for as long as the consumers
-    /// of other blocks arrive at its barriers.
+    /// If the stages `are_shared`, waits until every one is free. That keeps the block alive for as long
+    /// as the consumers of other blocks arrive at its barriers.
     #[inline(always)]
     #[track_caller]
-    pub fn drain(mut self) {
-        for _ in 0..self.depth() {
+    pub fn finish(mut self, are_shared: bool) {
+        if !self.has_started {
+            return publish_barriers();
+        }
+        for _ in 0..if are_shared { self.depth() } else { 0 } {
             // SAFETY: no stage is filled again, so this is each barrier's last phase.
             unsafe { self.next.empty().wait(self.next.phase) };
             self.next.advance();
@@ -299,7 +324,7 @@ impl<Stage> Storer<Stage> {
 pub struct Consumer<Stage> {
     next: Cursor<Stage>,
     oldest_held: Cursor<Stage>,
-    fillers: Ranks,
+    fillers: Option<Counterparts>,
 }
 
 impl<Stage> Consumer<Stage> {
@@ -340,15 +365,25 @@ impl<Stage> Consumer<Stage> {
     #[inline(always)]
     #[track_caller]
     pub unsafe fn release(&mut self) {
-        let empty = self.oldest_held.empty();
         // SAFETY: this is the warp's one arrival of the phase, and producers outlive it.
         unsafe {
-            match self.fillers.count {
-                // Reading the lane's index takes long enough to hold up the steps of a small tile.
-                1 => empty.arrive_for_warp(),
-                _ => empty.arrive_in_each(self.fillers),
+            match self.fillers {
+                None => self.oldest_held.empty().arrive_for_warp(),
+                Some(fillers) => fillers.arrive(self.oldest_held.index),
             }
         }
+        self.oldest_held.advance();
+    }
+
+    /// As [`release`](Self::release) in the block's own ring, whose barriers count every lane.
+    ///
+    /// # Safety
+    /// The warp holds a stage, and this lane is done with it.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn release_by_lane(&mut self) {
+        // SAFETY: this is the lane's one arrival of the phase.
+        unsafe { self.oldest_held.empty().arrive() };
         self.oldest_held.advance();
     }
 

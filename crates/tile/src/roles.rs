@@ -32,7 +32,15 @@ pub enum Role {
 pub struct Roles {
     groups: u32,
     producers: u32,
-    has_roomy_producers: bool,
+    registers: Registers,
+}
+
+/// What each producer keeps of the registers that all warps start with. The consumers take the rest.
+#[derive(Clone, Copy, Debug)]
+enum Registers {
+    All,
+    Few,
+    Roomy,
 }
 
 impl Roles {
@@ -40,15 +48,19 @@ impl Roles {
     pub const fn new(groups: u32, producers: u32) -> Self {
         assert!(matches!(groups, 1..=3), "a block has one to three consumer warpgroups");
         assert!(producers <= WARPS_PER_GROUP, "a block has at most four producer warps");
-        // Only a whole warpgroup can give its registers away, and one consumer needs none.
-        let producers = if groups == 1 { producers } else { WARPS_PER_GROUP };
-        Self { groups, producers, has_roomy_producers: groups > 2 }
+        match groups {
+            1 => Self { groups, producers, registers: Registers::All },
+            2 => Self { groups, producers: WARPS_PER_GROUP, registers: Registers::Few },
+            _ => Self { groups, producers, registers: Registers::All }.roomy_producers(),
+        }
     }
 
-    /// The same with 56 registers for each producer, where two consumer groups would leave 40.
+    /// The same with 56 registers for each producer, where two consumer groups would leave 40. One group
+    /// then has 200, and its kernel must be bound to two blocks for each multiprocessor.
     #[must_use]
     pub const fn roomy_producers(self) -> Self {
-        Self { has_roomy_producers: true, ..self }
+        // Only a whole warpgroup can give its registers away.
+        Self { producers: WARPS_PER_GROUP, registers: Registers::Roomy, ..self }
     }
 
     /// The warps of all the consumer groups.
@@ -77,21 +89,22 @@ impl Roles {
     /// Gives up the registers that the consumers take. Every producer calls it.
     #[inline(always)]
     pub fn become_producer(self) {
-        match self.groups {
-            1 => (),
-            _ if self.has_roomy_producers => shrink_registers::<56>(),
-            _ => shrink_registers::<40>(),
+        match self.registers {
+            Registers::All => (),
+            Registers::Few => shrink_registers::<40>(),
+            Registers::Roomy => shrink_registers::<56>(),
         }
     }
 
     /// Takes those registers. Every consumer calls it.
     #[inline(always)]
     pub fn become_consumer(self) {
-        match self.groups {
-            2 if self.has_roomy_producers => grow_registers::<224>(),
-            2 => grow_registers::<232>(),
-            3 => grow_registers::<152>(),
-            _ => (),
+        match (self.registers, self.groups) {
+            (Registers::All, _) => (),
+            (Registers::Few, _) => grow_registers::<232>(),
+            (Registers::Roomy, 1) => grow_registers::<200>(),
+            (Registers::Roomy, 2) => grow_registers::<224>(),
+            (Registers::Roomy, _) => grow_registers::<152>(),
         }
     }
 }

@@ -76,12 +76,6 @@ impl StagingLayout {
         self.row_stride < self.column_stride
     }
 
-    /// The bytes from one column to the next.
-    #[inline(always)]
-    pub const fn column_stride(&self) -> u32 {
-        self.column_stride
-    }
-
     /// Calls `copy` with each box of a tile whose first element is at this row and column of this
     /// matrix: its coordinates for TMA, and its offset in the tile.
     #[inline(always)]

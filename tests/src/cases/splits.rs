@@ -4,7 +4,7 @@ use crate::{
     harness::Outcome,
     subject::{COLUMNS, ROWS, Subject, Usage, assert_all, crossed, split_k},
 };
-use falchion::{Activation, ElementType::*, Schedule, Tiling};
+use falchion::{Activation, ElementType::*, Schedule};
 use falchion_reference::{
     Case,
     Factors::{PerColumn, PerRow},
@@ -119,8 +119,7 @@ pub(super) fn slots_are_reused_past_the_limit(subject: Subject) -> Outcome {
     let [rows, columns, _] = subject.kernel.tile().map(|extent| extent as usize);
     let (subject, k) = (subject.scheduled(split_k(2)), 2 * subject.step());
     let case = Case::new(1, 16, k).batch(LIMIT / (rows * columns * 4) + 1);
-    let case =
-        case.place(ROWS, COLUMNS.broadcast(), ROWS).tiling(Tiling::new(columns as u32, [1, 1]));
+    let case = case.place(ROWS, COLUMNS.broadcast(), ROWS);
     let size = |subject: Subject| {
         Outcome::Ok(subject.stage(case, subject.wide())?.plan()?.workspace_size())
     };

@@ -30,6 +30,7 @@ unsafe impl Load for Backwards {
     type Stage = DenseStage<bf16, SIDE, SIDE>;
     type Params = Sources;
 
+    const WARPS: u32 = 2;
     const ELEMENT: ElementType = ElementType::Bf16;
     const TILE: [u32; 3] = [SIDE as u32; 3];
     const CLUSTER: Option<u32> = Some(1);
@@ -39,26 +40,20 @@ unsafe impl Load for Backwards {
         Sources { a: Source::prepare(launch), b: Source::prepare(launch) }
     }
 
-    unsafe fn load(params: Param<'_, Sources>, tile: &Tile, stages: &mut Producer<Self::Stage>) {
+    unsafe fn load(
+        params: Param<'_, Sources>,
+        tile: &Tile,
+        warp: u32,
+        stages: &mut Producer<Self::Stage>,
+    ) {
         let (a, b) = (field!(params, Sources, a), field!(params, Sources, b));
-        let of_a = a.share::<bf16>(tile, false);
-        let of_b = b.share::<bf16>(tile, false);
-        for step in tile.steps().rev() {
-            let (stage, full) = stages.wait_empty(of_a.bytes + of_b.bytes);
-            // SAFETY: the stage is free, and the operands are live.
-            unsafe {
-                Source::load::<bf16, SIDE, false>(
-                    a,
-                    (of_a, step),
-                    field!(stage, Self::Stage, a),
-                    full,
-                );
-                Source::load::<bf16, SIDE, false>(
-                    b,
-                    (of_b, step),
-                    field!(stage, Self::Stage, b),
-                    full,
-                );
+        let (shares, steps) =
+            ([a.share::<bf16>(tile, false), b.share::<bf16>(tile, false)], tile.steps().rev());
+        // SAFETY: the operands are live, and each has its own part of the stages.
+        unsafe {
+            match warp {
+                0 => Source::load(a, shares[0], steps, stages, |it| field!(it, Self::Stage, a)),
+                _ => Source::load(b, shares[1], steps, stages, |it| field!(it, Self::Stage, b)),
             }
         }
     }

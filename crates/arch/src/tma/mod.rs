@@ -15,6 +15,8 @@ use crate::{GlobalPtr, Param, SharedPtr, mbarrier::Mbarrier};
 #[cfg(not(target_arch = "nvptx64"))]
 use falchion_emulator::execute;
 use falchion_numeric::by_target;
+#[cfg(target_arch = "nvptx64")]
+use falchion_numeric::pure_ptx;
 
 /// Starts fetching `map` itself, which shortens its first copy.
 #[inline(always)]
@@ -59,6 +61,35 @@ pub unsafe fn prefetch_tile(map: Param<'_, TensorMap>, at: [u32; 3]) {
     }
 }
 
+/// How readily L2 gives up the lines that a load brings.
+#[derive(Clone, Copy, Debug)]
+pub struct Eviction(
+    #[cfg_attr(
+        not(target_arch = "nvptx64"),
+        expect(dead_code, reason = "the emulator has no cache")
+    )]
+    u64,
+);
+
+impl Eviction {
+    /// As without a policy. `evict_normal` is not that: with it, an H200's loads of lines that other blocks
+    /// load too take up to half as long again.
+    #[inline(always)]
+    pub fn unchanged() -> Self {
+        Self(
+            by_target! { gpu: pure_ptx!(reg64 = "createpolicy.fractional.L2::evict_unchanged.b64 {};"), cpu: 0 },
+        )
+    }
+
+    /// Before any others, which suits what is read only once.
+    #[inline(always)]
+    pub fn first() -> Self {
+        Self(
+            by_target! { gpu: pure_ptx!(reg64 = "createpolicy.fractional.L2::evict_first.b64 {};"), cpu: 0 },
+        )
+    }
+}
+
 /// Starts loading a tile to `tile`. Its bytes are counted on `barrier` as they come.
 ///
 /// # Safety
@@ -72,13 +103,32 @@ pub unsafe fn load<T>(
     at: [u32; 3],
     barrier: SharedPtr<Mbarrier>,
 ) {
+    // SAFETY: the requirements are the same.
+    unsafe { load_with(tile, map, at, barrier, Eviction::unchanged()) }
+}
+
+/// As [`load`], with this `eviction`.
+///
+/// # Safety
+/// As for [`load`].
+#[inline(always)]
+#[track_caller]
+pub unsafe fn load_with<T>(
+    tile: SharedPtr<T>,
+    map: Param<'_, TensorMap>,
+    at: [u32; 3],
+    barrier: SharedPtr<Mbarrier>,
+    eviction: Eviction,
+) {
     by_target! {
         gpu: ptx!(
-            "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}, {{{}, {}, {}}}], [{}];",
+            "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [{}], [{}, {{{}, {}, {}}}], [{}], {};",
             in(reg32) tile.address(), in(reg64) map.address(),
-            in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) barrier.address()
+            in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) barrier.address(),
+            in(reg64) eviction.0
         ),
         cpu: execute(|cx| {
+            let _ = eviction;
             model::load(cx, tile.address(), map, at, barrier.address(), 1 << cx.rank())
         }),
     }
@@ -97,12 +147,31 @@ pub unsafe fn multicast<T>(
     barrier: SharedPtr<Mbarrier>,
     ranks: u16,
 ) {
+    // SAFETY: the requirements are the same.
+    unsafe { multicast_with(tile, map, at, barrier, Eviction::unchanged(), ranks) }
+}
+
+/// As [`multicast`], with this `eviction`.
+///
+/// # Safety
+/// As for [`multicast`].
+#[inline(always)]
+#[track_caller]
+pub unsafe fn multicast_with<T>(
+    tile: SharedPtr<T>,
+    map: Param<'_, TensorMap>,
+    at: [u32; 3],
+    barrier: SharedPtr<Mbarrier>,
+    eviction: Eviction,
+    ranks: u16,
+) {
+    let _ = eviction;
     by_target! {
         gpu: ptx!(
-            "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [{}], [{}, {{{}, {}, {}}}], [{}], {};",
+            "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint [{}], [{}, {{{}, {}, {}}}], [{}], {}, {};",
             in(reg32) tile.address(), in(reg64) map.address(),
             in(reg32) at[0], in(reg32) at[1], in(reg32) at[2], in(reg32) barrier.address(),
-            in(reg16) ranks
+            in(reg16) ranks, in(reg64) eviction.0
         ),
         cpu: execute(|cx| model::load(cx, tile.address(), map, at, barrier.address(), ranks)),
     }

@@ -20,7 +20,7 @@ mod narrow;
 mod table;
 
 pub use descriptor::{Descriptor, Major};
-pub use narrow::{Narrowing, column_step};
+pub use narrow::column_step;
 
 use crate::{hint, sparse, tensor_core::Packed};
 use bytemuck::{Pod, Zeroable};
@@ -187,36 +187,36 @@ impl<W: Width, S: Pod> InFlight<'_, W, S> {
     }
 
     /// As [`multiply`](Self::multiply) across a whole row of `a` and `b`, which have 8 or 16 bits, for
-    /// only the first so many `columns`. The other sums stay as they are.
+    /// only the first so many `COLUMNS`. The other sums stay as they are.
     ///
     /// # Safety
-    /// As for `multiply`. The accumulator has the `columns`, which are some multiple of the type's
-    /// [`column_step`], and the same in every thread.
+    /// As for `multiply`. The accumulator has the `COLUMNS`, which are a multiple of the type's
+    /// [`column_step`].
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn multiply_first<A, B>(
+    pub unsafe fn multiply_first<A, B, const COLUMNS: u32>(
         &mut self,
-        columns: u32,
         [a, b]: [Descriptor; 2],
         accumulate: bool,
     ) where
-        W: Narrowing,
         A: Operand<Sum = S>,
         B: Operand<Sum = S, Family = A::Family>,
     {
         by_target! {
             gpu: {
-                let (sums, both) = (&mut *self.sums, [a, b]);
+                let (sums, both) = (bytemuck::cast_slice_mut(self.sums.as_mut()), [a, b]);
+                ptx!("wgmma.fence.sync.aligned;");
                 match (a.major, b.major) {
-                    (Major::K, Major::K) => W::issue_group::<A, B, 0, 0>(sums, columns, both, accumulate),
-                    (Major::K, Major::Mn) => W::issue_group::<A, B, 0, 1>(sums, columns, both, accumulate),
-                    (Major::Mn, Major::K) => W::issue_group::<A, B, 1, 0>(sums, columns, both, accumulate),
-                    (Major::Mn, Major::Mn) => W::issue_group::<A, B, 1, 1>(sums, columns, both, accumulate),
+                    (Major::K, Major::K) => narrow::issue::<A, B, COLUMNS, 0, 0>(sums, both, accumulate),
+                    (Major::K, Major::Mn) => narrow::issue::<A, B, COLUMNS, 0, 1>(sums, both, accumulate),
+                    (Major::Mn, Major::K) => narrow::issue::<A, B, COLUMNS, 1, 0>(sums, both, accumulate),
+                    (Major::Mn, Major::Mn) => narrow::issue::<A, B, COLUMNS, 1, 1>(sums, both, accumulate),
                 }
+                ptx!("wgmma.commit_group.sync.aligned;");
             },
             cpu: {
                 let operands = (0..).zip(a.slices()).map(|(index, a)| (a, b.slice(index)));
-                model::multiply::<A, B>(&self.model, operands.collect(), Some(columns), accumulate)
+                model::multiply::<A, B>(&self.model, operands.collect(), Some(COLUMNS), accumulate)
             },
         }
     }

@@ -25,14 +25,14 @@ fn a_cutlass_command_line_gives_cutlass_columns() {
     let rows = rows(
         "--operation=Gemm --m=16:48:16 --n=8,24 --k=136 --A=f16:row --B=f16:column --C=f32:column \
          --alpha=2 --beta=-1 --batch_count=3 --split_k_slices=2 --op_class=tensorop \
-         --kernels=wgmma_f16_64x32 --profiling-iterations=5 --verification-enabled=true --output=report",
+         --kernels=wgmma_f16_64x64 --profiling-iterations=5 --verification-enabled=true --output=report",
         "report.gemm.csv",
     );
     assert_eq!([column(&rows, "m"), column(&rows, "n")], ["16 16 32 32 48 48", "8 24 8 24 8 24"]);
     let (bytes, flops) = (3 * (2 * (16 + 8) * 136 + 2 * 4 * 16 * 8), 3 * 2 * 16 * 8 * (136 + 1));
     let first = [
         ("Provider", "Falchion"),
-        ("Operation", "wgmma_f16_64x32"),
+        ("Operation", "wgmma_f16_64x64"),
         ("Disposition", "passed"),
         ("Status", "success"),
         ("k", "136"),

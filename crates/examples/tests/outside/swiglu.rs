@@ -6,7 +6,7 @@ use std::fs;
 /// An edit of the kernel file, and the rule that the compiler must then state.
 const MISTAKES: [(&str, &str, &str); 13] = [
     ("type Outputs = f32", "type Outputs = falchion::e4m3", "cannot take or give `e4m3`"),
-    (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<64, 256>>, Stages<4>> });", "has at most 128 columns"),
+    (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<192, 256>>, Stages<3>> });", "has at most 192 columns"),
     (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<128, 200>>, Stages<4>> });", "multiples of 32 up to 256"),
     (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<5>> });", "must fit 227 KiB of shared memory"),
     (", bf16);", " { it: Multistage<Simt, TileShape<96, 128>, Step<8>, Stages<4>> });", "rows are a power of two"),

@@ -70,7 +70,6 @@ impl<E: Epilogue> Problem<E> {
                 is_transposed: arrangement.is_transposed,
                 clusters,
                 most_steps: sharing.load_of(&schedule, clusters).steps(),
-                prefetches: arrangement.prefetches,
                 accepts_any_sums: E::ACCEPTS_ANY_SUMS,
                 majors,
                 bit_counts,

@@ -32,8 +32,6 @@ pub struct Arrangement {
     pub schedule: Schedule,
     /// How many of its clusters the device holds.
     pub resident_clusters: u32,
-    /// Whether it fetches some of the operands into L2 while the previous kernel ends.
-    pub prefetches: bool,
     /// If integer sums are to be added up in 64 bits, the most of k that one piece may have.
     pub longest_piece: Option<usize>,
 }
@@ -93,20 +91,16 @@ impl<E: Epilogue> Problem<E> {
 
     /// `arrangement`, with its kernel as near to `tiling` as that goes with its schedule.
     pub fn tiled(&self, arrangement: &Arrangement, tiling: Tiling) -> Arrangement {
-        let Arrangement { kernel, schedule, longest_piece, .. } = arrangement;
+        let Arrangement { kernel, schedule, .. } = arrangement;
         let steps = (self.a.layout.shape().columns as u32).div_ceil(kernel.tile[2]);
-        let (mut tiling, mut pieces) = (tiling, 1);
-        match schedule {
-            Schedule::Whole if longest_piece.is_none() => (),
-            // Each tile then has a cluster in the grid.
-            Schedule::ClusterSplitK(parts) if longest_piece.is_none() => {
-                let Shape { batch, rows, columns } = self.shape;
-                let is_small = batch.saturating_mul(rows).saturating_mul(columns) < 1 << 28;
-                pieces = if is_small { parts.get().min(steps) } else { 1 };
-            }
-            // Slots are whole subtiles.
-            _ => tiling.columns = tiling.columns.min(1 << 16).next_multiple_of(32),
-        }
+        // Each tile that is cut has a cluster in the grid.
+        let Shape { batch, rows, columns } = self.shape;
+        let is_small =
+            batch.saturating_mul(rows.div_ceil(8)).saturating_mul(columns.div_ceil(8)) <= 1 << 19;
+        let pieces = match schedule {
+            Schedule::ClusterSplitK(parts) if is_small => parts.get().min(steps),
+            _ => 1,
+        };
         let kernel = kernel.tiled(tiling, self.second_major(arrangement), pieces);
         Arrangement { kernel, ..*arrangement }
     }

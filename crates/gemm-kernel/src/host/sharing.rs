@@ -235,7 +235,7 @@ mod tests {
     extern crate std;
     use super::*;
     use crate::{
-        scheduler::{Persistent, PersistentParams, Scheduler, Worker},
+        scheduler::{Persistent, PersistentParams, Raster, Scheduler, Worker},
         tile::Tile,
     };
     use core::num::NonZeroU32;
@@ -251,7 +251,8 @@ mod tests {
         let mut summed = vec![Vec::new(); 2 * (rows * columns) as usize];
         let mut interleaved = summed.clone();
         for (launch, count) in sharing.launches() {
-            let params = PersistentParams::new([rows, columns], band, launch);
+            let params =
+                PersistentParams { schedule: launch, raster: Raster::new([rows, columns], band) };
             let of_worker = |index| {
                 let (params, worker) =
                     (Param::new(&params, 0), Worker { index, count, tile: [1, 1] });
@@ -270,7 +271,8 @@ mod tests {
             let mut used = BTreeSet::new();
             for number in launch.cut[0]..launch.cut[1] {
                 let (first, rest) = launch.slots(number - launch.cut[0]);
-                let own = tiles.iter().filter(|it| it.origin == params.origin(number, [1, 1]));
+                let own =
+                    tiles.iter().filter(|it| it.origin == params.raster.origin(number, [1, 1]));
                 let slots = || [first].into_iter().chain(rest.clone());
                 assert!(own.map(|tile| tile.slot).eq(slots().map(Some)), "{context}");
                 assert!(slots().all(|it| it < sharing.slots() && used.insert(it)), "{context}");
@@ -293,14 +295,5 @@ mod tests {
                 }
             }
         }
-    }
-
-    #[test]
-    fn a_band_starts_where_the_last_one_ended() {
-        let (launch, _) = Sharing::new(Schedule::Whole, 16, 1, 1, ROOM).launches().next().unwrap();
-        let corners =
-            (6..11).map(|tile| PersistentParams::new([4, 4], 2, launch).origin(tile, [1, 1]));
-        let turn: Vec<_> = corners.map(|corner| (corner.row, corner.column)).collect();
-        assert_eq!(turn, [(0, 3), (1, 3), (2, 3), (3, 3), (2, 2)]);
     }
 }

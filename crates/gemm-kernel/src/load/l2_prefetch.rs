@@ -1,67 +1,66 @@
-//! Fetching a part of the operands into L2 while the previous kernel ends, when memory has little
-//! else to do.
+//! Fetching the operands' first steps into L2 while a block sets out, when memory is idle.
 
-use crate::view::View;
-use falchion_arch::{GlobalPtr, thread, tma, warp, wgmma::Major};
+use crate::{divisor::Divisor, view::View};
+use falchion_arch::{
+    GlobalPtr, thread,
+    warp::{self, WARP_SIZE},
+    wgmma::Major,
+};
 use falchion_numeric::rolled;
 
-/// About what memory delivers between two kernels. Any more holds up the first loads.
-const BUDGET_BYTES: u64 = 6 << 20;
+/// About what memory delivers before the first loads. Any more holds those up.
+const BUDGET_BYTES: u64 = 2 << 20;
+/// What one instruction fetches.
+const UNIT_BYTES: u32 = 128;
 
-/// Runs of bytes at equal distances. The whole grid shares them, so that none is fetched twice.
+/// The first units of lines at equal distances. The whole grid shares them, so that none is fetched twice.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub(super) struct Lines {
     start: GlobalPtr<u8>,
     stride: u64,
-    count: u32,
-    bytes: u32,
+    units: u32,
+    per_line: Divisor,
 }
 
 impl Lines {
-    pub(super) const NONE: Self = Self { start: GlobalPtr::new(0), stride: 0, count: 0, bytes: 0 };
+    pub(super) const NONE: Self =
+        Self { start: GlobalPtr::new(0), stride: 0, units: 0, per_line: Divisor::ONE };
 
     /// Starts fetching the share of one `warp` out of this many `warps` in each block.
-    ///
-    /// # Safety
-    /// They are live memory, in whole units of 16 bytes.
     #[inline(always)]
-    pub(super) unsafe fn prefetch(&self, warp: u32, warps: u32) {
+    pub(super) fn prefetch(&self, warp: u32, warps: u32) {
         let blocks = thread::grid_dim_x();
-        let mut line = warp * blocks + thread::block_idx_x();
-        while line < rolled(self.count) {
-            let start = self.start.add(u64::from(line) * self.stride);
-            if warp::elect() {
-                // SAFETY: a line is live, and whole units of 16 bytes.
-                unsafe { tma::prefetch(start, self.bytes) };
-            }
-            warp::sync();
-            line += warps * blocks;
+        let mut unit = (warp * blocks + thread::block_idx_x()) * WARP_SIZE + warp::lane_id();
+        while unit < rolled(self.units) {
+            let (line, along) = self.per_line.divide(unit);
+            let offset = u64::from(line) * self.stride + u64::from(along * UNIT_BYTES);
+            self.start.add(offset).prefetch();
+            unit += warps * blocks * WARP_SIZE;
         }
+        warp::sync();
     }
 }
 
-/// The first lines of two operands that TMA reads in these `majors`. One that is far smaller than
-/// the budget is fetched whole, since every block needs it.
-pub(super) fn first_lines(views: [View; 2], majors: [Major; 2]) -> [Lines; 2] {
-    let all = [0, 1].map(|index| {
-        let stored = views[index].stored();
-        let view = if majors[index] == Major::K { stored } else { stored.transposed() };
-        let (shape, strides, size) = (view.layout.shape(), view.strides(), view.element_bytes());
-        let is_one_run = strides.batch == shape.rows * strides.row && !view.layout.has_outer_axes();
-        let matrices = if is_one_run { shape.batch } else { 1 };
+/// As much of k as the budget allows, of two operands that TMA reads in these `majors`.
+pub(super) fn first_steps(views: [View; 2], majors: [Major; 2]) -> [Lines; 2] {
+    let bytes_of_k = |it: &View| it.layout.shape().rows as u64 * it.element_bytes();
+    let depth = BUDGET_BYTES / views.iter().map(|it| bytes_of_k(&it.stored())).sum::<u64>();
+    [0, 1].map(|index| {
+        let view = views[index].stored();
+        let (shape, strides) = (view.layout.shape(), view.strides());
+        let (rows, depth) = (shape.rows as u64, depth.min(shape.columns as u64));
+        let (lines, length, stride) = match majors[index] {
+            Major::K => (rows, depth, strides.row),
+            Major::Mn => (depth, rows, strides.column),
+        };
+        let per_line = (length * view.element_bytes()).div_ceil(UNIT_BYTES.into());
         Lines {
             start: GlobalPtr::new(view.address),
-            stride: strides.row as u64 * size,
-            count: (shape.rows * matrices).min(1 << 30) as u32,
-            bytes: (shape.columns as u64 * size).min(1 << 30) as u32 & !15,
+            stride: stride as u64 * view.element_bytes(),
+            // Very many rows would pass the budget with one unit each.
+            units: (lines * per_line).min(BUDGET_BYTES / u64::from(UNIT_BYTES)) as u32,
+            per_line: Divisor::new(per_line.max(1) as u32),
         }
-    });
-    let size = |it: &Lines| u64::from(it.count) * u64::from(it.bytes);
-    let one_in = (size(&all[0]) + size(&all[1])).div_ceil(BUDGET_BYTES);
-    all.map(|it| match size(&it) {
-        0 => Lines::NONE,
-        size if size <= BUDGET_BYTES / 8 => it,
-        _ => Lines { count: (u64::from(it.count) / one_in) as u32, ..it },
     })
 }

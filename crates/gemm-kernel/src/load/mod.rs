@@ -1,6 +1,6 @@
 //! Loads: how operands get from global memory to the stages.
 //!
-//! On Hopper that is a [`Load`], on a thread of its own. In [`Multistage`](crate::Multistage) every
+//! On Hopper that is a [`Load`], on warps of its own. In [`Multistage`](crate::Multistage) every
 //! thread has a [`Feeder`], and copies by a [`Transfer`] between its products.
 
 mod bands;
@@ -21,17 +21,19 @@ use falchion_arch::Param;
 use falchion_numeric::ElementType;
 use falchion_tile::Producer;
 
-/// A way for one thread to fill the stages.
+/// A way for producer warps to fill the stages.
 ///
 /// # Safety
-/// Its constants describe its `Stage`. `load` takes one stage for each step, in every block of the
-/// cluster, and brings all the bytes that it tells that stage to expect. It writes nothing else.
+/// Its constants describe its `Stage`. `load` fills one stage for each step, in each warp of every block
+/// of the cluster, and brings all the bytes that it tells that stage to expect. It writes nothing else.
 pub unsafe trait Load {
     /// The operands of one step. Its size is a multiple of 1024 bytes.
     type Stage;
     /// What the host works out for it.
     type Params: Copy + 'static;
 
+    /// The warps that each fill a part of every stage: 1 or 2.
+    const WARPS: u32;
     /// The type of the operands.
     const ELEMENT: ElementType;
     /// Whether A is 2:4 sparse.
@@ -57,13 +59,15 @@ pub unsafe trait Load {
         let _ = (params, warp, warps);
     }
 
-    /// Fills a stage for each step of `tile`.
+    /// Fills this `warp`'s part of a stage for each step of `tile`. The whole warp calls it. Until its
+    /// first [`Producer::fill`], the previous kernel may still be writing memory.
     ///
     /// # Safety
     /// As for `prefetch`, and every block of the cluster does so for its part of the same tile.
     unsafe fn load(
         params: Param<'_, Self::Params>,
         tile: &Tile,
+        warp: u32,
         stages: &mut Producer<Self::Stage>,
     );
 }

@@ -7,13 +7,12 @@ use crate::{
 use bytemuck::Zeroable;
 use falchion_arch::{
     Param, SharedPtr, field,
-    mbarrier::Mbarrier,
-    tma::{self, TensorMap, TensorMapSpec},
+    tma::{self, Eviction, TensorMap, TensorMapSpec},
     wgmma::{Descriptor, Major},
 };
 use falchion_array::Swizzle;
 use falchion_numeric::ElementType;
-use falchion_tile::OperandTile;
+use falchion_tile::{OperandTile, Producer};
 
 const SLAB: u32 = Descriptor::SLAB_ROWS;
 
@@ -34,6 +33,8 @@ pub struct Source<const OPERAND: usize> {
     extent: u32,
     major: Major,
     has_maps: [bool; 2],
+    accepts_any_sums: bool,
+    is_streamed: bool,
 }
 
 /// What one block loads of an operand in each step of a tile.
@@ -50,15 +51,7 @@ pub struct Share {
     major: Major,
     sharers: Sharers,
     /// The bytes that the shares of the whole cluster bring.
-    pub bytes: u32,
-}
-
-impl Share {
-    /// Whether each step takes exactly one copy.
-    #[inline(always)]
-    pub fn is_one_copy(&self) -> bool {
-        self.major == Major::K && self.rows > 0
-    }
+    bytes: u32,
 }
 
 impl<const OPERAND: usize> Source<OPERAND> {
@@ -71,14 +64,25 @@ impl<const OPERAND: usize> Source<OPERAND> {
     /// For one launch.
     pub fn prepare(launch: &Preparation) -> Self {
         let (whole, edge, planes) = (Zeroable::zeroed(), Zeroable::zeroed(), BatchStrides::even(0));
+        let accepts_any_sums = launch.accepts_any_sums;
         let Some(view) = launch.operands.as_ref().map(|operands| operands[OPERAND]) else {
-            return Self { whole, edge, planes, extent: 0, major: Major::K, has_maps: [false; 2] };
+            let (extent, major, has_maps) = (0, Major::K, [false; 2]);
+            return Self {
+                whole,
+                edge,
+                planes,
+                extent,
+                major,
+                has_maps,
+                accepts_any_sums,
+                is_streamed: false,
+            };
         };
         let (major, extent) = (launch.major(OPERAND), view.layout.shape().rows as u32);
         let all = if major == Major::K { launch.kernel.tile[OPERAND] } else { SLAB };
         let lines = all / launch.kernel.cluster.plane()[1 - OPERAND];
         let has_edge = major == Major::K && !extent.is_multiple_of(lines);
-        let has_whole = extent >= lines || !has_edge || !launch.accepts_any_sums;
+        let has_whole = extent >= lines || !has_edge || !accepts_any_sums;
         Self {
             whole: if has_whole { encode(launch, &view, major, lines) } else { whole },
             edge: if has_edge { encode(launch, &view, major, extent % lines) } else { edge },
@@ -86,6 +90,8 @@ impl<const OPERAND: usize> Source<OPERAND> {
             extent,
             major,
             has_maps: [has_whole, has_edge],
+            accepts_any_sums,
+            is_streamed: is_streamed(launch, OPERAND),
         }
     }
 
@@ -106,6 +112,7 @@ impl<const OPERAND: usize> Source<OPERAND> {
         let (at, extent) = (tile.origin, tile.shape[OPERAND]);
         let (first, sharers) = ([at.row, at.column][OPERAND], tile.cluster.sharers(OPERAND));
         let major = if size_of::<T>() == 2 { self.major } else { Major::K };
+        let is_trimmed = is_trimmed || !self.has_maps[0];
         let inside =
             if is_trimmed { self.extent.saturating_sub(first).min(extent) } else { extent };
         let (all, lines) = match major {
@@ -126,44 +133,91 @@ impl<const OPERAND: usize> Source<OPERAND> {
         }
     }
 
-    /// Starts loading a `share` of one `step` to `tile`, in every block that needs it.
+    /// Loads this block's share of `tile`, trimmed as far as the launch allows.
     ///
     /// # Safety
-    /// The operand is live, and `tile` is free in those blocks until `full` has counted the bytes.
-    /// If it `IS_ONE_COPY`, [so is the share](Share::is_one_copy).
+    /// As for [`load`](Self::load).
     #[inline(always)]
-    #[track_caller]
-    pub unsafe fn load<T, const EXTENT: usize, const IS_ONE_COPY: bool>(
+    pub unsafe fn load_tile<T, const EXTENT: usize, Stage>(
         source: Param<'_, Self>,
-        (share, step): (Share, u32),
-        tile: SharedPtr<OperandTile<T, EXTENT>>,
-        full: SharedPtr<Mbarrier>,
+        tile: &Tile,
+        stages: &mut Producer<Stage>,
+        part: impl Fn(SharedPtr<Stage>) -> SharedPtr<OperandTile<T, EXTENT>> + Copy,
     ) {
-        let Share { first, plane, offset, sharers, .. } = share;
-        let k = step * OperandTile::<T, EXTENT>::DEPTH;
+        if source.accepts_any_sums {
+            stages.accept_leftovers();
+        }
+        // If the epilogue minds what it is shown, the first round of the stages does load the zeros.
+        let (mut done, mut is_trimmed) = (0, source.accepts_any_sums);
+        while done < tile.steps {
+            let end = if is_trimmed { tile.steps } else { tile.steps.min(stages.depth()) };
+            let (share, steps) = (source.share::<T>(tile, is_trimmed), tile.interleaved(done..end));
+            // SAFETY: every block of the cluster trims the same steps.
+            unsafe { Self::load(source, share, steps, stages, part) };
+            (done, is_trimmed) = (end, true);
+        }
+    }
+
+    /// Loads a `share` of each of these `steps` to its `part` of a stage, in every block that needs it.
+    ///
+    /// # Safety
+    /// The whole warp calls it, as does one in every block of the cluster, for its share of the same
+    /// steps. The operand is live, and nothing else fills that part.
+    #[inline(always)]
+    pub unsafe fn load<T, const EXTENT: usize, Stage>(
+        source: Param<'_, Self>,
+        share: Share,
+        steps: impl Iterator<Item = u32>,
+        stages: &mut Producer<Stage>,
+        part: impl Fn(SharedPtr<Stage>) -> SharedPtr<OperandTile<T, EXTENT>>,
+    ) {
+        let Share { first, plane, offset, rows, sharers, .. } = share;
         let map = match share.is_edge {
             true => field!(source, Self, edge),
             false => field!(source, Self, whole),
         };
-        let copy = |row: u32, at| {
-            let part = OperandTile::part(tile, offset + row);
-            // SAFETY: the map's box is no larger than these lines of the share, which no other has.
-            unsafe {
-                match sharers.log {
-                    _ if !IS_ONE_COPY && row >= share.rows => (),
-                    0 => tma::load(part, map, at, full),
-                    _ => tma::multicast(part, map, at, full, sharers.ranks),
+        let eviction = if source.is_streamed { Eviction::first() } else { Eviction::unchanged() };
+        // Each kind of share has a loop of its own, since a small tile's steps have no time for branches.
+        macro_rules! each_step {
+            ($copy:path $(, $ranks:expr)?) => {{
+                let along_k = steps.map(|step| step * OperandTile::<T, EXTENT>::DEPTH);
+                let to = |stage, row| OperandTile::part(part(stage), offset + row);
+                if share.major == Major::K && rows > 0 {
+                    for k in along_k {
+                        // SAFETY: the map's box is these lines of the share, which no other has.
+                        stages.fill(share.bytes, |stage, full| unsafe {
+                            $copy(to(stage, 0), map, [k, first + offset, plane], full, eviction $(, $ranks)?);
+                        });
+                    }
+                } else {
+                    // A swizzled line holds only 64 elements, so this major takes a copy for each slab.
+                    let slabs = if size_of::<T>() == 2 { EXTENT as u32 / SLAB } else { 0 };
+                    for k in along_k {
+                        stages.fill(share.bytes, |stage, full| {
+                            for row in (0..slabs).map(|slab| slab * SLAB).take_while(|&it| it < rows) {
+                                let at = [first + row, k + offset, plane];
+                                // SAFETY: as above, of each slab.
+                                unsafe { $copy(to(stage, row), map, at, full, eviction $(, $ranks)?) };
+                            }
+                        });
+                    }
                 }
-            }
-        };
-        if IS_ONE_COPY || share.major == Major::K {
-            copy(0, [k, first + offset, plane]);
-        } else {
-            // A swizzled line holds only 64 elements, so this major takes a copy for each slab.
-            let slabs = (0..share.rows / SLAB).map(|slab| slab * SLAB);
-            slabs.for_each(|row| copy(row, [first + row, k + offset, plane]));
+            }};
+        }
+        match sharers.log {
+            0 => each_step!(tma::load_with),
+            _ => each_step!(tma::multicast_with, sharers.ranks),
         }
     }
+}
+
+/// Whether this `operand` is by far the larger, and only a few clusters read each part of it. It should then
+/// leave L2 to the other, and to the output.
+fn is_streamed(launch: &Preparation, operand: usize) -> bool {
+    const MOST_READERS: u32 = 4;
+    let rows = |index: usize| launch.operands.map_or(0, |all| all[index].layout.shape().rows);
+    let [batch, tiles @ ..] = launch.tile_counts;
+    batch == 1 && tiles[1 - operand] <= MOST_READERS && rows(operand) >= 4 * rows(1 - operand)
 }
 
 /// The map for this many `lines` of `view`, which run along its `major` axis.

@@ -34,7 +34,6 @@ pub struct SparseTmaParams {
     /// Zero if one A serves the whole batch, and otherwise 1.
     planes_per_matrix: u32,
     has_steps: bool,
-    accepts_any_sums: bool,
 }
 
 // SAFETY: the stage and the tile have the same `M` and `N`, and a stage expects A's and B's bytes.
@@ -44,6 +43,7 @@ unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, con
     type Stage = SparseStage<T, M, N>;
     type Params = SparseTmaParams;
 
+    const WARPS: u32 = 2;
     const ELEMENT: ElementType = T::TYPE;
     const IS_SPARSE: bool = true;
     const TILE: [u32; 3] = {
@@ -62,7 +62,6 @@ unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, con
             b: Source::prepare(launch),
             planes_per_matrix: spec.is_some_and(|spec| spec.extents[2] > 1).into(),
             has_steps: spec.is_some(),
-            accepts_any_sums: launch.accepts_any_sums,
         }
     }
 
@@ -78,26 +77,22 @@ unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize, con
     unsafe fn load(
         params: Param<'_, Self::Params>,
         tile: &Tile,
+        warp: u32,
         stages: &mut Producer<Self::Stage>,
     ) {
         let (a, b) = (field!(params, Self::Params, a), field!(params, Self::Params, b));
+        if warp > 0 {
+            // SAFETY: B is live, and has its own part of the stages.
+            return unsafe { Source::load_tile(b, tile, stages, |it| field!(it, Self::Stage, b)) };
+        }
         let origin = tile.origin;
         let (band, plane) = (origin.row / sparse::ROWS, origin.batch * params.planes_per_matrix);
-        let of_b = b.share::<T>(tile, params.accepts_any_sums);
-        if params.accepts_any_sums {
-            stages.accept_leftovers();
-        }
-        let (mut step, stride) = tile.interleaved;
-        for _ in 0..tile.steps {
-            let (stage, full) =
-                stages.wait_empty(size_of::<SparseTile<T, M>>() as u32 + of_b.bytes);
+        for step in tile.interleaved(0..tile.steps) {
             let at = [step * Format::of::<T>().step_words(), band, plane];
-            // SAFETY: the stage is free in every block, and the cluster's copies bring those bytes.
-            unsafe {
+            // SAFETY: the stage is free, and the copy brings those bytes.
+            stages.fill(size_of::<SparseTile<T, M>>() as u32, |stage, full| unsafe {
                 tma::load(field!(stage, Self::Stage, a), a, at, full);
-                Source::load::<T, N, false>(b, (of_b, step), field!(stage, Self::Stage, b), full);
-            }
-            step += stride;
+            });
         }
     }
 }

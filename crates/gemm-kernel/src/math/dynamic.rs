@@ -3,6 +3,7 @@
 use super::{
     Math,
     formats::{Formats, in_formats, loses_bits},
+    widths::in_width,
 };
 use crate::{
     preparation::Preparation,
@@ -11,11 +12,12 @@ use crate::{
 };
 use falchion_arch::{
     Param,
-    wgmma::{self, Accumulator, Columns, Major, Narrowing, Operand, column_step},
+    wgmma::{self, Accumulator, Columns, InFlight, Major, Operand, Width, column_step},
 };
 use falchion_tile::{Consumer, WARPS_PER_GROUP};
 
-/// As [`Wgmma`](super::Wgmma), for only the columns that a tile has.
+/// As [`Wgmma`](super::Wgmma), for only the columns that a tile has. The width is a part of the
+/// instruction, so there is a copy of the short loop for each.
 #[derive(Debug)]
 pub struct DynamicWgmma;
 
@@ -23,7 +25,7 @@ pub struct DynamicWgmma;
 unsafe impl<T: WgmmaElement, const M: usize, const N: usize> Math<DenseStage<T, M, N>>
     for DynamicWgmma
 where
-    Columns<N>: Narrowing,
+    Columns<N>: Width,
 {
     type Accumulator = Accumulator<Columns<N>, <T as Operand>::Sum>;
     type Params = Formats;
@@ -61,40 +63,75 @@ where
 /// As for [`Math::sum`], and the stages hold an `A` and a `B` in these majors.
 #[inline(always)]
 unsafe fn sum<A, B, T, const M: usize, const N: usize>(
-    [major_a, major_b]: [Major; 2],
+    majors: [Major; 2],
     tile: &Tile,
     group: u32,
     stages: &mut Consumer<DenseStage<T, M, N>>,
     sums: &mut Accumulator<Columns<N>, A::Sum>,
     last_issued: &impl Fn(),
 ) where
-    Columns<N>: Narrowing,
+    Columns<N>: Width,
     A: Operand,
     B: Operand<Sum = A::Sum, Family = A::Family>,
 {
-    // Another warpgroup keeps the tensor cores busy, so a stage is best released at once.
-    let (mut flight, is_eager) = (sums.begin(), M as u32 > wgmma::ROWS);
-    for step in 0..tile.steps {
+    // Unless it sees that they start from zero, the assembler serialises groups that stay in flight.
+    *sums = Accumulator::zero();
+    let mut flight = sums.begin();
+    // SAFETY: a tile has one of these widths, and the stages hold that many columns.
+    unsafe {
+        in_width!(
+            tile.shape[1],
+            column_step::<A>(),
+            N,
+            steps::<A, B, T, M, N>(majors, tile.steps, group, stages, &mut flight)
+        )
+    }
+    last_issued();
+    flight.finish();
+    if keeps_one_in_flight(M, tile.shape[1]) {
+        // SAFETY: every group is over, and the last stage is still held.
+        unsafe { stages.release() };
+    }
+}
+
+/// Issues so many steps. If it [leaves the last in flight](keeps_one_in_flight), it holds that stage.
+///
+/// # Safety
+/// As for [`sum`], and the tile has these `COLUMNS`.
+#[inline(always)]
+unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
+    [major_a, major_b]: [Major; 2],
+    count: u32,
+    group: u32,
+    stages: &mut Consumer<DenseStage<T, M, N>>,
+    flight: &mut InFlight<'_, Columns<N>, A::Sum>,
+) where
+    Columns<N>: Width,
+    A: Operand,
+    B: Operand<Sum = A::Sum, Family = A::Family>,
+{
+    let lags = const { keeps_one_in_flight(M, COLUMNS) };
+    for step in 0..count {
         let stage = stages.wait_full();
         let a = DenseStage::rows_of(stages, stage, group, major_a);
         let b = DenseStage::b(stages, stage, 0, major_b);
         // SAFETY: the stage is full, and the wait covers the group that read the one that is released.
         unsafe {
-            flight.multiply_first::<A, B>(tile.shape[1], [a, b], step > 0);
-            if is_eager {
-                flight.wait::<0>();
+            flight.multiply_first::<A, B, COLUMNS>([a, b], step > 0);
+            if lags {
+                flight.wait::<1>()
             } else {
-                flight.wait::<1>();
+                flight.wait::<0>()
             }
-            if is_eager || step > 0 {
+            if !lags || step > 0 {
                 stages.release();
             }
         }
     }
-    last_issued();
-    flight.finish();
-    if !is_eager {
-        // SAFETY: every group is over, and the last stage is still held.
-        unsafe { stages.release() };
-    }
+}
+
+/// Other warpgroups fill the gap between two steps only if those are long. It is then better to free a
+/// stage sooner, since there are few.
+const fn keeps_one_in_flight(rows: usize, columns: u32) -> bool {
+    rows as u32 == wgmma::ROWS || rows as u32 * columns <= 128 * 160
 }

@@ -6,16 +6,19 @@
 mod bits;
 mod dense;
 mod dynamic;
+mod dynamic_promoted;
 mod formats;
 mod promoted;
 mod sparse;
 mod stacked;
 pub mod warp;
+mod widths;
 
 pub use bits::XorByAnd;
 pub(crate) use bits::xor_from_and;
 pub use dense::Wgmma;
 pub use dynamic::DynamicWgmma;
+pub use dynamic_promoted::DynamicPromoted;
 pub use formats::Formats;
 pub use promoted::Promoted;
 pub use sparse::SparseWgmma;

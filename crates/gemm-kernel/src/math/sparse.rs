@@ -72,16 +72,24 @@ unsafe fn sum<A, B, T: SparseElement, const M: usize, const N: usize>(
     // SAFETY: a stage is full when it is read, and is held until its group is over.
     unsafe {
         let mut a = SparseStage::a(stages, stage, warp, Major::K);
-        for step in 0..steps {
-            let (mut flight, b) = (sums.begin(), SparseStage::b(stages, stage, 0, major));
-            flight.multiply::<A, B>(&a[..STEP_SLICES as usize], b, step > 0);
-            if step + 1 < steps {
-                stage = stages.wait_full();
+        // Two turns are written out, so that each has registers of its own for the next A.
+        for pair in 0..steps.div_ceil(2) {
+            for turn in 0..2 {
+                let step = 2 * pair + turn;
+                if falchion_numeric::rolled(step) == steps {
+                    return;
+                }
+                let (mut flight, b) = (sums.begin(), SparseStage::b(stages, stage, 0, major));
+                flight.multiply::<A, B>(&a[..STEP_SLICES as usize], b, step > 0);
+                if step + 1 < steps {
+                    stage = stages.wait_full();
+                }
+                let next = SparseStage::a(stages, stage, warp, Major::K);
+                flight.finish();
+                a = next;
+                warp::sync();
+                stages.release();
             }
-            flight.finish();
-            a = SparseStage::a(stages, stage, warp, Major::K);
-            warp::sync();
-            stages.release();
         }
     }
 }

@@ -31,7 +31,7 @@ impl<E: Epilogue> ReduceParams<E> {
         let (schedule, index) = (&self.tiles.schedule, thread::block_idx_z());
         let (first, rest) = schedule.slots(index);
         CutTile {
-            origin: self.tiles.origin(schedule.cut[0] + index, self.output.slots.tile),
+            origin: self.tiles.raster.origin(schedule.cut[0] + index, self.output.slots.tile),
             first,
             rest,
         }

@@ -1,8 +1,12 @@
 //! Schedulers: which cluster computes which tiles, and which of their steps along k.
 
 mod persistent;
+mod raster;
+mod whole_tiles;
 
 pub use persistent::{Persistent, PersistentParams};
+pub(crate) use raster::Raster;
+pub use whole_tiles::{WholeTiles, WholeTilesParams};
 
 use crate::{preparation::Preparation, tile::Tile};
 use falchion_arch::Param;
@@ -21,6 +25,8 @@ pub struct Worker {
 
 /// A way to hand out the tiles of a launch.
 ///
+/// It may run before the previous kernel has ended, and so must wait for that before it reads memory.
+///
 /// # Safety
 /// Over all workers it gives no tile twice, and no tile or step that the launch does not have; and it
 /// gives every thread of a worker the same ones, in the same order. Its constants are true.
@@ -33,6 +39,9 @@ pub unsafe trait Scheduler {
     const CUTS_TILES: bool = false;
     /// Whether it gives every tile. One that it leaves out is not written, and a reduction needs all.
     const GIVES_EVERY_TILE: bool = false;
+    /// Whether the workers take the tiles in turn, each with all the launch's steps. A writer that reduces
+    /// in a cluster needs that.
+    const IS_ROUND_ROBIN: bool = false;
 
     /// Its parameters for one launch.
     fn prepare(launch: &Preparation) -> Self::Params;

@@ -11,9 +11,9 @@ use crate::{
     value::EpilogueOf,
     writer::{Context, Writer},
 };
-use falchion_arch::{Param, SharedPtr, Target, cluster, field, grid, hint, mbarrier, thread, warp};
+use falchion_arch::{Param, SharedPtr, Target, field, grid, hint, thread, warp};
 use falchion_epilogue::Epilogue;
-use falchion_tile::{Consumer, OrderBarrier, Pipeline, Role, Roles, TeamBarrier};
+use falchion_tile::{Consumer, OrderBarrier, Pipeline, Role, Roles, TeamBarrier, publish_barriers};
 
 /// A block that is running, with parameters that were prepared for it from live memory.
 pub(super) struct Block<'a, L, M, S, W, E, const STAGES: usize, const TEAMS: usize>
@@ -42,7 +42,7 @@ where
     const ROLES: Roles = BlockLayout::<L, M, S, W, STAGES, TEAMS>::ROLES;
     const TEAM_WARPS: u32 = BlockLayout::<L, M, S, W, STAGES, TEAMS>::TEAM_WARPS;
 
-    /// Sets up and publishes the barriers. The consumers prefetch meanwhile, since memory is idle.
+    /// The consumers set up the barriers and prefetch, since they and memory are idle.
     ///
     /// # Safety
     /// As for [`Skeleton::run`](super::Skeleton::run).
@@ -52,27 +52,50 @@ where
         shared: SharedPtr<u8>,
     ) -> Self {
         let block = Self { params, shared, role: Self::ROLES.of_warp() };
-        // SAFETY: one warp sets up each barrier, and none is used before the call below.
-        unsafe {
-            match block.role {
-                Role::Consumer(warp) => {
-                    L::prefetch(block.load(), warp, Self::ROLES.consumer_warps())
+        if let Role::Consumer(warp) = block.role {
+            // SAFETY: one warp sets up each barrier, and none is used before they are published.
+            unsafe {
+                // The first is left to the load's tensor maps.
+                match warp {
+                    1 => block.init_barriers(),
+                    2 => W::init(block.writer(), block.context(0)),
+                    3 if TEAMS > 1 => W::init(block.writer(), block.context(1)),
+                    _ => (),
                 }
-                Role::Producer(0) => block.init_barriers(),
-                Role::Producer(warp) if block.is_store_warp(warp) => {
-                    W::init(block.writer(), block.context(warp - 1));
-                }
-                Role::Producer(_) => (),
+                L::prefetch(block.load(), warp, Self::ROLES.consumer_warps());
             }
         }
-        mbarrier::publish_to_cluster();
         block
     }
 
-    /// Whether this producer `warp` is a store warp. Team t has warp t + 1.
+    /// Does the work of a producer `warp`: it loads, or stores the `tiles` of a team, or is idle.
+    ///
+    /// # Safety
+    /// Every producer warp calls it once. Those are the ids of the tiles that the team writes.
     #[inline(always)]
-    pub(super) fn is_store_warp(&self, warp: u32) -> bool {
-        W::HAS_STORE_WARP && (1..=TEAMS as u32).contains(&warp)
+    pub(super) unsafe fn produce<I: Iterator<Item = u32>>(
+        &self,
+        warp: u32,
+        tiles: impl Fn(u32) -> I,
+    ) {
+        Self::ROLES.become_producer();
+        let Some(team) = warp.checked_sub(L::WARPS) else {
+            let steps = (Self::KERNEL.blocks_per_sm > 1).then_some(self.params.steps_before_next);
+            // SAFETY: the barriers count this warp, and every block of the cluster has these tiles.
+            unsafe {
+                let mut stages = self.pipeline().producer(steps);
+                self.tile_ids()
+                    .for_each(|id| L::load(self.load(), &self.tile(id), warp, &mut stages));
+                return stages.finish(self.geometry().cluster.own_plane().count > 1);
+            }
+        };
+        publish_barriers();
+        if W::HAS_STORE_WARP && team < TEAMS as u32 {
+            let team = if TEAMS == 1 { 0 } else { team };
+            let tiles = tiles(team).map(|id| self.tile(id));
+            // SAFETY: the team has no other store warp.
+            unsafe { W::run_store_warp(self.writer(), self.context(team), tiles) };
+        }
     }
 
     /// The ids of the block's tiles.
@@ -95,10 +118,11 @@ where
     #[inline(always)]
     fn worker(&self) -> Worker {
         let Geometry { cluster, columns, .. } = self.geometry();
-        let [index, count] = match L::CLUSTER {
-            Some(blocks) => [thread::block_idx_x(), thread::grid_dim_x()].map(|it| it / blocks),
-            None => [cluster::index(), cluster::count()],
-        };
+        let [index, count] =
+            [thread::block_idx_x(), thread::grid_dim_x()].map(|it| match L::CLUSTER {
+                Some(blocks) => it / blocks,
+                None => cluster.among(it),
+            });
         let [down, across] = cluster.plane();
         Worker { index, count, tile: [down * L::TILE[0], across * columns] }
     }
@@ -114,30 +138,6 @@ where
         unsafe { geometry.item(hint::computed_here(0) as u32) }
     }
 
-    /// Gives up the registers that the consumers take. Every producer warp calls it.
-    #[inline(always)]
-    pub(super) fn become_producer(&self) {
-        Self::ROLES.become_producer();
-    }
-
-    /// Loads all the block's tiles.
-    ///
-    /// # Safety
-    /// One thread of the block calls it, once.
-    #[inline(always)]
-    pub(super) unsafe fn produce(&self) {
-        let steps = (Self::KERNEL.blocks_per_sm > 1).then_some(self.params.steps_before_next);
-        // SAFETY: the barriers are published, there is no other producer, and every block of the
-        // cluster has these tiles.
-        unsafe {
-            let mut stages = self.pipeline().producer(steps);
-            self.tile_ids().for_each(|id| L::load(self.load(), &self.tile(id), &mut stages));
-            if self.geometry().cluster.own_plane().count > 1 {
-                stages.drain();
-            }
-        }
-    }
-
     /// A consumer's end of the pipeline, and its state as a writer for this `team`, once the
     /// previous kernel has ended.
     ///
@@ -145,12 +145,13 @@ where
     /// Every consumer calls it once, with its own team.
     #[inline(always)]
     pub(super) unsafe fn become_consumer(&self, team: u32) -> (Consumer<L::Stage>, W::State) {
+        publish_barriers();
         Self::ROLES.become_consumer();
         grid::wait_for_previous();
         if Self::KERNEL.blocks_per_sm == 1 {
             grid::let_next_start();
         }
-        let fillers = self.geometry().cluster.own_plane();
+        let fillers = (L::CLUSTER != Some(1)).then(|| self.geometry().cluster.own_plane());
         // SAFETY: the barriers are published, and count the warps of a team.
         unsafe { (self.pipeline().consumer(fillers), W::start(self.writer(), self.context(team))) }
     }
@@ -198,10 +199,8 @@ where
         let teams = field!(self.barriers(), AllBarriers<W::Barriers, STAGES, TEAMS>, teams);
         // SAFETY: no other thread uses them yet.
         unsafe {
-            self.pipeline().init(1, self.geometry().cluster.own_plane().count * Self::TEAM_WARPS);
-            if !W::HAS_STORE_WARP {
-                (0..TEAMS as u32).for_each(|team| W::init(self.writer(), self.context(team)));
-            }
+            let consumers = self.geometry().cluster.own_plane().count * Self::TEAM_WARPS;
+            self.pipeline().init(L::WARPS, consumers);
             if warp::elect() {
                 (0..TEAMS as u32).for_each(|team| teams.at(team).init(Self::TEAM_WARPS));
                 if TEAMS > 1 {
@@ -233,10 +232,15 @@ where
 /// Zeroes `sums` if `tile` has no step. The test is hidden, since as the other arm of the one before
 /// the loop over k it makes the assembler copy the accumulator, and spill.
 ///
-/// A dynamic `kernel` always does, since after any test the assembler serialises its groups.
+/// If all tiles have the same steps, the sums either stay zero or are never read. A dynamic `kernel` has no
+/// test, since after any the assembler serialises its groups.
 #[inline(always)]
-pub(super) fn zero_if_empty<A: Accumulator>(kernel: &Description, tile: &Tile, sums: &mut A) {
-    if kernel.is_dynamic() || hint::computed_here(tile.steps.into()) == 0 {
+pub(super) fn zero_if_empty<S: Scheduler, A: Accumulator>(
+    kernel: &Description,
+    tile: &Tile,
+    sums: &mut A,
+) {
+    if !S::IS_ROUND_ROBIN && (kernel.is_dynamic() || hint::computed_here(tile.steps.into()) == 0) {
         *sums = A::zero();
     }
 }

@@ -21,11 +21,11 @@ use falchion_arch::{Param, SharedPtr, Target, warp};
 use falchion_epilogue::Epilogue;
 use falchion_tile::Role;
 
-/// One thread runs load `L` into a pipeline of `Depth` [`Stages`]. A warpgroup runs math `M` for each
+/// Producer warps run load `L` into a pipeline of `Depth` [`Stages`]. A warpgroup runs math `M` for each
 /// 64 rows of a tile, and then writer `W`, while the next tile's stages fill.
 ///
 /// ```text
-/// producer       load 0 . . . . load 1 . . . . load 2
+/// producers      load 0 . . . . load 1 . . . . load 2
 /// consumers        sum 0 . . . . write 0  sum 1 . . . . write 1
 /// store warp       inputs 0        store 0, inputs 1      store 1
 /// ```
@@ -51,7 +51,7 @@ where
         let [rows, columns, _] = L::TILE;
         let description = BlockLayout::<L, M, S, W, STAGES, 1>::DESCRIPTION;
         assert!(matches!(rows, 64 | 128 | 192), "a cooperative tile has 64, 128 or 192 rows");
-        assert!(rows == 128 || columns <= 128, "a tile of 64 or 192 rows has at most 128 columns");
+        assert!(rows < 192 || columns <= 192, "a tile of 192 rows has at most 192 columns");
         assert!(description.team_rows == rows, "a cooperative warpgroup sums 64 rows");
         description
     };
@@ -90,18 +90,8 @@ where
         let (writer, context) = (block.writer(), block.context(0));
         let warp = match block.role {
             Role::Consumer(warp) => warp,
-            Role::Producer(warp) => {
-                block.become_producer();
-                if block.is_store_warp(warp) {
-                    let tiles = block.tile_ids().map(|id| block.tile(id));
-                    // SAFETY: those are the tiles that the consumers write.
-                    unsafe { W::run_store_warp(writer, context, tiles) };
-                } else if warp == 0 && warp::elect() {
-                    // SAFETY: this is the one producer.
-                    unsafe { block.produce() };
-                }
-                return;
-            }
+            // SAFETY: the consumers write all the block's tiles.
+            Role::Producer(warp) => return unsafe { block.produce(warp, |_| block.tile_ids()) },
         };
 
         // SAFETY: each consumer gets here once.
@@ -109,7 +99,7 @@ where
         let mut sums = Accumulator::zero();
         for id in block.tile_ids() {
             let tile = block.tile(id);
-            zero_if_empty(context.kernel, &tile, &mut sums);
+            zero_if_empty::<S, _>(context.kernel, &tile, &mut sums);
             if tile.steps > 0 {
                 // SAFETY: the producer goes through the same tiles, so the next stages are this one's.
                 unsafe { M::sum(block.math(), &tile, warp, &mut stages, &mut sums, || ()) };

@@ -89,6 +89,7 @@ where
     const STORE_WARPS: u32 = W::HAS_STORE_WARP as u32 * TEAMS as u32;
     /// Whether two blocks fit a multiprocessor, so that the next kernel is ready before this one ends.
     const FITS_TWICE: bool = TEAMS == 1
+        && L::CLUSTER.is_some()
         && L::TILE[0] == wgmma::ROWS
         && Self::STAGES_BYTES + (16 << 10) + Self::BARRIERS_BYTES <= SHARED_BYTES[1];
 
@@ -98,14 +99,19 @@ where
             "a cooperative tile has 64, 128 or 192 rows; a ping-pong tile 64, or 128 with `StackedWgmma`"
         );
         let groups = TEAMS as u32 * Self::TEAM_WARPS / WARPS_PER_GROUP;
-        let roles = Roles::new(groups, 1 + Self::STORE_WARPS);
-        // A dynamic kernel's producer holds the shape of its cluster.
-        if L::CLUSTER.is_some() { roles } else { roles.roomy_producers() }
+        let roles = Roles::new(groups, L::WARPS + Self::STORE_WARPS);
+        // Two blocks have 128 registers for each warp, and a dynamic kernel's producer holds the shape
+        // of its cluster.
+        let needs_room = match groups {
+            1 => Self::FITS_TWICE && L::TILE[1] > 64,
+            _ => L::CLUSTER.is_none(),
+        };
+        if needs_room { roles.roomy_producers() } else { roles }
     };
-    pub(super) const SHARED_BYTES: u32 =
-        SHARED_BYTES[(Self::FITS_TWICE && L::CLUSTER.is_some()) as usize];
+    pub(super) const SHARED_BYTES: u32 = SHARED_BYTES[Self::FITS_TWICE as usize];
     pub(super) const DESCRIPTION: Description = {
         assert!(<AccumulatorOf<L, M>>::SHAPE[1] == L::TILE[1], "a warp sums whole rows of a tile");
+        assert!(matches!(L::WARPS, 1 | 2), "a load has 1 or 2 warps");
         assert!(2 <= STAGES && STAGES <= 32, "a pipeline has 2 to 32 stages");
         assert!(size_of::<L::Stage>().is_multiple_of(1024), "a stage is a multiple of 1024 bytes");
         match (L::CLUSTER, M::COLUMN_STEP) {
@@ -126,11 +132,16 @@ where
         Description { cluster: ClusterShape::new([blocks, 1], 1), staging_bytes, ..Self::PARTS }
     }
 
-    /// At its widest. With four stages, two blocks of 64 rows fit a multiprocessor.
+    /// At its widest.
     const fn dynamic(step: u32) -> Description {
         assert!(
             TEAMS == 1 || !W::REDUCES_IN_CLUSTER,
             "only a cooperative kernel reduces in a cluster"
+        );
+        assert!(!S::CUTS_TILES, "a dynamic kernel takes a scheduler such as `WholeTiles`");
+        assert!(
+            S::IS_ROUND_ROBIN || !W::REDUCES_IN_CLUSTER,
+            "a kernel that reduces in a cluster takes a scheduler such as `WholeTiles`"
         );
         let limits = Limits {
             columns: [step, L::TILE[1]],
@@ -139,7 +150,10 @@ where
             barrier_bytes: Self::BARRIERS_BYTES,
         };
         let kernel = Description { limits: Some(limits), writes_columns: true, ..Self::PARTS };
-        kernel.tiled(Tiling::new(L::TILE[1], [1, 1]).stages(4), Major::Mn, 1)
+        let widest = Tiling::new(L::TILE[1], [1, 1]).stages(4);
+        // If the stages cannot hold the sums of its pieces, this fails now, and not a plan.
+        _ = kernel.tiled(widest, Major::K, 2);
+        kernel.tiled(widest, Major::Mn, 1)
     }
 
     /// All that does not depend on the tiling.

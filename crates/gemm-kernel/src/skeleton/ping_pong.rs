@@ -89,17 +89,9 @@ where
         let (group, warp) = match block.role {
             Role::Consumer(warp) => (warp / WARPS_PER_GROUP, warp % WARPS_PER_GROUP),
             Role::Producer(warp) => {
-                block.become_producer();
-                if block.is_store_warp(warp) {
-                    let own = in_turns().filter(|&(group, _)| group == warp - 1);
-                    let tiles = own.map(|(_, id)| block.tile(id));
-                    // SAFETY: those are the tiles that its warpgroup writes.
-                    unsafe { W::run_store_warp(writer, block.context(warp - 1), tiles) };
-                } else if warp == 0 && warp::elect() {
-                    // SAFETY: this is the one producer.
-                    unsafe { block.produce() };
-                }
-                return;
+                let of = |team| in_turns().filter(move |it| it.0 == team).map(|(_, id)| id);
+                // SAFETY: those are the tiles that each warpgroup writes.
+                return unsafe { block.produce(warp, of) };
             }
         };
 
@@ -113,7 +105,7 @@ where
                 // SAFETY: this group's next turn comes only once the other has waited for them all.
                 unsafe { stages.skip(tile.steps) };
             } else {
-                zero_if_empty(context.kernel, &tile, &mut sums);
+                zero_if_empty::<S, _>(context.kernel, &tile, &mut sums);
                 turn.wait();
                 if tile.steps > 0 {
                     // SAFETY: the other group's stages were skipped, so the next are this tile's.

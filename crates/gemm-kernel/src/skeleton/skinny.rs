@@ -9,7 +9,7 @@ use crate::{
     load::Operand,
     options::OpClass,
     preparation::Preparation,
-    scheduler::{Persistent, PersistentParams, Scheduler, Worker},
+    scheduler::{Scheduler, WholeTiles, WholeTilesParams, Worker},
     tile::Tile,
     value::EpilogueOf,
     writer::{Destination, Output, Patch, write_shared_patch},
@@ -44,7 +44,7 @@ pub struct Skinny<T, const COLUMNS: usize, const WARPS: u32, Depth, const STARTS
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Params<E: Epilogue> {
-    scheduler: PersistentParams,
+    scheduler: WholeTilesParams,
     operands: [Operand; 2],
     output: Output<E>,
 }
@@ -97,7 +97,7 @@ where
 
     fn prepare<E: EpilogueOf<f32>>(launch: &Preparation, to: &Destination<E>) -> Params<E> {
         Params {
-            scheduler: Persistent::prepare(launch),
+            scheduler: WholeTiles::prepare(launch),
             operands: [0, 1].map(|index| Operand::prepare(launch, index)),
             output: Output::new(to, launch.kernel),
         }
@@ -111,8 +111,8 @@ where
         let worker = Worker { index, count, tile: [PATCH_ROWS, N as u32] };
         let (warp, lane) = (warp::index(), warp::lane_id());
         let staging = Staging { start: shared.cast(), columns: STAGED_COLUMNS, is_swizzled: true };
-        for id in Persistent::tile_ids(scheduler, worker) {
-            let tile = Persistent::tile(scheduler, worker, id);
+        for id in WholeTiles::tile_ids(scheduler, worker) {
+            let tile = WholeTiles::tile(scheduler, worker, id);
             // SAFETY: the operands are live, and barriers part the staging's writes from its reads.
             unsafe {
                 let sums = sum::<T, N, WARPS, STAGES>(

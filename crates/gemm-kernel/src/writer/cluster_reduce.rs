@@ -16,7 +16,6 @@ use crate::{
     description::Described,
     preparation::Preparation,
     tile::Tile,
-    tiling::own_columns,
     value::{EpilogueOf, Sum},
 };
 use bytemuck::cast;
@@ -42,7 +41,7 @@ pub struct ClusterReduce<W = TmaStore>(PhantomData<W>);
 #[repr(C)]
 pub struct Params<W> {
     pieces: u32,
-    /// The columns of each share but the last.
+    /// The columns of each share.
     columns: u32,
     inner: W,
 }
@@ -56,7 +55,7 @@ pub struct Barriers<W> {
     inner: W,
 }
 
-// SAFETY: a cluster that cuts its tile has no other, so its stages are free for the sums. The shares
+// SAFETY: a cluster that cuts its tile has no other, as its scheduler is round robin, so its stages are free for the sums. The shares
 // cover the tile once.
 unsafe impl<S: Sum, A: RegisterTiles<Sum = S>, W: Writer<A>> Writer<A> for ClusterReduce<W> {
     type Params<E: Epilogue> = Params<W::Params<E>>;
@@ -70,8 +69,7 @@ unsafe impl<S: Sum, A: RegisterTiles<Sum = S>, W: Writer<A>> Writer<A> for Clust
     };
 
     fn prepare<E: EpilogueOf<S>>(launch: &Preparation, to: &Destination<E>) -> Self::Params<E> {
-        let pieces = launch.kernel.cluster.pieces();
-        let columns = own_columns(launch.kernel.tile[1], pieces);
+        let (pieces, columns) = (launch.kernel.cluster.pieces(), launch.kernel.own_columns());
         Params { pieces, columns, inner: W::prepare(launch, to) }
     }
 
@@ -124,8 +122,7 @@ unsafe impl<S: Sum, A: RegisterTiles<Sum = S>, W: Writer<A>> Writer<A> for Clust
         // SAFETY: every warp of every piece is here with its only tile, of which it then holds the share.
         unsafe {
             if params.pieces > 1 {
-                let widths = [params.columns, share.shape[1]];
-                exchange(context, warp, tile, widths, sums.registers_mut());
+                exchange(context, warp, tile, params.columns, sums.registers_mut());
             }
             let params = field!(params, Self::Params<E>, inner);
             W::write::<K, E>(params, inner(context), state, warp, &share, sums);
@@ -140,16 +137,15 @@ fn inner<W>(context: Context<Barriers<W>>) -> Context<W> {
     Context { kernel, target, stages, staging, staging_bytes, barriers, team }
 }
 
-/// What this block finishes of `tile`, if shares have so many `columns`. There may be none left for it.
+/// What this block finishes of `tile`, if shares have so many `columns`.
 #[inline(always)]
 fn own_share(tile: &Tile, columns: u32) -> Tile {
     let first = tile.cluster.place()[2] * columns;
-    let shape = [tile.shape[0], tile.shape[1].saturating_sub(first).min(columns)];
-    Tile { origin: tile.origin.moved(0, first), shape, ..*tile }
+    Tile { origin: tile.origin.moved(0, first), shape: [tile.shape[0], columns], ..*tile }
 }
 
-/// Sends away `sums`, and leaves in their first columns the totals of this block's share. Shares have
-/// the first of these numbers of columns, and its own has the second.
+/// Sends away `sums`, and leaves in their first columns the totals of this block's share. A share
+/// has `each` columns.
 ///
 /// # Safety
 /// Every consumer of every piece calls it once, when it has summed its last tile.
@@ -158,14 +154,14 @@ unsafe fn exchange<S: Sum, W>(
     context: Context<Barriers<W>>,
     warp: u32,
     tile: &Tile,
-    [each, own]: [u32; 2],
+    each: u32,
     sums: &mut [S],
 ) {
     let ready = field!(context.barriers, Barriers<W>, ready);
     let landed = field!(context.barriers, Barriers<W>, landed);
     let (pieces, groups) = (tile.cluster.own_pieces(), sums.as_chunks_mut::<4>().0);
     // Otherwise the assembler works out every address before the main loop, and spills them.
-    let [each, own] = [each, own].map(warp::uniform);
+    let each = warp::uniform(each);
     let group_bytes = context.kernel.team_rows * GROUP * size_of::<S>() as u32;
     let lanes: SharedPtr<[u32; 4]> =
         context.stages.byte_add((warp * WARP_SIZE + lane()) * 16).cast();
@@ -175,18 +171,19 @@ unsafe fn exchange<S: Sum, W>(
     // piece has a place of its own.
     unsafe {
         if warp == 0 && warp::elect() {
-            landed.arrive_expecting(pieces.count * own / GROUP * group_bytes);
+            landed.arrive_expecting(tile.shape[1] / GROUP * group_bytes);
         }
         warp::sync();
-        ready.arrive_in_each(pieces);
+        ready.in_each(pieces).arrive(0);
         ready.wait(Phase::FIRST);
 
         let (mut rank, mut column) = (pieces.first, 0);
         for index in 0..groups.len() as u32 {
-            if index * GROUP < tile.shape[1] {
-                let to = place(tile.cluster.place()[2], column);
-                cluster::send(cast(groups[index as usize]), rank, to, landed);
+            if rolled(index * GROUP) >= tile.shape[1] {
+                break;
             }
+            let to = place(tile.cluster.place()[2], column);
+            cluster::send(cast(groups[index as usize]), rank, to, landed);
             column += GROUP;
             if column == each {
                 (rank, column) = (rank + pieces.stride, 0);
@@ -198,7 +195,7 @@ unsafe fn exchange<S: Sum, W>(
         let half = groups.len() / 2;
         for piece in 0..rolled(pieces.count) {
             for (index, totals) in (0..).zip(&mut groups[..half]) {
-                if index * GROUP < own {
+                if index * GROUP < each {
                     let group: [S; 4] = cast(place(piece, index * GROUP).read());
                     let added = core::array::from_fn(|it| totals[it].plus(group[it]));
                     *totals = if piece == 0 { group } else { added };

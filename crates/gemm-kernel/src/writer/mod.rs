@@ -123,7 +123,7 @@ pub unsafe trait Writer<A: Accumulator> {
 
     /// Writes the `sums` that this `warp` of the team holds of `tile`. Every warp of the team calls
     /// it, for each of the team's tiles in turn, once the previous kernel has ended. `K` is the
-    /// context's kernel. It may leave anything in `sums`.
+    /// context's kernel. It may leave anything in `sums`, unless the tile has no step.
     unsafe fn write<K: Described, E: EpilogueOf<A::Sum>>(
         params: Param<'_, Self::Params<E>>,
         context: Context<Self::Barriers>,

@@ -129,9 +129,8 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
                 let (at, [row, column]) = (first_sum(index), tile.corner());
                 let within =
                     [row + at.row - tile.origin.row, column + at.column - tile.origin.column];
-                let shape =
-                    if kernel.is_dynamic() { output.slots.tile } else { kernel.cluster_tile() };
-                return Slots { tile: shape, ..output.slots }.store(slot, within, staging);
+                return Slots { tile: kernel.cluster_tile(), ..output.slots }
+                    .store(slot, within, staging);
             }
             write_patch::<_, E, HAS_TMA>(output, &patch, context.target, kernel.writes_columns);
             if const { reduces::<E>() } {

@@ -43,11 +43,13 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
     let origin = Position::new(origin.batch, origin.row, origin.column / span as u32);
     let (row, last, lane) = (warp * RegisterTile::ROWS, format.fragments - 1, lane());
     let (mut buffer, is_exact) = (0, epilogue.is_exact());
+    // Were the compiler to see that as a count of turns, it would not write the loop out.
+    let is_past = |column| rolled(column) >= shape[1] / span as u32;
     for index in 0..count {
         let [down, along] = kernel.place_of(index, across);
         let (within, corner) = (index & last, [down + row, along * RegisterTile::COLUMNS]);
-        if kernel.is_dynamic() && corner[1] >= shape[1] {
-            continue;
+        if kernel.is_dynamic() && is_past(corner[1]) {
+            break;
         }
         if within == 0 {
             buffer = buffers.wait_full();
@@ -85,7 +87,7 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
                     RegisterTile(results.map(|it| it.1)),
                 );
             }
-            if within == last {
+            if within == last || kernel.is_dynamic() && is_past(corner[1] + RegisterTile::COLUMNS) {
                 release(buffers);
             }
         }
@@ -100,17 +102,11 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
 pub(super) unsafe fn write_sums<S: Sum>(
     context: Context<BufferBarriers>,
     buffers: &mut Consumer<u8>,
-    (warp, tile): (u32, &Tile),
+    warp: u32,
     sums: &[S],
 ) {
     let (layout, lane) = (sums_layout(context.kernel.team_rows), lane());
-    let across = context.kernel.tile[1] / RegisterTile::COLUMNS;
-    let count = (sums.len() / LEN) as u32;
-    for index in 0..if context.kernel.is_dynamic() { rolled(count) } else { count } {
-        let column = context.kernel.place_of(index, across)[1] * RegisterTile::COLUMNS;
-        if context.kernel.is_dynamic() && column >= tile.shape[1] {
-            continue;
-        }
+    for index in 0..(sums.len() / LEN) as u32 {
         let buffer = buffers.wait_full();
         let place =
             StagingTile::new(buffers.stage(buffer), layout, [warp * RegisterTile::ROWS, 0], lane);
@@ -127,9 +123,8 @@ pub(super) unsafe fn write_sums<S: Sum>(
 #[inline(always)]
 unsafe fn release(buffers: &mut Consumer<u8>) {
     tma::fence_shared_writes();
-    warp::sync();
-    // SAFETY: every lane is done with the buffer, and TMA will see what it wrote.
-    unsafe { buffers.release() };
+    // SAFETY: the lane is done with the buffer, and TMA will see what it wrote.
+    unsafe { buffers.release_by_lane() };
 }
 
 /// The sums behind the register tile of outputs that has this `index`.

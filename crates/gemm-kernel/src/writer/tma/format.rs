@@ -26,11 +26,16 @@ impl Format {
     ) -> Self {
         let (rows, bytes) = (kernel.team_rows, types[0].bits() as u32 / 8);
         let wide = 2 * RegisterTile::COLUMNS;
-        // Wide subtiles store whole cache lines, but two narrow buffers beat one wide one.
         let is_wide = bytes < 4
-            && !kernel.is_dynamic()
-            && kernel.tile[1].is_multiple_of(wide * E::Sums::COLUMNS as u32)
-            && 2 * rows * wide * bytes <= room;
+            && match kernel.is_dynamic() {
+                // Its fast paths cannot depend on the room, and a subtile can end early only between lines.
+                true => is_down_columns,
+                // Wide subtiles store whole cache lines, but two narrow buffers beat one wide one.
+                false => {
+                    kernel.tile[1].is_multiple_of(wide * E::Sums::COLUMNS as u32)
+                        && 2 * rows * wide * bytes <= room
+                }
+            };
         let extents = [rows, if is_wide { wide } else { RegisterTile::COLUMNS }];
         let layout = match is_down_columns {
             true => StagingLayout::down_columns(extents, bytes),
@@ -75,8 +80,8 @@ pub(super) struct FastPath {
 }
 
 impl FastPath {
-    /// There are numbers for each of ten modes, either way round.
-    pub(super) const COUNT: u32 = 20;
+    /// There are numbers for each of sixteen modes, either way round.
+    pub(super) const COUNT: u32 = 32;
 
     /// The one of this `number`, if `kernel` has it for `E`.
     pub(super) const fn of<E: Epilogue>(kernel: &Description, number: u32) -> Option<Self> {

@@ -26,7 +26,7 @@ use crate::{
     tile::Tile,
     value::{EpilogueOf, Sum},
 };
-use falchion_arch::{Param, cluster::Ranks, field, warp::WARP_SIZE};
+use falchion_arch::{Param, field, warp::WARP_SIZE};
 use falchion_epilogue::Epilogue;
 use falchion_tile::{Consumer, RegisterTile};
 use format::{FastPath, may_use_tma};
@@ -63,7 +63,7 @@ unsafe impl<S: Sum, A: RegisterTiles<Sum = S>> Writer<A> for TmaStore {
     ) {
         let warps = context.kernel.team_rows / RegisterTile::ROWS;
         // SAFETY: one warp is here, before the barriers are published.
-        unsafe { params.route.buffers(context).init(WARP_SIZE, warps) }
+        unsafe { params.route.buffers(context).init(WARP_SIZE, warps * WARP_SIZE) }
     }
 
     #[inline(always)]
@@ -84,7 +84,7 @@ unsafe impl<S: Sum, A: RegisterTiles<Sum = S>> Writer<A> for TmaStore {
         context: Context<BufferBarriers>,
     ) -> Consumer<u8> {
         // SAFETY: `init` counted every warp of the team.
-        unsafe { params.route.buffers(context).consumer(Ranks::first(1)) }
+        unsafe { params.route.buffers(context).consumer(None) }
     }
 
     #[inline(always)]
@@ -100,12 +100,12 @@ unsafe impl<S: Sum, A: RegisterTiles<Sum = S>> Writer<A> for TmaStore {
         // SAFETY: the store warp has the staging only if the route is used, and then has the same tiles.
         unsafe {
             if params.route.is_used() && tile.slot.is_some() {
-                consumer::write_sums(context, buffers, (warp, tile), sums.registers());
+                consumer::write_sums(context, buffers, warp, sums.registers());
             } else if const { !may_use_tma::<E>(A::SHAPE[1]) } {
                 write_staged::<_, E, _, false>(output, context, warp, tile, sums);
             } else if params.route.is_used() {
                 let (place, sums) = ((warp, tile), sums.registers());
-                seq_macro::seq!(NUMBER in 0..20 {
+                seq_macro::seq!(NUMBER in 0..32 {
                     if const { FastPath::of::<E>(&K::DESCRIPTION, NUMBER).is_some() } && params.route.fast_path == NUMBER {
                         let fast = const { FastPath::of::<E>(&K::DESCRIPTION, NUMBER) };
                         return consumer::write_outputs(params, context, buffers, place, sums, fast);

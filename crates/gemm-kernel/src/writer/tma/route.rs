@@ -5,7 +5,6 @@ use crate::{
     batch::BatchStrides,
     description::Description,
     preparation::Preparation,
-    tiling::own_columns,
     view::View,
     writer::{Context, destination::Destination, output::Output},
 };
@@ -17,8 +16,6 @@ use falchion_numeric::ElementType;
 use falchion_tile::{Barriers, Pipeline, RegisterTile};
 
 const MOST_BUFFERS: usize = 8;
-/// A tile that ends within a subtile stores that in strips of this many columns.
-pub(super) const STRIP_COLUMNS: u32 = 8;
 const FRAGMENT_COLUMNS: u32 = RegisterTile::COLUMNS;
 pub(super) type BufferBarriers = Barriers<MOST_BUFFERS>;
 
@@ -28,7 +25,7 @@ pub(super) type BufferBarriers = Barriers<MOST_BUFFERS>;
 pub struct TmaStoreParams<E: Epilogue> {
     pub(super) output_map: TensorMap,
     pub(super) input_map: TensorMap,
-    /// For the slots; or for strips of the output, since a launch never has both.
+    /// For the slots; or for the output of a subtile that a tile ends in, since no kernel has both.
     pub(super) spare_map: TensorMap,
     pub(super) route: Route,
     pub(super) sources: <E::Inputs as Values>::Each<InputSource>,
@@ -50,7 +47,8 @@ pub(super) struct Route {
     pub(super) has_vectors: bool,
     /// Whether there are tiles that are not cut.
     pub(super) has_outputs: bool,
-    pub(super) has_strips: bool,
+    /// Whether they end within a subtile.
+    pub(super) has_remainder: bool,
     pub(super) output_planes: BatchStrides,
     pub(super) input_planes: BatchStrides,
 }
@@ -73,7 +71,7 @@ impl Route {
         has_input: false,
         has_vectors: false,
         has_outputs: false,
-        has_strips: false,
+        has_remainder: false,
         output_planes: BatchStrides::even(0),
         input_planes: BatchStrides::even(0),
     };
@@ -129,20 +127,16 @@ impl<E: Epilogue> Matrices<E> {
         };
         // Neighbours along the kernel's rows are another warp's.
         let has_own_neighbours = E::Sums::NEIGHBOUR == 0 || !destination.is_transposed;
+        let is_whole =
+            kernel.own_columns().is_multiple_of(FRAGMENT_COLUMNS * E::Sums::COLUMNS as u32);
         let suits = may_use_tma::<E>(kernel.tile[1].next_multiple_of(FRAGMENT_COLUMNS))
-            && (is_down_columns || !has_strips(kernel))
+            && (is_down_columns || is_whole)
             && has_own_neighbours
             && full.next().is_none()
             && output.is_none_or(|it| it.is_tma_storable())
             && input.is_none_or(|it| it.has_tma_rows() && fits_in_place(it));
         suits.then_some(Self { output, input, is_down_columns, types, kinds })
     }
-}
-
-/// Whether a block of `kernel` may finish columns that end within a subtile.
-fn has_strips(kernel: &Description) -> bool {
-    let own = own_columns(kernel.tile[1], kernel.cluster.pieces());
-    !(own | kernel.tile[1]).is_multiple_of(FRAGMENT_COLUMNS)
 }
 
 impl<E: Epilogue> TmaStoreParams<E> {
@@ -180,9 +174,8 @@ impl<E: Epilogue> TmaStoreParams<E> {
         let fast = fast_path(destination, kernel, &matrices);
         let Matrices { output, input, is_down_columns, types, kinds } = matrices;
 
-        let columns =
-            own_columns(kernel.tile[1], kernel.cluster.pieces()) / E::Sums::COLUMNS as u32;
-        let [rows, columns] = [kernel.tile[0], columns.next_multiple_of(FRAGMENT_COLUMNS)];
+        let own = kernel.own_columns() / E::Sums::COLUMNS as u32;
+        let [rows, columns] = [kernel.tile[0], own.next_multiple_of(FRAGMENT_COLUMNS)];
         let mut room = kernel.staging_bytes & !15;
         for (index, &kind) in kinds.as_ref().iter().enumerate() {
             let kind = fast.and_then(|(_, path)| path.kind(index)).unwrap_or(kind);
@@ -199,8 +192,9 @@ impl<E: Epilogue> TmaStoreParams<E> {
             |(_, path)| path.format,
         );
         let buffer_bytes = layout.bytes().max(bytes);
+        let width = FRAGMENT_COLUMNS * fragments;
         let useful =
-            kernel.stacked() * columns / FRAGMENT_COLUMNS / if bytes > 0 { 1 } else { fragments };
+            kernel.stacked() * own.div_ceil(if bytes > 0 { FRAGMENT_COLUMNS } else { width });
         let depth = (room / buffer_bytes).min(useful).min(MOST_BUFFERS as u32);
         if depth == 0 {
             return;
@@ -210,9 +204,9 @@ impl<E: Epilogue> TmaStoreParams<E> {
             *map = launch.encode(&view.tensor_map(layout.swizzle(), layout.box_lines()));
             view.plane_indices()
         };
-        let strips = output.filter(|_| has_strips(kernel));
-        if let Some(output) = strips {
-            self.spare_map = launch.encode(&output.tensor_map(layout.swizzle(), STRIP_COLUMNS));
+        let remainder = output.filter(|_| !own.is_multiple_of(width));
+        if let Some(output) = remainder {
+            self.spare_map = launch.encode(&output.tensor_map(layout.swizzle(), own % width));
         }
         self.route = Route {
             depth,
@@ -222,7 +216,7 @@ impl<E: Epilogue> TmaStoreParams<E> {
             has_input: input.is_some(),
             has_vectors: destination.inputs_read().count() > usize::from(input.is_some()),
             has_outputs: true,
-            has_strips: strips.is_some(),
+            has_remainder: remainder.is_some(),
             output_planes: encode(output, &mut self.output_map),
             input_planes: encode(input, &mut self.input_map),
         };

@@ -2,7 +2,7 @@
 
 use super::{
     format::{InputKind, sums_layout},
-    route::{BufferBarriers, InputSource, STRIP_COLUMNS, TmaStoreParams},
+    route::{BufferBarriers, InputSource, TmaStoreParams},
 };
 use crate::{
     description::Description,
@@ -34,8 +34,8 @@ struct Subtiles<'a> {
     first: [u32; 2],
     columns: u32,
     across: u32,
-    /// In a dynamic kernel, the columns of the tile, and the map for those of a subtile that it ends in.
-    strips: Option<(u32, Param<'a, TensorMap>)>,
+    /// Whether the tile ends within the last, and the map for its columns of that.
+    remainder: Option<(bool, Param<'a, TensorMap>)>,
 }
 
 /// # Safety
@@ -51,7 +51,7 @@ pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
     if route.has_outputs && Stored::<E>::LEN > 0 && warp::elect() {
         tma::prefetch_map(field!(params, TmaStoreParams<E>, output_map));
     }
-    if context.kernel.is_dynamic() && route.has_strips && warp::elect() {
+    if context.kernel.is_dynamic() && route.has_remainder && warp::elect() {
         tma::prefetch_map(field!(params, TmaStoreParams<E>, spare_map));
     }
     grid::wait_for_previous();
@@ -150,7 +150,7 @@ impl<'a> Subtiles<'a> {
             first: tile.corner(),
             columns: RegisterTile::COLUMNS,
             across: tile.shape[1] / RegisterTile::COLUMNS,
-            strips: None,
+            remainder: None,
         }
     }
 
@@ -163,7 +163,7 @@ impl<'a> Subtiles<'a> {
         tile: &Tile,
     ) -> Self {
         let (route, is_dynamic) = (&params.get().route, context.kernel.is_dynamic());
-        let fragments = if is_dynamic { 1 } else { route.format.fragments };
+        let fragments = route.format.fragments;
         let across = tile.shape[1].div_ceil(RegisterTile::COLUMNS) / E::Sums::COLUMNS as u32;
         let [output, input] =
             [&route.output_planes, &route.input_planes].map(|it| it.offset(origin.batch) as u32);
@@ -175,9 +175,9 @@ impl<'a> Subtiles<'a> {
             layout: route.format.layout,
             first: [origin.row, origin.column],
             columns: fragments * RegisterTile::COLUMNS,
-            across: across >> (fragments - 1),
-            strips: is_dynamic
-                .then_some((tile.shape[1], field!(params, TmaStoreParams<E>, spare_map))),
+            across: (across + fragments - 1) >> (fragments - 1),
+            remainder: is_dynamic
+                .then_some((route.has_remainder, field!(params, TmaStoreParams<E>, spare_map))),
         }
     }
 
@@ -195,25 +195,24 @@ impl<'a> Subtiles<'a> {
     unsafe fn transfer(&self, buffers: &mut Storer<u8>) {
         let depth = buffers.depth();
         let input_bytes = if self.input.is_some() { self.layout.bytes() } else { 0 };
+        let offer = |buffers: &mut Storer<u8>, index| {
+            // SAFETY: a buffer is free, and a subtile fits it.
+            unsafe { buffers.offer(input_bytes, |to, full| self.load(index, depth, to, full)) }
+        };
         let (mut offered, mut stored) = (0, 0);
         while stored < self.count() {
             // A wait for the latest store would leave TMA idle, so a buffer is reused only once
             // another store is queued behind its own.
-            let spare = u32::from(offered >= depth && depth > 1);
-            if offered < self.count() && buffers.free() > spare {
-                // SAFETY: a buffer is free, and a subtile fits it.
-                unsafe {
-                    buffers.offer(input_bytes, |to, full| self.load(offered, depth, to, full))
-                };
+            let spare = u32::from(stored > 0 && depth > 1);
+            while offered < self.count().min(stored + depth - spare) {
+                offer(buffers, offered);
                 offered += 1;
-            } else {
-                // SAFETY: the consumers have written and fenced the buffer.
-                let store =
-                    self.output.map(|to| move |from| unsafe { self.store(stored, from, to) });
-                // SAFETY: fewer are stored than offered.
-                unsafe { buffers.take_back(store) };
-                stored += 1;
             }
+            // SAFETY: the consumers have written and fenced the buffer.
+            let store = self.output.map(|to| move |from| unsafe { self.store(stored, from, to) });
+            // SAFETY: fewer are stored than offered.
+            unsafe { buffers.take_back(store) };
+            stored += 1;
         }
     }
 
@@ -223,18 +222,14 @@ impl<'a> Subtiles<'a> {
     /// The output is live, and the buffer is written and fenced.
     #[inline(always)]
     unsafe fn store(&self, index: u32, from: SharedPtr<u8>, (whole, plane): Plane<'a>) {
-        let first = self.kernel.place_of(index, self.across)[1] * self.columns;
-        let (map, copies) = match self.strips {
-            Some((all, map)) if all - first < self.columns => (map, (all - first) / STRIP_COLUMNS),
-            _ => (whole, 1),
+        let map = match self.remainder {
+            Some((true, map)) if index + 1 == self.across => map,
+            _ => whole,
         };
-        for column in (0..copies).map(|strip| strip * STRIP_COLUMNS) {
-            let from = from.byte_add(column * self.layout.column_stride());
-            self.each_box((map, plane), index, |map, [along, line, plane], offset| {
-                // SAFETY: the box lies within the buffer. Only lines that are columns have strips.
-                unsafe { tma::store(from.byte_add(offset), map, [along, line + column, plane]) };
-            });
-        }
+        // SAFETY: each box lies within the buffer.
+        self.each_box((map, plane), index, |map, at, offset| unsafe {
+            tma::store(from.byte_add(offset), map, at);
+        });
     }
 
     /// Starts loading the input's subtile of this `index`. With the first, those that must wait for

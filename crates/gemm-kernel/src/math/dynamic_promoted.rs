@@ -1,0 +1,117 @@
+//! The loop over k that keeps all the bits of sums of 8-bit floats, in a width that each launch chooses.
+
+use super::{
+    Math,
+    formats::{Formats, in_formats},
+    widths::in_width,
+};
+use crate::{
+    preparation::Preparation,
+    stage::{DenseStage, WgmmaElement},
+    tile::Tile,
+};
+use falchion_arch::{
+    Param, hint,
+    wgmma::{Accumulator, Columns, Major, Operand, Width},
+};
+use falchion_tile::{Consumer, WARPS_PER_GROUP};
+
+/// Twice wgmma's, which halves the code: each width has its own additions.
+const COLUMN_STEP: u32 = 16;
+
+/// As [`Promoted`](super::Promoted), for only the columns that a tile has.
+#[derive(Debug)]
+pub struct DynamicPromoted;
+
+// SAFETY: each step releases its stage once its group is over.
+unsafe impl<T: WgmmaElement + Operand<Sum = f32>, const M: usize, const N: usize>
+    Math<DenseStage<T, M, N>> for DynamicPromoted
+where
+    Columns<N>: Width,
+{
+    type Accumulator = Accumulator<Columns<N>, f32>;
+    type Params = Formats;
+
+    const COLUMN_STEP: Option<u32> = {
+        assert!(size_of::<T>() == 1, "only the sums of 8-bit floats are promoted");
+        Some(COLUMN_STEP)
+    };
+
+    fn prepare(launch: &Preparation) -> Formats {
+        Formats::of(launch)
+    }
+
+    #[inline(always)]
+    unsafe fn sum(
+        formats: Param<'_, Formats>,
+        tile: &Tile,
+        warp: u32,
+        stages: &mut Consumer<DenseStage<T, M, N>>,
+        sums: &mut Self::Accumulator,
+        last_issued: impl Fn(),
+    ) {
+        *sums = Accumulator::zero();
+        let (group, sums) = (warp / WARPS_PER_GROUP, sums.registers_mut());
+        // SAFETY: the formats are those of the operands that fill the stages.
+        unsafe { in_formats!(formats, T, [false; 2], sum::<T, M, N>(tile, group, stages, sums)) };
+        last_issued();
+    }
+}
+
+/// # Safety
+/// As for [`Math::sum`], and the stages hold an `A` and a `B`.
+#[inline(always)]
+unsafe fn sum<A, B, T, const M: usize, const N: usize>(
+    _: [Major; 2],
+    tile: &Tile,
+    group: u32,
+    stages: &mut Consumer<DenseStage<T, M, N>>,
+    sums: &mut [f32],
+) where
+    Columns<N>: Width,
+    A: Operand<Sum = f32>,
+    B: Operand<Sum = f32, Family = A::Family>,
+{
+    // SAFETY: a tile has one of these widths, and the stages hold that many columns.
+    unsafe {
+        in_width!(
+            tile.shape[1],
+            COLUMN_STEP,
+            N,
+            steps::<A, B, T, M, N>(tile.steps, group, stages, sums)
+        )
+    }
+}
+
+/// # Safety
+/// As for [`sum`], and the tile has these `COLUMNS`.
+#[inline(always)]
+unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
+    count: u32,
+    group: u32,
+    stages: &mut Consumer<DenseStage<T, M, N>>,
+    sums: &mut [f32],
+) where
+    Columns<N>: Width,
+    A: Operand<Sum = f32>,
+    B: Operand<Sum = f32, Family = A::Family>,
+{
+    let mut partial = Accumulator::<Columns<N>, f32>::zero();
+    let mut stage = stages.wait_full();
+    for step in 0..count {
+        let a = DenseStage::rows_of(stages, stage, group, Major::K);
+        let (b, mut flight) = (DenseStage::b(stages, stage, 0, Major::K), partial.begin());
+        // SAFETY: the stage is full, and is held until the group is over.
+        unsafe {
+            flight.multiply_first::<A, B, COLUMNS>([a, b], false);
+            if step + 1 < count {
+                stage = stages.wait_full();
+            }
+            flight.finish();
+            stages.release();
+        }
+        let own = &mut sums[..COLUMNS as usize / 2];
+        own.iter_mut().zip(partial.registers()).for_each(|(sum, partial)| *sum += partial);
+        hint::pin(own);
+    }
+}
