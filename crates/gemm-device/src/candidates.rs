@@ -8,9 +8,10 @@ use crate::{
     select::shortlist,
     tilings::{self, Extents},
 };
+use falchion_arch::wgmma::{Descriptor, Major};
 use falchion_epilogue::{Epilogue, Sums};
 use falchion_gemm_kernel::{
-    Schedule,
+    Description, Schedule,
     host::{Arrangement, GemmEntry, Problem},
 };
 use falchion_runtime::Device;
@@ -41,19 +42,27 @@ pub(crate) fn candidates<E: Epilogue>(
     if problem.shape.is_empty() {
         return Ok(Vec::new());
     }
+    let longest_piece = product.longest_piece(problem);
+    if longest_piece.is_some() {
+        let kernel = kernels[0].entry().launch.name;
+        kernels.retain(|kernel| kernel.description().cuts_tiles);
+        if kernels.is_empty() {
+            return Err(Error::NeedsWideSums { kernel });
+        }
+    }
     let is_tiled = |kernel: &&GemmEntry<E>| !kernel.description().is_skinny();
-    let is_cut = schedule.is_some_and(|it| it != Schedule::Whole);
     let is_wide = problem.shape.rows.min(problem.shape.columns) > MOST_SKINNY;
-    if (is_wide || is_cut) && kernels.iter().any(is_tiled) {
-        kernels.retain(is_tiled);
+    if is_wide {
+        prefer(&mut kernels, is_tiled);
     }
     let is_dynamic = |kernel: &&GemmEntry<E>| kernel.description().is_dynamic();
-    let needs_dynamic =
-        request.tiling.is_some() || matches!(schedule, Some(Schedule::ClusterSplitK(_)));
-    let dynamic = kernels.iter().copied().find(is_dynamic);
-    if needs_dynamic && dynamic.is_some() {
-        kernels.retain(is_dynamic);
+    if request.tiling.is_some() {
+        prefer(&mut kernels, is_dynamic);
     }
+    if let Some(schedule) = schedule {
+        prefer(&mut kernels, |kernel| follows(kernel.description(), schedule));
+    }
+    let dynamic = kernels.iter().copied().find(is_dynamic);
     let residency = Residency::of(device, dynamic.map(GemmEntry::entry))?;
     // A reduction's terms are added in an order that depends on the orientation.
     let is_upright = request.is_batch_invariant && problem.reduced.is_some();
@@ -69,8 +78,7 @@ pub(crate) fn candidates<E: Epilogue>(
                 is_transposed,
                 schedule: schedule.unwrap_or(Schedule::Whole),
                 resident_clusters: 0,
-                prefetches: false,
-                longest_piece: product.longest_piece(problem),
+                longest_piece,
             };
             let first = all.len();
             let mut add = |it: Arrangement| {
@@ -80,7 +88,7 @@ pub(crate) fn candidates<E: Epilogue>(
                     all.push(Candidate {
                         kernel,
                         arrangement: Arrangement { resident_clusters, ..it },
-                        may_cut: schedule.is_none() && !it.kernel.is_dynamic(),
+                        may_cut: schedule.is_none() && it.kernel.cuts_tiles,
                         filling: residency.filling(it.kernel.cluster.blocks()),
                     });
                 }
@@ -108,13 +116,34 @@ pub(crate) fn candidates<E: Epilogue>(
     Ok(all)
 }
 
+/// Keeps only the `kernels` that suit, if any does.
+fn prefer<K>(kernels: &mut Vec<K>, suits: impl Fn(&K) -> bool) {
+    if kernels.iter().any(&suits) {
+        kernels.retain(suits);
+    }
+}
+
+fn follows(kernel: &Description, schedule: Schedule) -> bool {
+    match schedule {
+        _ if !is_cut(schedule) => true,
+        Schedule::ClusterSplitK(_) => kernel.limits.is_some_and(|it| it.reduces_in_cluster),
+        _ => kernel.cuts_tiles,
+    }
+}
+
+fn is_cut(schedule: Schedule) -> bool {
+    match schedule {
+        Schedule::SplitK(parts) | Schedule::ClusterSplitK(parts) => parts.get() > 1,
+        other => other != Schedule::Whole,
+    }
+}
+
 /// The one that `request` leaves, if it leaves only one.
 fn schedule(request: &Request) -> Result<Option<Schedule>> {
     match request.sharing.map(Sharing::schedule).transpose()? {
         asked if !request.is_batch_invariant => Ok(asked),
-        None | Some(Schedule::Whole) => Ok(Some(Schedule::Whole)),
-        Some(Schedule::SplitK(parts)) if parts.get() == 1 => Ok(Some(Schedule::Whole)),
-        Some(other) => Err(Error::NotBatchInvariant { cause: other.to_string() }),
+        Some(cut) if is_cut(cut) => Err(Error::NotBatchInvariant { cause: cut.to_string() }),
+        _ => Ok(Some(Schedule::Whole)),
     }
 }
 
@@ -128,5 +157,7 @@ fn extents<E: Epilogue>(problem: &Problem<E>, arrangement: &Arrangement) -> Exte
         columns: columns as u32,
         steps: (problem.a.layout.shape().columns as u32).div_ceil(arrangement.kernel.tile[2]),
         runs_along_rows: usual == Some(arrangement.is_transposed),
+        slab: if problem.second_major(arrangement) == Major::K { 1 } else { Descriptor::SLAB_ROWS },
+        output_bytes: problem.outputs.as_ref().first().map_or(0, |d| d.element.bits() as u32 / 8),
     }
 }

@@ -85,10 +85,15 @@ pub enum Error {
     #[error("k is to be split into 0 parts: give at least 1, which leaves it whole")]
     NoSplits,
     #[error(
-        "{cause} cuts k into pieces, so the result would not be batch-invariant: ask for only one"
+        "{cause} cuts k into pieces, so the result would not be batch-invariant: drop one of the two options"
     )]
     #[non_exhaustive]
     NotBatchInvariant { cause: String },
+    #[error(
+        "sums for a D of s64, or over so long a k, are added up from pieces, and kernel `{kernel}` cuts no tile: name another, or none"
+    )]
+    #[non_exhaustive]
+    NeedsWideSums { kernel: &'static str },
     #[error("beta is given, and there is no C for it to scale")]
     MissingC,
     #[error("C is given, and D is to be accumulated into: only one of them can be added")]

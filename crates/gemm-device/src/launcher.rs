@@ -65,7 +65,6 @@ impl<E: Epilogue> Launcher<E> {
                 true => weighed.resident_clusters,
                 false => function.resident_clusters(),
             },
-            prefetches: choice.estimate.prefetches(),
             ..*weighed
         };
         let sharing = problem.sharing(&arrangement).expect("a choice has few enough tiles");

@@ -3,7 +3,7 @@
 //! A plan passes over what they rule out. So a new term of the model that only adds time needs
 //! nothing here, and one that saves time must be allowed for.
 
-use super::{Constants, PREFETCH_BYTES, loosely_overlapped, row_bytes};
+use super::{Constants, loosely_overlapped, row_bytes};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Schedule,
@@ -24,8 +24,6 @@ pub(crate) struct Floors {
     batch: f64,
     element_bytes: f64,
     multiprocessors: f64,
-    /// The most that prefetching saves.
-    saved: f64,
     /// To move each matrix once.
     memory: f64,
 }
@@ -41,9 +39,6 @@ impl Floors {
     pub(crate) fn new<E: Epilogue>(problem: &Problem<E>, device: &DeviceInfo) -> Self {
         let (operands, d) = ([problem.a, problem.bt], problem.outputs.as_ref().first());
         let bytes @ [a, b] = operands.map(least_bytes);
-        // A sparse operand has more than its least.
-        let is_sparse = operands.iter().any(|it| it.is_sparse);
-        let fetched = if is_sparse { 1.0 } else { ((a + b) / PREFETCH_BYTES).min(1.0) };
         Self {
             operands,
             bytes,
@@ -51,7 +46,6 @@ impl Floors {
             batch: problem.shape.batch as f64,
             element_bytes: d.map_or(0.0, |d| d.element.bits() as f64 / 8.0),
             multiprocessors: device.multiprocessors.into(),
-            saved: GPU.prefetch * fetched,
             memory: (a + b + d.copied().map_or(0.0, least_bytes)) / GPU.memory_rate,
         }
     }
@@ -74,7 +68,8 @@ impl Floors {
         }
         let per_sm = tiles * f64::from(cluster) / self.multiprocessors;
 
-        let loaded_rows = self.batch * (f64::from(m) * across + f64::from(n) * down);
+        let [of_a, of_b] = [0, 1].map(|operand| GPU.merging(kernel, operand));
+        let loaded_rows = self.batch * (of_a * f64::from(m) * across + of_b * f64::from(n) * down);
         let l2 = loaded_rows * f64::from(pieces) * row_bytes(kernel) / GPU.l2_rate;
         let reread =
             self.bytes[first] * (1.0 - 1.0 / across) + self.bytes[second] * (1.0 - 1.0 / down);
@@ -86,11 +81,7 @@ impl Floors {
             let step =
                 [arithmetic, l2, of_cluster * latency, of_cluster * GPU.shortest_step(kernel)];
             let own = steps * loosely_overlapped(step) + between_tiles;
-            // A fixed kernel that waits for room prefetches only if memory is its limit.
-            let is_free = kernel.blocks_per_sm > 1 || kernel.is_dynamic();
-            let if_prefetching = if is_free { memory } else { memory.max(own) };
             loosely_overlapped([own, memory])
-                .min(loosely_overlapped([own, if_prefetching]) - self.saved)
         };
 
         let exposed = GPU.exposed(kernel, false).min(GPU.exposed(kernel, kernel.blocks_per_sm > 1));

@@ -37,10 +37,6 @@ use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::{fmt, ops::Deref};
 
-/// With this many bytes to fetch, prefetching saves all that it can. It decides what a kernel
-/// does, and so is not fitted.
-const PREFETCH_BYTES: f64 = 4e6;
-
 /// The parts of one launch among many, in microseconds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Estimate {
@@ -54,7 +50,6 @@ pub(crate) struct Estimate {
     limit: Limit,
     blocks: u32,
     steps: u64,
-    prefetches: bool,
 }
 
 /// What holds up the summing most.
@@ -105,18 +100,16 @@ impl Model {
         let ((own, own_limit), memory) = (launch.busiest_block(), launch.memory());
         let limit = if memory > own { Limit::Memory } else { own_limit };
         let launches = f64::from(launch.load.launches);
-        let prefetches = launch.gains_by_prefetching(limit);
         Estimate {
             copies: launch.copies(),
             copying: launch.copying(),
-            starting: launches * launch.starting(prefetches),
+            starting: launches * launch.starting(),
             summing: loosely_overlapped([own, memory]),
             writing: gpu.last_element * launch.tile_to_write() + launch.epilogue(),
             reducing: launch.reducing(),
             limit,
             blocks: launch.blocks(),
             steps: launch.load.steps(),
-            prefetches,
         }
     }
 }
@@ -129,11 +122,6 @@ impl Estimate {
     /// How many operands are copied first.
     pub(crate) fn copies(&self) -> usize {
         self.copies
-    }
-
-    /// Whether it counts on [that](Arrangement::prefetches).
-    pub(crate) fn prefetches(&self) -> bool {
-        self.prefetches
     }
 }
 
@@ -162,10 +150,6 @@ impl Launch<'_> {
         self.blocks().div_ceil(self.multiprocessors).into()
     }
 
-    fn leaves_room_for_next(&self) -> bool {
-        self.arrangement.kernel.blocks_per_sm > 1
-    }
-
     fn operand_bytes(&self) -> f64 {
         self.readings.iter().map(|it| it.bytes).sum()
     }
@@ -191,26 +175,9 @@ impl Launch<'_> {
         self.readings.iter().filter(|it| it.is_copied).map(|it| self.gpu.copying(it.bytes)).sum()
     }
 
-    /// A kernel that has to wait for room prefetches only just before it loads, which delays the
-    /// loads unless memory would anyway. One with few blocks starts so early that it slows the last.
-    fn gains_by_prefetching(&self, limit: Limit) -> bool {
-        let is_possible = self.arrangement.kernel.op_class == OpClass::Wgmma
-            && self.readings.iter().all(|it| !it.is_copied);
-        let (is_memory_bound, share) =
-            (limit == Limit::Memory, self.operand_bytes() / PREFETCH_BYTES);
-        is_possible
-            && match self.leaves_room_for_next() {
-                true => share > 0.125 && (is_memory_bound || share < 3.0),
-                false if self.arrangement.kernel.is_dynamic() => share > 0.125,
-                false => is_memory_bound && 4 * self.blocks() > 3 * self.multiprocessors,
-            }
-    }
-
-    fn starting(&self, prefetches: bool) -> f64 {
-        let fetched = if prefetches { self.operand_bytes() / PREFETCH_BYTES } else { 0.0 };
+    fn starting(&self) -> f64 {
         self.gpu.starting(&self.arrangement.kernel)
             + self.gpu.start_crowded * (self.blocks_per_sm() - 1.0)
-            - self.gpu.prefetch * fetched.min(1.0)
     }
 
     /// Its time up to its last write, if memory kept up; and what limits a step.
@@ -228,7 +195,8 @@ impl Launch<'_> {
         let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
         let exposed = self.gpu.exposed(kernel, self.blocks_per_sm() > 1.0);
         let writing = self.gpu.earlier_element * self.tile_to_write() + self.waiting_for_staging();
-        let between = self.gpu.next_tile + writing + self.epilogue();
+        let dynamic = if kernel.is_dynamic() { self.gpu.next_tile_dynamic } else { 0.0 };
+        let between = self.gpu.next_tile + dynamic + writing + self.epilogue();
         // A warpgroup that writes for longer than the other sums is late for its turn.
         let late = if kernel.teams > 1 { between - steps / load.pieces as f64 } else { 0.0 };
         let next_tile = exposed * between + late.max(0.0) / 2.0;
@@ -250,7 +218,7 @@ impl Launch<'_> {
         self.blocks_per_sm() * self.gpu.multiplying(kernel) * (1.0 - self.gpu.idle_return * idle)
     }
 
-    /// What further copies, and multicast, add to the step of a dynamic kernel's producer.
+    /// What further copies add to the step of a dynamic kernel.
     fn step_of_issuing(&self) -> f64 {
         let kernel = &self.arrangement.kernel;
         if !kernel.is_dynamic() {
@@ -258,17 +226,18 @@ impl Launch<'_> {
         }
         let in_slabs = self.readings.iter().zip(kernel.tile).filter(|(it, _)| !it.is_along_k);
         let slabs: u32 = in_slabs.map(|(_, rows)| rows.div_ceil(64)).sum();
-        let multicasts = kernel.cluster.plane() != [1, 1];
-        self.gpu.step_slab * f64::from(slabs) + self.gpu.step_multicast * f64::from(multicasts)
+        self.gpu.step_slab * f64::from(slabs)
     }
 
     /// A cluster loads each row of its tile once, and none that lies past an edge.
     fn step_of_l2(&self) -> f64 {
         let kernel = &self.arrangement.kernel;
-        let rows = self.readings.iter().zip(self.tile_counts);
-        let rows: f64 = rows
-            .map(|(it, tiles)| it.rows as f64 / tiles * self.gpu.misalignment(it.alignment))
-            .sum();
+        let rows = |index: usize| {
+            let (reading, tiles) = (self.readings[index], self.tile_counts[index]);
+            let weight = self.gpu.merging(kernel, index) * self.gpu.misalignment(reading.alignment);
+            reading.rows as f64 / tiles * weight
+        };
+        let rows = rows(0) + rows(1);
         f64::from(self.load.clusters * kernel.cluster.pieces()) * rows * row_bytes(kernel)
             / self.gpu.l2_rate
     }
@@ -407,6 +376,15 @@ impl Constants {
             (true, _) => self.next_tile_in_turns,
             (false, true) => self.next_tile_crowded,
             (false, false) => 1.0,
+        }
+    }
+
+    /// The share of its requests for this `operand` that reach L2, beside that of one which is multicast.
+    fn merging(&self, kernel: &Description, operand: usize) -> f64 {
+        match kernel.cluster.plane() {
+            [1, 1] => [self.merged_a, self.merged_b][operand],
+            plane if plane[1 - operand] == 1 => self.merged_in_cluster,
+            _ => 1.0,
         }
     }
 

@@ -23,7 +23,6 @@ impl Launch<'_> {
             limit: if memory > latency.max(filling) { Limit::Memory } else { Limit::Latency },
             blocks: self.blocks(),
             steps: self.load.steps(),
-            prefetches: false,
         }
     }
 }
