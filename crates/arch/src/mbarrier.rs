@@ -66,15 +66,18 @@ impl Phase {
 
 /// Waits for every thread of the cluster, and lets all of them use the barriers that any has
 /// initialised. It orders nothing else, which makes it cheaper than
-/// [`cluster::sync`](crate::cluster::sync). All threads must reach the same call.
+/// [`cluster::sync`](crate::cluster::sync). The lanes of a warp must reach the same call.
 #[inline(always)]
 #[track_caller]
 pub fn publish_to_cluster() {
     by_target! {
+        // Without a cluster, the assembler's own stand-in is a barrier that all warps must reach at one place.
         gpu: ptx!(
+            "{{ .reg .pred clustered; mov.pred clustered, %is_explicit_cluster;",
             "fence.mbarrier_init.release.cluster;",
-            "barrier.cluster.arrive.relaxed.aligned;",
-            "barrier.cluster.wait.aligned;"
+            "@clustered barrier.cluster.arrive.relaxed.aligned;",
+            "@clustered barrier.cluster.wait.aligned;",
+            "@!clustered barrier.sync 0; }}"
         ),
         cpu: model::publish(),
     }

@@ -50,7 +50,7 @@ pub struct Params<W> {
 pub struct Barriers<W> {
     /// Every warp of every piece is done with its stages.
     ready: Mbarrier,
-    /// This block's share has come from all.
+    /// This block's share has come from all the others.
     landed: Mbarrier,
     inner: W,
 }
@@ -171,22 +171,33 @@ unsafe fn exchange<S: Sum, W>(
     // piece has a place of its own.
     unsafe {
         if warp == 0 && warp::elect() {
-            landed.arrive_expecting(tile.shape[1] / GROUP * group_bytes);
+            landed.arrive_expecting((tile.shape[1] - each) / GROUP * group_bytes);
         }
         warp::sync();
         ready.in_each(pieces).arrive(0);
         ready.wait(Phase::FIRST);
 
-        let (mut rank, mut column) = (pieces.first, 0);
-        for index in 0..groups.len() as u32 {
-            if rolled(index * GROUP) >= tile.shape[1] {
-                break;
-            }
-            let to = place(tile.cluster.place()[2], column);
-            cluster::send(cast(groups[index as usize]), rank, to, landed);
-            column += GROUP;
-            if column == each {
-                (rank, column) = (rank + pieces.stride, 0);
+        // Later pieces are served first. Were all blocks to start with the same one, they would queue for it.
+        let (own, share_bytes) = (tile.cluster.place()[2], each / GROUP * group_bytes);
+        let first = lanes.byte_add(own * share_bytes);
+        let own = pieces.first + own * pieces.stride;
+        for is_second_pass in (0..rolled(2)).map(|pass| pass == 1) {
+            // Hidden, or the addresses that the passes share would all be kept.
+            let (mut rank, mut offset) = (warp::uniform(pieces.first), warp::uniform(0));
+            for index in 0..groups.len() as u32 {
+                if rolled(index * GROUP) >= tile.shape[1] {
+                    break;
+                }
+                let (group, to) = (cast(groups[index as usize]), first.byte_add(offset));
+                match (rank <= own) == is_second_pass {
+                    true if rank == own => to.write(group),
+                    true => cluster::send(group, rank, to, landed),
+                    false => (),
+                }
+                offset += group_bytes;
+                if offset == share_bytes {
+                    (rank, offset) = (rank + pieces.stride, 0);
+                }
             }
         }
 
