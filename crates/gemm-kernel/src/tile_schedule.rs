@@ -31,6 +31,10 @@ pub(crate) struct TileSchedule {
     pub(crate) heads_from: u32,
     /// The pieces of each tile if all have the same length, and otherwise 1.
     pub(crate) equal_pieces: u32,
+    /// So many workers in a row take the same piece of different tiles, whose loads the GPU can merge.
+    pub(crate) abreast: Divisor,
+    /// The shares from that of one of them to the next one's.
+    pub(crate) apart: u32,
 }
 
 /// A tile, by its number, and the steps along k to sum for it.
@@ -57,6 +61,8 @@ impl TileSchedule {
         if share >= self.shares {
             return (false, Piece { tile: 0, steps: 0..0, slot: 0 });
         }
+        let (turn, place) = self.abreast.divide(share);
+        let share = place * self.apart + turn;
         let (tile, step) = self.pitch.divide((share + u32::from(is_head)) * length);
         let (steps, slot) = match is_head {
             true => (0..step, self.slot_of_head(tile)),

@@ -204,7 +204,19 @@ impl Sharing {
         let (Self { tiles, steps, resident, .. }, share) = (*self, self.share().max(1));
         let schedule = |whole, cut, pitch, shares, heads_from| {
             let [pitch, share] = [pitch, share].map(Divisor::new);
-            TileSchedule { steps, whole, cut, pitch, share, shares, heads_from, equal_pieces: 1 }
+            let (equal_pieces, abreast, apart) = (1, Divisor::ONE, 0);
+            TileSchedule {
+                steps,
+                whole,
+                cut,
+                pitch,
+                share,
+                shares,
+                heads_from,
+                equal_pieces,
+                abreast,
+                apart,
+            }
         };
         // More clusters than it takes to finish in the fewest waves would only compete for L2.
         let fewest = |pieces: u32| match steps {
@@ -219,7 +231,8 @@ impl Sharing {
                 let shares = (end - first) * parts;
                 let split = schedule(0, [first, end], parts * share, shares, u32::MAX);
                 let equal_pieces = if parts * share == steps { parts } else { 1 };
-                (TileSchedule { equal_pieces, ..split }, fewest(shares))
+                let (abreast, apart) = (Divisor::new(end - first), parts);
+                (TileSchedule { equal_pieces, abreast, apart, ..split }, fewest(shares))
             }
             Cut::Stream { tiles: cut, .. } => {
                 let (whole, shares) = (tiles - cut, (cut * steps).div_ceil(share));

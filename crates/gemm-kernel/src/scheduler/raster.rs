@@ -52,8 +52,8 @@ impl Raster {
         let together = if is_merged { MERGING_BLOCKS } else { launch.clusters };
         let height = (together * tile_columns / tile_rows).isqrt();
         let has_whole_rows = is_one_wave && columns.saturating_mul(height) <= MERGING_BLOCKS;
-        // Pieces of one tile are neighbours, and share nothing.
-        let is_cut = is_one_wave && (schedule.shares > 0 || launch.kernel.cluster.pieces() > 1);
+        // A cluster's blocks are pieces of one tile, and share nothing.
+        let is_cut = launch.kernel.cluster.pieces() > 1;
         Self::new([rows, columns], if has_whole_rows || is_cut { 1 } else { height })
     }
 
