@@ -13,7 +13,11 @@ pub(crate) fn add(suite: &mut Suite) {
         a_custom_epilogue_gets_the_nearest_i32,
         parts_that_cancel_leave_no_trace,
     );
-    add_tests!(suite.on_emulator: only_a_long_k_is_cut, an_input_is_wide_only_if_d_is);
+    add_tests!(suite.on_emulator:
+        only_a_long_k_is_cut,
+        an_input_is_wide_only_if_d_is,
+        a_kernel_that_cuts_no_tile_is_refused,
+    );
 }
 
 fn only<D: Element>(device: &Device, gemm: Gemm) -> Outcome<D> {
@@ -77,6 +81,15 @@ fn an_input_is_wide_only_if_d_is(device: &Device) -> Outcome {
     assert_refused(
         only::<i32>(device, Gemm::new(&x, x.t()).c(&c)),
         "C is s64, and with these operands it needs to be s32 or s8 or u8 or f16 or bf16 or f32",
+    );
+    Ok(())
+}
+
+fn a_kernel_that_cuts_no_tile_is_refused(device: &Device) -> Outcome {
+    let x = device.zeros::<i8>((1, 16))?;
+    assert_refused(
+        only::<i64>(device, Gemm::new(&x, x.t()).kernel("wgmma_int8_64xn")),
+        "sums for a D of s64, or over so long a k, are added up from pieces, and kernel `wgmma_int8_64xn` cuts no tile: name another, or none",
     );
     Ok(())
 }

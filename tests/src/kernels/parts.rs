@@ -1,10 +1,12 @@
 //! GEMM kernels with parts that are written outside `falchion-gemm-kernel`.
 
+use core::marker::PhantomData;
 use falchion_arch::{Param, field, mma::Mma};
 use falchion_epilogue::{LinearCombination, Position};
 use falchion_gemm_kernel::{
-    AsyncCopy, Cooperative, Loading, MmaSync, Multistage, PingPong, Preparation, Stages, Step,
-    Tile, TileShape, Tma, Wgmma, gemm_kernels,
+    AsyncCopy, Cluster, ClusterReduce, Clustering, Cooperative, Dynamic, DynamicWgmma, Loading,
+    MmaSync, Multistage, PingPong, Preparation, Stages, Step, Tile, TileShape, Tma, Wgmma,
+    WholeTiles, gemm_kernels,
     load::{Load, Source},
     scheduler::{Scheduler, Worker},
     stage::DenseStage,
@@ -16,7 +18,7 @@ use falchion_tile::Producer;
 pub(crate) const SIDE: usize = 64;
 
 /// Loads a tile's steps from the last to the first.
-pub(crate) struct Backwards;
+pub(crate) struct Backwards<C>(PhantomData<C>);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -26,14 +28,14 @@ pub(crate) struct Sources {
 }
 
 // SAFETY: the stage has the tile's extents, and expects the bytes of both whole shares.
-unsafe impl Load for Backwards {
+unsafe impl<C: Clustering> Load for Backwards<C> {
     type Stage = DenseStage<bf16, SIDE, SIDE>;
     type Params = Sources;
 
     const WARPS: u32 = 2;
     const ELEMENT: ElementType = ElementType::Bf16;
     const TILE: [u32; 3] = [SIDE as u32; 3];
-    const CLUSTER: Option<u32> = Some(1);
+    const CLUSTER: Option<u32> = C::BLOCKS;
     const LOADING: [Loading; 2] = [Source::<0>::loading(Self::ELEMENT, SIDE); 2];
 
     fn prepare(launch: &Preparation) -> Sources {
@@ -91,7 +93,9 @@ type Square = TileShape<SIDE, SIDE>;
 type Warp = MmaSync<Mma<bf16, bf16, f32, 16, 8, 16>, 2>;
 
 gemm_kernels!(pub(crate) STAIRS: LinearCombination {
-    stairs_backwards: Cooperative<Backwards, Stages<4>, Wgmma, Staircase>,
+    stairs_backwards: Cooperative<Backwards<Cluster<1>>, Stages<4>, Wgmma, Staircase>,
+    stairs_dynamic: Cooperative<Tma<bf16, Square, Dynamic>, Stages<4>, DynamicWgmma, Staircase>,
+    backwards_in_pieces: Cooperative<Backwards<Dynamic>, Stages<4>, DynamicWgmma, WholeTiles, ClusterReduce>,
     // Its stages leave room for only one staging buffer.
     stairs_in_turns: PingPong<Tma<bf16, Square>, Stages<13>, Wgmma, Staircase>,
     stairs_mma: Multistage<Warp, Square, Step<SIDE>, Stages<3>, AsyncCopy, Staircase>,
