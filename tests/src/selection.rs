@@ -15,6 +15,8 @@ pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_host:
         an_old_driver_or_gpu_is_told_what_is_needed,
         the_choice_fits_the_shape,
+        a_requested_cut_gets_a_kernel_that_makes_it,
+        the_tiling_suits_the_alignment,
         the_workspace_of_every_choice_is_bounded,
         nothing_is_copied_that_can_be_read_in_place,
         a_choice_is_explained_and_can_be_pinned,
@@ -65,6 +67,29 @@ fn the_choice_fits_the_shape() -> Outcome {
         assert!(matches!(best(skinny)?, ([16 | 64, 32], Schedule::Whole)));
     }
     assert!(matches!(best([200, 200, 32000])?.1, Schedule::SplitK(parts) if parts.get() >= 4));
+    Ok(())
+}
+
+fn a_requested_cut_gets_a_kernel_that_makes_it() -> Outcome {
+    let (device, parts) = (emulated_h100(), 2.try_into()?);
+    for schedule in [Schedule::SplitK(parts), Schedule::ClusterSplitK(parts)] {
+        let case = Case::new(8, 512, 512).schedule(schedule);
+        let choices = case.stage(&device, [Bf16; 3])?.choices()?;
+        assert!(!choices.is_empty() && choices.iter().all(|it| it.schedule() == schedule));
+    }
+    Ok(())
+}
+
+fn the_tiling_suits_the_alignment() -> Outcome {
+    let blocks = |shape| -> Outcome<u32> {
+        Ok(choices(shape)?[0].tiling().map_or(1, |it| it.cluster.iter().product()))
+    };
+    assert_eq!(blocks([480, 1280, 4096])?, 1);
+    assert!(blocks([480, 1280, 4104])? >= 4);
+    // Here k is not contiguous, so each tile's lines start where it does.
+    let case = Case::new(3328, 1280, 64).place(COLUMNS, ROWS, ROWS);
+    let choices = case.stage(&emulated_h100(), [Bf16; 3])?.choices()?;
+    assert!(choices.iter().filter_map(Choice::tiling).all(|it| it.columns % 16 == 0));
     Ok(())
 }
 

@@ -8,11 +8,14 @@ use crate::{
     select::shortlist,
     tilings::{self, Extents},
 };
-use falchion_arch::wgmma::{Descriptor, Major};
+use falchion_arch::{
+    CACHE_LINE_BYTES,
+    wgmma::{Descriptor, Major},
+};
 use falchion_epilogue::{Epilogue, Sums};
 use falchion_gemm_kernel::{
     Description, Schedule,
-    host::{Arrangement, GemmEntry, Problem},
+    host::{Arrangement, GemmEntry, Problem, Reading},
 };
 use falchion_runtime::Device;
 use std::num::NonZeroU32;
@@ -68,7 +71,9 @@ pub(crate) fn candidates<E: Epilogue>(
     let is_upright = request.is_batch_invariant && problem.reduced.is_some();
     let is_transposed = if is_upright { Some(false) } else { request.is_transposed };
 
-    let mut all = Vec::with_capacity(32);
+    // Dynamic kernels all read an operand alike, and to find out how is a large part of a plan's time.
+    let mut readings = None;
+    let mut all = Vec::with_capacity(48);
     for kernel in kernels {
         let orientations = || problem.orientations(kernel.description());
         let pinned = is_transposed.filter(|&it| orientations().any(|own| own == it));
@@ -97,17 +102,22 @@ pub(crate) fn candidates<E: Epilogue>(
                 (None, _) => add(arrangement),
                 (Some(_), Some(tiling)) => add(problem.tiled(&arrangement, tiling)),
                 (Some(limits), None) => {
-                    let extents = extents(problem, &arrangement);
+                    let read = || arrangement.in_order(problem.readings(&arrangement));
+                    let readings = arrangement.in_order(*readings.get_or_insert_with(read));
+                    let extents = extents(problem, &arrangement, readings);
+                    let major = if readings[1].is_along_k { Major::K } else { Major::Mn };
                     for fit in
                         tilings::likeliest((&arrangement.kernel, limits), extents, &residency)
                     {
-                        let schedule = match (schedule, NonZeroU32::new(fit.pieces)) {
+                        let kernel = || arrangement.kernel.tiled(fit.tiling, major, fit.pieces);
+                        add(match (schedule, NonZeroU32::new(fit.pieces)) {
                             (None, Some(pieces)) if fit.pieces > 1 => {
-                                Schedule::ClusterSplitK(pieces)
+                                let schedule = Schedule::ClusterSplitK(pieces);
+                                Arrangement { kernel: kernel(), schedule, ..arrangement }
                             }
-                            _ => arrangement.schedule,
-                        };
-                        add(problem.tiled(&Arrangement { schedule, ..arrangement }, fit.tiling));
+                            (None, _) => Arrangement { kernel: kernel(), ..arrangement },
+                            (Some(_), _) => problem.tiled(&arrangement, fit.tiling),
+                        });
                     }
                 }
             }
@@ -147,7 +157,11 @@ fn schedule(request: &Request) -> Result<Option<Schedule>> {
     }
 }
 
-fn extents<E: Epilogue>(problem: &Problem<E>, arrangement: &Arrangement) -> Extents {
+fn extents<E: Epilogue>(
+    problem: &Problem<E>,
+    arrangement: &Arrangement,
+    readings: [Reading; 2],
+) -> Extents {
     let shape = problem.shape;
     let [rows, columns] = arrangement.in_order([shape.rows, shape.columns * E::Sums::COLUMNS]);
     let usual = problem.orientations(&arrangement.kernel).next();
@@ -157,7 +171,8 @@ fn extents<E: Epilogue>(problem: &Problem<E>, arrangement: &Arrangement) -> Exte
         columns: columns as u32,
         steps: (problem.a.layout.shape().columns as u32).div_ceil(arrangement.kernel.tile[2]),
         runs_along_rows: usual == Some(arrangement.is_transposed),
-        slab: if problem.second_major(arrangement) == Major::K { 1 } else { Descriptor::SLAB_ROWS },
+        is_aligned: readings.iter().all(|it| it.alignment >= CACHE_LINE_BYTES.into()),
+        slab: if readings[1].is_along_k { 1 } else { Descriptor::SLAB_ROWS },
         output_bytes: problem.outputs.as_ref().first().map_or(0, |d| d.element.bits() as u32 / 8),
     }
 }

@@ -7,11 +7,15 @@ use crate::residency::Residency;
 use falchion_gemm_kernel::{Description, Limits, Tiling};
 use smallvec::SmallVec;
 
-/// Clusters of eight leave a tenth of the multiprocessors idle, and gain nothing over those of four.
-const PLANES: [[u32; 2]; 5] = [[1, 1], [2, 1], [1, 2], [2, 2], [4, 1]];
+/// Each cluster, and how many of its widths are kept. The GPU merges the requests of nearby blocks, which does
+/// as much as multicast, without its waits.
+const PLANES: &[([u32; 2], usize)] = &[([1, 1], 3), ([2, 1], 1)];
+/// It merges fewer for lines that start off a multiple of 128 bytes, so large clusters pay there.
+const UNALIGNED_PLANES: &[([u32; 2], usize)] =
+    &[([1, 1], 2), ([2, 2], 1), ([4, 1], 1), ([1, 4], 1), ([4, 2], 1)];
 const PIECES: [u32; 3] = [2, 3, 4];
-/// How many are kept that sum whole tiles, and how many that cut them.
-const KEPT: [usize; 2] = [5, 2];
+/// How many are kept that cut their tiles.
+const CUTS: usize = 2;
 /// What the stages and the staging's buffers have between them.
 const SHARED_BYTES: u32 = 224 << 10;
 /// The columns of a buffer.
@@ -27,6 +31,8 @@ pub(crate) struct Extents {
     /// Whether D's elements are neighbours along the tile's rows. Its writer then needs whole subtiles,
     /// and has no fast path.
     pub(crate) runs_along_rows: bool,
+    /// Whether the lines of both operands start at multiples of 128 bytes.
+    pub(crate) is_aligned: bool,
     /// A stage has room for a multiple of so many columns.
     pub(crate) slab: u32,
     pub(crate) output_bytes: u32,
@@ -40,7 +46,7 @@ pub(crate) struct Fit {
     rough_cost: f32,
 }
 
-type Fits = SmallVec<[Fit; 16]>;
+type Fits = SmallVec<[Fit; 12]>;
 
 /// The likeliest for `kernel`, which has these `limits`. One at least sums whole tiles.
 pub(crate) fn likeliest(
@@ -49,21 +55,31 @@ pub(crate) fn likeliest(
     residency: &Residency,
 ) -> Fits {
     let search = Search { rows: kernel.tile[0], limits, extents, residency };
-    let (mut whole, mut cut) = (Fits::new(), Fits::new());
-    // An orientation with no fast path seldom wins, so it gets little of the plan's time.
-    let (planes, kept) =
-        if extents.runs_along_rows { (&PLANES[..3], [1, 0]) } else { (&PLANES[..], KEPT) };
-    planes.iter().for_each(|&plane| search.add(plane, 1, &mut whole));
+    let planes = match extents {
+        // An orientation with no fast path seldom wins, so it gets little of the plan's time.
+        Extents { runs_along_rows: true, .. } => &[([1, 1], 1)],
+        Extents { is_aligned: true, .. } => PLANES,
+        _ => UNALIGNED_PLANES,
+    };
+    let mut fits = Fits::new();
+    for &(plane, kept) in planes {
+        let first = fits.len();
+        search.add(plane, 1, &mut fits);
+        keep_cheapest(&mut fits, first, kept);
+    }
     if limits.reduces_in_cluster && !extents.runs_along_rows {
+        let first = fits.len();
         let pieces = PIECES.into_iter().take_while(|&pieces| extents.steps >= 2 * pieces);
-        pieces.for_each(|pieces| search.add([1, 1], pieces, &mut cut));
+        pieces.for_each(|pieces| search.add([1, 1], pieces, &mut fits));
+        keep_cheapest(&mut fits, first, CUTS);
     }
-    for (fits, kept) in [&mut whole, &mut cut].into_iter().zip(kept) {
-        fits.sort_by(|one, other| one.rough_cost.total_cmp(&other.rough_cost));
-        fits.truncate(kept);
-    }
-    whole.append(&mut cut);
-    whole
+    fits
+}
+
+/// Of the `fits` from the `first` on, keeps only so many.
+fn keep_cheapest(fits: &mut Fits, first: usize, count: usize) {
+    fits[first..].sort_unstable_by(|one, other| one.rough_cost.total_cmp(&other.rough_cost));
+    fits.truncate(first + count);
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +94,13 @@ impl Search<'_> {
     /// Adds to `fits` the widths for clusters of this `plane` and so many `pieces`.
     fn add(&self, plane @ [down, across]: [u32; 2], pieces: u32, fits: &mut Fits) {
         let (Self { rows, extents, .. }, [step, widest]) = (*self, self.limits.columns);
-        let step = pieces * if extents.runs_along_rows { 32 } else { step };
+        let step = match extents {
+            Extents { runs_along_rows: true, .. } => 32,
+            // Lines that run across k start where a tile does, and are slow off a sector.
+            Extents { slab: 2.., .. } => 16,
+            _ => step,
+        };
+        let step = step * pieces;
         let widest = widest / step * step;
         let filling = self.residency.filling(down * across * pieces);
         if filling == 0 || widest == 0 || extents.rows <= rows * (down - 1) {
@@ -87,23 +109,27 @@ impl Search<'_> {
         let tall = extents.batch.saturating_mul(extents.rows.div_ceil(rows * down));
         let fewest = extents.columns.div_ceil(widest * across);
         let waves = tall.saturating_mul(fewest).div_ceil(filling);
-        if pieces > 1 && waves > 1 {
+        // Large clusters leave multiprocessors idle, which only a short launch makes up for.
+        if pieces > 1 && waves > 1 || down * across > 2 && waves > 2 {
             return;
         }
-        let mut last = 0;
+        let first = fits.len();
         let filled = [waves, waves.saturating_add(1)].map(|it| it.saturating_mul(filling) / tall);
         for count in [fewest, filled[0] / 2, filled[0], filled[1]] {
-            let width = extents.columns.div_ceil(count.max(fewest)).div_ceil(across);
-            let width = width.next_multiple_of(step);
-            if width == last || extents.columns <= width * (across - 1) {
-                continue;
+            let least = extents.columns.div_ceil(count.max(fewest)).div_ceil(across);
+            // A stage is filled in whole slabs, so to use all of those may cost little.
+            let in_slabs = least.next_multiple_of(extents.slab).min(widest);
+            for width in [least, in_slabs].map(|it| it.next_multiple_of(step)) {
+                let is_new = fits[first..].iter().all(|it| it.tiling.columns != width);
+                if !is_new || extents.columns <= width * (across - 1) {
+                    continue;
+                }
+                let tiles = tall.saturating_mul(extents.columns.div_ceil(width * across));
+                let waves = tiles.div_ceil(filling);
+                let tiling = Tiling::new(width, plane).stages(self.stages(width, pieces, waves));
+                let rough_cost = waves as f32 * self.rough_cost(width, pieces);
+                fits.push(Fit { tiling, pieces, rough_cost });
             }
-            last = width;
-            let tiles = tall.saturating_mul(extents.columns.div_ceil(width * across));
-            let waves = tiles.div_ceil(filling);
-            let stages = self.stages(width, pieces, waves);
-            let rough_cost = waves as f32 * self.rough_cost(width, plane, pieces);
-            fits.push(Fit { tiling: Tiling::new(width, plane).stages(stages), pieces, rough_cost });
         }
     }
 
@@ -120,13 +146,11 @@ impl Search<'_> {
     }
 
     /// Of one tile, in the time that a step takes over 64 rows of one column.
-    fn rough_cost(&self, width: u32, [down, across]: [u32; 2], pieces: u32) -> f32 {
-        let [rows, width, down, across, pieces] =
-            [self.rows, width, down, across, pieces].map(|it| it as f32);
-        let (summing, loading) = (rows / 64.0 * width, rows / across + width / down);
-        // Requests that are not multicast are merged on the way instead.
-        let loading = if down * across == 1.0 { 0.7 * loading } else { loading };
-        let step = summing.max(rows + width) + 0.1 * loading;
+    fn rough_cost(&self, width: u32, pieces: u32) -> f32 {
+        let loading = self.rows + width.next_multiple_of(self.extents.slab);
+        let [loading, summing, pieces] =
+            [loading, self.rows / 64 * width, pieces].map(|it| it as f32);
+        let step = summing.max(loading) + 0.07 * loading;
         step * self.extents.steps as f32 / pieces + 2.0 * summing + 100.0 * pieces
     }
 }

@@ -89,6 +89,6 @@ fn for_a_release_the_program_installs() {
     cargo.args(["install", "--locked", "--force", "--git", url, "falchion-cli", "--root"]);
     succeed(cargo.arg(&prefix).current_dir(std::env::temp_dir()));
     let mut program = Command::new(prefix.join("bin/falchion"));
-    program.args("profile --m=8 --n=8 --k=8 --kernels=wgmma_bf16_64x64_c2".split(' '));
+    program.args("profile --m=8 --n=8 --k=8 --kernels=wgmma_bf16_64x64_deep".split(' '));
     assert!(succeed(&mut program).contains("passed"));
 }

@@ -3,7 +3,7 @@
 //! A plan passes over what they rule out. So a new term of the model that only adds time needs
 //! nothing here, and one that saves time must be allowed for.
 
-use super::{Constants, loosely_overlapped, row_bytes};
+use super::{Constants, Neighbours, loosely_overlapped, row_bytes};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Schedule,
@@ -68,20 +68,20 @@ impl Floors {
         }
         let per_sm = tiles * f64::from(cluster) / self.multiprocessors;
 
-        let [of_a, of_b] = [0, 1].map(|operand| GPU.merging(kernel, operand));
-        let loaded_rows = self.batch * (of_a * f64::from(m) * across + of_b * f64::from(n) * down);
-        let l2 = loaded_rows * f64::from(pieces) * row_bytes(kernel) / GPU.l2_rate;
-        let reread =
-            self.bytes[first] * (1.0 - 1.0 / across) + self.bytes[second] * (1.0 - 1.0 / down);
-        let memory = self.memory + reread / GPU.reread_rate;
+        let l2 = |neighbours| {
+            let of_a = GPU.merging(kernel, 0, neighbours, across) * f64::from(m) * across;
+            let of_b = GPU.merging(kernel, 1, neighbours, down) * f64::from(n) * down;
+            self.batch * (of_a + of_b) * f64::from(pieces) * row_bytes(kernel) / GPU.l2_rate
+        };
+        let whole_l2 = l2(Neighbours::of(per_cluster <= 1.0));
         let (multiplying, latency) =
             (GPU.multiplying(kernel), GPU.latency / f64::from(kernel.stages));
-        let summing = |of_cluster: f64, of_sm: f64, between_tiles: f64| {
-            let arithmetic = multiplying * (of_sm - GPU.idle_return * (of_sm - per_sm));
+        let summing = |of_cluster: f64, of_sm: f64, l2: f64, between_tiles: f64| {
+            let arithmetic = multiplying * of_sm;
             let step =
                 [arithmetic, l2, of_cluster * latency, of_cluster * GPU.shortest_step(kernel)];
             let own = steps * loosely_overlapped(step) + between_tiles;
-            loosely_overlapped([own, memory])
+            loosely_overlapped([own, self.memory])
         };
 
         let exposed = GPU.exposed(kernel, false).min(GPU.exposed(kernel, kernel.blocks_per_sm > 1));
@@ -94,13 +94,21 @@ impl Floors {
         let written = writing(blocks) * self.element_bytes / 2.0;
         let between_tiles =
             (waves - 1.0) * exposed * (GPU.next_tile + GPU.earlier_element * written);
-        let whole = GPU.start_crowded * (blocks - 1.0)
-            + summing(waves, blocks * waves, between_tiles)
+        let whole = summing(waves, blocks * waves, whole_l2, between_tiles)
             + GPU.last_element * written
             + GPU.reducing_in(kernel);
-        let cut = summing(per_cluster, per_sm, 0.0)
-            + GPU.last_element * writing(1.0) * (self.element_bytes / 2.0).min(1.0)
-            + (GPU.reduce + GPU.reduce_piece);
+        let cut = match kernel.cuts_tiles {
+            true => {
+                summing(
+                    per_cluster,
+                    per_sm,
+                    l2(Neighbours::Column).min(l2(Neighbours::Pieces)),
+                    0.0,
+                ) + GPU.last_element * writing(1.0) * (self.element_bytes / 2.0).min(1.0)
+                    + (GPU.reduce + GPU.reduce_piece)
+            }
+            false => f64::INFINITY,
+        };
         let [whole, cut] = [whole, cut].map(|it| (GPU.starting(kernel) + it) * (1.0 - SLACK));
         Floor { whole, cut }
     }

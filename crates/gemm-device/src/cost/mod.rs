@@ -61,6 +61,23 @@ enum Limit {
     Memory,
 }
 
+/// What blocks that are near each other work on.
+#[derive(Clone, Copy)]
+enum Neighbours {
+    /// A square of tiles, in a launch of one wave.
+    Square,
+    /// A column of tiles, in a launch of several.
+    Column,
+    /// The same piece of several tiles.
+    Pieces,
+}
+
+impl Neighbours {
+    fn of(is_one_wave: bool) -> Self {
+        if is_one_wave { Self::Square } else { Self::Column }
+    }
+}
+
 /// All that is known of one kernel on one problem, before its tiles are shared out.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Model {
@@ -103,7 +120,7 @@ impl Model {
         Estimate {
             copies: launch.copies(),
             copying: launch.copying(),
-            starting: launches * launch.starting(),
+            starting: launches * gpu.starting(&self.arrangement.kernel),
             summing: loosely_overlapped([own, memory]),
             writing: gpu.last_element * launch.tile_to_write() + launch.epilogue(),
             reducing: launch.reducing(),
@@ -175,15 +192,10 @@ impl Launch<'_> {
         self.readings.iter().filter(|it| it.is_copied).map(|it| self.gpu.copying(it.bytes)).sum()
     }
 
-    fn starting(&self) -> f64 {
-        self.gpu.starting(&self.arrangement.kernel)
-            + self.gpu.start_crowded * (self.blocks_per_sm() - 1.0)
-    }
-
     /// Its time up to its last write, if memory kept up; and what limits a step.
     fn busiest_block(&self) -> (f64, Limit) {
         let (kernel, load) = (&self.arrangement.kernel, self.load);
-        let arithmetic = self.step_of_arithmetic();
+        let arithmetic = self.blocks_per_sm() * self.gpu.multiplying(kernel);
         let l2 = overlapped([self.step_of_l2(), self.step_of_filling()]);
         let latency = self.gpu.latency / f64::from(kernel.stages);
         let shortest = self.gpu.shortest_step(kernel) + self.step_of_issuing();
@@ -192,6 +204,8 @@ impl Launch<'_> {
             (Schedule::StreamK, OpClass::Wgmma) => (1.0 + self.gpu.stream_k_step) * step,
             _ => step,
         };
+        let step =
+            if kernel.cluster.pieces() > 1 { (1.0 + self.gpu.cluster_step) * step } else { step };
         let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
         let exposed = self.gpu.exposed(kernel, self.blocks_per_sm() > 1.0);
         let writing = self.gpu.earlier_element * self.tile_to_write() + self.waiting_for_staging();
@@ -208,16 +222,6 @@ impl Launch<'_> {
         (steps + (load.pieces - 1) as f64 * next_tile, limit)
     }
 
-    fn step_of_arithmetic(&self) -> f64 {
-        let (kernel, sharing) = (&self.arrangement.kernel, self.sharing);
-        let own = self.blocks_per_sm() * self.load.steps().max(1) as f64;
-        let steps = sharing.steps().div_ceil(kernel.cluster.pieces());
-        let all: f64 =
-            [sharing.tiles(), steps, kernel.cluster.blocks()].map(f64::from).iter().product();
-        let idle = 1.0 - (all / (own * f64::from(self.multiprocessors))).min(1.0);
-        self.blocks_per_sm() * self.gpu.multiplying(kernel) * (1.0 - self.gpu.idle_return * idle)
-    }
-
     /// What further copies add to the step of a dynamic kernel.
     fn step_of_issuing(&self) -> f64 {
         let kernel = &self.arrangement.kernel;
@@ -232,10 +236,19 @@ impl Launch<'_> {
     /// A cluster loads each row of its tile once, and none that lies past an edge.
     fn step_of_l2(&self) -> f64 {
         let kernel = &self.arrangement.kernel;
+        let neighbours = match self.sharing.schedule() {
+            Schedule::SplitK(_) => Neighbours::Pieces,
+            Schedule::StreamK => Neighbours::Column,
+            _ => Neighbours::of(self.sharing.tiles() <= self.arrangement.resident_clusters),
+        };
         let rows = |index: usize| {
             let (reading, tiles) = (self.readings[index], self.tile_counts[index]);
-            let weight = self.gpu.merging(kernel, index) * self.gpu.misalignment(reading.alignment);
-            reading.rows as f64 / tiles * weight
+            let merging = self.gpu.merging(kernel, index, neighbours, self.tile_counts[1 - index]);
+            let merging = match reading.alignment {
+                ..128 => merging + (1.0 - merging).max(0.0) * self.gpu.unmerged_off_line,
+                _ => merging,
+            };
+            reading.rows as f64 / tiles * merging * self.gpu.misalignment(reading.alignment)
         };
         let rows = rows(0) + rows(1);
         f64::from(self.load.clusters * kernel.cluster.pieces()) * rows * row_bytes(kernel)
@@ -264,11 +277,8 @@ impl Launch<'_> {
     }
 
     fn memory(&self) -> f64 {
-        let ([first, second], [down, across]) = (self.readings, self.tile_counts);
-        let reread = first.bytes * (1.0 - 1.0 / across) + second.bytes * (1.0 - 1.0 / down);
         let finished = self.writing.bytes + self.writing.input_bytes;
         (self.operand_bytes() + finished + self.partial_bytes()) / self.gpu.memory_rate
-            + reread / self.gpu.reread_rate
     }
 
     /// What a multiprocessor writes at the end of a tile, in 16-bit elements that TMA stores.
@@ -303,9 +313,8 @@ impl Launch<'_> {
             WritePath::LongMode => gpu.long_mode * groups,
             WritePath::Rolled => gpu.rolled * groups.sqrt(),
         };
-        let dynamic = if kernel.is_dynamic() { gpu.dynamic_subtile * groups } else { 0.0 };
         let subtiles = kernel.tile[1].div_ceil(32 * kernel.cluster.pieces());
-        (each + input + dynamic) * f64::from(kernel.tile[0] / kernel.team_rows * subtiles)
+        (each + input) * f64::from(kernel.tile[0] / kernel.team_rows * subtiles)
     }
 
     fn reducing(&self) -> f64 {
@@ -339,7 +348,7 @@ impl Constants {
     fn reducing_in(&self, kernel: &Description) -> f64 {
         let ([rows, columns, _], pieces) = (kernel.tile, kernel.cluster.pieces());
         let each = self.cluster_reduce_piece * f64::from(pieces)
-            + self.cluster_reduce_element * f64::from(rows * columns);
+            + self.cluster_reduce_element * f64::from(rows * (columns - columns / pieces));
         if pieces > 1 { self.cluster_reduce + each } else { 0.0 }
     }
 
@@ -364,8 +373,7 @@ impl Constants {
         let is_lone = kernel.teams == 1 && kernel.team_rows == 64;
         let is_promoted = kernel.operand == ElementType::E4m3 && !kernel.has_fast_accumulation;
         let given = |is_so: bool, value: f64| if is_so { value } else { 0.0 };
-        let longer = given(is_lone, self.lone_arithmetic)
-            + given(kernel.is_dynamic(), self.dynamic_arithmetic);
+        let longer = given(is_lone, self.lone_arithmetic);
         loosely_overlapped([columns, self.narrowest]) * column * (1.0 + longer)
             + given(is_lone && is_promoted, self.step_promoted)
     }
@@ -379,13 +387,23 @@ impl Constants {
         }
     }
 
-    /// The share of its requests for this `operand` that reach L2, beside that of one which is multicast.
-    fn merging(&self, kernel: &Description, operand: usize) -> f64 {
-        match kernel.cluster.plane() {
-            [1, 1] => [self.merged_a, self.merged_b][operand],
-            plane if plane[1 - operand] == 1 => self.merged_in_cluster,
-            _ => 1.0,
-        }
+    /// The share of its requests for this `operand` that reach L2, beside that of one which is multicast. So many
+    /// `readers` need each part of it.
+    fn merging(
+        &self,
+        kernel: &Description,
+        operand: usize,
+        neighbours: Neighbours,
+        readers: f64,
+    ) -> f64 {
+        let least = match neighbours {
+            _ if kernel.cluster.plane()[1 - operand] > 1 => 1.0,
+            _ if kernel.cluster.blocks() > 1 => self.merged_in_cluster,
+            Neighbours::Pieces => self.merged_in_pieces,
+            Neighbours::Square => self.merged_in_square,
+            Neighbours::Column => [self.merged_a, self.merged_b][operand],
+        };
+        least + (1.0 - least).max(0.0) / readers
     }
 
     /// How much longer L2 takes over lines that start at multiples of only this many bytes.

@@ -60,10 +60,13 @@ impl<E: Epilogue> Problem<E> {
             let view = copy.map_or(views[index], |it| it.copy(0));
             let is_along_k = view.major(kernel.loading[index]) != Some(Major::Mn);
             let lines = if is_along_k { view.stored() } else { view.transposed() };
+            let (rows, tile) = (view.layout.shape().rows, kernel.tile[index]);
+            // Lines that run across k start where a tile does.
+            let pitch = if is_along_k || rows <= tile as usize { 0 } else { tile.into() };
             Reading {
-                rows: view.layout.shape().rows,
+                rows,
                 bytes: bytes(lines),
-                alignment: alignment(lines),
+                alignment: alignment(lines, pitch),
                 is_along_k,
                 is_copied: copy.is_some(),
             }
@@ -96,7 +99,7 @@ impl<E: Epilogue> Problem<E> {
         Writing {
             bytes: bytes(d),
             element_bytes: d.element_bytes(),
-            alignment: alignment(if d.runs_down_columns() { d.transposed() } else { d }),
+            alignment: alignment(if d.runs_down_columns() { d.transposed() } else { d }, 0),
             input_bytes,
             path,
         }
@@ -110,8 +113,9 @@ fn bytes(view: View) -> f64 {
         * view.element_bytes() as f64
 }
 
-/// The address is left out, since a plan also serves matrices that lie elsewhere.
-fn alignment(view: View) -> u64 {
-    let stride = (view.strides().row as u64).wrapping_mul(view.element_bytes());
+/// Of lines that are cut at each multiple of `pitch` elements. The address is left out, since a plan also
+/// serves matrices that lie elsewhere.
+fn alignment(view: View, pitch: u64) -> u64 {
+    let stride = (view.strides().row as u64 | pitch).wrapping_mul(view.element_bytes());
     1 << (stride | u64::from(CACHE_LINE_BYTES)).trailing_zeros()
 }
