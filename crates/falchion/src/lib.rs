@@ -33,7 +33,7 @@ pub use {
     falchion_gemm_device::{
         BitOp, Choice, CustomEpilogue, EpilogueArguments, Error, Gemm, KernelInfo, MatrixMuts,
         MatrixRefs, Multiplicand, OpClass, Operand, Plan, Schedule, SparseElement, SparseMatrix,
-        SparseRef, StockEpilogue, Tiling, kernels, longest_i32_k,
+        SparseRef, StockEpilogue, Tiling, kernels, longest_i32_k, tensor,
     },
     falchion_gemm_kernel::Kernels,
     falchion_runtime::{

@@ -42,6 +42,7 @@ mod residency;
 mod select;
 mod sparse;
 mod stock;
+pub mod tensor;
 mod tilings;
 mod tune;
 mod verbs;

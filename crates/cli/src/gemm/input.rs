@@ -1,9 +1,12 @@
 //! The arrays that the command line names.
 
-use super::{Arguments, batches::Strided};
+use super::Arguments;
 use crate::failure::{Failure, OrFailure};
 use anyhow::{Context, Result, anyhow, ensure};
-use falchion::{Device, DeviceError, Element, ElementType, Matrix, Number};
+use falchion::{
+    Device, DeviceError, Element, ElementType, Matrix, Number,
+    tensor::{Axis, Strided},
+};
 use falchion_formats::{Dtype, Tensor};
 use std::path::Path;
 
@@ -33,7 +36,9 @@ impl Input {
 
     /// How its entries lie in the file, and so in what [`upload`](Self::upload) gives.
     pub(super) fn strided(&self) -> Strided {
-        Strided::dense(self.tensor.shape(), self.tensor.order())
+        let shape = self.tensor.shape();
+        let axes = shape.iter().zip(self.tensor.order().strides(shape));
+        axes.map(|(&extent, stride)| Axis { extent, stride }).collect()
     }
 
     /// Copies it to the device a part at a time, so that the host never holds it whole.

@@ -2,7 +2,6 @@
 
 use super::{
     Arguments,
-    batches::{self, Strided},
     input::Inputs,
     operands::{Operand, Sparsity},
     result,
@@ -18,7 +17,10 @@ use crate::{
     report_file::cannot_write,
 };
 use anyhow::{Context, Result};
-use falchion::{Choice, Device, Element, ElementType, Gemm, Matrix, Number, Shape, half_t};
+use falchion::{
+    Choice, Device, Element, ElementType, Gemm, Matrix, Number, Shape, half_t,
+    tensor::{self, Strided},
+};
 use falchion_formats::Output;
 use itertools::{Itertools, chain};
 
@@ -147,7 +149,7 @@ impl<'a> Job<'a> {
         let of_terms = terms.iter().map(|it| &it.strided);
         let all = chain!(operands.iter().map(|it| &it.strided), of_terms, [&strided]).collect_vec();
         let compressed = (arguments.sparse || arguments.prune).then_some(&operands[0].strided);
-        for launch in batches::launches(&shapes.batch, &all, compressed) {
+        for launch in tensor::launches(&shapes.batch, &all, compressed) {
             let (a, b) = (operands[0].part(&launch)?, operands[1].part(&launch)?);
             let gemm = self.steer(Gemm::new(a.multiplicand(), b.multiplicand()));
             let gemm = terms.iter().try_fold(gemm, |gemm, term| term.attach(gemm, &launch))?;

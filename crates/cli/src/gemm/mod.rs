@@ -1,7 +1,6 @@
 //! `falchion gemm`: multiplies arrays from files.
 
 mod arguments;
-mod batches;
 mod bounds;
 mod input;
 mod job;

@@ -1,7 +1,6 @@
 //! Brings A and B from their files to the device, in the form that the library multiplies.
 
 use super::{
-    batches::{Launch, Strided},
     input::Input,
     shapes::{Orientation, Side},
 };
@@ -12,9 +11,11 @@ use crate::{
 use anyhow::anyhow;
 use falchion::{
     AnyElement, AnyMatrix, AnyMatrixRef, Device, DeviceError, ElementType, Multiplicand, Number,
-    SparseMatrix, SubByte, bf16, bin1, e4m3, e5m2, half_t, s4, u4,
+    SparseMatrix, SubByte, bf16, bin1, e4m3, e5m2, half_t, s4,
+    tensor::{self, Strided},
+    u4,
 };
-use falchion_formats::{Order, Scale, Tensor};
+use falchion_formats::{Scale, Tensor};
 use itertools::Itertools;
 
 /// What is done about an operand's zeros.
@@ -91,7 +92,7 @@ impl Operand {
         Ok(Self { label: input.label, orientation, strided, scale, matrix, element, k, sparsity })
     }
 
-    pub(super) fn part(&self, launch: &Launch) -> Result<Part<'_>, Failure> {
+    pub(super) fn part(&self, launch: &tensor::Part) -> Result<Part<'_>, Failure> {
         let (offset, layout) = self.strided.window(launch);
         let view = self.matrix.view_as(offset, layout)?;
         let compressed = match self.sparsity {
@@ -111,7 +112,7 @@ impl Operand {
     }
 
     /// Says where a matrix is not 2:4 in the terms of its file and of this program's flags.
-    fn explain(&self, error: falchion::Error, launch: &Launch) -> Failure {
+    fn explain(&self, error: falchion::Error, launch: &tensor::Part) -> Failure {
         let falchion::Error::NotSparse { batch, row, column, .. } = error else {
             return error.into();
         };
@@ -161,7 +162,7 @@ fn pack<T: SubByte>(
     let (k_axis, mut shape) = (orientation.k_axis(), input.tensor.shape().to_vec());
     let (k, bits) = (shape.remove(k_axis), T::TYPE.bits());
     shape.push(element::words(T::TYPE, k));
-    let Strided(mut axes) = Strided::dense(&shape, Order::RowMajor);
+    let mut axes = Strided::dense(&shape).to_vec();
     axes[k_axis..].rotate_right(1);
 
     let len: usize = shape.iter().product();
@@ -174,5 +175,5 @@ fn pack<T: SubByte>(
         words[bit / word_bits] |= u32::from(value.to_bits()) << (bit % word_bits);
     });
     input.named(read).or_refuse()?;
-    Ok((device.upload(&words, (1, len))?.erase(), Strided(axes)))
+    Ok((device.upload(&words, (1, len))?.erase(), axes.into_iter().collect()))
 }

@@ -1,9 +1,7 @@
 //! The rules of `numpy.matmul`.
 
-use super::batches::{Axis, Strided};
 use anyhow::{Context, Result, ensure};
-use falchion::Shape;
-use falchion_formats::Order;
+use falchion::{Shape, tensor::Strided};
 use itertools::{EitherOrBoth::*, Itertools};
 
 /// Which of the two factors an operand is.
@@ -42,14 +40,14 @@ impl Orientation {
     }
 
     /// Makes a batch of matrices of an array that has the file's axes.
-    pub(super) fn apply(self, Strided(mut axes): Strided) -> Strided {
-        match (&axes[..], self.side) {
-            (&[vector], Side::A) => axes.insert(0, Axis { extent: 1, stride: vector.extent }),
-            ([_], Side::B) => axes.push(Axis { extent: 1, stride: 1 }),
-            _ if self.transpose => axes.swap(self.rank - 2, self.rank - 1),
+    pub(super) fn apply(self, mut strided: Strided) -> Strided {
+        match (self.rank, self.side) {
+            (1, Side::A) => strided.unsqueeze(0),
+            (1, Side::B) => strided.unsqueeze(1),
+            _ if self.transpose => strided.transpose(),
             _ => (),
         }
-        Strided(axes)
+        strided
     }
 }
 
@@ -70,7 +68,7 @@ impl Shapes {
     pub(super) fn of(a: Factor<'_>, b: Factor<'_>) -> Result<Self> {
         let orientations = [Orientation::new(Side::A, a)?, Orientation::new(Side::B, b)?];
         let [left, right] = [(orientations[0], a), (orientations[1], b)]
-            .map(|(it, factor)| it.apply(Strided::dense(factor.shape, Order::RowMajor)));
+            .map(|(it, factor)| it.apply(Strided::dense(factor.shape)));
         let matrices = [&left, &right].map(|it| it.matrix().map(|axis| axis.extent));
         let [[rows, k], [inner, columns]] = matrices;
         ensure!(
@@ -92,21 +90,21 @@ impl Shapes {
 
     /// D as a batch of matrices.
     pub(super) fn strided_d(&self) -> Strided {
-        Strided::dense(&[&self.batch[..], &[self.d.rows, self.d.columns]].concat(), Order::RowMajor)
+        Strided::dense(&[&self.batch[..], &[self.d.rows, self.d.columns]].concat())
     }
 
     /// Repeats C to D's shape, as a batch of matrices.
     pub(super) fn spread_c(&self, c: &Strided) -> Result<Strided> {
-        let Strided(mut axes) = c.broadcast(&self.result).with_context(|| {
-            let [found, needed] = [&c.shape(), &self.result].map(|it| describe(it));
+        let mut spread = c.broadcast(&self.result).with_context(|| {
+            let [found, needed] = [&c.shape()[..], &self.result].map(|it| describe(it));
             format!("C is {found}, but A·B is {needed}, to which it must broadcast")
         })?;
         for (place, operand) in (self.batch.len()..).zip(self.orientations) {
             if operand.rank == 1 {
-                axes.insert(place, Axis { extent: 1, stride: 1 });
+                spread.unsqueeze(place);
             }
         }
-        Ok(Strided(axes))
+        Ok(spread)
     }
 
     /// The bias as a matrix of one row, if it has a value for each column.
@@ -117,7 +115,7 @@ impl Shapes {
             "the bias is {}, but needs one value for each of the {columns} columns of A·B",
             describe(shape)
         );
-        Ok(Strided::dense(&[1, columns], Order::RowMajor))
+        Ok(Strided::dense(&[1, columns]))
     }
 }
 
@@ -172,7 +170,7 @@ mod tests {
     #[test]
     fn c_broadcasts_to_d_and_never_enlarges_it() {
         let shapes = shapes(&[5, 2, 3], &[3, 4]).unwrap();
-        let fits = |shape| shapes.spread_c(&Strided::dense(shape, Order::RowMajor)).is_ok();
+        let fits = |shape| shapes.spread_c(&Strided::dense(shape)).is_ok();
         assert!([&[5, 2, 4][..], &[1, 1, 2, 4], &[5, 1, 1], &[4], &[]].into_iter().all(fits));
         assert!(![&[4, 2][..], &[3, 2, 4], &[2], &[2, 5, 2, 4]].into_iter().any(fits));
     }

@@ -1,13 +1,15 @@
 //! The arrays that the epilogue reads.
 
 use super::{
-    batches::{Launch, Strided},
     input::Input,
     shapes::{Orientation, Side},
 };
 use crate::{element::with_output, failure::Failure};
-use falchion::{AnyMatrix, Device, DeviceError, ElementType, Gemm, Number};
-use falchion_formats::{Order, Scale};
+use falchion::{
+    AnyMatrix, Device, DeviceError, ElementType, Gemm, Number,
+    tensor::{Part, Strided},
+};
+use falchion_formats::Scale;
 use itertools::Itertools;
 
 /// What an array is to the epilogue.
@@ -49,21 +51,21 @@ impl Term {
             let values = scale.values().iter().map(|value| value.convert::<T>()).collect_vec();
             device.upload(&values, (1, values.len()))?.erase()
         });
-        let strided = orientation.apply(Strided::dense(scale.shape(), Order::RowMajor));
+        let strided = orientation.apply(Strided::dense(scale.shape()));
         Ok(Self { role: Role::Scales(orientation.side), strided, matrix })
     }
 
     /// A whole alpha or beta.
     pub(super) fn factor(device: &Device, role: Role, value: i64) -> Result<Self, DeviceError> {
         let matrix = device.upload(&[value], (1, 1))?.erase();
-        Ok(Self { role, strided: Strided::dense(&[1, 1], Order::RowMajor), matrix })
+        Ok(Self { role, strided: Strided::dense(&[1, 1]), matrix })
     }
 
     /// Gives `gemm` the part of it that one launch reads.
     pub(super) fn attach<'a>(
         &'a self,
         gemm: Gemm<'a>,
-        launch: &Launch,
+        launch: &Part,
     ) -> Result<Gemm<'a>, DeviceError> {
         let (offset, layout) = self.strided.window(launch);
         let view = self.matrix.view_as(offset, layout)?;

@@ -1,0 +1,148 @@
+//! The axes of one array.
+
+use falchion_array::{BatchAxis, Layout, Strides};
+use smallvec::SmallVec;
+use std::{
+    iter::{repeat_n, zip},
+    ops::Deref,
+};
+
+/// One axis of an array.
+pub type Axis = BatchAxis;
+/// A number for each axis.
+pub type Extents = SmallVec<[usize; 6]>;
+
+const REPEATED: Axis = Axis { extent: 1, stride: 0 };
+
+/// Where the elements of an array lie in its buffer. Once it is a batch of matrices, the last two
+/// axes are the rows and the columns.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Strided(pub(super) SmallVec<[Axis; 6]>);
+
+impl Deref for Strided {
+    type Target = [Axis];
+
+    fn deref(&self) -> &[Axis] {
+        &self.0
+    }
+}
+
+impl FromIterator<Axis> for Strided {
+    fn from_iter<I: IntoIterator<Item = Axis>>(axes: I) -> Self {
+        Self(axes.into_iter().collect())
+    }
+}
+
+impl Strided {
+    /// Row-major, without gaps.
+    pub fn dense(shape: &[usize]) -> Self {
+        let stride = |axis| shape[axis..].iter().fold(1usize, |all, &it| all.saturating_mul(it));
+        zip(shape, 1..).map(|(&extent, next)| Axis { extent, stride: stride(next) }).collect()
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> Extents {
+        self.iter().map(|axis| axis.extent).collect()
+    }
+
+    /// How many elements its buffer needs, or `None` if that overflows.
+    pub fn span(&self) -> Option<usize> {
+        if self.iter().any(|axis| axis.extent == 0) {
+            return Some(0);
+        }
+        self.iter()
+            .try_fold(1usize, |span, it| span.checked_add(it.stride.checked_mul(it.extent - 1)?))
+    }
+
+    /// Whether every element is sure to have an address of its own, by [`Layout::is_disjoint`]'s rule.
+    pub fn is_disjoint(&self) -> bool {
+        let mut axes = self.0.clone();
+        axes.retain(|axis| axis.extent > 1);
+        axes.sort_unstable_by_key(|axis| axis.stride);
+        let clears = |reach: usize, it: &Axis| {
+            (it.stride > reach)
+                .then(|| reach.saturating_add(it.stride.saturating_mul(it.extent - 1)))
+        };
+        self.span() == Some(0) || axes.iter().try_fold(0, clears).is_some()
+    }
+
+    /// Gives it an axis of one element, which then has this `index`.
+    pub fn unsqueeze(&mut self, index: usize) {
+        self.0.insert(index, REPEATED);
+    }
+
+    /// Exchanges its last two axes, if it has so many.
+    pub fn transpose(&mut self) {
+        self.0.last_chunk_mut::<2>().into_iter().for_each(|matrix| matrix.reverse());
+    }
+
+    /// Repeated to this `shape` by NumPy's rule, if it can be. Leading axes of one element may go.
+    pub fn broadcast(&self, shape: &[usize]) -> Option<Self> {
+        let (extra, own) = self.split_at(self.len().saturating_sub(shape.len()));
+        let missing = repeat_n(&REPEATED, shape.len() - own.len());
+        let axes = missing.chain(own).zip(shape).map(|(&axis, &extent)| match axis.extent {
+            found if found == extent => Some(axis),
+            1 => Some(Axis { extent, stride: 0 }),
+            _ => None,
+        });
+        axes.collect::<Option<_>>().filter(|_| extra.iter().all(|axis| axis.extent == 1))
+    }
+
+    /// The rows and the columns.
+    ///
+    /// # Panics
+    /// If it has fewer than two axes, as do the methods that follow.
+    pub fn matrix(&self) -> [Axis; 2] {
+        *self.last_chunk().expect("it is a batch of matrices")
+    }
+
+    /// The extents before those.
+    pub fn batch(&self) -> Extents {
+        self[..self.len() - 2].iter().map(|axis| axis.extent).collect()
+    }
+
+    /// Its step along each axis of a batch of so many `axes` that it broadcasts to.
+    pub(super) fn steps(&self, axes: usize) -> impl Iterator<Item = usize> {
+        let own = self[..self.len() - 2].iter();
+        let own = own.map(|axis| if axis.extent > 1 { axis.stride } else { 0 });
+        repeat_n(0, axes - own.len()).chain(own)
+    }
+
+    /// Its layout in a launch of these `extents`, unless that takes too many axes.
+    pub(super) fn layout(&self, extents: &[usize]) -> Option<Layout> {
+        let [rows, columns] = self.matrix();
+        let strides = Strides { batch: 0, row: rows.stride, column: columns.stride };
+        let matrix = Layout::strided((rows.extent, columns.extent), strides);
+        let axes = zip(self.steps(extents.len()), extents);
+        let axes = Self::from_iter(axes.map(|(stride, &extent)| Axis { extent, stride }));
+        // A launch repeats a single matrix itself, and then copies or compresses it only once.
+        if axes.iter().all(|it| it.stride == 0 || it.extent == 1) {
+            Some(matrix)
+        } else {
+            matrix.batched(&axes)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn strided(axes: &[(usize, usize)]) -> Strided {
+        axes.iter().map(|&(extent, stride)| Axis { extent, stride }).collect()
+    }
+
+    #[test]
+    fn a_span_that_overflows_is_none() {
+        assert_eq!(strided(&[(3, 4), (2, 2)]).span(), Some(11));
+        assert_eq!(strided(&[(0, usize::MAX), (9, usize::MAX)]).span(), Some(0));
+        assert_eq!(strided(&[(5, 1 << 62), (2, 1)]).span(), None);
+    }
+
+    #[test]
+    fn any_axis_may_make_it_overlap_itself() {
+        assert!(Strided::dense(&[2, 3, 1, 4, 5, 6]).is_disjoint());
+        assert!(!strided(&[(2, 359), (3, 120), (4, 30), (5, 6), (6, 1)]).is_disjoint());
+        assert!(!strided(&[(2, 0), (3, 1)]).is_disjoint());
+    }
+}
