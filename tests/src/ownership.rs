@@ -5,7 +5,7 @@ use crate::{
     subject::assert_all,
 };
 use falchion::{
-    Backend, Device, Gemm, Graph, Matrix, MatrixMut, MatrixRef, Plan, SparseMatrix, Stream,
+    Backend, Device, Error, Gemm, Graph, Matrix, MatrixMut, MatrixRef, Plan, SparseMatrix, Stream,
     Workspace, bf16,
 };
 use std::thread;
@@ -15,6 +15,7 @@ pub(crate) fn add(suite: &mut Suite) {
         all_that_a_launch_uses_may_be_dropped_at_once,
         an_operand_may_be_overwritten_at_once,
         nothing_from_another_device_is_taken,
+        a_workspace_is_asked_for_only_if_it_is_needed,
     );
 }
 
@@ -41,6 +42,24 @@ fn all_that_a_launch_uses_may_be_dropped_at_once(device: &Device) -> Outcome {
     // It is likely to get the memory that A had.
     let _next = device.zeros::<i8>((1, k))?;
     assert_all(&d.download()?, 2.0 * k as f64);
+    Ok(())
+}
+
+fn a_workspace_is_asked_for_only_if_it_is_needed(device: &Device) -> Outcome {
+    let ((a, k), mut d) = (long_row(device)?, device.zeros::<i32>((1, 1))?);
+    let (stream, gemm) = (device.stream()?, Gemm::new(&a, a.t()).split_k(2).accumulate());
+    let room = |bytes| Workspace::new(&stream, bytes).map_err(Error::from);
+    (0..3).try_for_each(|_| gemm.launch_with(&mut d, &stream, room))?;
+    let too_small = gemm.launch_with(&mut d, &stream, |bytes| room(bytes - 1));
+    assert!(matches!(too_small, Err(Error::WorkspaceTooSmall { .. })));
+    let refuse = |_| Outcome::<Workspace>::Err("no room".into());
+    assert_eq!(
+        gemm.launch_with(&mut d, &stream, refuse).map_err(|it| it.to_string()),
+        Err("no room".into())
+    );
+    let short = a.view().slice(.., ..16)?;
+    Gemm::new(short, short.t()).accumulate().launch_with(&mut d, &stream, refuse)?;
+    assert_all(&d.download()?, 3.0 * k as f64 + 16.0);
     Ok(())
 }
 

@@ -77,11 +77,16 @@ pub trait Job {
     /// The encoder's submission names that and the job's matrices, and no output overlaps another.
     unsafe fn encode(&self, prepared: &Prepared, encoder: &Encoder, workspace: u64) -> Result<()>;
 
-    /// As `encode`, into the encoder's scratch, with parameters that the device keeps.
+    /// As `encode`, with parameters that the device keeps.
     ///
     /// # Safety
     /// As for `encode`, and `prepared` is for a job with the same key.
-    unsafe fn encode_kept(&self, prepared: &Prepared, encoder: &Encoder) -> Result<()>;
+    unsafe fn encode_kept(
+        &self,
+        prepared: &Prepared,
+        encoder: &Encoder,
+        workspace: u64,
+    ) -> Result<()>;
 
     /// Encodes the tensor maps of `prepared` now, so that no launch is slowed or refused by that.
     fn encode_maps(&self, prepared: &Prepared) -> Result<()>;

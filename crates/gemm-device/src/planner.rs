@@ -147,10 +147,15 @@ impl<E: Epilogue> Job for Planner<'_, E> {
         unsafe { Self::launcher_of(prepared).encode(&self.problem, encoder, workspace) }
     }
 
-    unsafe fn encode_kept(&self, prepared: &Prepared, encoder: &Encoder) -> Result<()> {
-        let (launcher, workspace) = (Self::launcher_of(prepared), encoder.scratch());
+    unsafe fn encode_kept(
+        &self,
+        prepared: &Prepared,
+        encoder: &Encoder,
+        workspace: u64,
+    ) -> Result<()> {
+        let launcher = Self::launcher_of(prepared);
         // SAFETY: the launcher is kept under this job's key, and the encoder's submission names the
-        // job's matrices and lends the workspace.
+        // job's matrices and the workspace.
         unsafe { params_cache::encode(self.device, launcher, &self.problem, encoder, workspace) }
     }
 

@@ -4,7 +4,7 @@ use crate::{
     argument::Argument,
     cache::{self, Age},
     choice::Choice,
-    error::Result,
+    error::{Error, Result},
     gemm::Gemm,
     job::{EpilogueArguments, Job, Prepared},
     matrices::{MatrixMuts, MatrixRefs},
@@ -22,6 +22,33 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
     /// nothing to set up. Only the first use of a kernel waits, for the driver to load it.
     pub fn launch<'d>(&self, d: impl MatrixMuts<'d, F::Outputs>, stream: &Stream) -> Result<()> {
         self.submit(d.arguments().as_ref(), |submission, work| submission.launch(stream, work))
+    }
+
+    /// As [`launch`](Self::launch), with a workspace from a framework's allocator. It is asked to `allocate` so many
+    /// bytes only if the plan needs any.
+    pub fn launch_with<'d, 'w, E: From<Error>>(
+        &self,
+        d: impl MatrixMuts<'d, F::Outputs>,
+        stream: &Stream,
+        allocate: impl FnOnce(usize) -> std::result::Result<Workspace<'w>, E>,
+    ) -> std::result::Result<(), E> {
+        let outputs = d.arguments();
+        let launched = self.with_kept_plan(outputs.as_ref(), |needed, encode| {
+            let workspace = match (needed > 0).then(|| allocate(needed)).transpose() {
+                Ok(workspace) => workspace,
+                Err(error) => return Ok(Err(error)),
+            };
+            let found = workspace.as_ref().map_or(0, Workspace::size);
+            if found < needed {
+                return Err(Error::WorkspaceTooSmall { found, needed });
+            }
+            let mut submission = self.submission(outputs.as_ref());
+            let region = workspace.as_ref().and_then(Workspace::region);
+            let address =
+                region.inspect(|&it| _ = submission.write(it)).map_or(0, |it| it.address());
+            submission.launch(stream, |encoder| encode(encoder, address)).map(Ok)
+        });
+        launched?.unwrap_or(Ok(()))
     }
 
     /// As [`launch`](Self::launch), and waits for D.
@@ -85,20 +112,35 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
         outputs: &[Argument],
         submit: impl FnOnce(&Submission, &dyn Fn(&Encoder) -> Result<()>) -> Result<()>,
     ) -> Result<()> {
+        let submitted = self.with_kept_plan(outputs, |bytes, encode| {
+            submit(self.submission(outputs).scratch(bytes), &|encoder| {
+                encode(encoder, encoder.scratch())
+            })
+        });
+        submitted.map(drop)
+    }
+
+    /// Unless D is empty, gives `submit` the size of the workspace, and what encodes the launches, given the address
+    /// of that. Its submission must name the workspace, beside all that [`submission`](Self::submission) does.
+    fn with_kept_plan<R>(
+        &self,
+        outputs: &[Argument],
+        submit: impl FnOnce(usize, &dyn Fn(&Encoder, u64) -> Result<()>) -> Result<R>,
+    ) -> Result<Option<R>> {
         self.check(outputs, |job| {
             let (Some(prepared), age) = cache::prepared(outputs[0].device(), job)? else {
-                return Ok(());
+                return Ok(None);
             };
             // SAFETY: it was prepared for a job with the same key, and the submission names the
-            // job's matrices and lends the workspace.
-            let encode = |it: &Encoder| unsafe {
+            // job's matrices and the workspace.
+            let encode = |it: &Encoder, workspace| unsafe {
                 match age {
                     // Many a token count never comes again.
-                    Age::New => job.encode(&prepared, it, it.scratch()),
-                    Age::Kept => job.encode_kept(&prepared, it),
+                    Age::New => job.encode(&prepared, it, workspace),
+                    Age::Kept => job.encode_kept(&prepared, it, workspace),
                 }
             };
-            submit(self.submission(outputs).scratch(prepared.workspace_size), &encode)
+            submit(prepared.workspace_size, &encode).map(Some)
         })
     }
 
