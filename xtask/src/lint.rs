@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::process::Run;
+use crate::python::Python;
 use crate::toolchain::Toolchain;
 use crate::workspace::cargo;
 use crate::{catalogue, driver};
@@ -17,6 +18,7 @@ const HOST_CONFIGURATIONS: [&str; 4] = [
 
 pub(crate) fn run() -> Result<()> {
     cargo("fmt --all --check").run()?;
+    Python::prepare()?.lint()?;
 
     let toolchain = Toolchain::prepare()?;
     eprintln!("Running clippy for the GPU target.");

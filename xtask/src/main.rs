@@ -8,6 +8,7 @@ mod driver;
 mod fit_costs;
 mod lint;
 mod process;
+mod python;
 mod test;
 mod toolchain;
 mod workspace;
@@ -39,7 +40,7 @@ enum Task {
     Bundle,
     /// Fit the cost model's constants to the committed timings, and rewrite them
     FitCosts,
-    /// Run rustfmt, clippy and rustdoc with warnings denied
+    /// Run rustfmt, clippy, rustdoc, ruff and mypy, with warnings denied
     Lint,
     /// Fetch rust-src and ptxas now, so that other commands can run side by side
     Tools,

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::process::Run;
+use crate::python::Python;
 use crate::toolchain::Toolchain;
 use crate::workspace::cargo;
 use crate::{catalogue, driver, workspace};
@@ -52,6 +53,15 @@ pub(crate) fn run() -> Result<()> {
     }
     if together.run().is_err() {
         failed.push("the packages from falchion-kernels up".to_owned());
+    }
+
+    // With `--tests` the features are the same as before, so only the extension is compiled.
+    let mut extension = cargo("build --lib --tests");
+    upper.iter().for_each(|package| _ = extension.args(["--package", &package.name]));
+    match Python::prepare() {
+        Ok(python) if extension.run().and_then(|()| python.test()).is_ok() => (),
+        Ok(_) => failed.push("the Python package".to_owned()),
+        Err(error) => skipped.push(format!("The Python package's tests were skipped: {error:#}.")),
     }
 
     if cargo("test --package falchion-arch --features trace --test trace").run().is_err() {

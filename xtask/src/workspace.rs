@@ -59,11 +59,21 @@ impl Package {
     }
 }
 
+#[derive(Deserialize)]
+struct Metadata {
+    packages: Vec<Package>,
+    target_directory: PathBuf,
+}
+
+fn metadata() -> Result<Metadata> {
+    Ok(serde_json::from_str(&cargo("metadata --format-version=1 --no-deps").read()?)?)
+}
+
 pub(crate) fn packages() -> Result<Vec<Package>> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        packages: Vec<Package>,
-    }
-    let json = cargo("metadata --format-version=1 --no-deps").read()?;
-    Ok(serde_json::from_str::<Metadata>(&json)?.packages)
+    Ok(metadata()?.packages)
+}
+
+/// Where cargo builds.
+pub(crate) fn target_directory() -> Result<PathBuf> {
+    Ok(metadata()?.target_directory)
 }

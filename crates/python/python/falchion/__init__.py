@@ -1,0 +1,40 @@
+"""Tensor-core matrix multiplication for NVIDIA GPUs, on PyTorch, CuPy and JAX arrays.
+
+d = falchion.matmul(a, b)
+y = falchion.linear(x, w, bias, residual=skip, activation="gelu-tanh")
+model = falchion.torch.convert(model)
+"""
+
+from __future__ import annotations
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ._emulator import emulator
+from ._functions import linear, matmul
+from ._gemm import Activation, Options
+from ._operands import Packed, Sparse
+from ._sparse import compress, prune
+
+if TYPE_CHECKING:
+    from . import torch as torch
+
+__all__ = [
+    "Activation",
+    "Options",
+    "Packed",
+    "Sparse",
+    "compress",
+    "emulator",
+    "linear",
+    "matmul",
+    "prune",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # PyTorch is optional, and takes seconds to import.
+    if name == "torch":
+        return importlib.import_module(".torch", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,63 @@
+"""Which framework an array is of."""
+
+import sys
+from typing import Any, Protocol
+
+from ._gemm import Gemm
+from ._operands import Packed
+
+
+class Framework(Protocol):
+    """What the module for each framework has."""
+
+    def run(self, gemm: Gemm, out: Any, dtype: Any) -> Any:
+        """Queues `gemm`, and gives its result. That is `out`, or else new and of this `dtype`."""
+
+    def share(self, array: Any) -> tuple[Any, int | None]:
+        """The extension's form of an array to read, and the stream for work on it."""
+
+
+def _is_a(array: Any, module: str, kind: str) -> bool:
+    # A framework that has not been imported has no arrays.
+    return module in sys.modules and isinstance(array, getattr(sys.modules[module], kind))
+
+
+def framework_of(array: Any, name: str) -> Framework:
+    """That of the argument with this `name`."""
+    array = array.words if isinstance(array, Packed) else array
+    if _is_a(array, "torch", "Tensor"):
+        from .torch import _dispatch
+
+        return _dispatch
+    if _is_a(array, "numpy", "ndarray") or _is_a(array, "cupy", "ndarray"):
+        from . import _numpy
+
+        return _numpy
+    if _is_a(array, "jax", "Array"):
+        from . import _jax
+
+        return _jax
+    kind = type(array).__name__
+    raise TypeError(
+        f"`{name}` is a {kind}, and needs to be an array of PyTorch, CuPy, JAX or NumPy"
+    )
+
+
+def run(gemm: Gemm, out: Any) -> Any:
+    """Gives `gemm` to the one framework that all its arrays are of."""
+    arrays = gemm.arrays() | ({} if out is None else {"out": out})
+    for name, it in gemm.arguments().items():
+        if name not in ("a", "b", "x", "weight") and it is not arrays.get(name):
+            raise TypeError(f"`{name}` is packed or sparse, which only an operand can be")
+    if not arrays:
+        raise TypeError(f"only one of `{'` and `'.join(gemm.arguments())}` can be sparse")
+    first = next(iter(arrays))
+    framework = framework_of(arrays[first], first)
+    for name, array in arrays.items():
+        if framework_of(array, name) is not framework:
+            raise TypeError(f"`{first}` and `{name}` are arrays of different frameworks")
+    options = {name: it for name, it in gemm.options.items() if name != "dtype" and it is not None}
+    dtype = gemm.options.get("dtype")
+    if out is not None and dtype is not None and out.dtype != dtype:
+        raise TypeError(f"`out` is {out.dtype}, and `dtype` is {dtype}")
+    return framework.run(gemm._replace(options=options), out, dtype)

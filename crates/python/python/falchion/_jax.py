@@ -1,0 +1,76 @@
+"""JAX's arrays. They cannot be written, and only XLA knows their stream, so XLA calls us back."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import jax
+import numpy
+from jax.experimental.buffer_callback import buffer_callback
+
+from . import _numpy
+from ._emulator import emulator, is_emulating
+from ._gemm import Gemm
+
+
+class _Slot(NamedTuple):
+    """Stands for an argument of a compiled call."""
+
+    place: int
+    shape: tuple[int, ...]
+
+
+def _is_on_cpu(array: Any) -> bool:
+    if isinstance(array, jax.core.Tracer):
+        return bool(jax.default_backend() == "cpu")
+    return any(device.platform == "cpu" for device in array.devices())
+
+
+def share(array: Any) -> tuple[Any, int | None]:
+    if _is_on_cpu(array):
+        return _numpy.share(numpy.asarray(array))
+    return array.block_until_ready(), 0
+
+
+def _stand_in(array: Any) -> Any:
+    """It has the shape and the type, and varies along each axis, in next to no memory."""
+    few = numpy.zeros(1 + sum(array.shape), array.dtype)
+    strides = [few.itemsize] * len(array.shape)
+    return _numpy.share(numpy.lib.stride_tricks.as_strided(few, array.shape, strides))[0]
+
+
+@lru_cache(maxsize=1024)
+def _compiled(
+    fields: tuple[Any, ...], options: tuple[Any, ...], result: Any, is_on_cpu: bool
+) -> Callable[..., Any]:
+    """For a `Gemm` that has a slot in place of each array."""
+    gemm = Gemm._make((*fields, dict(options)))
+
+    def launch(context: Any, out: Any, *buffers: Any) -> None:
+        stream = None if is_on_cpu else context.stream
+        with emulator():
+            gemm.map(lambda slot: buffers[slot.place]).launch(out, lambda it: it, stream, None)
+
+    compiled: Callable[..., Any] = jax.jit(
+        buffer_callback(launch, result, vmap_method="sequential")
+    )
+    return compiled
+
+
+def run(gemm: Gemm, out: Any, dtype: Any) -> Any:
+    if out is not None:
+        raise TypeError("`out` is an array of JAX, which cannot be written")
+    result = jax.ShapeDtypeStruct(gemm.shape(), gemm.default_dtype() if dtype is None else dtype)
+    # XLA would raise an error late, and as one of its own.
+    gemm.check(result, _stand_in)
+    arrays = gemm.arrays()
+    on_cpu = [name for name, array in arrays.items() if _is_on_cpu(array)]
+    if on_cpu and not is_emulating.get():
+        raise ValueError(
+            f"`{on_cpu[0]}` is on the CPU: move it to a GPU, or test with `falchion.emulator()`"
+        )
+    indices = count()
+    *fields, options = gemm.map(lambda it: _Slot(next(indices), it.shape))
+    hashable = ((name, tuple(it) if isinstance(it, list) else it) for name, it in options.items())
+    return _compiled(tuple(fields), tuple(hashable), result, bool(on_cpu))(*arrays.values())

@@ -1,0 +1,32 @@
+from collections.abc import Callable
+from typing import Any, final
+
+def gemm(
+    out: Any,
+    a: Any,
+    b: Any,
+    is_linear: bool,
+    c: Any,
+    bias: Any,
+    activation: str | None,
+    allocate: Callable[[int, Any], Any] | None,
+    stream: int | None,
+    emulates: bool,
+    /,
+    **options: Any,
+) -> None: ...
+def check(
+    out: Any,
+    a: Any,
+    b: Any,
+    is_linear: bool,
+    c: Any,
+    bias: Any,
+    activation: str | None,
+    /,
+    **options: Any,
+) -> None: ...
+
+@final
+class Sparse:
+    def __new__(cls, dense: Any, prunes: bool, stream: int | None, emulates: bool) -> Sparse: ...

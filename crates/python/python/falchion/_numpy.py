@@ -1,0 +1,76 @@
+"""NumPy's arrays, and CuPy's, which work alike."""
+
+import sys
+from contextlib import nullcontext
+from typing import Any
+
+import numpy
+
+from ._gemm import Gemm
+
+# Neither library shares the types of `ml_dtypes` through DLPack, so they go as integers.
+_RETYPED = {"bfloat16": "bf16", "float8_e4m3fn": "e4m3", "float8_e5m2": "e5m2"}
+
+
+def _is_on_gpu(array: Any) -> bool:
+    return not isinstance(array, numpy.ndarray)
+
+
+def _is_shareable(array: Any) -> bool:
+    strides = (it for it, extent in zip(array.strides, array.shape, strict=True) if extent > 1)
+    return bool(array.dtype.isnative) and all(
+        it >= 0 and it % array.itemsize == 0 for it in strides
+    )
+
+
+def _retyped(array: Any) -> Any:
+    element = _RETYPED.get(array.dtype.name)
+    return array if element is None else (array.view(f"u{array.itemsize}"), element)
+
+
+def _readable(array: Any) -> Any:
+    return array if _is_shareable(array) else array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def _stream(array: Any) -> int | None:
+    if not _is_on_gpu(array):
+        return None
+    return int(sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr)
+
+
+def _workspace(size: int, _: Any) -> Any:
+    return sys.modules["cupy"].empty(size, "u1")
+
+
+def _dtype(gemm: Gemm, dtype: Any) -> Any:
+    try:
+        return numpy.dtype(gemm.default_dtype() if dtype is None else dtype)
+    except TypeError as error:
+        raise TypeError(f"`dtype`: {error}") from None
+
+
+def share(array: Any) -> tuple[Any, int | None]:
+    return _retyped(_readable(array)), _stream(array)
+
+
+def run(gemm: Gemm, out: Any, dtype: Any) -> Any:
+    arrays = gemm.arrays()
+    for name, array in arrays.items():
+        if hasattr(array, "mask"):
+            raise TypeError(f"`{name}` has a mask, which a product would ignore")
+    first = next(iter(arrays.values()))
+    library = sys.modules["cupy"] if _is_on_gpu(first) else numpy
+    with first.device if _is_on_gpu(first) else nullcontext():
+        # The copies live until the launch is queued.
+        gemm = gemm.map(_readable)
+        if out is None:
+            result = library.empty(gemm.shape(), _dtype(gemm, dtype))
+        else:
+            result = (
+                out if _is_shareable(out) else library.empty(out.shape, out.dtype.newbyteorder("="))
+            )
+        gemm.launch(result, _retyped, _stream(first), _workspace)
+        if out is None or out is result:
+            return result
+        out[...] = result
+        return out

@@ -1,0 +1,117 @@
+//! The library's errors as Python's exceptions, with the names that the caller gave its arguments.
+
+use falchion::{DeviceError, Error};
+use pyo3::{
+    PyErr, PyResult,
+    exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError},
+};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+macro_rules! value_error {
+    ($($format:tt)*) => { pyo3::exceptions::PyValueError::new_err(format!($($format)*)) };
+}
+macro_rules! type_error {
+    ($($format:tt)*) => { pyo3::exceptions::PyTypeError::new_err(format!($($format)*)) };
+}
+pub(crate) use {type_error, value_error};
+
+/// What a function calls A, B and C.
+#[derive(Clone, Copy)]
+pub(crate) struct Names {
+    pub(crate) a: &'static str,
+    pub(crate) b: &'static str,
+    pub(crate) c: &'static str,
+}
+
+impl Names {
+    pub(crate) const MATMUL: Self = Self { a: "a", b: "b", c: "c" };
+    pub(crate) const LINEAR: Self = Self { a: "x", b: "weight", c: "residual" };
+    pub(crate) const SPARSE: Self = Self { a: "dense", ..Self::MATMUL };
+
+    fn reworded(self, message: &str) -> String {
+        let word = |word: &str| {
+            let (letters, rest) = word.split_at(word.trim_end_matches([',', ':', ';']).len());
+            let name = match letters {
+                "A" => self.a,
+                "B" => self.b,
+                "C" => self.c,
+                "D" => "out",
+                "alpha" | "beta" | "bias" => letters,
+                _ => return word.replace("Gemm::", ""),
+            };
+            format!("`{name}`{rest}")
+        };
+        let message = message.replace("the bias", "bias").replace("the matrix", "A");
+        Vec::from_iter(message.split(' ').map(word)).join(" ")
+    }
+}
+
+/// What may go wrong while the interpreter runs other threads.
+pub(crate) enum Failure {
+    Refused(Error),
+    Raised(PyErr),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl From<DeviceError> for Failure {
+    fn from(error: DeviceError) -> Self {
+        Self::Refused(error.into())
+    }
+}
+
+impl From<PyErr> for Failure {
+    fn from(error: PyErr) -> Self {
+        Self::Raised(error)
+    }
+}
+
+impl Failure {
+    pub(crate) fn explained(self, names: Names) -> PyErr {
+        use DeviceError::{Foreign, Misaligned, NotPackable, OutOfMemory, WrongPacking};
+        let error = match self {
+            Self::Raised(error) => return error,
+            Self::Refused(error) => error,
+        };
+        let message = names.reworded(&error.to_string());
+        match error {
+            Error::UnsupportedType { element, available, .. } => {
+                let available = Vec::from_iter(available.iter().map(|it| it.name())).join(", ");
+                type_error!(
+                    "`{}` and `{}` are {element}, and kernels multiply {available}",
+                    names.a,
+                    names.b
+                )
+            }
+            Error::NoSplits => value_error!("`split_k`: {message}"),
+            Error::UnknownKernel { .. } => value_error!("`kernel`: {message}"),
+            Error::UnsupportedOpClass { .. } => value_error!("`op_class`: {message}"),
+            Error::NotBatchInvariant { .. } => value_error!("`batch_invariant`: {message}"),
+            Error::WrongType { .. }
+            | Error::MixedTypes { .. }
+            | Error::Tf32NeedsF32 { .. }
+            | Error::NotForType { .. }
+            | Error::NoSparseForm { .. }
+            | Error::Device(WrongPacking { .. }) => PyTypeError::new_err(message),
+            Error::Device(OutOfMemory { .. }) => PyMemoryError::new_err(message),
+            Error::Device(Foreign { .. } | Misaligned { .. } | NotPackable { .. }) => {
+                PyValueError::new_err(message)
+            }
+            Error::Device(_) | Error::UnsupportedArchitecture { .. } => {
+                PyRuntimeError::new_err(message)
+            }
+            _ => PyValueError::new_err(message),
+        }
+    }
+}
+
+/// PyO3 would raise a panic as an exception that `except Exception` does not catch.
+pub(crate) fn without_panics<T>(work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(PyRuntimeError::new_err("Falchion has a bug, whose details are on standard error"))
+    })
+}

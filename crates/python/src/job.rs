@@ -1,0 +1,162 @@
+//! One call, and its launches.
+
+use crate::{
+    array::Array,
+    errors::{Failure, value_error},
+    operand::Operand,
+    options::Options,
+    place::Place,
+};
+use falchion::{
+    AnyMatrixMut, Device, DeviceError, Gemm, Layout, Stream, Strides, Workspace,
+    tensor::{self, Part, Strided},
+};
+use pyo3::PyResult;
+use smallvec::SmallVec;
+
+/// What an array does in the epilogue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    C,
+    Bias,
+    Alpha,
+    Beta,
+    RowScales,
+    ColumnScales,
+}
+
+/// Gives the address of a workspace of so many bytes, which is freed in the order of the stream.
+pub(crate) type Allocator<'a> = &'a mut dyn FnMut(usize) -> Result<u64, Failure>;
+
+pub(crate) struct Job {
+    pub(crate) a: Operand,
+    pub(crate) b: Operand,
+    pub(crate) out: Array,
+    pub(crate) inputs: SmallVec<[(Role, Array); 2]>,
+    pub(crate) options: Options,
+    /// Whether C is `out`, and so not among the inputs.
+    accumulates: bool,
+}
+
+impl Job {
+    pub(crate) fn new(a: Operand, b: Operand, out: Array, options: Options) -> Self {
+        Self { a, b, out, inputs: SmallVec::new(), options, accumulates: false }
+    }
+
+    fn reads(&self) -> impl Iterator<Item = &Array> {
+        [&self.a.array, &self.b.array].into_iter().chain(self.inputs.iter().map(|it| &it.1))
+    }
+
+    /// Of each argument.
+    pub(crate) fn places(&self) -> impl Iterator<Item = (&'static str, Place)> {
+        self.reads().chain([&self.out]).map(|it| (it.name, it.place))
+    }
+
+    /// Checks that writing `out` changes nothing that is still to be read. It may be C itself.
+    pub(crate) fn check_overlaps(&mut self) -> PyResult<()> {
+        let out = &self.out;
+        if !out.is_writable {
+            return Err(value_error!("`out` is read-only"));
+        }
+        if !out.strided.is_disjoint() {
+            return Err(value_error!("`out` may hold an element twice, so it cannot be written"));
+        }
+        let is_out = |it: &Array| {
+            (&it.bytes, it.element, &it.strided) == (&out.bytes, out.element, &out.strided)
+        };
+        if let Some(c) = self.inputs.iter().position(|(role, it)| *role == Role::C && is_out(it)) {
+            self.inputs.remove(c);
+            self.accumulates = true;
+        }
+        match self.reads().find(|it| it.overlaps(out)) {
+            Some(Array { name, .. }) => Err(value_error!("`out` overlaps `{name}`")),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives the library's verdict on its types and options.
+    pub(crate) fn check(mut self) -> Result<(), Failure> {
+        // A stand-in may repeat one element, and would then count as a single matrix.
+        self.out.strided = Strided::dense(&self.out.strided.shape());
+        // Only a sparse operand has a place of its own.
+        let place = self.places().map(|it| it.1).find(|&it| it != Place::Host);
+        let device = place.unwrap_or(Place::Host).device()?;
+        // SAFETY: nothing is launched.
+        self.parts().take(1).try_for_each(|part| unsafe {
+            let d = self.out.view(&device, self.out.strided.window(&part))?;
+            Ok(self.gemm(&device, &part)?.kernels(d).map(drop)?)
+        })
+    }
+
+    /// Queues it on `stream`. Without an `allocator`, the device lends any workspace.
+    ///
+    /// # Safety
+    /// Its overlaps are checked. Its arrays are on the stream's device, and others use and free them only
+    /// in the order of that stream.
+    pub(crate) unsafe fn launch(
+        &self,
+        stream: &Stream,
+        mut allocator: Option<Allocator>,
+    ) -> Result<(), Failure> {
+        let device = stream.device();
+        for part in self.parts() {
+            let (offset, layout) = self.out.strided.window(&part);
+            // SAFETY: the window lies within `out`, which overlaps no other array. Nothing else has the workspace.
+            unsafe {
+                let (gemm, address) = (self.gemm(device, &part)?, self.out.address_of(offset));
+                let d = AnyMatrixMut::from_raw_parts_of(device, address, layout, self.out.element)?;
+                match &mut allocator {
+                    None => gemm.launch(d, stream)?,
+                    Some(allocate) => gemm.launch_with(d, stream, |bytes| {
+                        Ok::<_, Failure>(Workspace::from_raw_parts(
+                            stream,
+                            allocate(bytes)?,
+                            bytes,
+                        )?)
+                    })?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Part> + use<> {
+        let arrays: SmallVec<[_; 6]> =
+            self.reads().chain([&self.out]).map(|it| &it.strided).collect();
+        tensor::launches(&self.out.strided.batch(), &arrays, None)
+    }
+
+    /// # Safety
+    /// As for [`launch`](Self::launch), if the result is launched. The `part` is one of its own.
+    unsafe fn gemm<'a>(&'a self, device: &'a Device, part: &Part) -> Result<Gemm<'a>, DeviceError> {
+        // SAFETY: the part was made for their axes.
+        let mut gemm = unsafe { Gemm::new(self.a.view(device, part)?, self.b.view(device, part)?) };
+        // A vector that is spread over an empty result has lost its own axes.
+        let is_empty = self.out.bytes.is_empty();
+        for (role, array) in self.inputs.iter().filter(|it| it.0 == Role::C || !is_empty) {
+            // SAFETY: a window lies within its array.
+            let view = unsafe { array.view(device, input_window(*role, array, part)) }?;
+            gemm = match role {
+                Role::C => gemm.c(view),
+                Role::Bias => gemm.bias(view),
+                Role::Alpha => gemm.alpha_from(view),
+                Role::Beta => gemm.beta_from(view),
+                Role::RowScales => gemm.row_scales(view),
+                Role::ColumnScales => gemm.column_scales(view),
+            };
+        }
+        Ok(self.options.apply(if self.accumulates { gemm.accumulate() } else { gemm }))
+    }
+}
+
+/// All but C are vectors or scalars, so an axis that repeats them has one element.
+fn input_window(role: Role, array: &Array, part: &Part) -> (usize, Layout) {
+    let (offset, layout) = array.strided.window(part);
+    let (shape, Strides { row, column, .. }) = (layout.shape(), layout.strides());
+    let own =
+        |extent: usize, stride| if stride == 0 && role != Role::C { extent.min(1) } else { extent };
+    (
+        offset,
+        layout.with_matrices([own(shape.rows, row), own(shape.columns, column)], [row, column]),
+    )
+}

@@ -1,0 +1,120 @@
+//! The keywords of a call.
+
+use crate::{
+    Object,
+    array::Loans,
+    errors::{type_error, value_error},
+    job::{Job, Role},
+};
+use falchion::{Activation, BitOp, Gemm, OpClass};
+use pyo3::{
+    prelude::*,
+    types::{PyFloat, PyInt},
+};
+
+const ACTIVATIONS: [(&str, Activation); 7] = [
+    ("relu", Activation::Relu),
+    ("leaky-relu", Activation::LeakyRelu(0.01)),
+    ("gelu", Activation::Gelu),
+    ("gelu-tanh", Activation::GeluTanh),
+    ("sigmoid", Activation::Sigmoid),
+    ("silu", Activation::Silu),
+    ("tanh", Activation::Tanh),
+];
+const BIT_OPS: [(&str, BitOp); 3] =
+    [("xor", BitOp::Xor), ("and", BitOp::And), ("sign-dot", BitOp::SignDot)];
+const OP_CLASSES: [(&str, OpClass); 4] = [
+    ("simt", OpClass::Simt),
+    ("wmma", OpClass::Wmma),
+    ("mma", OpClass::Mma),
+    ("wgmma", OpClass::Wgmma),
+];
+
+/// Those that are not arrays.
+#[derive(Default)]
+pub(crate) struct Options {
+    alpha: Option<f64>,
+    beta: Option<f64>,
+    activation: Option<Activation>,
+    clamp: Option<[f64; 2]>,
+    tf32: bool,
+    fast_accumulation: bool,
+    batch_invariant: bool,
+    bit_op: Option<BitOp>,
+    op_class: Option<OpClass>,
+    kernel: Option<String>,
+    split_k: Option<u32>,
+}
+
+fn one_of<T: Copy>(choices: &[(&str, T)], key: &str, value: &Object) -> PyResult<T> {
+    let found = choices.iter().find(|(name, _)| value.extract().is_ok_and(|it: &str| it == *name));
+    found.map(|it| it.1).ok_or_else(|| {
+        let names = Vec::from_iter(choices.iter().map(|it| it.0)).join("', '");
+        value_error!("`{key}` is {value:?}, and needs to be one of '{names}'")
+    })
+}
+
+fn parsed<'py, T: FromPyObjectOwned<'py>>(
+    key: &str,
+    value: &Object<'py>,
+    needed: &str,
+) -> PyResult<T> {
+    value.extract().map_err(|_| type_error!("`{key}` is {value:?}, and needs to be {needed}"))
+}
+
+/// Gives `job` the `value` of one keyword.
+pub(crate) fn set<'py>(
+    job: &mut Job,
+    key: &str,
+    value: &Object<'py>,
+    loans: &mut Loans<'py>,
+) -> PyResult<()> {
+    let is_number = value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyInt>();
+    let (number, flag) = (|| parsed(key, value, "a number"), || parsed(key, value, "a bool"));
+    let mut input = |role, name| loans.borrow(value, name).map(|it| job.inputs.push((role, it)));
+    let options = &mut job.options;
+    match key {
+        _ if value.is_none() => (),
+        "alpha" if is_number => options.alpha = Some(number()?),
+        "beta" if is_number => options.beta = Some(number()?),
+        "alpha" => input(Role::Alpha, "alpha")?,
+        "beta" => input(Role::Beta, "beta")?,
+        "row_scales" => input(Role::RowScales, "row_scales")?,
+        "column_scales" => input(Role::ColumnScales, "column_scales")?,
+        "slope" => match &mut options.activation {
+            Some(Activation::LeakyRelu(slope)) => *slope = number()?,
+            _ => return Err(value_error!("`slope` needs the `activation` 'leaky-relu'")),
+        },
+        "clamp" => options.clamp = Some(parsed(key, value, "the least and the most")?),
+        "tf32" => options.tf32 = flag()?,
+        "fast_accumulation" => options.fast_accumulation = flag()?,
+        "batch_invariant" => options.batch_invariant = flag()?,
+        "bit_op" => options.bit_op = Some(one_of(&BIT_OPS, key, value)?),
+        "op_class" => options.op_class = Some(one_of(&OP_CLASSES, key, value)?),
+        "kernel" => options.kernel = Some(parsed(key, value, "a name")?),
+        "split_k" => options.split_k = Some(parsed(key, value, "a count")?),
+        _ => return Err(type_error!("there is no option `{key}`")),
+    }
+    Ok(())
+}
+
+impl Options {
+    pub(crate) fn with_activation(name: Option<&Object>) -> PyResult<Self> {
+        let activation = name.map(|it| one_of(&ACTIVATIONS, "activation", it)).transpose()?;
+        Ok(Self { activation, ..Self::default() })
+    }
+
+    pub(crate) fn apply<'a>(&'a self, mut gemm: Gemm<'a>) -> Gemm<'a> {
+        macro_rules! given {
+            ($($option:ident),*; $($flag:ident),*) => {
+                $(if let Some(value) = self.$option { gemm = gemm.$option(value); })*
+                $(if self.$flag { gemm = gemm.$flag(); })*
+            };
+        }
+        given!(alpha, beta, activation, bit_op, op_class, split_k; tf32, fast_accumulation, batch_invariant);
+        if let Some([least, most]) = self.clamp {
+            gemm = gemm.clamp(least, most);
+        }
+        self.kernel.as_deref().map_or(gemm, |name| gemm.kernel(name))
+    }
+}

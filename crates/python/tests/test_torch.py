@@ -1,0 +1,184 @@
+"""PyTorch's own features: gradients, autocast, compilation, streams and graphs."""
+
+import pytest
+
+import falchion
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+functional = torch.nn.functional
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="PyTorch has no GPU")
+
+
+def normal(*shape, dtype=torch.float64, requires_grad=True):
+    return torch.randn(shape, dtype=dtype, device=DEVICE, requires_grad=requires_grad)
+
+
+def full(value, *shape, dtype=torch.bfloat16):
+    return torch.full(shape, value, dtype=dtype, device=DEVICE)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(1)
+    torch.compiler.reset()
+
+
+def check_gradients(function, *inputs):
+    assert torch.autograd.gradcheck(function, inputs, fast_mode=True, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize(
+    ("of_a", "of_b"),
+    [
+        ((2, 3), (3, 4)),
+        ((3,), (3,)),
+        ((3,), (2, 3, 4)),
+        ((2, 2, 3), (3, 4)),
+        ((2, 1, 2, 3), (2, 3, 1)),
+    ],
+)
+def test_gradients_of_matmul(of_a, of_b):
+    check_gradients(falchion.matmul, normal(*of_a), normal(*of_b))
+
+
+@pytest.mark.parametrize(
+    "activation", [None, "relu", "leaky-relu", "gelu", "gelu-tanh", "sigmoid", "silu", "tanh"]
+)
+def test_gradients_of_linear(activation):
+    def layer(x, w, bias, skip):
+        return falchion.linear(x, w, bias, residual=skip, activation=activation, alpha=0.5, beta=2)
+
+    inputs = normal(2, 2, 3), normal(4, 3), normal(4), normal(2, 1, 4)
+    check_gradients(layer, *inputs)
+    torch.testing.assert_close(layer(*inputs), layer(*(it.detach() for it in inputs)))
+
+
+def test_gradients_of_factors():
+    def scaled(a, b, c, alpha, beta, rows, columns):
+        factors = {"alpha": alpha, "beta": beta, "row_scales": rows, "column_scales": columns}
+        return falchion.matmul(a, b, c=c, clamp=(-1, 1), **factors)
+
+    inputs = normal(2, 3), normal(3, 4), normal(2, 4), normal(), normal(), normal(2, 1), normal(4)
+    check_gradients(scaled, *inputs)
+    torch.testing.assert_close(scaled(*inputs), scaled(*(it.detach() for it in inputs)))
+
+
+def test_a_gradient_is_never_lost_in_silence():
+    x, w = normal(2, 8, dtype=torch.float16), full(1, 2, 8, dtype=torch.float16)
+    with pytest.raises(ValueError, match="`out` cannot be given"):
+        falchion.linear(x, w, out=w.new_empty(2, 2))
+    with pytest.raises(TypeError, match="`weight` is packed or sparse"):
+        falchion.linear(x, falchion.prune(w))
+    with pytest.raises(ValueError, match="`activation` is 'swish'"):
+        falchion.linear(x, w, activation="swish")
+    kept = w.new_ones(2, 2)
+    loss = (x[:, :2] * kept).sum()
+    falchion.linear(w, w, out=kept)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_lazy_sign_is_applied():
+    negated = torch.tensor([1 + 2j, 3 + 5j], device=DEVICE).conj().imag
+    ones = full(1, 1, 2, dtype=torch.float32)
+    assert negated.is_neg()
+    assert falchion.matmul(negated, ones[0]).item() == -7
+    assert falchion.linear(negated, ones).item() == -7
+    falchion.matmul(ones.T, ones[0, :1], out=negated)
+    assert negated.tolist() == [1, 1]
+
+
+def test_autocast():
+    x, w = full(1 + 2**-9, 1, 16, dtype=torch.float32).requires_grad_(), full(1, 1, 16)
+    with torch.autocast(DEVICE, torch.bfloat16):
+        y = falchion.linear(x, w)
+    y.backward()
+    assert (y.item(), y.dtype, x.grad.dtype) == (16, torch.bfloat16, torch.float32)
+
+
+def test_tensors_without_memory():
+    assert falchion.linear(
+        torch.empty(2, 3, device="meta"), torch.empty(4, 3, device="meta")
+    ).shape == (2, 4)
+    freed = full(1, 2, 8)
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="`weight` has no memory"):
+        falchion.linear(full(1, 2, 8), freed)
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_compile(dynamic):
+    def function(a, b):
+        return falchion.matmul(a.T, b) + 1
+
+    compiled = torch.compile(function, fullgraph=True, dynamic=dynamic)
+    for m in (5, 1, 9):
+        a, b = full(1, 16, m), full(1, 16, 7)
+        d = compiled(a, b)
+        assert (d == 17).all() and d.stride() == function(a, b).stride()
+
+
+def test_compiled_gradients():
+    def loss(x, w, bias):
+        return falchion.linear(x, w, bias, activation="silu").square().sum()
+
+    compiled = torch.compile(loss, fullgraph=True, dynamic=True, backend="aot_eager")
+    for tokens in (3, 5):
+        inputs = normal(2, tokens, 6), normal(4, 6), normal(4)
+        expected = torch.autograd.grad(
+            functional.silu(functional.linear(*inputs)).square().sum(), inputs
+        )
+        torch.testing.assert_close(torch.autograd.grad(compiled(*inputs), inputs), expected)
+
+
+def test_opcheck():
+    assert falchion.torch
+    arguments = normal(2, 3, 6), normal(4, 6), True, normal(3, 4), normal(4), None, torch.float64
+    torch.library.opcheck(torch.ops.falchion.gemm, (*arguments, *[None] * 4), {"alpha": 2.0})
+
+
+@needs_gpu
+def test_work_goes_on_the_current_stream_and_into_graphs():
+    a, b = full(1, 8, 16), full(1, 16, 8)
+    assert (falchion.matmul(a, b) == 16).all()
+    with torch.cuda.stream(side := torch.cuda.Stream()):
+        torch.cuda._sleep(200_000_000)
+        a.fill_(2)
+        d = falchion.matmul(a, b)
+        assert not side.query(), "the call has waited"
+        assert (d == 32).all()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        d = falchion.matmul(a, b)
+        # This one needs a workspace, and a kernel that is not loaded yet.
+        e = falchion.matmul(a[:, 1:].half(), b[1:, 1:].half(), split_k=2)
+    a.fill_(3)
+    graph.replay()
+    assert (d == 48).all() and (e == 45).all()
+
+
+@needs_gpu
+def test_the_workspace_is_the_frameworks_and_is_given_back():
+    a = full(1, 1024, 4097)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    d = falchion.matmul(a, a.T)
+    assert torch.cuda.memory_allocated() - before == d.nbytes
+    assert torch.cuda.max_memory_allocated() - before > a.nbytes
+
+
+@needs_gpu
+def test_arrays_in_different_places_are_refused():
+    with pytest.raises(ValueError, match="`x` is on GPU 0, and `weight` is on the CPU"):
+        falchion.linear(full(1, 2, 8), full(1, 2, 8).cpu())
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="it needs two GPUs")
+def test_a_device_that_is_not_current():
+    a = full(1, 8, 16)
+    assert (falchion.linear(a.cuda(1), a.cuda(1)) == 16).all()
+    assert torch.cuda.current_device() == 0
+    with pytest.raises(ValueError, match="`x` is on GPU 0, and `weight` is on GPU 1"):
+        falchion.linear(a, a.cuda(1))
