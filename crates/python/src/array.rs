@@ -55,7 +55,12 @@ impl<'py> Loans<'py> {
             false => (object.clone(), None),
         };
         let exported = dlpack::export(&object, self.stream).map_err(|cause| {
-            type_error!("`{name}` cannot be shared through DLPack: {}", cause.value(object.py()))
+            // PyTorch adds its C++ stack.
+            let cause = cause.value(object.py()).to_string();
+            type_error!(
+                "`{name}` cannot be shared through DLPack: {}",
+                cause.lines().next().unwrap_or_default()
+            )
         })?;
         self.capsules.extend(exported.capsule);
         self.exchange = self.exchange.or(exported.exchange.map(|it| (object.py(), it)));

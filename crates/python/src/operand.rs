@@ -76,6 +76,10 @@ impl Operand {
         Err(value_error!("`{name}` must be packed or sparse along the axis that is summed"))
     }
 
+    pub(crate) fn is_sparse(&self) -> bool {
+        matches!(self.storage, Storage::Sparse(_))
+    }
+
     /// The axes of its memory.
     fn stored(&self) -> Strided {
         let mut strided = self.array.strided.clone();

@@ -53,6 +53,7 @@ pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
     }
     a.check_along_k(false)?;
     b.check_along_k(true)?;
+    let has_fixed_rows = a.is_sparse();
     let (a, b) = (&mut a.array.strided, &mut b.array.strided);
     let (has_rows, has_columns) = (a_axes > 1, b_axes > 1);
     let mut result = batch.clone();
@@ -99,7 +100,7 @@ pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
             || columns.stride == 0 && *role != Role::ColumnScales
             || outer.iter().chain([rows]).all(|axis| axis.extent == 1 || axis.stride == 0)
     };
-    if inputs.iter().all(stays_a_vector) {
+    if !has_fixed_rows && inputs.iter().all(stays_a_vector) {
         let inputs = inputs.iter_mut().map(|it| &mut it.1.strided);
         fold_rows(
             b,

@@ -1,5 +1,8 @@
 """JAX's own features."""
 
+import gc
+import weakref
+
 import pytest
 
 import falchion
@@ -21,3 +24,13 @@ def test_out_is_refused():
     a = jax.numpy.ones((2, 2))
     with pytest.raises(TypeError, match="`out` is an array of JAX"):
         falchion.matmul(a, a, out=a + 1)
+
+
+def test_a_sparse_matrix_is_not_kept_alive():
+    x = jax.numpy.ones((2, 8), "float16")
+    weight = falchion.prune(x)
+    assert (falchion.linear(x, weight) == 4).all()
+    kept = weakref.ref(weight)
+    del weight
+    gc.collect()
+    assert kept() is None

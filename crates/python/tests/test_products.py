@@ -71,7 +71,7 @@ def test_an_empty_axis_with_an_epilogue(framework, integers, m, n, k):
 
 def test_numbers_scale_and_clamp(framework, integers):
     (to, back), a, b, c = framework, integers(3, 8), integers(8, 5), integers(3, 5)
-    options = {"alpha": 0.5, "beta": -2, "slope": 0.25, "clamp": (-1, 4)}
+    options = {"alpha": numpy.float32(0.5), "beta": -2, "slope": 0.25, "clamp": [-1, 4]}
     d = falchion.matmul(to(a), to(b), c=to(c), activation="leaky-relu", **options)
     z = 0.5 * a @ b - 2 * c
     assert_array_equal(back(d), numpy.where(z < 0, z / 4, z).clip(-1, 4))
@@ -102,6 +102,8 @@ def test_sparse_operands(framework, integers):
         assert_array_equal(back(falchion.linear(to(x), weight)), x @ kept.T)
         assert_array_equal(back(falchion.matmul(to(x), weight.T)), x @ kept.T)
         assert_array_equal(back(falchion.matmul(weight, to(x[0].T.copy()))), kept @ x[0].T)
+    repeated = numpy.broadcast_to(x[0].T, (2, 8, 3))
+    assert_array_equal(falchion.matmul(falchion.prune(dense), repeated), kept @ repeated)
 
 
 def test_a_batch_invariant_row_ignores_the_others(framework):

@@ -39,6 +39,7 @@ REFUSALS = [
     ({"c": ones(1, 2, 4)}, ValueError, "`c` has shape (1, 2, 4)"),
     ({"c": ones(4, dtype="f8")}, TypeError, "`c` is f64"),
     ({"c": WORDS}, TypeError, "`c` is packed or sparse"),
+    ({"out": WORDS}, TypeError, "`out` is a Packed"),
     ({"bias": ones(2, 4)}, ValueError, "`bias` has shape (2, 4)"),
     ({"row_scales": ones(4)}, ValueError, "`row_scales` has shape (4,)"),
     ({"column_scales": 2.0}, TypeError, "`column_scales` is a float"),

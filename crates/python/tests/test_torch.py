@@ -103,10 +103,48 @@ def test_tensors_without_memory():
     assert falchion.linear(
         torch.empty(2, 3, device="meta"), torch.empty(4, 3, device="meta")
     ).shape == (2, 4)
-    freed = full(1, 2, 8)
-    freed.untyped_storage().resize_(0)
-    with pytest.raises(ValueError, match="`weight` has no memory"):
-        falchion.linear(full(1, 2, 8), freed)
+    with pytest.raises(ValueError, match="`weight` is on"):
+        falchion.linear(full(1, 2, 8), full(1, 2, 8).to("meta"))
+    with pytest.raises(ValueError, match="`a` has shape"):
+        falchion.matmul(torch.empty(2, 3, device="meta"), torch.empty(4, 3, device="meta"))
+    for first in (0, 2):
+        freed = full(1, 4, 8)[first:]
+        freed.untyped_storage().resize_(0)
+        with pytest.raises(ValueError, match="`weight` has no memory|pointer belongs"):
+            falchion.linear(full(1, 2, 8), freed)
+
+
+def test_a_gradient_keeps_its_range():
+    a = full(1, 2, 8, dtype=torch.float16).requires_grad_()
+    b = full(2**-10, 8, 2, dtype=torch.float16)
+    d = falchion.matmul(a, b, dtype=torch.float32)
+    assert (torch.autograd.grad(d, a, torch.full_like(d, 2**17))[0] == 256).all()
+    d = falchion.matmul(a, 2**10 * (2**10 * b), alpha=full(2**-27, dtype=torch.float32))
+    assert (torch.autograd.grad(d.sum(), a)[0] == 2**-16).all()
+
+
+def test_a_frozen_layer_keeps_no_activation():
+    leaf, w = normal(2, 3), normal(4, 3, requires_grad=False)
+    x = leaf.clone()
+    y = falchion.linear(x, w)
+    x.add_(1)
+    y.sum().backward()
+    torch.testing.assert_close(leaf.grad, w.sum(0).expand(2, 3))
+
+
+def test_a_sparse_product_is_never_missing_from_a_graph():
+    weight = falchion.prune(full(1, 2, 8, dtype=torch.float16))
+    x = full(1, 3, 8, dtype=torch.float16)
+
+    def layer(x):
+        return falchion.linear(x, weight) + 1
+
+    with pytest.raises(TypeError, match="cannot be traced"):
+        torch.fx.experimental.proxy_tensor.make_fx(layer)(x)
+    compiled = torch.compile(layer, backend="aot_eager")
+    assert [compiled(it * x)[0, 0].item() for it in (1, 2)] == [5, 9]
+    with torch.autocast(DEVICE, torch.bfloat16):
+        assert (layer(x.float()) == 5).all()
 
 
 @pytest.mark.parametrize("dynamic", [None, True])
@@ -136,8 +174,8 @@ def test_compiled_gradients():
 
 def test_opcheck():
     assert falchion.torch
-    arguments = normal(2, 3, 6), normal(4, 6), True, normal(3, 4), normal(4), None, torch.float64
-    torch.library.opcheck(torch.ops.falchion.gemm, (*arguments, *[None] * 4), {"alpha": 2.0})
+    arguments = normal(2, 3, 6), normal(4, 6), torch.float64, True, normal(3, 4), normal(4)
+    torch.library.opcheck(torch.ops.falchion.gemm, (*arguments, *[None] * 7), {"alpha": 2.0})
 
 
 @needs_gpu

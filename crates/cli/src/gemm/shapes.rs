@@ -96,7 +96,7 @@ impl Shapes {
     /// Repeats C to D's shape, as a batch of matrices.
     pub(super) fn spread_c(&self, c: &Strided) -> Result<Strided> {
         let mut spread = c.broadcast(&self.result).with_context(|| {
-            let [found, needed] = [&c.shape()[..], &self.result].map(|it| describe(it));
+            let [found, needed] = [&c.shape()[..], &self.result].map(describe);
             format!("C is {found}, but A·B is {needed}, to which it must broadcast")
         })?;
         for (place, operand) in (self.batch.len()..).zip(self.orientations) {

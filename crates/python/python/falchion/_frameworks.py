@@ -1,10 +1,12 @@
 """Which framework an array is of."""
 
 import sys
-from typing import Any, Protocol
+from typing import Any, Protocol, get_args
 
-from ._gemm import Gemm
-from ._operands import Packed
+from ._gemm import Activation, Gemm, Options
+
+_OPTIONS = tuple(Options.__annotations__)
+_ACTIVATIONS = get_args(Activation)
 
 
 class Framework(Protocol):
@@ -24,7 +26,6 @@ def _is_a(array: Any, module: str, kind: str) -> bool:
 
 def framework_of(array: Any, name: str) -> Framework:
     """That of the argument with this `name`."""
-    array = array.words if isinstance(array, Packed) else array
     if _is_a(array, "torch", "Tensor"):
         from .torch import _dispatch
 
@@ -43,8 +44,24 @@ def framework_of(array: Any, name: str) -> Framework:
     )
 
 
+def _checked(gemm: Gemm) -> Gemm:
+    """The extension checks these too, but a framework may act on them first."""
+    for name in gemm.options:
+        if name not in _OPTIONS:
+            raise TypeError(f"there is no option `{name}`")
+    if gemm.activation is not None and gemm.activation not in _ACTIVATIONS:
+        raise ValueError(
+            f"`activation` is {gemm.activation!r}, and needs to be one of {_ACTIVATIONS}"
+        )
+    given = ((name, it) for name, it in gemm.options.items() if it is not None)
+    return gemm._replace(
+        options={name: it.item() if _is_a(it, "numpy", "number") else it for name, it in given}
+    )
+
+
 def run(gemm: Gemm, out: Any) -> Any:
     """Gives `gemm` to the one framework that all its arrays are of."""
+    gemm = _checked(gemm)
     arrays = gemm.arrays() | ({} if out is None else {"out": out})
     for name, it in gemm.arguments().items():
         if name not in ("a", "b", "x", "weight") and it is not arrays.get(name):
@@ -56,8 +73,7 @@ def run(gemm: Gemm, out: Any) -> Any:
     for name, array in arrays.items():
         if framework_of(array, name) is not framework:
             raise TypeError(f"`{first}` and `{name}` are arrays of different frameworks")
-    options = {name: it for name, it in gemm.options.items() if name != "dtype" and it is not None}
-    dtype = gemm.options.get("dtype")
+    dtype = gemm.options.pop("dtype", None)
     if out is not None and dtype is not None and out.dtype != dtype:
         raise TypeError(f"`out` is {out.dtype}, and `dtype` is {dtype}")
-    return framework.run(gemm._replace(options=options), out, dtype)
+    return framework.run(gemm, out, dtype)

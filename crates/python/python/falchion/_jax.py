@@ -12,6 +12,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from . import _numpy
 from ._emulator import emulator, is_emulating
 from ._gemm import Gemm
+from ._operands import Sparse
 
 
 class _Slot(NamedTuple):
@@ -72,5 +73,9 @@ def run(gemm: Gemm, out: Any, dtype: Any) -> Any:
         )
     indices = count()
     *fields, options = gemm.map(lambda it: _Slot(next(indices), it.shape))
-    hashable = ((name, tuple(it) if isinstance(it, list) else it) for name, it in options.items())
-    return _compiled(tuple(fields), tuple(hashable), result, bool(on_cpu))(*arrays.values())
+    if "clamp" in options:
+        options["clamp"] = tuple(float(it) for it in options["clamp"])
+    key = tuple(fields), tuple(options.items()), result, bool(on_cpu)
+    # The cache would keep a sparse matrix's memory for good.
+    has_sparse = any(isinstance(it, Sparse) for it in fields)
+    return (_compiled.__wrapped__ if has_sparse else _compiled)(*key)(*arrays.values())

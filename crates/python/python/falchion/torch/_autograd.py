@@ -34,7 +34,7 @@ class _Affine(torch.autograd.Function):
         _gradients.save(context, gemm)
         context.save_for_forward(gemm.a, gemm.b)
         context.dtype = dtype
-        return _launch.launch(gemm, _launch.result_of(gemm, dtype))
+        return _launch.product(gemm, dtype)
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[_gradients.Gradient, ...]:

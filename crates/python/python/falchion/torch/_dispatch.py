@@ -21,6 +21,7 @@ from torch.nn import Parameter
 from .. import _native
 from .._functions import direct_linears
 from .._gemm import Gemm
+from .._operands import Sparse
 from . import _autograd, _launch, _operator
 from ._launch import workspace
 
@@ -46,20 +47,20 @@ def _direct_linear(
     """The commonest call, with as little Python as can be."""
     if _is_observed() or _is_any_autocast_enabled() or forward_ad._current_level >= 0:
         return None
-    has_gradients = is_grad_enabled()
+    needs_gradients = False
     for it in (x, weight, bias, residual):
-        if it is not None and (
-            type(it) not in _PLAIN or it.is_neg() or (has_gradients and it.requires_grad)
-        ):
-            return None
-    if (
-        not x.is_cuda
-        or x.itemsize == 1
-        or weight is None
-        or weight.ndim != 2
-        or not (shape := [*x.shape])
-    ):
+        if it is not None:
+            if type(it) not in _PLAIN or it.is_neg():
+                return None
+            needs_gradients |= it.requires_grad
+    if not x.is_cuda or x.is_nested or x.itemsize == 1 or weight is None or weight.ndim != 2:
         return None
+    if not (shape := [*x.shape]):
+        return None
+    if needs_gradients and is_grad_enabled():
+        if activation is not None or len(shape) < 2:
+            return None
+        return _autograd.eager_affine(Gemm(x, weight, True, residual, bias, None, {}), x.dtype)
     shape[-1] = weight.shape[0]
     out = x.new_empty(*shape)
     _native.gemm(out, x, weight, True, residual, bias, activation, workspace, None, False)
@@ -72,7 +73,11 @@ direct_linears[Tensor] = _direct_linear
 def _autocast(gemm: Gemm, device: str) -> Gemm:
     if not torch.is_autocast_enabled(device):
         return gemm
-    dtype = torch.get_autocast_dtype(device)
+    # A sparse operand cannot be cast, so the other follows it.
+    fixed = [
+        it.dtype for it in (gemm.a, gemm.b) if isinstance(it, Sparse) and it.dtype in _AUTOCAST
+    ]
+    dtype = fixed[0] if fixed else torch.get_autocast_dtype(device)
     a, b = (
         it.to(dtype) if isinstance(it, Tensor) and it.dtype in _AUTOCAST else it
         for it in (gemm.a, gemm.b)
@@ -83,6 +88,9 @@ def _autocast(gemm: Gemm, device: str) -> Gemm:
 
 
 def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
+    for name, it in gemm.arrays().items():
+        if it.is_nested:
+            raise TypeError(f"`{name}` is a nested tensor, and needs to be a dense one")
     device = next(iter(gemm.arrays().values())).device.type
     gemm = _autocast(gemm, device) if out is None and device != "meta" else gemm
     if out is not None or dtype is None:
@@ -93,7 +101,10 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     tensors = [*gemm.arrays().values(), *([] if out is None else [out])]
     are_dense = isinstance(gemm.a, Tensor) and isinstance(gemm.b, Tensor)
     are_plain = all(type(it) in _PLAIN and not it.is_meta for it in tensors)
-    uses_operator = are_dense and (not are_plain or _is_observed())
+    uses_operator = not are_plain or _is_observed()
+    if uses_operator and not are_dense:
+        # On this, `torch.compile` leaves the call out of its graph. A tracer would miss the launch.
+        raise TypeError("a packed or sparse operand needs plain tensors, and cannot be traced")
     if not are_plain and "torch.distributed.tensor" in sys.modules:
         from . import _sharding  # noqa: F401
 
@@ -110,7 +121,7 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
             )
         return result if out is None else out.copy_(result)
     if out is None:
-        return _launch.launch(gemm, _launch.result_of(gemm, dtype))
+        return _launch.product(gemm, dtype)
     _launch.launch(gemm, out)
     torch.autograd.graph.increment_version(out)
     return out

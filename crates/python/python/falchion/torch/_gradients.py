@@ -6,45 +6,60 @@ from typing import Any, TypeAlias
 
 import torch
 
-from .._frameworks import run
+from .._functions import linear, matmul
 from .._gemm import Gemm
 
 Gradient: TypeAlias = torch.Tensor | None
 
-_PRECISION = ("alpha", "tf32", "batch_invariant", "op_class")
+_PRECISION = ("alpha", "tf32", "batch_invariant")
 """The options that hold for the backward products too."""
 
 
 def save(context: Any, gemm: Gemm) -> None:
     """Keeps what `backward` needs. Both operands have at least two axes."""
     context.is_linear, context.options = gemm.is_linear, gemm.options
-    context.addends = [None if it is None else (it.shape, it.dtype) for it in (gemm.c, gemm.bias)]
-    context.save_for_backward(gemm.a, gemm.b)
+    context.kinds = [
+        None if it is None else (it.shape, it.dtype) for it in (gemm.a, gemm.b, gemm.c, gemm.bias)
+    ]
+    # Each operand is needed only for the other's gradient, so a frozen layer keeps no activations.
+    of_a, of_b = context.needs_input_grad[:2]
+    context.save_for_backward(gemm.a if of_b else None, gemm.b if of_a else None)
 
 
 def backward(context: Any, gradient: torch.Tensor, needs: tuple[bool, ...]) -> list[Gradient]:
     """Those of a, b, c and the bias, as far as the caller `needs` each."""
     a, b = context.saved_tensors
     options = {name: it for name, it in context.options.items() if name in _PRECISION}
-    # An fp8 gradient would have no scales.
-    dtype = a.dtype if a.dtype.itemsize > 1 else gradient.dtype
+    dtype = _type_of_products(context.kinds[0][1], gradient.dtype)
 
-    def product(left: torch.Tensor, right: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-        gemm = Gemm(left.to(dtype), right.to(dtype), False, None, None, None, options)
-        return run(gemm, None).sum_to_size(like.shape).to(like.dtype)
+    def product(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+        left, right = left.to(dtype), right.to(dtype)
+        # Of the two, `linear` takes less of the host's time.
+        return (
+            linear(left, right.mT, **options)
+            if right.dim() == 2
+            else matmul(left, right, **options)
+        )
 
-    of_a = of_b = None
-    with torch.autocast(gradient.device.type, enabled=False):
+    whole: list[Gradient] = [None, None, None, gradient if needs[3] else None]
+    with torch._C._DisableAutocast():
         if needs[0]:
-            of_a = product(gradient, b if context.is_linear else b.mT, a)
+            whole[0] = product(gradient, b if context.is_linear else b.mT)
         if needs[1]:
             # With one b for the batch, the sum over that is a part of the product.
-            x, dy = (it.flatten(0, -2) if b.dim() == 2 else it for it in (a, gradient))
-            of_b = product(dy.mT, x, b) if context.is_linear else product(x.mT, dy, b)
-    addends: list[Gradient] = []
-    for is_needed, addend, factor in zip(
-        needs[2:], context.addends, (context.options.get("beta", 1), 1), strict=True
-    ):
-        total = gradient.sum_to_size(addend[0]).to(addend[1]) if is_needed else None
-        addends.append(total if total is None or factor == 1 else factor * total)
-    return [of_a, of_b, *addends]
+            x, dy = (
+                it.flatten(0, -2) if len(context.kinds[1][0]) == 2 else it for it in (a, gradient)
+            )
+            whole[1] = product(dy.mT, x) if context.is_linear else product(x.mT, dy)
+    if needs[2]:
+        beta = context.options.get("beta", 1)
+        whole[2] = gradient if beta == 1 else beta * gradient
+    pairs = zip(whole, context.kinds, strict=True)
+    return [None if it is None else it.sum_to_size(kind[0]).to(kind[1]) for it, kind in pairs]
+
+
+def _type_of_products(operands: torch.dtype, gradient: torch.dtype) -> torch.dtype:
+    """One that has the range of both."""
+    if operands.itemsize == 1:
+        return gradient
+    return torch.promote_types(operands, gradient) if operands == torch.float16 else operands

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from .. import _native
 from .._gemm import Gemm
 
 
@@ -11,9 +12,13 @@ def workspace(size: int, like: torch.Tensor) -> torch.Tensor:
     return like.new_empty(size, dtype=torch.uint8)
 
 
-def _resolved(tensor: torch.Tensor) -> torch.Tensor:
+def _is_lazy(tensor: torch.Tensor) -> bool:
     """DLPack cannot say that a tensor is negated or all zeros, which PyTorch may only note."""
-    return tensor.clone() if tensor.is_neg() or tensor._is_zerotensor() else tensor
+    return bool(tensor.is_neg() or tensor._is_zerotensor())
+
+
+def _resolved(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.clone() if _is_lazy(tensor) else tensor
 
 
 def share(array: torch.Tensor) -> tuple[Any, int | None]:
@@ -25,6 +30,30 @@ def result_of(gemm: Gemm, dtype: torch.dtype) -> torch.Tensor:
 
 
 def launch(gemm: Gemm, out: torch.Tensor) -> torch.Tensor:
+    for name, it in (gemm.arrays() | {"out": out}).items():
+        # FSDP frees a parameter in this way. On a GPU, the driver knows that the address has no memory.
+        if (
+            it.is_cpu
+            and it.layout == torch.strided
+            and it.numel()
+            and not it.untyped_storage().nbytes()
+        ):
+            raise ValueError(f"`{name}` has no memory")
     result = _resolved(out)
     gemm.map(_resolved).launch(result, lambda it: it, None, workspace)
     return out if result is out else out.copy_(result)
+
+
+def product(gemm: Gemm, dtype: torch.dtype) -> torch.Tensor:
+    """Launches into a new tensor."""
+    a, b, is_linear, c, bias, activation, options = gemm
+    tensors = [it for it in (a, b, c, bias) if it is not None]
+    are_ready = all(
+        isinstance(it, torch.Tensor) and it.is_cuda and not _is_lazy(it) for it in tensors
+    )
+    if options or not are_ready:
+        return launch(gemm, result_of(gemm, dtype))
+    # Such a call has nothing to convert, and to look for that takes longer than the launch.
+    out = a.new_empty(gemm.shape(), dtype=dtype)
+    _native.gemm(out, a, b, is_linear, c, bias, activation, workspace, None, False)
+    return out

@@ -40,7 +40,7 @@ def _strategies(*arguments: Any, **others: Any) -> list[tuple[list[Any], list[An
     if gemm.activation is None and "clamp" not in gemm.options:
         # Each shard adds its part of c and of the bias, and applies the whole of each factor.
         def of_input(index: int, _: Any) -> Any:
-            return Partial() if index in (3, 4) else Replicate()
+            return Partial() if index in (4, 5) else Replicate()
 
         strategies.append(strategy(Partial(), Shard(a.ndim - 1), Shard(summed), of_input))
     return strategies
