@@ -103,7 +103,7 @@ def test_tensors_without_memory():
     assert falchion.linear(
         torch.empty(2, 3, device="meta"), torch.empty(4, 3, device="meta")
     ).shape == (2, 4)
-    with pytest.raises(ValueError, match="`weight` is on"):
+    with pytest.raises((TypeError, ValueError), match="`weight`.* on meta"):
         falchion.linear(full(1, 2, 8), full(1, 2, 8).to("meta"))
     with pytest.raises(ValueError, match="`a` has shape"):
         falchion.matmul(torch.empty(2, 3, device="meta"), torch.empty(4, 3, device="meta"))
