@@ -7,8 +7,8 @@ use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
     Cluster, ClusterReduce, Cooperative, Dynamic, DynamicPromoted, DynamicWgmma, MmaSparse,
     MmaSync, Multistage, PingPong, Promoted, RegisterCopy, Simt, Skinny, SparseTma, SparseWgmma,
-    StackedWgmma, Stages, Step, TileShape, Tma, TmaStore, Wgmma, WholeTiles, Wmma, WmmaBits,
-    XorByAnd, gemm_kernels,
+    StackedWgmma, Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma, WholeTiles, Wmma,
+    WmmaBits, XorByAnd, gemm_kernels,
     prepass::{CountBits, Repack, RepackBits, WidenNibbles},
     reduce::WideReduce,
     sparse::{Compress, Expand},
@@ -18,6 +18,9 @@ use falchion_numeric::{bf16, bin1, e4m3, half_t, s4, tf32};
 /// Each launch chooses its width, of up to `N`.
 type Fitted<T, const M: usize, const N: usize, Math = DynamicWgmma, Writer = ClusterReduce> =
     Cooperative<Tma<T, TileShape<M, N>, Dynamic>, Stages<16>, Math, WholeTiles, Writer>;
+/// The same on 128 rows, where no cut within a cluster has been seen to win.
+type Wide<T> =
+    Staggered<Tma<T, TileShape<128, 256>, Dynamic>, Stages<16>, DynamicWgmma, WholeTiles>;
 type Tiny<T, const STAGES: usize, Math = Wgmma> =
     Cooperative<Tma<T, TileShape<64, 32>>, Stages<STAGES>, Math, WholeTiles>;
 type SmallMma16<T> = MmaSync<Mma<T, T, f32, 16, 8, 16>, 2>;
@@ -33,9 +36,9 @@ type MmaSp<T, Sum, const K: u32> = MmaSparse<Mma<T, T, Sum, 16, 8, K, mma::Spars
 gemm_kernels! {
     /// The kernels that sum in `f32`, the preferred one first where two would take the same time.
     pub F32_GEMMS: FusedCombination<f32> {
-        wgmma_f16_128x256_c2: Cooperative<Tma<half_t, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
-        wgmma_f16_128x192_c2: Cooperative<Tma<half_t, TileShape<128, 192>, Cluster<2>>, Stages<4>>,
-        wgmma_f16_128x128: Cooperative<Tma<half_t, TileShape<128, 128>>, Stages<6>>,
+        wgmma_f16_128x256_c2: Staggered<Tma<half_t, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
+        wgmma_f16_128x192_c2: Staggered<Tma<half_t, TileShape<128, 192>, Cluster<2>>, Stages<4>>,
+        wgmma_f16_128x128: Staggered<Tma<half_t, TileShape<128, 128>>, Stages<6>>,
         wgmma_f16_128x128_c2_pingpong: PingPong<Tma<half_t, TileShape<128, 128>, Cluster<2>>, Stages<5>, StackedWgmma>,
         wgmma_f16_64x128: Cooperative<Tma<half_t, TileShape<64, 128>>, Stages<4>>,
         wgmma_f16_64x64_deep: Cooperative<Tma<half_t, TileShape<64, 64>>, Stages<12>>,
@@ -43,13 +46,13 @@ gemm_kernels! {
         wgmma_f16_64x32_deep: Tiny<half_t, 16>,
         wgmma_f16_64x32: Tiny<half_t, 8>,
         wgmma_f16_192xn: Fitted<half_t, 192, 128, DynamicWgmma, TmaStore>,
-        wgmma_f16_128xn: Fitted<half_t, 128, 256>,
+        wgmma_f16_128xn: Wide<half_t>,
         wgmma_f16_64xn: Fitted<half_t, 64, 192>,
         mma_f16_16x32_sm90: Skinny<half_t, 32, 8, Stages<1>, true>,
         mma_f16_16x8_sm90: Skinny<half_t, 8, 16, Stages<3>, true>,
-        wgmma_bf16_128x256_c2: Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
-        wgmma_bf16_128x192_c2: Cooperative<Tma<bf16, TileShape<128, 192>, Cluster<2>>, Stages<4>>,
-        wgmma_bf16_128x128: Cooperative<Tma<bf16, TileShape<128, 128>>, Stages<6>>,
+        wgmma_bf16_128x256_c2: Staggered<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
+        wgmma_bf16_128x192_c2: Staggered<Tma<bf16, TileShape<128, 192>, Cluster<2>>, Stages<4>>,
+        wgmma_bf16_128x128: Staggered<Tma<bf16, TileShape<128, 128>>, Stages<6>>,
         wgmma_bf16_128x128_c2_pingpong: PingPong<Tma<bf16, TileShape<128, 128>, Cluster<2>>, Stages<5>, StackedWgmma>,
         wgmma_bf16_64x128: Cooperative<Tma<bf16, TileShape<64, 128>>, Stages<4>>,
         wgmma_bf16_64x64_deep: Cooperative<Tma<bf16, TileShape<64, 64>>, Stages<12>>,
@@ -57,7 +60,7 @@ gemm_kernels! {
         wgmma_bf16_64x32_deep: Tiny<bf16, 16>,
         wgmma_bf16_64x32: Tiny<bf16, 8>,
         wgmma_bf16_192xn: Fitted<bf16, 192, 128, DynamicWgmma, TmaStore>,
-        wgmma_bf16_128xn: Fitted<bf16, 128, 256>,
+        wgmma_bf16_128xn: Wide<bf16>,
         wgmma_bf16_64xn: Fitted<bf16, 64, 192>,
         mma_bf16_16x32_sm90: Skinny<bf16, 32, 8, Stages<1>, true>,
         mma_bf16_16x8_sm90: Skinny<bf16, 8, 16, Stages<3>, true>,
@@ -107,13 +110,13 @@ gemm_kernels! {
 gemm_kernels! {
     /// The kernels for integers of either sign, and for bits.
     pub INTEGER_GEMMS: IntegerCombination {
-        wgmma_int8_128x256_c2: Cooperative<Tma<i8, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
-        wgmma_int8_128x128: Cooperative<Tma<i8, TileShape<128, 128>>, Stages<6>>,
+        wgmma_int8_128x256_c2: Staggered<Tma<i8, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
+        wgmma_int8_128x128: Staggered<Tma<i8, TileShape<128, 128>>, Stages<6>>,
         wgmma_int8_128x128_c2_pingpong: PingPong<Tma<i8, TileShape<128, 128>, Cluster<2>>, Stages<6>, StackedWgmma>,
         wgmma_int8_64x64: Cooperative<Tma<i8, TileShape<64, 64>>, Stages<12>>,
         wgmma_int8_64x32_deep: Tiny<i8, 16>,
         wgmma_int8_64x32: Cooperative<Tma<i8, TileShape<64, 32>>, Stages<8>>,
-        wgmma_int8_128xn: Fitted<i8, 128, 256>,
+        wgmma_int8_128xn: Wide<i8>,
         wgmma_int8_64xn: Fitted<i8, 64, 128>,
         wgmma_sparse_int8_128x256_c2: Cooperative<SparseTma<i8, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_b1_128x256_c2: Cooperative<Tma<bin1, TileShape<128, 256>, Cluster<2>>, Stages<3>>,

@@ -2,7 +2,7 @@
 
 use crate::{
     harness::{Outcome, Suite, add_tests, assert_refused},
-    kernels::row_epilogues::{Apart, FAR, MIDDLE, NEAR, PEAK, Peak, STACKED},
+    kernels::row_epilogues::{Apart, FAR, HALVES, MIDDLE, NEAR, PEAK, Peak, STACKED},
     mirrored::{BATCH, M, Mirrored, Operands},
     subject::{crossed, split_k},
 };
@@ -18,6 +18,7 @@ pub(crate) fn add(suite: &mut Suite) {
         neighbours_in_the_next_warp,
         neighbours_in_the_next_warpgroup,
         neighbours_in_the_other_accumulator,
+        neighbours_in_half_a_tile,
         a_reduction_sees_only_its_row,
         long_rows_repeat_their_bits,
         totals_do_not_depend_on_where_d_lies,
@@ -85,6 +86,10 @@ fn neighbours_in_the_next_warpgroup(device: &Device) -> Outcome {
 
 fn neighbours_in_the_other_accumulator(device: &Device) -> Outcome {
     neighbours(device, &STACKED, 384)
+}
+
+fn neighbours_in_half_a_tile(device: &Device) -> Outcome {
+    neighbours(device, &HALVES, 192)
 }
 
 fn a_reduction_sees_only_its_row(device: &Device) -> Outcome {

@@ -40,7 +40,7 @@ pub use falchion_epilogue::{
 };
 pub use falchion_gemm_kernel::{
     AsyncCopy, Cluster, Cooperative, DefaultKernels, MmaSparse, MmaSync, Multistage, PingPong,
-    Promoted, RegisterCopy, Simt, Skeleton, SparseTma, SparseWgmma, StackedWgmma, Stages, Step,
-    TileShape, Tma, Wgmma, Wmma, WmmaBits, gemm_kernels,
+    Promoted, RegisterCopy, Simt, Skeleton, SparseTma, SparseWgmma, StackedWgmma, Stages,
+    Staggered, Step, TileShape, Tma, Wgmma, Wmma, WmmaBits, gemm_kernels,
 };
 pub use falchion_numeric::{Overflow, Real, Rounding, math};

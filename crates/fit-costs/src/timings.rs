@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use falchion::{
-    Activation, AnyMatrix, Choice, Device, ElementType, EmulatorOptions, Gemm, Layout, Shape,
+    Activation, AnyMatrix, Choice, Device, ElementType, EmulatorOptions, Gemm, Layout, OpClass,
+    Shape,
 };
 use itertools::Itertools;
 use serde::Deserialize;
@@ -97,6 +98,8 @@ impl Problem {
             "silu" => gemm.activation(Activation::Silu),
             other => bail!("`falchion calibrate` times no activation that is named {other}"),
         };
-        Ok(gemm.choices(&d)?)
+        // A few short products are timed as a GPU without wgmma would do them.
+        let by_mma = (m <= 128).then(|| gemm.op_class(OpClass::Mma).choices(&d)).transpose()?;
+        Ok(gemm.choices(&d)?.into_iter().chain(by_mma.into_iter().flatten()).collect())
     }
 }

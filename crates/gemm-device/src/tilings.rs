@@ -18,6 +18,8 @@ const PIECES: [u32; 3] = [2, 3, 4];
 const CUTS: usize = 2;
 /// What the stages and the staging's buffers have between them.
 const SHARED_BYTES: u32 = 224 << 10;
+/// More hide no more of the latency of a load.
+const ENOUGH_STAGES: u32 = 5;
 /// The columns of a buffer.
 const SUBTILE_COLUMNS: u32 = 64;
 
@@ -66,6 +68,9 @@ pub(crate) fn likeliest(
         let first = fits.len();
         search.add(plane, 1, &mut fits);
         keep_cheapest(&mut fits, first, kept);
+        if let Some(&best) = fits.get(first).filter(|_| !extents.runs_along_rows) {
+            fits.extend(search.other_stages(best));
+        }
     }
     if limits.reduces_in_cluster && !extents.runs_along_rows {
         let first = fits.len();
@@ -135,14 +140,27 @@ impl Search<'_> {
 
     /// As many as fit beside a whole tile of outputs, if those are enough; or else beside two buffers.
     fn stages(&self, width: u32, pieces: u32, waves: u32) -> u32 {
+        // A consumer that waits for its staging holds up the next tile.
+        let enough = if waves > 1 { ENOUGH_STAGES - 1 } else { ENOUGH_STAGES };
+        let [whole, beside_two, _] = self.stage_counts(width, pieces);
+        if whole >= enough { whole } else { beside_two }
+    }
+
+    /// If the stages and the staging cannot both have enough, `fit` with more for the one that it gave less.
+    fn other_stages(&self, fit: Fit) -> Option<Fit> {
+        let [whole, _, most] = self.stage_counts(fit.tiling.columns, fit.pieces);
+        let other = if fit.tiling.stages == whole { most } else { whole };
+        let is_worth_it = (3..ENOUGH_STAGES).contains(&whole) && other != fit.tiling.stages;
+        is_worth_it.then(|| Fit { tiling: fit.tiling.stages(other), ..fit })
+    }
+
+    /// How many fit beside a whole tile of outputs, beside two buffers, and beside one.
+    fn stage_counts(&self, width: u32, pieces: u32) -> [u32; 3] {
         let Self { rows, extents: Extents { slab, output_bytes, .. }, .. } = *self;
         let stage_bytes = (rows + width.next_multiple_of(slab)) * 128;
-        let beside = |bytes: u32| SHARED_BYTES.saturating_sub(bytes) / stage_bytes;
         let tile_bytes = rows * (width / pieces).next_multiple_of(SUBTILE_COLUMNS) * output_bytes;
-        // A consumer that waits for its staging holds up the next tile.
-        let enough = if waves > 1 { 4 } else { 5 };
-        let whole = beside(tile_bytes);
-        if whole >= enough { whole } else { beside(tile_bytes.min(2 * rows * 128)) }
+        [tile_bytes, 2 * rows * 128, rows * 128]
+            .map(|bytes| SHARED_BYTES.saturating_sub(bytes.min(tile_bytes)) / stage_bytes)
     }
 
     /// Of one tile, in the time that a step takes over 64 rows of one column.

@@ -70,10 +70,12 @@ pub struct Description {
     pub writes_columns: bool,
     /// How it reads its first operand, and its second.
     pub loading: [Loading; 2],
-    /// How many tiles a block has in hand at once. With two, one is written while the other is summed.
+    /// The sets of warps that each write on their own. With two, one writes while the other multiplies.
     pub teams: u32,
-    /// The rows of a tile that the warps of a team hold side by side. They write any more after those.
+    /// The rows of a tile that the warps of a team hold side by side.
     pub team_rows: u32,
+    /// How many times so many rows a team holds, one set after the other: 1 or 2.
+    pub stacked: u32,
     /// The most shared memory that the outputs of each pass through.
     pub staging_bytes: u32,
     /// Whether its writer can store by TMA.
@@ -119,6 +121,18 @@ impl Description {
         self.stage_bytes == 0
     }
 
+    /// Whether its teams share each tile, as [`Staggered`](crate::Staggered)'s do.
+    pub const fn is_staggered(&self) -> bool {
+        self.written_rows() < self.tile[0]
+    }
+
+    /// The last steps of a tile of so many `columns`, at which those take turns. They must all fit the
+    /// `stages`, and a narrow tile has little writing to hide.
+    #[inline(always)]
+    pub fn staggered_steps(columns: u32, stages: u32) -> u32 {
+        stages.min(2 + columns / 80)
+    }
+
     /// The rows and columns of a cluster's tile.
     pub const fn cluster_tile(&self) -> [u32; 2] {
         let [down, across] = self.cluster.plane();
@@ -130,16 +144,16 @@ impl Description {
     #[inline(always)]
     pub(crate) const fn place_of(&self, index: u32, across: u32) -> [u32; 2] {
         // There are at most two rows of them, which spares a division.
-        match self.team_rows == self.tile[0] || index < across {
+        match self.stacked == 1 || index < across {
             true => [0, index],
             false => [self.team_rows, index - across],
         }
     }
 
-    /// How many times the team's rows go into a tile's.
+    /// The rows of a tile that one team writes.
     #[inline(always)]
-    pub(crate) const fn stacked(&self) -> u32 {
-        self.tile[0] / self.team_rows
+    pub const fn written_rows(&self) -> u32 {
+        self.team_rows * self.stacked
     }
 
     /// Whether it multiplies this type as it is.

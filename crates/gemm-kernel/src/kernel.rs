@@ -58,7 +58,7 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
     assert!(
         group == 0
             || kernel.tile[1].is_multiple_of(group)
-                && (!kernel.is_sparse || kernel.tile[0].is_multiple_of(group)),
+                && (!kernel.is_sparse || kernel.written_rows().is_multiple_of(group)),
         "a tile's columns, and a sparse tile's rows, are a multiple of twice the distance to a neighbour"
     );
     assert!(

@@ -2,7 +2,7 @@
 //!
 //! | Trait | Decides | Shipped |
 //! |---|---|---|
-//! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`PingPong`], [`Multistage`] |
+//! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`] |
 //! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`] |
 //! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`Promoted`], [`XorByAnd`] |
 //! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`] |
@@ -77,7 +77,7 @@ pub use preparation::{BitCounts, Preparation};
 pub use reduce::longest_i32_k;
 pub use scheduler::{Persistent, WholeTiles};
 pub use set::{DefaultKernels, check_types};
-pub use skeleton::{Cooperative, Multistage, PingPong, Skeleton, Skinny};
+pub use skeleton::{Cooperative, Multistage, PingPong, Skeleton, Skinny, Staggered};
 pub use sparse::SparseElement;
 pub use tile::Tile;
 pub use tiling::{Limits, Tiling};

@@ -5,7 +5,7 @@ use crate::{
     kernel::check_limits,
     load::{RegisterCopy, Tma},
     math::warp::{MmaSync, Simt},
-    skeleton::{Cooperative, Multistage, Skeleton},
+    skeleton::{Cooperative, Multistage, Skeleton, Staggered},
     value::Sum,
 };
 use falchion_arch::mma::Mma;
@@ -44,17 +44,18 @@ macro_rules! defaults {
     )+};
 }
 
-type Hopper<T, const STAGES: usize = 3> =
+type Hopper<T, const STAGES: usize> =
     Cooperative<Tma<T, TileShape<128, 256>, Cluster<2>>, Stages<STAGES>>;
+type InHalves<T> = Staggered<Tma<T, TileShape<128, 256>, Cluster<2>>, Stages<3>>;
 type Warp<T, Sum, const K: u32, const DOWN: usize> = MmaSync<Mma<T, T, Sum, 16, 8, K>, DOWN>;
 type Tall = TileShape<256, 128>;
 type Square = TileShape<128, 128>;
 
 defaults! {
-    half_t, bf16: Hopper<Self>, Multistage<Warp<Self, f32, 16, 4>, Tall, Step<32>, Stages<4>>;
-    tf32: Hopper<Self>, Multistage<Warp<Self, f32, 8, 4>, Square, Step<32>, Stages<3>>;
+    half_t, bf16: InHalves<Self>, Multistage<Warp<Self, f32, 16, 4>, Tall, Step<32>, Stages<4>>;
+    tf32: Hopper<Self, 3>, Multistage<Warp<Self, f32, 8, 4>, Square, Step<32>, Stages<3>>;
     e4m3, e5m2: Hopper<Self, 4>, Multistage<Warp<Self, f32, 32, 2>, Square, Step<64>, Stages<5>>;
-    i8, u8: Hopper<Self>, Multistage<Warp<Self, i32, 32, 4>, Tall, Step<64>, Stages<4>>;
+    i8, u8: InHalves<Self>, Multistage<Warp<Self, i32, 32, 4>, Tall, Step<64>, Stages<4>>;
     f32: Multistage<Simt, Square, Step<8>, Stages<4>>,
         Multistage<Simt, Square, Step<8>, Stages<2>, RegisterCopy>;
     f64: Multistage<Warp<Self, f64, 4, 2>, Square, Step<32>, Stages<3>>,

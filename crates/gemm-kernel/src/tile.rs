@@ -12,6 +12,8 @@ pub struct Tile {
     /// The block's rows and columns, and the cluster that it is in, which the skeleton sets too.
     pub(crate) shape: [u32; 2],
     pub(crate) cluster: ClusterShape,
+    /// The row of the block's part at which a team's starts.
+    pub(crate) first_row: u32,
     pub(crate) first_step: u32,
     pub(crate) steps: u32,
     pub(crate) slot: Option<u32>,
@@ -24,7 +26,7 @@ impl Tile {
     pub fn new(origin: Position, steps: Range<u32>) -> Self {
         let (first_step, steps) = (steps.start, steps.end.saturating_sub(steps.start));
         let (shape, cluster, interleaved) = ([0; 2], ClusterShape::ONE, (first_step, 1));
-        Self { origin, shape, cluster, first_step, steps, slot: None, interleaved }
+        Self { origin, shape, cluster, first_row: 0, first_step, steps, slot: None, interleaved }
     }
 
     /// This block's part of it, which has this `shape`, in such a `cluster`.
@@ -33,6 +35,12 @@ impl Tile {
         let tile = Self { shape, cluster, ..self };
         let [row, column] = tile.corner();
         Self { origin: self.origin.moved(row, column), ..tile }
+    }
+
+    /// The part of a block's that starts at this `row`.
+    #[inline(always)]
+    pub(crate) fn of_team(self, row: u32) -> Self {
+        Self { origin: self.origin.moved(row, 0), first_row: row, ..self }
     }
 
     /// This block's piece of its steps. The pieces may [take turns](Self::interleaved) along k.
@@ -48,7 +56,7 @@ impl Tile {
     #[inline(always)]
     pub(crate) fn corner(&self) -> [u32; 2] {
         let [down, across, _] = self.cluster.place();
-        [down * self.shape[0], across * self.shape[1]]
+        [down * self.shape[0] + self.first_row, across * self.shape[1]]
     }
 
     /// The rows and columns of the block's part.

@@ -4,6 +4,7 @@
 //! ends its phase when every consumer warp of the cluster is done with the stage: the whole
 //! cluster, because a multicast overwrites the stage in every block.
 
+use crate::roles::{Turn, TurnWait};
 use falchion_arch::{
     SharedPtr,
     cluster::Ranks,
@@ -115,7 +116,7 @@ impl<Stage> Pipeline<Stage> {
     pub unsafe fn consumer(self, fillers: Option<Ranks>) -> Consumer<Stage> {
         let fillers = fillers.map(|blocks| self.empty.in_each(blocks));
         let start = || self.cursor(Phase::FIRST);
-        Consumer { next: start(), oldest_held: start(), fillers }
+        Consumer { next: start(), oldest_held: start(), fillers, turn: None }
     }
 
     #[inline(always)]
@@ -325,6 +326,8 @@ pub struct Consumer<Stage> {
     next: Cursor<Stage>,
     oldest_held: Cursor<Stage>,
     fillers: Option<Counterparts>,
+    /// The releases until it waits for its turn. They wrap round after that.
+    turn: Option<(u32, TurnWait)>,
 }
 
 impl<Stage> Consumer<Stage> {
@@ -373,6 +376,32 @@ impl<Stage> Consumer<Stage> {
             }
         }
         self.oldest_held.advance();
+        if let Some((releases, turn)) = self.turn {
+            self.count_down(releases.wrapping_sub(1), turn);
+        }
+    }
+
+    /// Waits for its next `turn` after so many more `releases`. The producer can then fill every
+    /// stage with the steps that follow, for the other group.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_after(&mut self, releases: u32, turn: &mut Turn) {
+        self.count_down(releases, turn.next_wait());
+    }
+
+    /// Whether it does that, and so at times has the tensor cores to itself.
+    #[inline(always)]
+    pub fn takes_turns(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn count_down(&mut self, releases: u32, turn: TurnWait) {
+        if releases == 0 {
+            turn.wait();
+        }
+        self.turn = Some((releases, turn));
     }
 
     /// As [`release`](Self::release) in the block's own ring, whose barriers count every lane.

@@ -149,14 +149,32 @@ impl OrderBarrier {
     }
 }
 
+/// The wait for one turn, which is made before that is passed.
+#[derive(Clone, Copy)]
+pub(crate) struct TurnWait(SharedPtr<Mbarrier>, Phase);
+
+impl TurnWait {
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn wait(self) {
+        // SAFETY: the other group cannot pass again until this warp has.
+        unsafe { self.0.wait(self.1) };
+    }
+}
+
 impl Turn {
     /// Waits until the other group has passed.
     #[inline(always)]
     #[track_caller]
     pub fn wait(&mut self) {
-        // SAFETY: the other group cannot pass again until this warp has.
-        unsafe { self.own.wait(self.phase) };
+        self.next_wait().wait();
+    }
+
+    #[inline(always)]
+    pub(crate) fn next_wait(&mut self) -> TurnWait {
+        let wait = TurnWait(self.own, self.phase);
         self.phase = self.phase.flipped();
+        wait
     }
 
     /// Lets the other group start, once every warp of this one has. The lanes have met since their wait.

@@ -5,7 +5,7 @@ use falchion_arch::{Param, field, mma::Mma};
 use falchion_epilogue::{LinearCombination, Position};
 use falchion_gemm_kernel::{
     AsyncCopy, Cluster, ClusterReduce, Clustering, Cooperative, Dynamic, DynamicWgmma, Loading,
-    MmaSync, Multistage, PingPong, Preparation, Stages, Step, Tile, TileShape, Tma, Wgmma,
+    MmaSync, Multistage, PingPong, Preparation, Stages, Staggered, Step, Tile, TileShape, Tma, Wgmma,
     WholeTiles, gemm_kernels,
     load::{Load, Source},
     scheduler::{Scheduler, Worker},
@@ -98,5 +98,6 @@ gemm_kernels!(pub(crate) STAIRS: LinearCombination {
     backwards_in_pieces: Cooperative<Backwards<Dynamic>, Stages<4>, DynamicWgmma, WholeTiles, ClusterReduce>,
     // Its stages leave room for only one staging buffer.
     stairs_in_turns: PingPong<Tma<bf16, Square>, Stages<13>, Wgmma, Staircase>,
+    stairs_staggered: Staggered<Tma<bf16, TileShape<128, SIDE>>, Stages<2>, Wgmma, Staircase>,
     stairs_mma: Multistage<Warp, Square, Step<SIDE>, Stages<3>, AsyncCopy, Staircase>,
 });

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Epilogue, Position, Reduced, Reduction, Total, WithNeighbour};
 use falchion_gemm_kernel::{
-    Cluster, Cooperative, MmaSync, Multistage, PingPong, StackedWgmma, Stages, Step, TileShape,
+    Cluster, Cooperative, MmaSync, Multistage, PingPong, StackedWgmma, Stages, Staggered, Step, TileShape,
     Tma, gemm_kernels,
 };
 use falchion_numeric::bf16;
@@ -72,6 +72,10 @@ gemm_kernels!(pub(crate) NEAR: Apart<4> {
 gemm_kernels!(pub(crate) MIDDLE: Apart<16> {
     middle: Cooperative<Tma<bf16, TileShape<64, 32>>, Stages<4>>,
     middle_mma: Portable,
+});
+gemm_kernels!(pub(crate) HALVES: Apart<32> {
+    halves: Staggered<Tma<bf16, TileShape<128, 64>, Cluster<2>>, Stages<4>>,
+    halves_mma: Portable,
 });
 gemm_kernels!(pub(crate) FAR: Apart<64> {
     far: Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<4>>,

@@ -92,7 +92,8 @@ fn measure(cases: &[Case], arguments: &Arguments, into: &mut Vec<Timing>) -> Res
     let mut random = Rng::with_seed(arguments.seed);
     for case in cases {
         let pick = |all| plausible(all, arguments.choices.into(), &mut random);
-        let times = stopwatch.time(case, pick).with_context(|| case.label()).or_fail()?;
+        let op_class = (case.problem.class == "mma").then_some(falchion::OpClass::Mma);
+        let times = stopwatch.time(case, op_class, pick).with_context(|| case.label()).or_fail()?;
         let sms = device.info().multiprocessors;
         into.extend(times.iter().map(|(choice, seconds)| Timing::new(sms, case, choice, *seconds)));
     }
@@ -149,13 +150,15 @@ fn plausible(mut choices: Vec<Choice>, most: usize, random: &mut Rng) -> Vec<Cho
     choices
 }
 
-/// None has the n and k of a shape that `bench` is judged on, either way round.
+/// None has the weights of a shape that `bench` is judged on, either way round.
 fn draw(count: usize, seed: u64) -> Result<Vec<Case>> {
     let layers = models::load(None)?.into_iter().map(|it| [it.n, it.k]);
     let judged = layers.chain(suite::load(None)?.into_iter().map(|it| [it.n, it.k]));
     let judged: HashSet<_> = judged.flat_map(|[n, k]| [[n, k], [k, n]]).collect();
     let is_useful = |case: &Case| {
-        !judged.contains(&[case.problem.n, case.problem.k])
+        let Problem { m, n, k, .. } = case.problem;
+        !judged.contains(&[n, k])
+            && !judged.contains(&[m, n])
             && BYTES.contains(&case.bytes())
             && case.problem.operations() <= MOST_OPERATIONS
     };
@@ -165,18 +168,22 @@ fn draw(count: usize, seed: u64) -> Result<Vec<Case>> {
 
 fn case(random: &mut Rng) -> Case {
     use OperandOrders::{Cr, Rc, Rr};
+    let (class, [batch, m, n, k]) = shape(random);
     let operand = match random.u8(..10) {
-        0 => ElementType::S8,
-        1 => ElementType::E4m3,
+        0 if class != "mma" => ElementType::S8,
+        1 if class != "mma" => ElementType::E4m3,
         _ => ElementType::Bf16,
     };
-    let (class, [batch, m, n, k]) = shape(random);
-    // A layer has the other layouts in training, at many tokens.
-    let is_free = operand == ElementType::Bf16 && (class != "layer" || m >= 512);
-    let layout = if is_free { [Rc, Rc, Rr, Cr][random.usize(..4)] } else { Rc };
-    let m = if class == "layer" && layout == Cr { m.next_multiple_of(64) } else { m };
+    let layout = match class {
+        _ if operand != ElementType::Bf16 => Rc,
+        "layer" | "mma" => Rc,
+        "dx" => Rr,
+        "dW" => Cr,
+        _ => [Rc, Rc, Rr, Cr][random.usize(..4)],
+    };
     let (has_bias, activation, c) = match random.u8(..7) {
-        _ if operand.is_integer() => (false, None, None),
+        _ if class == "dW" => (false, None, Some(Addend::Residual)),
+        _ if class == "dx" || operand.is_integer() => (false, None, None),
         0 => (true, None, None),
         1 => (true, Some(Activation::GeluTanh), None),
         2 | 3 => (random.u8(..4) == 0, None, Some(Addend::Residual)),
@@ -196,7 +203,7 @@ fn case(random: &mut Rng) -> Case {
 
 /// A class, and a batch, m, n and k.
 fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
-    let (class, kind) = (random.u8(..20), random.usize(..6));
+    let (class, kind) = (random.u8(..24), random.usize(..6));
     let mut extent = |range, multiple| log_uniform(&range, random).next_multiple_of(multiple);
     match class {
         0 => (
@@ -217,7 +224,13 @@ fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
             let width = extent(384..=8192, 128);
             let hidden = extent(5 * width / 2..=11 * width / 2, 64);
             let n = [3 * width, 3 * width / 2, width, hidden, 2 * hidden, width][kind];
-            ("layer", [1, extent(1..=8192, 1), n, if kind == 5 { hidden } else { width }])
+            let k = if kind == 5 { hidden } else { width };
+            match class {
+                6..9 => ("dx", [1, extent(1024..=16384, 64), k, n]),
+                9..12 => ("dW", [1, n, k, extent(1024..=16384, 64)]),
+                12 => ("mma", [1, extent(8..=128, 1), n, k]),
+                _ => ("layer", [1, extent(1..=8192, 1), n, k]),
+            }
         }
     }
 }
@@ -233,7 +246,7 @@ mod tests {
         assert_eq!(labels(1), labels(1));
         assert_ne!(labels(1), labels(2));
         let cases = draw(200, 1).unwrap();
-        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 5);
+        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 8);
         assert_eq!(cases.iter().map(|it| it.operation.a).unique().count(), 3);
         assert!(cases.iter().all(|it| [it.problem.n, it.problem.k] != [4096, 4096]));
     }

@@ -95,7 +95,7 @@ impl Floors {
         let between_tiles =
             (waves - 1.0) * exposed * (GPU.next_tile + GPU.earlier_element * written);
         let whole = summing(waves, blocks * waves, whole_l2, between_tiles)
-            + GPU.last_element * written
+            + GPU.last_element(kernel) * written
             + GPU.reducing_in(kernel);
         let cut = match kernel.cuts_tiles {
             true => {
@@ -104,7 +104,7 @@ impl Floors {
                     per_sm,
                     l2(Neighbours::Column).min(l2(Neighbours::Pieces)),
                     0.0,
-                ) + GPU.last_element * writing(1.0) * (self.element_bytes / 2.0).min(1.0)
+                ) + GPU.last_element(kernel) * writing(1.0) * (self.element_bytes / 2.0).min(1.0)
                     + (GPU.reduce + GPU.reduce_piece)
             }
             false => f64::INFINITY,

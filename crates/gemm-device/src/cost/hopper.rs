@@ -10,6 +10,8 @@ constants! {
     /// What a cluster adds, and what a dynamic kernel does.
     start_cluster: 0.301,
     start_dynamic: 0.348,
+    /// What a kernel adds that cannot start before the last one has ended, and whose warps all copy.
+    start_multistage: 1.0,
 
     /// The shortest step, and the time from asking for a stage to having it.
     step: 0.0561,
@@ -66,6 +68,10 @@ constants! {
     next_tile_crowded: 0.885,
     /// The same when another warpgroup does.
     next_tile_in_turns: 0.284,
+    /// And when warpgroups are staggered; the share of what their turns do not cover; and of the last tile's writing.
+    next_tile_staggered: 0.4,
+    late_staggered: 0.5,
+    last_staggered: 0.7,
     /// To write one 16-bit element by TMA: of a block's last tile, and of one that another follows.
     last_element: 5.03e-5,
     earlier_element: 2.84e-5,
@@ -83,11 +89,15 @@ constants! {
     rolled: 0.29,
     /// Bytes out of one multiprocessor's staging.
     staging_rate: 3.38e4,
+    /// Bytes of a full-size input into it, that had to wait for room.
+    late_input_rate: 3.0e4,
 
     /// The reduction: its launch, each piece of a tile, and its bytes.
     reduce: 1.86,
     reduce_piece: 0.0451,
     reduce_rate: 4.95e6,
+    /// What a full-size input adds to it.
+    reduce_input: 0.5,
     /// To add up a tile's pieces inside a cluster: at all, for each piece, and for each sum that a block sends.
     cluster_reduce: 0.446,
     cluster_reduce_piece: 0.0133,

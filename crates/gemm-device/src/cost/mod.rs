@@ -122,7 +122,9 @@ impl Model {
             copying: launch.copying(),
             starting: launches * gpu.starting(&self.arrangement.kernel),
             summing: loosely_overlapped([own, memory]),
-            writing: gpu.last_element * launch.tile_to_write() + launch.epilogue(),
+            writing: gpu.last_element(&self.arrangement.kernel) * launch.tile_to_write()
+                + launch.epilogue()
+                + launch.waiting_for_input(),
             reducing: launch.reducing(),
             limit,
             blocks: launch.blocks(),
@@ -208,12 +210,22 @@ impl Launch<'_> {
             if kernel.cluster.pieces() > 1 { (1.0 + self.gpu.cluster_step) * step } else { step };
         let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
         let exposed = self.gpu.exposed(kernel, self.blocks_per_sm() > 1.0);
-        let writing = self.gpu.earlier_element * self.tile_to_write() + self.waiting_for_staging();
+        let writing = self.gpu.earlier_element * self.tile_to_write()
+            + self.beyond_staging() / self.gpu.staging_rate;
         let dynamic = if kernel.is_dynamic() { self.gpu.next_tile_dynamic } else { 0.0 };
-        let between = self.gpu.next_tile + dynamic + writing + self.epilogue();
+        let between =
+            self.gpu.next_tile + dynamic + writing + self.epilogue() + self.waiting_for_input();
         // A warpgroup that writes for longer than the other sums is late for its turn.
-        let late = if kernel.teams > 1 { between - steps / load.pieces as f64 } else { 0.0 };
-        let next_tile = exposed * between + late.max(0.0) / 2.0;
+        let late = match kernel.teams {
+            1 => 0.0,
+            _ if kernel.is_staggered() => {
+                let turn = Description::staggered_steps(kernel.tile[1], kernel.stages)
+                    .min(self.sharing.steps());
+                (between - f64::from(turn) * arithmetic / 2.0) * self.gpu.late_staggered
+            }
+            _ => (between - steps / load.pieces as f64) / 2.0,
+        };
+        let next_tile = exposed * between + late.max(0.0);
         let limit = match arithmetic.max(l2).max(latency).max(shortest) {
             most if most == arithmetic => Limit::Arithmetic,
             most if most == l2 => Limit::L2,
@@ -248,7 +260,10 @@ impl Launch<'_> {
                 ..128 => merging + (1.0 - merging).max(0.0) * self.gpu.unmerged_off_line,
                 _ => merging,
             };
-            reading.rows as f64 / tiles * merging * self.gpu.misalignment(reading.alignment)
+            reading.rows as f64 / tiles
+                * self.padding(index)
+                * merging
+                * self.gpu.misalignment(reading.alignment)
         };
         let rows = rows(0) + rows(1);
         f64::from(self.load.clusters * kernel.cluster.pieces()) * rows * row_bytes(kernel)
@@ -258,22 +273,33 @@ impl Launch<'_> {
     /// Multicast spares L2, but every block still receives all of its tile's rows.
     fn step_of_filling(&self) -> f64 {
         let kernel = &self.arrangement.kernel;
-        let rows = self.readings.iter().zip(kernel.tile);
-        let rows: f64 = rows.map(|(it, tile)| it.rows.min(tile as usize) as f64).sum();
-        self.blocks_per_sm() * rows * row_bytes(kernel) / self.gpu.fill_rate
+        let rows = |it: usize| {
+            self.readings[it].rows.min(kernel.tile[it] as usize) as f64 * self.padding(it)
+        };
+        self.blocks_per_sm() * (rows(0) + rows(1)) * row_bytes(kernel) / self.gpu.fill_rate
     }
 
-    /// What of a tile does not fit the staging waits until an earlier part has left.
-    fn waiting_for_staging(&self) -> f64 {
+    /// What a block loads of this `operand` over what it needs, if that comes in whole slabs.
+    fn padding(&self, operand: usize) -> f64 {
+        let (kernel, needed) = (&self.arrangement.kernel, self.arrangement.kernel.tile[operand]);
+        let is_in_slabs = kernel.is_dynamic() && !self.readings[operand].is_along_k;
+        if is_in_slabs { f64::from(needed.next_multiple_of(64)) / f64::from(needed) } else { 1.0 }
+    }
+
+    /// The bytes of a tile that do not fit the staging, and so wait until an earlier part has left.
+    fn beyond_staging(&self) -> f64 {
         let (kernel, writing) = (&self.arrangement.kernel, self.writing);
         let bytes =
-            self.elements_of([kernel.tile[0], kernel.tile[1]]) * writing.element_bytes as f64;
-        let beyond = if writing.path != WritePath::Staged {
-            bytes - f64::from(kernel.staging_bytes)
-        } else {
-            0.0
-        };
-        beyond.max(0.0) / self.gpu.staging_rate
+            self.elements_of([kernel.tile[0], kernel.own_columns()]) * writing.element_bytes as f64;
+        let room = kernel.staging_bytes * (kernel.tile[0] / kernel.written_rows());
+        if writing.path == WritePath::Staged { 0.0 } else { (bytes - f64::from(room)).max(0.0) }
+    }
+
+    /// So do those of a full-size input, in the last tile too.
+    fn waiting_for_input(&self) -> f64 {
+        let is_loaded = self.writing.input_bytes > 0.0
+            && !matches!(self.sharing.schedule(), Schedule::SplitK(_));
+        if is_loaded { self.beyond_staging() / self.gpu.late_input_rate } else { 0.0 }
     }
 
     fn memory(&self) -> f64 {
@@ -314,7 +340,7 @@ impl Launch<'_> {
             WritePath::Rolled => gpu.rolled * groups.sqrt(),
         };
         let subtiles = kernel.tile[1].div_ceil(32 * kernel.cluster.pieces());
-        (each + input) * f64::from(kernel.tile[0] / kernel.team_rows * subtiles)
+        (each + input) * f64::from(kernel.stacked * subtiles)
     }
 
     fn reducing(&self) -> f64 {
@@ -324,8 +350,9 @@ impl Launch<'_> {
             Schedule::SplitK(parts) => parts.get(),
             _ => self.sharing.slots().div_ceil(self.sharing.cut_tiles()),
         };
+        let input = if self.writing.input_bytes > 0.0 { self.gpu.reduce_input } else { 0.0 };
         f64::from(self.load.launches)
-            * (self.gpu.reduce + self.gpu.reduce_piece * f64::from(pieces))
+            * (self.gpu.reduce + input + self.gpu.reduce_piece * f64::from(pieces))
             + self.partial_bytes() / self.gpu.reduce_rate
     }
 }
@@ -336,8 +363,14 @@ impl Constants {
             (kernel.blocks_per_sm == 1, self.start_alone),
             (kernel.cluster.blocks() > 1, self.start_cluster),
             (kernel.is_dynamic(), self.start_dynamic),
+            (kernel.op_class != OpClass::Wgmma, self.start_multistage),
         ];
         extras.iter().filter(|it| it.0).fold(self.start, |total, it| total + it.1)
+    }
+
+    /// To write one 16-bit element of a block's last tile.
+    fn last_element(&self, kernel: &Description) -> f64 {
+        self.last_element * if kernel.is_staggered() { self.last_staggered } else { 1.0 }
     }
 
     fn shortest_step(&self, kernel: &Description) -> f64 {
@@ -381,6 +414,7 @@ impl Constants {
     /// The share of the time between two tiles in which the tensor cores have no other to work on.
     fn exposed(&self, kernel: &Description, is_crowded: bool) -> f64 {
         match (kernel.teams > 1, is_crowded) {
+            _ if kernel.is_staggered() => self.next_tile_staggered,
             (true, _) => self.next_tile_in_turns,
             (false, true) => self.next_tile_crowded,
             (false, false) => 1.0,

@@ -81,7 +81,8 @@ impl<E: Epilogue> Problem<E> {
             E::Sums::COLUMNS == 1 || !self.bt.is_sparse,
             "B is sparse, and outputs have several sums"
         );
-        let keeps_neighbours = kernel.tile[0].is_multiple_of((2 * E::Sums::NEIGHBOUR).max(1));
+        let keeps_neighbours =
+            kernel.written_rows().is_multiple_of((2 * E::Sums::NEIGHBOUR).max(1));
         let is_free = E::Sums::COLUMNS == 1 && !kernel.is_sparse && keeps_neighbours;
         let d = self.outputs.as_ref().first();
         let usual = self.bt.is_sparse || is_free && d.is_some_and(View::runs_down_columns);

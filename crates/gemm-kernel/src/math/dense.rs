@@ -20,7 +20,7 @@ use falchion_tile::Consumer;
 /// bits it is AND.
 ///
 /// Warpgroups that share a tile each wait for a step before the next, and fill each other's gaps.
-/// That frees a stage nearly a step sooner. One that is alone keeps a step in flight.
+/// That frees a stage nearly a step sooner. One that is alone, if only at times, keeps a step in flight.
 #[derive(Debug)]
 pub struct Wgmma;
 
@@ -76,7 +76,8 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
     A: Operand,
     B: Operand<Sum = A::Sum, Family = A::Family>,
 {
-    let (mut flight, is_alone) = (sums.begin(), const { M as u32 == wgmma::ROWS });
+    let is_alone = const { M as u32 == wgmma::ROWS } || stages.takes_turns();
+    let mut flight = sums.begin();
     for step in 0..steps {
         let stage = stages.wait_full();
         // SAFETY: the stage is full, and is held until a wait has covered this group.

@@ -88,7 +88,7 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
     }
     last_issued();
     flight.finish();
-    if keeps_one_in_flight(M, tile.shape[1]) {
+    if stages.takes_turns() || keeps_one_in_flight(M, tile.shape[1]) {
         // SAFETY: every group is over, and the last stage is still held.
         unsafe { stages.release() };
     }
@@ -110,7 +110,7 @@ unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
     A: Operand,
     B: Operand<Sum = A::Sum, Family = A::Family>,
 {
-    let lags = const { keeps_one_in_flight(M, COLUMNS) };
+    let lags = stages.takes_turns() || const { keeps_one_in_flight(M, COLUMNS) };
     for step in 0..count {
         let stage = stages.wait_full();
         let a = DenseStage::rows_of(stages, stage, group, major_a);

@@ -39,7 +39,7 @@ use falchion_tile::Consumer;
 ///
 /// # Safety
 /// `sum` waits for one stage for each step, and reads it only until it releases it, which it does
-/// once. It calls `last_issued` once, after its last wait for a stage.
+/// once. It calls `last_issued` once, after its last wait for a stage, and holding at most two.
 pub unsafe trait Math<Stage> {
     /// A lane's sums.
     type Accumulator: Accumulator;

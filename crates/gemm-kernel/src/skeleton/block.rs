@@ -16,8 +16,17 @@ use falchion_epilogue::Epilogue;
 use falchion_tile::{Consumer, OrderBarrier, Pipeline, Role, Roles, TeamBarrier, publish_barriers};
 
 /// A block that is running, with parameters that were prepared for it from live memory.
-pub(super) struct Block<'a, L, M, S, W, E, const STAGES: usize, const TEAMS: usize>
-where
+pub(super) struct Block<
+    'a,
+    L,
+    M,
+    S,
+    W,
+    E,
+    const STAGES: usize,
+    const TEAMS: usize,
+    const SHARING: u32 = 1,
+> where
     L: Load,
     M: Math<L::Stage>,
     S: Scheduler,
@@ -29,8 +38,8 @@ where
     pub(super) role: Role,
 }
 
-impl<'a, L, M, S, W, E, const STAGES: usize, const TEAMS: usize>
-    Block<'a, L, M, S, W, E, STAGES, TEAMS>
+impl<'a, L, M, S, W, E, const STAGES: usize, const TEAMS: usize, const SHARING: u32>
+    Block<'a, L, M, S, W, E, STAGES, TEAMS, SHARING>
 where
     L: Load,
     M: Math<L::Stage>,
@@ -38,9 +47,10 @@ where
     W: Writer<AccumulatorOf<L, M>>,
     E: EpilogueOf<SumOf<L, M>>,
 {
-    const KERNEL: &'static Description = &BlockLayout::<L, M, S, W, STAGES, TEAMS>::DESCRIPTION;
-    const ROLES: Roles = BlockLayout::<L, M, S, W, STAGES, TEAMS>::ROLES;
-    const TEAM_WARPS: u32 = BlockLayout::<L, M, S, W, STAGES, TEAMS>::TEAM_WARPS;
+    const KERNEL: &'static Description =
+        &BlockLayout::<L, M, S, W, STAGES, TEAMS, SHARING>::DESCRIPTION;
+    const ROLES: Roles = BlockLayout::<L, M, S, W, STAGES, TEAMS, SHARING>::ROLES;
+    const TEAM_WARPS: u32 = BlockLayout::<L, M, S, W, STAGES, TEAMS, SHARING>::TEAM_WARPS;
 
     /// The consumers set up the barriers and prefetch, since they and memory are idle.
     ///
@@ -92,7 +102,7 @@ where
         publish_barriers();
         if W::HAS_STORE_WARP && team < TEAMS as u32 {
             let team = if TEAMS == 1 { 0 } else { team };
-            let tiles = tiles(team).map(|id| self.tile(id));
+            let tiles = tiles(team).map(|id| self.tile_of(team, id));
             // SAFETY: the team has no other store warp.
             unsafe { W::run_store_warp(self.writer(), self.context(team), tiles) };
         }
@@ -113,6 +123,12 @@ where
         let Geometry { cluster, columns, .. } = self.geometry();
         let tile = tile.of_block([L::TILE[0], columns], cluster);
         if W::REDUCES_IN_CLUSTER { tile.piece_of_block() } else { tile }
+    }
+
+    /// What this `team` writes of that.
+    #[inline(always)]
+    pub(super) fn tile_of(&self, team: u32, id: u32) -> Tile {
+        self.tile(id).of_team(team % SHARING * Self::KERNEL.team_rows)
     }
 
     #[inline(always)]
@@ -199,7 +215,7 @@ where
         let teams = field!(self.barriers(), AllBarriers<W::Barriers, STAGES, TEAMS>, teams);
         // SAFETY: no other thread uses them yet.
         unsafe {
-            let consumers = self.geometry().cluster.own_plane().count * Self::TEAM_WARPS;
+            let consumers = self.geometry().cluster.own_plane().count * SHARING * Self::TEAM_WARPS;
             self.pipeline().init(L::WARPS, consumers);
             if warp::elect() {
                 (0..TEAMS as u32).for_each(|team| teams.at(team).init(Self::TEAM_WARPS));

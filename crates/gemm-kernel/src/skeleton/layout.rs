@@ -71,12 +71,19 @@ pub(super) struct AllBarriers<Writers, const STAGES: usize, const TEAMS: usize> 
     pub(super) writers: [Writers; TEAMS],
 }
 
-/// The constants of a block of `TEAMS` teams, each of which sums tiles of its own.
-pub(super) struct BlockLayout<L, M, S, W, const STAGES: usize, const TEAMS: usize>(
-    PhantomData<(L, M, S, W)>,
-);
+/// The constants of a block of `TEAMS` teams, so many of which are `SHARING` each tile.
+pub(super) struct BlockLayout<
+    L,
+    M,
+    S,
+    W,
+    const STAGES: usize,
+    const TEAMS: usize,
+    const SHARING: u32 = 1,
+>(PhantomData<(L, M, S, W)>);
 
-impl<L, M, S, W, const STAGES: usize, const TEAMS: usize> BlockLayout<L, M, S, W, STAGES, TEAMS>
+impl<L, M, S, W, const STAGES: usize, const TEAMS: usize, const SHARING: u32>
+    BlockLayout<L, M, S, W, STAGES, TEAMS, SHARING>
 where
     L: Load,
     M: Math<L::Stage>,
@@ -85,7 +92,7 @@ where
 {
     const STAGES_BYTES: u32 = size_of::<[L::Stage; STAGES]>() as u32;
     const BARRIERS_BYTES: u32 = size_of::<AllBarriers<W::Barriers, STAGES, TEAMS>>() as u32;
-    pub(super) const TEAM_WARPS: u32 = L::TILE[0] / <AccumulatorOf<L, M>>::SHAPE[0];
+    pub(super) const TEAM_WARPS: u32 = L::TILE[0] / <AccumulatorOf<L, M>>::SHAPE[0] / SHARING;
     const STORE_WARPS: u32 = W::HAS_STORE_WARP as u32 * TEAMS as u32;
     /// Whether two blocks fit a multiprocessor, so that the next kernel is ready before this one ends.
     const FITS_TWICE: bool = TEAMS == 1
@@ -174,6 +181,7 @@ where
         loading: L::LOADING,
         teams: TEAMS as u32,
         team_rows: Self::TEAM_WARPS * PATCH_ROWS,
+        stacked: <AccumulatorOf<L, M>>::SHAPE[0] / PATCH_ROWS,
         staging_bytes: 0,
         stores_by_tma: W::HAS_STORE_WARP,
         cuts_tiles: S::CUTS_TILES,

@@ -6,11 +6,13 @@ mod layout;
 mod multistage;
 mod ping_pong;
 mod skinny;
+mod staggered;
 
 pub use cooperative::Cooperative;
 pub use multistage::Multistage;
 pub use ping_pong::PingPong;
 pub use skinny::Skinny;
+pub use staggered::Staggered;
 
 use crate::{
     description::Described,

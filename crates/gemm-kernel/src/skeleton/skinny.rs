@@ -73,6 +73,7 @@ impl<T: TypeTraits, const N: usize, const WARPS: u32, const STAGES: usize, const
             loading: [Loading::UnitsAlongK; 2],
             teams: 1,
             team_rows: PATCH_ROWS,
+            stacked: 1,
             staging_bytes: shared_bytes,
             stores_by_tma: false,
             cuts_tiles: false,

@@ -71,7 +71,7 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
 ) {
     let (kernel, [rows, columns]) = (context.kernel, A::SHAPE);
     let (across, each) = (kernel.tile[1] / columns, patches_per_warp::<E>());
-    let patches = kernel.tile[0] / rows * across * each;
+    let patches = kernel.written_rows() / rows * across * each;
     let wide_bytes = patches * PATCH_ROWS * PATCH_COLUMNS * size_of::<A::Sum>() as u32;
     let is_wide = !kernel.is_dynamic()
         && columns.is_multiple_of(PATCH_COLUMNS)
@@ -88,7 +88,7 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
     // Of the neighbours' warp and patch, these are the bits that differ from our own.
     let has_neighbours = const { E::Sums::NEIGHBOUR > 0 };
     let [down, along] = Patch::<A::Sum>::neighbour_masks::<E>(output.is_transposed);
-    let warp_mask = down / warp_step % (kernel.tile[0] / rows) * across + along / columns;
+    let warp_mask = down / warp_step % (kernel.written_rows() / rows) * across + along / columns;
     let patch_mask = down / patch_step % (rows / PATCH_ROWS) * per_row + along % columns / width;
     let second = first.further((warp ^ warp_mask) * each + 1);
 

@@ -8,7 +8,8 @@ use super::{
 use crate::{bench::case::Case, element::with_type, statistics::median, workload::Job};
 use anyhow::Result;
 use falchion::{
-    AnyMatrix, Choice, Device, ElementType, Gemm, Layout, Plan, Stream, Workspace, bf16, e4m3,
+    AnyMatrix, Choice, Device, ElementType, Gemm, Layout, OpClass, Plan, Stream, Workspace, bf16,
+    e4m3,
 };
 use falchion_reference::{normal, uniform};
 use itertools::Itertools;
@@ -63,13 +64,14 @@ impl Stopwatch {
     pub(in crate::bench) fn time(
         &mut self,
         case: &Case,
+        op_class: Option<OpClass>,
         pick: impl FnOnce(Vec<Choice>) -> Vec<Choice>,
     ) -> Result<Vec<(Choice, f64)>> {
         let Self { inputs, outputs, between, stream } = self;
         let sets = Sets::new(stream.device(), case, inputs);
         let pool = outputs.get_mut(&sets.job.output).expect("the case was given to `new`");
         let (gemm, d) = (sets.gemm(0)?, pool.view_as(0, sets.layouts[2])?);
-        let choices = pick(gemm.choices(d)?);
+        let choices = pick(op_class.map_or(gemm, |it| gemm.op_class(it)).choices(d)?);
         let plans: Vec<_> = choices.iter().map(|it| gemm.choice(it).plan(d)).try_collect()?;
         let size = plans.iter().map(Plan::workspace_size).max().unwrap_or(0);
         let mut workspace = Workspace::new(stream, size)?;

@@ -113,6 +113,7 @@ where
             loading: [loading; 2],
             teams: 1,
             team_rows: m,
+            stacked: 1,
             staging_bytes: Self::SHARED_BYTES,
             stores_by_tma: false,
             cuts_tiles: S::CUTS_TILES,

@@ -35,7 +35,7 @@ pub(super) unsafe fn write_outputs<S: Sum, E: EpilogueOf<S>>(
 ) {
     let (TmaStoreParams { route, output, .. }, span) = (params.get(), E::Sums::COLUMNS);
     let count = (sums.len() / LEN / span) as u32;
-    let across = count / kernel.stacked();
+    let across = count / kernel.stacked;
     let (epilogue, format, count) = match fast {
         Some(path) => (output.epilogue.in_mode(path.mode), path.format, count),
         None => (output.epilogue, route.format, rolled(count)),

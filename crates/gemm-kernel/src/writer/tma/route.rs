@@ -156,7 +156,7 @@ impl<E: Epilogue> TmaStoreParams<E> {
             params.route_outputs(launch, destination, sums_bytes);
         } else {
             let useful =
-                (kernel.stacked() * kernel.tile[1] / FRAGMENT_COLUMNS).min(MOST_BUFFERS as u32);
+                (kernel.stacked * kernel.tile[1] / FRAGMENT_COLUMNS).min(MOST_BUFFERS as u32);
             let depth = (kernel.staging_bytes / sums_bytes).min(useful);
             params.route = Route { depth, buffer_bytes: sums_bytes, ..Route::UNUSED };
         }
@@ -175,7 +175,7 @@ impl<E: Epilogue> TmaStoreParams<E> {
         let Matrices { output, input, is_down_columns, types, kinds } = matrices;
 
         let own = kernel.own_columns() / E::Sums::COLUMNS as u32;
-        let [rows, columns] = [kernel.tile[0], own.next_multiple_of(FRAGMENT_COLUMNS)];
+        let [rows, columns] = [kernel.written_rows(), own.next_multiple_of(FRAGMENT_COLUMNS)];
         let mut room = kernel.staging_bytes & !15;
         for (index, &kind) in kinds.as_ref().iter().enumerate() {
             let kind = fast.and_then(|(_, path)| path.kind(index)).unwrap_or(kind);
@@ -194,7 +194,7 @@ impl<E: Epilogue> TmaStoreParams<E> {
         let buffer_bytes = layout.bytes().max(bytes);
         let width = FRAGMENT_COLUMNS * fragments;
         let useful =
-            kernel.stacked() * own.div_ceil(if bytes > 0 { FRAGMENT_COLUMNS } else { width });
+            kernel.stacked * own.div_ceil(if bytes > 0 { FRAGMENT_COLUMNS } else { width });
         let depth = (room / buffer_bytes).min(useful).min(MOST_BUFFERS as u32);
         if depth == 0 {
             return;

@@ -96,7 +96,7 @@ unsafe fn load_vectors<S: Sum, E: EpilogueOf<S>>(
 ) {
     const IN_FLIGHT: usize = 4;
     let output = field!(params, TmaStoreParams<E>, output);
-    let of_rows = (context.kernel.tile[0], origin.row, output.rows);
+    let of_rows = (context.kernel.written_rows(), origin.row, output.rows);
     let columns = columns.next_multiple_of(RegisterTile::COLUMNS) / E::Sums::COLUMNS as u32;
     let of_columns = (columns, origin.column, output.columns);
     for index in 0..rolled(E::Inputs::LEN as u32) {
@@ -183,7 +183,7 @@ impl<'a> Subtiles<'a> {
 
     #[inline(always)]
     fn count(&self) -> u32 {
-        self.across * self.kernel.stacked()
+        self.across * self.kernel.stacked
     }
 
     /// Offers a buffer for each subtile as soon as one is free, and stores each that the consumers
