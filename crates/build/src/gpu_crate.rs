@@ -104,6 +104,10 @@ impl GpuCrate {
                 cargo.env_remove(&variable);
             }
         }
+        // Such as clippy. An empty one wins over configuration files, but stops cargo from remembering what rustc is.
+        if env::var_os("RUSTC_WORKSPACE_WRAPPER").is_some() {
+            cargo.env("RUSTC_WORKSPACE_WRAPPER", "");
+        }
         cargo
             // The host's cargo configuration says where packages come from, if they are vendored.
             .current_dir(&self.host.dir)
@@ -113,7 +117,6 @@ impl GpuCrate {
             .env("RUSTC_BOOTSTRAP", "1")
             // Set, not just removed, so that they win over configuration files too.
             .env("CARGO_ENCODED_RUSTFLAGS", rustflags)
-            .env("RUSTC_WORKSPACE_WRAPPER", "")
             .env("CARGO_INCREMENTAL", "0")
             // The host's cargo holds the locks of its own folders until this one is done.
             .env("CARGO_TARGET_DIR", &self.target_dir)
