@@ -80,3 +80,6 @@ pub use {
     entry::{Blocks, Entry, Launch, Module, Modules, emulate},
     falchion_emulator as emulator,
 };
+
+#[doc(hidden)]
+pub use seq_macro::seq;

@@ -39,6 +39,8 @@ pub(crate) fn suspend(reason: Suspension) {
     unsafe { (*yielder.0).suspend(reason) };
 }
 
+/// Not inlined, so that each instruction is compiled once, and not again in every kernel.
+#[inline(never)]
 pub(crate) fn execute_at<R>(site: Site, model: impl FnOnce(&mut Context) -> Result<R, Fault>) -> R {
     let result = with_machine(|machine| {
         let id = machine.running;
@@ -80,6 +82,7 @@ pub fn execute<R>(model: impl FnOnce(&mut Context) -> Result<R, Fault>) -> R {
 /// # Panics
 /// Outside an emulated kernel.
 #[track_caller]
+#[inline(never)]
 pub fn wait(
     what: &'static str,
     signal: Signal,

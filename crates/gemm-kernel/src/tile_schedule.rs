@@ -50,7 +50,7 @@ impl TileSchedule {
     ///
     /// Nothing here is an `Option`: what a `None` leaves undefined stays in registers from the last
     /// piece that defined it.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(crate) fn piece(&self, index: u32) -> (bool, Piece) {
         let steps = self.steps;
         let Some(piece) = index.checked_sub(self.whole) else {

@@ -20,7 +20,7 @@ mod narrow;
 mod table;
 
 pub use descriptor::{Descriptor, Major};
-pub use narrow::column_step;
+pub use narrow::{FirstColumns, column_step};
 
 use crate::{hint, sparse, tensor_core::Packed};
 use bytemuck::{Pod, Zeroable};
@@ -187,15 +187,16 @@ impl<W: Width, S: Pod> InFlight<'_, W, S> {
     }
 
     /// As [`multiply`](Self::multiply) across a whole row of `a` and `b`, which have 8 or 16 bits, for
-    /// only the first so many `COLUMNS`. The other sums stay as they are.
+    /// only its first `columns`. The other sums stay as they are.
     ///
     /// # Safety
-    /// As for `multiply`. The accumulator has the `COLUMNS`, which are a multiple of the type's
+    /// As for `multiply`. The accumulator has the `columns`, which are a multiple of the type's
     /// [`column_step`].
     #[inline(always)]
     #[track_caller]
     pub unsafe fn multiply_first<A, B, const COLUMNS: u32>(
         &mut self,
+        columns: FirstColumns<COLUMNS>,
         [a, b]: [Descriptor; 2],
         accumulate: bool,
     ) where
@@ -204,6 +205,7 @@ impl<W: Width, S: Pod> InFlight<'_, W, S> {
     {
         by_target! {
             gpu: {
+                let _ = columns;
                 let (sums, both) = (bytemuck::cast_slice_mut(self.sums.as_mut()), [a, b]);
                 ptx!("wgmma.fence.sync.aligned;");
                 match (a.major, b.major) {
@@ -216,7 +218,7 @@ impl<W: Width, S: Pod> InFlight<'_, W, S> {
             },
             cpu: {
                 let operands = (0..).zip(a.slices()).map(|(index, a)| (a, b.slice(index)));
-                model::multiply::<A, B>(&self.model, operands.collect(), Some(COLUMNS), accumulate)
+                model::multiply::<A, B>(&self.model, operands.collect(), Some(columns.count()), accumulate)
             },
         }
     }

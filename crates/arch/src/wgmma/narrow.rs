@@ -9,6 +9,44 @@ pub const fn column_step<T: Operand>() -> u32 {
     if T::TYPE.is_integer() { 16 } else { 8 }
 }
 
+/// So many of an accumulator's first columns, from [`in_width!`](crate::in_width).
+#[derive(Clone, Copy, Debug)]
+pub struct FirstColumns<const N: u32>(pub u32);
+
+impl<const N: u32> FirstColumns<N> {
+    /// How many. On the GPU that is the constant.
+    #[inline(always)]
+    pub fn count(self) -> u32 {
+        if const { N > 0 } { N } else { self.0 }
+    }
+}
+
+/// Calls `$steps::<.., N>(FirstColumns<N>, ..)` for so many `$columns`, which must be a multiple of `$step` and at most
+/// `$most`. The width is a part of the instruction, so the GPU has a copy of that function for each. The model takes
+/// any width, so the host compiles only one, whose `N` is zero.
+#[macro_export]
+macro_rules! in_width {
+    ($columns:expr, $step:expr, $most:expr, $steps:ident::<$($more:tt),*>($($argument:expr),*)) => {{
+        let columns: u32 = $columns;
+        ::core::cfg_select! {
+            target_arch = "nvptx64" => {
+                $crate::seq!(EIGHTS in 1..=32 {
+                    match columns / 8 {
+                        #(EIGHTS if const { 8 * EIGHTS <= $most && 8 * EIGHTS % $step == 0 } => {
+                            $steps::<$($more,)* { 8 * EIGHTS }>($crate::wgmma::FirstColumns(columns), $($argument),*)
+                        })*
+                        _ => ::core::hint::unreachable_unchecked(),
+                    }
+                })
+            }
+            _ => {{
+                assert!(columns as usize <= $most && columns.is_multiple_of($step), "no loop has {columns} columns");
+                $steps::<$($more,)* 0>($crate::wgmma::FirstColumns(columns), $($argument),*)
+            }}
+        }
+    }};
+}
+
 /// The four instructions for so many `$columns`, which take so many `$registers`.
 #[cfg(target_arch = "nvptx64")]
 macro_rules! group {

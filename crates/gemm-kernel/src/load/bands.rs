@@ -17,7 +17,7 @@ pub struct BandFeed {
 
 // SAFETY: each unit of the tile has one thread, and those past the operand's edge are not read.
 unsafe impl Feeder for BandFeed {
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn new(
         operand: &Operand,
         _: Major,
@@ -42,7 +42,7 @@ unsafe impl Feeder for BandFeed {
         Self { across, first, source, steps_left }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn start(&mut self, tile: TileCursor, _: &mut Held, part: u32, parts: u32) {
         let bytes = sparse::ROWS * tile.pitch;
         let (units, [band, unit]) = (bytes / UNIT_BYTES as u32, self.first);

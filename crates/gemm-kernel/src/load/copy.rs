@@ -177,7 +177,7 @@ pub struct Feed<X> {
 
 // SAFETY: each unit of the tile has one thread, and those past the operand's edge are not read.
 unsafe impl<X: Transfer> Feeder for Feed<X> {
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn new(
         operand: &Operand,
         major: Major,
@@ -214,7 +214,7 @@ unsafe impl<X: Transfer> Feeder for Feed<X> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn start(&mut self, tile: TileCursor, held: &mut Held, part: u32, parts: u32) {
         let pattern = self.pattern;
         // A load to registers has only this step to arrive in, so all of those go first.

@@ -28,7 +28,7 @@ impl Lines {
         Self { start: GlobalPtr::new(0), stride: 0, units: 0, per_line: Divisor::ONE };
 
     /// Starts fetching the share of one `warp` out of this many `warps` in each block.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn prefetch(&self, warp: u32, warps: u32) {
         let blocks = thread::grid_dim_x();
         let mut unit = (warp * blocks + thread::block_idx_x()) * WARP_SIZE + warp::lane_id();

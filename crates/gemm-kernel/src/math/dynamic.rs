@@ -3,7 +3,6 @@
 use super::{
     Math,
     formats::{Formats, in_formats, loses_bits},
-    widths::in_width,
 };
 use crate::{
     preparation::Preparation,
@@ -11,8 +10,10 @@ use crate::{
     tile::Tile,
 };
 use falchion_arch::{
-    Param,
-    wgmma::{self, Accumulator, Columns, InFlight, Major, Operand, Width, column_step},
+    Param, in_width,
+    wgmma::{
+        self, Accumulator, Columns, FirstColumns, InFlight, Major, Operand, Width, column_step,
+    },
 };
 use falchion_tile::{Consumer, WARPS_PER_GROUP};
 
@@ -97,9 +98,10 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
 /// Issues so many steps. If it [leaves the last in flight](keeps_one_in_flight), it holds that stage.
 ///
 /// # Safety
-/// As for [`sum`], and the tile has these `COLUMNS`.
+/// As for [`sum`], and the tile has these `columns`.
 #[inline(always)]
 unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
+    columns: FirstColumns<COLUMNS>,
     [major_a, major_b]: [Major; 2],
     count: u32,
     group: u32,
@@ -110,14 +112,14 @@ unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
     A: Operand,
     B: Operand<Sum = A::Sum, Family = A::Family>,
 {
-    let lags = stages.takes_turns() || const { keeps_one_in_flight(M, COLUMNS) };
+    let lags = stages.takes_turns() || keeps_one_in_flight(M, columns.count());
     for step in 0..count {
         let stage = stages.wait_full();
         let a = DenseStage::rows_of(stages, stage, group, major_a);
         let b = DenseStage::b(stages, stage, 0, major_b);
         // SAFETY: the stage is full, and the wait covers the group that read the one that is released.
         unsafe {
-            flight.multiply_first::<A, B, COLUMNS>([a, b], step > 0);
+            flight.multiply_first::<A, B, COLUMNS>(columns, [a, b], step > 0);
             if lags {
                 flight.wait::<1>()
             } else {
@@ -132,6 +134,7 @@ unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
 
 /// Other warpgroups fill the gap between two steps only if those are long. It is then better to free a
 /// stage sooner, since there are few.
-const fn keeps_one_in_flight(rows: usize, columns: u32) -> bool {
+#[inline(always)]
+fn keeps_one_in_flight(rows: usize, columns: u32) -> bool {
     rows as u32 == wgmma::ROWS || rows as u32 * columns <= 128 * 160
 }

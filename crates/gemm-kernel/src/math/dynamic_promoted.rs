@@ -3,7 +3,6 @@
 use super::{
     Math,
     formats::{Formats, in_formats},
-    widths::in_width,
 };
 use crate::{
     preparation::Preparation,
@@ -11,8 +10,8 @@ use crate::{
     tile::Tile,
 };
 use falchion_arch::{
-    Param, hint,
-    wgmma::{Accumulator, Columns, Major, Operand, Width},
+    Param, hint, in_width,
+    wgmma::{Accumulator, Columns, FirstColumns, Major, Operand, Width},
 };
 use falchion_tile::{Consumer, WARPS_PER_GROUP};
 
@@ -84,9 +83,10 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
 }
 
 /// # Safety
-/// As for [`sum`], and the tile has these `COLUMNS`.
+/// As for [`sum`], and the tile has these `columns`.
 #[inline(always)]
 unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
+    columns: FirstColumns<COLUMNS>,
     count: u32,
     group: u32,
     stages: &mut Consumer<DenseStage<T, M, N>>,
@@ -103,14 +103,14 @@ unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
         let (b, mut flight) = (DenseStage::b(stages, stage, 0, Major::K), partial.begin());
         // SAFETY: the stage is full, and is held until the group is over.
         unsafe {
-            flight.multiply_first::<A, B, COLUMNS>([a, b], false);
+            flight.multiply_first::<A, B, COLUMNS>(columns, [a, b], false);
             if step + 1 < count {
                 stage = stages.wait_full();
             }
             flight.finish();
             stages.release();
         }
-        let own = &mut sums[..COLUMNS as usize / 2];
+        let own = &mut sums[..columns.count() as usize / 2];
         own.iter_mut().zip(partial.registers()).for_each(|(sum, partial)| *sum += partial);
         hint::pin(own);
     }

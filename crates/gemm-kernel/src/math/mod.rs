@@ -12,7 +12,6 @@ mod promoted;
 mod sparse;
 mod stacked;
 pub mod warp;
-mod widths;
 
 pub use bits::XorByAnd;
 pub(crate) use bits::xor_from_and;

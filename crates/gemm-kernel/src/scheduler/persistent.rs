@@ -45,7 +45,7 @@ unsafe impl Scheduler for Persistent {
         })
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn tile(params: Param<'_, PersistentParams>, worker: Worker, id: u32) -> Tile {
         let (_, Piece { tile, steps, slot }) = params.schedule.piece(id);
         let TileSchedule { whole, share, equal_pieces, .. } = params.schedule;

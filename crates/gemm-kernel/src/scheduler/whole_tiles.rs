@@ -43,7 +43,7 @@ unsafe impl Scheduler for WholeTiles {
         })
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn tile(params: Param<'_, WholeTilesParams>, worker: Worker, id: u32) -> Tile {
         Tile::new(params.raster.origin(id, worker.tile), 0..params.steps)
     }

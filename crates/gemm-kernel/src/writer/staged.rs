@@ -61,7 +61,7 @@ unsafe impl<A: Accumulator> Writer<A> for Staged {
 /// # Safety
 /// Every warp of the team calls it for the same `tile`. Nothing else uses the staging, and `output`
 /// is live.
-#[inline(always)]
+#[cfg_attr(target_arch = "nvptx64", inline(always))]
 pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, const HAS_TMA: bool>(
     output: Param<'_, Output<E>>,
     context: Context<B>,

@@ -55,7 +55,7 @@ where
     const ROWS: u32 = MmaSync::<I, DOWN>::ROWS;
     const DEPTH: u32 = I::K / 2;
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(
         a: TileCursor,
         b: TileCursor,
@@ -76,7 +76,7 @@ where
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn multiply<A: Variant, B: Variant>(
         (a, b, is_left): &Self::Fragments<A, B>,
         sums: &mut Self::Sums,

@@ -57,7 +57,7 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
         && !matches!(I::A::TYPE, ElementType::Tf32);
     const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 2 } else { u32::MAX };
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(
         a: TileCursor,
         b: TileCursor,
@@ -73,7 +73,7 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn multiply<A: Variant, B: Variant>((a, b): &Self::Fragments<A, B>, sums: &mut Self::Sums) {
         // Back and forth, so that each instruction shares an operand with the one before it.
         for row in 0..DOWN {

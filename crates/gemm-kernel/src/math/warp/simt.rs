@@ -49,7 +49,7 @@ unsafe impl WarpMath for Simt {
     const COPY_SLICES: u32 = 3;
     const COPY_SLICES_ALONG_MN: u32 = 1;
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(
         a: TileCursor,
         b: TileCursor,
@@ -65,7 +65,7 @@ unsafe impl WarpMath for Simt {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn multiply<A: Variant, B: Variant>((a, b): &Self::Fragments<A, B>, sums: &mut Self::Sums) {
         let (a, b) = (a.as_flattened(), b.as_flattened());
         // Back and forth, so that each multiply-add shares an operand with the one before it.

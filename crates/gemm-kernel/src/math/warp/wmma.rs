@@ -51,7 +51,7 @@ unsafe impl WarpMath for Wmma {
     const ROWS: u32 = COUNT as u32 * SIDE;
     const DEPTH: u32 = SIDE;
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(
         a: TileCursor,
         b: TileCursor,
@@ -69,7 +69,7 @@ unsafe impl WarpMath for Wmma {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn multiply<A: Variant, B: Variant>((a, b): &Self::Fragments<A, B>, sums: &mut Self::Sums) {
         for index in 0..COUNT * COUNT {
             sums[index].multiply_add(&a[index / COUNT], &b[index % COUNT]);

@@ -51,7 +51,7 @@ unsafe impl<O: Operation> WarpMath for WmmaBits<O> {
     const ROWS: u32 = COUNT as u32 * SIDE;
     const DEPTH: u32 = DEPTH_BITS / 8;
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(
         a: TileCursor,
         b: TileCursor,
@@ -67,7 +67,7 @@ unsafe impl<O: Operation> WarpMath for WmmaBits<O> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn multiply<A: Variant, B: Variant>((a, b): &Self::Fragments<A, B>, sums: &mut Self::Sums) {
         for index in 0..COUNT * COUNT {
             let (a, b) = (&a[index / COUNT], &b[index % COUNT]);

@@ -134,7 +134,7 @@ unsafe fn load_vectors<S: Sum, E: EpilogueOf<S>>(
 
 impl<'a> Subtiles<'a> {
     /// Of the sums of `tile`, which go to a `slot`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn of_sums<E: Epilogue>(
         params: Param<'a, TmaStoreParams<E>>,
         context: Context<BufferBarriers>,
@@ -155,7 +155,7 @@ impl<'a> Subtiles<'a> {
     }
 
     /// Of the outputs of `tile`, which start at `origin`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn of_outputs<E: Epilogue>(
         params: Param<'a, TmaStoreParams<E>>,
         context: Context<BufferBarriers>,
@@ -191,7 +191,7 @@ impl<'a> Subtiles<'a> {
     ///
     /// # Safety
     /// The whole warp calls it, and the maps describe live memory. No buffer is on offer.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn transfer(&self, buffers: &mut Storer<u8>) {
         let depth = buffers.depth();
         let input_bytes = if self.input.is_some() { self.layout.bytes() } else { 0 };
