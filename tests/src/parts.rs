@@ -27,7 +27,9 @@ fn each_tile_sums_its_own_steps(device: &Device) -> Outcome {
     let (m, n, k) = (tiles_down * SIDE - 8, 13 * SIDE - 8, 3 * SIDE);
     let [a, w] = operands(device, [m, n, k])?;
     let expected = |column: usize| SIDE as f32 * (column / SIDE % 4..3).map(weight).sum::<f32>();
-    for name in ["stairs_backwards", "stairs_dynamic", "stairs_in_turns", "stairs_staggered", "stairs_mma"] {
+    for name in
+        ["stairs_backwards", "stairs_dynamic", "stairs_in_turns", "stairs_staggered", "stairs_mma"]
+    {
         let mut d = device.upload(&vec![f32::NAN; m * n], (m, n))?;
         let (epilogue, one) = (LinearCombination::new(1.0, 0.0), device.zeros::<f32>((1, 1))?);
         let gemm = Gemm::new(&a, w.t()).epilogue(&STAIRS, epilogue, (&one, &one, &one));

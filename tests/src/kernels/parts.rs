@@ -5,8 +5,8 @@ use falchion_arch::{Param, field, mma::Mma};
 use falchion_epilogue::{LinearCombination, Position};
 use falchion_gemm_kernel::{
     AsyncCopy, Cluster, ClusterReduce, Clustering, Cooperative, Dynamic, DynamicWgmma, Loading,
-    MmaSync, Multistage, PingPong, Preparation, Stages, Staggered, Step, Tile, TileShape, Tma, Wgmma,
-    WholeTiles, gemm_kernels,
+    MmaSync, Multistage, PingPong, Preparation, Stages, Staggered, Step, Tile, TileShape, Tma,
+    Wgmma, WholeTiles, gemm_kernels,
     load::{Load, Source},
     scheduler::{Scheduler, Worker},
     stage::DenseStage,

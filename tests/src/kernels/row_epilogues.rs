@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Epilogue, Position, Reduced, Reduction, Total, WithNeighbour};
 use falchion_gemm_kernel::{
-    Cluster, Cooperative, MmaSync, Multistage, PingPong, StackedWgmma, Stages, Staggered, Step, TileShape,
-    Tma, gemm_kernels,
+    Cluster, Cooperative, MmaSync, Multistage, PingPong, StackedWgmma, Stages, Staggered, Step,
+    TileShape, Tma, gemm_kernels,
 };
 use falchion_numeric::bf16;
 
