@@ -5,10 +5,10 @@ mod elementwise;
 use falchion_arch::mma::{self, And, Mma, Product, Xor};
 use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
-    Cluster, ClusterReduce, Cooperative, Dynamic, DynamicPromoted, DynamicWgmma, MmaSparse,
-    MmaSync, Multistage, PingPong, Promoted, RegisterCopy, Simt, Skinny, SparseTma, SparseWgmma,
-    StackedWgmma, Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma, WholeTiles, Wmma,
-    WmmaBits, XorByAnd, gemm_kernels,
+    Cluster, ClusterReduce, Cooperative, Dynamic, DynamicPromoted, DynamicWgmma, GatedTma,
+    MmaSparse, MmaSync, Multistage, PingPong, Promoted, RegisterCopy, Simt, Skinny,
+    SparseTma, SparseWgmma, StackedWgmma, Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma,
+    WholeTiles, Wmma, WmmaBits, XorByAnd, gemm_kernels,
     prepass::{CountBits, Repack, RepackBits, WidenNibbles},
     reduce::WideReduce,
     sparse::{Compress, Expand},
@@ -49,6 +49,7 @@ gemm_kernels! {
         wgmma_f16_128xn: Wide<half_t>,
         wgmma_f16_64xn: Fitted<half_t, 64, 192>,
         mma_f16_16x32_sm90: Skinny<half_t, 32, 8, Stages<1>, true>,
+        mma_f16_16x32x256_sm90: Skinny<half_t, 32, 4, Stages<1>, true>,
         mma_f16_16x8_sm90: Skinny<half_t, 8, 16, Stages<3>, true>,
         wgmma_bf16_128x256_c2: Staggered<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
         wgmma_bf16_128x192_c2: Staggered<Tma<bf16, TileShape<128, 192>, Cluster<2>>, Stages<4>>,
@@ -63,6 +64,7 @@ gemm_kernels! {
         wgmma_bf16_128xn: Wide<bf16>,
         wgmma_bf16_64xn: Fitted<bf16, 64, 192>,
         mma_bf16_16x32_sm90: Skinny<bf16, 32, 8, Stages<1>, true>,
+        mma_bf16_16x32x256_sm90: Skinny<bf16, 32, 4, Stages<1>, true>,
         mma_bf16_16x8_sm90: Skinny<bf16, 8, 16, Stages<3>, true>,
         wgmma_tf32_128x256_c2: Cooperative<Tma<tf32, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
         wgmma_tf32_128x128: Cooperative<Tma<tf32, TileShape<128, 128>>, Stages<6>>,

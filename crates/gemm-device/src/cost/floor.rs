@@ -3,7 +3,7 @@
 //! A plan passes over what they rule out. So a new term of the model that only adds time needs
 //! nothing here, and one that saves time must be allowed for.
 
-use super::{Constants, Neighbours, loosely_overlapped, row_bytes};
+use super::{Constants, Neighbours, overlapped, row_bytes};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Schedule,
@@ -80,8 +80,8 @@ impl Floors {
             let arithmetic = multiplying * of_sm;
             let step =
                 [arithmetic, l2, of_cluster * latency, of_cluster * GPU.shortest_step(kernel)];
-            let own = steps * loosely_overlapped(step) + between_tiles;
-            loosely_overlapped([own, self.memory])
+            let own = steps * overlapped(step) + between_tiles;
+            overlapped([own, self.memory])
         };
 
         let exposed = GPU.exposed(kernel, false).min(GPU.exposed(kernel, kernel.blocks_per_sm > 1));
@@ -95,7 +95,7 @@ impl Floors {
         let between_tiles =
             (waves - 1.0) * exposed * (GPU.next_tile + GPU.earlier_element * written);
         let whole = summing(waves, blocks * waves, whole_l2, between_tiles)
-            + GPU.last_element(kernel) * written
+            + GPU.last_element * written
             + GPU.reducing_in(kernel);
         let cut = match kernel.cuts_tiles {
             true => {
@@ -104,7 +104,7 @@ impl Floors {
                     per_sm,
                     l2(Neighbours::Column).min(l2(Neighbours::Pieces)),
                     0.0,
-                ) + GPU.last_element(kernel) * writing(1.0) * (self.element_bytes / 2.0).min(1.0)
+                ) + GPU.last_element * writing(1.0) * (self.element_bytes / 2.0).min(1.0)
                     + (GPU.reduce + GPU.reduce_piece)
             }
             false => f64::INFINITY,

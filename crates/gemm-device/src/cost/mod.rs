@@ -121,8 +121,8 @@ impl Model {
             copies: launch.copies(),
             copying: launch.copying(),
             starting: launches * gpu.starting(&self.arrangement.kernel),
-            summing: loosely_overlapped([own, memory]),
-            writing: gpu.last_element(&self.arrangement.kernel) * launch.tile_to_write()
+            summing: overlapped([own, memory]),
+            writing: gpu.last_element * launch.tile_to_write()
                 + launch.epilogue()
                 + launch.waiting_for_input(),
             reducing: launch.reducing(),
@@ -170,7 +170,8 @@ impl Launch<'_> {
     }
 
     fn operand_bytes(&self) -> f64 {
-        self.readings.iter().map(|it| it.bytes).sum()
+        let [first, second] = self.readings.map(|it| it.bytes);
+        first + second
     }
 
     /// The elements of a `tile` that the output has.
@@ -200,7 +201,7 @@ impl Launch<'_> {
         let arithmetic = self.blocks_per_sm() * self.gpu.multiplying(kernel);
         let l2 = overlapped([self.step_of_l2(), self.step_of_filling()]);
         let latency = self.gpu.latency / f64::from(kernel.stages);
-        let shortest = self.gpu.shortest_step(kernel) + self.step_of_issuing();
+        let shortest = self.gpu.shortest_step(kernel);
         let step = overlapped([arithmetic, l2, latency, shortest]);
         let cut_step = match (self.sharing.schedule(), kernel.op_class) {
             (Schedule::StreamK, OpClass::Wgmma) => (1.0 + self.gpu.stream_k_step) * step,
@@ -232,17 +233,6 @@ impl Launch<'_> {
             _ => Limit::Latency,
         };
         (steps + (load.pieces - 1) as f64 * next_tile, limit)
-    }
-
-    /// What further copies add to the step of a dynamic kernel.
-    fn step_of_issuing(&self) -> f64 {
-        let kernel = &self.arrangement.kernel;
-        if !kernel.is_dynamic() {
-            return 0.0;
-        }
-        let in_slabs = self.readings.iter().zip(kernel.tile).filter(|(it, _)| !it.is_along_k);
-        let slabs: u32 = in_slabs.map(|(_, rows)| rows.div_ceil(64)).sum();
-        self.gpu.step_slab * f64::from(slabs)
     }
 
     /// A cluster loads each row of its tile once, and none that lies past an edge.
@@ -279,11 +269,12 @@ impl Launch<'_> {
         self.blocks_per_sm() * (rows(0) + rows(1)) * row_bytes(kernel) / self.gpu.fill_rate
     }
 
-    /// What a block loads of this `operand` over what it needs, if that comes in whole slabs.
+    /// The rows that a block loads for this `operand` over its tile's: more if they come in whole slabs, or with a gate.
     fn padding(&self, operand: usize) -> f64 {
-        let (kernel, needed) = (&self.arrangement.kernel, self.arrangement.kernel.tile[operand]);
-        let is_in_slabs = kernel.is_dynamic() && !self.readings[operand].is_along_k;
-        if is_in_slabs { f64::from(needed.next_multiple_of(64)) / f64::from(needed) } else { 1.0 }
+        let kernel = &self.arrangement.kernel;
+        let summed = [kernel.tile[0], kernel.tile[1]][operand];
+        let slab = if kernel.is_dynamic() && !self.readings[operand].is_along_k { 64 } else { 1 };
+        f64::from(summed.next_multiple_of(slab)) / f64::from(kernel.tile[operand])
     }
 
     /// The bytes of a tile that do not fit the staging, and so wait until an earlier part has left.
@@ -368,11 +359,6 @@ impl Constants {
         extras.iter().filter(|it| it.0).fold(self.start, |total, it| total + it.1)
     }
 
-    /// To write one 16-bit element of a block's last tile.
-    fn last_element(&self, kernel: &Description) -> f64 {
-        self.last_element * if kernel.is_staggered() { self.last_staggered } else { 1.0 }
-    }
-
     fn shortest_step(&self, kernel: &Description) -> f64 {
         if kernel.is_dynamic() { self.step_dynamic } else { self.step }
     }
@@ -398,7 +384,7 @@ impl Constants {
             _ => self.simt_rate,
         };
         let gain = if kernel.is_sparse { self.sparse_gain } else { 1.0 };
-        let [rows, columns, _] = kernel.tile.map(f64::from);
+        let [rows, columns] = [kernel.tile[0], kernel.tile[1]].map(f64::from);
         let column = rows * row_bytes(kernel) / (2.0 * rate * gain);
         if kernel.op_class != OpClass::Wgmma {
             return columns * column;
@@ -407,7 +393,7 @@ impl Constants {
         let is_promoted = kernel.operand == ElementType::E4m3 && !kernel.has_fast_accumulation;
         let given = |is_so: bool, value: f64| if is_so { value } else { 0.0 };
         let longer = given(is_lone, self.lone_arithmetic);
-        loosely_overlapped([columns, self.narrowest]) * column * (1.0 + longer)
+        overlapped([columns, self.narrowest]) * column * (1.0 + longer)
             + given(is_lone && is_promoted, self.step_promoted)
     }
 
@@ -461,11 +447,6 @@ fn row_bytes(kernel: &Description) -> f64 {
 
 /// The time of things that go on at once. It is the longest's, and more as the others come near that.
 fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
-    times.iter().map(|time| time.powi(3)).sum::<f64>().cbrt()
-}
-
-/// As [`overlapped`], for things that hold each other up less. It is never more than that.
-fn loosely_overlapped<const N: usize>(times: [f64; N]) -> f64 {
     times.iter().map(|time| time.powi(4)).sum::<f64>().sqrt().sqrt()
 }
 
