@@ -6,7 +6,7 @@ use falchion_arch::mma::{self, And, Mma, Product, Xor};
 use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
     Cluster, ClusterReduce, Cooperative, Dynamic, DynamicPromoted, DynamicWgmma, GatedTma,
-    MmaSparse, MmaSync, Multistage, PingPong, Promoted, RegisterCopy, Simt, Skinny,
+    GatedWgmma, MmaSparse, MmaSync, Multistage, PingPong, Promoted, RegisterCopy, Simt, Skinny,
     SparseTma, SparseWgmma, StackedWgmma, Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma,
     WholeTiles, Wmma, WmmaBits, XorByAnd, gemm_kernels,
     prepass::{CountBits, Repack, RepackBits, WidenNibbles},
@@ -21,6 +21,9 @@ type Fitted<T, const M: usize, const N: usize, Math = DynamicWgmma, Writer = Clu
 /// The same on 128 rows, where no cut within a cluster has been seen to win.
 type Wide<T> =
     Staggered<Tma<T, TileShape<128, 256>, Dynamic>, Stages<16>, DynamicWgmma, WholeTiles>;
+type Gated<T> = Staggered<GatedTma<T, TileShape<128, 128>>, Stages<16>, GatedWgmma, WholeTiles>;
+type SmallGated<T> =
+    Cooperative<GatedTma<T, TileShape<64, 128>>, Stages<16>, GatedWgmma, WholeTiles>;
 type Tiny<T, const STAGES: usize, Math = Wgmma> =
     Cooperative<Tma<T, TileShape<64, 32>>, Stages<STAGES>, Math, WholeTiles>;
 type SmallMma16<T> = MmaSync<Mma<T, T, f32, 16, 8, 16>, 2>;
@@ -66,6 +69,10 @@ gemm_kernels! {
         mma_bf16_16x32_sm90: Skinny<bf16, 32, 8, Stages<1>, true>,
         mma_bf16_16x32x256_sm90: Skinny<bf16, 32, 4, Stages<1>, true>,
         mma_bf16_16x8_sm90: Skinny<bf16, 8, 16, Stages<3>, true>,
+        wgmma_gated_f16_128xn: Gated<half_t>,
+        wgmma_gated_f16_64xn: SmallGated<half_t>,
+        wgmma_gated_bf16_128xn: Gated<bf16>,
+        wgmma_gated_bf16_64xn: SmallGated<bf16>,
         wgmma_tf32_128x256_c2: Cooperative<Tma<tf32, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
         wgmma_tf32_128x128: Cooperative<Tma<tf32, TileShape<128, 128>>, Stages<6>>,
         mma_f16_256x128x64: Multistage<Mma16<half_t>, TileShape<256, 128>, Step<64>, Stages<3>>,

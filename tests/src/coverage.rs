@@ -4,7 +4,7 @@ use crate::{
     harness::{Outcome, Suite, add_tests},
     subject::{COLUMNS, ROWS, Subject, Usage, split_k},
 };
-use falchion::{Device, ElementType::*, SparseMatrix, bf16};
+use falchion::{Device, Element, ElementType::*, Gating, Gemm, SparseMatrix, bf16, half_t};
 use falchion_reference::Case;
 use std::{cell::RefCell, collections::BTreeSet, fmt::Debug};
 use tracing::{Event, Level, Subscriber, field::Field};
@@ -45,6 +45,8 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
             Subject { device, usage }.scheduled(split_k(2)).run(case, usage.wide())?;
         }
     }
+    run_gated::<bf16>(device)?;
+    run_gated::<half_t>(device)?;
     Case::new(5, 7, 16).run::<i8, i64>(device)?;
     let ones = device.upload(&[bf16::ONE; 2], (1, 2))?;
     assert_eq!(SparseMatrix::compress(&ones)?.expand()?.download()?, [bf16::ONE; 2]);
@@ -59,6 +61,12 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
     let shipped = env!("FALCHION_SHIPPED_KERNELS").split(' ').map(str::to_owned);
     assert_eq!(LAUNCHED.take(), shipped.collect());
     Ok(())
+}
+
+fn run_gated<T: Element>(device: &Device) -> Outcome {
+    let (w, mut d) = (device.zeros::<T>((8, 72))?, device.zeros::<T>((8, 8))?);
+    let gemm = Gemm::new(&w, w.t()).gate(w.t(), Gating::Silu);
+    Ok(gemm.choices(&d)?.iter().try_for_each(|it| gemm.choice(it).run(&mut d))?)
 }
 
 /// What one small product names is all that any other shape, layout or schedule launches.

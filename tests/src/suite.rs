@@ -8,6 +8,7 @@ mod coverage;
 #[cfg(feature = "cuda")]
 mod endurance;
 mod epilogues;
+mod gated;
 mod graphs;
 mod harness;
 mod instructions;
@@ -43,6 +44,7 @@ fn main() -> std::process::ExitCode {
     epilogues::add(&mut suite);
     row_epilogues::add(&mut suite);
     parts::add(&mut suite);
+    gated::add(&mut suite);
     batch_axes::add(&mut suite);
     invariance::add(&mut suite);
     long_sums::add(&mut suite);

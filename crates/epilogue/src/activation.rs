@@ -67,6 +67,30 @@ impl Activation {
     }
 }
 
+/// The activation of a gated linear unit's gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u32)]
+#[non_exhaustive]
+pub enum Gating {
+    /// [`Activation::Silu`], as in SwiGLU.
+    Silu,
+    /// [`Activation::Gelu`], as in GeGLU.
+    Gelu,
+    /// [`Activation::GeluTanh`].
+    GeluTanh,
+}
+
+impl From<Gating> for Activation {
+    #[inline(always)]
+    fn from(gating: Gating) -> Self {
+        match gating {
+            Gating::Silu => Self::Silu,
+            Gating::Gelu => Self::Gelu,
+            Gating::GeluTanh => Self::GeluTanh,
+        }
+    }
+}
+
 /// `x` as the factor of a gate, which is zero long before the floor: -∞ times that would be a NaN.
 /// In `f32` it is one `max`, which drops a NaN that the gate keeps. In `f64` a `max` takes several
 /// instructions, and registers that the largest tile does not have.

@@ -24,7 +24,7 @@ mod position;
 mod sums;
 mod values;
 
-pub use activation::Activation;
+pub use activation::{Activation, Gating};
 pub use epilogue::{Epilogue, Fragment, Input, Stored, SumOf, Term, is_in_mode};
 pub use fused_combination::{FusedCombination, Fusion};
 pub use integer_combination::IntegerCombination;

@@ -17,7 +17,7 @@ pub mod fuse;
 
 pub use falchion_arch::{Capability, Target};
 pub use falchion_array::{BatchAxis, Layout, Shape, Strides};
-pub use falchion_epilogue::Activation;
+pub use falchion_epilogue::{Activation, Gating};
 pub use falchion_numeric::{
     Element, ElementType, Float, Number, SubByte, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, s4,
     tf32, u4,

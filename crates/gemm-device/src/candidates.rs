@@ -15,7 +15,7 @@ use falchion_arch::{
 use falchion_epilogue::{Epilogue, Sums};
 use falchion_gemm_kernel::{
     Description, Schedule,
-    host::{Arrangement, GemmEntry, Problem, Reading},
+    host::{Arrangement, GemmEntry, Problem, Reading, View},
 };
 use falchion_runtime::Device;
 use std::num::NonZeroU32;
@@ -164,15 +164,15 @@ fn extents<E: Epilogue>(
 ) -> Extents {
     let shape = problem.shape;
     let [rows, columns] = arrangement.in_order([shape.rows, shape.columns * E::Sums::COLUMNS]);
-    let usual = problem.orientations(&arrangement.kernel).next();
+    let d = problem.outputs.as_ref().first();
     Extents {
         batch: shape.batch.try_into().unwrap_or(u32::MAX),
         rows: rows as u32,
         columns: columns as u32,
         steps: (problem.a.layout.shape().columns as u32).div_ceil(arrangement.kernel.tile[2]),
-        runs_along_rows: usual == Some(arrangement.is_transposed),
+        runs_along_rows: d.is_some_and(View::runs_down_columns) == arrangement.is_transposed,
         is_aligned: readings.iter().all(|it| it.alignment >= CACHE_LINE_BYTES.into()),
         slab: if readings[1].is_along_k { 1 } else { Descriptor::SLAB_ROWS },
-        output_bytes: problem.outputs.as_ref().first().map_or(0, |d| d.element.bits() as u32 / 8),
+        output_bytes: d.map_or(0, |d| d.element.bits() as u32 / 8),
     }
 }

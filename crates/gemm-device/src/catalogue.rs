@@ -15,11 +15,16 @@ pub struct KernelInfo {
     description: Description,
 }
 
-/// Every shipped GEMM kernel.
+/// Every shipped GEMM kernel, but those that need a [gate](crate::Gemm::gate).
 pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
     static ALL: LazyLock<Vec<KernelInfo>> = LazyLock::new(|| {
         fn list<E: Epilogue>(kernels: &Kernels<E>) -> Vec<KernelInfo> {
-            kernels.list().iter().map(KernelInfo::of).collect()
+            kernels
+                .list()
+                .iter()
+                .filter(|it| !it.description().is_gated)
+                .map(KernelInfo::of)
+                .collect()
         }
         [list(&F32_GEMMS), list(&F64_GEMMS), list(&INTEGER_GEMMS)].concat()
     });

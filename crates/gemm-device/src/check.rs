@@ -11,7 +11,7 @@ use falchion_arch::trace;
 use falchion_array::{Shape, Strides};
 use falchion_epilogue::{Activation, Fusion};
 use falchion_gemm_kernel::{
-    BitOp,
+    BitOp, Gate,
     host::{MAX_EXTENT, View, stored_types},
 };
 use falchion_numeric::ElementType;
@@ -20,6 +20,7 @@ use falchion_numeric::ElementType;
 pub(crate) struct Checked {
     pub(crate) a: View,
     pub(crate) bt: View,
+    pub(crate) gate: Option<Gate>,
     pub(crate) c: Option<View>,
     pub(crate) d: View,
     pub(crate) alpha: Scale<View>,
@@ -58,6 +59,12 @@ pub(crate) fn check(
         (request.a.argument().view.layout.shape().columns == 0, rules.output);
     let a = rules.admit(Operand::A, request.a.argument())?;
     let b = rules.admit(Operand::B, request.b.argument())?;
+    let gate = rules.admit_gate(request)?;
+    // Without a gated kernel, the gate's activation is the alpha of a second launch, and comes through D.
+    let given = [(gemm.alpha.is_some(), "alpha"), (gemm.accumulates, "accumulate")];
+    if let Some((_, option)) = given.into_iter().find(|it| it.0 && gate.is_some()) {
+        return Err(Error::NotWithGate { option });
+    }
     let d = rules.admit_like_d(Operand::D, d)?;
     let c = c.map(|c| rules.admit_like_d(Operand::C, c)).transpose()?;
     let alpha = rules.admit_scale(Operand::Alpha, gemm.alpha.unwrap_or(Scale::Value(1.0)))?;
@@ -93,7 +100,7 @@ pub(crate) fn check(
         "checked: A is {} {}, B is {}, D is {} {}",
         a.element, a.layout, b.layout, d.element, d.layout
     );
-    Ok(Checked { a, bt: b.transposed(), c, d, alpha, beta, scales, bias, fusion, bit_op })
+    Ok(Checked { a, bt: b.transposed(), gate, c, d, alpha, beta, scales, bias, fusion, bit_op })
 }
 
 fn check_numbers(fusion: &Fusion) -> Result<()> {
@@ -213,6 +220,17 @@ impl<'a> Rules<'a> {
             return Err(Error::ExtentTooLarge { operand, found, limit: MAX_EXTENT });
         }
         Ok(argument.view)
+    }
+
+    /// Checks that any gate of `request` is like its B.
+    pub(crate) fn admit_gate(&self, request: &Request) -> Result<Option<Gate>> {
+        let Some((gate, gating)) = request.gate else { return Ok(None) };
+        let (view, b) = (self.admit(Operand::Gate, gate.argument())?, request.b.argument().view);
+        if (view.element, view.essential_layout()) != (b.element, b.essential_layout()) {
+            let [found, b] = [view, b].map(|it| format!("{} {}", it.element, it.layout));
+            return Err(Error::GateUnlikeB { found, b });
+        }
+        Ok(Some(Gate { view: View { address: view.address, ..b }.transposed(), gating }))
     }
 
     fn admit_like_d(&self, operand: Operand, argument: Argument) -> Result<View> {

@@ -125,9 +125,9 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
         let inputs = E::Inputs::each(|index| {
             keep(rules.admit_spread(Operand::Input(index), inputs.as_ref()[index]))
         });
-        let bt = b.transposed();
+        let (bt, gate) = (b.transposed(), rules.admit_gate(request)?);
         let problem =
-            Problem { a, bt, shape, inputs, outputs, reduced, epilogue, bit_counts: None };
+            Problem { a, bt, gate, shape, inputs, outputs, reduced, epilogue, bit_counts: None };
         refusal.map_or(Ok(problem), Err)
     }
 }

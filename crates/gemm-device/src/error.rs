@@ -16,6 +16,7 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 pub enum Operand {
     A,
     B,
+    Gate,
     C,
     D,
     Alpha,
@@ -42,6 +43,7 @@ impl fmt::Display for Operand {
             Self::Beta => f.write_str("beta"),
             Self::RowScales => f.write_str("`row_scales`"),
             Self::ColumnScales => f.write_str("`column_scales`"),
+            Self::Gate => f.write_str("the gate"),
             Self::Bias => f.write_str("the bias"),
             Self::Input(index) => write!(f, "input {index}"),
             Self::Output(index) => write!(f, "output {index}"),
@@ -94,6 +96,12 @@ pub enum Error {
     )]
     #[non_exhaustive]
     NeedsWideSums { kernel: &'static str },
+    #[error("the gate is {found}, and B is {b}: they need the same type, shape and strides")]
+    #[non_exhaustive]
+    GateUnlikeB { found: String, b: String },
+    #[error("`Gemm::{option}` cannot go with a gate")]
+    #[non_exhaustive]
+    NotWithGate { option: &'static str },
     #[error("beta is given, and there is no C for it to scale")]
     MissingC,
     #[error("C is given, and D is to be accumulated into: only one of them can be added")]

@@ -6,7 +6,7 @@ use crate::{
     multiplicand::Multiplicand,
     request::{Request, Sharing},
 };
-use falchion_epilogue::Activation;
+use falchion_epilogue::{Activation, Gating};
 use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling};
 use falchion_runtime::MatrixRef;
 
@@ -94,6 +94,7 @@ impl<'a> Gemm<'a> {
         let request = Request {
             a: a.into(),
             b: b.into(),
+            gate: None,
             bit_op: None,
             rounds_to_tf32: false,
             allows_fast_accumulation: false,
@@ -179,6 +180,17 @@ impl<'a> Gemm<'a> {
 }
 
 impl<'a, F> Gemm<'a, F> {
+    /// Multiplies each sum of A·B by the activation of the same sum of A·`gate`, as a gated MLP does with its
+    /// up and gate weights. The gate has B's type, shape and strides, and lies anywhere. The rest of the epilogue
+    /// follows, but can neither have an alpha nor accumulate.
+    ///
+    /// On Hopper, 16-bit weights whose rows along k start on 16 bytes take one launch. Any other floats of 16 bits or more
+    /// take two, and the gate's activation then passes through D, so it is rounded to D's type.
+    pub fn gate<T>(mut self, gate: impl Into<MatrixRef<'a, T>>, gating: Gating) -> Self {
+        self.request.gate = Some((gate.into().into(), gating));
+        self
+    }
+
     /// Rounds `f32` operands to tf32, with its 10 fraction bits, and multiplies them on the tensor
     /// cores, several times faster. Without this, `f32` is multiplied in full.
     pub fn tf32(mut self) -> Self {

@@ -10,7 +10,7 @@ use crate::{
 use falchion_arch::{Entry, trace};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
-    Kernels,
+    Gate, Kernels,
     host::{Arrangement, Call, GemmEntry, Problem, RawParams},
     reduce::{ReduceParams, RowsParams},
 };
@@ -33,6 +33,7 @@ pub(crate) struct Launcher<E: Epilogue> {
     maps: TensorMaps,
     /// For A and for B.
     prepasses: [Prepasses; 2],
+    gate_prepasses: Option<Prepasses>,
     workspace_size: usize,
 }
 
@@ -82,6 +83,11 @@ impl<E: Epilogue> Launcher<E> {
             passes((Operand::A, &problem.a), a_is_second)?,
             passes((Operand::B, &problem.bt), b_is_second)?,
         ];
+        let gate_prepasses = problem
+            .gate
+            .as_ref()
+            .map(|it| passes((Operand::Gate, &it.view), b_is_second))
+            .transpose()?;
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -93,6 +99,7 @@ impl<E: Epilogue> Launcher<E> {
             row_reducer: kernels.row_reducer().map(|it| device.load(it)).transpose()?,
             maps: TensorMaps::new(device),
             prepasses,
+            gate_prepasses,
             workspace_size: size,
         })
     }
@@ -125,7 +132,8 @@ impl<E: Epilogue> Launcher<E> {
         encoder: &Encoder,
         workspace: u64,
     ) -> Result<()> {
-        let operands = || self.prepasses.iter().zip([&problem.a, &problem.bt]);
+        let gate = self.gate_prepasses.as_ref().zip(problem.gate.as_ref().map(|it| &it.view));
+        let operands = || self.prepasses.iter().zip([&problem.a, &problem.bt]).chain(gate);
         operands().try_for_each(|(passes, view)| passes.check(view, &self.arrangement.kernel))?;
         if problem.reads_operands() {
             // SAFETY: each operand is as its passes were planned, and their room is in the workspace.
@@ -176,6 +184,9 @@ impl<E: Epilogue> Launcher<E> {
     fn after_prepasses(&self, problem: &Problem<E>, workspace: u64) -> Problem<E> {
         let (a, of_a) = self.prepasses[0].results(problem.a, workspace);
         let (bt, of_b) = self.prepasses[1].results(problem.bt, workspace);
-        Problem { a, bt, bit_counts: of_a.zip(of_b).map(Into::into), ..*problem }
+        let gate = problem.gate.zip(self.gate_prepasses.as_ref());
+        let gate = gate
+            .map(|(gate, passes)| Gate { view: passes.results(gate.view, workspace).0, ..gate });
+        Problem { a, bt, gate, bit_counts: of_a.zip(of_b).map(Into::into), ..*problem }
     }
 }

@@ -49,7 +49,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
     }
 
     fn key(&self) -> Key {
-        let Problem { a, bt, inputs, outputs, reduced, epilogue, .. } = &self.problem;
+        let Problem { a, bt, gate, inputs, outputs, reduced, epilogue, .. } = &self.problem;
         let mut matrices = SmallVec::new();
         let mut add = |index: usize, view: &View| {
             let (View { layout, element, is_sparse, .. }, offset) = (*view, view.address % 16);
@@ -62,7 +62,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
             });
         };
         add(0, a);
-        add(1, bt);
+        [bt].into_iter().chain(gate.as_ref().map(|it| &it.view)).for_each(|it| add(1, it));
         outputs
             .as_ref()
             .iter()

@@ -14,6 +14,7 @@ pub struct Product {
     /// The types that A and B are multiplied as.
     pub(crate) types: [ElementType; 2],
     pub(crate) is_sparse: bool,
+    pub(crate) is_gated: bool,
     pub(crate) allows_fast_accumulation: bool,
     /// Present for bits, and for nothing else.
     pub(crate) bit_op: Option<BitOp>,
@@ -40,9 +41,12 @@ impl Product {
         };
         let (found, has_bits) = (a.element, a.element == ElementType::B1);
         let is_fast = request.allows_fast_accumulation;
+        let may_be_gated =
+            found.bits() >= 16 && !found.is_integer() && !a.is_sparse && !b.is_sparse;
         for (is_wrong, option, needed) in [
             (request.bit_op.is_some() && !has_bits, "bit_op", "b1"),
             (is_fast && !both_in(FLOAT8S), "fast_accumulation", "e4m3 or e5m2"),
+            (request.gate.is_some() && !may_be_gated, "gate", "dense f16, bf16, f32 or f64"),
         ] {
             if is_wrong {
                 return Err(Error::NotForType { option, found, needed });
@@ -59,6 +63,7 @@ impl Product {
         Ok(Self {
             types,
             is_sparse: a.is_sparse || b.is_sparse,
+            is_gated: request.gate.is_some(),
             allows_fast_accumulation: request.allows_fast_accumulation,
             bit_op: has_bits.then(|| request.bit_op.unwrap_or_default()),
         })
@@ -69,6 +74,7 @@ impl Product {
         let product = Self {
             types: [kernel.operand; 2],
             is_sparse: kernel.is_sparse,
+            is_gated: kernel.is_gated,
             allows_fast_accumulation: kernel.has_fast_accumulation,
             bit_op: kernel.bit_ops.first().copied(),
         };
@@ -91,6 +97,7 @@ impl Product {
     /// Whether `kernel` computes it.
     pub(crate) fn suits(&self, kernel: &Description) -> bool {
         kernel.is_sparse == self.is_sparse
+            && kernel.is_gated == self.is_gated
             && self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))
             && (self.allows_fast_accumulation || !kernel.has_fast_accumulation)
             && self.bit_op.is_none_or(|op| kernel.bit_ops.contains(&op))
@@ -100,7 +107,14 @@ impl Product {
 impl fmt::Display for Product {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [a, b] = self.types;
-        write!(f, "{}{a}", if self.is_sparse { "sparse " } else { "" })?;
+        let kind = if self.is_sparse {
+            "sparse "
+        } else if self.is_gated {
+            "gated "
+        } else {
+            ""
+        };
+        write!(f, "{kind}{a}")?;
         if a != b {
             write!(f, " by {b}")?;
         }

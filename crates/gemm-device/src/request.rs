@@ -4,6 +4,7 @@ use crate::{
     error::{Error, Result},
     multiplicand::Multiplicand,
 };
+use falchion_epilogue::Gating;
 use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling};
 use std::num::NonZeroU32;
 
@@ -12,6 +13,7 @@ use std::num::NonZeroU32;
 pub struct Request<'a> {
     pub(crate) a: Multiplicand<'a>,
     pub(crate) b: Multiplicand<'a>,
+    pub(crate) gate: Option<(Multiplicand<'a>, Gating)>,
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) rounds_to_tf32: bool,
     pub(crate) allows_fast_accumulation: bool,

@@ -5,6 +5,7 @@ use crate::{
     check::{Checked, check},
     error::{Error, Operand, Result},
     gemm::{Scale, StockEpilogue},
+    in_turn::InTurn,
     job::{Check, EpilogueArguments, Job},
     planner::Planner,
     product::Product,
@@ -62,6 +63,9 @@ impl StockEpilogue<'_> {
         let product = Product::of(request).and_then(check_supported)?;
         let (checked, device) = (check(request, self, product, outputs[0])?, outputs[0].device());
         match product.types[0] {
+            _ if checked.gate.is_some_and(|gate| !has_gated_kernel(&gate.view, device)) => {
+                self.with_two_jobs(request, outputs, then)?
+            }
             ElementType::F64 => {
                 then(&planner::<FusedCombination<f64>>(request, product, &checked, device)?)
             }
@@ -72,6 +76,34 @@ impl StockEpilogue<'_> {
         }
         Ok(())
     }
+
+    /// A first launch leaves the activation of the gate of `request` in D, by which a second scales its sums.
+    fn with_two_jobs(
+        &self,
+        request: &Request,
+        outputs: &[Argument],
+        then: &mut dyn FnMut(&dyn Job),
+    ) -> Result<()> {
+        let (gate, gating) = request.gate.expect("the product is gated");
+        let request = Request { gate: None, ..*request };
+        let first = StockEpilogue { activation: Some(gating.into()), ..StockEpilogue::default() };
+        let second = StockEpilogue { alpha: Some(Scale::Memory(outputs[0])), ..*self };
+        first.check(&Request { b: gate, ..request }, outputs, |first| {
+            second.with_job(&request, outputs, &mut |second| then(&InTurn([first, second])))
+        })
+    }
+}
+
+/// Whether `device` has one that reads such `weights` in place. It depends only on what a plan fixes.
+fn has_gated_kernel(weights: &View, device: &Device) -> bool {
+    let aligned = View { address: 0, ..*weights };
+    falchion_kernels::F32_GEMMS.list().iter().any(|it| {
+        let kernel = it.description();
+        kernel.is_gated
+            && kernel.multiplies(weights.element)
+            && aligned.major(kernel.loading[0]).is_some()
+            && device.info().check_runs(&it.entry().launch).is_ok()
+    })
 }
 
 fn planner<'a, E: Shipped>(
@@ -84,6 +116,7 @@ fn planner<'a, E: Shipped>(
     let problem = Problem {
         a: checked.a,
         bt: checked.bt,
+        gate: checked.gate,
         inputs: E::Inputs::each(|index| inputs[index]),
         outputs: Stored::<E>::each(|_| checked.d),
         shape: checked.d.layout.shape(),

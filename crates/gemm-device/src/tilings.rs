@@ -56,7 +56,13 @@ pub(crate) fn likeliest(
     extents: Extents,
     residency: &Residency,
 ) -> Fits {
-    let search = Search { rows: kernel.tile[0], limits, extents, residency };
+    let search = Search {
+        rows: kernel.tile[0],
+        summed_rows: kernel.summed_rows(),
+        limits,
+        extents,
+        residency,
+    };
     let planes = match extents {
         // An orientation with no fast path seldom wins, so it gets little of the plan's time.
         Extents { runs_along_rows: true, .. } => &[([1, 1], 1)],
@@ -90,6 +96,7 @@ fn keep_cheapest(fits: &mut Fits, first: usize, count: usize) {
 #[derive(Clone, Copy)]
 struct Search<'a> {
     rows: u32,
+    summed_rows: u32,
     limits: &'a Limits,
     extents: Extents,
     residency: &'a Residency,
@@ -157,7 +164,7 @@ impl Search<'_> {
     /// How many fit beside a whole tile of outputs, beside two buffers, and beside one.
     fn stage_counts(&self, width: u32, pieces: u32) -> [u32; 3] {
         let Self { rows, extents: Extents { slab, output_bytes, .. }, .. } = *self;
-        let stage_bytes = (rows + width.next_multiple_of(slab)) * 128;
+        let stage_bytes = (self.summed_rows + width.next_multiple_of(slab)) * 128;
         let tile_bytes = rows * (width / pieces).next_multiple_of(SUBTILE_COLUMNS) * output_bytes;
         [tile_bytes, 2 * rows * 128, rows * 128]
             .map(|bytes| SHARED_BYTES.saturating_sub(bytes.min(tile_bytes)) / stage_bytes)
@@ -165,9 +172,9 @@ impl Search<'_> {
 
     /// Of one tile, in the time that a step takes over 64 rows of one column.
     fn rough_cost(&self, width: u32, pieces: u32) -> f32 {
-        let loading = self.rows + width.next_multiple_of(self.extents.slab);
+        let loading = self.summed_rows + width.next_multiple_of(self.extents.slab);
         let [loading, summing, pieces] =
-            [loading, self.rows / 64 * width, pieces].map(|it| it as f32);
+            [loading, self.summed_rows / 64 * width, pieces].map(|it| it as f32);
         let step = summing.max(loading) + 0.07 * loading;
         step * self.extents.steps as f32 / pieces + 2.0 * summing + 100.0 * pieces
     }

@@ -146,7 +146,8 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
 
     fn reads(&self) -> impl Iterator<Item = Region<'_>> {
         let operands = [&self.request.a, &self.request.b].map(|it| it.argument().region);
-        operands.into_iter().chain(self.epilogue.inputs())
+        let gate = self.request.gate.map(|it| it.0.argument().region);
+        operands.into_iter().chain(gate).chain(self.epilogue.inputs())
     }
 
     fn submission<'s>(&'s self, outputs: &[Argument<'s>]) -> Submission<'s> {

@@ -46,6 +46,8 @@ pub struct Description {
     pub operand: ElementType,
     /// Whether A is 2:4 sparse.
     pub is_sparse: bool,
+    /// Whether it sums the products of a [`Gate`](crate::Gate) too, which it loads beside its first operand.
+    pub is_gated: bool,
     /// Whether it leaves the sums of 8-bit floats in the tensor core, which keeps 14 bits of them.
     pub has_fast_accumulation: bool,
     /// What it can sum of bits, if those are its operands.
@@ -95,7 +97,8 @@ impl Description {
             [first, ..] => *first as u32,
             [] => u32::MAX,
         };
-        let [is_sparse, is_fast] = [is_sparse as u32, has_fast_accumulation as u32];
+        let [is_sparse, is_fast] =
+            [is_sparse as u32 + 2 * self.is_gated as u32, has_fast_accumulation as u32];
         [
             operand as u32,
             is_sparse,
@@ -119,6 +122,11 @@ impl Description {
     /// Whether its threads load operands straight to their registers, as [`Skinny`](crate::Skinny)'s do.
     pub const fn is_skinny(&self) -> bool {
         self.stage_bytes == 0
+    }
+
+    /// The rows that it loads and multiplies for a tile.
+    pub const fn summed_rows(&self) -> u32 {
+        if self.is_gated { 2 * self.tile[0] } else { self.tile[0] }
     }
 
     /// Whether its teams share each tile, as [`Staggered`](crate::Staggered)'s do.

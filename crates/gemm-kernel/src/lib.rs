@@ -3,8 +3,8 @@
 //! | Trait | Decides | Shipped |
 //! |---|---|---|
 //! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`] |
-//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`] |
-//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`Promoted`], [`XorByAnd`] |
+//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`GatedTma`] |
+//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`Promoted`], [`GatedWgmma`], [`XorByAnd`] |
 //! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`] |
 //! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`] |
 //!
@@ -66,14 +66,15 @@ pub use falchion_arch as arch;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use host::Kernels;
 pub use kernel::GemmKernel;
-pub use load::{AsyncCopy, RegisterCopy, SparseTma, Tma};
+pub use load::{AsyncCopy, GatedTma, RegisterCopy, SparseTma, Tma};
 pub use math::{
-    DynamicPromoted, DynamicWgmma, Promoted, SparseWgmma, StackedWgmma, Wgmma, XorByAnd,
+    DynamicPromoted, DynamicWgmma, GatedWgmma, Promoted, SparseWgmma, StackedWgmma, Wgmma,
+    XorByAnd,
     warp::{MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
 };
 pub use operand_type::OperandType;
 pub use options::{BitOp, OpClass, Schedule};
-pub use preparation::{BitCounts, Preparation};
+pub use preparation::{BitCounts, Gate, Preparation};
 pub use reduce::longest_i32_k;
 pub use scheduler::{Persistent, WholeTiles};
 pub use set::{DefaultKernels, check_types};

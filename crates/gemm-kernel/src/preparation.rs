@@ -6,6 +6,7 @@ use falchion_arch::{
     tma::{TensorMap, TensorMapSpec},
     wgmma::Major,
 };
+use falchion_epilogue::Gating;
 
 /// One launch of a GEMM kernel, in the kernel's orientation: if it computes Bᵀ·Aᵀ, its first operand
 /// is the caller's B.
@@ -15,6 +16,8 @@ pub struct Preparation<'a> {
     /// m by k, and n by k, each as the kernel's [`loading`](Description::loading) asks. If they are
     /// not read, there are none and no tile has a step.
     pub operands: Option<[View; 2]>,
+    /// That of a gated kernel, if the operands are read.
+    pub gate: Option<Gate>,
     /// The matrices of the batch, and the rows and the columns of clusters' tiles in each.
     pub tile_counts: [u32; 3],
     /// Whether it does compute Bᵀ·Aᵀ.
@@ -46,6 +49,16 @@ impl Preparation<'_> {
     pub fn encode(&self, spec: &TensorMapSpec) -> TensorMap {
         (self.encoder)(spec)
     }
+}
+
+/// A second matrix of weights, with the shape and type of the first. The activation of each of its sums
+/// multiplies the same sum of that.
+#[derive(Clone, Copy, Debug)]
+pub struct Gate {
+    /// With k along its rows.
+    pub view: View,
+    /// That activation.
+    pub gating: Gating,
 }
 
 /// How many bits are set in each row of an operand.

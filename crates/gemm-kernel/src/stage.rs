@@ -42,6 +42,8 @@ pub struct Stage<A, T, const N: usize> {
 
 /// The stage of a dense tile of `M` by `N`.
 pub type DenseStage<T, const M: usize, const N: usize> = Stage<OperandTile<T, M>, T, N>;
+/// The same with the rows of a gate, and then those of A.
+pub type GatedStage<T, const M: usize, const N: usize> = Stage<[OperandTile<T, M>; 2], T, N>;
 /// The same with a 2:4 sparse A.
 pub type SparseStage<T, const M: usize, const N: usize> = Stage<SparseTile<T, M>, T, N>;
 

@@ -79,7 +79,8 @@ impl Description {
         let columns = clamp(tiling.columns, 1, most / step * step).next_multiple_of(step);
 
         let slab = if matches!(major, Major::Mn) { Descriptor::SLAB_ROWS } else { 1 };
-        let stage_bytes = (rows + columns.next_multiple_of(slab)) * Descriptor::ROW_BYTES;
+        let stage_bytes =
+            (self.summed_rows() + columns.next_multiple_of(slab)) * Descriptor::ROW_BYTES;
         let beside = self.teams * (self.team_rows * 128 + VECTOR_BYTES) + barrier_bytes;
         // The pieces' sums pass through the stages.
         let sums = if cluster.pieces() > 1 { rows * columns * 4 } else { 0 };

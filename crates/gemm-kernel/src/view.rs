@@ -87,7 +87,7 @@ impl View {
 
     /// Whether neighbours in a column are closer than neighbours in a row.
     #[inline]
-    pub(crate) fn runs_down_columns(&self) -> bool {
+    pub fn runs_down_columns(&self) -> bool {
         let Strides { row, column, .. } = self.strides();
         row != 0 && row < column
     }

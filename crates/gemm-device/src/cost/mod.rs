@@ -171,7 +171,7 @@ impl Launch<'_> {
 
     fn operand_bytes(&self) -> f64 {
         let [first, second] = self.readings.map(|it| it.bytes);
-        first + second
+        first + second + if self.arrangement.kernel.is_gated { first } else { 0.0 }
     }
 
     /// The elements of a `tile` that the output has.
@@ -272,7 +272,7 @@ impl Launch<'_> {
     /// The rows that a block loads for this `operand` over its tile's: more if they come in whole slabs, or with a gate.
     fn padding(&self, operand: usize) -> f64 {
         let kernel = &self.arrangement.kernel;
-        let summed = [kernel.tile[0], kernel.tile[1]][operand];
+        let summed = [kernel.summed_rows(), kernel.tile[1]][operand];
         let slab = if kernel.is_dynamic() && !self.readings[operand].is_along_k { 64 } else { 1 };
         f64::from(summed.next_multiple_of(slab)) / f64::from(kernel.tile[operand])
     }
@@ -384,7 +384,7 @@ impl Constants {
             _ => self.simt_rate,
         };
         let gain = if kernel.is_sparse { self.sparse_gain } else { 1.0 };
-        let [rows, columns] = [kernel.tile[0], kernel.tile[1]].map(f64::from);
+        let [rows, columns] = [kernel.summed_rows(), kernel.tile[1]].map(f64::from);
         let column = rows * row_bytes(kernel) / (2.0 * rate * gain);
         if kernel.op_class != OpClass::Wgmma {
             return columns * column;

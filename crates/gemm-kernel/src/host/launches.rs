@@ -66,6 +66,7 @@ impl<E: Epilogue> Problem<E> {
             let launch = Preparation {
                 kernel: description,
                 operands,
+                gate: operands.and(self.gate),
                 tile_counts: [self.shape.batch as u32, down, across],
                 is_transposed: arrangement.is_transposed,
                 clusters,

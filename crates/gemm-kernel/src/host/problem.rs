@@ -4,7 +4,7 @@ use super::{repacking::Repacking, sharing::Sharing};
 use crate::{
     description::Description,
     options::Schedule,
-    preparation::BitCounts,
+    preparation::{BitCounts, Gate},
     tiling::Tiling,
     value::Value,
     view::{MAX_EXTENT, View},
@@ -52,6 +52,8 @@ pub struct Problem<E: Epilogue> {
     pub a: View,
     /// n by k: the transpose of B, so that both operands have k along their rows.
     pub bt: View,
+    /// The gate of `bt`, which needs a gated kernel.
+    pub gate: Option<Gate>,
     /// The shape of D.
     pub shape: Shape,
     /// The epilogue's inputs, each of that shape. One that is absent reads as zero.
@@ -75,7 +77,7 @@ impl<E: Epilogue> Problem<E> {
     /// Whether `kernel` would compute Bᵀ·Aᵀ: the usual answer, and then the other if it can do both.
     ///
     /// Writers are fast along rows, so a column-major D is transposed. That would part the sums of an
-    /// output that has several, and perhaps neighbours; and a sparse operand has to come first.
+    /// output that has several, and perhaps neighbours; and a sparse or gated operand has to come first.
     pub fn orientations(&self, kernel: &Description) -> impl Iterator<Item = bool> + use<E> {
         assert!(
             E::Sums::COLUMNS == 1 || !self.bt.is_sparse,
@@ -83,9 +85,12 @@ impl<E: Epilogue> Problem<E> {
         );
         let keeps_neighbours =
             kernel.written_rows().is_multiple_of((2 * E::Sums::NEIGHBOUR).max(1));
-        let is_free = E::Sums::COLUMNS == 1 && !kernel.is_sparse && keeps_neighbours;
+        let is_free =
+            E::Sums::COLUMNS == 1 && !kernel.is_sparse && !kernel.is_gated && keeps_neighbours;
         let d = self.outputs.as_ref().first();
-        let usual = self.bt.is_sparse || is_free && d.is_some_and(View::runs_down_columns);
+        let usual = self.bt.is_sparse
+            || kernel.is_gated
+            || is_free && d.is_some_and(View::runs_down_columns);
         let may_swap = is_free && (kernel.writes_columns || d.is_none());
         [usual].into_iter().chain(may_swap.then_some(!usual))
     }

@@ -5,6 +5,7 @@
 
 mod bands;
 mod copy;
+mod gated_tma;
 mod l2_prefetch;
 mod source;
 mod sparse_tma;
@@ -12,6 +13,7 @@ mod tma;
 
 pub use bands::BandFeed;
 pub use copy::{AsyncCopy, Feed, Feeder, Held, Operand, RegisterCopy, Transfer};
+pub use gated_tma::GatedTma;
 pub use source::{Share, Source};
 pub use sparse_tma::SparseTma;
 pub use tma::{Tma, TmaParams};
@@ -38,6 +40,8 @@ pub unsafe trait Load {
     const ELEMENT: ElementType;
     /// Whether A is 2:4 sparse.
     const IS_SPARSE: bool = false;
+    /// Whether it loads the launch's [gate](Preparation::gate) beside A.
+    const IS_GATED: bool = false;
     /// The m, n and k of one step of a block.
     const TILE: [u32; 3];
     /// The blocks of a cluster, one below the other. With `None`, each launch chooses its

@@ -7,6 +7,7 @@ use crate::{
 use bytemuck::Zeroable;
 use falchion_arch::{
     Param, SharedPtr, field,
+    mbarrier::Mbarrier,
     tma::{self, Eviction, TensorMap, TensorMapSpec},
     wgmma::{Descriptor, Major},
 };
@@ -51,7 +52,7 @@ pub struct Share {
     major: Major,
     sharers: Sharers,
     /// The bytes that the shares of the whole cluster bring.
-    bytes: u32,
+    pub(super) bytes: u32,
 }
 
 impl<const OPERAND: usize> Source<OPERAND> {
@@ -96,7 +97,7 @@ impl<const OPERAND: usize> Source<OPERAND> {
     }
 
     /// Starts fetching each map that a first step may use, since finding out which would take longer.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn prefetch_maps(source: Param<'_, Self>) {
         if source.has_maps[0] {
             tma::prefetch_map(field!(source, Self, whole));
@@ -107,7 +108,7 @@ impl<const OPERAND: usize> Source<OPERAND> {
     }
 
     /// This block's share of a `tile` of `T`. Only if the launch accepts any sums may all be trimmed.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn share<T>(&self, tile: &Tile, is_trimmed: bool) -> Share {
         let (at, extent) = (tile.origin, tile.shape[OPERAND]);
         let (first, sharers) = ([at.row, at.column][OPERAND], tile.cluster.sharers(OPERAND));
@@ -158,6 +159,47 @@ impl<const OPERAND: usize> Source<OPERAND> {
         }
     }
 
+    /// Whether a launch may [trim](Self::share) every step.
+    #[inline(always)]
+    pub fn accepts_any_sums(&self) -> bool {
+        self.accepts_any_sums
+    }
+
+    /// Starts loading a `share` of one `step` to its `part` of a stage, whose barrier is `full`. It is for a warp that
+    /// loads several operands, each with k contiguous.
+    ///
+    /// # Safety
+    /// One lane calls it, within [`Producer::fill`]. The rest is as for [`load`](Self::load).
+    #[inline(always)]
+    pub unsafe fn start<T, const EXTENT: usize>(
+        source: Param<'_, Self>,
+        (share, step): (Share, u32),
+        part: SharedPtr<OperandTile<T, EXTENT>>,
+        full: SharedPtr<Mbarrier>,
+    ) {
+        let (map, eviction) = (Self::map(source, share), source.eviction());
+        let at = [step * OperandTile::<T, EXTENT>::DEPTH, share.first + share.offset, share.plane];
+        let to = OperandTile::part(part, share.offset);
+        // SAFETY: the map's box is these lines of the share, which no other has.
+        unsafe {
+            match share.sharers.log {
+                _ if share.rows == 0 => (),
+                0 => tma::load_with(to, map, at, full, eviction),
+                _ => tma::multicast_with(to, map, at, full, eviction, share.sharers.ranks),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn map(source: Param<'_, Self>, share: Share) -> Param<'_, TensorMap> {
+        if share.is_edge { field!(source, Self, edge) } else { field!(source, Self, whole) }
+    }
+
+    #[inline(always)]
+    fn eviction(&self) -> Eviction {
+        if self.is_streamed { Eviction::first() } else { Eviction::unchanged() }
+    }
+
     /// Loads a `share` of each of these `steps` to its `part` of a stage, in every block that needs it.
     ///
     /// # Safety
@@ -172,11 +214,7 @@ impl<const OPERAND: usize> Source<OPERAND> {
         part: impl Fn(SharedPtr<Stage>) -> SharedPtr<OperandTile<T, EXTENT>>,
     ) {
         let Share { first, plane, offset, rows, sharers, .. } = share;
-        let map = match share.is_edge {
-            true => field!(source, Self, edge),
-            false => field!(source, Self, whole),
-        };
-        let eviction = if source.is_streamed { Eviction::first() } else { Eviction::unchanged() };
+        let (map, eviction) = (Self::map(source, share), source.eviction());
         // Each kind of share has a loop of its own, since a small tile's steps have no time for branches.
         macro_rules! each_step {
             ($copy:path $(, $ranks:expr)?) => {{

@@ -167,6 +167,7 @@ where
     const PARTS: Description = Description {
         operand: L::ELEMENT,
         is_sparse: L::IS_SPARSE,
+        is_gated: L::IS_GATED,
         has_fast_accumulation: M::HAS_FAST_ACCUMULATION,
         bit_ops: M::BIT_OPS,
         op_class: OpClass::Wgmma,

@@ -59,6 +59,7 @@ impl<T: TypeTraits, const N: usize, const WARPS: u32, const STAGES: usize, const
         Description {
             operand: T::TYPE,
             is_sparse: false,
+            is_gated: false,
             has_fast_accumulation: false,
             bit_ops: &[],
             op_class: OpClass::Mma,

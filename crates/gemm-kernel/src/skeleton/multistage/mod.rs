@@ -99,6 +99,7 @@ where
         Description {
             operand: W::Element::TYPE,
             is_sparse: W::IS_SPARSE,
+            is_gated: false,
             has_fast_accumulation: false,
             bit_ops: W::BIT_OPS,
             op_class: W::OP_CLASS,

@@ -87,7 +87,12 @@ impl FastPath {
     pub(super) const fn of<E: Epilogue>(kernel: &Description, number: u32) -> Option<Self> {
         let (index, is_down_columns) = (number as usize / 2, number % 2 == 1);
         // A sparse kernel goes either way round, and is too wide to have every mode twice.
-        let modes = if kernel.is_sparse && E::MODES.len() > 1 { 1 } else { E::MODES.len() };
+        // A gated one has done its work on the sums.
+        let modes = if (kernel.is_sparse || kernel.is_gated) && E::MODES.len() > 1 {
+            1
+        } else {
+            E::MODES.len()
+        };
         if index >= modes
             || is_down_columns && !kernel.writes_columns
             || !is_down_columns && kernel.is_dynamic()
