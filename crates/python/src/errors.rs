@@ -36,12 +36,15 @@ impl Names {
                 "B" => self.b,
                 "C" => self.c,
                 "D" => "out",
-                "alpha" | "beta" | "bias" => letters,
+                "alpha" | "beta" | "bias" | "gate" => letters,
                 _ => return word.replace("Gemm::", ""),
             };
             format!("`{name}`{rest}")
         };
-        let message = message.replace("the bias", "bias").replace("the matrix", "A");
+        let message = message
+            .replace("the bias", "bias")
+            .replace("the gate", "gate")
+            .replace("the matrix", "A");
         Vec::from_iter(message.split(' ').map(word)).join(" ")
     }
 }
@@ -87,11 +90,15 @@ impl Failure {
                     names.b
                 )
             }
+            Error::NotWithGate { option: "accumulate", .. } => {
+                value_error!("`{}` cannot be `out` beside a `gate`", names.c)
+            }
             Error::NoSplits => value_error!("`split_k`: {message}"),
             Error::UnknownKernel { .. } => value_error!("`kernel`: {message}"),
             Error::UnsupportedOpClass { .. } => value_error!("`op_class`: {message}"),
             Error::NotBatchInvariant { .. } => value_error!("`batch_invariant`: {message}"),
             Error::WrongType { .. }
+            | Error::GateUnlikeB { .. }
             | Error::MixedTypes { .. }
             | Error::Tf32NeedsF32 { .. }
             | Error::NotForType { .. }

@@ -31,6 +31,8 @@ pub(crate) type Allocator<'a> = &'a mut dyn FnMut(usize) -> Result<u64, Failure>
 pub(crate) struct Job {
     pub(crate) a: Operand,
     pub(crate) b: Operand,
+    /// Its axes are kept the same as those of B.
+    pub(crate) gate: Option<Array>,
     pub(crate) out: Array,
     pub(crate) inputs: SmallVec<[(Role, Array); 2]>,
     pub(crate) options: Options,
@@ -40,11 +42,14 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) fn new(a: Operand, b: Operand, out: Array, options: Options) -> Self {
-        Self { a, b, out, inputs: SmallVec::new(), options, accumulates: false }
+        Self { a, b, gate: None, out, inputs: SmallVec::new(), options, accumulates: false }
     }
 
     fn reads(&self) -> impl Iterator<Item = &Array> {
-        [&self.a.array, &self.b.array].into_iter().chain(self.inputs.iter().map(|it| &it.1))
+        [&self.a.array, &self.b.array]
+            .into_iter()
+            .chain(&self.gate)
+            .chain(self.inputs.iter().map(|it| &it.1))
     }
 
     /// Of each argument.
@@ -131,6 +136,13 @@ impl Job {
     unsafe fn gemm<'a>(&'a self, device: &'a Device, part: &Part) -> Result<Gemm<'a>, DeviceError> {
         // SAFETY: the part was made for their axes.
         let mut gemm = unsafe { Gemm::new(self.a.view(device, part)?, self.b.view(device, part)?) };
+        if let Some(gate) = &self.gate {
+            // SAFETY: a window lies within its array.
+            gemm = gemm.gate(
+                unsafe { gate.view(device, gate.strided.window(part)) }?,
+                self.options.gating(),
+            );
+        }
         // A vector that is spread over an empty result has lost its own axes.
         let is_empty = self.out.bytes.is_empty();
         for (role, array) in self.inputs.iter().filter(|it| it.0 == Role::C || !is_empty) {

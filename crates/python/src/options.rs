@@ -6,7 +6,7 @@ use crate::{
     errors::{type_error, value_error},
     job::{Job, Role},
 };
-use falchion::{Activation, BitOp, Gemm, OpClass};
+use falchion::{Activation, BitOp, Gating, Gemm, OpClass};
 use pyo3::{
     prelude::*,
     types::{PyFloat, PyInt},
@@ -21,6 +21,8 @@ const ACTIVATIONS: [(&str, Activation); 7] = [
     ("silu", Activation::Silu),
     ("tanh", Activation::Tanh),
 ];
+const GATINGS: [(&str, Gating); 3] =
+    [("silu", Gating::Silu), ("gelu", Gating::Gelu), ("gelu-tanh", Gating::GeluTanh)];
 const BIT_OPS: [(&str, BitOp); 3] =
     [("xor", BitOp::Xor), ("and", BitOp::And), ("sign-dot", BitOp::SignDot)];
 const OP_CLASSES: [(&str, OpClass); 4] = [
@@ -36,6 +38,7 @@ pub(crate) struct Options {
     alpha: Option<f64>,
     beta: Option<f64>,
     activation: Option<Activation>,
+    gating: Option<Gating>,
     clamp: Option<[f64; 2]>,
     tf32: bool,
     fast_accumulation: bool,
@@ -81,6 +84,8 @@ pub(crate) fn set<'py>(
         "beta" => input(Role::Beta, "beta")?,
         "row_scales" => input(Role::RowScales, "row_scales")?,
         "column_scales" => input(Role::ColumnScales, "column_scales")?,
+        "gate" => job.gate = Some(loans.borrow(value, "gate")?),
+        "gating" => options.gating = Some(one_of(&GATINGS, key, value)?),
         "slope" => match &mut options.activation {
             Some(Activation::LeakyRelu(slope)) => *slope = number()?,
             _ => return Err(value_error!("`slope` needs the `activation` 'leaky-relu'")),
@@ -102,6 +107,10 @@ impl Options {
     pub(crate) fn with_activation(name: Option<&Object>) -> PyResult<Self> {
         let activation = name.map(|it| one_of(&ACTIVATIONS, "activation", it)).transpose()?;
         Ok(Self { activation, ..Self::default() })
+    }
+
+    pub(crate) fn gating(&self) -> Gating {
+        self.gating.unwrap_or(Gating::Silu)
     }
 
     pub(crate) fn apply<'a>(&'a self, mut gemm: Gemm<'a>) -> Gemm<'a> {

@@ -115,7 +115,7 @@ pub(crate) unsafe fn upload(
 fn emulate(job: &mut Job, device: &Device) -> Result<(), Failure> {
     let (home, stream) = (job.out.bytes.start as usize, device.default_stream());
     let inputs = job.inputs.iter_mut().map(|it| &mut it.1);
-    let reads = [&mut job.a.array, &mut job.b.array].into_iter().chain(inputs);
+    let reads = [&mut job.a.array, &mut job.b.array].into_iter().chain(&mut job.gate).chain(inputs);
     // SAFETY: the caller holds the arrays, and the copies outlive the work.
     let (_reads, result) = unsafe {
         let reads: Vec<_> = reads.map(|it| upload(device, it)).collect::<Result<_, _>>()?;

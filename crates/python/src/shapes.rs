@@ -29,7 +29,10 @@ fn described(array: &Array) -> String {
 /// Gives every array of `job` rows and columns, and all but B the result's batch. The B of a job that `is_linear`
 /// is a weight, and is transposed.
 pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
-    let Job { a, b, out, inputs, .. } = job;
+    let Job { a, b, gate, out, inputs, .. } = job;
+    if gate.as_ref().is_some_and(|it| it.strided != b.array.strided) {
+        return Err(value_error!("`gate` needs the shape and the strides of `{}`", b.array.name));
+    }
     let (a_axes, b_axes) = (a.array.strided.len(), b.array.strided.len());
     let both = || format!("{} and {}", described(&a.array), described(&b.array));
     if a_axes == 0 || b_axes == 0 || is_linear && b_axes > 2 {
@@ -107,6 +110,7 @@ pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
             &mut SmallVec::<[_; 4]>::from_iter([a, &mut out.strided].into_iter().chain(inputs)),
         );
     }
+    gate.iter_mut().for_each(|it| it.strided = b.clone());
     Ok(())
 }
 

@@ -71,8 +71,69 @@ def test_transformers(family):
     ours = falchion.torch.convert(copy.deepcopy(theirs), quiet=True)
     report, tokens = falchion.torch.report(ours), torch.arange(10, device=DEVICE).reshape(2, 5)
     assert len(report.converted) == {"gpt2": 5, "llama": 8}[family] and not report.left
+    assert report.fused == {"gpt2": [], "llama": ["model.layers.0.mlp"]}[family]
     results = []
     for model in (ours, theirs):
         output = model(tokens, labels=tokens)
         results.append((output.logits, torch.autograd.grad(output.loss, list(model.parameters()))))
     torch.testing.assert_close(*results)
+
+
+class Mlp(nn.Module):
+    def __init__(self, activation, bias=False):
+        super().__init__()
+        self.w1, self.w3 = nn.Linear(16, 24, bias), nn.Linear(16, 24, bias)
+        self.w2, self.activation = nn.Linear(24, 16), activation
+
+    def forward(self, x):
+        return self.w2(self.w3(x) * self.activation(self.w1(x)))
+
+
+class WithDropout(Mlp):
+    def forward(self, x):
+        return super().forward(nn.functional.dropout(x) if self.training else x)
+
+
+def converted(mlp):
+    return falchion.torch.convert(copy.deepcopy(mlp), quiet=True)
+
+
+@pytest.mark.parametrize(
+    "activation", [nn.SiLU(), nn.GELU(), nn.GELU("tanh"), nn.functional.silu], ids=str
+)
+def test_a_gated_mlp_is_fused(activation, monkeypatch):
+    theirs = Mlp(activation).to(DEVICE, torch.float16)
+    ours, x = converted(theirs), torch.randn(2, 3, 16).to(DEVICE, torch.float16)
+    expected = theirs(x)
+    torch.testing.assert_close(ours(x), expected, rtol=0.01, atol=0.002)
+    assert ours(x).requires_grad and type(ours).__name__ == "Mlp"
+    monkeypatch.setattr(Mlp, "forward", None)
+    for each in (ours, copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))):
+        with torch.no_grad():
+            torch.testing.assert_close(each(x), expected, rtol=0.01, atol=0.002)
+
+
+@pytest.mark.parametrize(
+    "mlp", [Mlp(nn.ReLU()), Mlp(nn.SiLU(), bias=True), WithDropout(nn.SiLU()).eval()]
+)
+def test_another_mlp_is_not_fused(mlp):
+    report = falchion.torch.report(converted(mlp))
+    assert (len(report.converted), report.fused) == (3, [])
+
+
+@pytest.mark.parametrize("child", ["w1", "w3", "activation"])
+def test_a_hook_within_a_fused_mlp_still_runs(child):
+    ours = converted(Mlp(nn.SiLU()).to(DEVICE, torch.float16))
+    getattr(ours, child).register_forward_hook(lambda _, __, output: 0 * output)
+    with torch.no_grad():
+        y = ours(torch.randn(3, 16).to(DEVICE, torch.float16))
+    assert (y == ours.w2.bias).all()
+
+
+def test_a_gate_has_gradients():
+    x, up, gate = (torch.randn(it, 4).double().to(DEVICE).requires_grad_() for it in (2, 3, 3))
+    assert torch.autograd.gradcheck(
+        lambda x, up, gate: falchion.linear(x, up, gate=gate), (x, up, gate), fast_mode=True
+    )
+    expected = nn.functional.silu(x @ gate.T) * (x @ up.T)
+    torch.testing.assert_close(falchion.linear(x, up, gate=gate), expected)

@@ -112,3 +112,28 @@ def test_a_batch_invariant_row_ignores_the_others(framework):
     options = {"batch_invariant": True, "dtype": to(numpy.zeros(1, "f4")).dtype}
     one, many = (back(falchion.linear(to(it), to(w), **options)) for it in (x[69:], x))
     assert one.tobytes() == many[69:].tobytes()
+
+
+@pytest.mark.parametrize("gating", ["silu", "gelu", "gelu-tanh"])
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_a_gate_scales_each_sum(framework, integers, gating, dtype):
+    (to, back), x = framework, integers(2, 3, 8, dtype=dtype) / 4
+    up, gate = integers(5, 8, dtype=dtype), integers(5, 8, dtype=dtype)
+    y = falchion.linear(to(x), to(up), gate=to(gate), gating=gating)
+    x = x.astype("f8")
+    assert_allclose(back(y), ACTIVATIONS[gating](x @ gate.T) * (x @ up.T), rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"gate": numpy.ones((8, 4), "f2")}, "`gate` needs the shape and the strides of `weight`"),
+        ({"gate": numpy.ones((4, 8), "f4")}, "`gate` is f32"),
+        ({"gate": numpy.ones((4, 8), "f2"), "alpha": 2}, "`alpha` cannot go with a `gate`"),
+        ({"gate": numpy.ones((4, 8), "f2"), "gating": "relu"}, "`gating` is 'relu'"),
+        ({"gating": "silu"}, "needs a `gate`"),
+    ],
+)
+def test_a_wrong_gate_is_refused(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        falchion.linear(numpy.ones((3, 8), "f2"), numpy.ones((4, 8), "f2"), **options)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from ._emulator import emulator
 from ._functions import linear, matmul
-from ._gemm import Activation, Options
+from ._gemm import Activation, Gating, Options
 from ._operands import Packed, Sparse
 from ._sparse import compress, prune
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Activation",
+    "Gating",
     "Options",
     "Packed",
     "Sparse",

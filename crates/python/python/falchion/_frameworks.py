@@ -3,10 +3,11 @@
 import sys
 from typing import Any, Protocol, get_args
 
-from ._gemm import Activation, Gemm, Options
+from ._gemm import Activation, Gating, Gemm, Options
 
 _OPTIONS = tuple(Options.__annotations__)
 _ACTIVATIONS = get_args(Activation)
+_GATINGS = get_args(Gating)
 
 
 class Framework(Protocol):
@@ -53,6 +54,9 @@ def _checked(gemm: Gemm) -> Gemm:
         raise ValueError(
             f"`activation` is {gemm.activation!r}, and needs to be one of {_ACTIVATIONS}"
         )
+    gating = gemm.options.get("gating")
+    if gating is not None and (gating not in _GATINGS or gemm.options.get("gate") is None):
+        raise ValueError(f"`gating` is {gating!r}, and needs a `gate` and to be one of {_GATINGS}")
     given = ((name, it) for name, it in gemm.options.items() if it is not None)
     return gemm._replace(
         options={name: it.item() if _is_a(it, "numpy", "number") else it for name, it in given}

@@ -11,6 +11,7 @@ from ._emulator import is_emulating
 from ._operands import Packed, Sparse
 
 Activation = Literal["relu", "leaky-relu", "gelu", "gelu-tanh", "sigmoid", "silu", "tanh"]
+Gating = Literal["silu", "gelu", "gelu-tanh"]
 
 
 class Options(TypedDict, total=False):
@@ -29,6 +30,10 @@ class Options(TypedDict, total=False):
     """Scale the product too: one for each row, as in shape (m, 1), or one for all."""
     column_scales: Any
     """The same for each column, as in shape (n,)."""
+    gate: Any
+    """A second `b` or weight, with the same shape and strides. The activation of its product scales that of the first."""
+    gating: Gating
+    """That activation. By default it is 'silu'."""
     slope: float
     """That of the leaky ReLU, in place of 0.01."""
     clamp: tuple[float, float]
@@ -51,7 +56,7 @@ class Options(TypedDict, total=False):
 
 _Arguments = tuple[Any, Any, bool, Any, Any, str | None]
 FACTORS = ("alpha", "beta", "row_scales", "column_scales")
-"""The options that may be arrays."""
+"""The options that may be arrays which broadcast to the result."""
 
 
 class Gemm(NamedTuple):
@@ -84,7 +89,7 @@ class Gemm(NamedTuple):
     def _array_options(self) -> list[str]:
         return [
             name
-            for name in FACTORS
+            for name in (*FACTORS, "gate")
             if self.options.get(name) is not None
             and not (name in ("alpha", "beta") and isinstance(self.options[name], (int, float)))
         ]

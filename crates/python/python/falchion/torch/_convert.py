@@ -10,6 +10,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
+from ._gated import GatedMlp, fuse
 from ._layers import Linear
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -25,10 +26,14 @@ class Report:
     """Their names."""
     left: dict[str, str]
     """The name of each other one, and why it is left."""
+    fused: list[str]
+    """The gated MLPs whose gate, up and activation are one kernel, in 16 bits and without gradients."""
 
     def __str__(self) -> str:
         total = len(self.converted) + len(self.left)
         lines = [f"Falchion runs {len(self.converted)} of {total} linear layers."]
+        if self.fused:
+            lines.append(f"It fuses the gate of {len(self.fused)} gated MLPs.")
         for reason, count in Counter(self.left.values()).items():
             first = next(name for name, it in self.left.items() if it == reason)
             others = f" and {count - 1} more" if count > 1 else ""
@@ -64,19 +69,22 @@ def _obstacle(layer: nn.Module, classes: dict[type, type]) -> str | None:
 
 def report(model: nn.Module) -> Report:
     """Tells which of the linear layers of `model` run on Falchion."""
-    classes, result = _replacements(), Report([], {})
+    classes, result = _replacements(), Report([], {}, [])
     for name, layer in model.named_modules():
         if isinstance(layer, tuple(classes.values())):
             result.converted.append(name)
         elif isinstance(layer, tuple(classes)):
             result.left[name] = _obstacle(layer, classes) or "it has not been converted"
+        elif isinstance(layer, GatedMlp):
+            result.fused.append(name)
     return result
 
 
 def convert(model: Model, *, batch_invariant: bool = False, quiet: bool = False) -> Model:
     """Makes the linear layers of `model` run on Falchion, in place, and gives the model.
 
-    Only their class changes, so parameters, `state_dict`, tied weights, hooks and optimisers stay
+    Only their class changes, and that of each gated MLP,
+    so parameters, `state_dict`, tied weights, hooks and optimisers stay
     as they were. Convert before wrapping a model for FSDP.
 
     Args:
@@ -92,6 +100,8 @@ def convert(model: Model, *, batch_invariant: bool = False, quiet: bool = False)
             layer.__class__ = classes[type(layer)]
         if isinstance(layer, tuple(classes.values())):
             vars(layer)["batch_invariant"] = batch_invariant
+    for module in model.modules():
+        fuse(module)
     if not quiet:
         print(report(model), file=sys.stderr)
     return model

@@ -19,6 +19,7 @@ from torch.compiler import is_compiling
 from torch.nn import Parameter
 
 from .. import _native
+from .._emulator import is_emulating
 from .._functions import direct_linears
 from .._gemm import Gemm
 from .._operands import Sparse
@@ -70,6 +71,22 @@ def _direct_linear(
 direct_linears[Tensor] = _direct_linear
 
 
+def direct_gated(x: Tensor, up: Tensor, gate: Tensor, **options: Any) -> Tensor | None:
+    """A gated linear unit in one launch, or None if a gradient or anything else needs its parts."""
+    if _is_observed() or _is_any_autocast_enabled() or forward_ad._current_level >= 0:
+        return None
+    if type(x) is not Tensor or type(up) not in _PLAIN or type(gate) not in _PLAIN:
+        return None
+    if is_grad_enabled() and (x.requires_grad or up.requires_grad or gate.requires_grad):
+        return None
+    if x.itemsize != 2 or x.is_nested or x.is_neg() or x.is_meta or up.stride() != gate.stride():
+        return None
+    out = x.new_empty(*x.shape[:-1], up.shape[0])
+    emulates = is_emulating.get()
+    _native.gemm(out, x, up, True, None, None, None, workspace, None, emulates, gate=gate, **options)
+    return out
+
+
 def _autocast(gemm: Gemm, device: str) -> Gemm:
     if not torch.is_autocast_enabled(device):
         return gemm
@@ -78,13 +95,13 @@ def _autocast(gemm: Gemm, device: str) -> Gemm:
         it.dtype for it in (gemm.a, gemm.b) if isinstance(it, Sparse) and it.dtype in _AUTOCAST
     ]
     dtype = fixed[0] if fixed else torch.get_autocast_dtype(device)
-    a, b = (
+    a, b, gate = (
         it.to(dtype) if isinstance(it, Tensor) and it.dtype in _AUTOCAST else it
-        for it in (gemm.a, gemm.b)
+        for it in (gemm.a, gemm.b, gemm.options.get("gate"))
     )
     is_cast = getattr(a, "dtype", None) == dtype
     options = {name: it for name, it in gemm.options.items() if name != "tf32" or not is_cast}
-    return gemm._replace(a=a, b=b, options=options)
+    return gemm._replace(a=a, b=b, options=options if gate is None else options | {"gate": gate})
 
 
 def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
@@ -111,7 +128,10 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     is_dual = forward_ad._current_level >= 0 and any(
         forward_ad.unpack_dual(it).tangent is not None for it in tensors
     )
-    if is_dual or (is_grad_enabled() and any(it.requires_grad for it in tensors)):
+    has_gradients = is_dual or (is_grad_enabled() and any(it.requires_grad for it in tensors))
+    if "gate" in gemm.options and (has_gradients or uses_operator):
+        return run(_with_gate_as_alpha(gemm, dtype), out, dtype)
+    if has_gradients:
         return _with_gradients(gemm, out, dtype, uses_operator, is_dual)
     if uses_operator:
         result = _operator.call(gemm, dtype)
@@ -125,6 +145,19 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     _launch.launch(gemm, out)
     torch.autograd.graph.increment_version(out)
     return out
+
+
+def _with_gate_as_alpha(gemm: Gemm, dtype: torch.dtype) -> Gemm:
+    """The gradients need the gate's own product, and the operator takes no gate."""
+    options = dict(gemm.options)
+    gate, gating = options.pop("gate"), options.pop("gating", "silu")
+    if "alpha" in options:
+        raise ValueError("`alpha` cannot go with a `gate`")
+    if gate.shape != gemm.b.shape:
+        raise ValueError(f"`gate` has shape {tuple(gate.shape)}, and needs {tuple(gemm.b.shape)}")
+    shared = {name: it for name, it in options.items() if name in ("tf32", "batch_invariant")}
+    alpha = run(Gemm(gemm.a, gate, gemm.is_linear, None, None, gating, shared), None, dtype)
+    return gemm._replace(options=options | {"alpha": alpha})
 
 
 def _with_gradients(
