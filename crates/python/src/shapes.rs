@@ -5,7 +5,7 @@ use crate::{
     errors::value_error,
     job::{Job, Role},
 };
-use falchion::tensor::{Extents, Strided, fold_rows};
+use falchion::tensor::{Strided, fold_rows};
 use pyo3::PyResult;
 use smallvec::SmallVec;
 use std::fmt;
@@ -47,7 +47,7 @@ pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
             both()
         ));
     }
-    let batch = common_batch(&a.array.strided, &b.array.strided);
+    let batch = a.array.strided.common_batch(&b.array.strided);
     let batch = batch.ok_or_else(|| value_error!("{}: their batches do not broadcast", both()))?;
 
     // A vector has no rows or no columns in the result, and one of them in the launch.
@@ -112,18 +112,6 @@ pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
     }
     gate.iter_mut().for_each(|it| it.strided = b.clone());
     Ok(())
-}
-
-fn common_batch(a: &Strided, b: &Strided) -> Option<Extents> {
-    let axes = a.len().max(b.len()).saturating_sub(2);
-    let extent = |it: &Strided, axis: usize| {
-        (it.len() + axis).checked_sub(axes + 2).map_or(1, |own| it[own].extent)
-    };
-    let common = |axis| match [extent(a, axis), extent(b, axis)] {
-        [1, other] | [other, 1] => Some(other),
-        [one, other] => (one == other).then_some(one),
-    };
-    (0..axes).map(common).collect()
 }
 
 /// Checks that an `input` varies only as its `role` allows, once it is `spread` over the result.

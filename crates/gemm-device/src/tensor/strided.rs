@@ -88,6 +88,19 @@ impl Strided {
         axes.collect::<Option<_>>().filter(|_| extra.iter().all(|axis| axis.extent == 1))
     }
 
+    /// The batch of its product with `other`, if their batches broadcast. A vector has none.
+    pub fn common_batch(&self, other: &Self) -> Option<Extents> {
+        let axes = self.len().max(other.len()).saturating_sub(2);
+        let extent = |it: &Self, axis: usize| {
+            (it.len() + axis).checked_sub(axes + 2).map_or(1, |own| it[own].extent)
+        };
+        let common = |axis| match [extent(self, axis), extent(other, axis)] {
+            [1, extent] | [extent, 1] => Some(extent),
+            [ours, theirs] => (ours == theirs).then_some(ours),
+        };
+        (0..axes).map(common).collect()
+    }
+
     /// The rows and the columns.
     ///
     /// # Panics
@@ -137,6 +150,15 @@ mod tests {
         assert_eq!(strided(&[(3, 4), (2, 2)]).span(), Some(11));
         assert_eq!(strided(&[(0, usize::MAX), (9, usize::MAX)]).span(), Some(0));
         assert_eq!(strided(&[(5, 1 << 62), (2, 1)]).span(), None);
+    }
+
+    #[test]
+    fn batches_broadcast_from_their_last_axes() {
+        let common =
+            |a, b| Strided::dense(a).common_batch(&Strided::dense(b)).map(|it| it.to_vec());
+        assert_eq!(common(&[5, 1, 2, 8], &[0, 8, 4]), Some(vec![5, 0]));
+        assert_eq!(common(&[8], &[3, 8, 4]), Some(vec![3]));
+        assert_eq!(common(&[2, 2, 8], &[3, 8, 4]), None);
     }
 
     #[test]
