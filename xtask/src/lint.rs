@@ -8,13 +8,18 @@ use crate::toolchain::Toolchain;
 use crate::workspace::cargo;
 use crate::{catalogue, driver};
 
-/// Each of these compiles code that the others leave out.
-const HOST_CONFIGURATIONS: [&str; 4] = [
-    "--workspace --all-targets",
-    "--workspace --all-targets --features cuda",
+/// Each of these compiles code that the others leave out. The candle binding's `cuda` needs nvcc. It is left out of
+/// the first too, since its features would have the second check everything again.
+const HOST_CONFIGURATIONS: [&str; 5] = [
+    "--workspace --exclude falchion-candle --all-targets",
+    "--workspace --exclude falchion-candle --all-targets --features cuda",
+    "--package falchion-candle --all-targets",
     "--package falchion --no-default-features --features cuda",
     "--package falchion-cli --no-default-features",
 ];
+
+const DOCUMENTED: [&str; 2] =
+    ["--workspace --exclude falchion-candle --features cuda", "--package falchion-candle"];
 
 pub(crate) fn run() -> Result<()> {
     cargo("fmt --all --check").run()?;
@@ -33,8 +38,8 @@ pub(crate) fn run() -> Result<()> {
     }
 
     // Libraries only: the program has the same name as the facade, and would overwrite its pages.
-    cargo("doc --workspace --lib --no-deps --features cuda")
-        .envs(environment)
-        .env("RUSTDOCFLAGS", "--deny warnings")
-        .run()
+    DOCUMENTED.into_iter().try_for_each(|packages| {
+        let mut doc = cargo(&format!("doc --lib --no-deps {packages}"));
+        doc.envs(environment.clone()).env("RUSTDOCFLAGS", "--deny warnings").run()
+    })
 }

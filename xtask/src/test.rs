@@ -1,5 +1,7 @@
 //! `cargo xtask test`
 
+use std::process::Command;
+
 use anyhow::{Result, ensure};
 
 use crate::process::Run;
@@ -84,6 +86,10 @@ pub(crate) fn run() -> Result<()> {
         Some(toolchain) if has_gpu => {
             let gpu = [driver::link_variable()?, catalogue::from_working_tree(&toolchain)?];
             for package in packages.iter().filter(|package| package.has_cuda_feature()) {
+                if package.name == "falchion-candle" && !has_nvcc() {
+                    skipped.push("The candle binding's GPU tests were skipped: no nvcc.".into());
+                    continue;
+                }
                 let mut test = cargo("test --no-fail-fast --features cuda --package");
                 test.arg(&package.name).envs(toolchain.environment()).envs(gpu.clone());
                 test.env("FALCHION_TEST_BACKEND", "cuda");
@@ -103,4 +109,9 @@ pub(crate) fn run() -> Result<()> {
     }
     ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));
     Ok(())
+}
+
+/// candle compiles its own kernels with it.
+fn has_nvcc() -> bool {
+    Command::new("nvcc").arg("--version").output().is_ok_and(|it| it.status.success())
 }

@@ -1,0 +1,95 @@
+//! A checked call, and its launches.
+
+use crate::error::{Error, Name};
+use falchion::{
+    Activation, AnyMatrixMut, AnyMatrixRef, ElementType, Gemm, Stream, Workspace,
+    tensor::{self, Extents, Strided},
+};
+use smallvec::SmallVec;
+use std::ops::Range;
+
+/// Something for each input of a job, in the order of [`Job::inputs`].
+pub(crate) type PerInput<T> = SmallVec<[T; 4]>;
+
+/// Where a tensor lies in its storage.
+pub(crate) struct Input {
+    pub(crate) name: Name,
+    pub(crate) strided: Strided,
+    /// From its first element to its last.
+    pub(crate) elements: Range<usize>,
+}
+
+/// A batch of GEMMs whose types and shapes agree.
+pub(crate) struct Job {
+    pub(crate) a: Input,
+    pub(crate) b: Input,
+    pub(crate) residual: Option<Input>,
+    pub(crate) bias: Option<Input>,
+    /// The result, with some of its batch perhaps folded into rows.
+    pub(crate) d: Strided,
+    /// The result's shape, as the caller sees it.
+    pub(crate) shape: Extents,
+    /// How many elements the result has.
+    pub(crate) len: usize,
+    pub(crate) element: ElementType,
+    pub(crate) activation: Option<Activation>,
+    pub(crate) tf32: bool,
+}
+
+impl Job {
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Input> {
+        [&self.a, &self.b].into_iter().chain(&self.residual).chain(&self.bias)
+    }
+
+    /// Queues it on `stream`. It calls `allocate` for each launch that needs a workspace, of so many bytes.
+    ///
+    /// # Safety
+    /// `inputs` has the address of each input's `elements`, and `result` is that of `len` elements that overlap
+    /// none of them. Other work uses and frees that memory only in order with `stream`.
+    pub(crate) unsafe fn launch<'s>(
+        &self,
+        stream: &'s Stream,
+        inputs: &[u64],
+        result: u64,
+        mut allocate: impl FnMut(usize) -> Result<Workspace<'s>, Error>,
+    ) -> Result<(), Error> {
+        if self.len == 0 {
+            return Ok(());
+        }
+        let (device, element) = (stream.device(), self.element);
+        let arrays = self.inputs().map(|input| &input.strided).chain([&self.d]);
+        let arrays = SmallVec::<[_; 5]>::from_iter(arrays);
+        for part in tensor::launches(&self.d.batch(), &arrays, None) {
+            let window = |array: &Strided, start: u64| {
+                let (offset, layout) = array.window(&part);
+                (start + (offset * (element.bits() / 8)) as u64, layout)
+            };
+            let mut views = self.inputs().zip(inputs).map(|(input, &start)| {
+                let (address, layout) = window(&input.strided, start);
+                // SAFETY: a window lies within its input's elements, which the caller keeps for the stream.
+                unsafe { AnyMatrixRef::from_raw_parts_of(device, address, layout, element) }
+            });
+            let mut next = || views.next().expect("each input has an address");
+
+            let mut gemm = Gemm::new(next()?, next()?);
+            if self.residual.is_some() {
+                gemm = gemm.c(next()?);
+            }
+            if self.bias.is_some() {
+                gemm = gemm.bias(next()?);
+            }
+            if let Some(activation) = self.activation {
+                gemm = gemm.activation(activation);
+            }
+            if self.tf32 {
+                gemm = gemm.tf32();
+            }
+
+            let (address, layout) = window(&self.d, result);
+            // SAFETY: the window lies within the result, which overlaps no input.
+            let d = unsafe { AnyMatrixMut::from_raw_parts_of(device, address, layout, element) }?;
+            gemm.launch_with(d, stream, &mut allocate)?;
+        }
+        Ok(())
+    }
+}

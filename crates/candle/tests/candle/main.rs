@@ -1,0 +1,8 @@
+//! The binding against candle's own operations: on the emulator, and with the feature `cuda` on a GPU.
+
+mod errors;
+mod gradients;
+mod linear;
+mod matmul;
+mod streams;
+mod support;
