@@ -142,3 +142,12 @@ fn an_optimisers_step_reaches_the_layer() -> Result<()> {
         assert_rounds(&layer.forward(&x)?, &Tensor::full(-6.0, (3, 2), &Device::Cpu)?)
     })
 }
+
+#[test]
+#[cfg(feature = "emulator")]
+fn a_batch_of_no_rows_gives_zeros() -> Result<()> {
+    let inputs = inputs(&[&[2, 0, 8], LAYER[1], LAYER[2], &[5]], DType::F32, &Device::Cpu)?;
+    let found = falchion_candle::with_emulator(|| differentiate(&our_sum, &inputs, |_| true))?;
+    assert_eq!(found.len(), 1 + inputs.len());
+    zip(&found[1..], &inputs).try_for_each(|(found, it)| assert_rounds(found, &it.zeros_like()?))
+}
