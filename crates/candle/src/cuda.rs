@@ -7,7 +7,7 @@ use crate::{
 use candle_core::{
     CudaStorage,
     cuda::{
-        CudaDType,
+        CudaDType, WrapErr,
         cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceRepr},
     },
 };
@@ -69,6 +69,10 @@ fn launch_as<T: CudaDType + DeviceRepr>(
         let slice = storage.as_cuda_slice::<T>()?;
         if input.elements.end > slice.len() {
             return Err(Error::OutOfBounds(input.name));
+        }
+        // candle's kernels tell cudarc that they only read their results, so no event marks those writes.
+        if slice.stream().cu_stream() != theirs.cu_stream() {
+            theirs.join(slice.stream()).w()?;
         }
         let (address, guard) = slice.device_ptr(theirs);
         inputs.push(address + (input.elements.start * size_of::<T>()) as u64);
