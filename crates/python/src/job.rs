@@ -8,7 +8,7 @@ use crate::{
     place::Place,
 };
 use falchion::{
-    AnyMatrixMut, Device, DeviceError, Gemm, Layout, Stream, Strides, Workspace,
+    AnyMatrixMut, Device, DeviceError, Gemm, Layout, Stream, Strides, Submission, Workspace,
     tensor::{self, Part, Strided},
 };
 use pyo3::PyResult;
@@ -123,6 +123,17 @@ impl Job {
             }
         }
         Ok(())
+    }
+
+    /// The name of an argument whose address the GPU of `stream` cannot reach, as when its framework has freed it.
+    pub(crate) fn unreachable(&self, stream: &Stream) -> Option<&'static str> {
+        let reach = |array: &Array| -> Result<(), DeviceError> {
+            // SAFETY: the array has a first element, and nothing is launched.
+            let first = unsafe { array.view(stream.device(), (0, Layout::row_major((1, 1)))) }?;
+            Submission::new(stream.device()).read(first.region()).launch(stream, |_| Ok(()))
+        };
+        let mut arrays = self.reads().chain([&self.out]).filter(|it| !it.bytes.is_empty());
+        arrays.find(|it| reach(it).is_err()).map(|it| it.name)
     }
 
     fn parts(&self) -> impl Iterator<Item = Part> + use<> {

@@ -6,7 +6,7 @@ use crate::{
     errors::{type_error, value_error},
     job::{Job, Role},
 };
-use falchion::{Activation, BitOp, Gating, Gemm, OpClass};
+use falchion::{Activation, BitOp, Gating, Gemm, OpClass, Schedule, Tiling};
 use pyo3::{
     prelude::*,
     types::{PyFloat, PyInt},
@@ -47,6 +47,8 @@ pub(crate) struct Options {
     op_class: Option<OpClass>,
     kernel: Option<String>,
     split_k: Option<u32>,
+    schedule: Option<Schedule>,
+    tiling: Option<Tiling>,
 }
 
 fn one_of<T: Copy>(choices: &[(&str, T)], key: &str, value: &Object) -> PyResult<T> {
@@ -97,7 +99,24 @@ pub(crate) fn set<'py>(
         "bit_op" => options.bit_op = Some(one_of(&BIT_OPS, key, value)?),
         "op_class" => options.op_class = Some(one_of(&OP_CLASSES, key, value)?),
         "kernel" => options.kernel = Some(parsed(key, value, "a name")?),
+        "stream_k" if !flag()? => (),
+        "split_k" | "cluster_split_k" | "stream_k"
+            if options.split_k.is_some() || options.schedule.is_some() =>
+        {
+            return Err(value_error!(
+                "only one of `split_k`, `cluster_split_k` and `stream_k` can be given"
+            ));
+        }
         "split_k" => options.split_k = Some(parsed(key, value, "a count")?),
+        "cluster_split_k" => {
+            options.schedule = Some(Schedule::ClusterSplitK(parsed(key, value, "a count from 1")?))
+        }
+        "stream_k" => options.schedule = Some(Schedule::StreamK),
+        "tiling" => {
+            let [columns, down, across, stages] =
+                parsed(key, value, "(columns, down, across, stages)")?;
+            options.tiling = Some(Tiling::new(columns, [down, across]).stages(stages));
+        }
         _ => return Err(type_error!("there is no option `{key}`")),
     }
     Ok(())
@@ -120,7 +139,7 @@ impl Options {
                 $(if self.$flag { gemm = gemm.$flag(); })*
             };
         }
-        given!(alpha, beta, activation, bit_op, op_class, split_k; tf32, fast_accumulation, batch_invariant);
+        given!(alpha, beta, activation, bit_op, op_class, split_k, schedule, tiling; tf32, fast_accumulation, batch_invariant);
         if let Some([least, most]) = self.clamp {
             gemm = gemm.clamp(least, most);
         }

@@ -5,7 +5,7 @@ use crate::{
     errors::{Failure, value_error},
     job::Job,
 };
-use falchion::{AnyMatrix, Device, DeviceError, Stream, tensor::Axis};
+use falchion::{AnyMatrix, Device, DeviceError, Error, Stream, tensor::Axis};
 use pyo3::prelude::*;
 use std::{ffi::c_void, fmt, ptr, slice, sync::LazyLock};
 
@@ -83,7 +83,12 @@ pub(crate) fn launch(
     // its memory in that order, and in a capture keeps it for the graph.
     let launched = unsafe {
         let stream = Stream::from_raw(&device, handle(stream));
-        job.launch(&stream, allocator.as_mut().map(|it| it as _))
+        job.launch(&stream, allocator.as_mut().map(|it| it as _)).map_err(|failure| {
+            let is_foreign =
+                matches!(failure, Failure::Refused(Error::Device(DeviceError::Foreign { .. })));
+            let name = is_foreign.then(|| job.unreachable(&stream)).flatten();
+            name.map_or(failure, |name| value_error!("`{name}` has no memory on {place}").into())
+        })
     };
     // Dropped here, it would wait in PyO3's queue, and keep its memory from the next layer.
     workspace.into_iter().for_each(|array| Python::attach(|py| array.drop_ref(py)));

@@ -5,7 +5,7 @@ use crate::{
     errors::value_error,
     job::{Job, Role},
 };
-use falchion::tensor::{Strided, fold_rows};
+use falchion::tensor::{Axis, Strided, fold_rows};
 use pyo3::PyResult;
 use smallvec::SmallVec;
 use std::fmt;
@@ -30,8 +30,14 @@ fn described(array: &Array) -> String {
 /// is a weight, and is transposed.
 pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
     let Job { a, b, gate, out, inputs, .. } = job;
-    if gate.as_ref().is_some_and(|it| it.strided != b.array.strided) {
-        return Err(value_error!("`gate` needs the shape and the strides of `{}`", b.array.name));
+    if let Some(gate) = gate {
+        let is_alike = |(own, other): (&Axis, &Axis)| own.extent <= 1 || own.stride == other.stride;
+        if gate.strided.shape() != b.array.strided.shape() {
+            return Err(value_error!("{} and {}", described(gate), described(&b.array)));
+        }
+        if !gate.strided.iter().zip(b.array.strided.iter()).all(is_alike) {
+            return Err(value_error!("`gate` needs the strides of `{}`", b.array.name));
+        }
     }
     let (a_axes, b_axes) = (a.array.strided.len(), b.array.strided.len());
     let both = || format!("{} and {}", described(&a.array), described(&b.array));

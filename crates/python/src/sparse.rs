@@ -49,6 +49,17 @@ impl Sparse {
             Ok(Self { matrix, element: array.element, place })
         })
     }
+
+    /// The bytes of the dense matrix, row by row.
+    fn expand(&self, py: Python) -> PyResult<Vec<u8>> {
+        let download = || -> Result<_, Failure> {
+            let (dense, shape) = (self.matrix.expand_any()?, self.matrix.shape());
+            let mut bytes = vec![0; shape.rows * shape.columns * (self.element.bits() / 8)];
+            dense.read_bytes_at(0, &mut bytes)?;
+            Ok(bytes)
+        };
+        without_panics(|| py.detach(download).map_err(|it| it.explained(Names::SPARSE)))
+    }
 }
 
 impl Sparse {

@@ -94,6 +94,12 @@ class WithDropout(Mlp):
         return super().forward(nn.functional.dropout(x) if self.training else x)
 
 
+class WithState(Mlp):
+    def forward(self, x):
+        self.seen.append(x)
+        return self.w2(self.w3(x) * self.activation(self.w1(x)))
+
+
 def converted(mlp):
     return falchion.torch.convert(copy.deepcopy(mlp), quiet=True)
 
@@ -114,7 +120,8 @@ def test_a_gated_mlp_is_fused(activation, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "mlp", [Mlp(nn.ReLU()), Mlp(nn.SiLU(), bias=True), WithDropout(nn.SiLU()).eval()]
+    "mlp",
+    [Mlp(nn.ReLU()), Mlp(nn.Softmax(2)), Mlp(nn.SiLU(), bias=True), WithDropout(nn.SiLU()).eval()],
 )
 def test_another_mlp_is_not_fused(mlp):
     report = falchion.torch.report(converted(mlp))
@@ -128,6 +135,34 @@ def test_a_hook_within_a_fused_mlp_still_runs(child):
     with torch.no_grad():
         y = ours(torch.randn(3, 16).to(DEVICE, torch.float16))
     assert (y == ours.w2.bias).all()
+
+
+def test_a_forward_with_side_effects_is_neither_run_nor_fused():
+    mlp = WithState(nn.SiLU())
+    mlp.seen = []
+    assert falchion.torch.report(falchion.torch.convert(mlp, quiet=True)).fused == mlp.seen == []
+
+
+@pytest.mark.parametrize("activation", [nn.SiLU(), nn.functional.silu], ids=["module", "function"])
+@pytest.mark.parametrize("change", ["activation", "bias"])
+def test_a_fused_mlp_follows_later_changes(activation, change):
+    theirs, x = Mlp(activation).to(DEVICE, torch.float16), torch.randn(3, 16).to(DEVICE).half()
+    ours = converted(theirs)
+    for mlp in (ours, theirs):
+        if change == "bias":
+            mlp.w1.bias = nn.Parameter(x.new_ones(24))
+        else:
+            mlp.activation = nn.ReLU()
+    with torch.no_grad():
+        torch.testing.assert_close(ours(x), theirs(x), rtol=0.01, atol=0.002)
+    assert falchion.torch.report(converted(ours)).fused == []
+
+
+def test_a_fused_mlp_keeps_its_signature_and_its_constructor():
+    ours, x = converted(Mlp(nn.SiLU()).to(DEVICE)), torch.randn(3, 16, device=DEVICE)
+    exported = torch.export.export(ours, (x,), dynamic_shapes={"x": {0: torch.export.Dim("m")}})
+    torch.testing.assert_close(exported.module()(x), ours(x))
+    assert type(ours)(nn.SiLU())(x.cpu()).shape == (3, 16)
 
 
 def test_a_gate_has_gradients():

@@ -102,6 +102,8 @@ def test_sparse_operands(framework, integers):
         assert_array_equal(back(falchion.linear(to(x), weight)), x @ kept.T)
         assert_array_equal(back(falchion.matmul(to(x), weight.T)), x @ kept.T)
         assert_array_equal(back(falchion.matmul(weight, to(x[0].T.copy()))), kept @ x[0].T)
+        assert_array_equal(back(weight.expand()), kept, strict=True)
+        assert_array_equal(back(weight.T.expand()), kept.T)
     repeated = numpy.broadcast_to(x[0].T, (2, 8, 3))
     assert_array_equal(falchion.matmul(falchion.prune(dense), repeated), kept @ repeated)
 
@@ -127,7 +129,8 @@ def test_a_gate_scales_each_sum(framework, integers, gating, dtype):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"gate": numpy.ones((8, 4), "f2")}, "`gate` needs the shape and the strides of `weight`"),
+        ({"gate": numpy.ones((8, 4), "f2")}, r"`gate` has shape \(8, 4\) and `weight`"),
+        ({"gate": numpy.ones((8, 4), "f2").T}, "`gate` needs the strides of `weight`"),
         ({"gate": numpy.ones((4, 8), "f4")}, "`gate` is f32"),
         ({"gate": numpy.ones((4, 8), "f2"), "alpha": 2}, "`alpha` cannot go with a `gate`"),
         ({"gate": numpy.ones((4, 8), "f2"), "gating": "relu"}, "`gating` is 'relu'"),
@@ -137,3 +140,11 @@ def test_a_gate_scales_each_sum(framework, integers, gating, dtype):
 def test_a_wrong_gate_is_refused(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         falchion.linear(numpy.ones((3, 8), "f2"), numpy.ones((4, 8), "f2"), **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"stream_k": True}, {"cluster_split_k": 3}, {"tiling": (24, 2, 1, 3)}], ids=str
+)
+def test_a_schedule_or_a_tiling_gives_the_same_sums(framework, integers, options):
+    (to, back), x, w = framework, integers(9, 256, dtype="f2"), integers(72, 256, dtype="f2")
+    assert_array_equal(back(falchion.linear(to(x), to(w), **options)), x @ w.T)

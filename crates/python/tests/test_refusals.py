@@ -53,6 +53,11 @@ REFUSALS = [
     ({"fast_accumulation": True}, TypeError, "`fast_accumulation` is for operands of e4m3"),
     ({"split_k": 0}, ValueError, "`split_k`"),
     ({"split_k": 2, "batch_invariant": True}, ValueError, "`batch_invariant`"),
+    ({"stream_k": True, "batch_invariant": True}, ValueError, "stream-K cuts k"),
+    ({"cluster_split_k": 2, "batch_invariant": True}, ValueError, "cluster split-K in 2 cuts k"),
+    ({"stream_k": True, "split_k": 2}, ValueError, "only one of `split_k`"),
+    ({"cluster_split_k": 0}, TypeError, "`cluster_split_k`"),
+    ({"tiling": 64}, TypeError, "`tiling`"),
     ({"kernel": "none"}, ValueError, "`kernel`"),
     ({"transpose": True}, TypeError, "there is no option `transpose`"),
 ]

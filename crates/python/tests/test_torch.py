@@ -110,7 +110,7 @@ def test_tensors_without_memory():
     for first in (0, 2):
         freed = full(1, 4, 8)[first:]
         freed.untyped_storage().resize_(0)
-        with pytest.raises(ValueError, match="`weight` has no memory|pointer belongs"):
+        with pytest.raises(ValueError, match="`weight` has no memory"):
             falchion.linear(full(1, 2, 8), freed)
 
 

@@ -1,6 +1,7 @@
 """Which framework an array is of."""
 
 import sys
+from collections.abc import Callable
 from typing import Any, Protocol, get_args
 
 from ._gemm import Activation, Gating, Gemm, Options
@@ -18,6 +19,9 @@ class Framework(Protocol):
 
     def share(self, array: Any) -> tuple[Any, int | None]:
         """The extension's form of an array to read, and the stream for work on it."""
+
+    def uploader(self, like: Any) -> Callable[[bytes], Any]:
+        """What makes an array with the shape, type and device of `like`. It does not keep that."""
 
 
 def _is_a(array: Any, module: str, kind: str) -> bool:

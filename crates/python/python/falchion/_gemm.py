@@ -52,6 +52,12 @@ class Options(TypedDict, total=False):
     """Takes the kernel of this name."""
     split_k: int
     """Cuts each sum into at most so many parts."""
+    cluster_split_k: int
+    """The same among the blocks of a cluster."""
+    stream_k: bool
+    """Cuts the sums of the last wave of tiles."""
+    tiling: tuple[int, int, int, int]
+    """A tile's columns, the blocks of a cluster down and across, and the most stages."""
 
 
 _Arguments = tuple[Any, Any, bool, Any, Any, str | None]

@@ -34,6 +34,11 @@ def share(array: Any) -> tuple[Any, int | None]:
     return array.block_until_ready(), 0
 
 
+def uploader(like: Any) -> Callable[[bytes], Any]:
+    dtype, shape, sharding = like.dtype, like.shape, like.sharding
+    return lambda it: jax.device_put(numpy.frombuffer(it, dtype).reshape(shape), sharding)
+
+
 def _stand_in(array: Any) -> Any:
     """It has the shape and the type, and varies along each axis, in next to no memory."""
     few = numpy.zeros(1 + sum(array.shape), array.dtype)
@@ -75,6 +80,8 @@ def run(gemm: Gemm, out: Any, dtype: Any) -> Any:
     *fields, options = gemm.map(lambda it: _Slot(next(indices), it.shape))
     if "clamp" in options:
         options["clamp"] = tuple(float(it) for it in options["clamp"])
+    if "tiling" in options:
+        options["tiling"] = tuple(options["tiling"])
     key = tuple(fields), tuple(options.items()), result, bool(on_cpu)
     # The cache would keep a sparse matrix's memory for good.
     has_sparse = any(isinstance(it, Sparse) for it in fields)

@@ -1,6 +1,7 @@
 """NumPy's arrays, and CuPy's, which work alike."""
 
 import sys
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -51,6 +52,19 @@ def _dtype(gemm: Gemm, dtype: Any) -> Any:
 
 def share(array: Any) -> tuple[Any, int | None]:
     return _retyped(_readable(array)), _stream(array)
+
+
+def uploader(like: Any) -> Callable[[bytes], Any]:
+    dtype, shape = like.dtype.newbyteorder("="), like.shape
+    library, device = (
+        (sys.modules["cupy"], like.device) if _is_on_gpu(like) else (numpy, nullcontext())
+    )
+
+    def upload(data: bytes) -> Any:
+        with device:
+            return library.array(numpy.frombuffer(data, dtype).reshape(shape))
+
+    return upload
 
 
 def run(gemm: Gemm, out: Any, dtype: Any) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from . import _native
@@ -52,9 +53,15 @@ class Sparse:
     shape: tuple[int, ...]
     dtype: Any
     _matrix: _native.Sparse
+    _upload: Callable[[bytes], Any] = field(repr=False)
     is_transposed: bool = False
 
     @property
     def T(self) -> Sparse:
         """Its transpose."""
         return replace(self, shape=self.shape[::-1], is_transposed=not self.is_transposed)
+
+    def expand(self) -> Any:
+        """The dense matrix, as an array like the one that it was made from. It goes by way of the host."""
+        dense = self._upload(self._matrix.expand())
+        return dense.T if self.is_transposed else dense

@@ -23,6 +23,7 @@ def prune(dense: Any) -> Sparse:
 
 
 def _sparse(dense: Any, prunes: bool) -> Sparse:
-    shared, stream = framework_of(dense, "dense").share(dense)
+    framework = framework_of(dense, "dense")
+    shared, stream = framework.share(dense)
     matrix = _native.Sparse(shared, prunes, stream, is_emulating.get())
-    return Sparse(tuple(dense.shape), dense.dtype, matrix)
+    return Sparse(tuple(dense.shape), dense.dtype, matrix, framework.uploader(dense))

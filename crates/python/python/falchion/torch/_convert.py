@@ -33,7 +33,7 @@ class Report:
         total = len(self.converted) + len(self.left)
         lines = [f"Falchion runs {len(self.converted)} of {total} linear layers."]
         if self.fused:
-            lines.append(f"It fuses the gate of {len(self.fused)} gated MLPs.")
+            lines.append(f"Gated MLPs that it fuses in 16-bit inference: {len(self.fused)}.")
         for reason, count in Counter(self.left.values()).items():
             first = next(name for name, it in self.left.items() if it == reason)
             others = f" and {count - 1} more" if count > 1 else ""
@@ -75,7 +75,7 @@ def report(model: nn.Module) -> Report:
             result.converted.append(name)
         elif isinstance(layer, tuple(classes)):
             result.left[name] = _obstacle(layer, classes) or "it has not been converted"
-        elif isinstance(layer, GatedMlp):
+        elif isinstance(layer, GatedMlp) and layer.gated_parts is not None:
             result.fused.append(name)
     return result
 

@@ -26,7 +26,7 @@ from .._operands import Sparse
 from . import _autograd, _launch, _operator
 from ._launch import workspace
 
-share = _launch.share
+share, uploader = _launch.share, _launch.uploader
 
 _PLAIN = (Tensor, Parameter)
 _AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)
@@ -83,7 +83,9 @@ def direct_gated(x: Tensor, up: Tensor, gate: Tensor, **options: Any) -> Tensor 
         return None
     out = x.new_empty(*x.shape[:-1], up.shape[0])
     emulates = is_emulating.get()
-    _native.gemm(out, x, up, True, None, None, None, workspace, None, emulates, gate=gate, **options)
+    _native.gemm(
+        out, x, up, True, None, None, None, workspace, None, emulates, gate=gate, **options
+    )
     return out
 
 
@@ -155,6 +157,8 @@ def _with_gate_as_alpha(gemm: Gemm, dtype: torch.dtype) -> Gemm:
         raise ValueError("`alpha` cannot go with a `gate`")
     if gate.shape != gemm.b.shape:
         raise ValueError(f"`gate` has shape {tuple(gate.shape)}, and needs {tuple(gemm.b.shape)}")
+    if gate.dtype != gemm.b.dtype or gate.itemsize < 2:
+        raise TypeError(f"`gate` is {gate.dtype}, and needs the weight's type, of 16 bits or more")
     shared = {name: it for name, it in options.items() if name in ("tf32", "batch_invariant")}
     alpha = run(Gemm(gemm.a, gate, gemm.is_linear, None, None, gating, shared), None, dtype)
     return gemm._replace(options=options | {"alpha": alpha})

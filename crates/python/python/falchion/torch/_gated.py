@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial, wraps
 from typing import Any, NamedTuple
 
 import torch
@@ -15,59 +16,70 @@ from .._gemm import Gating
 from ._dispatch import direct_gated
 from ._layers import Linear
 
-_GATINGS: dict[Gating, Any] = {
+_GATINGS: dict[Gating, Callable[[torch.Tensor], torch.Tensor]] = {
     "silu": functional.silu,
     "gelu": functional.gelu,
-    "gelu-tanh": lambda it: functional.gelu(it, approximate="tanh"),
+    "gelu-tanh": partial(functional.gelu, approximate="tanh"),
 }
 _ACTIVATION_MODULES = ("torch.nn.modules.activation", "transformers.activations")
+_FUNCTIONAL_NAMES = {"torch", "nn", "functional", "F", "silu", "gelu"}
 
 
 class Parts(NamedTuple):
-    """Of down(activation(gate(x)) * up(x)): the names of the children, and what the activation is."""
+    """Of down(activation(gate(x)) * up(x)), with the names of the three layers."""
 
     gate: str
     up: str
     down: str
-    activation: str | None
     gating: Gating
+    activation: dict[str, Any]
+    """By name, if it is an attribute."""
 
 
 class GatedMlp(nn.Module):
     """Comes before the class of an MLP, whose own `forward` takes any call that the kernel cannot."""
 
-    gated_parts: Parts
+    gated_parts: Parts | None = None
 
-    def forward(self, *arguments: Any, **keywords: Any) -> Any:
-        if len(arguments) == 1 and not keywords and not torch.compiler.is_compiling():
-            hidden = self._hidden(arguments[0])
-            if hidden is not None:
-                return self._modules[self.gated_parts.down](hidden)  # type: ignore[misc]
-        return super().forward(*arguments, **keywords)
-
-    def _hidden(self, x: Any) -> torch.Tensor | None:
-        parts, children = self.gated_parts, self._modules
-        gate, up = children[parts.gate], children[parts.up]
-        # Since the conversion, a child may have been wrapped, as by LoRA, or given a hook.
-        if not (isinstance(gate, Linear) and isinstance(up, Linear)):
+    def _fused_forward(self, x: Any) -> torch.Tensor | None:
+        parts = self.gated_parts
+        if parts is None or hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
             return None
-        if hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
+        # Since the conversion, a child may have been replaced, as by LoRA, or given a hook.
+        gate, up = self._modules[parts.gate], self._modules[parts.up]
+        if type(gate) is not Linear or type(up) is not Linear:
             return None
-        for it in (gate, up, children.get(parts.activation or "")):
-            if it is not None and (it._forward_hooks or it._forward_pre_hooks or "forward" in vars(it)):
+        if gate.bias is not None or up.bias is not None or _is_watched(gate) or _is_watched(up):
+            return None
+        for name, it in parts.activation.items():
+            if getattr(self, name) is not it or (isinstance(it, nn.Module) and _is_watched(it)):
                 return None
-        return direct_gated(
+        hidden = direct_gated(
             x, up.weight, gate.weight, gating=parts.gating, batch_invariant=up.batch_invariant
         )
+        return None if hidden is None else getattr(self, parts.down)(hidden)
 
     def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:
         # No module has its class by name.
         return _new, (type(self).__bases__[1],), self.__getstate__()
 
 
+def _is_watched(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
+
+
 @cache
-def _fused(kind: type) -> type:
-    return type(kind.__name__, (GatedMlp, kind), {"__module__": kind.__module__})
+def _fused(kind: Any) -> type:
+    @wraps(kind.forward)
+    def forward(self: GatedMlp, *arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) == 1 and not keywords and not torch.compiler.is_compiling():
+            result = self._fused_forward(arguments[0])
+            if result is not None:
+                return result
+        return kind.forward(self, *arguments, **keywords)
+
+    members = {"__module__": kind.__module__, "forward": forward}
+    return type(kind.__name__, (GatedMlp, kind), members)
 
 
 def _new(kind: type) -> Any:
@@ -83,53 +95,56 @@ class _Children(fx.Tracer):
 
 def _gating_of(activation: Any) -> Gating | None:
     """Libraries have many classes for each, so it is known by its values."""
-    if isinstance(activation, nn.Module) and (
-        type(activation).__module__ not in _ACTIVATION_MODULES or list(activation.parameters())
-    ):
+    if isinstance(activation, nn.Module):
+        if type(activation).__module__ not in _ACTIVATION_MODULES or list(activation.parameters()):
+            return None
+        activation = activation.forward
+    elif activation not in _GATINGS.values():
         return None
     x = torch.linspace(-20, 20, 401, dtype=torch.float64, device="cpu")
-    found = getattr(activation, "forward", activation)(x.clone())
-    close = (name for name, it in _GATINGS.items() if found.shape == x.shape and found.allclose(it(x)))
-    return next(close, None)
+    found = activation(x.clone())
+    return next((name for name, it in _GATINGS.items() if found.allclose(it(x))), None)
 
 
 def _parts(mlp: nn.Module) -> Parts | None:
-    try:
-        nodes = list(_Children().trace(mlp).nodes)
-    except Exception:  # A `forward` that looks at its input may raise anything.
+    layers = {name for name, it in mlp._modules.items() if type(it) is Linear and it.bias is None}
+    code = type(mlp).forward.__code__
+    # A `forward` that names anything else may branch on it or change it, which no trace shows.
+    others = {it for it in code.co_names if it not in mlp._modules and it not in _FUNCTIONAL_NAMES}
+    if code.co_freevars or any(vars(mlp).get(it) not in _GATINGS.values() for it in others):
         return None
-    if len(nodes) != 7 or any(it.kwargs.keys() - {"inplace"} for it in nodes):
+    x, *calls, product, down, result = _Children().trace(mlp).nodes
+    if len(calls) != 3 or product.target is not operator.mul:
         return None
-    x, *_, product, down, result = nodes
-    if product.target is not operator.mul or down.args != (product,) or result.args != (down,):
+    if down.op != "call_module" or down.args != (product,) or result.args != (down,):
         return None
-
-    def is_layer(node: Any) -> bool:
-        layer = mlp._modules.get(getattr(node, "target", ""))
-        return type(layer) is Linear and layer.bias is None and node.args == (x,)
-
-    up, activation = product.args if is_layer(product.args[0]) else product.args[::-1]
-    if not is_layer(up) or len(getattr(activation, "args", ())) != 1 or down.target not in mlp._modules:
+    up, activation = product.args if product.args[0].target in layers else product.args[::-1]
+    (gate,) = activation.args
+    if any(it.target not in layers or it.args != (x,) for it in (gate, up)):
         return None
-    (gate,), child = activation.args, mlp._modules.get(activation.target)
-    if not is_layer(gate) or (child is None and activation.target not in _GATINGS.values()):
+    if any(it.kwargs.keys() - {"inplace"} for it in (*calls, down)):
         return None
-    if mlp._modules[gate.target].weight.shape != mlp._modules[up.target].weight.shape:  # type: ignore[union-attr]
+    if getattr(mlp, gate.target).weight.shape != getattr(mlp, up.target).weight.shape:
         return None
-    gating = _gating_of(activation.target if child is None else child)
-    name = None if child is None else activation.target
-    return None if gating is None else Parts(gate.target, up.target, down.target, name, gating)
+    is_child = activation.op == "call_module"
+    gating = _gating_of(getattr(mlp, activation.target) if is_child else activation.target)
+    named = {it: getattr(mlp, it) for it in ([activation.target] if is_child else others)}
+    return None if gating is None else Parts(gate.target, up.target, down.target, gating, named)
 
 
 def fuse(module: nn.Module) -> None:
-    """Makes `module` a `GatedMlp`, if it is one whose three layers are converted."""
-    layers = sum(type(it) is Linear for it in module.children())
-    if layers != 3 or isinstance(module, GatedMlp) or "forward" in vars(module):
+    """Makes `module` a `GatedMlp` if it is one whose three layers are converted, and otherwise none."""
+    if isinstance(module, GatedMlp):
+        module.gated_parts = None
+        if type(module).__bases__[0] is GatedMlp:
+            module.__class__ = type(module).__bases__[1]
+    if sum(type(it) is Linear for it in module.children()) != 3 or "forward" in vars(module):
         return
-    was_training, found = module.training, set()
-    for module.training in (False, True):  # noqa: B020
-        found.add(_parts(module))
-    module.training = was_training
-    if len(found) == 1 and None not in found:
-        module.__class__ = _fused(type(module))
-        vars(module)["gated_parts"] = found.pop()
+    try:
+        parts = _parts(module)
+    except Exception:  # noqa: BLE001 (a `forward` of another form may raise anything)
+        return
+    if parts is not None:
+        kind: Any = type(module)
+        module.__class__ = _fused(kind)
+        vars(module)["gated_parts"] = parts

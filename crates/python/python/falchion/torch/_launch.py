@@ -1,5 +1,6 @@
 """Launching on tensors that have memory, with no regard to gradients or tracing."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,6 +24,18 @@ def _resolved(tensor: torch.Tensor) -> torch.Tensor:
 
 def share(array: torch.Tensor) -> tuple[Any, int | None]:
     return _resolved(array), None
+
+
+def uploader(like: torch.Tensor) -> Callable[[bytes], torch.Tensor]:
+    dtype, shape, device = like.dtype, like.shape, like.device
+
+    def upload(data: bytes) -> torch.Tensor:
+        flat = (
+            torch.frombuffer(bytearray(data), dtype=dtype) if data else torch.empty(0, dtype=dtype)
+        )
+        return flat.reshape(shape).to(device)
+
+    return upload
 
 
 def result_of(gemm: Gemm, dtype: torch.dtype) -> torch.Tensor:

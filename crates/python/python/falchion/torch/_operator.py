@@ -17,7 +17,8 @@ torch.library.define(
     " Tensor? row_scales, Tensor? column_scales, *,"
     " float? alpha=None, float? beta=None, float? slope=None, bool tf32=False,"
     " bool fast_accumulation=False, bool batch_invariant=False, str? op_class=None,"
-    " str? kernel=None, int? split_k=None) -> Tensor",
+    " str? kernel=None, int? split_k=None, int? cluster_split_k=None, bool stream_k=False,"
+    " int[]? tiling=None) -> Tensor",
     tags=[torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout],
 )
 
