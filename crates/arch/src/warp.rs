@@ -23,6 +23,22 @@ pub fn sync() {
     }
 }
 
+/// Lets at least so many `cycles` pass, mostly asleep. It orders nothing, so the emulator skips it.
+#[inline(always)]
+#[allow(named_asm_labels, reason = "in PTX a label belongs to its braces")]
+pub fn pause(cycles: u32) {
+    by_target! {
+        // As a loop in Rust, it would count as divergent.
+        gpu: ptx!(
+            "{{ .reg .u32 start, passed; .reg .pred early; mov.u32 start, %clock;",
+            "again: nanosleep.u32 40; mov.u32 passed, %clock; sub.u32 passed, passed, start;",
+            "setp.lt.u32 early, passed, {}; @early bra.uni again; }}",
+            in(reg32) cycles
+        ),
+        cpu: { let _ = cycles; },
+    }
+}
+
 /// Waits for the lanes whose bits are set in `mask`, and orders their memory accesses. They may
 /// make the call from different lines.
 ///

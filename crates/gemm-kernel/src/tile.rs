@@ -12,8 +12,8 @@ pub struct Tile {
     /// The block's rows and columns, and the cluster that it is in, which the skeleton sets too.
     pub(crate) shape: [u32; 2],
     pub(crate) cluster: ClusterShape,
-    /// The row of the block's part at which a team's starts.
-    pub(crate) first_row: u32,
+    /// The row and column at which that part starts, within the cluster's tile.
+    pub(crate) corner: [u32; 2],
     pub(crate) first_step: u32,
     pub(crate) steps: u32,
     pub(crate) slot: Option<u32>,
@@ -26,21 +26,23 @@ impl Tile {
     pub fn new(origin: Position, steps: Range<u32>) -> Self {
         let (first_step, steps) = (steps.start, steps.end.saturating_sub(steps.start));
         let (shape, cluster, interleaved) = ([0; 2], ClusterShape::ONE, (first_step, 1));
-        Self { origin, shape, cluster, first_row: 0, first_step, steps, slot: None, interleaved }
+        Self { origin, shape, cluster, corner: [0; 2], first_step, steps, slot: None, interleaved }
     }
 
     /// This block's part of it, which has this `shape`, in such a `cluster`.
     #[inline(always)]
     pub(crate) fn of_block(self, shape: [u32; 2], cluster: ClusterShape) -> Self {
-        let tile = Self { shape, cluster, ..self };
-        let [row, column] = tile.corner();
-        Self { origin: self.origin.moved(row, column), ..tile }
+        let [down, across, _] = cluster.place();
+        let corner @ [row, column] = [down * shape[0], across * shape[1]];
+        Self { origin: self.origin.moved(row, column), shape, cluster, corner, ..self }
     }
 
-    /// The part of a block's that starts at this `row`.
+    /// The part of a block's that a team writes, if it is this `index` of so many that are `sharing` it.
     #[inline(always)]
-    pub(crate) fn of_team(self, row: u32) -> Self {
-        Self { origin: self.origin.moved(row, 0), first_row: row, ..self }
+    pub(crate) fn of_team(self, index: u32, sharing: u32) -> Self {
+        let shape = [self.shape[0] / sharing, self.shape[1]];
+        let (origin, corner) = (self.origin.moved(index * shape[0], 0), self.corner);
+        Self { origin, shape, corner: [corner[0] + index * shape[0], corner[1]], ..self }
     }
 
     /// This block's piece of its steps. The pieces may [take turns](Self::interleaved) along k.
@@ -52,14 +54,7 @@ impl Tile {
         Self { first_step: self.first_step + before, steps, interleaved, ..self }
     }
 
-    /// The row and column at which the block's part starts, within the cluster's tile.
-    #[inline(always)]
-    pub(crate) fn corner(&self) -> [u32; 2] {
-        let [down, across, _] = self.cluster.place();
-        [down * self.shape[0] + self.first_row, across * self.shape[1]]
-    }
-
-    /// The rows and columns of the block's part.
+    /// The rows and columns of the block's part, or for a writer of its team's.
     #[inline(always)]
     pub fn shape(&self) -> [u32; 2] {
         self.shape

@@ -83,7 +83,7 @@ where
     /// # Safety
     /// Every producer warp calls it once. Those are the ids of the tiles that the team writes.
     #[inline(always)]
-    pub(super) unsafe fn produce<I: Iterator<Item = u32>>(
+    pub(super) unsafe fn produce<I: Iterator<Item = u32> + Clone>(
         &self,
         warp: u32,
         tiles: impl Fn(u32) -> I,
@@ -110,7 +110,7 @@ where
 
     /// The ids of the block's tiles.
     #[inline(always)]
-    pub(super) fn tile_ids(&self) -> impl Iterator<Item = u32> {
+    pub(super) fn tile_ids(&self) -> impl Iterator<Item = u32> + Clone {
         S::tile_ids(field!(self.params, ParamsOf<L, M, S, W, E>, scheduler), self.worker())
     }
 
@@ -128,7 +128,7 @@ where
     /// What this `team` writes of that.
     #[inline(always)]
     pub(super) fn tile_of(&self, team: u32, id: u32) -> Tile {
-        self.tile(id).of_team(team % SHARING * Self::KERNEL.team_rows)
+        self.tile(id).of_team(team % SHARING, SHARING)
     }
 
     #[inline(always)]

@@ -93,7 +93,7 @@ unsafe impl<S: Sum, A: RegisterTiles<Sum = S>, W: Writer<A>> Writer<A> for Clust
     unsafe fn run_store_warp<E: EpilogueOf<S>>(
         params: Param<'_, Self::Params<E>>,
         context: Context<Self::Barriers>,
-        tiles: impl Iterator<Item = Tile>,
+        tiles: impl Iterator<Item = Tile> + Clone,
     ) {
         let shares = tiles.map(|tile| own_share(&tile, params.columns));
         // SAFETY: those are what the consumers hand on.

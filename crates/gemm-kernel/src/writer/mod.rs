@@ -39,14 +39,14 @@ use falchion_arch::{Param, SharedPtr, Target};
 use falchion_epilogue::Epilogue;
 use falchion_tile::TeamBarrier;
 
-/// What a skeleton gives the writer of one team: the warps that share a tile.
+/// What a skeleton gives the writer of one team: the warps that write [some rows](Description::written_rows) of a tile together.
 #[non_exhaustive]
 pub struct Context<Barriers> {
     /// The kernel, which is a constant. A dynamic one is at its widest.
     pub kernel: &'static Description,
     /// Its instruction set.
     pub target: Target,
-    /// The block's stages, which are free once it has summed its last tile.
+    /// The block's stages, which are free once all its teams have summed their last tiles.
     pub stages: SharedPtr<u8>,
     /// The team's shared memory. For wgmma it is aligned to 1024 bytes.
     pub staging: SharedPtr<u8>,
@@ -110,7 +110,7 @@ pub unsafe trait Writer<A: Accumulator> {
     unsafe fn run_store_warp<E: EpilogueOf<A::Sum>>(
         params: Param<'_, Self::Params<E>>,
         context: Context<Self::Barriers>,
-        tiles: impl Iterator<Item = Tile>,
+        tiles: impl Iterator<Item = Tile> + Clone,
     ) {
         let _ = (params, context, tiles);
     }

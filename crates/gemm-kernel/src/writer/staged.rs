@@ -126,7 +126,7 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
                 return;
             }
             if let Some(slot) = tile.slot {
-                let (at, [row, column]) = (first_sum(index), tile.corner());
+                let (at, [row, column]) = (first_sum(index), tile.corner);
                 let within =
                     [row + at.row - tile.origin.row, column + at.column - tile.origin.column];
                 return Slots { tile: kernel.cluster_tile(), ..output.slots }

@@ -12,6 +12,7 @@
 mod consumer;
 mod conversion;
 mod format;
+mod pacing;
 mod route;
 mod store_warp;
 
@@ -70,7 +71,7 @@ unsafe impl<S: Sum, A: RegisterTiles<Sum = S>> Writer<A> for TmaStore {
     unsafe fn run_store_warp<E: EpilogueOf<S>>(
         params: Param<'_, TmaStoreParams<E>>,
         context: Context<BufferBarriers>,
-        tiles: impl Iterator<Item = Tile>,
+        tiles: impl Iterator<Item = Tile> + Clone,
     ) {
         if params.route.is_used() {
             // SAFETY: the consumers follow the same route, for the same tiles.

@@ -1,6 +1,9 @@
 //! The host's choice of how a launch uses TMA and the staging.
 
-use super::format::{FastPath, Format, InputKind, may_use_tma, sums_layout};
+use super::{
+    format::{FastPath, Format, InputKind, may_use_tma, sums_layout},
+    pacing::Pacing,
+};
 use crate::{
     batch::BatchStrides,
     description::Description,
@@ -42,6 +45,7 @@ pub(super) struct Route {
     pub(super) format: Format,
     /// The number of its [`FastPath`], or of none.
     pub(super) fast_path: u32,
+    pub(super) pacing: Pacing,
     /// Whether there is a full-size input, and whether there are others.
     pub(super) has_input: bool,
     pub(super) has_vectors: bool,
@@ -68,6 +72,7 @@ impl Route {
         buffer_bytes: 0,
         format: Format { layout: sums_layout(64), fragments: 1, types: [ElementType::F32; 2] },
         fast_path: FastPath::COUNT,
+        pacing: Pacing::NONE,
         has_input: false,
         has_vectors: false,
         has_outputs: false,
@@ -213,6 +218,12 @@ impl<E: Epilogue> TmaStoreParams<E> {
             buffer_bytes,
             format,
             fast_path: fast.map_or(FastPath::COUNT, |(number, _)| number),
+            pacing: Pacing::new(
+                kernel,
+                kernel.stacked * own.div_ceil(width),
+                depth,
+                input.is_some(),
+            ),
             has_input: input.is_some(),
             has_vectors: destination.inputs_read().count() > usize::from(input.is_some()),
             has_outputs: true,

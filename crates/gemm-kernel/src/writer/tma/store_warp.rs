@@ -2,6 +2,7 @@
 
 use super::{
     format::{InputKind, sums_layout},
+    pacing::Pacing,
     route::{BufferBarriers, InputSource, TmaStoreParams},
 };
 use crate::{
@@ -45,7 +46,7 @@ struct Subtiles<'a> {
 pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
     params: Param<'_, TmaStoreParams<E>>,
     context: Context<BufferBarriers>,
-    tiles: impl Iterator<Item = Tile>,
+    mut tiles: impl Iterator<Item = Tile> + Clone,
 ) {
     let route = &params.get().route;
     if route.has_outputs && Stored::<E>::LEN > 0 && warp::elect() {
@@ -59,7 +60,8 @@ pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
     // before they release its last buffer, and are offered none of the next until those are written.
     unsafe {
         let mut buffers = route.buffers(context).storer();
-        for tile in tiles {
+        while let Some(tile) = tiles.next() {
+            let steps = [tile.steps, tiles.clone().next().map_or(0, |next| next.steps)];
             let origin = Position::new(
                 tile.origin.batch,
                 tile.origin.row,
@@ -71,10 +73,16 @@ pub(super) unsafe fn run<S: Sum, E: EpilogueOf<S>>(
             warp::sync();
             // With a call for each, their layouts stay constants and take no registers.
             match tile.slot {
-                None => Subtiles::of_outputs(params, context, origin, &tile).transfer(&mut buffers),
-                Some(slot) => {
-                    Subtiles::of_sums(params, context, &tile, slot).transfer(&mut buffers)
-                }
+                None => Subtiles::of_outputs(params, context, origin, &tile).transfer(
+                    &mut buffers,
+                    route.pacing,
+                    steps,
+                ),
+                Some(slot) => Subtiles::of_sums(params, context, &tile, slot).transfer(
+                    &mut buffers,
+                    Pacing::NONE,
+                    steps,
+                ),
             }
             warp::sync();
         }
@@ -147,9 +155,9 @@ impl<'a> Subtiles<'a> {
             input: None,
             kernel,
             layout: sums_layout(kernel.team_rows),
-            first: tile.corner(),
+            first: tile.corner,
             columns: RegisterTile::COLUMNS,
-            across: tile.shape[1] / RegisterTile::COLUMNS,
+            across: rolled(tile.shape[1] / RegisterTile::COLUMNS),
             remainder: None,
         }
     }
@@ -187,32 +195,42 @@ impl<'a> Subtiles<'a> {
     }
 
     /// Offers a buffer for each subtile as soon as one is free, and stores each that the consumers
-    /// release.
+    /// release. The `steps` are the tile's and the next one's.
     ///
     /// # Safety
     /// The whole warp calls it, and the maps describe live memory. No buffer is on offer.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    unsafe fn transfer(&self, buffers: &mut Storer<u8>) {
+    unsafe fn transfer(&self, buffers: &mut Storer<u8>, pacing: Pacing, steps: [u32; 2]) {
         let depth = buffers.depth();
         let input_bytes = if self.input.is_some() { self.layout.bytes() } else { 0 };
-        let offer = |buffers: &mut Storer<u8>, index| {
-            // SAFETY: a buffer is free, and a subtile fits it.
-            unsafe { buffers.offer(input_bytes, |to, full| self.load(index, depth, to, full)) }
-        };
         let (mut offered, mut stored) = (0, 0);
         while stored < self.count() {
             // A wait for the latest store would leave TMA idle, so a buffer is reused only once
             // another store is queued behind its own.
             let spare = u32::from(stored > 0 && depth > 1);
-            while offered < self.count().min(stored + depth - spare) {
-                offer(buffers, offered);
-                offered += 1;
+            let free = self.count().min(stored + depth - spare);
+            // While the tile is summed, the part of the input that must wait for a buffer comes as far as L2.
+            let end = if stored == 0 && input_bytes > 0 { self.count() } else { free };
+            for index in offered..end {
+                // SAFETY: those buffers are free, a subtile fits one, and the input is live.
+                unsafe {
+                    if index < free {
+                        buffers.offer(input_bytes, |to, full| self.load(index, to, full));
+                    } else if warp::elect() {
+                        self.prefetch(index);
+                    }
+                }
+                pacing.after_load(if stored == 0 { steps[0] } else { 0 });
             }
+            offered = offered.max(free);
             // SAFETY: the consumers have written and fenced the buffer.
             let store = self.output.map(|to| move |from| unsafe { self.store(stored, from, to) });
             // SAFETY: fewer are stored than offered.
             unsafe { buffers.take_back(store) };
             stored += 1;
+            if stored < self.count() {
+                pacing.after_store(steps[1]);
+            }
         }
     }
 
@@ -232,23 +250,28 @@ impl<'a> Subtiles<'a> {
         });
     }
 
-    /// Starts loading the input's subtile of this `index`. With the first, those that must wait for
-    /// one of `depth` buffers come as far as L2.
+    /// Starts loading the input's subtile of this `index`.
     ///
     /// # Safety
     /// The input is live, and the buffer is free until `full` has counted the bytes.
     #[inline(always)]
-    unsafe fn load(&self, index: u32, depth: u32, to: SharedPtr<u8>, full: SharedPtr<Mbarrier>) {
+    unsafe fn load(&self, index: u32, to: SharedPtr<u8>, full: SharedPtr<Mbarrier>) {
         let Some(input) = self.input else { return };
         // SAFETY: the input is live, and each box has its own part of the buffer.
-        unsafe {
-            self.each_box(input, index, |map, at, offset| {
-                tma::load(to.byte_add(offset), map, at, full);
-            });
-            for later in depth..if index == 0 { self.count() } else { 0 } {
-                self.each_box(input, later, |map, at, _| tma::prefetch_tile(map, at));
-            }
-        }
+        self.each_box(input, index, |map, at, offset| unsafe {
+            tma::load(to.byte_add(offset), map, at, full);
+        });
+    }
+
+    /// Starts fetching that subtile into L2.
+    ///
+    /// # Safety
+    /// The input is live.
+    #[inline(always)]
+    unsafe fn prefetch(&self, index: u32) {
+        let Some(input) = self.input else { return };
+        // SAFETY: its map describes it.
+        self.each_box(input, index, |map, at, _| unsafe { tma::prefetch_tile(map, at) });
     }
 
     /// Calls `copy` for each box of the subtile of this `index`.
