@@ -14,7 +14,7 @@ const GATINGS: [Gating; 3] = [Gating::Silu, Gating::Gelu, Gating::GeluTanh];
 pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_hopper: every_width, every_cluster, a_gate_is_copied_if_it_must_be);
     add_tests!(suite.on_both: any_weights_and_the_rest_of_the_epilogue, a_plan_takes_other_gates, no_terms);
-    add_tests!(suite.on_emulator: each_argument_is_checked);
+    add_tests!(suite.on_emulator: each_argument_is_checked, a_refusal_of_the_second_launch_leaves_d, preloading_serves_either_layout);
 }
 
 /// The tokens, B and the gate.
@@ -180,7 +180,7 @@ fn each_argument_is_checked(device: &Device) -> Outcome {
         (gated.accumulate(), "`Gemm::accumulate` cannot go with a gate"),
         (
             Gemm::new(&bytes, bytes.t()).gate(bytes.t(), Gating::Silu),
-            "`Gemm::gate` is for operands of dense f16",
+            "`Gemm::gate` is for operands of f16",
         ),
     ] {
         let error = gemm.run(&mut d).err().ok_or(message)?.to_string();
@@ -190,5 +190,34 @@ fn each_argument_is_checked(device: &Device) -> Outcome {
     let launched = plan.launch(&gated, &mut d, &mut plan.workspace(&stream)?);
     assert_refused(launched, "the product is gated bf16, and was planned as bf16: make a new plan");
     assert_eq!(d.download()?, values);
+    Ok(())
+}
+
+fn a_refusal_of_the_second_launch_leaves_d(device: &Device) -> Outcome {
+    let (ones, stream) = (device.upload(&[bf16::ONE; 65], (1, 65))?, device.stream()?);
+    let [aligned, shifted] = [0, 1].map(|offset| ones.view_as(offset, Layout::row_major((8, 8))));
+    let (aligned, shifted, mut d) = (aligned?, shifted?, device.zeros::<f32>((8, 8))?);
+    let gemm = |b, gate| Gemm::new(aligned, b).gate(gate, Gating::Silu);
+    let plan = gemm(aligned, aligned).plan(&d)?;
+    for (gemm, name) in [(gemm(shifted, aligned), "B"), (gemm(aligned, shifted), "the gate")] {
+        let launched = plan.launch(&gemm, &mut d, &mut plan.workspace(&stream)?);
+        assert_refused(
+            launched,
+            &format!(
+                "{name} is off a multiple of 16 bytes, and was planned as on one: make a new plan"
+            ),
+        );
+    }
+    assert_eq!(d.download()?, [0.0; 64]);
+    Ok(())
+}
+
+fn preloading_serves_either_layout(device: &Device) -> Outcome {
+    let w = device.zeros::<bf16>((8, 8))?;
+    let gemms = [w.view(), w.t()].map(|it| Gemm::new(&w, it).gate(it, Gating::Silu));
+    for (named, used) in crossed(gemms, gemms) {
+        let name = used.plan(&w)?.kernel().ok_or("D is not empty")?.name();
+        assert!(named.kernels(&w)?.iter().any(|it| it.name == name), "{name}");
+    }
     Ok(())
 }

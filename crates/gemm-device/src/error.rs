@@ -102,6 +102,8 @@ pub enum Error {
     #[error("`Gemm::{option}` cannot go with a gate")]
     #[non_exhaustive]
     NotWithGate { option: &'static str },
+    #[error("a sparse operand cannot go with a gate")]
+    SparseWithGate,
     #[error("beta is given, and there is no C for it to scale")]
     MissingC,
     #[error("C is given, and D is to be accumulated into: only one of them can be added")]

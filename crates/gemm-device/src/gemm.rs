@@ -185,7 +185,8 @@ impl<'a, F> Gemm<'a, F> {
     /// follows, but can neither have an alpha nor accumulate.
     ///
     /// On Hopper, 16-bit weights whose rows along k start on 16 bytes take one launch. Any other floats of 16 bits or more
-    /// take two, and the gate's activation then passes through D, so it is rounded to D's type.
+    /// take two, and the gate's activation then passes through D, so it is rounded to D's type. An epilogue of your own needs
+    /// gated kernels in its list instead. Those never cut k.
     pub fn gate<T>(mut self, gate: impl Into<MatrixRef<'a, T>>, gating: Gating) -> Self {
         self.request.gate = Some((gate.into().into(), gating));
         self

@@ -2,23 +2,26 @@
 
 use crate::{
     choice::Choice,
-    error::Result,
+    error::{Error, Operand, Result},
     job::{Job, Key, Prepared},
     product::Product,
 };
 use falchion_arch::Launch;
 use falchion_runtime::{Encoder, Region};
-use std::iter::zip;
 
-/// The gate's job and then B's, which have the same D and share a workspace. Its choices are the second's.
-pub(crate) struct InTurn<'a>(pub(crate) [&'a dyn Job; 2]);
+/// Its choices and their estimates are those of its second part.
+pub(crate) struct InTurn<'a> {
+    pub(crate) whole: &'a dyn Job,
+    /// The gate's job and then B's, which have the same D and share a workspace.
+    pub(crate) parts: [&'a dyn Job; 2],
+}
 
 impl InTurn<'_> {
     fn prepare_each(
         &self,
         prepare: impl Fn(&dyn Job) -> Result<Option<Prepared>>,
     ) -> Result<Option<Prepared>> {
-        let both = prepare(self.0[0])?.zip(prepare(self.0[1])?);
+        let both = prepare(self.parts[0])?.zip(prepare(self.parts[1])?);
         Ok(both.map(|(first, second)| Prepared {
             choice: second.choice,
             workspace_size: first.workspace_size.max(second.workspace_size),
@@ -31,29 +34,33 @@ impl InTurn<'_> {
         prepared: &Prepared,
         mut work: impl FnMut(&dyn Job, &Prepared) -> Result<()>,
     ) -> Result<()> {
-        let both: &[Prepared; 2] =
+        let [first, second]: &[Prepared; 2] =
             prepared.launcher.downcast_ref().expect("B's layout decides its type");
-        zip(self.0, both).try_for_each(|(job, prepared)| work(job, prepared))
+        work(self.parts[0], first).map_err(|error| match error {
+            Error::NotAsPlanned { operand: Operand::B, found, planned } => {
+                Error::NotAsPlanned { operand: Operand::Gate, found, planned }
+            }
+            other => other,
+        })?;
+        work(self.parts[1], second)
     }
 }
 
 impl Job for InTurn<'_> {
     fn product(&self) -> Product {
-        Product { is_gated: true, ..self.0[1].product() }
+        self.whole.product()
     }
 
     fn key(&self) -> Key {
-        let [first, mut key] = self.0.map(Job::key);
-        key.matrices.extend(first.matrices);
-        Key { product: self.product(), ..key }
+        self.whole.key()
     }
 
     fn choices(&self) -> Result<Vec<Choice>> {
-        self.0[1].choices()
+        self.parts[1].choices()
     }
 
     fn kernels(&self) -> Result<Vec<&'static Launch>> {
-        self.0[1].kernels()
+        self.whole.kernels()
     }
 
     fn prepare(&self) -> Result<Option<Prepared>> {
@@ -64,7 +71,13 @@ impl Job for InTurn<'_> {
         self.prepare_each(|job| job.tune(reads))
     }
 
+    fn check_alignment(&self, prepared: &Prepared) -> Result<()> {
+        self.each(prepared, |job, prepared| job.check_alignment(prepared))
+    }
+
     unsafe fn encode(&self, prepared: &Prepared, encoder: &Encoder, workspace: u64) -> Result<()> {
+        // The first writes D, so the second must not refuse after it.
+        self.check_alignment(prepared)?;
         // SAFETY: each was prepared for such a job, and the second starts on the workspace once the first has ended.
         self.each(prepared, |job, prepared| unsafe { job.encode(prepared, encoder, workspace) })
     }
@@ -75,7 +88,7 @@ impl Job for InTurn<'_> {
         encoder: &Encoder,
         workspace: u64,
     ) -> Result<()> {
-        // SAFETY: as for `encode`, and the key holds the matrices of both.
+        // SAFETY: as for `encode`, and the key, which holds the matrices of both, fixes their alignment.
         self.each(prepared, |job, prepared| unsafe {
             job.encode_kept(prepared, encoder, workspace)
         })

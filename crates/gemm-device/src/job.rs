@@ -72,6 +72,9 @@ pub trait Job {
     /// The fastest choice. `reads` are all its matrices, since an output may be an input too.
     fn tune(&self, reads: &[Region]) -> Result<Option<Prepared>>;
 
+    /// Checks that the operands are as aligned as `prepared` needs, which `encode` does too.
+    fn check_alignment(&self, prepared: &Prepared) -> Result<()>;
+
     /// # Safety
     /// `prepared` is for a job of the same kernels, types and layouts, and `workspace` has its size.
     /// The encoder's submission names that and the job's matrices, and no output overlaps another.

@@ -11,7 +11,7 @@ use falchion_arch::{Entry, trace};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Gate, Kernels,
-    host::{Arrangement, Call, GemmEntry, Problem, RawParams},
+    host::{Arrangement, Call, GemmEntry, Problem, RawParams, View},
     reduce::{ReduceParams, RowsParams},
 };
 use falchion_runtime::{Device, DeviceError, Encoder, Function, TensorMaps};
@@ -132,16 +132,28 @@ impl<E: Epilogue> Launcher<E> {
         encoder: &Encoder,
         workspace: u64,
     ) -> Result<()> {
-        let gate = self.gate_prepasses.as_ref().zip(problem.gate.as_ref().map(|it| &it.view));
-        let operands = || self.prepasses.iter().zip([&problem.a, &problem.bt]).chain(gate);
-        operands().try_for_each(|(passes, view)| passes.check(view, &self.arrangement.kernel))?;
+        self.check_alignment(problem)?;
         if problem.reads_operands() {
             // SAFETY: each operand is as its passes were planned, and their room is in the workspace.
-            operands().try_for_each(|(passes, view)| unsafe {
+            self.passes(problem).try_for_each(|(passes, view)| unsafe {
                 passes.encode(view, encoder, workspace)
             })?;
         }
         Ok(())
+    }
+
+    /// Checks that its passes suffice for the addresses of the operands of `problem`.
+    pub(crate) fn check_alignment(&self, problem: &Problem<E>) -> Result<()> {
+        self.passes(problem)
+            .try_for_each(|(passes, view)| passes.check(view, &self.arrangement.kernel))
+    }
+
+    fn passes<'a>(
+        &'a self,
+        problem: &'a Problem<E>,
+    ) -> impl Iterator<Item = (&'a Prepasses, &'a View)> {
+        let gate = self.gate_prepasses.as_ref().zip(problem.gate.as_ref().map(|it| &it.view));
+        self.prepasses.iter().zip([&problem.a, &problem.bt]).chain(gate)
     }
 
     /// Gives `call` the parameters of each launch that follows the prepasses.

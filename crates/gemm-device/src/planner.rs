@@ -112,9 +112,15 @@ impl<E: Epilogue> Job for Planner<'_, E> {
     fn kernels(&self) -> Result<Vec<&'static Launch>> {
         let mut all = Vec::from_iter(self.wide_reducer.map(|it| &it.launch));
         all.extend(self.kernels.row_reducer().map(|it| &it.launch));
-        for kernel in
-            shortlist(self.kernels.list(), self.request, self.product, self.device.info())?
-        {
+        let of =
+            |product| shortlist(self.kernels.list(), self.request, product, self.device.info());
+        // The layout of a gate decides between a gated kernel and two plain ones.
+        let plain = self.product.is_gated.then(|| of(Product { is_gated: false, ..self.product }));
+        let kernels = match (of(self.product), plain) {
+            (own, Some(Ok(plain))) => [own.unwrap_or_default(), plain].concat(),
+            (own, _) => own?,
+        };
+        for kernel in kernels {
             let description = kernel.description();
             let copies =
                 [self.problem.a, self.problem.bt].map(|it| copier(it.element, description));
@@ -139,6 +145,10 @@ impl<E: Epilogue> Job for Planner<'_, E> {
         let launchers =
             tune::likeliest(&choices).map(|it| self.launcher(it)).collect::<Result<_>>()?;
         Ok(tune::fastest(self.device, &self.problem, reads, launchers)?.map(|it| self.erased(it)))
+    }
+
+    fn check_alignment(&self, prepared: &Prepared) -> Result<()> {
+        Self::launcher_of(prepared).check_alignment(&self.problem)
     }
 
     unsafe fn encode(&self, prepared: &Prepared, encoder: &Encoder, workspace: u64) -> Result<()> {

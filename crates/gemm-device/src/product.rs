@@ -41,16 +41,18 @@ impl Product {
         };
         let (found, has_bits) = (a.element, a.element == ElementType::B1);
         let is_fast = request.allows_fast_accumulation;
-        let may_be_gated =
-            found.bits() >= 16 && !found.is_integer() && !a.is_sparse && !b.is_sparse;
+        let may_be_gated = found.bits() >= 16 && !found.is_integer();
         for (is_wrong, option, needed) in [
             (request.bit_op.is_some() && !has_bits, "bit_op", "b1"),
             (is_fast && !both_in(FLOAT8S), "fast_accumulation", "e4m3 or e5m2"),
-            (request.gate.is_some() && !may_be_gated, "gate", "dense f16, bf16, f32 or f64"),
+            (request.gate.is_some() && !may_be_gated, "gate", "f16, bf16, f32 or f64"),
         ] {
             if is_wrong {
                 return Err(Error::NotForType { option, found, needed });
             }
+        }
+        if request.gate.is_some() && (a.is_sparse || b.is_sparse) {
+            return Err(Error::SparseWithGate);
         }
         if a.is_sparse && b.is_sparse {
             return Err(Error::BothSparse);

@@ -62,19 +62,24 @@ impl StockEpilogue<'_> {
     ) -> Result<()> {
         let product = Product::of(request).and_then(check_supported)?;
         let (checked, device) = (check(request, self, product, outputs[0])?, outputs[0].device());
-        match product.types[0] {
-            _ if checked.gate.is_some_and(|gate| !has_gated_kernel(&gate.view, device)) => {
-                self.with_two_jobs(request, outputs, then)?
+        let mut go_on = |whole: &dyn Job| match checked.gate {
+            Some(gate) if !has_gated_kernel(&gate.view, device) => {
+                self.with_two_jobs(request, outputs, &mut |parts| then(&InTurn { whole, parts }))
             }
+            _ => {
+                then(whole);
+                Ok(())
+            }
+        };
+        match product.types[0] {
             ElementType::F64 => {
-                then(&planner::<FusedCombination<f64>>(request, product, &checked, device)?)
+                go_on(&planner::<FusedCombination<f64>>(request, product, &checked, device)?)
             }
             element if element.is_integer() => {
-                then(&planner::<IntegerCombination>(request, product, &checked, device)?)
+                go_on(&planner::<IntegerCombination>(request, product, &checked, device)?)
             }
-            _ => then(&planner::<FusedCombination<f32>>(request, product, &checked, device)?),
+            _ => go_on(&planner::<FusedCombination<f32>>(request, product, &checked, device)?),
         }
-        Ok(())
     }
 
     /// A first launch leaves the activation of the gate of `request` in D, by which a second scales its sums.
@@ -82,14 +87,14 @@ impl StockEpilogue<'_> {
         &self,
         request: &Request,
         outputs: &[Argument],
-        then: &mut dyn FnMut(&dyn Job),
+        then: &mut dyn FnMut([&dyn Job; 2]),
     ) -> Result<()> {
         let (gate, gating) = request.gate.expect("the product is gated");
         let request = Request { gate: None, ..*request };
         let first = StockEpilogue { activation: Some(gating.into()), ..StockEpilogue::default() };
         let second = StockEpilogue { alpha: Some(Scale::Memory(outputs[0])), ..*self };
         first.check(&Request { b: gate, ..request }, outputs, |first| {
-            second.with_job(&request, outputs, &mut |second| then(&InTurn([first, second])))
+            second.with_job(&request, outputs, &mut |second| then([first, second]))
         })
     }
 }

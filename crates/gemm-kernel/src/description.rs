@@ -90,15 +90,14 @@ pub struct Description {
 
 impl Description {
     /// What a launch relies on beside its geometry, for a kernel's fingerprint.
-    pub(crate) const fn signature(&self) -> [u32; 10] {
+    pub(crate) const fn signature(&self) -> [u32; 12] {
         let Self { operand, is_sparse, has_fast_accumulation, op_class, tile: [m, n, k], .. } =
             *self;
         let bit_op = match self.bit_ops {
             [first, ..] => *first as u32,
             [] => u32::MAX,
         };
-        let [is_sparse, is_fast] =
-            [is_sparse as u32 + 2 * self.is_gated as u32, has_fast_accumulation as u32];
+        let [is_sparse, is_fast] = [is_sparse as u32, has_fast_accumulation as u32];
         [
             operand as u32,
             is_sparse,
@@ -108,7 +107,9 @@ impl Description {
             m,
             n,
             k,
+            self.is_gated as u32,
             self.teams,
+            self.stacked,
             self.staging_bytes,
         ]
     }
@@ -132,13 +133,6 @@ impl Description {
     /// Whether its teams share each tile, as [`Staggered`](crate::Staggered)'s do.
     pub const fn is_staggered(&self) -> bool {
         self.written_rows() < self.tile[0]
-    }
-
-    /// The last steps of a tile of so many `columns`, at which those take turns. They must all fit the
-    /// `stages`, and a narrow tile has little writing to hide.
-    #[inline(always)]
-    pub fn staggered_steps(columns: u32, stages: u32) -> u32 {
-        stages.min(2 + columns / 80)
     }
 
     /// The rows and columns of a cluster's tile.

@@ -66,9 +66,9 @@ constants! {
     next_tile_crowded: 0.88,
     /// The same when another warpgroup does.
     next_tile_in_turns: 0.44,
-    /// And when warpgroups are staggered, and the share of what their turns do not cover.
-    next_tile_staggered: 1.23,
-    late_staggered: 0.0152,
+    /// And when warpgroups are staggered. Theirs follow each other, so an epilogue then counts so many times.
+    next_tile_staggered: 0.7,
+    epilogue_staggered: 1.5,
     /// To write one 16-bit element by TMA: of a block's last tile, and of one that another follows.
     last_element: 5.27e-5,
     earlier_element: 2.04e-5,

@@ -214,19 +214,16 @@ impl Launch<'_> {
         let writing = self.gpu.earlier_element * self.tile_to_write()
             + self.beyond_staging() / self.gpu.staging_rate;
         let dynamic = if kernel.is_dynamic() { self.gpu.next_tile_dynamic } else { 0.0 };
-        let between =
-            self.gpu.next_tile + dynamic + writing + self.epilogue() + self.waiting_for_input();
+        let epilogues = if kernel.is_staggered() { self.gpu.epilogue_staggered } else { 1.0 };
+        let between = self.gpu.next_tile
+            + dynamic
+            + writing
+            + epilogues * self.epilogue()
+            + self.waiting_for_input();
         // A warpgroup that writes for longer than the other sums is late for its turn.
-        let late = match kernel.teams {
-            1 => 0.0,
-            _ if kernel.is_staggered() => {
-                let turn = Description::staggered_steps(kernel.tile[1], kernel.stages)
-                    .min(self.sharing.steps());
-                (between - f64::from(turn) * arithmetic / 2.0) * self.gpu.late_staggered
-            }
-            _ => (between - steps / load.pieces as f64) / 2.0,
-        };
-        let next_tile = exposed * between + late.max(0.0);
+        let has_turns = kernel.teams > 1 && !kernel.is_staggered();
+        let late = if has_turns { between - steps / load.pieces as f64 } else { 0.0 };
+        let next_tile = exposed * between + late.max(0.0) / 2.0;
         let limit = match arithmetic.max(l2).max(latency).max(shortest) {
             most if most == arithmetic => Limit::Arithmetic,
             most if most == l2 => Limit::L2,

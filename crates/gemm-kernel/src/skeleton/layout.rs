@@ -121,6 +121,10 @@ where
         assert!(matches!(L::WARPS, 1 | 2), "a load has 1 or 2 warps");
         assert!(2 <= STAGES && STAGES <= 32, "a pipeline has 2 to 32 stages");
         assert!(size_of::<L::Stage>().is_multiple_of(1024), "a stage is a multiple of 1024 bytes");
+        assert!(
+            !L::IS_GATED || !S::CUTS_TILES && !W::REDUCES_IN_CLUSTER,
+            "a gate needs whole sums: take `WholeTiles` and `TmaStore`"
+        );
         match (L::CLUSTER, M::COLUMN_STEP) {
             (Some(blocks), None) => Self::fixed(blocks),
             (None, Some(step)) => Self::dynamic(step),

@@ -99,7 +99,8 @@ where
             let tile = block.tile(id);
             zero_if_empty::<S, _>(context.kernel, &tile, &mut sums);
             if tile.steps > 0 {
-                let last_steps = Description::staggered_steps(tile.shape[1], stages.depth());
+                // They must all fit the stages, and a narrow tile has little writing to hide.
+                let last_steps = stages.depth().min(2 + tile.shape[1] / 80);
                 stages.wait_after(tile.steps.saturating_sub(last_steps), &mut turn);
                 let pass = || {
                     warp::sync();
