@@ -1,11 +1,11 @@
-//! Graphs that `Stream::capture` makes.
+//! Graphs that `Stream::capture` makes, and lists of launches.
 
 use crate::{
     harness::{Outcome, Suite, add_tests},
     streams::Counter,
     subject::{Subject, assert_all, split_k},
 };
-use falchion::{Device, DeviceError, Error, Gemm, bf16};
+use falchion::{Device, DeviceError, Error, Float, Gemm, LaunchList, Submission, bf16};
 use falchion_reference::{Case, Failure};
 use std::panic;
 
@@ -15,6 +15,7 @@ pub(crate) fn add(suite: &mut Suite) {
         a_graph_keeps_alive_what_it_uses,
         what_a_capture_forbids_leaves_it_going,
         a_capture_that_fails_leaves_the_stream_usable,
+        a_list_makes_every_launch_again,
     );
 }
 
@@ -110,4 +111,21 @@ fn a_capture_that_fails_leaves_the_stream_usable(device: &Device) -> Outcome {
     assert!(panic::catch_unwind(panic::AssertUnwindSafe(unwinds)).is_err());
     counter.step([&stream; 2])?;
     Ok(counter.assert_is(1)?)
+}
+
+fn a_list_makes_every_launch_again(device: &Device) -> Outcome {
+    let (stream, mut d) = (device.stream()?, device.zeros::<f32>((16, 16))?);
+    let mut a = device.zeros::<bf16>((16, 255))?;
+    // The device prepares the first, makes a list of its own of the second, and encodes that for the third.
+    for value in [1.0, 2.0, 3.0] {
+        let gemm = Gemm::new(&a, a.t()).split_k(2);
+        let list = LaunchList::of(|| gemm.launch(&mut d, &stream))?;
+        a.write(&[bf16::round_from(value); 16 * 255])?;
+        let mut submission = Submission::new(device);
+        submission.read(a.view().region()).write(d.view_mut().region());
+        // SAFETY: the matrices are the same, and the device keeps its workspace, which nothing else uses.
+        submission.launch(&stream, |encoder| unsafe { list.encode(encoder) })?;
+        assert_all(&d.download()?, f64::from(255.0 * value * value));
+    }
+    Ok(())
 }

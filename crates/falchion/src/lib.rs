@@ -38,8 +38,8 @@ pub use {
     falchion_gemm_kernel::Kernels,
     falchion_runtime::{
         AnyElement, AnyMatrix, AnyMatrixMut, AnyMatrixRef, Backend, Device, DeviceError,
-        DeviceInfo, DriverVersion, Encoder, Function, Graph, Matrix, MatrixMut, MatrixRef,
-        PackedRef, PackedWord, Region, Stream, Submission, Timestamp, Workspace, pack, pack_bools,
-        pack_signs, sign_dot,
+        DeviceInfo, DriverVersion, Encoder, Function, Graph, LaunchList, Matrix, MatrixMut,
+        MatrixRef, PackedRef, PackedWord, Region, Stream, Submission, Timestamp, Workspace, pack,
+        pack_bools, pack_signs, sign_dot,
     },
 };

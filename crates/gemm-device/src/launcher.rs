@@ -117,21 +117,6 @@ impl<E: Epilogue> Launcher<E> {
         encoder: &Encoder,
         workspace: u64,
     ) -> Result<()> {
-        // SAFETY: each call is prepared from `problem` and the workspace.
-        unsafe {
-            self.encode_prepasses(problem, encoder, workspace)?;
-            self.prepare(problem, workspace, |call| self.launch(call, encoder))
-        }
-    }
-
-    /// # Safety
-    /// As for [`encode`](Self::encode).
-    pub(crate) unsafe fn encode_prepasses(
-        &self,
-        problem: &Problem<E>,
-        encoder: &Encoder,
-        workspace: u64,
-    ) -> Result<()> {
         self.check_alignment(problem)?;
         if problem.reads_operands() {
             // SAFETY: each operand is as its passes were planned, and their room is in the workspace.
@@ -139,7 +124,8 @@ impl<E: Epilogue> Launcher<E> {
                 passes.encode(view, encoder, workspace)
             })?;
         }
-        Ok(())
+        // SAFETY: each call is prepared from `problem` and the workspace.
+        self.prepare(problem, workspace, |call| unsafe { self.launch(call, encoder) })
     }
 
     /// Checks that its passes suffice for the addresses of the operands of `problem`.
@@ -171,7 +157,7 @@ impl<E: Epilogue> Launcher<E> {
     /// # Safety
     /// It [prepared](Self::prepare) `call` for a problem and a workspace that are as
     /// [`encode`](Self::encode) needs, and the launches before that one are encoded.
-    pub(crate) unsafe fn launch(&self, call: Call<E>, encoder: &Encoder) -> Launched {
+    unsafe fn launch(&self, call: Call<E>, encoder: &Encoder) -> Launched {
         const PLANNED: &str = "the plan has the same launches";
         // SAFETY: the parameters were prepared for that kernel, from memory that is live.
         unsafe {

@@ -5,6 +5,7 @@ use crate::{
     driver::{Call, Driver, Emulation, Loaded, RawStream},
     error::{DeviceError, Result},
     info::Backend,
+    launch_list,
     order::Mode,
     region::Owner,
     stream::Stream,
@@ -21,9 +22,16 @@ pub struct Function<P: 'static> {
     loaded: Loaded,
 }
 
-/// A kernel's parameters, on their way to whichever thread emulates it.
+/// A kernel's parameters, on their way to whichever thread emulates it or launches it again.
 #[derive(Clone, Copy)]
 struct Bytes<P>(P);
+
+impl<P> Bytes<P> {
+    /// A closure that named the field would capture only that.
+    fn get(&self) -> &P {
+        &self.0
+    }
+}
 
 // SAFETY: only the kernel sees them, and it runs as it would on a GPU, where they are plain bytes.
 unsafe impl<P: Copy> Send for Bytes<P> {}
@@ -111,6 +119,14 @@ impl<P: Copy> Function<P> {
         if !Arc::ptr_eq(encoder.driver, &self.driver) {
             return Err(DeviceError::Foreign { what: "stream" });
         }
+        launch_list::keep(|| {
+            let (function, params) =
+                (Self { driver: self.driver.clone(), ..*self }, Bytes(*params));
+            // SAFETY: whoever encodes the list vouches for the memory, as our caller has.
+            Arc::new(move |encoder| unsafe {
+                function.encode_blocks(encoder, blocks, params.get())
+            })
+        });
         let Entry { launch, emulate, .. } = self.entry;
         trace!("launching {} in {:?} blocks", launch.name, blocks.counts);
         let emulation = || -> Emulation {
@@ -118,7 +134,7 @@ impl<P: Copy> Function<P> {
             let params = Bytes(*params);
             // SAFETY: this is a copy of parameters that suit the kernel, with the same `blocks`.
             Arc::new(move |options, memory| unsafe {
-                emulate(options, blocks, memory, &{ params }.0)
+                emulate(options, blocks, memory, params.get())
             })
         };
         let (loaded, params) = (self.loaded, ptr::from_ref(params).cast());
