@@ -5,7 +5,7 @@ use pyo3::{
     exceptions::PyTypeError,
     intern,
     prelude::*,
-    types::{PyCapsule, PyDict},
+    types::{PyCapsule, PyDict, PyType},
 };
 use std::{
     ffi::{c_int, c_void},
@@ -96,18 +96,40 @@ impl DataType {
         })
     }
 
+    /// A number that no other type has.
+    pub(crate) fn id(self) -> i64 {
+        i64::from(self.code) | i64::from(self.bits) << 8 | i64::from(self.lanes) << 16
+    }
+
     pub(crate) fn bits(self) -> usize {
         usize::from(self.bits) * usize::from(self.lanes)
     }
 }
 
 impl Exchange {
-    fn of(array: &Bound<PyAny>) -> PyResult<Option<&'static Self>> {
-        let name = intern!(array.py(), "__dlpack_c_exchange_api__");
-        let Some(capsule) = array.get_type().getattr_opt(name)? else { return Ok(None) };
+    pub(crate) fn of(kind: &Bound<PyType>) -> PyResult<Option<&'static Self>> {
+        let name = intern!(kind.py(), "__dlpack_c_exchange_api__");
+        let Some(capsule) = kind.getattr_opt(name)? else { return Ok(None) };
         let table = capsule.cast::<PyCapsule>()?.pointer_checked(Some(c"dlpack_exchange_api"))?;
         // SAFETY: a capsule of that name holds a table that starts with its version, and is never freed.
         unsafe { Ok((table.cast::<u32>().read() == MAJOR).then(|| table.cast().as_ref())) }
+    }
+
+    /// None if the table lacks the function.
+    ///
+    /// # Safety
+    /// It is that of the type of `array`.
+    pub(crate) unsafe fn describe(&self, array: &Bound<PyAny>) -> PyResult<Option<Tensor>> {
+        let (Some(describe), mut tensor) = (self.describe, MaybeUninit::uninit()) else {
+            return Ok(None);
+        };
+        // SAFETY: the function takes such an array, and fills the tensor unless it fails.
+        unsafe {
+            match describe(array.as_ptr(), tensor.as_mut_ptr()) {
+                0 => Ok(Some(tensor.assume_init())),
+                _ => Err(PyErr::fetch(array.py())),
+            }
+        }
     }
 
     /// That of the framework on the GPU of this `ordinal`.
@@ -125,15 +147,10 @@ pub(crate) fn export<'py>(
     stream: Option<usize>,
 ) -> PyResult<Exported<'py>> {
     let py = array.py();
-    if let Some(exchange @ Exchange { describe: Some(describe), .. }) = Exchange::of(array)? {
-        let mut tensor = MaybeUninit::uninit();
-        // SAFETY: the table is of the array's type, and the function fills the tensor unless it fails.
-        let tensor = unsafe {
-            if describe(array.as_ptr(), tensor.as_mut_ptr()) != 0 {
-                return Err(PyErr::fetch(py));
-            }
-            tensor.assume_init()
-        };
+    if let Some(exchange) = Exchange::of(&array.get_type())?
+        // SAFETY: the table is of the array's type.
+        && let Some(tensor) = unsafe { exchange.describe(array) }?
+    {
         return Ok(Exported { tensor, is_writable: true, capsule: None, exchange: Some(exchange) });
     }
     let options = PyDict::new(py);

@@ -11,12 +11,14 @@ mod options;
 mod place;
 mod shapes;
 mod sparse;
+mod torch;
 
 use array::Loans;
 use errors::{Names, without_panics};
 use job::{Job, Role};
 use operand::Operand;
 use options::Options;
+use place::Workspace;
 use pyo3::{prelude::*, types::PyDict};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -58,6 +60,23 @@ impl<'py> Call<'_, 'py> {
         shapes::align(&mut job, self.is_linear)?;
         Ok(job)
     }
+
+    /// As [`gemm`].
+    fn launch(
+        &self,
+        allocate: Option<&Object<'py>>,
+        stream: Option<usize>,
+        emulates: bool,
+    ) -> PyResult<Workspace> {
+        let mut loans = Loans::new(stream);
+        let mut job = self.job(&mut loans)?;
+        let place = place::common(job.places(), emulates)?;
+        job.check_overlaps()?;
+        let stream = loans.stream(place)?;
+        let allocate = allocate.map(|it| (it.as_unbound(), self.out.as_unbound()));
+        let launch = || place::launch(&mut job, place, stream, allocate);
+        self.out.py().detach(launch).map_err(|failure| failure.explained(self.names()))
+    }
 }
 
 /// Queues `out` = activation(`a`·`b` + `c` + `bias`). A linear layer's `b` is its weight, which is n by k.
@@ -82,17 +101,8 @@ fn gemm<'py>(
     emulates: bool,
     options: Option<&Bound<'py, PyDict>>,
 ) -> PyResult<()> {
-    without_panics(|| {
-        let call = Call { out, a, b, is_linear, c, bias, activation, options };
-        let mut loans = Loans::new(stream);
-        let mut job = call.job(&mut loans)?;
-        let place = place::common(job.places(), emulates)?;
-        job.check_overlaps()?;
-        let stream = loans.stream(place)?;
-        let allocate = allocate.map(|it| (it.as_unbound(), out.as_unbound()));
-        let launch = || place::launch(&mut job, place, stream, allocate);
-        out.py().detach(launch).map_err(|failure| failure.explained(call.names()))
-    })
+    let call = Call { out, a, b, is_linear, c, bias, activation, options };
+    without_panics(|| call.launch(allocate, stream, emulates).map(drop))
 }
 
 /// Raises what [`gemm`] would for arrays of these shapes and types, and touches none of them.
@@ -118,5 +128,5 @@ fn check<'py>(
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{check, gemm, sparse::Sparse};
+    use super::{check, gemm, sparse::Sparse, torch::TorchLinear};
 }

@@ -57,6 +57,13 @@ pub(crate) fn handle(stream: usize) -> *mut c_void {
     ptr::with_exposed_provenance_mut(stream)
 }
 
+/// Whether a launch took one from its framework.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Workspace {
+    Unused,
+    Taken,
+}
+
 /// Queues a `job` that is checked and aligned on `stream`, or on the host runs it. The first of `allocate` is
 /// called with a size and the second, and gives a workspace.
 pub(crate) fn launch(
@@ -64,10 +71,10 @@ pub(crate) fn launch(
     place: Place,
     stream: usize,
     allocate: Option<(&Py<PyAny>, &Py<PyAny>)>,
-) -> Result<(), Failure> {
+) -> Result<Workspace, Failure> {
     let device = place.device()?;
     if place == Place::Host {
-        return emulate(job, &device);
+        return emulate(job, &device).map(|()| Workspace::Unused);
     }
     let mut workspace = None;
     let mut allocator = allocate.map(|(allocate, like)| {
@@ -90,9 +97,10 @@ pub(crate) fn launch(
             name.map_or(failure, |name| value_error!("`{name}` has no memory on {place}").into())
         })
     };
+    let taken = if workspace.is_some() { Workspace::Taken } else { Workspace::Unused };
     // Dropped here, it would wait in PyO3's queue, and keep its memory from the next layer.
     workspace.into_iter().for_each(|array| Python::attach(|py| array.drop_ref(py)));
-    launched
+    launched.map(|()| taken)
 }
 
 /// If `array` is on the host, makes it stand for a copy on the emulator's `device`, which this gives.

@@ -198,6 +198,43 @@ def test_work_goes_on_the_current_stream_and_into_graphs():
 
 
 @needs_gpu
+def test_a_call_at_the_same_addresses_follows_all_else_that_differs():
+    x, w, skip = (torch.randint(-3, 4, (16, 16), device=DEVICE).half() for _ in range(3))
+    calls = [
+        (x, w, None, None, None),
+        (x, w.T, None, None, None),
+        (x[:8], w, None, None, None),
+        (x.view(2, 8, 16), w, None, None, None),
+        (x.view(torch.bfloat16), w.view(torch.bfloat16), None, None, None),
+        (x, w, skip[0], None, None),
+        (x, w, None, skip, None),
+        (x, w, None, skip, "relu"),
+        (x, w, None, skip, "tanh"),
+    ]
+    for _ in range(3):
+        x.random_(0, 2)
+        for a, b, bias, residual, activation in calls:
+            keywords = {"residual": residual, "activation": activation}
+            # An option takes the call down the path that keeps no launches.
+            expected = falchion.linear(a, b, bias, alpha=1, **keywords).cpu()
+            assert falchion.linear(a, b, bias, **keywords).cpu().equal(expected)
+
+
+@needs_gpu
+def test_a_repeated_call_goes_on_the_current_stream_and_into_graphs():
+    x, w = full(1, 8, 16), full(1, 8, 16)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for value in (1, 2, 3):
+            torch.cuda._sleep(50_000_000)
+            assert falchion.linear(x.fill_(value), w).sum().item() == 1024 * value
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        total = sum(falchion.linear(x, w).sum() for _ in range(4))
+    x.fill_(2)
+    graph.replay()
+    assert total.item() == 8192
+
+
+@needs_gpu
 def test_the_workspace_is_the_frameworks_and_is_given_back():
     a = full(1, 1024, 4097)
     torch.cuda.reset_peak_memory_stats()

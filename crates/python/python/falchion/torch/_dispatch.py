@@ -6,87 +6,17 @@ import sys
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch._C import (
-    _are_functorch_transforms_active,
-    _is_any_autocast_enabled,
-    _is_tracing,
-    _len_torch_dispatch_stack,
-    is_grad_enabled,
-)
+from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
-from torch.nn import Parameter
 
-from .. import _native
-from .._emulator import is_emulating
-from .._functions import direct_linears
 from .._gemm import Gemm
 from .._operands import Sparse
 from . import _autograd, _launch, _operator
-from ._launch import workspace
+from ._direct import PLAIN, is_observed
 
 share, uploader = _launch.share, _launch.uploader
 
-_PLAIN = (Tensor, Parameter)
 _AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)
-
-
-def _is_observed() -> bool:
-    """Whether something records or transforms the operators that are called."""
-    return bool(
-        is_compiling()
-        or _len_torch_dispatch_stack()
-        or _are_functorch_transforms_active()
-        or _is_tracing()
-    )
-
-
-def _direct_linear(
-    x: Tensor, weight: Any, bias: Any, residual: Any, activation: str | None
-) -> Tensor | None:
-    """The commonest call, with as little Python as can be."""
-    if _is_observed() or _is_any_autocast_enabled() or forward_ad._current_level >= 0:
-        return None
-    needs_gradients = False
-    for it in (x, weight, bias, residual):
-        if it is not None:
-            if type(it) not in _PLAIN or it.is_neg():
-                return None
-            needs_gradients |= it.requires_grad
-    if not x.is_cuda or x.is_nested or x.itemsize == 1 or weight is None or weight.ndim != 2:
-        return None
-    if not (shape := [*x.shape]):
-        return None
-    if needs_gradients and is_grad_enabled():
-        if activation is not None or len(shape) < 2:
-            return None
-        return _autograd.eager_affine(Gemm(x, weight, True, residual, bias, None, {}), x.dtype)
-    shape[-1] = weight.shape[0]
-    out = x.new_empty(*shape)
-    _native.gemm(out, x, weight, True, residual, bias, activation, workspace, None, False)
-    return out
-
-
-direct_linears[Tensor] = _direct_linear
-
-
-def direct_gated(x: Tensor, up: Tensor, gate: Tensor, **options: Any) -> Tensor | None:
-    """A gated linear unit in one launch, or None if a gradient or anything else needs its parts."""
-    if _is_observed() or _is_any_autocast_enabled() or forward_ad._current_level >= 0:
-        return None
-    if type(x) is not Tensor or type(up) not in _PLAIN or type(gate) not in _PLAIN:
-        return None
-    if is_grad_enabled() and (x.requires_grad or up.requires_grad or gate.requires_grad):
-        return None
-    if x.itemsize != 2 or x.is_nested or x.is_neg() or x.is_meta or up.stride() != gate.stride():
-        return None
-    out = x.new_empty(*x.shape[:-1], up.shape[0])
-    emulates = is_emulating.get()
-    _native.gemm(
-        out, x, up, True, None, None, None, workspace, None, emulates, gate=gate, **options
-    )
-    return out
 
 
 def _autocast(gemm: Gemm, device: str) -> Gemm:
@@ -119,8 +49,8 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
 
     tensors = [*gemm.arrays().values(), *([] if out is None else [out])]
     are_dense = isinstance(gemm.a, Tensor) and isinstance(gemm.b, Tensor)
-    are_plain = all(type(it) in _PLAIN and not it.is_meta for it in tensors)
-    uses_operator = not are_plain or _is_observed()
+    are_plain = all(type(it) in PLAIN and not it.is_meta for it in tensors)
+    uses_operator = not are_plain or is_observed()
     if uses_operator and not are_dense:
         # On this, `torch.compile` leaves the call out of its graph. A tracer would miss the launch.
         raise TypeError("a packed or sparse operand needs plain tensors, and cannot be traced")

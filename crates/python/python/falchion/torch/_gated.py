@@ -13,7 +13,7 @@ from torch.nn import functional
 from torch.nn.modules import module as hooks
 
 from .._gemm import Gating
-from ._dispatch import direct_gated
+from . import _direct
 from ._layers import Linear
 
 _GATINGS: dict[Gating, Callable[[torch.Tensor], torch.Tensor]] = {
@@ -54,9 +54,7 @@ class GatedMlp(nn.Module):
         for name, it in parts.activation.items():
             if getattr(self, name) is not it or (isinstance(it, nn.Module) and _is_watched(it)):
                 return None
-        hidden = direct_gated(
-            x, up.weight, gate.weight, gating=parts.gating, batch_invariant=up.batch_invariant
-        )
+        hidden = _direct.gated(x, up.weight, gate.weight, parts.gating, up.batch_invariant)
         return None if hidden is None else getattr(self, parts.down)(hidden)
 
     def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:

@@ -1,0 +1,78 @@
+"""The commonest calls, with as little Python as can be. Each gives None for a call that it leaves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_any_autocast_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+    is_grad_enabled,
+)
+from torch._C._dynamo.guards import _empty_strided_cuda
+from torch.autograd import forward_ad
+from torch.compiler import is_compiling
+from torch.nn import Parameter
+
+from .. import _functions, _native
+from .._gemm import Gating, Gemm
+from . import _autograd
+from ._launch import workspace
+
+PLAIN = (Tensor, Parameter)
+
+# A build of PyTorch for the CPU has only the slower.
+_current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
+_launch = _native.TorchLinear(
+    PLAIN, _empty_strided_cuda, _current_gpu, is_grad_enabled, workspace
+).run
+
+
+def is_observed() -> bool:
+    """Whether something records or transforms the operators that are called."""
+    return bool(
+        is_compiling()
+        or _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+    )
+
+
+def _needs_gradients(*tensors: Any) -> bool:
+    return is_grad_enabled() and any(it is not None and it.requires_grad for it in tensors)
+
+
+def linear(x: Tensor, weight: Any, bias: Any, residual: Any, activation: str | None) -> Any:
+    if is_observed() or _is_any_autocast_enabled() or forward_ad._current_level >= 0:
+        return None
+    result = _launch(x, weight, bias, residual, activation)
+    if result is not None or activation is not None or type(weight) not in PLAIN:
+        return result
+    if any(it is not None and type(it) not in PLAIN for it in (bias, residual)):
+        return None
+    is_dense = x.is_cuda and not x.is_nested and x.itemsize > 1 and x.ndim > 1 and weight.ndim == 2
+    if is_dense and _needs_gradients(x, weight, bias, residual):
+        return _autograd.eager_affine(Gemm(x, weight, True, residual, bias, None, {}), x.dtype)
+    return None
+
+
+_functions.direct_linears[Tensor] = linear
+
+
+def gated(x: Any, up: Tensor, gate: Tensor, gating: Gating, batch_invariant: bool) -> Any:
+    """A gated linear unit in one launch, unless a gradient or anything else needs its parts."""
+    if is_observed() or _is_any_autocast_enabled() or forward_ad._current_level >= 0:
+        return None
+    if type(x) is not Tensor or x.itemsize != 2 or type(up) not in PLAIN or type(gate) not in PLAIN:
+        return None
+    if up.stride() != gate.stride():
+        return None
+    if not x.is_cpu:
+        return _launch(x, up, None, None, None, batch_invariant, gate, gating)
+    if x.is_nested or _needs_gradients(x, up, gate):
+        return None
+    return _functions.linear(x, up, gate=gate, gating=gating, batch_invariant=batch_invariant)
