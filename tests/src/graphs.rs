@@ -5,7 +5,7 @@ use crate::{
     streams::Counter,
     subject::{Subject, assert_all, split_k},
 };
-use falchion::{Device, DeviceError, Error, Float, Gemm, LaunchList, Submission, bf16};
+use falchion::{Device, DeviceError, Error, Float, Gemm, LaunchList, Submission, Workspace, bf16};
 use falchion_reference::{Case, Failure};
 use std::panic;
 
@@ -116,15 +116,22 @@ fn a_capture_that_fails_leaves_the_stream_usable(device: &Device) -> Outcome {
 fn a_list_makes_every_launch_again(device: &Device) -> Outcome {
     let (stream, mut d) = (device.stream()?, device.zeros::<f32>((16, 16))?);
     let mut a = device.zeros::<bf16>((16, 255))?;
+    let workspace = Gemm::new(&a, a.t()).split_k(2).plan(&d)?.workspace(&stream)?;
+    let (address, bytes) = (workspace.region().ok_or("it cuts k")?.address(), workspace.size());
     // The device prepares the first, makes a list of its own of the second, and encodes that for the third.
     for value in [1.0, 2.0, 3.0] {
+        // SAFETY: only this stream uses the workspace, which outlives its work.
+        let lend =
+            |_| Ok::<_, Error>(unsafe { Workspace::from_raw_parts(&stream, address, bytes) }?);
         let gemm = Gemm::new(&a, a.t()).split_k(2);
-        let list = LaunchList::of(|| gemm.launch(&mut d, &stream))?;
+        let list = LaunchList::of(|| gemm.launch_with(&mut d, &stream, lend))?;
         a.write(&[bf16::round_from(value); 16 * 255])?;
-        let mut submission = Submission::new(device);
-        submission.read(a.view().region()).write(d.view_mut().region());
-        // SAFETY: the matrices are the same, and the device keeps its workspace, which nothing else uses.
-        submission.launch(&stream, |encoder| unsafe { list.encode(encoder) })?;
+        Submission::new(device)
+            .read(a.view().region())
+            .write(d.view_mut().region())
+            .write(workspace.region().ok_or("it cuts k")?)
+            // SAFETY: those are the matrices and the workspace that the list was made with.
+            .launch(&stream, |encoder| unsafe { list.encode(encoder) })?;
         assert_all(&d.download()?, f64::from(255.0 * value * value));
     }
     Ok(())

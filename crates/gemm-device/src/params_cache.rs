@@ -48,7 +48,9 @@ pub(crate) unsafe fn encode<E: Epilogue>(
 }
 
 fn key<E: Epilogue>(launcher: &Launcher<E>, problem: &Problem<E>, workspace: u64) -> Key {
-    let Problem { a, bt, gate, inputs, outputs, reduced, epilogue, .. } = problem;
+    // The plan's key has the shape, and the counts are in the workspace.
+    let Problem { a, bt, gate, inputs, outputs, reduced, epilogue, shape: _, bit_counts: _ } =
+        problem;
     let mut key =
         Key::from_slice(bytemuck::bytes_of(&[launcher.id, workspace, a.address, bt.address]));
     key.extend(gate.map(|it| it.gating as u8));

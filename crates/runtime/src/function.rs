@@ -119,14 +119,6 @@ impl<P: Copy> Function<P> {
         if !Arc::ptr_eq(encoder.driver, &self.driver) {
             return Err(DeviceError::Foreign { what: "stream" });
         }
-        launch_list::keep(|| {
-            let (function, params) =
-                (Self { driver: self.driver.clone(), ..*self }, Bytes(*params));
-            // SAFETY: whoever encodes the list vouches for the memory, as our caller has.
-            Arc::new(move |encoder| unsafe {
-                function.encode_blocks(encoder, blocks, params.get())
-            })
-        });
         let Entry { launch, emulate, .. } = self.entry;
         trace!("launching {} in {:?} blocks", launch.name, blocks.counts);
         let emulation = || -> Emulation {
@@ -137,10 +129,19 @@ impl<P: Copy> Function<P> {
                 emulate(options, blocks, memory, params.get())
             })
         };
-        let (loaded, params) = (self.loaded, ptr::from_ref(params).cast());
-        let call = Call { launch, loaded, blocks, params, emulation: &emulation };
+        let (loaded, raw) = (self.loaded, ptr::from_ref(params).cast());
+        let call = Call { launch, loaded, blocks, params: raw, emulation: &emulation };
         // SAFETY: this driver loaded the kernel, and the parameters lead only to the submission's memory.
-        unsafe { self.driver.launch(encoder.stream, call) }
+        unsafe { self.driver.launch(encoder.stream, call) }?;
+        launch_list::keep(|| {
+            let (function, params) =
+                (Self { driver: self.driver.clone(), ..*self }, Bytes(*params));
+            // SAFETY: whoever encodes the list vouches for the memory, as our caller has.
+            Arc::new(move |encoder| unsafe {
+                function.encode_blocks(encoder, blocks, params.get())
+            })
+        });
+        Ok(())
     }
 }
 

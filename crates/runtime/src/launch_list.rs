@@ -28,7 +28,8 @@ pub(crate) fn keep(launch: impl Fn() -> Kept) {
 }
 
 impl LaunchList {
-    /// Runs `work`, and lists the kernels that it launches from this thread.
+    /// Runs `work`, and lists the kernels that it launches from this thread, on any stream. Copies to and from
+    /// the host are not listed.
     pub fn of<E>(
         work: impl FnOnce() -> std::result::Result<(), E>,
     ) -> std::result::Result<Self, E> {
@@ -41,8 +42,9 @@ impl LaunchList {
     /// Adds its kernels to a [`Submission`](crate::Submission).
     ///
     /// # Safety
-    /// Each address that they were given, of a workspace or of scratch memory too, is again of such a matrix. The
-    /// submission names it, or else the caller keeps its uses in order.
+    /// Each address that they were given is again of such a matrix or workspace. The submission names it, or else
+    /// the caller keeps its uses in order. Only the device knows where the scratch memory that it lends is, so list
+    /// `Gemm::launch_with` or `Plan::launch`, and not `Gemm::launch`.
     pub unsafe fn encode(&self, encoder: &Encoder) -> Result<()> {
         self.0.iter().try_for_each(|launch| launch(encoder))
     }
