@@ -71,7 +71,9 @@ fn launch_as<T: CudaDType + DeviceRepr>(
             return Err(Error::OutOfBounds(input.name));
         }
         // candle's kernels tell cudarc that they only read their results, so no event marks those writes.
-        if slice.stream().cu_stream() != theirs.cu_stream() {
+        // Whoever turns the events off, as a capture needs, has promised to keep the order.
+        if slice.stream().cu_stream() != theirs.cu_stream() && theirs.context().is_event_tracking()
+        {
             theirs.join(slice.stream()).w()?;
         }
         let (address, guard) = slice.device_ptr(theirs);
