@@ -25,6 +25,7 @@ const CAPACITY: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
 
 /// All that decides a call's launches.
 type Key = SmallVec<[i64; 64]>;
+type Shape = SmallVec<[i64; 6]>;
 
 #[pyclass(frozen)]
 pub(crate) struct TorchLinear {
@@ -72,12 +73,18 @@ impl TorchLinear {
         gating: Option<&Object<'py>>,
     ) -> PyResult<Option<Object<'py>>> {
         without_panics(|| {
-            let (py, mut key) = (x.py(), Key::from_slice(&[batch_invariant.into()]));
-            let names = [activation, gating];
-            let tensors = [Some(x), Some(weight), bias, residual, gate];
-            let Some((out, gpu)) = self.result_for(tensors, names, &mut key)? else {
-                return Ok(None);
+            let (py, tensors) = (x.py(), [Some(x), Some(weight), bias, residual, gate]);
+            let describe = |key: &mut Key| {
+                key.push(batch_invariant.into());
+                self.add_arguments(tensors, [activation, gating], key)
             };
+            let mut key = Key::new();
+            let Some((shape, gpu)) = describe(&mut key)? else { return Ok(None) };
+            let out = self.empty_like(x, &shape, gpu)?;
+            let Some(described) = self.describe(&out) else { return Ok(None) };
+            // SAFETY: it has just been described.
+            unsafe { add(&mut key, &described) };
+
             let kept = self.kept.lock().get(key.as_slice()).cloned();
             if let Some((device, launches)) = kept {
                 let stream = self.exchange.current_stream(py, gpu)?;
@@ -94,8 +101,13 @@ impl TorchLinear {
             let launches = LaunchList::of(|| {
                 call.launch(Some(self.allocate.bind(py)), None, false).map(|it| workspace = it)
             })?;
-            // The next call's workspace may be elsewhere.
-            if let (Workspace::Unused, Ok(device)) = (workspace, Device::cuda(gpu)) {
+            // The next call's workspace may be elsewhere. Another thread may have moved a weight meanwhile.
+            let mut again = Key::new();
+            if workspace == Workspace::Unused
+                && describe(&mut again)?.is_some()
+                && key.starts_with(&again)
+                && let Ok(device) = Device::cuda(gpu)
+            {
                 self.kept.lock().put(key.as_slice().into(), (device, launches));
             }
             Ok(Some(out))
@@ -104,23 +116,22 @@ impl TorchLinear {
 }
 
 impl TorchLinear {
-    /// A new tensor for the result, and its GPU, if the call needs only a launch. The first two `tensors` are x and
-    /// the weight. It adds them all to the `key`, and the `names` too.
-    fn result_for<'py>(
+    /// Adds the `tensors`, which start with x and the weight, and the `names` to a `key`. If the call needs only a
+    /// launch, it gives the result's shape and GPU.
+    fn add_arguments(
         &self,
-        tensors: [Option<&Object<'py>>; 5],
-        names: [Option<&Object<'py>>; 2],
+        tensors: [Option<&Object>; 5],
+        names: [Option<&Object>; 2],
         key: &mut Key,
-    ) -> PyResult<Option<(Object<'py>, usize)>> {
-        let x = tensors[0].expect("there is an x");
-        let py = x.py();
+    ) -> PyResult<Option<(Shape, usize)>> {
+        let py = tensors[0].expect("there is an x").py();
         for name in names {
             let Ok(name) = name.map(|it| it.extract::<&str>()).transpose() else { return Ok(None) };
             key.push(name.map_or(-1, |it| it.len() as i64));
             key.extend(name.unwrap_or_default().bytes().map(i64::from));
         }
         let has_gradients = self.is_grad_enabled.bind(py).call0()?.is_truthy()?;
-        let (mut shape, mut gpu) = (SmallVec::<[i64; 6]>::new(), 0);
+        let (mut shape, mut gpu) = (Shape::new(), 0);
         for (index, tensor) in tensors.into_iter().enumerate() {
             let Some(tensor) = tensor else {
                 key.push(-1);
@@ -130,18 +141,14 @@ impl TorchLinear {
             // SAFETY: no Python code runs between its description and these uses.
             match (index, unsafe { add(key, &tensor) }) {
                 (0, extents @ [_, ..]) => {
-                    (shape, gpu) = (SmallVec::from_slice(extents), tensor.device_id)
+                    (shape, gpu) = (Shape::from_slice(extents), tensor.device_id)
                 }
                 (1, &[outputs, _]) => *shape.last_mut().expect("x has an axis") = outputs,
                 (0 | 1, _) => return Ok(None),
                 _ => (),
             }
         }
-        let out = self.empty_like(x, &shape, gpu)?;
-        let Some(described) = self.describe(&out) else { return Ok(None) };
-        // SAFETY: it has just been described.
-        unsafe { add(key, &described) };
-        Ok(Some((out, gpu as usize)))
+        Ok(Some((shape, gpu as usize)))
     }
 
     /// The description of a dense `tensor` on a GPU that has 16 bits or more, and that DLPack tells all about.
@@ -151,7 +158,10 @@ impl TorchLinear {
             || has_gradients && tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
             || tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?;
         let described = if needs_more { None } else { self.describe(tensor) };
-        Ok(described.filter(|it| it.device_type == dlpack::CUDA && it.dtype.bits() > 8))
+        // One that is only noted as zeros has no memory.
+        Ok(described.filter(|it| {
+            it.device_type == dlpack::CUDA && !it.data.is_null() && it.dtype.bits() > 8
+        }))
     }
 
     fn is_taken(&self, tensor: &Object) -> bool {
@@ -165,10 +175,10 @@ impl TorchLinear {
     }
 
     /// A row-major tensor of this `shape`, with the type of `x`, which is on this `gpu`.
-    fn empty_like<'py>(&self, x: &Object<'py>, shape: &[i64], gpu: i32) -> PyResult<Object<'py>> {
+    fn empty_like<'py>(&self, x: &Object<'py>, shape: &[i64], gpu: usize) -> PyResult<Object<'py>> {
         let py = x.py();
         let extents = PyTuple::new(py, shape)?;
-        if shape.contains(&0) || self.current_gpu.bind(py).call0()?.extract::<i32>()? != gpu {
+        if shape.contains(&0) || self.current_gpu.bind(py).call0()?.extract::<usize>()? != gpu {
             return x.call_method1(intern!(py, "new_empty"), (extents,));
         }
         let stride =

@@ -1,5 +1,7 @@
 """PyTorch's own features: gradients, autocast, compilation, streams and graphs."""
 
+import itertools
+
 import pytest
 
 import falchion
@@ -132,6 +134,20 @@ def test_a_frozen_layer_keeps_no_activation():
     torch.testing.assert_close(leaf.grad, w.sum(0).expand(2, 3))
 
 
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+def test_a_trace_has_the_product(pre_dispatch):
+    x, w = full(1, 2, 16), full(1, 8, 16)
+    trace = torch.fx.experimental.proxy_tensor.make_fx(
+        lambda x, w: falchion.linear(x, w), pre_dispatch=pre_dispatch
+    )
+    assert (trace(x, w)(3 * x, w) == 48).all()
+
+
+def test_a_tensor_that_is_only_noted_as_zeros():
+    zeros = torch._efficientzerotensor((2, 8), dtype=torch.bfloat16, device=DEVICE)
+    assert (falchion.linear(zeros, full(1, 4, 8), full(2, 4)) == 2).all()
+
+
 def test_a_sparse_product_is_never_missing_from_a_graph():
     weight = falchion.prune(full(1, 2, 8, dtype=torch.float16))
     x = full(1, 3, 8, dtype=torch.float16)
@@ -218,6 +234,15 @@ def test_a_call_at_the_same_addresses_follows_all_else_that_differs():
             # An option takes the call down the path that keeps no launches.
             expected = falchion.linear(a, b, bias, alpha=1, **keywords).cpu()
             assert falchion.linear(a, b, bias, **keywords).cpu().equal(expected)
+
+
+def test_a_gated_call_at_the_same_addresses_follows_its_gate():
+    from falchion.torch._direct import gated
+
+    x, up, *gates = (normal(8, 16, dtype=torch.float16, requires_grad=False) for _ in range(4))
+    for _, gate, gating in itertools.product(range(2), gates, ["silu", "gelu"]):
+        expected = falchion.linear(x, up, gate=gate, gating=gating).cpu()
+        assert gated(x, up, gate, gating, False).cpu().equal(expected)
 
 
 @needs_gpu

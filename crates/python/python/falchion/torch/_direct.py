@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch._C import (
     _are_functorch_transforms_active,
+    _dispatch_tls_is_dispatch_key_included,
     _is_any_autocast_enabled,
     _is_tracing,
     _len_torch_dispatch_stack,
@@ -17,6 +18,7 @@ from torch._C._dynamo.guards import _empty_strided_cuda
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.nn import Parameter
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from .. import _functions, _native
 from .._gemm import Gating, Gemm
@@ -24,6 +26,7 @@ from . import _autograd
 from ._launch import workspace
 
 PLAIN = (Tensor, Parameter)
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
 
 # A build of PyTorch for the CPU has only the slower.
 _current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
@@ -37,6 +40,8 @@ def is_observed() -> bool:
     return bool(
         is_compiling()
         or _len_torch_dispatch_stack()
+        # A mode that comes before dispatch is not on that stack.
+        or (is_in_torch_dispatch_mode() and _dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH))
         or _are_functorch_transforms_active()
         or _is_tracing()
     )
