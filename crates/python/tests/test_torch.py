@@ -175,6 +175,13 @@ def test_compile(dynamic):
         assert (d == 17).all() and d.stride() == function(a, b).stride()
 
 
+def test_compiling_does_not_read_the_table_of_modules():
+    # Any thread's import would then make it fail.
+    report = torch._dynamo.explain(lambda a: falchion.matmul(a, a, alpha=2.0))(full(1, 8, 8))
+    assert report.graph_count == 1 and report.out_guards
+    assert not [it.name for it in report.out_guards if "sys.modules" in it.name]
+
+
 def test_compiled_gradients():
     def loss(x, w, bias):
         return falchion.linear(x, w, bias, activation="silu").square().sum()

@@ -24,9 +24,18 @@ class Framework(Protocol):
         """What makes an array with the shape, type and device of `like`. It does not keep that."""
 
 
+def imported(module: str, kind: str) -> Any:
+    """That class, for `isinstance`. A framework that has not been imported has no arrays."""
+    return getattr(sys.modules.get(module), kind, ())
+
+
+# As `torch.compiler.assume_constant_result`. To trace it, the compiler would walk the table of
+# modules, and fail if any thread imported one meanwhile.
+vars(imported)["_dynamo_marked_constant"] = True
+
+
 def _is_a(array: Any, module: str, kind: str) -> bool:
-    # A framework that has not been imported has no arrays.
-    return module in sys.modules and isinstance(array, getattr(sys.modules[module], kind))
+    return isinstance(array, imported(module, kind))
 
 
 def framework_of(array: Any, name: str) -> Framework:

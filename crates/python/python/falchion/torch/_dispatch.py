@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
 
+from .._frameworks import imported
 from .._gemm import Gemm
 from .._operands import Sparse
 from . import _autograd, _launch, _operator
@@ -54,7 +54,7 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     if uses_operator and not are_dense:
         # On this, `torch.compile` leaves the call out of its graph. A tracer would miss the launch.
         raise TypeError("a packed or sparse operand needs plain tensors, and cannot be traced")
-    if not are_plain and "torch.distributed.tensor" in sys.modules:
+    if not are_plain and imported("torch.distributed.tensor", "DTensor") != ():
         from . import _sharding  # noqa: F401
 
     is_dual = forward_ad._current_level >= 0 and any(
