@@ -35,7 +35,6 @@ impl RawStream<'_> {
 
     /// # Safety
     /// `handle` is a stream, which is not destroyed while the result is in use.
-    #[cfg(feature = "cudarc")]
     pub(crate) unsafe fn new(handle: Handle) -> Self {
         Self(handle, PhantomData)
     }

@@ -1,7 +1,12 @@
 //! Launches that are kept with their parameters, to be made again.
 
-use crate::{error::Result, submission::Encoder};
-use std::{cell::RefCell, fmt, sync::Arc};
+use crate::{
+    device::Device,
+    driver::{Handle, RawStream},
+    error::Result,
+    submission::Encoder,
+};
+use std::{cell::RefCell, ffi::c_void, fmt, sync::Arc};
 
 /// Encodes one kernel, with its blocks and its parameters.
 pub(crate) type Kept = Arc<dyn Fn(&Encoder) -> Result<()> + Send + Sync>;
@@ -47,6 +52,16 @@ impl LaunchList {
     /// `Gemm::launch_with` or `Plan::launch`, and not `Gemm::launch`.
     pub unsafe fn encode(&self, encoder: &Encoder) -> Result<()> {
         self.0.iter().try_for_each(|launch| launch(encoder))
+    }
+
+    /// Queues its kernels on a `CUstream`, as another library would, for little more than the driver's own time.
+    ///
+    /// # Safety
+    /// As for [`encode`](Self::encode), with no submission. The stream is live and is of `device`, which outlives
+    /// the kernels' work and any graph that captures it.
+    pub unsafe fn launch_raw(&self, device: &Device, stream: *mut c_void) -> Result<()> {
+        // SAFETY: the stream outlives the encoder, and keeps the uses of the memory in order.
+        unsafe { self.encode(&Encoder::bare(device, RawStream::new(Handle::of(stream)))) }
     }
 }
 

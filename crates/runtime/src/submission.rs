@@ -256,7 +256,12 @@ fn erased<E: From<DeviceError>>(
     Ok(submitted?)
 }
 
-impl Encoder<'_> {
+impl<'a> Encoder<'a> {
+    /// For launches whose order is all the caller's.
+    pub(crate) fn bare(device: &'a Device, stream: RawStream<'a>) -> Self {
+        Self { driver: device.driver(), stream, scratch: 0 }
+    }
+
     /// The address of the scratch memory that was asked for, which is aligned as a workspace is.
     /// It starts with any contents.
     pub fn scratch(&self) -> u64 {
