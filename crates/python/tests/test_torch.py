@@ -125,6 +125,17 @@ def test_a_gradient_keeps_its_range():
     assert (torch.autograd.grad(d.sum(), a)[0] == 2**-16).all()
 
 
+@pytest.mark.parametrize("function", [falchion.linear, falchion.matmul])
+def test_a_weights_gradient_lies_as_the_weight_does(function):
+    x = normal(2, 5, 3, requires_grad=False)
+    for w in (normal(3, 3), normal(3, 3).T):
+        scales = normal(2, 5, 3, requires_grad=False)
+        (gradient,) = torch.autograd.grad(function(x, w), w, scales)
+        expected = torch.einsum("bti,bto->oi", x, scales)
+        torch.testing.assert_close(gradient, expected if function is falchion.linear else expected.T)
+        assert gradient.stride() == w.stride()
+
+
 def test_a_frozen_layer_keeps_no_activation():
     leaf, w = normal(2, 3), normal(4, 3, requires_grad=False)
     x = leaf.clone()

@@ -21,6 +21,7 @@ def save(context: Any, gemm: Gemm) -> None:
     context.kinds = [
         None if it is None else (it.shape, it.dtype) for it in (gemm.a, gemm.b, gemm.c, gemm.bias)
     ]
+    context.is_b_transposed = gemm.b.stride(-1) > gemm.b.stride(-2)
     # Each operand is needed only for the other's gradient, so a frozen layer keeps no activations.
     of_a, of_b = context.needs_input_grad[:2]
     context.save_for_backward(gemm.a if of_b else None, gemm.b if of_a else None)
@@ -50,7 +51,11 @@ def backward(context: Any, gradient: torch.Tensor, needs: tuple[bool, ...]) -> l
             x, dy = (
                 it.flatten(0, -2) if len(context.kinds[1][0]) == 2 else it for it in (a, gradient)
             )
-            whole[1] = product(dy.mT, x) if context.is_linear else product(x.mT, dy)
+            left, right = (dy, x) if context.is_linear else (x, dy)
+            # PyTorch would copy a gradient that does not lie as its parameter does.
+            whole[1] = (
+                product(right.mT, left).mT if context.is_b_transposed else product(left.mT, right)
+            )
     if needs[2]:
         beta = context.options.get("beta", 1)
         whole[2] = gradient if beta == 1 else beta * gradient
