@@ -9,7 +9,7 @@ use crate::{
     errors::{Failure, Names, type_error, without_panics},
     place::{self, Workspace},
 };
-use falchion::{Device, DeviceError, LaunchList, Stream, Submission};
+use falchion::{Device, LaunchList};
 use lru::LruCache;
 use parking_lot::Mutex;
 use pyo3::{
@@ -32,6 +32,8 @@ pub(crate) struct TorchLinear {
     /// The types of tensor that are taken, and their table.
     kinds: [Py<PyType>; 2],
     exchange: &'static Exchange,
+    /// Each is a function, and what it gives unless PyTorch would record or change a call.
+    modes: Vec<(Py<PyAny>, Py<PyAny>)>,
     /// Takes extents, strides and a type, and allocates on the current GPU in half the time of `new_empty`.
     empty: Py<PyAny>,
     current_gpu: Py<PyAny>,
@@ -46,6 +48,7 @@ impl TorchLinear {
     #[new]
     fn new(
         kinds: [Bound<PyType>; 2],
+        modes: Vec<(Py<PyAny>, Py<PyAny>)>,
         empty: Py<PyAny>,
         current_gpu: Py<PyAny>,
         is_grad_enabled: Py<PyAny>,
@@ -55,7 +58,7 @@ impl TorchLinear {
             Exchange::of(&kinds[0])?.filter(|_| kinds[1].is_subclass(&kinds[0]).is_ok_and(|it| it));
         let exchange = exchange.ok_or_else(|| type_error!("PyTorch needs to be 2.11 or later"))?;
         let (kinds, kept) = (kinds.map(Bound::unbind), Mutex::new(LruCache::new(CAPACITY)));
-        Ok(Self { kinds, exchange, empty, current_gpu, is_grad_enabled, allocate, kept })
+        Ok(Self { kinds, exchange, modes, empty, current_gpu, is_grad_enabled, allocate, kept })
     }
 
     /// The layer's result, or None for a call that needs more than a launch.
@@ -74,6 +77,11 @@ impl TorchLinear {
     ) -> PyResult<Option<Object<'py>>> {
         without_panics(|| {
             let (py, tensors) = (x.py(), [Some(x), Some(weight), bias, residual, gate]);
+            for (mode, when_off) in &self.modes {
+                if !mode.bind(py).call0()?.is(when_off) {
+                    return Ok(None);
+                }
+            }
             let describe = |key: &mut Key| {
                 key.push(batch_invariant.into());
                 self.add_arguments(tensors, [activation, gating], key)
@@ -88,8 +96,10 @@ impl TorchLinear {
             let kept = self.kept.lock().get(key.as_slice()).cloned();
             if let Some((device, launches)) = kept {
                 let stream = self.exchange.current_stream(py, gpu)?;
-                // SAFETY: they were made for tensors that were described as these are, and that is their stream.
-                let launched = py.detach(|| unsafe { launch(&device, &launches, stream) });
+                // SAFETY: they were made for tensors that were described as these are, which PyTorch uses and frees in
+                // the order of that stream. The device is never closed.
+                let launched =
+                    py.detach(|| unsafe { launches.launch_raw(&device, place::handle(stream)) });
                 launched.map_err(|error| Failure::from(error).explained(Names::LINEAR))?;
                 return Ok(Some(out));
             }
@@ -209,14 +219,4 @@ unsafe fn add<'a>(key: &'a mut Key, tensor: &Tensor) -> &'a [i64] {
     key.extend(numbers(tensor.strides, strides));
     key.extend(numbers(tensor.shape, tensor.ndim));
     &key[key.len() - tensor.ndim as usize..]
-}
-
-/// # Safety
-/// The addresses of the `launches` are again of such tensors, which PyTorch uses and frees in the order of `stream`.
-unsafe fn launch(device: &Device, launches: &LaunchList, stream: usize) -> Result<(), DeviceError> {
-    // SAFETY: so the stream is the device's, and keeps their uses in order.
-    unsafe {
-        let stream = Stream::from_raw(device, place::handle(stream));
-        Submission::new(device).launch(&stream, |encoder| launches.encode(encoder))
-    }
 }

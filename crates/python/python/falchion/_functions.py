@@ -11,8 +11,8 @@ from ._gemm import Activation, Gemm, Options
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-direct_linears: dict[type, Callable[[Any, Any, Any, Any, str | None], Any]] = {}
-"""For a type of `x`, a quicker `linear` without options. It gives None for a call that it leaves."""
+direct_linears: dict[type, tuple[Callable[[Any, Any, Any, Any, str | None], Any], ...]] = {}
+"""For a type of `x`, quicker forms of `linear` without options. Each gives None for a call that it leaves."""
 
 
 def matmul(
@@ -60,9 +60,9 @@ def linear(
 
     `x` is (..., k), and `weight` is (n, k). The rest is as for `matmul`, whose `c` is the residual.
     """
-    direct = direct_linears.get(type(x))
-    if direct is not None and out is None and not options:
-        result = direct(x, weight, bias, residual, activation)
-        if result is not None:
-            return result
+    if out is None and not options:
+        for direct in direct_linears.get(type(x), ()):
+            result = direct(x, weight, bias, residual, activation)
+            if result is not None:
+                return result
     return run(Gemm(x, weight, True, residual, bias, activation, dict(options)), out)

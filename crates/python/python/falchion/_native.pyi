@@ -37,6 +37,7 @@ class TorchLinear:
     def __new__(
         cls,
         kinds: tuple[type, type],
+        modes: list[tuple[Callable[[], object], object]],
         empty: Callable[[tuple[int, ...], tuple[int, ...], Any], Any],
         current_gpu: Callable[[], int],
         is_grad_enabled: Callable[[], bool],

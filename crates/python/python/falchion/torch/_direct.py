@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,7 +19,7 @@ from torch._C._dynamo.guards import _empty_strided_cuda
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
 from torch.nn import Parameter
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+from torch.utils import _python_dispatch
 
 from .. import _functions, _native
 from .._gemm import Gating, Gemm
@@ -28,11 +29,27 @@ from ._launch import workspace
 PLAIN = (Tensor, Parameter)
 _PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
 
+# A mode that comes before dispatch is not on the stack. This knows of it, but is true for all threads.
+_has_any_mode = partial(getattr, _python_dispatch, "_is_in_torch_dispatch_mode")
+# They are all written in C, since a frame of Python takes as long as two of them.
+_MODES: list[tuple[Any, object]] = [
+    (_len_torch_dispatch_stack, 0),
+    (_has_any_mode, False),
+    (_are_functorch_transforms_active, False),
+    (_is_tracing, False),
+    (_is_any_autocast_enabled, False),
+    (partial(getattr, forward_ad, "_current_level"), -1),
+]
 # A build of PyTorch for the CPU has only the slower.
 _current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
 _launch = _native.TorchLinear(
-    PLAIN, _empty_strided_cuda, _current_gpu, is_grad_enabled, workspace
+    PLAIN, _MODES, _empty_strided_cuda, _current_gpu, is_grad_enabled, workspace
 ).run
+
+
+@torch.compiler.substitute_in_graph(_launch, skip_signature_check=True)
+def _when_compiled(*_: Any) -> None:
+    return None
 
 
 def is_observed() -> bool:
@@ -40,23 +57,24 @@ def is_observed() -> bool:
     return bool(
         is_compiling()
         or _len_torch_dispatch_stack()
-        # A mode that comes before dispatch is not on that stack.
-        or (is_in_torch_dispatch_mode() and _dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH))
+        or (_has_any_mode() and _dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH))
         or _are_functorch_transforms_active()
         or _is_tracing()
     )
+
+
+def _has_modes() -> bool:
+    return is_compiling() or any(mode() != when_off for mode, when_off in _MODES)
 
 
 def _needs_gradients(*tensors: Any) -> bool:
     return is_grad_enabled() and any(it is not None and it.requires_grad for it in tensors)
 
 
-def linear(x: Tensor, weight: Any, bias: Any, residual: Any, activation: str | None) -> Any:
-    if is_observed() or _is_any_autocast_enabled() or forward_ad._current_level >= 0:
+def _affine(x: Tensor, weight: Any, bias: Any, residual: Any, activation: str | None) -> Any:
+    """A layer in training."""
+    if _has_modes() or activation is not None or type(weight) not in PLAIN:
         return None
-    result = _launch(x, weight, bias, residual, activation)
-    if result is not None or activation is not None or type(weight) not in PLAIN:
-        return result
     if any(it is not None and type(it) not in PLAIN for it in (bias, residual)):
         return None
     is_dense = x.is_cuda and not x.is_nested and x.itemsize > 1 and x.ndim > 1 and weight.ndim == 2
@@ -65,19 +83,17 @@ def linear(x: Tensor, weight: Any, bias: Any, residual: Any, activation: str | N
     return None
 
 
-_functions.direct_linears[Tensor] = linear
+_functions.direct_linears[Tensor] = _launch, _affine
 
 
 def gated(x: Any, up: Tensor, gate: Tensor, gating: Gating, batch_invariant: bool) -> Any:
     """A gated linear unit in one launch, unless a gradient or anything else needs its parts."""
-    if is_observed() or _is_any_autocast_enabled() or forward_ad._current_level >= 0:
-        return None
     if type(x) is not Tensor or x.itemsize != 2 or type(up) not in PLAIN or type(gate) not in PLAIN:
         return None
     if up.stride() != gate.stride():
         return None
     if not x.is_cpu:
         return _launch(x, up, None, None, None, batch_invariant, gate, gating)
-    if x.is_nested or _needs_gradients(x, up, gate):
+    if _has_modes() or x.is_nested or _needs_gradients(x, up, gate):
         return None
     return _functions.linear(x, up, gate=gate, gating=gating, batch_invariant=batch_invariant)
