@@ -203,7 +203,7 @@ fn case(random: &mut Rng) -> Case {
 
 /// A class, and a batch, m, n and k.
 fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
-    let (class, kind) = (random.u8(..24), random.usize(..6));
+    let (class, kind) = (random.u8(..28), random.usize(..6));
     let mut extent = |range, multiple| log_uniform(&range, random).next_multiple_of(multiple);
     match class {
         0 => (
@@ -220,6 +220,11 @@ fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
         3..6 => {
             ("general", [1, extent(16..=8192, 8), extent(64..=8192, 16), extent(64..=8192, 16)])
         }
+        // Many tiles of few steps, where the writing of each must hide behind the next.
+        24.. => (
+            "shallow",
+            [1, extent(2048..=16384, 1), extent(1024..=8192, 64), extent(128..=2048, 64)],
+        ),
         _ => {
             let width = extent(384..=8192, 128);
             let hidden = extent(5 * width / 2..=11 * width / 2, 64);
@@ -246,7 +251,7 @@ mod tests {
         assert_eq!(labels(1), labels(1));
         assert_ne!(labels(1), labels(2));
         let cases = draw(200, 1).unwrap();
-        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 8);
+        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 9);
         assert_eq!(cases.iter().map(|it| it.operation.a).unique().count(), 3);
         assert!(cases.iter().all(|it| [it.problem.n, it.problem.k] != [4096, 4096]));
     }

@@ -55,9 +55,10 @@ fn only_fast_accumulation_loses_small_terms_after_a_large_one() {
     sandbox.save("v.npy", &Array::new(&[terms.len()], &terms));
     let fast = falchion::kernels().find(|it| it.has_fast_accumulation() && !it.is_sparse());
     let fast = format!("--kernel {}", fast.unwrap().name());
-    for (flags, expected) in
-        [("", 448.0 * 448.0 + 256.0), (&format!("--fast-accumulation {fast} --split-k 1"), 448.0 * 448.0)]
-    {
+    for (flags, expected) in [
+        ("", 448.0 * 448.0 + 256.0),
+        (&format!("--fast-accumulation {fast} --split-k 1"), 448.0 * 448.0),
+    ] {
         sandbox.gemm(&format!("v.npy v.npy -o d.npy --type e4m3 {flags}"));
         assert_eq!(sandbox.load_as::<f32>("d.npy"), [expected], "{flags}");
     }

@@ -84,7 +84,8 @@ impl Floors {
             overlapped([own, self.memory])
         };
 
-        let exposed = GPU.exposed(kernel, false).min(GPU.exposed(kernel, kernel.blocks_per_sm > 1));
+        let exposed = |is_crowded| GPU.exposed(kernel, is_crowded)[0];
+        let exposed = exposed(false).min(exposed(kernel.blocks_per_sm > 1));
         let writing = |blocks: f64| {
             (blocks * f64::from(m.min(rows))).min(GPU.column_without_tma)
                 * f64::from(n.min(columns / pieces))

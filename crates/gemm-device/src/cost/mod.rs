@@ -210,20 +210,18 @@ impl Launch<'_> {
         let step =
             if kernel.cluster.pieces() > 1 { (1.0 + self.gpu.cluster_step) * step } else { step };
         let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
-        let exposed = self.gpu.exposed(kernel, self.blocks_per_sm() > 1.0);
+        let [exposed, exposed_epilogue] = self.gpu.exposed(kernel, self.blocks_per_sm() > 1.0);
         let writing = self.gpu.earlier_element * self.tile_to_write()
             + self.beyond_staging() / self.gpu.staging_rate;
         let dynamic = if kernel.is_dynamic() { self.gpu.next_tile_dynamic } else { 0.0 };
-        let epilogues = if kernel.is_staggered() { self.gpu.epilogue_staggered } else { 1.0 };
-        let between = self.gpu.next_tile
-            + dynamic
-            + writing
-            + epilogues * self.epilogue()
-            + self.waiting_for_input();
+        let between = self.gpu.next_tile + dynamic + writing + self.waiting_for_input();
         // A warpgroup that writes for longer than the other sums is late for its turn.
         let has_turns = kernel.teams > 1 && !kernel.is_staggered();
-        let late = if has_turns { between - steps / load.pieces as f64 } else { 0.0 };
-        let next_tile = exposed * between + late.max(0.0) / 2.0;
+        let late =
+            if has_turns { between + self.epilogue() - steps / load.pieces as f64 } else { 0.0 };
+        let next_tile = exposed * between
+            + exposed_epilogue * self.epilogue()
+            + self.gpu.late_for_turn * late.max(0.0);
         let limit = match arithmetic.max(l2).max(latency).max(shortest) {
             most if most == arithmetic => Limit::Arithmetic,
             most if most == l2 => Limit::L2,
@@ -394,13 +392,14 @@ impl Constants {
             + given(is_lone && is_promoted, self.step_promoted)
     }
 
-    /// The share of the time between two tiles in which the tensor cores have no other to work on.
-    fn exposed(&self, kernel: &Description, is_crowded: bool) -> f64 {
+    /// The share of the time between two tiles in which the tensor cores have no other to work on, and the same of
+    /// what the epilogue adds.
+    fn exposed(&self, kernel: &Description, is_crowded: bool) -> [f64; 2] {
         match (kernel.teams > 1, is_crowded) {
-            _ if kernel.is_staggered() => self.next_tile_staggered,
-            (true, _) => self.next_tile_in_turns,
-            (false, true) => self.next_tile_crowded,
-            (false, false) => 1.0,
+            _ if kernel.is_staggered() => [self.next_tile_staggered, self.epilogue_staggered],
+            (true, _) => [self.next_tile_in_turns, self.epilogue_in_turns],
+            (false, true) => [self.next_tile_crowded, self.epilogue_crowded],
+            (false, false) => [1.0; 2],
         }
     }
 
