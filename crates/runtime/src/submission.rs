@@ -6,7 +6,7 @@ use crate::{
     driver::{Clock, Driver, RawStream},
     error::{DeviceError, Result},
     memory::{Allocation, scratch_size},
-    order::{Mode, Queue, event_after},
+    order::{Mode, Queue, drain_at_exit, event_after},
     region::{Owner, Region},
     stream::{self, Stream},
 };
@@ -259,6 +259,7 @@ fn erased<E: From<DeviceError>>(
 impl<'a> Encoder<'a> {
     /// For launches whose order is all the caller's.
     pub(crate) fn bare(device: &'a Device, stream: RawStream<'a>) -> Self {
+        drain_at_exit(device.driver(), stream);
         Self { driver: device.driver(), stream, scratch: 0 }
     }
 

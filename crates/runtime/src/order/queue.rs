@@ -1,6 +1,9 @@
 //! A stream that is open for launches.
 
-use super::timeline::{Ticket, Timeline};
+use super::{
+    per_thread::drain_at_exit,
+    timeline::{Ticket, Timeline},
+};
 use crate::{
     driver::{Driver, RawStream, StreamHandle},
     error::Result,
@@ -38,6 +41,7 @@ impl Queue {
         stream: Arc<StreamHandle>,
         other: Arc<StreamHandle>,
     ) -> Self {
+        drain_at_exit(driver, stream.raw());
         let thread = (stream.raw() == RawStream::PER_THREAD).then(|| thread::current().id());
         Self { stream, timeline: Closing(Arc::new(Timeline::new(driver.clone(), other))), thread }
     }

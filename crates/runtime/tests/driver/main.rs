@@ -4,8 +4,8 @@
 
 use falchion_arch::{Kernel, Param, SharedPtr, Target, entry, tma::TensorMapSpec};
 use falchion_array::Swizzle;
-use falchion_runtime::{Device, DeviceError, Submission};
-use std::{env, fs, process::Command, thread, time::Duration};
+use falchion_runtime::{Device, DeviceError, Stream, Submission};
+use std::{env, fs, process::Command, ptr, thread, time::Duration};
 
 #[derive(Clone, Copy)]
 enum Driver {
@@ -170,6 +170,31 @@ fn only_a_change_of_stream_costs_an_event_and_a_free_waits_for_one() {
         let matter = |call: &&str| ["work", record, wait, sync, free].contains(call);
         let expected = ["work", "work", "work", record, wait, "work", "work", record, sync, free];
         assert_eq!(Vec::from_iter(calls.iter().copied().filter(matter)), expected);
+    });
+}
+
+#[test]
+fn a_thread_waits_for_its_own_stream_before_it_ends() {
+    let test = || {
+        let device = Device::cuda(0).unwrap();
+        // The null stream, and the per-thread one.
+        for handle in [0, 2] {
+            // SAFETY: those are never destroyed.
+            let stream = unsafe { Stream::from_raw(&device, ptr::without_provenance_mut(handle)) };
+            let work = || {
+                for _ in 0..2 {
+                    Submission::new(&device).launch::<DeviceError>(&stream, |_| Ok(())).unwrap();
+                }
+                eprintln!("queued");
+            };
+            thread::scope(|scope| scope.spawn(work).join().unwrap());
+            eprintln!("joined");
+        }
+    };
+    with_calls(Driver::Recent, &[], test, |calls| {
+        let matter = |call: &&str| ["queued", "joined", "cuStreamSynchronize"].contains(call);
+        let calls = Vec::from_iter(calls.iter().copied().filter(matter));
+        assert_eq!(calls[..5], ["queued", "joined", "queued", "cuStreamSynchronize", "joined"]);
     });
 }
 
