@@ -23,7 +23,8 @@ pub fn sync() {
     }
 }
 
-/// Lets at least so many `cycles` pass, mostly asleep. It orders nothing, so the emulator skips it.
+/// Lets at least so many `cycles` pass, mostly asleep. The whole warp calls it together. It orders nothing, so the
+/// emulator skips it.
 #[inline(always)]
 #[allow(named_asm_labels, reason = "in PTX a label belongs to its braces")]
 pub fn pause(cycles: u32) {

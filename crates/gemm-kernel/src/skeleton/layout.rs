@@ -149,6 +149,7 @@ where
             TEAMS == 1 || !W::REDUCES_IN_CLUSTER,
             "only a cooperative kernel reduces in a cluster"
         );
+        assert!(Self::PARTS.stacked == 1, "a dynamic kernel takes a math with one accumulator");
         assert!(!S::CUTS_TILES, "a dynamic kernel takes a scheduler such as `WholeTiles`");
         assert!(
             S::IS_ROUND_ROBIN || !W::REDUCES_IN_CLUSTER,
