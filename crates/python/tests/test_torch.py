@@ -132,7 +132,9 @@ def test_a_weights_gradient_lies_as_the_weight_does(function):
         scales = normal(2, 5, 3, requires_grad=False)
         (gradient,) = torch.autograd.grad(function(x, w), w, scales)
         expected = torch.einsum("bti,bto->oi", x, scales)
-        torch.testing.assert_close(gradient, expected if function is falchion.linear else expected.T)
+        torch.testing.assert_close(
+            gradient, expected if function is falchion.linear else expected.T
+        )
         assert gradient.stride() == w.stride()
 
 
