@@ -25,6 +25,7 @@ const CAPACITY: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
 
 /// All that decides a call's launches.
 type Key = SmallVec<[i64; 64]>;
+type LaunchCache = LruCache<Box<[i64]>, (Device, LaunchList)>;
 type Shape = SmallVec<[i64; 6]>;
 
 #[pyclass(frozen)]
@@ -40,7 +41,7 @@ pub(crate) struct TorchLinear {
     is_grad_enabled: Py<PyAny>,
     /// As for [`gemm`](crate::gemm).
     allocate: Py<PyAny>,
-    kept: Mutex<LruCache<Box<[i64]>, (Device, LaunchList)>>,
+    kept: Mutex<LaunchCache>,
 }
 
 #[pymethods]
