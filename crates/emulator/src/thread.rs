@@ -42,15 +42,24 @@ pub(crate) fn suspend(reason: Suspension) {
 /// Not inlined, so that each instruction is compiled once, and not again in every kernel.
 #[inline(never)]
 pub(crate) fn execute_at<R>(site: Site, model: impl FnOnce(&mut Context) -> Result<R, Fault>) -> R {
+    let (mut model, mut result) = (Some(model), None);
+    run_model(site, &mut |cx| {
+        result = model.take().map(|model| model(cx)).transpose()?;
+        Ok(())
+    });
+    result.expect("a thread that faulted is never resumed")
+}
+
+/// Not generic, or each model would be optimised again in every closure round the machine.
+fn run_model(site: Site, model: &mut dyn FnMut(&mut Context) -> Result<(), Fault>) {
     let result = with_machine(|machine| {
         let id = machine.running;
         machine.thread(id).site = site;
         model(&mut Context { machine, id, site })
     });
-    result.unwrap_or_else(|fault| {
+    if let Err(fault) = result {
         suspend(Err(Box::new(fault)));
-        unreachable!("a thread that faulted is never resumed")
-    })
+    }
 }
 
 /// Whether a blocking instruction does nothing: because the options omit it, or because it is
