@@ -61,7 +61,7 @@ impl ClusterShape {
     }
 
     /// How far this block is down, across, and along k.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(crate) fn place(self) -> [u32; 3] {
         let (block, [down, across]) = (thread::block_idx_x(), self.plane());
         let planes = block >> self.plane_log();

@@ -67,7 +67,7 @@ impl<Stage> Pipeline<Stage> {
     ///
     /// # Safety
     /// One warp of each block calls it, and the cluster then publishes its barriers.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub unsafe fn init(self, filling: u32, arrivals: u32) {
         // The instruction is uniform, so lanes that each took a barrier would take turns.
         if warp::elect() {
@@ -365,7 +365,7 @@ impl<Stage> Consumer<Stage> {
     /// # Safety
     /// The warp holds a stage, and is done with it. If its lanes have read or written the stage
     /// themselves, they have since met at a `warp::sync`.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     pub unsafe fn release(&mut self) {
         // SAFETY: this is the warp's one arrival of the phase, and producers outlive it.

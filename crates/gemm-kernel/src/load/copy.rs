@@ -253,7 +253,7 @@ unsafe impl<X: Transfer> Feeder for Feed<X> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     #[track_caller]
     unsafe fn land(&self, tile: TileCursor, held: &Held) {
         for copy in 0..if X::IS_ASYNC { 0 } else { self.pattern.copies() } {
@@ -271,7 +271,7 @@ unsafe impl<X: Transfer> Feeder for Feed<X> {
 }
 
 impl<X> Feed<X> {
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn target(&self, tile: TileCursor, copy: u32) -> TileCursor {
         let [index, k] = lines_first(self.pattern.major, self.first);
         let [more_index, more_k] = lines_first(self.pattern.major, self.pattern.place(copy));

@@ -116,7 +116,7 @@ where
 
     /// The block's part of its cluster's tile of this `id`. It is found afresh at each call, so
     /// that what only the writer needs neither delays the first product nor takes registers.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn tile(&self, id: u32) -> Tile {
         let scheduler = field!(self.params, ParamsOf<L, M, S, W, E>, scheduler);
         let tile = S::tile(scheduler, self.worker(), hint::computed_here(id.into()) as u32);
@@ -131,7 +131,7 @@ where
         self.tile(id).of_team(team % SHARING, SHARING)
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn worker(&self) -> Worker {
         let Geometry { cluster, columns, .. } = self.geometry();
         let [index, count] =
@@ -187,7 +187,7 @@ where
         field!(self.params, ParamsOf<L, M, S, W, E>, writer)
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) fn context(&self, team: u32) -> Context<W::Barriers> {
         let (all, staging_bytes) = (self.barriers(), self.geometry().staging_bytes);
         Context {
@@ -226,7 +226,7 @@ where
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn pipeline(&self) -> Pipeline<L::Stage> {
         let barriers = field!(self.barriers(), AllBarriers<W::Barriers, STAGES, TEAMS>, stages);
         let Geometry { stages, stage_bytes, .. } = self.geometry();

@@ -84,7 +84,7 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn stage(sums: &Self::Sums, patch: usize, staging: Staging<I::Sum>) {
         let down = (PATCH_ROWS / I::M) as usize;
         for (tile, sums) in (0..).zip(sums[patch * down..][..down].as_flattened()) {
@@ -117,7 +117,7 @@ impl<I: Instruction, const DOWN: usize> MmaSync<I, DOWN> {
 
     /// The fragments of `COUNT` instructions that are `extent` apart along m or n. `position` gives
     /// the index along m or n, and the k, of each of a lane's elements.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn fragments<F: Pod + AsMut<[I::Register]>, const COUNT: usize>(
         tile: TileCursor,
         extent: u32,

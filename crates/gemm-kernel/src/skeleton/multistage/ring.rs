@@ -76,7 +76,7 @@ impl<
     ///
     /// # Safety
     /// The whole block calls it, those stages are free, and the copies are asynchronous.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub(super) unsafe fn fill(&self, tile: &Tile) {
         let held = &mut Zeroable::zeroed();
         // SAFETY: the stages are free, and asynchronous copies leave nothing in `held`.
@@ -94,7 +94,7 @@ impl<
         unsafe { with_variants!(self.sum_as(tile, warp, is_filled)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn tiles<A: Variant, B: Variant>(&self, stage: u32) -> (TileCursor, TileCursor) {
         let (stage, bytes) = (self.stages.at(stage), size_of::<W::Element>() as u32);
         let (a, b) = (field!(stage, Stage<W, M, N, K>, a), field!(stage, Stage<W, M, N, K>, b));
@@ -104,7 +104,7 @@ impl<
     }
 
     /// For `tile`, from this many steps `further` on.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn feeds<A: Variant, B: Variant>(&self, tile: &Tile, further: u32) -> (W::FeedOfA<X>, Feed<X>) {
         let Position { batch, row, column, .. } = tile.origin;
         let ((a, b), k) = (self.tiles::<A, B>(0), (tile.first_step + further) * K as u32);
@@ -115,7 +115,7 @@ impl<
     }
 
     /// [`fill`](Self::fill) in these variants, by any transfer. It gives the feeds.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn fill_as<A: Variant, B: Variant>(
         &self,
         tile: &Tile,
@@ -138,7 +138,7 @@ impl<
     ///
     /// While one slice is multiplied a share of a later step is copied and, where registers allow,
     /// the next slice is loaded, across the barrier too.
-    #[inline(always)]
+    #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn sum_as<A: Variant, B: Variant>(
         &self,
         tile: &Tile,
