@@ -27,9 +27,13 @@ impl Python {
     }
 
     pub(crate) fn lint(&self) -> Result<()> {
-        ["ruff format --check", "ruff check", "mypy"]
-            .iter()
-            .try_for_each(|it| self.module(it).run())
+        [
+            "ruff format --check --config pyproject.toml ..",
+            "ruff check --config pyproject.toml ..",
+            "mypy",
+        ]
+        .iter()
+        .try_for_each(|it| self.module(it).run())
     }
 
     /// With the extension that cargo has just built. To install the package would compile the kernels again.
