@@ -1,47 +1,55 @@
 //! Finds a tensor by its name, in one file or among shards.
 
 use crate::{
-    Error, Result, Tensor,
+    Error, Quantisation, Result, Tensor,
     format::{
-        Format,
+        Format, gguf,
         index::{self, Shards},
         npy,
         npz::Archive,
         safetensors::Contents,
     },
-    location, quantised,
+    location,
+    quantised::companions,
     tensor::Source,
 };
 use std::path::{Path, PathBuf};
 
-/// Named tensors: a .npz or safetensors file, the index of a sharded checkpoint, or its folder.
+/// Named tensors: a .npz, safetensors or GGUF file, the index of a sharded checkpoint, or its folder.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
     path: PathBuf,
     names: Vec<String>,
     /// For one shard this covers the others too, since a weight's scale may lie in any of them.
     shards: Shards,
+    /// That of the shards.
+    format: Format,
 }
 
 impl Checkpoint {
     /// Reads the names. A folder stands for its index, or else for all its safetensors files.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let (own, others) = if path.is_dir() {
-            (in_folder(path)?, None)
-        } else {
-            match Format::of(path)? {
-                Format::Npy => return Err(Error::NeedsNoName),
-                Format::Npz => (all_in(path, Archive::open(path)?.names()?), None),
-                Format::Index => (index::read(path)?, None),
-                Format::Safetensors => {
-                    let others = match index::of_shard(path)? {
-                        None => Some(in_files(index::numbered_like(path)?)?),
-                        listed => listed,
-                    };
-                    (all_in(path, Contents::read(path)?.names()), others)
-                }
+        let format = if path.is_dir() { None } else { Some(Format::of(path)?) };
+        let (own, others) = match format {
+            None => (in_folder(path)?, None),
+            Some(Format::Npy) => return Err(Error::NeedsNoName),
+            Some(Format::Npz) => (all_in(path, Archive::open(path)?.names()?), None),
+            Some(Format::Index) => (index::read(path)?, None),
+            Some(Format::Safetensors) => {
+                let others = match index::of_shard(path)? {
+                    None => Some(in_files(index::numbered_like(path)?)?),
+                    listed => listed,
+                };
+                (all_in(path, Contents::read(path)?.names()), others)
             }
+            // People name a split model by its first file, which may hold no tensor.
+            Some(Format::Gguf) => match index::numbered_like(path)? {
+                files if files.is_empty() => {
+                    (all_in(path, gguf::Contents::read(path)?.names()), None)
+                }
+                files => (in_files(files)?, None),
+            },
         };
         if own.is_empty() {
             return Err(Error::NoTensors);
@@ -51,6 +59,7 @@ impl Checkpoint {
             path: path.into(),
             names,
             shards: others.into_iter().flatten().chain(own).collect(),
+            format: format.filter(|&it| it != Format::Index).unwrap_or(Format::Safetensors),
         })
     }
 
@@ -59,14 +68,25 @@ impl Checkpoint {
         &self.names
     }
 
-    /// The tensor of this name, with its [`Scale`](crate::Scale) if it has one.
-    ///
+    /// The tensor of this name, with its [`Scale`](crate::Scale) or its [`Quantisation`] if it has one.
     /// One that is quantised in any other way is refused.
+    ///
+    /// A layer's name stands for its weight, whatever the tensors of that are called.
     pub fn tensor(&self, name: &str) -> Result<Tensor> {
-        let has = |name: &str| self.shards.contains_key(name);
-        quantised::refuse_unreadable(name, has)?;
+        if self.format == Format::Safetensors
+            && let Some((quantisation, header)) = Quantisation::find(&self.shards, name)?
+        {
+            return Ok(Tensor::new(Source::Decoded(quantisation.into()), header));
+        }
+        let weight = format!("{name}.weight");
+        let is_layer = !self.shards.contains_key(name) && self.shards.contains_key(&weight);
+        let name = if is_layer { &weight } else { name };
+        companions::refuse_unreadable(name, &self.shards)?;
         let codes = self.stored(name)?;
-        match quantised::scale_name(name, codes.dtype(), self.shards.keys(), has)? {
+        if codes.quantisation().is_some() {
+            companions::refuse_unused(name, &[], &self.shards)?;
+        }
+        match companions::scale_name(name, codes.dtype(), &self.shards)? {
             Some(scale) => codes.with_scale(&scale, &self.stored(&scale)?),
             None => Ok(codes),
         }
@@ -87,6 +107,13 @@ impl Checkpoint {
             Format::Npz => {
                 let source = Source::Member { archive: path.clone(), name: name.into() };
                 Ok(Tensor::new(source, Archive::open(path)?.header(name)?))
+            }
+            Format::Gguf => {
+                let (header, blocks) = gguf::Contents::read(path)?.header(name)?;
+                let decoded = |blocks| {
+                    Source::Decoded(Quantisation::of_blocks(path.clone(), &header, blocks).into())
+                };
+                Ok(Tensor::new(blocks.map_or_else(|| Source::File(path.clone()), decoded), header))
             }
             _ => Ok(Tensor::new(Source::File(path.clone()), Contents::read(path)?.header(name)?)),
         };
@@ -123,8 +150,11 @@ fn in_folder(folder: &Path) -> Result<Shards> {
 fn in_files(paths: Vec<PathBuf>) -> Result<Shards> {
     let mut shards = Shards::new();
     for path in paths {
-        let contents = Format::of(&path).and_then(|_| Contents::read(&path));
-        for name in contents.map_err(|error| error.within(&path))?.names() {
+        let names = Format::of(&path).and_then(|format| match format {
+            Format::Gguf => Ok(gguf::Contents::read(&path)?.names()),
+            _ => Ok(Contents::read(&path)?.names()),
+        });
+        for name in names.map_err(|error| error.within(&path))? {
             if let Some(earlier) = shards.insert(name, path.clone()) {
                 return Err(Error::Ambiguous(earlier, path));
             }

@@ -118,12 +118,12 @@ fn check_nothing_is_lost(path: &Path, replacement: Replacement) -> Result<()> {
     let unreadable = |_| Error::WouldLose("tensors that cannot be listed".into());
     let format = match Format::of(path) {
         Err(Error::Empty | Error::LfsPointer | Error::UnknownFormat) => return Ok(()),
-        Err(Error::Gguf) => return lose("a GGUF model"),
         format => format?,
     };
     let names = match format {
         Format::Index if index::read(path).is_ok() => return lose("the index of a checkpoint"),
         Format::Index => return Ok(()),
+        Format::Gguf => return lose("a GGUF model"),
         Format::Npy => {
             return match (npy::has_more_arrays(path), replacement) {
                 (Ok(true), _) => lose("several arrays"),

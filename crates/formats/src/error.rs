@@ -21,9 +21,7 @@ pub enum Error {
     Empty,
     #[error("it is a Git LFS pointer; fetch the real file with `git lfs pull`")]
     LfsPointer,
-    #[error("it is a GGUF file, which cannot be read yet")]
-    Gguf,
-    #[error("it is not a .npy, .npz or .safetensors file, or the index of a checkpoint")]
+    #[error("it is not a .npy, .npz, .safetensors or GGUF file, or the index of a checkpoint")]
     UnknownFormat,
     #[error("its {part} is malformed: {reason}")]
     #[non_exhaustive]
@@ -62,12 +60,31 @@ pub enum Error {
     #[error("in {}", .path.display())]
     #[non_exhaustive]
     Within { path: PathBuf, source: Box<Error> },
-    #[error("`{evidence}` shows that it is quantised, in a form that cannot be read yet")]
+    #[error("in the tensor `{name}`")]
+    #[non_exhaustive]
+    About { name: String, source: Box<Error> },
+    #[error("its type of block is {0}, which cannot be read")]
+    UnsupportedBlocks(String),
+    #[error("`{name}` is quantised, and its {setting} is `{value}`, which cannot be read")]
+    #[non_exhaustive]
+    UnsupportedSetting { name: String, setting: &'static str, value: String },
+    #[error(
+        "`{name}` is quantised, and no config.json beside it has the `quantization_config` that says how"
+    )]
+    #[non_exhaustive]
+    NeedsConfig { name: String },
+    #[error("it is quantised, and its `{name}` is missing")]
+    #[non_exhaustive]
+    MissingCompanion { name: String },
+    #[error("it is quantised, and `{name}` {reason}")]
+    #[non_exhaustive]
+    Inconsistent { name: String, reason: String },
+    #[error("`{evidence}` shows that it is quantised, in a form that cannot be read")]
     #[non_exhaustive]
     Quantised { evidence: String },
     #[error(
-        "it is quantised, in a form that cannot be read yet: `{name}` has the shape {shape:?}, \
-         and is one scale neither for the tensor nor for each row"
+        "it is quantised, and `{name}` has the shape {shape:?}: that is one scale neither for the \
+         tensor nor for each row, and no config.json of compressed-tensors gives its groups"
     )]
     #[non_exhaustive]
     UnsupportedScale { name: String, shape: Vec<usize> },
@@ -97,6 +114,16 @@ impl Error {
         // A parser may go on to draw the place, over several lines.
         let reason = reason.to_string().lines().next().unwrap_or_default().to_owned();
         Self::Malformed { part, reason }
+    }
+
+    pub(crate) fn unsupported(name: &str, setting: &'static str, value: impl ToString) -> Self {
+        let value = value.to_string().escape_debug().collect();
+        Self::UnsupportedSetting { name: name.into(), setting, value }
+    }
+
+    /// Names the tensor, where it may not be the one that the caller gave.
+    pub(crate) fn about(self, name: &str) -> Self {
+        Self::About { name: name.into(), source: Box::new(self) }
     }
 
     /// Names the file, where it is not the one that the caller gave.

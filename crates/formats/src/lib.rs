@@ -1,4 +1,4 @@
-//! Tensors in `.npy`, `.npz` and safetensors files, and in sharded checkpoints.
+//! Tensors in `.npy`, `.npz`, safetensors and GGUF files, and in sharded checkpoints.
 //!
 //! ```
 //! use falchion_formats::{Dtype, Output, Tensor};
@@ -16,12 +16,14 @@
 //! # Ok::<(), falchion_formats::Error>(())
 //! ```
 //!
-//! - A [`Tensor`] gives its true values, or an error. A weight's [`Scale`] is applied, a form of
-//!   quantisation that cannot be read is refused, and no conversion wraps, clips or overflows.
-//! - Opening a tensor reads only headers, and [`Tensor::read_parts`] needs under 2 MiB of memory.
+//! - A [`Tensor`] gives its true values, or an error. A weight's [`Scale`] is applied, its
+//!   [`Quantisation`] is decoded or else refused, and no conversion wraps, clips or overflows.
+//! - Opening a tensor reads only headers and small companions. [`Tensor::read_parts`] needs under 2 MiB of
+//!   memory, beside the codes and scales of a quantised weight in safetensors files.
 //! - An [`Output`] or a [`Destination`] replaces its file in one step, or not at all.
 
 mod checkpoint;
+mod codes;
 mod destination;
 mod dtype;
 mod entry;
@@ -41,6 +43,7 @@ pub use destination::Destination;
 pub use dtype::Dtype;
 pub use error::{Error, Result};
 pub use output::{Output, Writer};
+pub use quantised::Quantisation;
 pub use scale::Scale;
 pub use strides::Order;
 pub use tensor::Tensor;

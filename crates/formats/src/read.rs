@@ -1,7 +1,7 @@
 //! Reads a tensor's values, converted.
 
 use crate::{
-    Error, Order, Result, Tensor,
+    Error, Order, Quantisation, Result, Tensor,
     entry::Entry,
     format::{ByteOrder, npz::Archive},
     strides::{Offsets, broadcast_strides},
@@ -101,6 +101,7 @@ fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
 enum Opened<'a> {
     File(File),
     Member(Archive, &'a str),
+    Decoded(&'a Quantisation),
 }
 
 impl Source {
@@ -108,6 +109,7 @@ impl Source {
         Ok(match self {
             Self::File(path) => Opened::File(File::open(path)?),
             Self::Member { archive, name } => Opened::Member(Archive::open(archive)?, name),
+            Self::Decoded(quantisation) => Opened::Decoded(quantisation),
         })
     }
 }
@@ -125,6 +127,7 @@ impl Opened<'_> {
                 io::copy(&mut (&mut member).take(offset), &mut io::sink())?;
                 Box::new(member)
             }
+            Self::Decoded(quantisation) => quantisation.values()?,
         })
     }
 }

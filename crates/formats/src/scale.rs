@@ -23,4 +23,15 @@ impl Scale {
     pub fn values(&self) -> &[f64] {
         &self.values
     }
+
+    /// Its shape, if factors that are stored in the shape `found` serve all of a `tensor`, or a row each.
+    pub(crate) fn shape_for(found: &[usize], tensor: &[usize]) -> Option<Vec<usize>> {
+        let rows = &tensor[..tensor.len().saturating_sub(1)];
+        if found.iter().all(|&extent| extent == 1) {
+            return Some(vec![1; tensor.len()]);
+        }
+        let is_for_rows =
+            found.strip_suffix(&[1]) == Some(rows) || (tensor.len() == 2 && found == rows);
+        is_for_rows.then(|| [rows, &[1]].concat())
+    }
 }

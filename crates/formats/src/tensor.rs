@@ -1,13 +1,14 @@
 //! A tensor that is still in its file.
 
-use crate::{Dtype, Error, Order, Result, Scale, format::Header};
-use std::path::PathBuf;
+use crate::{Dtype, Error, Order, Quantisation, Result, Scale, format::Header};
+use std::{path::PathBuf, sync::Arc};
 
 /// Where a tensor's bytes are.
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
     File(PathBuf),
     Member { archive: PathBuf, name: String },
+    Decoded(Arc<Quantisation>),
 }
 
 /// A tensor whose header has been read, and agrees with the size of its file.
@@ -26,7 +27,7 @@ impl Tensor {
         Self { source, header, scale: None, normalisers: Vec::new() }
     }
 
-    /// The type of its entries, before any scale.
+    /// The type of its entries, before any scale. It is `F32` if they are [decoded](Self::quantisation).
     pub fn dtype(&self) -> Dtype {
         self.header.dtype
     }
@@ -49,6 +50,14 @@ impl Tensor {
     /// Whether it has no entries.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// How it is stored, if reading decodes it. Its shape then ends with n and k, whatever its file's is.
+    pub fn quantisation(&self) -> Option<&Quantisation> {
+        match &self.source {
+            Source::Decoded(quantisation) => Some(quantisation),
+            _ => None,
+        }
     }
 
     /// Takes untyped entries as `dtype`, which must be one of their [`Dtype::candidates`]. A
@@ -111,15 +120,9 @@ impl Tensor {
         if factors.dtype().is_integer() {
             return Err(Error::Quantised { evidence: name.into() });
         }
-        let (found, rank) = (factors.shape(), self.shape().len());
-        let rows = &self.shape()[..rank.saturating_sub(1)];
-        let shape = if factors.len() == 1 {
-            vec![1; rank]
-        } else if found.strip_suffix(&[1]) == Some(rows) || (rank == 2 && found == rows) {
-            [rows, &[1]].concat()
-        } else {
-            return Err(Error::UnsupportedScale { name: name.into(), shape: found.into() });
-        };
+        let found = factors.shape();
+        let unsupported = || Error::UnsupportedScale { name: name.into(), shape: found.into() };
+        let shape = Scale::shape_for(found, self.shape()).ok_or_else(unsupported)?;
         let scale = Scale { name: Some(name.into()), shape, values: factors.read()? };
         Ok(Self { scale: Some(scale), ..self })
     }

@@ -1,5 +1,7 @@
 //! The formats, and what their headers have in common.
 
+pub(crate) mod ggml;
+pub(crate) mod gguf;
 pub(crate) mod index;
 pub(crate) mod npy;
 pub(crate) mod npz;
@@ -18,6 +20,7 @@ pub(crate) enum Format {
     Npy,
     Npz,
     Safetensors,
+    Gguf,
     /// Of the shards of a checkpoint.
     Index,
 }
@@ -35,7 +38,7 @@ impl Format {
             [] => Err(Error::Empty),
             _ if start.starts_with(npy::MAGIC) => Ok(Self::Npy),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Ok(Self::Npz),
-            _ if start.starts_with(b"GGUF") => Err(Error::Gguf),
+            _ if start.starts_with(gguf::MAGIC) => Ok(Self::Gguf),
             [_, _, _, _, 0, 0, 0, 0, _] if start[8] == b'{' || start[8].is_ascii_whitespace() => {
                 Ok(Self::Safetensors)
             }
@@ -67,10 +70,15 @@ pub(crate) struct Header {
 impl Header {
     /// Checks that the entries end within `length` bytes.
     fn within(self, length: u64) -> Result<Self> {
-        let promised = data_bytes(self.dtype, &self.shape)? as u64;
-        let present = length.saturating_sub(self.offset);
-        if promised > present { Err(Error::Truncated { promised, present }) } else { Ok(self) }
+        check_length(data_bytes(self.dtype, &self.shape)?, self.offset, length)?;
+        Ok(self)
     }
+}
+
+/// Checks that so many `bytes` from an `offset` end within `length`.
+fn check_length(bytes: usize, offset: u64, length: u64) -> Result<()> {
+    let (promised, present) = (bytes as u64, length.saturating_sub(offset));
+    if promised > present { Err(Error::Truncated { promised, present }) } else { Ok(()) }
 }
 
 /// The size of a tensor's entries. As in NumPy, an extent of zero does not excuse the others.

@@ -54,9 +54,18 @@ impl Contents {
     }
 
     pub(crate) fn header(&self, name: &str) -> Result<Header> {
+        self.header_by(name, &DTYPES)
+    }
+
+    /// As [`header`](Self::header), but exponents are taken as bytes, which is how older files have them.
+    pub(crate) fn companion_header(&self, name: &str) -> Result<Header> {
+        self.header_by(name, &[&DTYPES[..], &[(Dtype::U8, tensor::Dtype::F8_E8M0)]].concat())
+    }
+
+    fn header_by(&self, name: &str, dtypes: &[(Dtype, tensor::Dtype)]) -> Result<Header> {
         let missing = || Error::NoSuchTensor { name: name.into(), names: self.names() };
         let tensor = self.metadata.info(name).ok_or_else(missing)?;
-        let dtype = DTYPES.iter().find(|(_, theirs)| *theirs == tensor.dtype);
+        let dtype = dtypes.iter().find(|(_, theirs)| *theirs == tensor.dtype);
         let header = Header {
             dtype: dtype.ok_or_else(|| Error::UnsupportedType(tensor.dtype.to_string()))?.0,
             byte_order: ByteOrder::Little,

@@ -40,14 +40,13 @@ fn a_companion_that_cannot_be_applied_is_named() {
     let named = |name| (name, SCALE.1, SCALE.2, SCALE.3);
     let bytes = |name| -> Stored { (name, U8, &[1], &[0]) };
     for (tensor, companion) in [
-        (WEIGHT, named("l.weight_scale_inv")),
+        (bytes("l.weight"), named("l.weight_scale_inv")),
         (WEIGHT, named("l.weight_zero_point")),
         (WEIGHT, named("l.scale_weight")),
         (WEIGHT, bytes(SCALE.0)),
         (bytes("l.weight"), named("l.weight.absmax")),
         (bytes("l.weight"), SCALE),
         (("l.weight", BF16, &[1], &[0; 2]), SCALE),
-        (bytes("up_blocks"), bytes("up_scales")),
     ] {
         folder.safetensors("m", &[tensor, companion]);
         assert_refused(

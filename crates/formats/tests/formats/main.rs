@@ -2,5 +2,7 @@
 
 mod checkpoints;
 mod folder;
+mod packages;
+mod quantised;
 mod reading;
 mod writing;

@@ -1,6 +1,6 @@
 //! What the names beside a tensor say about its quantisation.
 
-use crate::{Dtype, Error, Result};
+use crate::{Dtype, Error, Result, format::index::Shards};
 
 /// Packed codes and their zero points, of GPTQ, AWQ and compressed-tensors.
 const PACKED: [&str; 3] = ["qweight", "qzeros", "weight_packed"];
@@ -24,7 +24,7 @@ const DECODERS: [&str; 6] = ["scale", "zero", "offset", "absmax", "g_idx", "scb"
 const OF_ACTIVATIONS: [&str; 6] = ["input_", "output_", "act_", "k_", "v_", "kv_"];
 
 /// The prefix of a tensor's layer, with its dot, and the rest of the name.
-fn split(name: &str) -> (&str, &str) {
+pub(super) fn split(name: &str) -> (&str, &str) {
     name.split_at(name.rfind('.').map_or(0, |dot| dot + 1))
 }
 
@@ -33,7 +33,7 @@ fn refuse(evidence: Option<String>) -> Result<()> {
 }
 
 /// Refuses a tensor whose entries are not its values, even once they are scaled.
-pub(crate) fn refuse_unreadable(name: &str, has: impl Fn(&str) -> bool) -> Result<()> {
+pub(crate) fn refuse_unreadable(name: &str, shards: &Shards) -> Result<()> {
     let (layer, leaf) = split(name);
     let mut signs: Vec<_> = SUFFIXES.iter().map(|suffix| format!("{name}{suffix}")).collect();
     if PACKED.contains(&leaf) {
@@ -42,20 +42,18 @@ pub(crate) fn refuse_unreadable(name: &str, has: impl Fn(&str) -> bool) -> Resul
     if leaf == "weight" {
         signs.extend(PACKED.map(|packed| format!("{layer}{packed}")));
     }
-    // MXFP4.
-    signs.extend(name.strip_suffix("blocks").map(|stem| format!("{stem}scales")));
-    refuse(signs.into_iter().find(|sign| has(sign)))
+    refuse(signs.into_iter().find(|sign| shards.contains_key(sign)))
 }
 
 /// Whether `other` looks like a part of the quantised form of the tensor of this `name`.
 ///
 /// Every library has names of its own, so this goes by kind and not by a list.
-fn may_decode(other: &str, name: &str, has: impl Fn(&str) -> bool) -> bool {
+fn may_decode(other: &str, name: &str, shards: &Shards) -> bool {
     let ((layer, leaf), (its_layer, its_leaf)) = (split(name), split(other));
     // Tensors of no layer have nothing to do with each other, as in most .npz files.
     let is_sibling = its_layer == layer && (!layer.is_empty() || leaf == "weight");
     let mut stems = other.match_indices(['_', '.']).map(|(at, _)| &other[..at]);
-    let is_ours = match stems.rfind(|stem| has(stem)) {
+    let is_ours = match stems.rfind(|&stem| shards.contains_key(stem)) {
         Some(owner) => owner == name,
         None => is_sibling && !OF_ACTIVATIONS.iter().any(|start| its_leaf.starts_with(start)),
     };
@@ -63,21 +61,21 @@ fn may_decode(other: &str, name: &str, has: impl Fn(&str) -> bool) -> bool {
     is_ours && DECODERS.iter().any(|word| rest.contains(word))
 }
 
-/// The name of the tensor that multiplies this one's entries, if one among the `names` does.
-pub(crate) fn scale_name<'a>(
-    name: &str,
-    dtype: Dtype,
-    names: impl Iterator<Item = &'a String>,
-    has: impl Fn(&str) -> bool,
-) -> Result<Option<String>> {
-    let scale = Some(format!("{name}_scale")).filter(|scale| has(scale));
+/// Refuses the codes of this `name` if they have a companion that is not among the `used`.
+pub(crate) fn refuse_unused(name: &str, used: &[&str], shards: &Shards) -> Result<()> {
+    let mut unused = shards.keys().filter(|&other| other != name && !used.contains(&&**other));
+    refuse(unused.find(|other| may_decode(other, name, shards)).cloned())
+}
+
+/// The name of the tensor that multiplies this one's entries, if there is one.
+pub(crate) fn scale_name(name: &str, dtype: Dtype, shards: &Shards) -> Result<Option<String>> {
+    let scale = Some(format!("{name}_scale")).filter(|scale| shards.contains_key(scale));
     // Unsigned codes are packed or offset, and wider ones hold several.
     let applied = scale
         .clone()
         .filter(|_| matches!(dtype, Dtype::E4m3 | Dtype::E5m2 | Dtype::Void8 | Dtype::I8));
     if dtype.bytes() == 1 || dtype.is_integer() {
-        let mut unused = names.filter(|&other| other != name && Some(other) != applied.as_ref());
-        refuse(unused.find(|other| may_decode(other, name, &has)).cloned())?;
+        refuse_unused(name, applied.as_deref().as_slice(), shards)?;
     } else if split(name).1 == "weight" {
         // A wider float may have been scaled already.
         refuse(scale)?;

@@ -1,0 +1,166 @@
+//! The one form of every method: a value is scale·(code − zero point), for the group that it is in.
+
+use super::{
+    part::{Axis, Code, Packing, Part, Stored},
+    stream::Stream,
+};
+use crate::{Dtype, Order, Result};
+use itertools::Itertools;
+use std::{fmt, io::Read};
+
+/// Matrices of n by k, cut into blocks that share a scale. Those at the edges may be partial.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Blocks {
+    batch: Vec<usize>,
+    extents: [usize; 2],
+    /// Each from 1 to the matrix's own extent.
+    block: [usize; 2],
+}
+
+impl Blocks {
+    /// A `block` has all of an axis for which it gives no extent.
+    pub(super) fn new(batch: &[usize], extents: [usize; 2], block: [Option<usize>; 2]) -> Self {
+        let block = [0, 1].map(|axis| block[axis].unwrap_or(usize::MAX).min(extents[axis]).max(1));
+        Self { batch: batch.into(), extents, block }
+    }
+
+    /// The shape of the codes.
+    pub(super) fn of_codes(&self) -> (&[usize], [usize; 2]) {
+        (&self.batch, self.extents)
+    }
+
+    /// The shape of what there is one of for each block.
+    pub(super) fn of_scales(&self) -> (&[usize], [usize; 2]) {
+        (&self.batch, [0, 1].map(|axis| self.extents[axis].div_ceil(self.block[axis])))
+    }
+
+    /// Takes a tensor of floats, or of bytes that are exponents, as the scales.
+    pub(super) fn scales(&self, stored: Stored, order: Order) -> Result<Part> {
+        let packing = match stored.header.dtype {
+            Dtype::F16 | Dtype::Bf16 | Dtype::F32 | Dtype::F64 => None,
+            Dtype::U8 => Some(Packing::new(Dtype::U8, 8, Code::E8m0, Axis::K)),
+            other => return Err(stored.bad(format!("holds {other}, which is no type of scale"))),
+        };
+        Part::new(stored, self.of_scales(), order, packing)
+    }
+
+    /// Reads a `g_idx`, which gives each k its group.
+    pub(super) fn group_index(&self, stored: Stored) -> Result<GroupIndex> {
+        let (k, count) = (self.extents[1], self.of_scales().1[1]);
+        let part = Part::new(stored, (&[], [1, k]), Order::RowMajor, None)?;
+        let groups = part.stored.entries()?.into_iter().enumerate().map(|(at, entry)| {
+            let group = entry.convert::<u32>().map(|group| group as usize);
+            let bad =
+                || part.stored.bad(format!("holds {entry} at {at}, and there are {count} groups"));
+            group.filter(|&group| group < count).ok_or_else(bad)
+        });
+        Ok(GroupIndex { groups: Some(groups.collect::<Result<_>>()?), name: part.stored.name })
+    }
+}
+
+/// The group of each k. It is not in order if the weight was quantised in the order of its activations.
+#[derive(Clone, Debug)]
+pub(super) struct GroupIndex {
+    name: String,
+    groups: Option<Vec<usize>>,
+}
+
+impl GroupIndex {
+    /// For a tensor that only says that there is no other order.
+    pub(super) fn in_order(stored: Stored) -> Self {
+        Self { name: stored.name, groups: None }
+    }
+}
+
+/// A weight's tensors, whose shapes agree.
+#[derive(Clone, Debug)]
+pub(super) struct Groups {
+    pub(super) method: &'static str,
+    pub(super) blocks: Blocks,
+    pub(super) codes: Part,
+    pub(super) scales: Part,
+    pub(super) zero_points: Option<Part>,
+    pub(super) index: Option<GroupIndex>,
+}
+
+impl Groups {
+    /// Of its tensors, the codes' first.
+    pub(super) fn names(&self) -> Vec<&str> {
+        let parts = [&self.codes, &self.scales].into_iter().chain(&self.zero_points);
+        parts
+            .map(|part| &*part.stored.name)
+            .chain(self.index.as_ref().map(|it| &*it.name))
+            .collect()
+    }
+
+    pub(super) fn shape(&self) -> Vec<usize> {
+        [&self.blocks.batch[..], &self.blocks.extents].concat()
+    }
+
+    /// That of [`values`](Self::values), which follow the codes through memory. Only a lone matrix is column-major.
+    pub(super) fn order(&self) -> Order {
+        if self.blocks.batch.is_empty() { self.codes.order } else { Order::RowMajor }
+    }
+
+    fn group_of_k(&self) -> Option<&[usize]> {
+        self.index.as_ref()?.groups.as_deref()
+    }
+
+    /// Loads the tensors, and decodes a line at a time.
+    pub(super) fn values(&self) -> Result<impl Read> {
+        let (codes, scales) = (self.codes.load()?, self.scales.load()?);
+        let zero_points = self.zero_points.as_ref().map(Part::load).transpose()?;
+        // With no values, an extent can be far larger than the file.
+        let extents = if self.shape().contains(&0) { [0; 2] } else { self.blocks.extents };
+        let [block_of_row, block_of_column] = [0, 1].map(|axis| match self.group_of_k() {
+            Some(groups) if axis == 1 => groups.to_vec(),
+            _ => Vec::from_iter((0..extents[axis]).map(|at| at / self.blocks.block[axis])),
+        });
+        let value = move |matrix, [n, k]: [usize; 2]| {
+            let block = [block_of_row[n], block_of_column[k]];
+            let zero_point = zero_points.as_ref().map_or(0.0, |it| it.get(matrix, block));
+            scales.get(matrix, block) * (codes.get(matrix, [n, k]) - zero_point)
+        };
+        let ([n, k], order, mut line) = (extents, self.order(), 0);
+        Ok(Stream::new(move |values| {
+            match order {
+                Order::RowMajor => values.extend((0..k).map(|at| value(line / n, [line % n, at]))),
+                Order::ColumnMajor => values.extend((0..n).map(|at| value(0, [at, line]))),
+            }
+            line += 1;
+            Ok(())
+        }))
+    }
+}
+
+/// A configuration may have several settings, for layers that it names by patterns of its own. This takes
+/// the one that the tensors' shapes `fit`, or gives the error of the first. There must be a first.
+pub(super) fn only_fit(fits: impl IntoIterator<Item = Result<Groups>>) -> Result<Groups> {
+    let (mut fits, mut errors): (Vec<_>, Vec<_>) = fits.into_iter().partition_result();
+    let meaning =
+        |it: &Groups| (it.codes.packing, it.group_of_k().is_none().then(|| it.blocks.clone()));
+    match fits.pop() {
+        Some(fit) if fits.iter().all(|other| meaning(other) == meaning(&fit)) => Ok(fit),
+        Some(fit) => {
+            Err(fit.codes.stored.bad("fits several settings of the configuration, which differ"))
+        }
+        None => Err(errors.swap_remove(0)),
+    }
+}
+
+impl fmt::Display for Groups {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, ", self.method)?;
+        match self.codes.packing {
+            Some(packing) if packing.code == Code::E2m1 => write!(f, "e2m1")?,
+            Some(packing) => write!(f, "{} bits", packing.bits)?,
+            None => write!(f, "{}", self.codes.stored.header.dtype)?,
+        }
+        match self.blocks.block {
+            [1, columns] => write!(f, ", in groups of {columns}")?,
+            [rows, columns] => write!(f, ", in blocks of {rows}x{columns}")?,
+        }
+        let is_reordered = self.group_of_k().is_some_and(|groups| !groups.is_sorted());
+        write!(f, "{}", if is_reordered { ", with act-order" } else { "" })
+    }
+}

@@ -1,0 +1,107 @@
+//! Weights that are stored as codes, with scales for groups or blocks of them.
+//!
+//! A module for each method finds a layer's tensors and says how they are packed. All of them give the one
+//! form of [`Groups`], which alone decodes. GGUF's blocks carry their own scales, and are decoded as they pass.
+
+mod awq;
+pub(crate) mod companions;
+mod compressed_tensors;
+mod config;
+mod fp8;
+mod gptq;
+mod groups;
+mod layer;
+mod mxfp4;
+mod part;
+mod stream;
+
+use crate::{
+    Dtype, Error, Result,
+    format::{ByteOrder, Header, data_bytes, ggml::BlockType, index::Shards},
+};
+use config::Method;
+use groups::Groups;
+use layer::Layer;
+use std::{fmt, io::Read, path::PathBuf};
+
+/// How a weight is stored, if it is decoded as it is read. It displays as `GPTQ, 4 bits, in groups of 128`.
+#[derive(Debug)]
+pub struct Quantisation(Form);
+
+#[derive(Debug)]
+enum Form {
+    Blocks { path: PathBuf, offset: u64, blocks: BlockType, len: usize },
+    Groups(Box<Groups>),
+}
+
+impl Quantisation {
+    /// That of a tensor in a GGUF file.
+    pub(crate) fn of_blocks(path: PathBuf, header: &Header, blocks: BlockType) -> Self {
+        let len = header.shape.iter().product();
+        Self(Form::Blocks { path, offset: header.offset, blocks, len })
+    }
+
+    /// That of the weight, or the layer, of this `name` in safetensors files, with its values' header.
+    /// There is none if its entries are its values, or need no more than a [`Scale`](crate::Scale).
+    pub(crate) fn find(shards: &Shards, name: &str) -> Result<Option<(Self, Header)>> {
+        let Some(groups) = find_groups(shards, name)? else { return Ok(None) };
+        let used = groups.names();
+        companions::refuse_unused(used[0], &used, shards)?;
+        let (dtype, shape, order) = (Dtype::F32, groups.shape(), groups.order());
+        data_bytes(dtype, &shape)?;
+        let header = Header { dtype, byte_order: ByteOrder::Little, shape, order, offset: 0 };
+        Ok(Some((Self(Form::Groups(groups.into())), header)))
+    }
+
+    /// The bytes of its values, as `f32`.
+    pub(crate) fn values(&self) -> Result<Box<dyn Read + '_>> {
+        Ok(match &self.0 {
+            Form::Blocks { path, offset, blocks, len } => {
+                Box::new(stream::of_blocks(path, *offset, *blocks, *len)?)
+            }
+            Form::Groups(groups) => Box::new(groups.values()?),
+        })
+    }
+}
+
+impl fmt::Display for Quantisation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Form::Blocks { blocks, .. } => write!(f, "GGUF, {}", blocks.name),
+            Form::Groups(groups) => groups.fmt(f),
+        }
+    }
+}
+
+fn find_groups(shards: &Shards, name: &str) -> Result<Option<Groups>> {
+    if let Some(layer) = mxfp4::layer(shards, name) {
+        return mxfp4::open(&layer).map(Some);
+    }
+    let Some((layer, codes)) = Layer::of_weight(shards, name) else { return Ok(None) };
+    let config = || config::beside(layer.path(codes)?);
+    if codes == "weight" {
+        // A scale for the tensor or for each row needs no configuration, and the epilogue can apply it.
+        return if layer.has("weight_scale_inv") {
+            fp8::open(&layer, config()?.as_ref())
+        } else if layer.has("weight_zero_point") || compressed_tensors::has_groups(&layer)? {
+            match config()? {
+                Some(Method::CompressedTensors(config)) => {
+                    compressed_tensors::open(&layer, codes, &config).map(Some)
+                }
+                _ => Ok(None),
+            }
+        } else {
+            Ok(None)
+        };
+    }
+    let groups = match (codes, config()?) {
+        ("qweight", Some(Method::Gptq(config))) => gptq::open(&layer, &config),
+        ("qweight", Some(Method::Awq(config))) => awq::open(&layer, &config),
+        ("weight_packed", Some(Method::CompressedTensors(config))) => {
+            compressed_tensors::open(&layer, codes, &config)
+        }
+        (_, Some(method)) => Err(Error::unsupported(&layer.name(codes), "method", method.name())),
+        (_, None) => Err(Error::NeedsConfig { name: layer.name(codes) }),
+    };
+    groups.map(Some)
+}

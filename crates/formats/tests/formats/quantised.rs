@@ -1,0 +1,205 @@
+//! Quantised layers that are written by hand: their names, their settings and their faults.
+
+use crate::folder::{Folder, Stored, assert_refused};
+use bytemuck::cast_slice;
+use safetensors::Dtype::*;
+
+const GPTQ: &str = r#""quant_method": "gptq", "bits": 4, "group_size": 8"#;
+
+/// n = 8 and k = 16, in two groups: codes of 10, zero points stored as 7, and scales of 1 and 4.
+const QWEIGHT: Stored = ("l.qweight", I32, &[2, 8], &[0xAA; 64]);
+const QZEROS: Stored = ("l.qzeros", I32, &[2, 1], &[0x77; 8]);
+fn scales() -> Stored<'static> {
+    ("l.scales", F32, &[2, 8], cast_slice(&[[1f32; 8], [4.0; 8]]))
+}
+
+fn checkpoint(config: &str, tensors: &[Stored]) -> Folder {
+    let folder = Folder::new();
+    folder.write("config.json", format!(r#"{{"quantization_config": {{{config}}}}}"#));
+    folder.safetensors("m.safetensors", tensors);
+    folder
+}
+
+fn values(folder: &Folder, name: &str) -> Vec<f32> {
+    folder.open(&format!("m.safetensors:{name}")).unwrap().read().unwrap()
+}
+
+#[test]
+fn a_layer_goes_by_its_own_name_or_by_that_of_its_weight() {
+    let head = ("head.weight", F32, &[1][..], &3f32.to_le_bytes()[..]);
+    let folder = checkpoint(GPTQ, &[QWEIGHT, QZEROS, scales(), head]);
+    for name in ["l", "l.weight", "l.qweight"] {
+        assert_eq!(values(&folder, name), [[2.0; 8], [8.0; 8]].concat().repeat(8), "{name}");
+    }
+    assert_eq!(values(&folder, "head"), [3.0]);
+    assert_refused(folder.open("m.safetensors:l.qzeros"), "`l.qzeros` shows");
+}
+
+#[test]
+fn the_configuration_is_found_wherever_libraries_put_it() {
+    let folder = checkpoint(GPTQ, &[QWEIGHT, QZEROS, scales()]);
+    folder.write(
+        "config.json",
+        format!("\u{FEFF}{{\"text_config\": {{\"quantization_config\": {{{GPTQ}}}}}}}"),
+    );
+    assert_eq!(values(&folder, "l")[0], 2.0);
+    folder.write("config.json", r#"{"quantization_config": null}"#);
+    assert_refused(folder.open("m.safetensors:l"), "`l.qweight` is quantised, and no config.json");
+    folder.write("quantize_config.json", r#"{"bits": 4, "group_size": 8, "format": "gptq_v2"}"#);
+    assert_eq!(values(&folder, "l")[0], 3.0);
+}
+
+#[test]
+fn a_zero_point_of_zero_gives_back_what_it_borrowed() {
+    let stored = 0x8888_8880u32.wrapping_sub(0x1111_1111).to_le_bytes().repeat(2);
+    let folder = checkpoint(GPTQ, &[QWEIGHT, (QZEROS.0, I32, &[2, 1], &stored), scales()]);
+    let values = values(&folder, "l");
+    assert_eq!([values[0], values[16], values[32]], [10.0, 2.0, 2.0]);
+}
+
+#[test]
+fn a_short_last_group_has_its_own_scale() {
+    let config = r#""quant_method": "gptq", "bits": 4, "group_size": 12"#;
+    let folder = checkpoint(config, &[QWEIGHT, QZEROS, scales()]);
+    assert_eq!(values(&folder, "l")[..16], [&[2.0; 12][..], &[8.0; 4]].concat());
+}
+
+#[test]
+fn a_layer_takes_the_one_setting_that_its_shapes_fit() {
+    let with = |size| {
+        let overrides =
+            r#"{"+:.*l": {"bits": 4, "group_size": 8}, "+:.*m": {"bits": 4, "group_size": SIZE}}"#;
+        let config = format!(
+            r#""quant_method": "gptq", "bits": 8, "group_size": -1, "dynamic": {overrides}"#
+        );
+        checkpoint(&config.replace("SIZE", size), &[QWEIGHT, QZEROS, scales()])
+    };
+    assert_eq!(values(&with("4"), "l")[7..9], [2.0, 8.0]);
+    assert_refused(with("12").open("m.safetensors:l"), "`l.qweight` fits several settings");
+}
+
+#[test]
+fn a_setting_that_cannot_be_read_is_named() {
+    let awq = r#""quant_method": "awq", "bits": 4, "group_size": 8"#;
+    for (config, cause) in [
+        (r#""quant_method": "hqq""#.into(), "`l.qweight` is quantised, and its method is `hqq`"),
+        (format!(r#"{GPTQ}, "checkpoint_format": "marlin""#), "its GPTQ format is `marlin`"),
+        (GPTQ.replace('4', "3"), "its number of bits is `3`"),
+        (GPTQ.replace('8', "0"), "the size of a group is 0"),
+        (format!(r#"{awq}, "version": "GEMV""#), "its AWQ version is `GEMV`"),
+        (format!(r#"{awq}, "backend": "llm-awq""#), "its AWQ version is `llm-awq`"),
+        (
+            r#""quant_method": "gptq""#.into(),
+            "config.json: its configuration is malformed: missing field `bits`",
+        ),
+        (format!(r#"{GPTQ}, "desc_act": true"#), "its `l.g_idx` is missing"),
+    ] {
+        let folder = checkpoint(&config, &[QWEIGHT, QZEROS, scales()]);
+        assert_refused(folder.open("m.safetensors:l"), cause);
+    }
+}
+
+#[test]
+fn a_companion_that_is_missing_wrong_or_unknown_is_named() {
+    let [mut past, mut negative] = [[0i32; 16]; 2];
+    (past[5], negative[15]) = (2, -1);
+    let index = |groups| -> Stored { ("l.g_idx", I32, &[16], cast_slice(groups)) };
+    for (companions, cause) in [
+        (vec![scales()], "its `l.qzeros` is missing"),
+        (vec![QZEROS], "its `l.scales` is missing"),
+        (
+            vec![QZEROS, ("l.scales", F32, &[8, 2], scales().3)],
+            "`l.scales` has the shape [8, 2], and its layer needs [2, 8]",
+        ),
+        (vec![QZEROS, ("l.scales", I32, &[2, 8], scales().3)], "`l.scales` holds int32"),
+        (vec![("l.qzeros", F32, &[2, 1], QZEROS.3), scales()], "`l.qzeros` holds f32, not int32"),
+        (vec![QZEROS, scales(), index(&past)], "`l.g_idx` holds 2 at 5, and there are 2 groups"),
+        (vec![QZEROS, scales(), index(&negative)], "`l.g_idx` holds -1 at 15"),
+        (vec![QZEROS, scales(), ("l.global_scale", F32, &[], &[0; 4])], "`l.global_scale` shows"),
+    ] {
+        let folder = checkpoint(GPTQ, &[&[QWEIGHT], &companions[..]].concat());
+        assert_refused(folder.open("m.safetensors:l"), cause);
+    }
+}
+
+#[test]
+fn companions_may_lie_in_another_shard_which_must_be_whole() {
+    let (folder, second) = (checkpoint(GPTQ, &[]), "m-00002-of-00002.safetensors");
+    folder.safetensors("m-00001-of-00002.safetensors", &[QWEIGHT, QZEROS]);
+    folder.safetensors(second, &[scales()]);
+    let open = || folder.open("m-00001-of-00002.safetensors:l");
+    assert_eq!(open().unwrap().read::<f32>().unwrap()[15], 8.0);
+    folder.write(second, std::fs::read(folder.path(second)).unwrap().split_last().unwrap().1);
+    assert_refused(open(), "in the tensor `l.scales`: it is truncated");
+}
+
+#[test]
+fn compressed_tensors_with_a_byte_for_each_code_take_groups_zero_points_and_an_order() {
+    let weights = r#"{"num_bits": 8, "type": "int", "strategy": "group", "group_size": 2, "symmetric": false}"#;
+    let config = format!(
+        r#""quant_method": "compressed-tensors", "config_groups": {{"0": {{"weights": {weights}}}}}"#
+    );
+    let layer: [Stored; 3] = [
+        ("l.weight", I8, &[1, 4], cast_slice(&[1i8, 2, 3, -4])),
+        ("l.weight_scale", F32, &[1, 2], cast_slice(&[1f32, 10.0])),
+        ("l.weight_zero_point", I8, &[1, 2], cast_slice(&[-1i8, 1])),
+    ];
+    for (order, expected) in
+        [([-1; 4], [2.0, 3.0, 20.0, -50.0]), ([1, 0, 1, 0], [0.0, 3.0, 20.0, -3.0])]
+    {
+        let index = ("l.weight_g_idx", I32, &[4][..], cast_slice::<i32, _>(&order));
+        assert_eq!(values(&checkpoint(&config, &[&layer[..], &[index]].concat()), "l"), expected);
+    }
+    assert_refused(
+        checkpoint(&config, &layer[..2]).open("m.safetensors:l"),
+        "`l.weight_zero_point` is missing",
+    );
+}
+
+#[test]
+fn mxfp4_has_the_whole_range_of_its_exponents() {
+    let codes = ("w_blocks", U8, &[1, 3, 16][..], &[0xF2; 48][..]);
+    let folder = checkpoint("", &[codes, ("w_scales", U8, &[1, 3], &[0, 127, 255])]);
+    for name in ["w", "w_blocks"] {
+        let values = values(&folder, name);
+        assert_eq!([values[0], values[32], values[33]], [2f64.powi(-127) as f32, 1.0, -6.0]);
+        assert!(values[64].is_nan());
+    }
+    assert_refused(
+        checkpoint("", &[codes]).open("m.safetensors:w_blocks"),
+        "`w_scales` is missing",
+    );
+}
+
+/// A file of one tensor with 32 values.
+fn gguf(name: &str, ggml_type: u32, data: &[u8]) -> Vec<u8> {
+    let mut file =
+        [&b"GGUF\x03\0\0\0"[..], cast_slice(&[1, 0, name.len() as u64]), name.as_bytes()].concat();
+    file.extend([1, 32, 0, ggml_type, 0, 0].map(u32::to_le_bytes).concat());
+    file.resize(file.len().next_multiple_of(32), 0);
+    [&file, data].concat()
+}
+
+#[test]
+fn the_files_of_a_split_gguf_model_are_one_checkpoint() {
+    let (folder, first) = (Folder::new(), "m-00001-of-00002.gguf");
+    folder.write(first, [&b"GGUF\x03\0\0\0"[..], &[0; 16]].concat());
+    folder.write("m-00002-of-00002.gguf", gguf("w", 8, &[&[0, 0x3C][..], &[0xFE; 32]].concat()));
+    assert_eq!(folder.open(&format!("{first}:w")).unwrap().read::<f32>().unwrap(), [-2.0; 32]);
+}
+
+#[test]
+fn a_gguf_file_that_cannot_be_read_says_why() {
+    let folder = Folder::new();
+    for (file, cause) in [
+        (gguf("w", 10, &[0; 84]), "its type of block is Q2_K"),
+        (gguf("w", 99, &[]), "its type of block is number 99"),
+        (gguf("w", 12, &[0; 144]), "rows of 32 are not whole Q4_K blocks"),
+        (gguf("w", 2, &[0; 17]), "promises 18 bytes of data, and 17 follow"),
+        (b"GGUF\0\0\0\x03".into(), "it is big-endian"),
+        (b"GGUF\x01\0\0\0".into(), "its version is 1"),
+    ] {
+        folder.write("m", file);
+        assert_refused(folder.open("m:w"), cause);
+    }
+}
