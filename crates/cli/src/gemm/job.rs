@@ -204,6 +204,9 @@ impl<'a> Job<'a> {
                 let reach = if scale.values().len() == 1 { "the tensor" } else { "each row" };
                 say!("scaled   {} by {name}, for {reach}", input.label)?;
             }
+            if let Some(quantisation) = input.tensor.quantisation() {
+                say!("decoded  {} from {quantisation}", input.label)?;
+            }
         }
         say!("kernel   {}", choice.map_or("none: D is empty", |it| it.kernel().name()))?;
         if let Some(choice) = choice {

@@ -46,6 +46,13 @@ impl Types {
             (None, _) => holders(dtypes),
         };
         options.check(&operands)?;
+        for (input, element) in inputs.operands.iter().zip(operands) {
+            ensure!(
+                input.tensor.quantisation().is_none() || element.bits() >= 16,
+                "{} is quantised, and --type {element} would quantise it a second time; leave that out",
+                input.label
+            );
+        }
         let mut operation = options.operation(operands);
 
         let are_integers = operand_type

@@ -88,7 +88,7 @@ fn a_tensor_that_is_quantised_in_another_way_is_never_multiplied() {
     let packed = |name| -> Stored { (name, I32, &[2, 4], &words) };
     for (tensors, name, cause) in [
         (
-            [WEIGHT, ("l.weight_scale_inv", F32, &[1, 1], SCALE.3)],
+            [WEIGHT, ("l.weight_scale_inv", F32, &[2, 2], &words[..16])],
             "l.weight",
             "`l.weight_scale_inv`",
         ),

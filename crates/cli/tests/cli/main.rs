@@ -15,6 +15,7 @@ mod integers;
 mod listings;
 mod outputs;
 mod profile;
+mod quantised;
 mod refusals;
 mod sandbox;
 mod sparse;

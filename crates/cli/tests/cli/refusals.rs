@@ -71,7 +71,7 @@ fn files_that_hold_no_array() {
     sandbox.refuse_gemm("/dev/null b.npy", "not a regular file");
     sandbox.refuse_gemm(". b.npy", "Git LFS");
     sandbox.refuse_gemm("empty.npy b.npy", "it is empty");
-    sandbox.refuse_gemm("text.npy b.npy", "not a .npy, .npz or .safetensors file");
+    sandbox.refuse_gemm("text.npy b.npy", "not a .npy, .npz, .safetensors or GGUF file");
     sandbox.refuse_gemm("many.npz b.npy", "zip archive");
     sandbox.refuse_gemm("lfs.safetensors b.npy", "Git LFS");
     sandbox.refuse_gemm("a.npy:x b.npy", "leave out the name");
