@@ -44,11 +44,12 @@ impl Checkpoint {
                 (all_in(path, Contents::read(path)?.names()), others)
             }
             // People name a split model by its first file, which may hold no tensor.
-            Some(Format::Gguf) => match index::numbered_like(path)? {
-                files if files.is_empty() => {
-                    (all_in(path, gguf::Contents::read(path)?.names()), None)
+            Some(Format::Gguf) => match (index::count_of(path), index::numbered_like(path)?) {
+                (None, _) => (all_in(path, gguf::Contents::read(path)?.names()), None),
+                (Some(needed), files) if files.len() < needed => {
+                    return Err(Error::MissingShards { found: files.len(), needed });
                 }
-                files => (in_files(files)?, None),
+                (_, files) => (in_files(files)?, None),
             },
         };
         if own.is_empty() {
@@ -144,7 +145,11 @@ fn in_folder(folder: &Path) -> Result<Shards> {
         [path] => return index::read(path).map_err(|error| error.within(path)),
         [first, second, ..] => return Err(Error::Ambiguous(first.clone(), second.clone())),
     }
-    in_files(index::files_ending(folder, ".safetensors")?)
+    let files = index::files_ending(folder, ".safetensors")?;
+    match index::files_ending(folder, ".gguf")?.into_iter().next() {
+        Some(gguf) if files.is_empty() => Err(Error::NeedsFile(gguf)),
+        _ => in_files(files),
+    }
 }
 
 fn in_files(paths: Vec<PathBuf>) -> Result<Shards> {

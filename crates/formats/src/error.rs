@@ -57,6 +57,11 @@ pub enum Error {
     NoSuchTensor { name: String, names: Vec<String> },
     #[error("it holds both {} and {}; name one of those files", .0.display(), .1.display())]
     Ambiguous(PathBuf, PathBuf),
+    #[error("a folder stands for safetensors files; name a GGUF file itself, such as {}", .0.display())]
+    NeedsFile(PathBuf),
+    #[error("it is split into {needed} files, and its folder has {found} of them")]
+    #[non_exhaustive]
+    MissingShards { found: usize, needed: usize },
     #[error("in {}", .path.display())]
     #[non_exhaustive]
     Within { path: PathBuf, source: Box<Error> },
@@ -79,7 +84,9 @@ pub enum Error {
     #[error("it is quantised, and `{name}` {reason}")]
     #[non_exhaustive]
     Inconsistent { name: String, reason: String },
-    #[error("`{evidence}` shows that it is quantised, in a form that cannot be read")]
+    #[error(
+        "`{evidence}` shows that it is quantised, in a form that is unknown, or that needs its config.json"
+    )]
     #[non_exhaustive]
     Quantised { evidence: String },
     #[error(

@@ -30,6 +30,9 @@ impl BlockType {
             39 => return known("MXFP4", 32, 17, mxfp4),
             10 => "Q2_K".into(),
             11 => "Q3_K".into(),
+            34 => "TQ1_0".into(),
+            35 => "TQ2_0".into(),
+            40 => "NVFP4".into(),
             16..=23 | 29 => format!("an IQ type (number {ggml_type})"),
             _ => format!("number {ggml_type}"),
         };

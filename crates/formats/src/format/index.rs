@@ -44,16 +44,22 @@ pub(crate) fn of_shard(shard: &Path) -> Result<Option<Shards>> {
 /// The shards beside one that is named as `model-00001-of-00002.safetensors` is, or with `.gguf`,
 /// itself included. There are none if it has any other name.
 pub(crate) fn numbered_like(shard: &Path) -> Result<Vec<PathBuf>> {
-    fn stem_and_count(path: &Path) -> Option<(&str, u32, &str)> {
-        let (name, extension) = path.file_name()?.to_str()?.rsplit_once('.')?;
-        let (numbered, count) = name.rsplit_once("-of-")?;
-        let (stem, number) = numbered.rsplit_once('-')?;
-        number.parse::<u32>().and(count.parse()).ok().map(|count| (stem, count, extension))
-    }
     let Some(own) = stem_and_count(shard) else { return Ok(Vec::new()) };
     let mut all = files_ending(&shard.with_file_name("."), own.2)?;
     all.retain(|other| stem_and_count(other) == Some(own));
     Ok(all)
+}
+
+/// How many shards there should be, by the name of one.
+pub(crate) fn count_of(shard: &Path) -> Option<usize> {
+    stem_and_count(shard).map(|(_, count, _)| count)
+}
+
+fn stem_and_count(path: &Path) -> Option<(&str, usize, &str)> {
+    let (name, extension) = path.file_name()?.to_str()?.rsplit_once('.')?;
+    let (numbered, count) = name.rsplit_once("-of-")?;
+    let (stem, number) = numbered.rsplit_once('-')?;
+    number.parse::<u32>().and(count.parse()).ok().map(|count| (stem, count, extension))
 }
 
 /// In order, and without hidden ones such as the `._` files of macOS.

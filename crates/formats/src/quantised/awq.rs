@@ -2,7 +2,7 @@
 
 use super::{
     config::Awq,
-    groups::{Blocks, Groups},
+    groups::{Grid, Groups},
     layer::Layer,
     part::{Axis, Code, Packing, Part},
 };
@@ -25,18 +25,18 @@ pub(super) fn open(layer: &Layer, config: &Awq) -> Result<Groups> {
     let codes = layer.get("qweight")?;
     let (batch, [k, words]) = codes.matrices()?;
     let n = words.saturating_mul(PACKING.per_word());
-    let blocks = Blocks::new(batch, [n, k], [Some(1), config.group_size.0]);
+    let grid = Grid::new(batch, [n, k], [Some(1), config.group_size.0]);
     Ok(Groups {
         method: "AWQ",
-        codes: Part::new(codes, blocks.of_codes(), ColumnMajor, Some(PACKING))?,
-        scales: blocks.scales(layer.get("scales")?, ColumnMajor)?,
+        codes: Part::new(codes, grid.of_codes(), ColumnMajor, Some(PACKING))?,
+        scales: grid.scales(layer.get("scales")?, ColumnMajor)?,
         zero_points: Some(Part::new(
             layer.get("qzeros")?,
-            blocks.of_scales(),
+            grid.of_scales(),
             ColumnMajor,
             Some(PACKING),
         )?),
         index: None,
-        blocks,
+        grid,
     })
 }

@@ -21,7 +21,7 @@ const SUFFIXES: [&str; 8] = [
 const DECODERS: [&str; 6] = ["scale", "zero", "offset", "absmax", "g_idx", "scb"];
 
 /// How the names of those start that are for a layer's activations, and leave its weights alone.
-const OF_ACTIVATIONS: [&str; 6] = ["input_", "output_", "act_", "k_", "v_", "kv_"];
+const OF_ACTIVATIONS: [&str; 7] = ["input_", "output_", "act_", "activation_", "k_", "v_", "kv_"];
 
 /// The prefix of a tensor's layer, with its dot, and the rest of the name.
 pub(super) fn split(name: &str) -> (&str, &str) {
@@ -53,12 +53,12 @@ fn may_decode(other: &str, name: &str, shards: &Shards) -> bool {
     // Tensors of no layer have nothing to do with each other, as in most .npz files.
     let is_sibling = its_layer == layer && (!layer.is_empty() || leaf == "weight");
     let mut stems = other.match_indices(['_', '.']).map(|(at, _)| &other[..at]);
-    let is_ours = match stems.rfind(|&stem| shards.contains_key(stem)) {
-        Some(owner) => owner == name,
-        None => is_sibling && !OF_ACTIVATIONS.iter().any(|start| its_leaf.starts_with(start)),
-    };
-    let rest = other.strip_prefix(name).unwrap_or(its_leaf).to_lowercase();
-    is_ours && DECODERS.iter().any(|word| rest.contains(word))
+    let is_ours =
+        stems.rfind(|&stem| shards.contains_key(stem)).map_or(is_sibling, |owner| owner == name);
+    let rest = other.strip_prefix(name).unwrap_or(its_leaf).trim_start_matches('_').to_lowercase();
+    is_ours
+        && DECODERS.iter().any(|word| rest.contains(word))
+        && !OF_ACTIVATIONS.iter().any(|start| rest.starts_with(start))
 }
 
 /// Refuses the codes of this `name` if they have a companion that is not among the `used`.

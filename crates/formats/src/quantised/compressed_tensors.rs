@@ -2,28 +2,34 @@
 
 use super::{
     config::{CompressedTensors, Weights},
-    groups::{Blocks, GroupIndex, Groups, only_fit},
+    groups::{Grid, GroupIndex, Groups},
     layer::Layer,
     mxfp4,
     part::{Axis, Code, Packing, Part, Stored},
+    settings::{self, Fit},
 };
-use crate::{Dtype, Error, Order::RowMajor, Result, Scale, entry::Entry};
-
-/// Whether an unpacked weight has scales other than one for the tensor or for each row.
-pub(super) fn has_groups(layer: &Layer) -> Result<bool> {
-    let Some(scales) = layer.optional("weight_scale")? else { return Ok(false) };
-    Ok(Scale::shape_for(&scales.header.shape, &layer.get("weight")?.header.shape).is_none())
-}
+use crate::{Dtype, Error, Order::RowMajor, Result, entry::Entry};
 
 /// `codes` is the last word of their name.
 pub(super) fn open(layer: &Layer, codes: &str, config: &CompressedTensors) -> Result<Groups> {
     let stored = layer.get(codes)?;
-    let schemes = config.config_groups.values().filter_map(|scheme| scheme.weights.as_ref());
-    let fits: Vec<_> = schemes.map(|weights| open_as(layer, stored.clone(), weights)).collect();
-    if fits.is_empty() {
-        return Err(stored.bad("is quantised, and no group of the configuration has weights"));
+    let mut settings = Vec::new();
+    for scheme in config.config_groups.values() {
+        let fit = scheme.targets.iter().map(|target| fit_of(target, layer.module())).min();
+        settings.extend(scheme.weights.as_ref().map(|it| (fit.unwrap_or(Fit::General), it)));
     }
-    only_fit(fits)
+    let groups = settings::choose(settings, |weights| open_as(layer, stored.clone(), weights));
+    groups.unwrap_or_else(|| Err(stored.bad("has no setting in the configuration")))
+}
+
+/// A target is a pattern, the name of a layer, or that of a class.
+fn fit_of(target: &str, layer: &str) -> Fit {
+    match target.strip_prefix("re:") {
+        Some(pattern) => Fit::of_pattern(pattern, layer),
+        None if target == layer => Fit::Named,
+        None if target.starts_with(char::is_uppercase) => Fit::General,
+        None => Fit::Elsewhere,
+    }
 }
 
 fn open_as(layer: &Layer, codes: Stored, weights: &Weights) -> Result<Groups> {
@@ -50,34 +56,33 @@ fn open_as(layer: &Layer, codes: Stored, weights: &Weights) -> Result<Groups> {
         }
         (kind, bits, dtype) => {
             return Err(
-                codes.bad(format!("holds {dtype}, which is no form of a {bits}-bit {kind}"))
+                codes.bad(format!("holds {dtype}, which is no form of {kind} in {bits} bits"))
             );
         }
     };
-    let blocks = Blocks::new(batch, extents, block);
+    let grid = Grid::new(batch, extents, block);
 
     // Early versions saved zeros for a symmetric weight, and a `g_idx` of -1 for one in order.
-    let leaf = "weight_zero_point";
-    let zero_points =
-        if weights.symmetric { layer.optional(leaf)? } else { Some(layer.get(leaf)?) };
-    let zero_points = zero_points.map(|stored| {
+    let zero_points = layer.get_if("weight_zero_point", !weights.symmetric)?.map(|stored| {
         let packing = packing.filter(|it| it.word == stored.header.dtype);
         let packing = packing.map(|packing| Packing { along: Axis::N, ..packing });
-        Part::new(stored, blocks.of_scales(), RowMajor, packing)
+        Part::new(stored, grid.of_scales(), RowMajor, packing)
     });
-    let index = layer.optional("weight_g_idx")?.map(|stored| {
+    let needs_index =
+        weights.actorder == true || weights.actorder == "group" || weights.actorder == "dynamic";
+    let index = layer.get_if("weight_g_idx", needs_index)?.map(|stored| {
         match stored.entries()?.iter().all(|&entry| entry == Entry::Signed(-1)) {
             true => Ok(GroupIndex::in_order(stored)),
-            false => blocks.group_index(stored),
+            false => grid.group_index(stored),
         }
     });
     Ok(Groups {
         method: "compressed-tensors",
-        codes: Part::new(codes, blocks.of_codes(), RowMajor, packing)?,
-        scales: blocks.scales(scales, RowMajor)?,
+        codes: Part::new(codes, grid.of_codes(), RowMajor, packing)?,
+        scales: grid.scales(scales, RowMajor)?,
         zero_points: zero_points.transpose()?,
         index: index.transpose()?,
-        blocks,
+        grid,
     })
 }
 

@@ -8,10 +8,11 @@ use std::{collections::BTreeMap, num::NonZeroUsize, path::Path};
 const MAX_BYTES: u64 = 64 << 20;
 
 /// Each is a file, the place in it, and the method if that names none. AutoGPTQ and AutoAWQ have files of their own.
-const PLACES: [(&str, &str, &str); 5] = [
+const PLACES: [(&str, &str, &str); 6] = [
     ("config.json", "/quantization_config", ""),
     ("config.json", "/text_config/quantization_config", ""),
     ("config.json", "/compression_config", ""),
+    ("config.json", "/compression_config/quantization_config", ""),
     ("quantize_config.json", "", "gptq"),
     ("quant_config.json", "", "awq"),
 ];
@@ -57,6 +58,9 @@ pub(super) struct Gptq {
     pub(super) desc_act: bool,
     pub(super) checkpoint_format: Option<String>,
     pub(super) format: Option<String>,
+    /// Its `quantizer` names the library that wrote it.
+    #[serde(default)]
+    pub(super) meta: Value,
     /// Settings for the layers whose names match a pattern.
     pub(super) dynamic: Option<BTreeMap<String, GptqOverride>>,
 }
@@ -85,6 +89,8 @@ pub(super) struct CompressedTensors {
 
 #[derive(Deserialize)]
 pub(super) struct Scheme {
+    #[serde(default)]
+    pub(super) targets: Vec<String>,
     pub(super) weights: Option<Weights>,
 }
 
@@ -95,6 +101,8 @@ pub(super) struct Weights {
     pub(super) kind: String,
     pub(super) strategy: String,
     pub(super) symmetric: bool,
+    #[serde(default)]
+    pub(super) actorder: Value,
     pub(super) group_size: Option<GroupSize>,
     pub(super) block_structure: Option<[NonZeroUsize; 2]>,
 }
@@ -102,6 +110,7 @@ pub(super) struct Weights {
 #[derive(Deserialize)]
 pub(super) struct Fp8 {
     pub(super) weight_block_size: Option<[NonZeroUsize; 2]>,
+    pub(super) weight_scale_semantics: Option<String>,
 }
 
 /// The method of the checkpoint that has this `shard`, if a file beside it names one.
@@ -121,8 +130,9 @@ pub(super) fn beside(shard: &Path) -> Result<Option<Method>> {
 fn read(path: &Path, pointer: &str, method: &str) -> Result<Option<Method>> {
     let malformed = |error| Error::malformed("configuration", error);
     let file: Value = serde_json::from_str(&read_text(path, MAX_BYTES)?).map_err(malformed)?;
-    let Some(config) = file.pointer(pointer).filter(|it| !it.is_null()) else { return Ok(None) };
+    let Some(config) = file.pointer(pointer) else { return Ok(None) };
     let method = match &*config["quant_method"].as_str().unwrap_or(method).to_lowercase() {
+        "" => return Ok(None),
         "gptq" => Deserialize::deserialize(config).map(Method::Gptq),
         "awq" => Deserialize::deserialize(config).map(Method::Awq),
         "compressed-tensors" => Deserialize::deserialize(config).map(Method::CompressedTensors),

@@ -4,20 +4,19 @@ use super::{
     part::{Axis, Code, Packing, Part, Stored},
     stream::Stream,
 };
-use crate::{Dtype, Order, Result};
-use itertools::Itertools;
+use crate::{Dtype, Order, Result, Scale};
 use std::{fmt, io::Read};
 
 /// Matrices of n by k, cut into blocks that share a scale. Those at the edges may be partial.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Blocks {
+pub(super) struct Grid {
     batch: Vec<usize>,
     extents: [usize; 2],
     /// Each from 1 to the matrix's own extent.
     block: [usize; 2],
 }
 
-impl Blocks {
+impl Grid {
     /// A `block` has all of an axis for which it gives no extent.
     pub(super) fn new(batch: &[usize], extents: [usize; 2], block: [Option<usize>; 2]) -> Self {
         let block = [0, 1].map(|axis| block[axis].unwrap_or(usize::MAX).min(extents[axis]).max(1));
@@ -76,7 +75,7 @@ impl GroupIndex {
 #[derive(Clone, Debug)]
 pub(super) struct Groups {
     pub(super) method: &'static str,
-    pub(super) blocks: Blocks,
+    pub(super) grid: Grid,
     pub(super) codes: Part,
     pub(super) scales: Part,
     pub(super) zero_points: Option<Part>,
@@ -94,12 +93,25 @@ impl Groups {
     }
 
     pub(super) fn shape(&self) -> Vec<usize> {
-        [&self.blocks.batch[..], &self.blocks.extents].concat()
+        [&self.grid.batch[..], &self.grid.extents].concat()
     }
 
     /// That of [`values`](Self::values), which follow the codes through memory. Only a lone matrix is column-major.
     pub(super) fn order(&self) -> Order {
-        if self.blocks.batch.is_empty() { self.codes.order } else { Order::RowMajor }
+        if self.grid.batch.is_empty() { self.codes.order } else { Order::RowMajor }
+    }
+
+    /// Whether `other`, which has the same tensors, gives the same values.
+    pub(super) fn decodes_as(&self, other: &Self) -> bool {
+        self.codes.packing == other.codes.packing
+            && (self.group_of_k().is_some() || self.grid == other.grid)
+    }
+
+    /// Whether the codes are numbers, with a float for the tensor or for each row and nothing else.
+    pub(super) fn needs_only_a_scale(&self) -> bool {
+        let is_plain = self.codes.packing.is_none() && self.scales.packing.is_none();
+        let scale = Scale::shape_for(&self.scales.stored.header.shape, &self.shape());
+        is_plain && scale.is_some() && self.names().len() == 2
     }
 
     fn group_of_k(&self) -> Option<&[usize]> {
@@ -111,10 +123,10 @@ impl Groups {
         let (codes, scales) = (self.codes.load()?, self.scales.load()?);
         let zero_points = self.zero_points.as_ref().map(Part::load).transpose()?;
         // With no values, an extent can be far larger than the file.
-        let extents = if self.shape().contains(&0) { [0; 2] } else { self.blocks.extents };
+        let extents = if self.shape().contains(&0) { [0; 2] } else { self.grid.extents };
         let [block_of_row, block_of_column] = [0, 1].map(|axis| match self.group_of_k() {
             Some(groups) if axis == 1 => groups.to_vec(),
-            _ => Vec::from_iter((0..extents[axis]).map(|at| at / self.blocks.block[axis])),
+            _ => Vec::from_iter((0..extents[axis]).map(|at| at / self.grid.block[axis])),
         });
         let value = move |matrix, [n, k]: [usize; 2]| {
             let block = [block_of_row[n], block_of_column[k]];
@@ -133,21 +145,6 @@ impl Groups {
     }
 }
 
-/// A configuration may have several settings, for layers that it names by patterns of its own. This takes
-/// the one that the tensors' shapes `fit`, or gives the error of the first. There must be a first.
-pub(super) fn only_fit(fits: impl IntoIterator<Item = Result<Groups>>) -> Result<Groups> {
-    let (mut fits, mut errors): (Vec<_>, Vec<_>) = fits.into_iter().partition_result();
-    let meaning =
-        |it: &Groups| (it.codes.packing, it.group_of_k().is_none().then(|| it.blocks.clone()));
-    match fits.pop() {
-        Some(fit) if fits.iter().all(|other| meaning(other) == meaning(&fit)) => Ok(fit),
-        Some(fit) => {
-            Err(fit.codes.stored.bad("fits several settings of the configuration, which differ"))
-        }
-        None => Err(errors.swap_remove(0)),
-    }
-}
-
 impl fmt::Display for Groups {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, ", self.method)?;
@@ -156,7 +153,7 @@ impl fmt::Display for Groups {
             Some(packing) => write!(f, "{} bits", packing.bits)?,
             None => write!(f, "{}", self.codes.stored.header.dtype)?,
         }
-        match self.blocks.block {
+        match self.grid.block {
             [1, columns] => write!(f, ", in groups of {columns}")?,
             [rows, columns] => write!(f, ", in blocks of {rows}x{columns}")?,
         }

@@ -20,17 +20,26 @@ impl<'a> Layer<'a> {
     /// The layer whose weight this `name` stands for, and the last word of its codes' name.
     ///
     /// `l`, `l.weight` and `l.qweight` all do, unless another tensor has that very name.
-    pub(super) fn of_weight(shards: &'a Shards, name: &str) -> Option<(Self, &'static str)> {
+    pub(super) fn of_weight<'n>(shards: &'a Shards, name: &'n str) -> Option<(Self, &'n str)> {
         let (prefix, leaf) = super::companions::split(name);
         let (prefix, leaves) = match CODES.iter().position(|&codes| codes == leaf) {
             Some(0) => (prefix.into(), &CODES[..]),
             Some(index) => (prefix.into(), &CODES[index..=index]),
-            None if shards.contains_key(name) => return None,
+            // Fused experts have weights of other names.
+            None if shards.contains_key(name) => {
+                let is_fp8 = shards.contains_key(&format!("{name}_scale_inv"));
+                return is_fp8.then(|| (Self { shards, prefix: prefix.into() }, leaf));
+            }
             None => (format!("{name}."), &CODES[..]),
         };
         let layer = Self { shards, prefix };
         let codes = leaves.iter().find(|leaf| layer.has(leaf))?;
         Some((layer, codes))
+    }
+
+    /// As a configuration knows it.
+    pub(super) fn module(&self) -> &str {
+        self.prefix.trim_end_matches('.')
     }
 
     pub(super) fn name(&self, leaf: &str) -> String {
@@ -54,7 +63,8 @@ impl<'a> Layer<'a> {
         }
     }
 
-    pub(super) fn optional(&self, leaf: &str) -> Result<Option<Stored>> {
-        self.has(leaf).then(|| self.get(leaf)).transpose()
+    /// One that may be absent, unless it `is_needed`.
+    pub(super) fn get_if(&self, leaf: &str, is_needed: bool) -> Result<Option<Stored>> {
+        (is_needed || self.has(leaf)).then(|| self.get(leaf)).transpose()
     }
 }

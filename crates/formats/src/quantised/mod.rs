@@ -13,6 +13,7 @@ mod groups;
 mod layer;
 mod mxfp4;
 mod part;
+mod settings;
 mod stream;
 
 use crate::{
@@ -79,17 +80,12 @@ fn find_groups(shards: &Shards, name: &str) -> Result<Option<Groups>> {
     }
     let Some((layer, codes)) = Layer::of_weight(shards, name) else { return Ok(None) };
     let config = || config::beside(layer.path(codes)?);
+    if layer.has(&format!("{codes}{}", fp8::SUFFIX)) {
+        return fp8::open(&layer, codes, config()?.as_ref());
+    }
     if codes == "weight" {
-        // A scale for the tensor or for each row needs no configuration, and the epilogue can apply it.
-        return if layer.has("weight_scale_inv") {
-            fp8::open(&layer, config()?.as_ref())
-        } else if layer.has("weight_zero_point") || compressed_tensors::has_groups(&layer)? {
-            match config()? {
-                Some(Method::CompressedTensors(config)) => {
-                    compressed_tensors::open(&layer, codes, &config).map(Some)
-                }
-                _ => Ok(None),
-            }
+        return if layer.get(codes)?.header.dtype.bytes() == 1 {
+            of_bytes(&layer, config()?)
         } else {
             Ok(None)
         };
@@ -104,4 +100,24 @@ fn find_groups(shards: &Shards, name: &str) -> Result<Option<Groups>> {
         (_, None) => Err(Error::NeedsConfig { name: layer.name(codes) }),
     };
     groups.map(Some)
+}
+
+/// For a `weight` with a byte for each code. A configuration says which companions it must have.
+fn of_bytes(layer: &Layer, method: Option<Method>) -> Result<Option<Groups>> {
+    match method {
+        Some(Method::CompressedTensors(config)) => {
+            let groups = compressed_tensors::open(layer, "weight", &config)?;
+            // An epilogue can apply that.
+            Ok(Some(groups).filter(|groups| !groups.needs_only_a_scale()))
+        }
+        Some(_) if layer.has("weight_scale") => Ok(None),
+        Some(Method::Fp8(config)) if config.weight_block_size.is_some() => {
+            Err(Error::MissingCompanion { name: layer.name("weight_scale_inv") })
+        }
+        Some(Method::Other(method)) => {
+            Err(Error::unsupported(&layer.name("weight"), "method", method))
+        }
+        Some(_) => Err(Error::MissingCompanion { name: layer.name("weight_scale") }),
+        None => Ok(None),
+    }
 }

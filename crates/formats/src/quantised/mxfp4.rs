@@ -1,7 +1,7 @@
 //! MXFP4: two 4-bit floats in a byte, and a power of two for each 32 of k.
 
 use super::{
-    groups::{Blocks, Groups},
+    groups::{Grid, Groups},
     layer::Layer,
     part::{Axis, Code, Packing, Part, Stored},
 };
@@ -41,13 +41,13 @@ pub(super) fn open(layer: &Layer) -> Result<Groups> {
 /// From `codes` whose rows are not cut into groups.
 pub(super) fn of_matrices(codes: Stored, scales: Stored) -> Result<Groups> {
     let (batch, [n, bytes]) = codes.matrices()?;
-    let blocks = Blocks::new(batch, [n, bytes * CODES.per_word()], [Some(1), Some(GROUP)]);
+    let grid = Grid::new(batch, [n, bytes * CODES.per_word()], [Some(1), Some(GROUP)]);
     Ok(Groups {
         method: "MXFP4",
-        codes: Part::new(codes, blocks.of_codes(), RowMajor, Some(CODES))?,
-        scales: blocks.scales(scales, RowMajor)?,
+        codes: Part::new(codes, grid.of_codes(), RowMajor, Some(CODES))?,
+        scales: grid.scales(scales, RowMajor)?,
         zero_points: None,
         index: None,
-        blocks,
+        grid,
     })
 }

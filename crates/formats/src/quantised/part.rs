@@ -60,8 +60,10 @@ pub(super) enum Axis {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Code {
     Unsigned,
-    /// With one taken from each field of a word, by one subtraction: a zero borrows from the next.
-    UnsignedLessOne,
+    /// With one taken away, which wraps.
+    LessOne,
+    /// The same by one subtraction from the whole word, so that a zero borrows from the next field.
+    LessOneByWord,
     /// With half of the range added.
     Biased,
     E2m1,
@@ -101,7 +103,8 @@ impl Packing {
 
     fn value(self, field: u8) -> f32 {
         match self.code {
-            Code::Unsigned | Code::UnsignedLessOne => field.into(),
+            Code::Unsigned | Code::LessOneByWord => field.into(),
+            Code::LessOne => (field.wrapping_add(1) & u8::MAX >> (8 - self.bits)).into(),
             Code::Biased => f32::from(field) - f32::from(1u8 << (self.bits - 1)),
             Code::E2m1 => codes::e2m1(field),
             Code::E8m0 => codes::e8m0(field),
@@ -157,7 +160,7 @@ impl Part {
         let numbers = match self.packing {
             Some(packing) => {
                 let mut bytes = self.stored.bytes()?;
-                if packing.code == Code::UnsignedLessOne {
+                if packing.code == Code::LessOneByWord {
                     let ones = u32::MAX / ((1 << packing.bits) - 1);
                     for word in bytes.as_chunks_mut().0 {
                         *word = u32::from_le_bytes(*word).wrapping_add(ones).to_le_bytes();

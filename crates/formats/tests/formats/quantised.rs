@@ -43,18 +43,25 @@ fn the_configuration_is_found_wherever_libraries_put_it() {
         format!("\u{FEFF}{{\"text_config\": {{\"quantization_config\": {{{GPTQ}}}}}}}"),
     );
     assert_eq!(values(&folder, "l")[0], 2.0);
-    folder.write("config.json", r#"{"quantization_config": null}"#);
+    folder.write("config.json", r#"{"quantization_config": {"bits": 4}}"#);
     assert_refused(folder.open("m.safetensors:l"), "`l.qweight` is quantised, and no config.json");
     folder.write("quantize_config.json", r#"{"bits": 4, "group_size": 8, "format": "gptq_v2"}"#);
     assert_eq!(values(&folder, "l")[0], 3.0);
 }
 
 #[test]
-fn a_zero_point_of_zero_gives_back_what_it_borrowed() {
-    let stored = 0x8888_8880u32.wrapping_sub(0x1111_1111).to_le_bytes().repeat(2);
-    let folder = checkpoint(GPTQ, &[QWEIGHT, (QZEROS.0, I32, &[2, 1], &stored), scales()]);
-    let values = values(&folder, "l");
-    assert_eq!([values[0], values[16], values[32]], [10.0, 2.0, 2.0]);
+fn a_zero_point_of_zero_is_stored_as_its_library_has_it() {
+    let by_word = 0x8888_8880u32.wrapping_sub(0x1111_1111);
+    for (meta, stored) in
+        [(r#"{"quantizer": ["gptqmodel:2.2.0"]}"#, by_word), ("null", 0x7777_777F)]
+    {
+        let zeros = (QZEROS.0, I32, &[2, 1][..], &stored.to_le_bytes().repeat(2)[..]);
+        let values = values(
+            &checkpoint(&format!(r#"{GPTQ}, "meta": {meta}"#), &[QWEIGHT, zeros, scales()]),
+            "l",
+        );
+        assert_eq!([values[0], values[16], values[32]], [10.0, 2.0, 2.0], "{meta}");
+    }
 }
 
 #[test]
@@ -65,17 +72,82 @@ fn a_short_last_group_has_its_own_scale() {
 }
 
 #[test]
-fn a_layer_takes_the_one_setting_that_its_shapes_fit() {
-    let with = |size| {
-        let overrides =
-            r#"{"+:.*l": {"bits": 4, "group_size": 8}, "+:.*m": {"bits": 4, "group_size": SIZE}}"#;
-        let config = format!(
-            r#""quant_method": "gptq", "bits": 8, "group_size": -1, "dynamic": {overrides}"#
-        );
-        checkpoint(&config.replace("SIZE", size), &[QWEIGHT, QZEROS, scales()])
+fn a_layer_takes_the_setting_that_names_it_or_else_the_one_that_its_shapes_fit() {
+    let with = |patterns: [&str; 2], size: u32| {
+        let dynamic = serde_json::json!({
+            patterns[0]: {"bits": 4, "group_size": 8},
+            patterns[1]: {"bits": 4, "group_size": size},
+        });
+        let config =
+            format!(r#""quant_method": "gptq", "bits": 8, "group_size": -1, "dynamic": {dynamic}"#);
+        checkpoint(&config, &[QWEIGHT, QZEROS, scales()])
     };
-    assert_eq!(values(&with("4"), "l")[7..9], [2.0, 8.0]);
-    assert_refused(with("12").open("m.safetensors:l"), "`l.qweight` fits several settings");
+    assert_eq!(values(&with(["+:.*l", "+:.*m"], 12), "l")[7..9], [2.0, 8.0]);
+    assert_eq!(values(&with(["+:.*m", "+:.*l"], 12), "l")[11..13], [2.0, 8.0]);
+    let look_aheads = ["+:(?!m)", "+:(?!l)"];
+    assert_eq!(values(&with(look_aheads, 4), "l")[7..9], [2.0, 8.0]);
+    assert_refused(
+        with(look_aheads, 12).open("m.safetensors:l"),
+        "`l.qweight` fits several settings",
+    );
+}
+
+/// Of compressed-tensors, for 8-bit integers: each is a target, and the rest of its weights' settings.
+fn compressed(groups: &[(&str, &str)]) -> String {
+    let groups = groups.iter().map(|(target, rest)| {
+        format!(r#""{target}": {{"targets": ["{target}"], "weights": {{"num_bits": 8, "type": "int", {rest}}}}}"#)
+    });
+    let groups = groups.collect::<Vec<_>>().join(", ");
+    format!(r#""quant_method": "compressed-tensors", "config_groups": {{{groups}}}"#)
+}
+
+#[test]
+fn codes_of_a_byte_need_the_companions_that_the_configuration_gives_them() {
+    let (ints, floats): (Stored, Stored) =
+        (("l.weight", I8, &[1, 2], &[1, 2]), ("l.weight", F8_E4M3, &[1, 2], &[1, 2]));
+    let scale: Stored = ("l.weight_scale", F32, &[1, 1], cast_slice(&[2f32]));
+    let symmetric = r#""strategy": "channel", "symmetric": true"#;
+    let (offset, reordered) =
+        (&*symmetric.replace("true", "false"), &*format!(r#"{symmetric}, "actorder": "group""#));
+    for (config, tensors, cause) in [
+        (
+            r#""quant_method": "fp8", "weight_block_size": [128, 128]"#.into(),
+            vec![floats],
+            "`l.weight_scale_inv` is missing",
+        ),
+        (r#""quant_method": "fp8""#.into(), vec![floats], "`l.weight_scale` is missing"),
+        (r#""quant_method": "bitsandbytes""#.into(), vec![ints], "its method is `bitsandbytes`"),
+        (compressed(&[("Linear", symmetric)]), vec![ints], "`l.weight_scale` is missing"),
+        (compressed(&[("Linear", reordered)]), vec![ints, scale], "`l.weight_g_idx` is missing"),
+        (
+            compressed(&[("Linear", offset), ("re:m", symmetric)]),
+            vec![ints, scale],
+            "`l.weight_zero_point` is missing",
+        ),
+        (
+            compressed(&[("Linear", symmetric), ("l", offset)]),
+            vec![ints, scale],
+            "`l.weight_zero_point` is missing",
+        ),
+    ] {
+        assert_refused(checkpoint(&config, &tensors).open("m.safetensors:l"), cause);
+    }
+    let folder = checkpoint(&compressed(&[("Linear", symmetric)]), &[ints, scale]);
+    assert_eq!(folder.open("m.safetensors:l").unwrap().scale().unwrap().values(), [2.0]);
+}
+
+#[test]
+fn fp8_experts_are_read_beside_the_scales_of_activations_unless_their_own_divide() {
+    let tensors: [Stored; 4] = [
+        ("e.up", F8_E4M3, &[2, 1, 2], &[0x38; 4]),
+        ("e.up_scale_inv", F32, &[2, 1, 2], cast_slice(&[1f32, 2.0, 3.0, 4.0])),
+        ("e.up_activation_scale", F32, &[], &[0; 4]),
+        ("e.activation_scale", F32, &[], &[0; 4]),
+    ];
+    let config = r#""quant_method": "fp8", "weight_block_size": [1, 1]"#;
+    assert_eq!(values(&checkpoint(config, &tensors), "e.up"), [1.0, 2.0, 3.0, 4.0]);
+    let folder = checkpoint(&format!(r#"{config}, "weight_scale_semantics": "inverse""#), &tensors);
+    assert_refused(folder.open("m.safetensors:e.up"), "its weight_scale_semantics is `inverse`");
 }
 
 #[test]
@@ -135,10 +207,8 @@ fn companions_may_lie_in_another_shard_which_must_be_whole() {
 
 #[test]
 fn compressed_tensors_with_a_byte_for_each_code_take_groups_zero_points_and_an_order() {
-    let weights = r#"{"num_bits": 8, "type": "int", "strategy": "group", "group_size": 2, "symmetric": false}"#;
-    let config = format!(
-        r#""quant_method": "compressed-tensors", "config_groups": {{"0": {{"weights": {weights}}}}}"#
-    );
+    let config =
+        compressed(&[("Linear", r#""strategy": "group", "group_size": 2, "symmetric": false"#)]);
     let layer: [Stored; 3] = [
         ("l.weight", I8, &[1, 4], cast_slice(&[1i8, 2, 3, -4])),
         ("l.weight_scale", F32, &[1, 2], cast_slice(&[1f32, 10.0])),
@@ -184,6 +254,8 @@ fn gguf(name: &str, ggml_type: u32, data: &[u8]) -> Vec<u8> {
 fn the_files_of_a_split_gguf_model_are_one_checkpoint() {
     let (folder, first) = (Folder::new(), "m-00001-of-00002.gguf");
     folder.write(first, [&b"GGUF\x03\0\0\0"[..], &[0; 16]].concat());
+    assert_refused(folder.open(first), "split into 2 files, and its folder has 1");
+    assert_refused(folder.open(""), "name a GGUF file itself");
     folder.write("m-00002-of-00002.gguf", gguf("w", 8, &[&[0, 0x3C][..], &[0xFE; 32]].concat()));
     assert_eq!(folder.open(&format!("{first}:w")).unwrap().read::<f32>().unwrap(), [-2.0; 32]);
 }
