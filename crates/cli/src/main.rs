@@ -29,7 +29,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Compute D = alpha·A·B + beta·C on .npy, .npz and safetensors files
+    /// Compute D = alpha·A·B + beta·C on .npy, .npz, safetensors and GGUF files
     Gemm(gemm::Arguments),
     /// Time the GPU kernels beside cuBLASLt or cuSPARSELt, and check their results
     Bench(bench::Arguments),

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The m x k operand: x.npy, or PATH:NAME in a .npz, a safetensors file, an index of shards or a folder
+    /// The m x k operand: x.npy, or PATH:NAME in a .npz, safetensors or GGUF file, an index of shards or a folder. It may be quantised
     pub(super) a: PathBuf,
     /// The k x n operand
     pub(super) b: PathBuf,

@@ -138,8 +138,7 @@ fn split_scale(
     element: ElementType,
     of_other_operand: Option<&Scale>,
 ) -> falchion_formats::Result<Option<Scale>> {
-    let stays = scale_varies_along_k(tensor, orientation) || element == ElementType::B1;
-    if element::is_fp8(element) && (stays || tensor.dtype().element_type() != Some(element)) {
+    if element::is_fp8(element) && tensor.dtype().element_type() != Some(element) {
         // Conversion saturates.
         let largest = with_type!(element, [e4m3, e5m2], |T| f64::MAX.convert::<T>().convert());
         // The epilogue multiplies the two operands' scales in f32, which must not underflow.
@@ -150,7 +149,7 @@ fn split_scale(
             .exp2();
         return tensor.normalise(orientation.k_axis(), largest, least).map(Some);
     }
-    Ok(if stays { None } else { tensor.take_scale() })
+    Ok(if scale_varies_along_k(tensor, orientation) { None } else { tensor.take_scale() })
 }
 
 /// Uploads words, each of which holds neighbours along k, and gives where they lie.

@@ -46,9 +46,11 @@ impl Types {
             (None, _) => holders(dtypes),
         };
         options.check(&operands)?;
-        for (input, element) in inputs.operands.iter().zip(operands) {
+        for ((input, dtype), element) in inputs.operands.iter().zip(dtypes).zip(operands) {
+            let is_quantised =
+                input.tensor.quantisation().is_some() || input.tensor.scale().is_some();
             ensure!(
-                input.tensor.quantisation().is_none() || element.bits() >= 16,
+                !is_quantised || element.bits() >= 16 || dtype.element_type() == Some(element),
                 "{} is quantised, and --type {element} would quantise it a second time; leave that out",
                 input.label
             );

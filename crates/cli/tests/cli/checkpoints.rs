@@ -26,12 +26,13 @@ fn a_scale_for_the_tensor_applies_in_every_type() {
     let sandbox = sandbox();
     sandbox.save_checkpoint("m.safetensors", &[WEIGHT, SCALE]);
     let operands = ["x.npy m.safetensors:l.weight --transpose-b", "m.safetensors:l.weight x.npy"];
-    let types = ["", "--type e4m3", "--type e5m2", "--type bf16", "--type f32", "--type f64"];
+    let types = ["", "--type e4m3", "--type bf16", "--type f32", "--type f64"];
     for (operands, flag) in iproduct!(operands, types) {
         let run = sandbox.gemm(&format!("{operands} -o d.npy {flag}"));
         assert_eq!(sandbox.load("d.npy").1.values, [2.75, 7.375], "{operands} {flag}");
         assert!(run.stdout.contains("by l.weight_scale, for the tensor\n"), "{run:?}");
     }
+    sandbox.refuse_gemm("m.safetensors:l.weight x.npy --type e5m2", "a second time");
 }
 
 #[test]
@@ -45,6 +46,10 @@ fn a_scale_for_each_row_applies_whichever_way_the_rows_run() {
             ("m:l.weight x.npy", &[22.0, 944.0]),
             ("y.npy m:l.weight", &[24.0, 32.0, 12.0, 898.0]),
         ] {
+            if operands.starts_with('y') && !flag.is_empty() {
+                sandbox.refuse_gemm(&format!("{operands} {flag}"), "a second time");
+                continue;
+            }
             let run = sandbox.gemm(&format!("{operands} -o d.npy {flag}"));
             assert_eq!(sandbox.load("d.npy").1.values, expected, "{operands} {flag}");
             assert!(run.stdout.contains("by l.weight_scale, for each row\n"), "{run:?}");
