@@ -1,7 +1,7 @@
 //! Finds a tensor by its name, in one file or among shards.
 
 use crate::{
-    Error, Quantisation, Result, Tensor,
+    Dtype, Error, Quantisation, Result, Tensor,
     format::{
         Format, gguf,
         index::{self, Shards},
@@ -44,12 +44,11 @@ impl Checkpoint {
                 (all_in(path, Contents::read(path)?.names()), others)
             }
             // People name a split model by its first file, which may hold no tensor.
-            Some(Format::Gguf) => match (index::count_of(path), index::numbered_like(path)?) {
-                (None, _) => (all_in(path, gguf::Contents::read(path)?.names()), None),
-                (Some(needed), files) if files.len() < needed => {
-                    return Err(Error::MissingShards { found: files.len(), needed });
+            Some(Format::Gguf) => match index::all_numbered_like(path)? {
+                files if files.is_empty() => {
+                    (all_in(path, gguf::Contents::read(path)?.names()), None)
                 }
-                (_, files) => (in_files(files)?, None),
+                files => (in_files(files)?, None),
             },
         };
         if own.is_empty() {
@@ -86,6 +85,12 @@ impl Checkpoint {
         let codes = self.stored(name)?;
         if codes.quantisation().is_some() {
             companions::refuse_unused(name, &[], &self.shards)?;
+        }
+        // Without an index, nothing says whether an absent shard has the scale of these codes.
+        let shard = &self.shards[name];
+        let may_be_codes = codes.dtype().bytes() == 1 && codes.dtype() != Dtype::Bool;
+        if may_be_codes && self.format == Format::Safetensors && index::of_shard(shard)?.is_none() {
+            index::all_numbered_like(shard)?;
         }
         match companions::scale_name(name, codes.dtype(), &self.shards)? {
             Some(scale) => codes.with_scale(&scale, &self.stored(&scale)?),

@@ -50,9 +50,14 @@ pub(crate) fn numbered_like(shard: &Path) -> Result<Vec<PathBuf>> {
     Ok(all)
 }
 
-/// How many shards there should be, by the name of one.
-pub(crate) fn count_of(shard: &Path) -> Option<usize> {
-    stem_and_count(shard).map(|(_, count, _)| count)
+/// As [`numbered_like`], but all that the name counts must be there.
+pub(crate) fn all_numbered_like(shard: &Path) -> Result<Vec<PathBuf>> {
+    let (files, needed) = (numbered_like(shard)?, stem_and_count(shard).map_or(0, |it| it.1));
+    if files.len() < needed {
+        Err(Error::MissingShards { found: files.len(), needed })
+    } else {
+        Ok(files)
+    }
 }
 
 fn stem_and_count(path: &Path) -> Option<(&str, usize, &str)> {

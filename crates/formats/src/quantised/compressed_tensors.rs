@@ -61,6 +61,8 @@ fn open_as(layer: &Layer, codes: Stored, weights: &Weights) -> Result<Groups> {
         }
     };
     let grid = Grid::new(batch, extents, block);
+    let codes = Part::new(codes, grid.of_codes(), RowMajor, packing)?;
+    let scales = grid.scales(scales, RowMajor)?;
 
     // Early versions saved zeros for a symmetric weight, and a `g_idx` of -1 for one in order.
     let zero_points = layer.get_if("weight_zero_point", !weights.symmetric)?.map(|stored| {
@@ -78,8 +80,8 @@ fn open_as(layer: &Layer, codes: Stored, weights: &Weights) -> Result<Groups> {
     });
     Ok(Groups {
         method: "compressed-tensors",
-        codes: Part::new(codes, grid.of_codes(), RowMajor, packing)?,
-        scales: grid.scales(scales, RowMajor)?,
+        codes,
+        scales,
         zero_points: zero_points.transpose()?,
         index: index.transpose()?,
         grid,

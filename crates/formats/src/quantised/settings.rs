@@ -1,7 +1,7 @@
 //! Which of a configuration's settings is a layer's.
 
 use super::groups::Groups;
-use crate::Result;
+use crate::{Error, Result};
 use itertools::Itertools;
 use regex_lite::Regex;
 
@@ -36,7 +36,12 @@ pub(super) fn choose<S>(
 ) -> Option<Result<Groups>> {
     let best = settings.iter().map(|(fit, _)| *fit).min()?;
     let likely = settings.into_iter().filter(|(fit, _)| *fit == best || *fit == Fit::Unknown);
-    let (mut opened, errors): (Vec<_>, Vec<_>) = likely.map(|it| it.1).map(open).partition_result();
+    let (mut opened, mut errors): (Vec<_>, Vec<_>) =
+        likely.map(|it| it.1).map(open).partition_result();
+    // The layer may be of the setting that lacks a companion, though another needs none.
+    if let Some(at) = errors.iter().position(|it| matches!(it, Error::MissingCompanion { .. })) {
+        return Some(Err(errors.swap_remove(at)));
+    }
     match opened.pop() {
         Some(one) if opened.iter().all(|other| one.decodes_as(other)) => Some(Ok(one)),
         Some(one) => Some(Err(one

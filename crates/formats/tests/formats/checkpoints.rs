@@ -101,6 +101,9 @@ fn the_scales_of_activations_and_of_other_tensors_are_no_obstacle() {
 fn numbered_shards_are_one_checkpoint_without_an_index() {
     let (folder, first) = (Folder::new(), "m-00001-of-00002.safetensors");
     folder.safetensors(first, &[("l.weight", I8, &[1, 1], &[8])]);
+    for location in [first, ":l"] {
+        assert_refused(folder.open(location), "split into 2 files, and its folder has 1");
+    }
     let scale = ("l.weight_scale", F32, &[1][..], &0.5f32.to_le_bytes()[..]);
     folder.safetensors("m-00002-of-00002.safetensors", &[scale]);
     assert_eq!(folder.open(first).unwrap().read::<f32>().unwrap(), [4.0]);

@@ -129,6 +129,11 @@ fn codes_of_a_byte_need_the_companions_that_the_configuration_gives_them() {
             vec![ints, scale],
             "`l.weight_zero_point` is missing",
         ),
+        (
+            compressed(&[("Linear", symmetric), ("Embedding", offset)]),
+            vec![ints, scale],
+            "`l.weight_zero_point` is missing",
+        ),
     ] {
         assert_refused(checkpoint(&config, &tensors).open("m.safetensors:l"), cause);
     }
