@@ -51,9 +51,9 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
         DOWN as u32 * I::M
     };
     const DEPTH: u32 = I::K / Self::PACKING;
-    // Those registers go to the copies on Turing, to the short sums of Ada's 8-bit floats, to
-    // Hopper's larger f64 fragments, and to rounding tf32.
-    const LOADS_AHEAD: bool = !matches!(I::TARGET, Target::Sm75 | Target::Sm89 | Target::Sm90)
+    // Those registers go to the copies on Turing, to the short sums of Ada's 8-bit floats, and to
+    // rounding tf32.
+    const LOADS_AHEAD: bool = !matches!(I::TARGET, Target::Sm75 | Target::Sm89)
         && !matches!(I::A::TYPE, ElementType::Tf32);
     const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 2 } else { u32::MAX };
 

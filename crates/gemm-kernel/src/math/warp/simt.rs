@@ -46,7 +46,7 @@ unsafe impl WarpMath for Simt {
     const BANKING: Banking = Banking::PaddedAlongMn;
     const ROWS: u32 = 64;
     const DEPTH: u32 = 1;
-    const COPY_SLICES: u32 = 3;
+    const COPY_SLICES: u32 = 4;
     const COPY_SLICES_ALONG_MN: u32 = 1;
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]

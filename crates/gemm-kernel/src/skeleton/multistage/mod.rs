@@ -18,11 +18,7 @@ use crate::{
     writer::{Context, Destination, Staged, Writer, patches_per_warp},
 };
 use core::marker::PhantomData;
-use falchion_arch::{
-    Param, SharedPtr, Target, field, hint, thread,
-    warp::{self, WARP_SIZE},
-    wgmma::Major,
-};
+use falchion_arch::{Param, SharedPtr, Target, field, hint, thread, warp::WARP_SIZE, wgmma::Major};
 use falchion_epilogue::Epilogue;
 use falchion_numeric::TypeTraits;
 use falchion_tile::{Banking, TeamBarrier};
@@ -178,7 +174,9 @@ where
             barriers: shared.cast(),
             team: TeamBarrier::Block,
         };
-        let (warp, writer) = (warp::index(), field!(params, Self::Params<E>, writer));
+        // ptxas reads this again where it is short of registers, but would hold a shuffle's result.
+        let (warp, writer) =
+            (thread::thread_idx_x() / WARP_SIZE, field!(params, Self::Params<E>, writer));
         let ring = Ring::<W, M, N, K, STAGES, X>::new(&params.get().operands, shared);
         let worker = Worker {
             index: thread::block_idx_x(),

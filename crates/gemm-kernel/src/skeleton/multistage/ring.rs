@@ -8,7 +8,7 @@ use crate::{
 };
 use bytemuck::Zeroable;
 use core::marker::PhantomData;
-use falchion_arch::{SharedPtr, field, hint, thread, warp::WARP_SIZE, wgmma::Major};
+use falchion_arch::{SharedPtr, field, thread, warp::WARP_SIZE, wgmma::Major};
 use falchion_epilogue::Position;
 use falchion_numeric::TypeTraits;
 use falchion_tile::TileCursor;
@@ -147,8 +147,7 @@ impl<
     ) -> W::Sums {
         let (tiles, slices) = (|stage| self.tiles::<A, B>(stage), K as u32 / W::DEPTH);
         let across = N as u32 / PATCH_COLUMNS;
-        // Otherwise every variant's addresses in the stages are held in registers throughout.
-        let warp = hint::computed_here(warp.into()) as u32 % (Self::THREADS / WARP_SIZE);
+        let warp = warp % (Self::THREADS / WARP_SIZE);
         let corner = (warp / across * W::ROWS, warp % across * PATCH_COLUMNS);
         let mut held = Zeroable::zeroed();
         let (mut sums, mut loaded) = (W::Sums::zeroed(), W::Fragments::<A, B>::zeroed());
@@ -165,7 +164,7 @@ impl<
                 _ => W::COPY_SLICES,
             });
             let (mut reading, mut filling) = (0, STAGES as u32 - 1);
-            for _ in 0..tile.steps {
+            for _ in tile.first_step..tile.first_step + tile.steps {
                 let ((a, b), (next_a, next_b)) = (tiles(reading), tiles(filling));
                 feed_a.land(a, &held_a);
                 feed_b.land(b, &held_b);
@@ -180,8 +179,7 @@ impl<
                     loaded = next;
                 }
                 X::commit();
-                (filling, reading) =
-                    (reading, if reading + 1 == STAGES as u32 { 0 } else { reading + 1 });
+                (filling, reading) = (reading, (reading + 1) % STAGES as u32);
             }
         }
         if W::LOADS_AHEAD {
