@@ -52,7 +52,7 @@ unsafe impl<T: WgmmaElement, const M: usize, const N: usize> Load for GatedTma<T
             a: Source::prepare(launch),
             b: Source::prepare(launch),
             prefetched: given.map_or([Lines::NONE; 2], |([a, _], gate)| {
-                first_steps([gate.view, a], launch.majors)
+                first_steps([gate.view, a], launch)
             }),
         }
     }

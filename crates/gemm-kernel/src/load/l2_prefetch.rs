@@ -1,6 +1,6 @@
 //! Fetching the operands' first steps into L2 while a block sets out, when memory is idle.
 
-use crate::{divisor::Divisor, view::View};
+use crate::{divisor::Divisor, preparation::Preparation, view::View};
 use falchion_arch::{
     GlobalPtr, thread,
     warp::{self, WARP_SIZE},
@@ -42,14 +42,25 @@ impl Lines {
     }
 }
 
-/// As much of k as the budget allows, of two operands that TMA reads in these `majors`.
-pub(super) fn first_steps(views: [View; 2], majors: [Major; 2]) -> [Lines; 2] {
-    let bytes_of_k = |it: &View| it.layout.shape().rows as u64 * it.element_bytes();
-    let depth = BUDGET_BYTES / views.iter().map(|it| bytes_of_k(&it.stored())).sum::<u64>();
+/// As much of k as the budget allows, of the two `views` that TMA reads in the majors of `launch`.
+pub(super) fn first_steps(views: [View; 2], launch: &Preparation) -> [Lines; 2] {
+    let (majors, [batch, down, across]) = (launch.majors, launch.tile_counts);
+    let first_wave = launch.clusters.div_ceil(down * across).min(batch);
+    // The rows of those matrices count as one's, if they follow each other.
+    let rows_of = |index: usize| {
+        let view = views[index].stored();
+        let (rows, strides) = (view.layout.shape().rows, view.strides());
+        let is_stacked = majors[index] == Major::K
+            && !view.layout.has_outer_axes()
+            && strides.batch == rows * strides.row;
+        rows as u64 * if is_stacked { first_wave.into() } else { 1 }
+    };
+    let bytes_of_k = |index: usize| rows_of(index) * views[index].stored().element_bytes();
+    let depth = BUDGET_BYTES / (bytes_of_k(0) + bytes_of_k(1));
     [0, 1].map(|index| {
         let view = views[index].stored();
         let (shape, strides) = (view.layout.shape(), view.strides());
-        let (rows, depth) = (shape.rows as u64, depth.min(shape.columns as u64));
+        let (rows, depth) = (rows_of(index), depth.min(shape.columns as u64));
         let (lines, length, stride) = match majors[index] {
             Major::K => (rows, depth, strides.row),
             Major::Mn => (depth, rows, strides.column),

@@ -56,7 +56,7 @@ unsafe impl<T: WgmmaElement, const M: usize, const N: usize, C: Clustering> Load
             b: Source::prepare(launch),
             prefetched: launch
                 .operands
-                .map_or([Lines::NONE; 2], |it| first_steps(it, launch.majors)),
+                .map_or([Lines::NONE; 2], |it| first_steps(it, launch)),
         }
     }
 
