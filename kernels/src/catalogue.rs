@@ -41,6 +41,7 @@ gemm_kernels! {
     pub F32_GEMMS: FusedCombination<f32> {
         wgmma_f16_128x256_c2: Staggered<Tma<half_t, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
         wgmma_f16_128x192_c2: Staggered<Tma<half_t, TileShape<128, 192>, Cluster<2>>, Stages<4>>,
+        wgmma_f16_128x128_c2: Staggered<Tma<half_t, TileShape<128, 128>, Cluster<2>>, Stages<6>>,
         wgmma_f16_128x128: Staggered<Tma<half_t, TileShape<128, 128>>, Stages<6>>,
         wgmma_f16_128x128_c2_pingpong: PingPong<Tma<half_t, TileShape<128, 128>, Cluster<2>>, Stages<5>, StackedWgmma>,
         wgmma_f16_64x128: Cooperative<Tma<half_t, TileShape<64, 128>>, Stages<4>>,
@@ -56,6 +57,7 @@ gemm_kernels! {
         mma_f16_16x8_sm90: Skinny<half_t, 8, 16, Stages<3>, true>,
         wgmma_bf16_128x256_c2: Staggered<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
         wgmma_bf16_128x192_c2: Staggered<Tma<bf16, TileShape<128, 192>, Cluster<2>>, Stages<4>>,
+        wgmma_bf16_128x128_c2: Staggered<Tma<bf16, TileShape<128, 128>, Cluster<2>>, Stages<6>>,
         wgmma_bf16_128x128: Staggered<Tma<bf16, TileShape<128, 128>>, Stages<6>>,
         wgmma_bf16_128x128_c2_pingpong: PingPong<Tma<bf16, TileShape<128, 128>, Cluster<2>>, Stages<5>, StackedWgmma>,
         wgmma_bf16_64x128: Cooperative<Tma<bf16, TileShape<64, 128>>, Stages<4>>,
@@ -73,7 +75,7 @@ gemm_kernels! {
         wgmma_gated_f16_64xn: SmallGated<half_t>,
         wgmma_gated_bf16_128xn: Gated<bf16>,
         wgmma_gated_bf16_64xn: SmallGated<bf16>,
-        wgmma_tf32_128x256_c2: Cooperative<Tma<tf32, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
+        wgmma_tf32_128x256_c2: Staggered<Tma<tf32, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_tf32_128x128: Cooperative<Tma<tf32, TileShape<128, 128>>, Stages<6>>,
         mma_f16_256x128x64: Multistage<Mma16<half_t>, TileShape<256, 128>, Step<64>, Stages<3>>,
         mma_f16_256x128x32: Multistage<Mma16<half_t>, TileShape<256, 128>, Step<32>, Stages<4>>,
@@ -119,7 +121,7 @@ gemm_kernels! {
 gemm_kernels! {
     /// The kernels for integers of either sign, and for bits.
     pub INTEGER_GEMMS: IntegerCombination {
-        wgmma_int8_128x256_c2: Staggered<Tma<i8, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
+        wgmma_int8_128x256_c2: Staggered<Tma<i8, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_int8_128x128: Staggered<Tma<i8, TileShape<128, 128>>, Stages<6>>,
         wgmma_int8_128x128_c2_pingpong: PingPong<Tma<i8, TileShape<128, 128>, Cluster<2>>, Stages<6>, StackedWgmma>,
         wgmma_int8_64x64: Cooperative<Tma<i8, TileShape<64, 64>>, Stages<12>>,
