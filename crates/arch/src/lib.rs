@@ -48,6 +48,7 @@
 mod ptx;
 
 pub mod async_copy;
+pub mod bits;
 pub mod cluster;
 #[cfg(not(target_arch = "nvptx64"))]
 mod entry;

@@ -270,6 +270,11 @@ impl Context<'_> {
         self.access_shared(None, address, |shared, _, at| shared.accept_leftovers(at..at + len))
     }
 
+    /// Takes the threads' reads of these shared bytes, of which this thread knows, to be over for any block.
+    pub fn retire_reads(&mut self, address: u32, len: usize) -> Result<(), Fault> {
+        self.access_shared(None, address, |shared, by, at| shared.retire_reads(by, at..at + len))
+    }
+
     /// Requires the block that holds `address` to outlive an access that is over at `done`, or else
     /// now. Reads and writes do this themselves.
     #[inline]

@@ -53,6 +53,19 @@ impl SharedMemory {
         self.check_bounds(&range).map(|()| self.leftovers = range)
     }
 
+    /// Forgets the threads' reads of `range` that are ordered before this accessor.
+    pub(crate) fn retire_reads(
+        &mut self,
+        by: &Accessor,
+        range: Range<usize>,
+    ) -> Result<(), BadAccess> {
+        self.check_bounds(&range)?;
+        for (unit, _) in units(range) {
+            self.histories[unit].reads.retain(|record| record.is_async || !by.follows(record));
+        }
+        Ok(())
+    }
+
     /// Checks what a read would, and leaves no record.
     pub(crate) fn probe(&self, by: &Accessor, range: Range<usize>) -> Result<(), BadAccess> {
         self.check_bounds(&range)?;

@@ -43,6 +43,11 @@ pub trait Float16: Float {
     /// In a kernel, `bf16` needs sm_80.
     fn round_pair(low: f32, high: f32) -> u32;
 
+    /// `a`·`b` + `c` in each half of such words, rounded once.
+    ///
+    /// In a kernel, `bf16` needs sm_80.
+    fn fma_pair(a: u32, b: u32, c: u32) -> u32;
+
     /// The two values of such a word.
     #[inline(always)]
     fn widen_pair(pair: u32) -> [f32; 2] {
@@ -94,7 +99,7 @@ native! {
 }
 
 macro_rules! float16 {
-    ($type:ty, $format:expr, $round:expr, $widen:literal, $pair:literal) => {
+    ($type:ty, $format:expr, $round:expr, $widen:literal, $pair:literal, $fma:literal) => {
         impl Float for $type {
             #[inline(always)]
             fn round_from(value: f32) -> Self {
@@ -123,8 +128,33 @@ macro_rules! float16 {
                     cpu: bytemuck::cast([low, high].map(Self::round_from)),
                 }
             }
+
+            #[inline(always)]
+            fn fma_pair(a: u32, b: u32, c: u32) -> u32 {
+                by_target! {
+                    gpu: crate::pure_ptx!(reg32 = $fma, in(reg32) a, in(reg32) b, in(reg32) c),
+                    cpu: {
+                        let [a, b, c] = [a, b, c].map(Self::widen_pair);
+                        bytemuck::cast([0, 1].map(|it| Self::round_from_f64(fused(a[it], b[it], c[it]))))
+                    },
+                }
+            }
         }
     };
+}
+
+/// `a`·`b` + `c` for 16-bit floats, rounded to odd, so that it can be rounded again.
+#[cfg(not(target_arch = "nvptx64"))]
+fn fused(a: f32, b: f32, c: f32) -> f64 {
+    let (product, c) = (f64::from(a) * f64::from(b), f64::from(c));
+    let sum = product + c;
+    let lost = if product.abs() > c.abs() { product - sum + c } else { c - sum + product };
+    match lost {
+        _ if sum.to_bits() % 2 == 1 => sum,
+        _ if lost > 0.0 => sum.next_up(),
+        _ if lost < 0.0 => sum.next_down(),
+        _ => sum,
+    }
 }
 
 /// `half`'s routine would be dozens of branches.
@@ -142,14 +172,16 @@ float16!(
     Format::F16,
     round_to_half,
     "cvt.f32.f16 {}, {};",
-    "{{ .reg .b16 l, h; cvt.rn.f16.f32 l, {1}; cvt.rn.f16.f32 h, {2}; mov.b32 {0}, {{l, h}}; }}"
+    "{{ .reg .b16 l, h; cvt.rn.f16.f32 l, {1}; cvt.rn.f16.f32 h, {2}; mov.b32 {0}, {{l, h}}; }}",
+    "fma.rn.f16x2 {}, {}, {}, {};"
 );
 float16!(
     bf16,
     Format::BF16,
     bf16::from_f32,
     "mov.b32 {}, {{0, {}}};",
-    "cvt.rn.bf16x2.f32 {0}, {2}, {1};"
+    "cvt.rn.bf16x2.f32 {0}, {2}, {1};",
+    "fma.rn.bf16x2 {}, {}, {}, {};"
 );
 
 #[cfg(test)]
@@ -167,6 +199,12 @@ mod tests {
     fn half_overflows_to_infinity_and_keeps_subnormals() {
         assert_eq!(half_t::round_from(65520.0), half_t::INFINITY);
         assert_eq!(half_t::round_from(1.0 / (1 << 24) as f32).to_bits(), 1);
+    }
+
+    #[test]
+    fn a_tiny_addend_breaks_the_tie_of_a_pair_of_products() {
+        let (a, tiny) = (bf16::round_pair(17.0, 17.0), bf16::round_pair(1e-30, -1e-30));
+        assert_eq!(bf16::widen_pair(bf16::fma_pair(a, a, tiny)), [290.0, 288.0]);
     }
 
     #[test]

@@ -115,6 +115,21 @@ impl<T: Pod> GlobalPtr<T> {
         }
     }
 
+    /// As [`read`](Self::read), for a value that is not read again. The caches give it up first.
+    ///
+    /// # Safety
+    /// As for `read`.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn read_once(self) -> T {
+        const { check_width::<T>() };
+        by_target! {
+            gpu: load!("ld.global.cs", reg64, self.address),
+            // SAFETY: the bytes are allocated and aligned, and no write races with this.
+            cpu: unsafe { self.read() },
+        }
+    }
+
     /// Stores `value` with one instruction.
     ///
     /// # Safety

@@ -65,6 +65,20 @@ impl<T> SharedPtr<T> {
         }
     }
 
+    /// Tells the emulator that the loads from this value have returned, so that another block may write over it
+    /// without a fence. It is no instruction.
+    ///
+    /// # Safety
+    /// Each load that is ordered before this call has fed a wgmma that is over.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn retire_loads(self) {
+        by_target! {
+            gpu: (),
+            cpu: falchion_emulator::execute(|cx| cx.retire_reads(self.address, size_of::<T>())),
+        }
+    }
+
     /// The same address as another type.
     #[inline(always)]
     pub const fn cast<U>(self) -> SharedPtr<U> {

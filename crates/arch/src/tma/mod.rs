@@ -88,6 +88,12 @@ impl Eviction {
             by_target! { gpu: pure_ptx!(reg64 = "createpolicy.fractional.L2::evict_first.b64 {};"), cpu: 0 },
         )
     }
+
+    /// [`first`](Self::first) for what `is_streamed`, and otherwise [`unchanged`](Self::unchanged).
+    #[inline(always)]
+    pub fn first_if(is_streamed: bool) -> Self {
+        if is_streamed { Self::first() } else { Self::unchanged() }
+    }
 }
 
 /// Starts loading a tile to `tile`. Its bytes are counted on `barrier` as they come.

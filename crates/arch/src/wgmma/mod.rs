@@ -223,6 +223,34 @@ impl<W: Width, S: Pod> InFlight<'_, W, S> {
         }
     }
 
+    /// As [`multiply_first`](Self::multiply_first), for 16-bit operands with k contiguous, of which A is in
+    /// [registers](Left::Registers).
+    ///
+    /// # Safety
+    /// As for `multiply_first`.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn multiply_first_held<T: Operand<Sum = S>, const COLUMNS: u32>(
+        &mut self,
+        columns: FirstColumns<COLUMNS>,
+        a: &[[u32; 4]; Descriptor::SLICES as usize],
+        b: Descriptor,
+        accumulate: bool,
+    ) {
+        by_target! {
+            gpu: {
+                let _ = columns;
+                ptx!("wgmma.fence.sync.aligned;");
+                narrow::issue_held::<T, COLUMNS>(bytemuck::cast_slice_mut(self.sums.as_mut()), a, b, accumulate);
+                ptx!("wgmma.commit_group.sync.aligned;");
+            },
+            cpu: {
+                let operands = (0..).zip(a).map(|(index, &a)| (Left::Registers(a), b.slice(index)));
+                model::multiply::<T, T>(&self.model, operands.collect(), Some(columns.count()), accumulate)
+            },
+        }
+    }
+
     /// Blocks until all but the latest `PENDING` groups are done with their operands.
     #[inline(always)]
     #[track_caller]

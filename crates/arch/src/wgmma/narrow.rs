@@ -47,26 +47,26 @@ macro_rules! in_width {
     }};
 }
 
-/// The four instructions for so many `$columns`, which take so many `$registers`.
+/// The four instructions for so many `$columns`, which take so many `$registers`. `$a` is the template of A.
 #[cfg(target_arch = "nvptx64")]
 macro_rules! group {
     (
-        ($sums:ident, $a:ident, $b:ident, $accumulate:ident), $columns:literal $registers:literal,
-        $form:literal, $last:literal, $($majors:tt)*
+        ($sums:ident, $b:ident, $accumulate:ident, $slice:ident, $a:literal, $($of_a:tt)*),
+        $columns:literal $registers:literal, $form:literal, $last:literal, $($majors:tt)*
     ) => {
-        for slice in 0..Descriptor::SLICES {
+        for $slice in 0..Descriptor::SLICES {
             seq_macro::seq!(I in 1..$registers {
                 core::arch::asm!(
                     concat!(
                         "{{ .reg .pred keep; setp.ne.b32 keep, {accumulate}, 0; ",
                         "wgmma.mma_async.sync.aligned.m64n", $columns, $form,
-                        " {{{0}", #(", {", I, "}",)* "}}, {a}, {b}, keep", $last, "; }}"
+                        " {{{0}", #(", {", I, "}",)* "}}, ", $a, ", {b}, keep", $last, "; }}"
                     ),
                     inout(reg32) $sums[0],
                     #(inout(reg32) $sums[I],)*
-                    a = in(reg64) $a.slice(slice).bits(),
-                    b = in(reg64) $b.slice(slice).bits(),
-                    accumulate = in(reg32) u32::from($accumulate || slice > 0),
+                    $($of_a)*,
+                    b = in(reg64) $b.slice($slice).bits(),
+                    accumulate = in(reg32) u32::from($accumulate || $slice > 0),
                     $($majors)*
                     options(nostack),
                 )
@@ -96,7 +96,7 @@ macro_rules! by_kind {
 
 #[cfg(target_arch = "nvptx64")]
 macro_rules! groups {
-    ($widths:tt { $($a:ident * $b:ident: ($($kind:tt)*);)* }) => {
+    ($widths:tt { $($a:ident * $b:ident: ($($kind:tt)*);)* } held { $($held:ident: $form:literal;)* }) => {
         #[inline(always)]
         pub(super) unsafe fn issue<A: Operand, B: Operand, const COLUMNS: u32, const IS_A_MN: u32, const IS_B_MN: u32>(
             sums: &mut [f32],
@@ -107,7 +107,35 @@ macro_rules! groups {
             $(if const { matches!((A::TYPE, B::TYPE), (ElementType::$a, ElementType::$b)) } {
                 // SAFETY: `multiply_first` requires operands that are written and stay unchanged until
                 // a wait has covered this group.
-                unsafe { by_kind! { (sums, a, b, accumulate) COLUMNS $widths, $($kind)* } }
+                unsafe {
+                    by_kind! {
+                        (sums, b, accumulate, slice, "{a}", a = in(reg64) a.slice(slice).bits())
+                        COLUMNS $widths, $($kind)*
+                    }
+                }
+            })*
+        }
+
+        #[inline(always)]
+        pub(super) unsafe fn issue_held<T: Operand, const COLUMNS: u32>(
+            sums: &mut [f32],
+            a: &[[u32; 4]; Descriptor::SLICES as usize],
+            b: Descriptor,
+            accumulate: bool,
+        ) {
+            const { assert!($(matches!(T::TYPE, ElementType::$held))||*) };
+            $(if const { matches!(T::TYPE, ElementType::$held) } {
+                // SAFETY: as above.
+                unsafe {
+                    by_kind! {
+                        (
+                            sums, b, accumulate, slice, "{{{a0}, {a1}, {a2}, {a3}}}",
+                            a0 = in(reg32) a[slice as usize][0], a1 = in(reg32) a[slice as usize][1],
+                            a2 = in(reg32) a[slice as usize][2], a3 = in(reg32) a[slice as usize][3]
+                        )
+                        COLUMNS $widths, $form ", 1, 1, 0"
+                    }
+                }
             })*
         }
     };
@@ -132,5 +160,9 @@ groups! {
         S8 * U8: (integers as "k32.s32.s8.u8");
         U8 * S8: (integers as "k32.s32.u8.s8");
         U8 * U8: (integers as "k32.s32.u8.u8");
+    }
+    held {
+        F16: "k16.f32.f16.f16";
+        Bf16: "k16.f32.bf16.bf16";
     }
 }
