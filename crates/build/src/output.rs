@@ -1,10 +1,10 @@
 //! Writes modules to folders, touching only the files that change.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use lzma_rust2::{LzmaOptions, LzmaWriter};
+use lzma_rust2::{LzmaOptions, LzmaReader, LzmaWriter};
 
 use crate::error::{IoContext, Result};
 use crate::ptx::Module;
@@ -12,10 +12,15 @@ use crate::{Kernel, files};
 
 /// Writes each of `kernels`, and the index by which `entry!` finds its module, or that it has none.
 pub(crate) fn write_compressed(kernels: &[Kernel], dir: &Path) -> Result<()> {
+    // Machine code is made for kernels that ship, which are worth six times as long for a fifth less.
+    let preset = if kernels.iter().any(|it| it.hopper_cubin_file.is_some()) { 6 } else { 1 };
+    fs::create_dir_all(dir).at(dir)?;
     let mut written = Vec::new();
     let mut write = |name: String, source: &Path| -> Result<String> {
         let (bytes, path) = (fs::read(source).at(source)?, dir.join(&name));
-        files::write_if_changed(&path, compress(&bytes).at(&path)?)?;
+        if decompress(&path).ok().is_none_or(|old| old != bytes) {
+            fs::write(&path, compress(&bytes, preset).at(&path)?).at(&path)?;
+        }
         written.push(name.clone());
         Ok(format!("include_bytes!({name:?})"))
     };
@@ -50,11 +55,17 @@ pub(crate) fn write_plain(modules: &[Module], dir: &Path) -> Result<()> {
     changed.iter().try_for_each(|it| files::write_if_changed(&plain_file(it, dir), &it.text))
 }
 
-/// A kernel repeats itself at distances beyond gzip's window. A higher preset would take a build script
-/// ten times as long.
-fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
+/// A kernel repeats itself at distances beyond gzip's window.
+fn compress(bytes: &[u8], preset: u32) -> io::Result<Vec<u8>> {
     let size = Some(bytes.len() as u64);
-    let mut encoder = LzmaWriter::new_use_header(Vec::new(), &LzmaOptions::with_preset(1), size)?;
+    let mut encoder =
+        LzmaWriter::new_use_header(Vec::new(), &LzmaOptions::with_preset(preset), size)?;
     encoder.write_all(bytes)?;
     encoder.finish()
+}
+
+fn decompress(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    LzmaReader::new_mem_limit(&*fs::read(path)?, u32::MAX, None)?.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
