@@ -6,10 +6,12 @@ use falchion_arch::mma::{self, And, Mma, Product, Xor};
 use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
     Cluster, ClusterReduce, Cooperative, Dynamic, DynamicPromoted, DynamicWgmma, GatedTma,
-    GatedWgmma, MmaSparse, MmaSync, Multistage, PingPong, Promoted, RegisterCopy, Simt, Skinny,
-    SparseTma, SparseWgmma, StackedWgmma, Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma,
-    WholeTiles, Wmma, WmmaBits, XorByAnd, gemm_kernels,
-    prepass::{CountBits, Repack, RepackBits, WidenNibbles},
+    GatedWgmma, MmaQuantised, MmaSparse, MmaSync, Multistage, PingPong, Promoted, QuantisedSkinny,
+    QuantisedTma, QuantisedWgmma, RegisterCopy, Simt, Skinny, SparseTma, SparseWgmma, StackedWgmma,
+    Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma, WholeTiles, Wmma, WmmaBits, XorByAnd,
+    gemm_kernels,
+    prepass::{CountBits, Gather, Repack, RepackBits, WidenNibbles},
+    quantised::{self, Blocks, Fields, Prepare, Rounded},
     reduce::WideReduce,
     sparse::{Compress, Expand},
 };
@@ -24,6 +26,21 @@ type Wide<T> =
 type Gated<T> = Staggered<GatedTma<T, TileShape<128, 128>>, Stages<16>, GatedWgmma, WholeTiles>;
 type SmallGated<T> =
     Cooperative<GatedTma<T, TileShape<64, 128>>, Stages<16>, GatedWgmma, WholeTiles>;
+type Quantised<T> = Cooperative<
+    QuantisedTma<T, TileShape<128, 128>, Dynamic>,
+    Stages<16>,
+    QuantisedWgmma<16>,
+    WholeTiles,
+    ClusterReduce,
+>;
+type WideQuantised<T> = Staggered<
+    QuantisedTma<T, TileShape<128, 256>, Dynamic>,
+    Stages<16>,
+    QuantisedWgmma<32>,
+    WholeTiles,
+>;
+type FewTokens<T, const N: usize, const WARPS: u32, const STARTS_EARLY: bool = true> =
+    QuantisedSkinny<T, TileShape<32, N>, WARPS, STARTS_EARLY>;
 type Tiny<T, const STAGES: usize, Math = Wgmma> =
     Cooperative<Tma<T, TileShape<64, 32>>, Stages<STAGES>, Math, WholeTiles>;
 type SmallMma16<T> = MmaSync<Mma<T, T, f32, 16, 8, 16>, 2>;
@@ -75,6 +92,22 @@ gemm_kernels! {
         wgmma_gated_f16_64xn: SmallGated<half_t>,
         wgmma_gated_bf16_128xn: Gated<bf16>,
         wgmma_gated_bf16_64xn: SmallGated<bf16>,
+        wgmma_quantised_f16_128xn: WideQuantised<half_t>,
+        wgmma_quantised_f16_128xn_narrow: Quantised<half_t>,
+        mma_quantised_f16_32x8_sm90: FewTokens<half_t, 8, 8>,
+        mma_quantised_f16_32x8_deep_sm90: FewTokens<half_t, 8, 16>,
+        mma_quantised_f16_32x16_sm90: FewTokens<half_t, 16, 8>,
+        mma_quantised_f16_32x16_deep_sm90: FewTokens<half_t, 16, 16>,
+        mma_quantised_f16_128x128: Multistage<MmaQuantised<half_t, 2>, TileShape<128, 128>, Step<64>, Stages<3>>,
+        mma_quantised_f16_32x16: FewTokens<half_t, 16, 8, false>,
+        wgmma_quantised_bf16_128xn: WideQuantised<bf16>,
+        wgmma_quantised_bf16_128xn_narrow: Quantised<bf16>,
+        mma_quantised_bf16_32x8_sm90: FewTokens<bf16, 8, 8>,
+        mma_quantised_bf16_32x8_deep_sm90: FewTokens<bf16, 8, 16>,
+        mma_quantised_bf16_32x16_sm90: FewTokens<bf16, 16, 8>,
+        mma_quantised_bf16_32x16_deep_sm90: FewTokens<bf16, 16, 16>,
+        mma_quantised_bf16_128x128: Multistage<MmaQuantised<bf16, 2>, TileShape<128, 128>, Step<64>, Stages<3>>,
+        mma_quantised_bf16_32x16: FewTokens<bf16, 16, 8, false>,
         wgmma_tf32_128x256_c2: Staggered<Tma<tf32, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_tf32_128x128: Cooperative<Tma<tf32, TileShape<128, 128>>, Stages<6>>,
         mma_f16_256x128x64: Multistage<Mma16<half_t>, TileShape<256, 128>, Step<64>, Stages<3>>,
@@ -150,6 +183,12 @@ falchion_arch::entry! {
     pub compress_16: Compress<u16>;
     pub expand_8: Expand<u8>;
     pub expand_16: Expand<u16>;
+    pub prepare_fields: Prepare<Fields>;
+    pub prepare_blocks: Prepare<Blocks>;
+    pub prepare_rounded: Prepare<Rounded>;
+    pub expand_quantised: quantised::Expand;
+    pub gather: Gather;
+    pub gather_sm90: Gather<true>;
     pub reduce_wide: WideReduce;
     pub count_bits: CountBits;
     pub widen_nibbles: WidenNibbles;

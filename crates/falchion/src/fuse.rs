@@ -39,9 +39,9 @@ pub use falchion_epilogue::{
     Sums, Total, Values, WithNeighbour,
 };
 pub use falchion_gemm_kernel::{
-    AsyncCopy, Cluster, Cooperative, DefaultKernels, GatedTma, GatedWgmma, MmaSparse, MmaSync,
-    Multistage, PingPong, Promoted, RegisterCopy, Simt, Skeleton, SparseTma, SparseWgmma,
-    StackedWgmma, Stages, Staggered, Step, TileShape, Tma, Wgmma, WholeTiles, Wmma, WmmaBits,
-    gemm_kernels,
+    AsyncCopy, Cluster, Cooperative, DefaultKernels, GatedTma, GatedWgmma, MmaQuantised, MmaSparse,
+    MmaSync, Multistage, PingPong, Promoted, Quantised, QuantisedTma, QuantisedWgmma, RegisterCopy,
+    Simt, Skeleton, SparseTma, SparseWgmma, StackedWgmma, Stages, Staggered, Step, TileShape, Tma,
+    Wgmma, WholeTiles, Wmma, WmmaBits, gemm_kernels,
 };
 pub use falchion_numeric::{Overflow, Real, Rounding, math};

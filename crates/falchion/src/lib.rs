@@ -31,9 +31,10 @@ pub use {
     falchion_arch::Launch,
     falchion_arch::emulator::{Fault, FaultKind, Place},
     falchion_gemm_device::{
-        BitOp, Choice, CustomEpilogue, EpilogueArguments, Error, Gemm, KernelInfo, MatrixMuts,
-        MatrixRefs, Multiplicand, OpClass, Operand, Plan, Schedule, SparseElement, SparseMatrix,
-        SparseRef, StockEpilogue, Tiling, kernels, longest_i32_k, tensor,
+        BitOp, Choice, Codes, CustomEpilogue, EpilogueArguments, Error, Gemm, KernelInfo,
+        MatrixMuts, MatrixRefs, Multiplicand, OpClass, Operand, Plan, QuantisedLayout,
+        QuantisedMatrix, QuantisedRef, Schedule, Scheme, SparseElement, SparseMatrix, SparseRef,
+        StockEpilogue, Tiling, kernels, longest_i32_k, tensor,
     },
     falchion_gemm_kernel::Kernels,
     falchion_runtime::{

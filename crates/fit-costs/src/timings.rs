@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use falchion::{
-    Activation, AnyMatrix, Choice, Device, ElementType, EmulatorOptions, Gemm, Layout, OpClass,
-    Shape,
+    Activation, AnyMatrix, Choice, Codes, Device, ElementType, EmulatorOptions, Gemm, Layout,
+    OpClass, QuantisedRef, Scheme, Shape,
 };
 use itertools::Itertools;
 use serde::Deserialize;
@@ -16,6 +16,8 @@ pub(crate) type Timing = (Choice, f64);
 pub(crate) struct Problem {
     sms: u32,
     operand: String,
+    #[serde(default)]
+    weights: String,
     output: String,
     layout: String,
     batch: usize,
@@ -89,7 +91,19 @@ impl Problem {
         let bias = zeros(&self.output, (1, n).into())?;
         let c = (self.residual != 0).then(|| zeros(&self.output, d.shape())).transpose()?;
 
-        let gemm = Gemm::new(a.view_as(0, order(0, &a)?)?, b.view_as(0, order(1, &b)?)?);
+        let quantised = match &*self.weights {
+            "" => None,
+            "int4" => {
+                Some(Scheme::new(Codes::Int4).group(128).zero_points().layout((batch, n, k))?)
+            }
+            other => bail!("`falchion calibrate` times no weights that are named {other}"),
+        };
+        let words = device.zeros((1, quantised.map_or(0, |it| it.words())))?;
+        let (a, b) = (a.view_as(0, order(0, &a)?)?, b.view_as(0, order(1, &b)?)?);
+        let gemm = match quantised {
+            Some(layout) => Gemm::new(a, QuantisedRef::new(words.view(), layout)?.t()),
+            None => Gemm::new(a, b),
+        };
         let gemm = c.iter().fold(gemm, |gemm, c| gemm.c(c));
         let gemm = if self.bias != 0 { gemm.bias(&bias) } else { gemm };
         let gemm = match &*self.activation {

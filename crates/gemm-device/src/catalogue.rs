@@ -65,6 +65,11 @@ impl KernelInfo {
         self.description.is_sparse
     }
 
+    /// Whether one operand is a [`QuantisedMatrix`](crate::QuantisedMatrix). The other then has its [type](Self::operand_types).
+    pub fn is_quantised(&self) -> bool {
+        self.description.is_quantised
+    }
+
     /// Whether it needs [`Gemm::fast_accumulation`](crate::Gemm::fast_accumulation).
     pub fn has_fast_accumulation(&self) -> bool {
         self.description.has_fast_accumulation

@@ -4,7 +4,8 @@ use crate::{
     argument::Argument,
     error::{Error, Operand, Result},
     gemm::{Scale, StockEpilogue},
-    product::Product,
+    product::{Product, kind_of},
+    quantised,
     request::Request,
 };
 use falchion_arch::trace;
@@ -57,8 +58,7 @@ pub(crate) fn check(
     }
     let (has_no_terms, product) =
         (request.a.argument().view.layout.shape().columns == 0, rules.output);
-    let a = rules.admit(Operand::A, request.a.argument())?;
-    let b = rules.admit(Operand::B, request.b.argument())?;
+    let [a, bt] = rules.admit_operands(request)?;
     let gate = rules.admit_gate(request)?;
     // Without a gated kernel, the gate's activation is the alpha of a second launch, and comes through D.
     let given = [(gemm.alpha.is_some(), "alpha"), (gemm.accumulates, "accumulate")];
@@ -98,9 +98,13 @@ pub(crate) fn check(
     check_numbers(&fusion)?;
     trace!(
         "checked: A is {} {}, B is {}, D is {} {}",
-        a.element, a.layout, b.layout, d.element, d.layout
+        a.element,
+        a.layout,
+        bt.layout.transposed(),
+        d.element,
+        d.layout
     );
-    Ok(Checked { a, bt: b.transposed(), gate, c, d, alpha, beta, scales, bias, fusion, bit_op })
+    Ok(Checked { a, bt, gate, c, d, alpha, beta, scales, bias, fusion, bit_op })
 }
 
 fn check_numbers(fusion: &Fusion) -> Result<()> {
@@ -133,7 +137,7 @@ impl<'a> Rules<'a> {
         sums: usize,
         d: Argument<'a>,
     ) -> Result<Self> {
-        let [a, b] = [request.a, request.b].map(|it| it.argument().view.layout.shape());
+        let [a, b] = [request.a, request.b].map(|it| it.shape());
         if a.columns != b.rows {
             return Err(Error::InnerExtents { a, b });
         }
@@ -222,15 +226,36 @@ impl<'a> Rules<'a> {
         Ok(argument.view)
     }
 
+    /// A, and the transpose of B.
+    pub(crate) fn admit_operands(&self, request: &Request) -> Result<[View; 2]> {
+        let a = self.admit(Operand::A, request.a.argument())?;
+        let bt = self.admit(Operand::B, request.b.argument())?.transposed();
+        if bt.is_quantised() {
+            let [bt, a] = quantised::pair(bt, a);
+            return Ok([a, bt]);
+        }
+        Ok(if a.is_quantised() { quantised::pair(a, bt) } else { [a, bt] })
+    }
+
     /// Checks that any gate of `request` is like its B.
     pub(crate) fn admit_gate(&self, request: &Request) -> Result<Option<Gate>> {
         let Some((gate, gating)) = request.gate else { return Ok(None) };
         let (view, b) = (self.admit(Operand::Gate, gate.argument())?, request.b.argument().view);
-        if (view.element, view.essential_layout()) != (b.element, b.essential_layout()) {
-            let [found, b] = [view, b].map(|it| format!("{} {}", it.element, it.layout));
+        // Each quantised weight has a launch to itself, and so its own format.
+        let is_alike = match b.is_quantised() {
+            true => view.is_quantised() && gate.shape() == request.b.shape(),
+            false => {
+                (view.element, view.storage, view.essential_layout())
+                    == (b.element, b.storage, b.essential_layout())
+            }
+        };
+        if !is_alike {
+            let [found, b] = [view, b].map(|it| format!("{} {}", kind_of(&it), it.layout));
             return Err(Error::GateUnlikeB { found, b });
         }
-        Ok(Some(Gate { view: View { address: view.address, ..b }.transposed(), gating }))
+        gate.check_as(Operand::B)?;
+        let view = if b.is_quantised() { view } else { View { address: view.address, ..b } };
+        Ok(Some(Gate { view: view.transposed(), gating }))
     }
 
     fn admit_like_d(&self, operand: Operand, argument: Argument) -> Result<View> {

@@ -99,10 +99,13 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
         let rules = Rules::new(request, product, E::Sums::COLUMNS, outputs[0])?;
         let is_exact = product.types[0].is_integer() && epilogue.is_exact();
         let rules = if is_exact { rules.exact() } else { rules };
-        let a = rules.admit(Operand::A, request.a.argument())?;
-        let b = rules.admit(Operand::B, request.b.argument())?;
-        if b.is_sparse && E::Sums::COLUMNS > 1 {
-            return Err(Error::SparseBWithSeveralSums);
+        let [a, bt] = rules.admit_operands(request)?;
+        if bt.has_bands() && E::Sums::COLUMNS > 1 {
+            return Err(if bt.is_sparse() {
+                Error::SparseBWithSeveralSums
+            } else {
+                Error::QuantisedBWithSeveralSums
+            });
         }
         let (shape, group) = (rules.output, 2 * E::Sums::NEIGHBOUR as usize);
         if group > 0 && !shape.columns.is_multiple_of(group) {
@@ -125,7 +128,7 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
         let inputs = E::Inputs::each(|index| {
             keep(rules.admit_spread(Operand::Input(index), inputs.as_ref()[index]))
         });
-        let (bt, gate) = (b.transposed(), rules.admit_gate(request)?);
+        let gate = rules.admit_gate(request)?;
         let problem =
             Problem { a, bt, gate, shape, inputs, outputs, reduced, epilogue, bit_counts: None };
         refusal.map_or(Ok(problem), Err)

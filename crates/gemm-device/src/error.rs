@@ -2,7 +2,7 @@
 
 use falchion_arch::{Capability, Target};
 use falchion_array::Shape;
-use falchion_gemm_kernel::OpClass;
+use falchion_gemm_kernel::{OpClass, quantised::Codes};
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceError;
 use std::fmt;
@@ -138,6 +138,38 @@ pub enum Error {
     BothSparse,
     #[error("one operand is sparse and the other has 4 bits: it needs to be s8 or u8")]
     SparseByPacked,
+    #[error("{operand} is not quantised along k: a quantised matrix is A, or its transpose is B")]
+    #[non_exhaustive]
+    NotQuantisedAlongK { operand: Operand },
+    #[error(
+        "one operand is quantised, so the other needs to be dense f16 or bf16, and it is {found}"
+    )]
+    #[non_exhaustive]
+    WrongActivations { found: String },
+    #[error("a quantised matrix is made from, and expands to, {}: not {found}", list(needed))]
+    #[non_exhaustive]
+    NoQuantisedForm { found: ElementType, needed: &'static [ElementType] },
+    #[error("a group has {found} columns, and needs at least 16, or the whole row")]
+    #[non_exhaustive]
+    GroupTooSmall { found: usize },
+    #[error("only integers have zero points, and the codes are {codes}")]
+    #[non_exhaustive]
+    ZeroPointsOfFloats { codes: Codes },
+    #[error(
+        "a quantised matrix has at most 2^27 columns and 2^31 - 1024 rows in all: this is {found}"
+    )]
+    #[non_exhaustive]
+    TooLargeToQuantise { found: Shape },
+    #[error("the weight's {what} {reason}")]
+    #[non_exhaustive]
+    BadStoredWeight { what: &'static str, reason: &'static str },
+    #[error(
+        "the quantised matrix has {needed} words in a row that starts on 16 bytes, and these are {found}"
+    )]
+    #[non_exhaustive]
+    WrongWords { found: Shape, needed: usize },
+    #[error("B is quantised, and with an epilogue that takes several sums only A can be")]
+    QuantisedBWithSeveralSums,
     #[error("{operand} is {found}, and needs to be {needed} or 1x1")]
     #[non_exhaustive]
     WrongScales { operand: Operand, found: Shape, needed: Shape },

@@ -23,7 +23,8 @@ use falchion_runtime::MatrixRef;
 /// | `i8`, `u8`, and [packed](MatrixRef::packed) `s4` and `u4`, in any mix | Exact | `i32`, `i8`, `u8`, `half_t`, `bf16` or `f32`; or `i64`, if D is |
 /// | Packed `bin1` | Exact | The same |
 ///
-/// One of A and B may be a [`SparseMatrix`](crate::SparseMatrix), if neither is packed.
+/// One of A and B may be a [`SparseMatrix`](crate::SparseMatrix), if neither is packed. Or one may be a
+/// [`QuantisedMatrix`](crate::QuantisedMatrix), if the other is `half_t` or `bf16`.
 ///
 /// Integer sums are exact at any k: past [`longest_i32_k`](crate::longest_i32_k), or for a D of
 /// `i64`, every tile is cut along k and its parts are added in 64 bits. D is exact too, unless it
@@ -185,10 +186,10 @@ impl<'a, F> Gemm<'a, F> {
     /// follows, but can neither have an alpha nor accumulate.
     ///
     /// On Hopper, 16-bit weights whose rows along k start on 16 bytes take one launch. Any other floats of 16 bits or more
-    /// take two, and the gate's activation then passes through D, so it is rounded to D's type. An epilogue of your own needs
+    /// take two, as do quantised weights, whose formats may differ, and the gate's activation then passes through D, so it is rounded to D's type. An epilogue of your own needs
     /// gated kernels in its list instead. Those never cut k.
-    pub fn gate<T>(mut self, gate: impl Into<MatrixRef<'a, T>>, gating: Gating) -> Self {
-        self.request.gate = Some((gate.into().into(), gating));
+    pub fn gate(mut self, gate: impl Into<Multiplicand<'a>>, gating: Gating) -> Self {
+        self.request.gate = Some((gate.into(), gating));
         self
     }
 

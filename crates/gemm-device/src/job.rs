@@ -9,7 +9,7 @@ use crate::{
 };
 use falchion_arch::Launch;
 use falchion_array::Layout;
-use falchion_gemm_kernel::{OpClass, Tiling};
+use falchion_gemm_kernel::{OpClass, Tiling, host::Storage};
 use falchion_numeric::ElementType;
 use falchion_runtime::{Encoder, Region};
 use smallvec::SmallVec;
@@ -127,7 +127,7 @@ pub(crate) struct MatrixKey {
     pub(crate) index: u8,
     pub(crate) layout: Layout,
     pub(crate) element: ElementType,
-    pub(crate) is_sparse: bool,
+    pub(crate) storage: Storage,
     /// The remainder of its address by 16.
     pub(crate) offset: u8,
 }

@@ -38,6 +38,7 @@ mod plan;
 mod planner;
 mod prepass;
 mod product;
+mod quantised;
 mod request;
 mod residency;
 mod select;
@@ -55,10 +56,16 @@ pub use cost::Constants;
 pub use custom::CustomEpilogue;
 pub use error::{Error, Operand};
 pub use falchion_epilogue::{Activation, Gating};
-pub use falchion_gemm_kernel::{BitOp, OpClass, Schedule, SparseElement, Tiling, longest_i32_k};
+pub use falchion_gemm_kernel::{
+    BitOp, OpClass, Schedule, SparseElement, Tiling, longest_i32_k,
+    quantised::{BlockType, Codes, Encoding},
+};
 pub use gemm::{Gemm, StockEpilogue};
 pub use job::EpilogueArguments;
 pub use matrices::{MatrixMuts, MatrixRefs};
 pub use multiplicand::Multiplicand;
 pub use plan::Plan;
+pub use quantised::{
+    QuantisedLayout, QuantisedMatrix, QuantisedRef, Scheme, StoredTensor, StoredWeight,
+};
 pub use sparse::{SparseMatrix, SparseRef};

@@ -4,21 +4,39 @@ use crate::{
     argument::Argument,
     error::{Error, Operand, Result},
 };
-use falchion_gemm_kernel::host::View;
+use falchion_array::Shape;
+use falchion_gemm_kernel::host::{Storage, View};
 use falchion_runtime::{Matrix, MatrixMut, MatrixRef, PackedRef};
 
-/// The A or B of a [`Gemm`](crate::Gemm): a dense, packed or sparse matrix, or a view of one.
+/// The A or B of a [`Gemm`](crate::Gemm): a dense, packed, sparse or quantised matrix, or a view of one.
 #[derive(Clone, Copy, Debug)]
 pub struct Multiplicand<'a> {
     argument: Argument<'a>,
-    /// The operand that it can be, if it is packed or sparse along only that one's k.
+    /// The operand that it can be, if it is packed, sparse or quantised along only that one's k.
     only_as: Option<Operand>,
+    /// Its k, if its view may have padding too.
+    columns: Option<u32>,
 }
 
 impl<'a> Multiplicand<'a> {
-    /// One that is packed or sparse along its rows, unless it `is_transposed`.
+    /// One that is packed, sparse or quantised along its rows, unless it `is_transposed`.
     pub(crate) fn one_way(argument: Argument<'a>, is_transposed: bool) -> Self {
-        Self { argument, only_as: Some(if is_transposed { Operand::B } else { Operand::A }) }
+        let only_as = Some(if is_transposed { Operand::B } else { Operand::A });
+        Self { argument, only_as, columns: None }
+    }
+
+    pub(crate) fn with_columns(self, columns: usize) -> Self {
+        Self { columns: Some(columns as u32), ..self }
+    }
+
+    /// As the caller sees it.
+    pub(crate) fn shape(&self) -> Shape {
+        let shape = self.argument.view.layout.shape();
+        match (self.columns, self.only_as) {
+            (None, _) => shape,
+            (Some(k), Some(Operand::B)) => Shape { rows: k as usize, ..shape },
+            (Some(k), _) => Shape { columns: k as usize, ..shape },
+        }
     }
 
     pub(crate) fn argument(&self) -> Argument<'a> {
@@ -27,19 +45,18 @@ impl<'a> Multiplicand<'a> {
 
     /// Checks that it can be this `operand`.
     pub(crate) fn check_as(&self, operand: Operand) -> Result<()> {
-        match self.only_as {
-            Some(other) if other != operand && self.argument.view.is_sparse => {
-                Err(Error::NotSparseAlongK { operand })
-            }
-            Some(other) if other != operand => Err(Error::NotPackedAlongK { operand }),
-            _ => Ok(()),
+        match self.argument.view.storage {
+            _ if self.only_as.is_none_or(|it| it == operand) => Ok(()),
+            Storage::Sparse => Err(Error::NotSparseAlongK { operand }),
+            Storage::Quantised(_) => Err(Error::NotQuantisedAlongK { operand }),
+            _ => Err(Error::NotPackedAlongK { operand }),
         }
     }
 }
 
 impl<'a, T> From<MatrixRef<'a, T>> for Multiplicand<'a> {
     fn from(matrix: MatrixRef<'a, T>) -> Self {
-        Self { argument: Argument::new(matrix), only_as: None }
+        Self { argument: Argument::new(matrix), only_as: None, columns: None }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
     error::{Error, Operand, Result},
     gemm::StockEpilogue,
     job::Prepared,
-    product::Product,
+    product::{Product, kind_of},
     request::Request,
 };
 use falchion_gemm_kernel::host::View;
@@ -99,12 +99,8 @@ impl<E> Plan<E> {
             if *argument.device() != self.device {
                 return Err(DeviceError::Foreign { what: "plan" }.into());
             }
-            if view.element != planned.element {
-                return Err(Error::not_as_planned(operand, view.element, planned.element));
-            }
-            if view.is_sparse != planned.is_sparse {
-                let kind = |view: &View| if view.is_sparse { "sparse" } else { "dense" };
-                return Err(Error::not_as_planned(operand, kind(&view), kind(planned)));
+            if (view.element, view.storage) != (planned.element, planned.storage) {
+                return Err(Error::not_as_planned(operand, kind_of(&view), kind_of(planned)));
             }
             if view.layout != planned.layout
                 && view.essential_layout() != planned.essential_layout()

@@ -19,7 +19,7 @@ use falchion_arch::{Entry, Launch, trace};
 use falchion_epilogue::{Epilogue, is_in_mode};
 use falchion_gemm_kernel::{
     Kernels, Schedule,
-    host::{Arrangement, MAX_TILES, Problem, View},
+    host::{Arrangement, MAX_TILES, Problem, Storage, View},
     reduce::ReduceParams,
 };
 use falchion_kernels::count_bits;
@@ -52,12 +52,17 @@ impl<E: Epilogue> Job for Planner<'_, E> {
         let Problem { a, bt, gate, inputs, outputs, reduced, epilogue, .. } = &self.problem;
         let mut matrices = SmallVec::new();
         let mut add = |index: usize, view: &View| {
-            let (View { layout, element, is_sparse, .. }, offset) = (*view, view.address % 16);
+            let (View { layout, element, storage, .. }, offset) = (*view, view.address % 16);
+            // Each launch finds the order in its own weight.
+            let storage = match storage {
+                Storage::Gathered { columns, .. } => Storage::Gathered { order: 0, columns },
+                other => other,
+            };
             matrices.push(MatrixKey {
                 index: index as u8,
                 layout,
                 element,
-                is_sparse,
+                storage,
                 offset: offset as u8,
             });
         };
@@ -122,8 +127,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
         };
         for kernel in kernels {
             let description = kernel.description();
-            let copies =
-                [self.problem.a, self.problem.bt].map(|it| copier(it.element, description));
+            let copies = [self.problem.a, self.problem.bt].map(|it| copier(&it, description));
             all.extend([&kernel.entry().launch, &reducer(self.kernels, kernel).launch]);
             all.extend(copies.map(|it| &it.launch));
             all.extend(self.product.needs_bit_counts(description).then_some(&count_bits.launch));

@@ -4,14 +4,13 @@ use crate::error::{Error, Operand, Result};
 use falchion_arch::{Entry, tma::TensorMapSpec, trace};
 use falchion_gemm_kernel::{
     BitCounts, Description, OpClass,
-    host::{Counting, MAX_COUNT_BYTES, MAX_REPACKED_BYTES, Repacking, View},
+    host::{Counting, MAX_COUNT_BYTES, MAX_REPACKED_BYTES, Repacking, Storage, View},
     prepass::{CountParams, RepackParams},
 };
 use falchion_kernels::{
-    count_bits, repack_8, repack_8_sm90, repack_16, repack_16_sm90, repack_32, repack_64,
-    repack_bits, widen_nibbles,
+    count_bits, gather, gather_sm90, repack_8, repack_8_sm90, repack_16, repack_16_sm90, repack_32,
+    repack_64, repack_bits, widen_nibbles,
 };
-use falchion_numeric::ElementType;
 use falchion_runtime::{Device, Encoder, Function, Workspace};
 
 /// The passes over one operand, which is taken with k along its rows.
@@ -31,10 +30,13 @@ struct Pass<Layout, Params: 'static> {
     function: Function<Params>,
 }
 
-/// What copies an operand of this type for `kernel`.
-pub(crate) fn copier(element: ElementType, kernel: &Description) -> &'static Entry<RepackParams> {
+/// What copies this `view` for `kernel`.
+pub(crate) fn copier(view: &View, kernel: &Description) -> &'static Entry<RepackParams> {
+    let (element, is_gathered) = (view.element, matches!(view.storage, Storage::Gathered { .. }));
     let starts_early = kernel.op_class == OpClass::Wgmma;
     match element.bits() {
+        _ if is_gathered && starts_early => &gather_sm90,
+        _ if is_gathered => &gather,
         _ if kernel.widens(element) => &widen_nibbles,
         ..8 => &repack_bits,
         8 if starts_early => &repack_8_sm90,
@@ -65,7 +67,7 @@ impl Prepasses {
             if layout.bytes() > MAX_REPACKED_BYTES {
                 return Err(Error::TooLargeToCopy { operand, limit: MAX_REPACKED_BYTES });
             }
-            let function = device.load(copier(view.element, kernel))?;
+            let function = device.load(copier(view, kernel))?;
             passes.copy = Some(Pass { layout, offset: reserve(layout.bytes()), function });
         }
         if counts_bits && !view.layout.shape().is_empty() {

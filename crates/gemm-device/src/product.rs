@@ -5,7 +5,11 @@ use crate::{
     request::Request,
 };
 use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::{BitOp, Description, host::Problem, longest_i32_k};
+use falchion_gemm_kernel::{
+    BitOp, Description,
+    host::{Problem, Storage, View},
+    longest_i32_k,
+};
 use falchion_numeric::ElementType;
 use std::fmt;
 
@@ -14,6 +18,7 @@ pub struct Product {
     /// The types that A and B are multiplied as.
     pub(crate) types: [ElementType; 2],
     pub(crate) is_sparse: bool,
+    pub(crate) is_quantised: bool,
     pub(crate) is_gated: bool,
     pub(crate) allows_fast_accumulation: bool,
     /// Present for bits, and for nothing else.
@@ -27,7 +32,15 @@ const FLOAT8S: &[ElementType] = &[ElementType::E4m3, ElementType::E5m2];
 
 impl Product {
     pub(crate) fn of(request: &Request) -> Result<Self> {
-        let [a, b] = [request.a, request.b].map(|it| it.argument().view);
+        let [mut a, mut b] = [request.a, request.b].map(|it| it.argument().view);
+        let is_quantised = a.is_quantised() || b.is_quantised();
+        if is_quantised {
+            let other = if a.is_quantised() { b } else { a };
+            if other.has_bands() || !matches!(other.element, ElementType::F16 | ElementType::Bf16) {
+                return Err(Error::WrongActivations { found: kind_of(&other) });
+            }
+            (a.element, b.element) = (other.element, other.element);
+        }
         let both_in = |types: &[_]| types.contains(&a.element) && types.contains(&b.element);
         if a.element != b.element && !both_in(INTEGERS) && !both_in(FLOAT8S) {
             return Err(Error::MixedTypes { a: a.element, b: b.element });
@@ -51,20 +64,21 @@ impl Product {
                 return Err(Error::NotForType { option, found, needed });
             }
         }
-        if request.gate.is_some() && (a.is_sparse || b.is_sparse) {
+        if request.gate.is_some() && (a.is_sparse() || b.is_sparse()) {
             return Err(Error::SparseWithGate);
         }
-        if a.is_sparse && b.is_sparse {
+        if a.is_sparse() && b.is_sparse() {
             return Err(Error::BothSparse);
         }
-        if (a.is_sparse || b.is_sparse) && a.element.bits() != b.element.bits() {
+        if (a.is_sparse() || b.is_sparse()) && a.element.bits() != b.element.bits() {
             return Err(Error::SparseByPacked);
         }
         request.a.check_as(Operand::A)?;
         request.b.check_as(Operand::B)?;
         Ok(Self {
             types,
-            is_sparse: a.is_sparse || b.is_sparse,
+            is_sparse: a.is_sparse() || b.is_sparse(),
+            is_quantised,
             is_gated: request.gate.is_some(),
             allows_fast_accumulation: request.allows_fast_accumulation,
             bit_op: has_bits.then(|| request.bit_op.unwrap_or_default()),
@@ -76,6 +90,7 @@ impl Product {
         let product = Self {
             types: [kernel.operand; 2],
             is_sparse: kernel.is_sparse,
+            is_quantised: kernel.is_quantised,
             is_gated: kernel.is_gated,
             allows_fast_accumulation: kernel.has_fast_accumulation,
             bit_op: kernel.bit_ops.first().copied(),
@@ -99,6 +114,7 @@ impl Product {
     /// Whether `kernel` computes it.
     pub(crate) fn suits(&self, kernel: &Description) -> bool {
         kernel.is_sparse == self.is_sparse
+            && kernel.is_quantised == self.is_quantised
             && kernel.is_gated == self.is_gated
             && self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))
             && (self.allows_fast_accumulation || !kernel.has_fast_accumulation)
@@ -106,17 +122,25 @@ impl Product {
     }
 }
 
+/// The type of `view`, and how it is kept if it is not dense, in words.
+pub(crate) fn kind_of(view: &View) -> String {
+    match view.storage {
+        Storage::Quantised(format) => format.to_string(),
+        Storage::Sparse => format!("sparse {}", view.element),
+        _ => view.element.to_string(),
+    }
+}
+
 impl fmt::Display for Product {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [a, b] = self.types;
-        let kind = if self.is_sparse {
-            "sparse "
-        } else if self.is_gated {
-            "gated "
-        } else {
-            ""
-        };
-        write!(f, "{kind}{a}")?;
+        let kinds = [
+            (self.is_sparse, "sparse "),
+            (self.is_gated, "gated "),
+            (self.is_quantised, "quantised by "),
+        ];
+        kinds.iter().filter(|it| it.0).try_for_each(|it| f.write_str(it.1))?;
+        write!(f, "{a}")?;
         if a != b {
             write!(f, " by {b}")?;
         }

@@ -8,7 +8,7 @@ use crate::{
 use falchion_arch::Entry;
 use falchion_array::{Layout, Shape};
 use falchion_gemm_kernel::{
-    host::{MAX_EXTENT, View},
+    host::{MAX_EXTENT, Storage, View},
     sparse::{Bands, MAX_SPARSE_BYTES, MAX_SPARSE_COLUMNS, SparseElement, SparseParams},
 };
 use falchion_kernels::{compress_8, compress_16, expand_8, expand_16};
@@ -216,7 +216,7 @@ impl<'a, T> From<SparseRef<'a, T>> for Multiplicand<'a> {
         let (region, layout) =
             (sparse.matrix.words.view().region(), Layout::row_major(sparse.shape()));
         let view = View {
-            is_sparse: true,
+            storage: Storage::Sparse,
             ..View::dense(region.address(), layout, sparse.matrix.element)
         };
         Self::one_way(Argument { region, view }, sparse.is_transposed)

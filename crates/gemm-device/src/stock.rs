@@ -63,7 +63,7 @@ impl StockEpilogue<'_> {
         let product = Product::of(request).and_then(check_supported)?;
         let (checked, device) = (check(request, self, product, outputs[0])?, outputs[0].device());
         let mut go_on = |whole: &dyn Job| match checked.gate {
-            Some(gate) if !has_gated_kernel(&gate.view, device) => {
+            Some(gate) if product.is_quantised || !has_gated_kernel(&gate.view, device) => {
                 self.with_two_jobs(request, outputs, &mut |parts| then(&InTurn { whole, parts }))
             }
             _ => {

@@ -59,6 +59,7 @@ pub(crate) fn likeliest(
     let search = Search {
         rows: kernel.tile[0],
         summed_rows: kernel.summed_rows(),
+        first_stage_bytes: kernel.first_stage_bytes(),
         limits,
         extents,
         residency,
@@ -97,6 +98,7 @@ fn keep_cheapest(fits: &mut Fits, first: usize, count: usize) {
 struct Search<'a> {
     rows: u32,
     summed_rows: u32,
+    first_stage_bytes: u32,
     limits: &'a Limits,
     extents: Extents,
     residency: &'a Residency,
@@ -107,7 +109,7 @@ impl Search<'_> {
     fn add(&self, plane @ [down, across]: [u32; 2], pieces: u32, fits: &mut Fits) {
         let (Self { rows, extents, .. }, [step, widest]) = (*self, self.limits.columns);
         let step = match extents {
-            Extents { runs_along_rows: true, .. } => 32,
+            Extents { runs_along_rows: true, .. } => step.max(32),
             // Lines that run across k start where a tile does, and are slow off a sector.
             Extents { slab: 2.., .. } => 16,
             _ => step,
@@ -164,7 +166,7 @@ impl Search<'_> {
     /// How many fit beside a whole tile of outputs, beside two buffers, and beside one.
     fn stage_counts(&self, width: u32, pieces: u32) -> [u32; 3] {
         let Self { rows, extents: Extents { slab, output_bytes, .. }, .. } = *self;
-        let stage_bytes = (self.summed_rows + width.next_multiple_of(slab)) * 128;
+        let stage_bytes = self.first_stage_bytes + width.next_multiple_of(slab) * 128;
         let tile_bytes = rows * (width / pieces).next_multiple_of(SUBTILE_COLUMNS) * output_bytes;
         [tile_bytes, 2 * rows * 128, rows * 128]
             .map(|bytes| SHARED_BYTES.saturating_sub(bytes.min(tile_bytes)) / stage_bytes)

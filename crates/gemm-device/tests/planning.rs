@@ -1,7 +1,9 @@
 //! A plan weighs only some of the choices, and still finds the best.
 
 use falchion_array::{Layout, Shape};
-use falchion_gemm_device::{Choice, Error, Gemm, Multiplicand, Schedule, SparseMatrix};
+use falchion_gemm_device::{
+    Choice, Codes, Error, Gemm, Multiplicand, QuantisedRef, Schedule, Scheme, SparseMatrix,
+};
 use falchion_numeric::{ElementType::*, bin1, s4};
 use falchion_runtime::{AnyMatrix, AnyMatrixRef, Device, EmulatorOptions};
 use fastrand::Rng;
@@ -35,6 +37,7 @@ fn check(gpu: EmulatorOptions, random: &mut Rng) -> Result<(), Error> {
     };
     let (operands, outputs) = (pools(&[Bf16, F32, S8, U32, E4m3])?, pools(&[Bf16, F32, S8, S64])?);
     let bias = device.zeros::<f32>((1, MOST_ELEMENTS))?;
+    let words = device.zeros((1, MOST_ELEMENTS / 8))?;
     let weights = device.zeros_of(Bf16, (192, 256))?;
     let sparse = SparseMatrix::compress_any(weights.view())?;
     let has_fp8 = device.info().capability.major >= 9;
@@ -54,7 +57,15 @@ fn check(gpu: EmulatorOptions, random: &mut Rng) -> Result<(), Error> {
             pool.view_as(0, layout((batch, rows, k), by_rows))
         };
         let (a, bt) = (view(batch, m)?, view(if batch % 2 == 0 { batch } else { 1 }, n)?);
+        let of_codes = Scheme::new(Codes::Int4).group(128).layout((n, k))?;
+        let codes = words.view().slice(.., ..of_codes.words().min(MOST_ELEMENTS / 8))?;
         let mut gemm = match pool.element() {
+            Bf16 if !is_sparse
+                && random.u8(..4) == 0
+                && codes.shape().columns == of_codes.words() =>
+            {
+                Gemm::new(a, QuantisedRef::new(codes, of_codes)?.t())
+            }
             U32 => {
                 let has_bits = random.bool();
                 let k = k * if has_bits { 32 } else { 8 } - random.usize(..2);

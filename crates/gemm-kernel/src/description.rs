@@ -4,8 +4,10 @@ use crate::{
     cluster_shape::ClusterShape,
     operand_type::other_format_of,
     options::{BitOp, OpClass},
+    stage::QuantisedTile,
     tiling::Limits,
 };
+use falchion_arch::wgmma::Descriptor;
 use falchion_numeric::ElementType;
 
 /// How a kernel reads A or B, which decides the operands that it can read where they lie.
@@ -46,6 +48,8 @@ pub struct Description {
     pub operand: ElementType,
     /// Whether A is 2:4 sparse.
     pub is_sparse: bool,
+    /// Whether A is [quantised](crate::quantised), and is decoded to the type of B.
+    pub is_quantised: bool,
     /// Whether it sums the products of a [`Gate`](crate::Gate) too, which it loads beside its first operand.
     pub is_gated: bool,
     /// Whether it leaves the sums of 8-bit floats in the tensor core, which keeps 14 bits of them.
@@ -107,7 +111,7 @@ impl Description {
             m,
             n,
             k,
-            self.is_gated as u32,
+            self.is_gated as u32 | (self.is_quantised as u32) << 1,
             self.teams,
             self.stacked,
             self.staging_bytes,
@@ -125,9 +129,29 @@ impl Description {
         self.stage_bytes == 0
     }
 
+    /// Whether a block goes on to other tiles. If not, a launch has one for each.
+    pub const fn is_persistent(&self) -> bool {
+        !(self.is_skinny() && self.is_quantised)
+    }
+
     /// The rows that it loads and multiplies for a tile.
     pub const fn summed_rows(&self) -> u32 {
         if self.is_gated { 2 * self.tile[0] } else { self.tile[0] }
+    }
+
+    /// What a stage of a [dynamic](Self::is_dynamic) kernel has for its first operand.
+    pub const fn first_stage_bytes(&self) -> u32 {
+        let row = if self.is_quantised {
+            size_of::<QuantisedTile<1>>() as u32
+        } else {
+            Descriptor::ROW_BYTES
+        };
+        self.summed_rows() * row
+    }
+
+    /// Whether its first operand has a form that no second one can have.
+    pub const fn has_fixed_order(&self) -> bool {
+        self.is_sparse || self.is_quantised || self.is_gated
     }
 
     /// Whether its teams share each tile, as [`Staggered`](crate::Staggered)'s do.

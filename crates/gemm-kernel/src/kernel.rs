@@ -58,8 +58,8 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
     assert!(
         group == 0
             || kernel.tile[1].is_multiple_of(group)
-                && (!kernel.is_sparse || kernel.written_rows().is_multiple_of(group)),
-        "a tile's columns, and a sparse tile's rows, are a multiple of twice the distance to a neighbour"
+                && (!kernel.has_fixed_order() || kernel.written_rows().is_multiple_of(group)),
+        "a tile's columns, and a sparse or quantised tile's rows, are a multiple of twice the distance to a neighbour"
     );
     assert!(
         kernel.staging_bytes >= patches_per_warp::<E>() * kernel.team_rows * 128,

@@ -3,8 +3,8 @@
 //! | Trait | Decides | Shipped |
 //! |---|---|---|
 //! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`] |
-//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`GatedTma`] |
-//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`Promoted`], [`GatedWgmma`], [`XorByAnd`] |
+//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`QuantisedTma`], [`GatedTma`] |
+//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`QuantisedWgmma`], [`Promoted`], [`GatedWgmma`], [`XorByAnd`] |
 //! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`] |
 //! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`] |
 //!
@@ -44,6 +44,7 @@ mod operand_type;
 mod options;
 mod preparation;
 pub mod prepass;
+pub mod quantised;
 pub mod reduce;
 pub mod scheduler;
 mod set;
@@ -66,22 +67,24 @@ pub use falchion_arch as arch;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use host::Kernels;
 pub use kernel::GemmKernel;
-pub use load::{AsyncCopy, GatedTma, RegisterCopy, SparseTma, Tma};
+pub use load::{AsyncCopy, GatedTma, QuantisedTma, RegisterCopy, SparseTma, Tma};
 pub use math::{
-    DynamicPromoted, DynamicWgmma, GatedWgmma, Promoted, SparseWgmma, StackedWgmma, Wgmma,
-    XorByAnd,
-    warp::{MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
+    DynamicPromoted, DynamicWgmma, GatedWgmma, Promoted, QuantisedWgmma, SparseWgmma, StackedWgmma,
+    Wgmma, XorByAnd,
+    warp::{MmaQuantised, MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
 };
 pub use operand_type::OperandType;
 pub use options::{BitOp, OpClass, Schedule};
 pub use preparation::{BitCounts, Gate, Preparation};
 pub use reduce::longest_i32_k;
 pub use scheduler::{Persistent, WholeTiles};
-pub use set::{DefaultKernels, check_types};
-pub use skeleton::{Cooperative, Multistage, PingPong, Skeleton, Skinny, Staggered};
+pub use set::{DefaultKernels, Quantised, check_types};
+pub use skeleton::{
+    Cooperative, Multistage, PingPong, QuantisedSkinny, Skeleton, Skinny, Staggered,
+};
 pub use sparse::SparseElement;
 pub use tile::Tile;
 pub use tiling::{Limits, Tiling};
 pub use value::{EpilogueOf, Sum, Value};
-pub use view::{MAX_EXTENT, View};
+pub use view::{MAX_EXTENT, Storage, View};
 pub use writer::{ClusterReduce, Staged, TmaStore};

@@ -3,34 +3,40 @@
 use crate::{
     config::{Cluster, Stages, Step, TileShape},
     kernel::check_limits,
-    load::{RegisterCopy, Tma},
-    math::warp::{MmaSync, Simt},
+    load::{QuantisedTma, RegisterCopy, Tma},
+    math::warp::{MmaQuantised, MmaSync, Simt},
     skeleton::{Cooperative, Multistage, Skeleton, Staggered},
     value::Sum,
 };
+use core::marker::PhantomData;
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Epilogue, Input, Stored, SumOf, Values};
-use falchion_numeric::{TypeTraits, bf16, e4m3, e5m2, half_t, tf32};
+use falchion_numeric::{bf16, e4m3, e5m2, half_t, tf32};
 
 /// An operand type that [`gemm_kernels!`](crate::gemm_kernels) has kernels for.
 ///
 /// | Type | The kernel `_fast` | The kernel `_portable` |
 /// |---|---|---|
 /// | `half_t`, `bf16`, `tf32`, `i8`, `u8` | wgmma, for Hopper | `mma.sync`, from Ampere on |
+/// | [`Quantised<half_t>`], [`Quantised<bf16>`] | The same | The same |
 /// | `e4m3`, `e5m2` | wgmma, for Hopper | `mma.sync`, from Ada on |
 /// | `f32` | CUDA cores, from Ampere on | CUDA cores, from Turing on |
 /// | `f64` | `mma.sync`, for Hopper | `mma.sync`, from Ampere on |
 #[diagnostic::on_unimplemented(
     message = "there are no default kernels for `{Self}`",
-    note = "there are for half_t, bf16, tf32, f32, f64, e4m3, e5m2, i8 and u8; for other operands, \
-            name each kernel"
+    note = "there are for half_t, bf16, tf32, f32, f64, e4m3, e5m2, i8 and u8, and for `Quantised<half_t>` \
+            and `Quantised<bf16>`; for other operands, name each kernel"
 )]
-pub trait DefaultKernels: TypeTraits {
+pub trait DefaultKernels {
     /// The one for large problems on recent GPUs.
     type Recent: Skeleton;
     /// The one for the GPUs that cannot run that.
     type Portable: Skeleton;
 }
+
+/// Activations of type `T` by a quantised weight, as an operand type for [`DefaultKernels`].
+#[derive(Debug)]
+pub struct Quantised<T>(PhantomData<T>);
 
 macro_rules! defaults {
     ($($($type:ty),+: $fast:ty, $portable:ty;)*) => {$(
@@ -48,11 +54,15 @@ type Hopper<T, const STAGES: usize> =
     Cooperative<Tma<T, TileShape<128, 256>, Cluster<2>>, Stages<STAGES>>;
 type InHalves<T> = Staggered<Tma<T, TileShape<128, 256>, Cluster<2>>, Stages<3>>;
 type Warp<T, Sum, const K: u32, const DOWN: usize> = MmaSync<Mma<T, T, Sum, 16, 8, K>, DOWN>;
+type Decoding<T> = Cooperative<QuantisedTma<T, Square>, Stages<6>>;
+type PortableDecoding<T> = Multistage<MmaQuantised<T, 2>, Square, Step<64>, Stages<3>>;
 type Tall = TileShape<256, 128>;
 type Square = TileShape<128, 128>;
 
 defaults! {
     half_t, bf16: InHalves<Self>, Multistage<Warp<Self, f32, 16, 4>, Tall, Step<32>, Stages<4>>;
+    Quantised<half_t>: Decoding<half_t>, PortableDecoding<half_t>;
+    Quantised<bf16>: Decoding<bf16>, PortableDecoding<bf16>;
     tf32: Hopper<Self, 3>, Multistage<Warp<Self, f32, 8, 4>, Square, Step<32>, Stages<3>>;
     e4m3, e5m2: Hopper<Self, 4>, Multistage<Warp<Self, f32, 32, 2>, Square, Step<64>, Stages<5>>;
     i8, u8: InHalves<Self>, Multistage<Warp<Self, i32, 32, 4>, Tall, Step<64>, Stages<4>>;

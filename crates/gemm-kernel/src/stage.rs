@@ -46,6 +46,15 @@ pub type DenseStage<T, const M: usize, const N: usize> = Stage<OperandTile<T, M>
 pub type GatedStage<T, const M: usize, const N: usize> = Stage<[OperandTile<T, M>; 2], T, N>;
 /// The same with a 2:4 sparse A.
 pub type SparseStage<T, const M: usize, const N: usize> = Stage<SparseTile<T, M>, T, N>;
+/// The same with a quantised A, and activations of type `T`.
+pub type QuantisedStage<T, const M: usize, const N: usize> = Stage<QuantisedTile<M>, T, N>;
+
+/// One step of `M` rows of a quantised matrix, with room for any format. In each part the bands follow each other.
+#[repr(C)]
+pub struct QuantisedTile<const M: usize> {
+    pub(crate) codes: [[u8; 64]; M],
+    pub(crate) scales: [[u8; 16]; M],
+}
 
 /// One step of `M` rows of a 2:4 sparse matrix, in its bands.
 #[repr(C)]

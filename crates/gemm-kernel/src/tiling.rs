@@ -80,7 +80,7 @@ impl Description {
 
         let slab = if matches!(major, Major::Mn) { Descriptor::SLAB_ROWS } else { 1 };
         let stage_bytes =
-            (self.summed_rows() + columns.next_multiple_of(slab)) * Descriptor::ROW_BYTES;
+            self.first_stage_bytes() + columns.next_multiple_of(slab) * Descriptor::ROW_BYTES;
         let beside = self.teams * (self.team_rows * 128 + VECTOR_BYTES) + barrier_bytes;
         // The pieces' sums pass through the stages.
         let sums = if cluster.pieces() > 1 { rows * columns * 4 } else { 0 };

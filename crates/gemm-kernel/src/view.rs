@@ -1,6 +1,6 @@
 //! A batch of matrices on a device, and the ways in which a kernel can reach it.
 
-use crate::{batch::BatchStrides, description::Loading, operand_type::packing, sparse::Bands};
+use crate::{batch::BatchStrides, description::Loading, operand_type::packing, quantised, sparse};
 use falchion_arch::{tma::TensorMapSpec, wgmma::Major};
 use falchion_array::{Layout, Strides, Swizzle};
 use falchion_numeric::ElementType;
@@ -20,14 +20,55 @@ pub struct View {
     pub layout: Layout,
     /// Their type.
     pub element: ElementType,
-    /// Whether it is 2:4 sparse along k. Then it is stored as [`Bands`], whatever its strides.
-    pub is_sparse: bool,
+    /// How they are kept.
+    pub storage: Storage,
+}
+
+/// How a [`View`] keeps its elements, taking its columns as k.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// Each where the layout says.
+    Dense,
+    /// 2:4 sparse along k, in [bands](sparse::Bands), whatever the strides.
+    Sparse,
+    /// In [bands](quantised::Bands) of codes, whatever the strides. The element is what they are decoded to.
+    Quantised(quantised::Format),
+    /// As the columns of a dense matrix that a quantised one's order picks. No kernel reads it in place.
+    Gathered {
+        /// The address of that order, which has a `u32` for each column of the view.
+        order: u64,
+        /// The columns of the dense matrix. Any other in the order stands for zeros.
+        columns: u32,
+    },
 }
 
 impl View {
-    /// A view that is not sparse.
+    /// A [dense](Storage::Dense) one.
     pub fn dense(address: u64, layout: Layout, element: ElementType) -> Self {
-        Self { address, layout, element, is_sparse: false }
+        Self { address, layout, element, storage: Storage::Dense }
+    }
+
+    /// Whether it is [2:4 sparse](Storage::Sparse).
+    #[inline]
+    pub fn is_sparse(&self) -> bool {
+        matches!(self.storage, Storage::Sparse)
+    }
+
+    /// Whether it is [quantised](Storage::Quantised).
+    #[inline]
+    pub fn is_quantised(&self) -> bool {
+        matches!(self.storage, Storage::Quantised(_))
+    }
+
+    /// Whether it is either, and so can only be a kernel's first operand.
+    #[inline]
+    pub fn has_bands(&self) -> bool {
+        self.is_sparse() || self.is_quantised()
+    }
+
+    pub(crate) fn bands(&self) -> Option<quantised::Bands> {
+        let Storage::Quantised(format) = self.storage else { return None };
+        Some(quantised::Bands::new(format, self.layout.shape().columns))
     }
 
     /// The same elements with rows and columns exchanged.
@@ -57,9 +98,10 @@ impl View {
     #[inline]
     pub(crate) fn stored(&self) -> Self {
         let shape = self.layout.shape();
-        if self.is_sparse {
-            let words = Layout::row_major(Bands::new(shape, self.element).words());
-            return Self::dense(self.address, words, ElementType::U64);
+        if self.has_bands() {
+            let of_sparse = || sparse::Bands::new(shape, self.element).words();
+            let words = self.bands().map_or_else(of_sparse, |it| it.words(shape));
+            return Self::dense(self.address, Layout::row_major(words), ElementType::U64);
         }
         let columns = match packing(self.element) {
             1 => shape.columns,
@@ -100,8 +142,8 @@ impl View {
 
     /// How a kernel can read it where it lies, taking its columns as k.
     pub fn major(&self, loading: Loading) -> Option<Major> {
-        if self.is_sparse {
-            return Some(Major::K);
+        if !matches!(self.storage, Storage::Dense) {
+            return self.has_bands().then_some(Major::K);
         }
         // A load cannot end within a byte.
         if !self.layout.shape().columns.is_multiple_of(packing(self.element) as usize) {

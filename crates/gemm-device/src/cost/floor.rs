@@ -3,11 +3,11 @@
 //! A plan passes over what they rule out. So a new term of the model that only adds time needs
 //! nothing here, and one that saves time must be allowed for.
 
-use super::{Constants, Neighbours, overlapped, row_bytes};
+use super::{Constants, Neighbours, narrowing, overlapped, row_bytes};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Schedule,
-    host::{Arrangement, Problem, Repacking, View},
+    host::{Arrangement, Problem, Repacking, Storage, View},
 };
 use falchion_runtime::DeviceInfo;
 
@@ -62,14 +62,18 @@ impl Floors {
         let tiles = self.batch * down * across;
         let per_cluster = tiles / f64::from(resident);
         if kernel.is_skinny() {
-            let floor = GPU.skinny_floor(ceiling(per_cluster), self.bytes[0] + self.bytes[1])
-                * (1.0 - SLACK);
+            let waves = if kernel.is_persistent() { ceiling(per_cluster) } else { per_cluster };
+            let floor =
+                GPU.skinny_floor(kernel, waves, self.bytes[0] + self.bytes[1]) * (1.0 - SLACK);
             return Floor { whole: floor, cut: floor };
         }
         let per_sm = tiles * f64::from(cluster) / self.multiprocessors;
 
         let l2 = |neighbours| {
-            let of_a = GPU.merging(kernel, 0, neighbours, across) * f64::from(m) * across;
+            let of_a = GPU.merging(kernel, 0, neighbours, across)
+                * f64::from(m)
+                * across
+                * narrowing(kernel);
             let of_b = GPU.merging(kernel, 1, neighbours, down) * f64::from(n) * down;
             self.batch * (of_a + of_b) * f64::from(pieces) * row_bytes(kernel) / GPU.l2_rate
         };
@@ -145,7 +149,11 @@ fn least_bytes(view: View) -> f64 {
     let shape = view.layout.shape();
     let is_repeated = view.essential_layout().strides().batch == 0 && !view.layout.has_outer_axes();
     let matrices = if is_repeated { 1 } else { shape.batch };
-    let bits = view.element.bits() / if view.is_sparse { 2 } else { 1 };
+    let bits = match view.storage {
+        Storage::Quantised(format) => format.codes.bits() as usize,
+        Storage::Sparse => view.element.bits() / 2,
+        _ => view.element.bits(),
+    };
     [matrices, shape.rows, shape.columns, bits].map(|it| it as f64).iter().product::<f64>() / 8.0
 }
 

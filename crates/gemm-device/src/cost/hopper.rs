@@ -12,6 +12,8 @@ constants! {
     start_dynamic: 0.443,
     /// What a kernel adds that cannot start before the last one has ended, and whose warps all copy.
     start_multistage: 1.82,
+    /// What a quantised one adds.
+    start_quantised: 0.1,
 
     /// The shortest step, and the time from asking for a stage to having it.
     step: 0.0725,
@@ -19,10 +21,14 @@ constants! {
     /// The shortest step of a dynamic kernel, and what any step adds whose sums one warpgroup promotes.
     step_dynamic: 0.0911,
     step_promoted: 0.0488,
+    /// The shortest step of a quantised kernel, and what each row of its tile adds to that.
+    step_quantised: 0.1,
+    decode_row: 6e-4,
 
     /// The multiply-adds of one multiprocessor, scaled to operands of 16 bits.
     wgmma_rate: 3.5e6,
     promoted_fp8_rate: 3.1e6,
+    quantised_rate: 3.2e6,
     /// These are the speeds of large cubes.
     mma_rate: 1.81e6,
     mma_f64_rate: 0.8e6,
@@ -117,4 +123,12 @@ constants! {
     /// Bytes into one multiprocessor, and from memory.
     skinny_fill_rate: 7.44e4,
     skinny_memory_rate: 2.77e6,
+    /// The same for a quantised one.
+    skinny_quantised_start: 2.6,
+    skinny_quantised_tile: 0.5,
+    skinny_quantised_round: 0.4,
+    skinny_quantised_memory_rate: 2.9e6,
+    /// The codes that a multiprocessor decodes, and the share that each eight columns add to that time.
+    skinny_decode_rate: 8e4,
+    skinny_decode_columns: 0.15,
 }

@@ -264,12 +264,13 @@ impl Launch<'_> {
         self.blocks_per_sm() * (rows(0) + rows(1)) * row_bytes(kernel) / self.gpu.fill_rate
     }
 
-    /// The rows that a block loads for this `operand` over its tile's: more if they come in whole slabs, or with a gate.
+    /// The rows that a block loads for this `operand` over its tile's: more if they come in whole slabs, or with a gate, and fewer if they are quantised.
     fn padding(&self, operand: usize) -> f64 {
         let kernel = &self.arrangement.kernel;
         let summed = [kernel.summed_rows(), kernel.tile[1]][operand];
         let slab = if kernel.is_dynamic() && !self.readings[operand].is_along_k { 64 } else { 1 };
-        f64::from(summed.next_multiple_of(slab)) / f64::from(kernel.tile[operand])
+        let narrowing = if operand == 0 { narrowing(kernel) } else { 1.0 };
+        narrowing * f64::from(summed.next_multiple_of(slab)) / f64::from(kernel.tile[operand])
     }
 
     /// The bytes of a tile that do not fit the staging, and so wait until an earlier part has left.
@@ -350,12 +351,19 @@ impl Constants {
             (kernel.cluster.blocks() > 1, self.start_cluster),
             (kernel.is_dynamic(), self.start_dynamic),
             (kernel.op_class != OpClass::Wgmma, self.start_multistage),
+            (kernel.is_quantised, self.start_quantised),
         ];
         extras.iter().filter(|it| it.0).fold(self.start, |total, it| total + it.1)
     }
 
     fn shortest_step(&self, kernel: &Description) -> f64 {
-        if kernel.is_dynamic() { self.step_dynamic } else { self.step }
+        match kernel.is_dynamic() {
+            _ if kernel.is_quantised => {
+                self.step_quantised + self.decode_row * f64::from(kernel.tile[0])
+            }
+            true => self.step_dynamic,
+            false => self.step,
+        }
     }
 
     /// To add up the pieces in a cluster of `kernel`, if it has several.
@@ -372,6 +380,7 @@ impl Constants {
             (OpClass::Wgmma, ElementType::E4m3) if !kernel.has_fast_accumulation => {
                 self.promoted_fp8_rate
             }
+            (OpClass::Wgmma, _) if kernel.is_quantised => self.quantised_rate,
             (OpClass::Wgmma, _) => self.wgmma_rate,
             (OpClass::Mma, ElementType::F64) => self.mma_f64_rate,
             (OpClass::Mma, _) => self.mma_rate,
@@ -439,6 +448,11 @@ impl Constants {
 /// What one step takes of a row of an operand.
 fn row_bytes(kernel: &Description) -> f64 {
     f64::from(kernel.tile[2] * kernel.operand.bits() as u32) / 8.0
+}
+
+/// What a row of its first operand has of those, at least.
+fn narrowing(kernel: &Description) -> f64 {
+    if kernel.is_quantised { 0.25 } else { 1.0 }
 }
 
 /// The time of things that go on at once. It is the longest's, and more as the others come near that.

@@ -8,7 +8,7 @@ mod repacking;
 mod sharing;
 mod traffic;
 
-pub use crate::view::{MAX_EXTENT, View};
+pub use crate::view::{MAX_EXTENT, Storage, View};
 pub use counting::{Counting, MAX_COUNT_BYTES};
 pub use kernels::{GemmEntry, Kernels, RawParams};
 pub use launches::Call;

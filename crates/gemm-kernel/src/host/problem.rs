@@ -48,7 +48,7 @@ pub fn stored_types(operand: ElementType) -> &'static [ElementType] {
 /// One GEMM whose shapes and types agree, and whose extents are within limits.
 #[derive(Clone, Copy)]
 pub struct Problem<E: Epilogue> {
-    /// m by k. At most one of the operands is sparse.
+    /// m by k. At most one of the operands is sparse or quantised.
     pub a: View,
     /// n by k: the transpose of B, so that both operands have k along their rows.
     pub bt: View,
@@ -77,18 +77,17 @@ impl<E: Epilogue> Problem<E> {
     /// Whether `kernel` would compute Bᵀ·Aᵀ: the usual answer, and then the other if it can do both.
     ///
     /// Writers are fast along rows, so a column-major D is transposed. That would part the sums of an
-    /// output that has several, and perhaps neighbours; and a sparse or gated operand has to come first.
+    /// output that has several, and perhaps neighbours; and a sparse, quantised or gated operand has to come first.
     pub fn orientations(&self, kernel: &Description) -> impl Iterator<Item = bool> + use<E> {
         assert!(
-            E::Sums::COLUMNS == 1 || !self.bt.is_sparse,
-            "B is sparse, and outputs have several sums"
+            E::Sums::COLUMNS == 1 || !self.bt.has_bands(),
+            "B is sparse or quantised, and outputs have several sums"
         );
         let keeps_neighbours =
             kernel.written_rows().is_multiple_of((2 * E::Sums::NEIGHBOUR).max(1));
-        let is_free =
-            E::Sums::COLUMNS == 1 && !kernel.is_sparse && !kernel.is_gated && keeps_neighbours;
+        let is_free = E::Sums::COLUMNS == 1 && !kernel.has_fixed_order() && keeps_neighbours;
         let d = self.outputs.as_ref().first();
-        let usual = self.bt.is_sparse
+        let usual = self.bt.has_bands()
             || kernel.is_gated
             || is_free && d.is_some_and(View::runs_down_columns);
         let may_swap = is_free && (kernel.writes_columns || d.is_none());
@@ -131,7 +130,9 @@ impl<E: Epilogue> Problem<E> {
         let Arrangement { kernel, schedule, resident_clusters, .. } = *arrangement;
         let [rows, columns] = self.tile_counts(arrangement).map(u64::from);
         let tiles = (rows * columns).saturating_mul(self.shape.batch as u64);
-        let tiles = (tiles <= MAX_TILES).then_some(tiles as u32)?;
+        let tiles =
+            (tiles < MAX_TILES + u64::from(kernel.is_persistent())).then_some(tiles as u32)?;
+        let resident_clusters = if kernel.is_persistent() { resident_clusters } else { tiles };
         let room = (MAX_PARTIAL_BYTES / Self::slot_bytes(arrangement)) as u32;
         let steps = (self.a.layout.shape().columns as u32).div_ceil(kernel.tile[2]);
         let schedule = match (schedule, NonZeroU32::new(kernel.cluster.pieces())) {

@@ -5,7 +5,7 @@ use crate::{
     description::Description,
     operand_type::packing,
     prepass::{RepackParams, THREADS},
-    view::{UNIT_BYTES, View},
+    view::{Storage, UNIT_BYTES, View},
 };
 use core::num::NonZeroU32;
 use falchion_arch::GlobalPtr;
@@ -95,7 +95,13 @@ impl Repacking {
         let Strides { row, column, .. } = lines.strides();
         let count = |count: usize| NonZeroU32::new(count as u32).unwrap_or(NonZeroU32::MIN);
         let units = (self.bytes() / UNIT_BYTES) as u32;
+        let (order, source_columns) = match source.storage {
+            Storage::Gathered { order, columns } => (order, columns),
+            _ => (0, 0),
+        };
         let params = RepackParams {
+            order: GlobalPtr::new(order),
+            source_columns,
             source: GlobalPtr::new(source.address),
             target: GlobalPtr::new(address),
             batch_strides: BatchStrides::of(lines.layout, |stride| stride as u64),

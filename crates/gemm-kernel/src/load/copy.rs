@@ -1,8 +1,13 @@
 //! One thread's share of copying an operand from global to shared memory, step after step.
 
-use crate::{batch::BatchStrides, preparation::Preparation};
+use crate::{
+    batch::BatchStrides,
+    preparation::Preparation,
+    quantised::{BAND_ROWS, Bands},
+};
+use bytemuck::Zeroable;
 use core::marker::PhantomData;
-use falchion_arch::{GlobalPtr, Target, async_copy, hint, thread, wgmma::Major};
+use falchion_arch::{GlobalPtr, Target, async_copy, hint, thread, warp, wgmma::Major};
 use falchion_numeric::ElementType;
 use falchion_tile::{TileCursor, lines_first};
 
@@ -14,14 +19,16 @@ pub struct Operand {
     pub base: GlobalPtr<u8>,
     /// In bytes.
     pub batch_strides: BatchStrides,
-    /// In bytes, along the axis that is not contiguous. Below 2³² unless it is sparse.
+    /// In bytes, along the axis that is not contiguous. Below 2³² unless it has bands.
     pub line_stride: u64,
-    /// m or n, and k. Of packed elements k counts bytes; a sparse matrix has bands of words.
+    /// m or n, and k. Of packed elements k counts bytes; a sparse or quantised matrix has bands of words.
     pub extents: [u32; 2],
     /// Which axis is contiguous.
     pub major: Major,
     /// Its type.
     pub element: ElementType,
+    /// What its bands hold, if it is quantised.
+    pub bands: Bands,
 }
 
 impl Operand {
@@ -30,7 +37,8 @@ impl Operand {
         let (major, element) = (launch.major(index), launch.kernel.operand);
         let Some(view) = launch.operands.as_ref().map(|operands| operands[index]) else {
             let (base, batch_strides) = (GlobalPtr::new(0), BatchStrides::even(0));
-            return Self { base, batch_strides, line_stride: 0, extents: [0; 2], major, element };
+            let (extents, bands) = ([0; 2], Bands::zeroed());
+            return Self { base, batch_strides, line_stride: 0, extents, major, element, bands };
         };
         let stored = view.stored();
         let (shape, [_, row, column]) = (stored.layout.shape(), stored.byte_strides());
@@ -41,7 +49,26 @@ impl Operand {
             extents: [shape.rows as u32, shape.columns as u32],
             major,
             element: view.element,
+            bands: view.bands().unwrap_or(Bands::zeroed()),
         }
+    }
+
+    /// The start of the line of this `index`, in this `matrix`.
+    #[inline(always)]
+    pub(crate) fn line(&self, matrix: u32, index: u32) -> GlobalPtr<u8> {
+        self.base.add(self.batch_strides.offset(matrix) + u64::from(index) * self.line_stride)
+    }
+
+    /// The factors of a lane's two rows of the band that starts at this `row`; or zeros, if there is none.
+    ///
+    /// # Safety
+    /// It is quantised, and live.
+    #[inline(always)]
+    pub(crate) unsafe fn factors(&self, matrix: u32, row: u32) -> [f32; 2] {
+        let own =
+            self.line(matrix, row / BAND_ROWS).add(self.bands.factor(warp::lane_id() / 4).into());
+        // SAFETY: the band is inside.
+        if row / BAND_ROWS < self.extents[0] { unsafe { own.cast().read() } } else { [0.0; 2] }
     }
 }
 

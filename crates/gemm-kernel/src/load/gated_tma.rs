@@ -51,9 +51,8 @@ unsafe impl<T: WgmmaElement, const M: usize, const N: usize> Load for GatedTma<T
             gate: Source::prepare(&of_gate),
             a: Source::prepare(launch),
             b: Source::prepare(launch),
-            prefetched: given.map_or([Lines::NONE; 2], |([a, _], gate)| {
-                first_steps([gate.view, a], launch)
-            }),
+            prefetched: given
+                .map_or([Lines::NONE; 2], |([a, _], gate)| first_steps([gate.view, a], launch)),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Fetching the operands' first steps into L2 while a block sets out, when memory is idle.
 
-use crate::{divisor::Divisor, preparation::Preparation, view::View};
+use crate::{divisor::Divisor, preparation::Preparation, quantised::Bands, view::View};
 use falchion_arch::{
     GlobalPtr, thread,
     warp::{self, WARP_SIZE},
@@ -26,6 +26,30 @@ pub(super) struct Lines {
 impl Lines {
     pub(super) const NONE: Self =
         Self { start: GlobalPtr::new(0), stride: 0, units: 0, per_line: Divisor::ONE };
+
+    /// The first codes and the first scales of quantised `words`, as far as the budget allows.
+    pub(super) fn of_bands(words: View, bands: &Bands) -> [Self; 2] {
+        let lines = words.layout.shape().rows as u64;
+        let share = (BUDGET_BYTES / lines).min(bands.scales.into());
+        let scales =
+            (share * u64::from(bands.factors - bands.scales)).div_ceil(bands.scales.into());
+        [(0, share), (bands.scales, scales)].map(|(first, bytes)| {
+            Self::new(words.address + u64::from(first), bands.bytes().into(), lines, bytes)
+        })
+    }
+
+    /// The first `bytes` of so many `lines`.
+    fn new(start: u64, stride: u64, lines: u64, bytes: u64) -> Self {
+        let per_line = bytes.div_ceil(UNIT_BYTES.into());
+        // Very many rows would pass the budget with one unit each.
+        let units = (lines * per_line).min(BUDGET_BYTES / u64::from(UNIT_BYTES)) as u32;
+        Self {
+            start: GlobalPtr::new(start),
+            stride,
+            units,
+            per_line: Divisor::new(per_line.max(1) as u32),
+        }
+    }
 
     /// Starts fetching the share of one `warp` out of this many `warps` in each block.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
@@ -65,13 +89,7 @@ pub(super) fn first_steps(views: [View; 2], launch: &Preparation) -> [Lines; 2] 
             Major::K => (rows, depth, strides.row),
             Major::Mn => (depth, rows, strides.column),
         };
-        let per_line = (length * view.element_bytes()).div_ceil(UNIT_BYTES.into());
-        Lines {
-            start: GlobalPtr::new(view.address),
-            stride: stride as u64 * view.element_bytes(),
-            // Very many rows would pass the budget with one unit each.
-            units: (lines * per_line).min(BUDGET_BYTES / u64::from(UNIT_BYTES)) as u32,
-            per_line: Divisor::new(per_line.max(1) as u32),
-        }
+        let bytes = view.element_bytes();
+        Lines::new(view.address, stride as u64 * bytes, lines, length * bytes)
     })
 }

@@ -7,6 +7,8 @@ mod bands;
 mod copy;
 mod gated_tma;
 mod l2_prefetch;
+mod quantised_feed;
+mod quantised_tma;
 mod source;
 mod sparse_tma;
 mod tma;
@@ -14,6 +16,8 @@ mod tma;
 pub use bands::BandFeed;
 pub use copy::{AsyncCopy, Feed, Feeder, Held, Operand, RegisterCopy, Transfer};
 pub use gated_tma::GatedTma;
+pub use quantised_feed::QuantisedFeed;
+pub use quantised_tma::QuantisedTma;
 pub use source::{Share, Source};
 pub use sparse_tma::SparseTma;
 pub use tma::{Tma, TmaParams};
@@ -40,6 +44,8 @@ pub unsafe trait Load {
     const ELEMENT: ElementType;
     /// Whether A is 2:4 sparse.
     const IS_SPARSE: bool = false;
+    /// Whether A is [quantised](crate::quantised).
+    const IS_QUANTISED: bool = false;
     /// Whether it loads the launch's [gate](Preparation::gate) beside A.
     const IS_GATED: bool = false;
     /// The m, n and k of one step of a block.

@@ -177,7 +177,7 @@ impl<const OPERAND: usize> Source<OPERAND> {
         part: SharedPtr<OperandTile<T, EXTENT>>,
         full: SharedPtr<Mbarrier>,
     ) {
-        let (map, eviction) = (Self::map(source, share), source.eviction());
+        let (map, eviction) = (Self::map(source, share), Eviction::first_if(source.is_streamed));
         let at = [step * OperandTile::<T, EXTENT>::DEPTH, share.first + share.offset, share.plane];
         let to = OperandTile::part(part, share.offset);
         // SAFETY: the map's box is these lines of the share, which no other has.
@@ -195,11 +195,6 @@ impl<const OPERAND: usize> Source<OPERAND> {
         if share.is_edge { field!(source, Self, edge) } else { field!(source, Self, whole) }
     }
 
-    #[inline(always)]
-    fn eviction(&self) -> Eviction {
-        if self.is_streamed { Eviction::first() } else { Eviction::unchanged() }
-    }
-
     /// Loads a `share` of each of these `steps` to its `part` of a stage, in every block that needs it.
     ///
     /// # Safety
@@ -214,7 +209,7 @@ impl<const OPERAND: usize> Source<OPERAND> {
         part: impl Fn(SharedPtr<Stage>) -> SharedPtr<OperandTile<T, EXTENT>>,
     ) {
         let Share { first, plane, offset, rows, sharers, .. } = share;
-        let (map, eviction) = (Self::map(source, share), source.eviction());
+        let (map, eviction) = (Self::map(source, share), Eviction::first_if(source.is_streamed));
         // Each kind of share has a loop of its own, since a small tile's steps have no time for branches.
         macro_rules! each_step {
             ($copy:path $(, $ranks:expr)?) => {{
@@ -251,7 +246,7 @@ impl<const OPERAND: usize> Source<OPERAND> {
 
 /// Whether this `operand` is by far the larger, and only a few clusters read each part of it. It should then
 /// leave L2 to the other, and to the output.
-fn is_streamed(launch: &Preparation, operand: usize) -> bool {
+pub(super) fn is_streamed(launch: &Preparation, operand: usize) -> bool {
     const MOST_READERS: u32 = 4;
     let rows = |index: usize| launch.operands.map_or(0, |all| all[index].layout.shape().rows);
     let [batch, tiles @ ..] = launch.tile_counts;

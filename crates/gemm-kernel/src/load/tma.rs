@@ -54,9 +54,7 @@ unsafe impl<T: WgmmaElement, const M: usize, const N: usize, C: Clustering> Load
         TmaParams {
             a: Source::prepare(launch),
             b: Source::prepare(launch),
-            prefetched: launch
-                .operands
-                .map_or([Lines::NONE; 2], |it| first_steps(it, launch)),
+            prefetched: launch.operands.map_or([Lines::NONE; 2], |it| first_steps(it, launch)),
         }
     }
 

@@ -10,6 +10,7 @@ mod dynamic_promoted;
 mod formats;
 mod gated;
 mod promoted;
+mod quantised;
 mod sparse;
 mod stacked;
 pub mod warp;
@@ -22,6 +23,7 @@ pub use dynamic_promoted::DynamicPromoted;
 pub use formats::Formats;
 pub use gated::GatedWgmma;
 pub use promoted::Promoted;
+pub use quantised::QuantisedWgmma;
 pub use sparse::SparseWgmma;
 pub use stacked::StackedWgmma;
 
@@ -29,7 +31,7 @@ use crate::{
     accumulator::Accumulator,
     options::BitOp,
     preparation::Preparation,
-    stage::{DenseStage, SparseStage},
+    stage::{DenseStage, QuantisedStage, SparseStage},
     tile::Tile,
 };
 use falchion_arch::Param;
@@ -93,6 +95,7 @@ defaults! {
     DenseStage of half_t, bf16, tf32, i8, u8: Wgmma;
     DenseStage of e4m3, e5m2: Promoted;
     DenseStage of bin1: XorByAnd;
+    QuantisedStage of half_t, bf16: QuantisedWgmma;
     SparseStage of half_t, bf16, i8, u8: SparseWgmma;
     SparseStage of e4m3, e5m2: Promoted;
 }

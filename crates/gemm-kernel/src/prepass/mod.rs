@@ -1,8 +1,10 @@
 //! The kernels that pass over an operand before its GEMM.
 
+mod gather;
 mod packed;
 mod repack;
 
+pub use gather::Gather;
 pub use packed::{CountBits, CountParams, RepackBits, WidenNibbles};
 #[cfg(not(target_arch = "nvptx64"))]
 pub(crate) use repack::THREADS;

@@ -29,6 +29,9 @@ pub struct RepackParams {
     /// Whether the source runs across the lines, so that neighbouring threads should too.
     pub(crate) transposes: bool,
     pub(crate) element: ElementType,
+    /// For [`Gather`](super::Gather), the source's element at each place of a line, and how many it has.
+    pub(crate) order: GlobalPtr<u32>,
+    pub(crate) source_columns: u32,
 }
 
 impl RepackParams {

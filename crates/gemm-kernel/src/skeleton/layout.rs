@@ -172,6 +172,7 @@ where
     const PARTS: Description = Description {
         operand: L::ELEMENT,
         is_sparse: L::IS_SPARSE,
+        is_quantised: L::IS_QUANTISED,
         is_gated: L::IS_GATED,
         has_fast_accumulation: M::HAS_FAST_ACCUMULATION,
         bit_ops: M::BIT_OPS,
@@ -183,7 +184,7 @@ where
         cluster: ClusterShape::ONE,
         limits: None,
         blocks_per_sm: if Self::FITS_TWICE { 2 } else { 1 },
-        writes_columns: L::IS_SPARSE || L::TILE[1] < 64,
+        writes_columns: L::IS_SPARSE || L::IS_QUANTISED || L::TILE[1] < 64,
         loading: L::LOADING,
         teams: TEAMS as u32,
         team_rows: Self::TEAM_WARPS * PATCH_ROWS,

@@ -5,12 +5,14 @@ mod cooperative;
 mod layout;
 mod multistage;
 mod ping_pong;
+mod quantised_skinny;
 mod skinny;
 mod staggered;
 
 pub use cooperative::Cooperative;
 pub use multistage::Multistage;
 pub use ping_pong::PingPong;
+pub use quantised_skinny::QuantisedSkinny;
 pub use skinny::Skinny;
 pub use staggered::Staggered;
 

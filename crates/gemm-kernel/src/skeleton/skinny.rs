@@ -25,7 +25,7 @@ use falchion_arch::{
 use falchion_epilogue::{Epilogue, Values};
 use falchion_numeric::TypeTraits;
 
-type Instruction<T> = Mma<T, T, f32, 16, 8, 16>;
+pub(super) type Instruction<T> = Mma<T, T, f32, 16, 8, 16>;
 /// A lane's 32 bytes of one cache line of a row.
 type Line = [u32; 8];
 
@@ -44,9 +44,19 @@ pub struct Skinny<T, const COLUMNS: usize, const WARPS: u32, Depth, const STARTS
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Params<E: Epilogue> {
-    scheduler: WholeTilesParams,
-    operands: [Operand; 2],
-    output: Output<E>,
+    pub(super) scheduler: WholeTilesParams,
+    pub(super) operands: [Operand; 2],
+    pub(super) output: Output<E>,
+}
+
+impl<E: Epilogue> Params<E> {
+    pub(super) fn new(launch: &Preparation, to: &Destination<E>) -> Self {
+        Self {
+            scheduler: WholeTiles::prepare(launch),
+            operands: [0, 1].map(|index| Operand::prepare(launch, index)),
+            output: Output::new(to, launch.kernel),
+        }
+    }
 }
 
 impl<T: TypeTraits, const N: usize, const WARPS: u32, const STAGES: usize, const EARLY: bool>
@@ -59,6 +69,7 @@ impl<T: TypeTraits, const N: usize, const WARPS: u32, const STAGES: usize, const
         Description {
             operand: T::TYPE,
             is_sparse: false,
+            is_quantised: false,
             is_gated: false,
             has_fast_accumulation: false,
             bit_ops: &[],
@@ -98,11 +109,7 @@ where
     const STARTS_EARLY: bool = EARLY;
 
     fn prepare<E: EpilogueOf<f32>>(launch: &Preparation, to: &Destination<E>) -> Params<E> {
-        Params {
-            scheduler: WholeTiles::prepare(launch),
-            operands: [0, 1].map(|index| Operand::prepare(launch, index)),
-            output: Output::new(to, launch.kernel),
-        }
+        Params::new(launch, to)
     }
 
     #[inline(always)]
@@ -146,7 +153,7 @@ where
 }
 
 /// The rows of an operand that one lane loads: every eighth, from its own on.
-struct Rows<const COUNT: usize> {
+pub(super) struct Rows<const COUNT: usize> {
     first: GlobalPtr<u8>,
     stride: u64,
     is_inside: [bool; COUNT],
@@ -154,7 +161,7 @@ struct Rows<const COUNT: usize> {
 
 impl<const COUNT: usize> Rows<COUNT> {
     #[inline(always)]
-    fn new(operand: &Operand, [batch, first, count]: [u32; 3]) -> Self {
+    pub(super) fn new(operand: &Operand, [batch, first, count]: [u32; 3]) -> Self {
         let row = first + warp::lane_id() / 4;
         let offset = operand.batch_strides.offset(batch) + u64::from(row) * operand.line_stride;
         let is_inside = |it: u32| 8 * it < count && row + 8 * it < operand.extents[0];
@@ -172,7 +179,7 @@ impl<const COUNT: usize> Rows<COUNT> {
     /// # Safety
     /// The operand is live, and its rows are whole units up to the end.
     #[inline(always)]
-    unsafe fn load(&self, offset: u32, end: u32) -> [Line; COUNT] {
+    pub(super) unsafe fn load(&self, offset: u32, end: u32) -> [Line; COUNT] {
         from_fn(|row| {
             let start = self.first.add(row as u64 * self.stride + u64::from(offset));
             bytemuck::cast([0, CACHE_LINE_BYTES / 2].map(|further| {
@@ -228,7 +235,7 @@ where
 /// Starts fetching what the epilogue will read for `tile`, which would otherwise come from memory
 /// only after the sums. Each input has a warp, from the last on, since those have the least of k.
 #[inline(always)]
-fn prefetch_inputs<E: Epilogue, const WARPS: u32>(
+pub(super) fn prefetch_inputs<E: Epilogue, const WARPS: u32>(
     output: Param<'_, Output<E>>,
     tile: &Tile,
     columns: u32,

@@ -1,6 +1,7 @@
 //! What one warp of [`Multistage`](crate::Multistage) does with a slice of k.
 
 mod instruction;
+mod mma_quantised;
 mod mma_sparse;
 mod mma_sync;
 mod simt;
@@ -9,6 +10,7 @@ mod wmma;
 mod wmma_bits;
 
 pub use instruction::{Instruction, Operation};
+pub use mma_quantised::MmaQuantised;
 pub use mma_sparse::MmaSparse;
 pub use mma_sync::MmaSync;
 pub use simt::Simt;
@@ -18,7 +20,7 @@ pub use wmma_bits::WmmaBits;
 
 use crate::{
     accumulator::{Accumulator, PATCH_COLUMNS, Staging},
-    load::{Feeder, Transfer},
+    load::{Feeder, Operand, Transfer},
     options::{BitOp, OpClass},
     value::Sum,
 };
@@ -60,6 +62,8 @@ pub unsafe trait WarpMath {
     const BIT_OPS: &[BitOp] = &[];
     /// Whether A is 2:4 sparse.
     const IS_SPARSE: bool = false;
+    /// Whether A is [quantised](crate::quantised).
+    const IS_QUANTISED: bool = false;
     /// How its tiles lie in shared memory.
     const BANKING: Banking;
     /// The rows of the warp's part.
@@ -76,6 +80,12 @@ pub unsafe trait WarpMath {
     /// Whether `stage` can place each sum where it is told to.
     const SWIZZLES_STAGING: bool = true;
 
+    /// The fragments that come before a tile's first, whose product is zero.
+    #[inline(always)]
+    fn start<A: Variant, B: Variant>(_a: &Operand) -> Self::Fragments<A, B> {
+        Zeroable::zeroed()
+    }
+
     /// Loads the slice at `k`, from tiles that start at the warp's first row and column. It may
     /// keep a part of the `last` one.
     ///
@@ -90,6 +100,13 @@ pub unsafe trait WarpMath {
 
     /// Adds the product of one slice to `sums`.
     fn multiply<A: Variant, B: Variant>(fragments: &Self::Fragments<A, B>, sums: &mut Self::Sums);
+
+    /// Does what is left after the last slice, for a warp whose part starts at this matrix and row.
+    ///
+    /// # Safety
+    /// The whole warp calls it, and A is live.
+    #[inline(always)]
+    unsafe fn finish(_a: &Operand, _first: [u32; 2], _sums: &mut Self::Sums) {}
 
     /// Stores 16 rows of the sums, the `patch`-th such.
     ///

@@ -83,8 +83,8 @@ where
         };
         assert!(fits, "the step is too deep for this tile");
         assert!(
-            !W::IS_SPARSE || X::IS_ASYNC && K * size_of::<W::Element>() == 128,
-            "a sparse step is 128 bytes of k, and needs cp.async"
+            !W::IS_SPARSE && !W::IS_QUANTISED || X::IS_ASYNC && K * size_of::<W::Element>() == 128,
+            "a sparse or quantised step is 128 bytes of k, and needs cp.async"
         );
         assert!(!O::HAS_STORE_WARP, "this skeleton has no store warp");
         let loading = match (W::BANKING.transposes(), W::OtherB::MAJOR) {
@@ -95,6 +95,7 @@ where
         Description {
             operand: W::Element::TYPE,
             is_sparse: W::IS_SPARSE,
+            is_quantised: W::IS_QUANTISED,
             is_gated: false,
             has_fast_accumulation: false,
             bit_ops: W::BIT_OPS,
@@ -106,7 +107,7 @@ where
             cluster: ClusterShape::ONE,
             limits: None,
             blocks_per_sm: 1,
-            writes_columns: W::IS_SPARSE,
+            writes_columns: W::IS_SPARSE || W::IS_QUANTISED,
             loading: [loading; 2],
             teams: 1,
             team_rows: m,

@@ -99,7 +99,11 @@ impl<
         let (stage, bytes) = (self.stages.at(stage), size_of::<W::Element>() as u32);
         let (a, b) = (field!(stage, Stage<W, M, N, K>, a), field!(stage, Stage<W, M, N, K>, b));
         let a = TileCursor::new(a.cast(), W::BANKING, A::MAJOR, [M as u32, K as u32], bytes);
-        let a = if W::IS_SPARSE { a.banded(size_of::<W::RowOfA<K>>() as u32) } else { a };
+        let a = if W::IS_SPARSE || W::IS_QUANTISED {
+            a.banded(size_of::<W::RowOfA<K>>() as u32)
+        } else {
+            a
+        };
         (a, TileCursor::new(b.cast(), W::BANKING, B::MAJOR, [N as u32, K as u32], bytes))
     }
 
@@ -150,7 +154,7 @@ impl<
         let warp = warp % (Self::THREADS / WARP_SIZE);
         let corner = (warp / across * W::ROWS, warp % across * PATCH_COLUMNS);
         let mut held = Zeroable::zeroed();
-        let (mut sums, mut loaded) = (W::Sums::zeroed(), W::Fragments::<A, B>::zeroed());
+        let (mut sums, mut loaded) = (W::Sums::zeroed(), W::start::<A, B>(&self.operands[0]));
         // SAFETY: a stage is filled only after the barrier that follows its last read, and is read
         // only after the barrier that follows its landing.
         unsafe {
@@ -185,6 +189,10 @@ impl<
         if W::LOADS_AHEAD {
             W::multiply::<A, B>(&loaded, &mut sums);
         }
+        // SAFETY: the whole warp is here, and A is live.
+        unsafe {
+            W::finish(&self.operands[0], [tile.origin.batch, tile.origin.row + corner.0], &mut sums)
+        };
         sums
     }
 }
