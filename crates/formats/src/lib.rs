@@ -20,10 +20,10 @@
 //!   [`Quantisation`] is decoded or else refused, and no conversion wraps, clips or overflows.
 //! - Opening a tensor reads only headers and small companions. [`Tensor::read_parts`] needs under 2 MiB of
 //!   memory, beside the codes and scales of a quantised weight in safetensors files.
+//! - [`Checkpoint::weight`] brings a layer's weight to a device as it is stored, in floats or in codes.
 //! - An [`Output`] or a [`Destination`] replaces its file in one step, or not at all.
 
 mod checkpoint;
-mod codes;
 mod destination;
 mod dtype;
 mod entry;
@@ -37,6 +37,7 @@ mod scale;
 mod strides;
 mod tensor;
 mod text;
+mod weight;
 
 pub use checkpoint::Checkpoint;
 pub use destination::Destination;
@@ -48,5 +49,6 @@ pub use scale::Scale;
 pub use strides::Order;
 pub use tensor::Tensor;
 pub use text::read_text;
+pub use weight::{Weight, WeightError};
 
 const _: () = assert!(cfg!(target_endian = "little"), "entries are moved as they lie in memory");

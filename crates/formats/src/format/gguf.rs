@@ -1,7 +1,8 @@
 //! The header of a GGUF file, of version 2 or 3.
 
-use super::{ByteOrder, Header, check_length, data_bytes, ggml::BlockType, read_header_part};
+use super::{ByteOrder, Header, check_length, data_bytes, ggml, read_header_part};
 use crate::{Dtype, Error, Order, Result};
+use falchion_gemm_device::BlockType;
 use std::{
     collections::BTreeMap,
     fs::File,
@@ -90,13 +91,13 @@ impl Contents {
         if let Some(dtype) = plain_type(*ggml_type) {
             return Ok((header(dtype).within(self.file_bytes)?, None));
         }
-        let (blocks, header) = (BlockType::of(*ggml_type)?, header(Dtype::F32));
+        let (blocks, header) = (ggml::block_type(*ggml_type)?, header(Dtype::F32));
         let row = shape.last().copied().unwrap_or(1);
-        if !row.is_multiple_of(blocks.len) {
-            return Err(malformed(format!("rows of {row} are not whole {} blocks", blocks.name)));
+        if !row.is_multiple_of(blocks.values() as usize) {
+            return Err(malformed(format!("rows of {row} are not whole {blocks:?} blocks")));
         }
-        let count = data_bytes(Dtype::F32, shape)? / Dtype::F32.bytes() / blocks.len;
-        check_length(count * blocks.bytes, header.offset, self.file_bytes)?;
+        let count = data_bytes(Dtype::F32, shape)? / Dtype::F32.bytes() / blocks.values() as usize;
+        check_length(count * blocks.bytes() as usize, header.offset, self.file_bytes)?;
         Ok((header, Some(blocks)))
     }
 }

@@ -1,10 +1,15 @@
 //! The one form of every method: a value is scale·(code − zero point), for the group that it is in.
 
 use super::{
-    part::{Axis, Code, Packing, Part, Stored},
+    part::{Axis, Code, Loaded, Packing, Part, Stored},
     stream::Stream,
 };
-use crate::{Dtype, Order, Result, Scale};
+use crate::{
+    Dtype, Order, Result, Scale, WeightError,
+    weight::{as_matrices, has_kernel},
+};
+use falchion_gemm_device::{QuantisedMatrix, StoredWeight};
+use falchion_runtime::Device;
 use std::{fmt, io::Read};
 
 /// Matrices of n by k, cut into blocks that share a scale. Those at the edges may be partial.
@@ -48,10 +53,10 @@ impl Grid {
         let (k, count) = (self.extents[1], self.of_scales().1[1]);
         let part = Part::new(stored, (&[], [1, k]), Order::RowMajor, None)?;
         let groups = part.stored.entries()?.into_iter().enumerate().map(|(at, entry)| {
-            let group = entry.convert::<u32>().map(|group| group as usize);
+            let group = entry.convert::<u32>();
             let bad =
                 || part.stored.bad(format!("holds {entry} at {at}, and there are {count} groups"));
-            group.filter(|&group| group < count).ok_or_else(bad)
+            group.filter(|&group| (group as usize) < count).ok_or_else(bad)
         });
         Ok(GroupIndex { groups: Some(groups.collect::<Result<_>>()?), name: part.stored.name })
     }
@@ -61,7 +66,7 @@ impl Grid {
 #[derive(Clone, Debug)]
 pub(super) struct GroupIndex {
     name: String,
-    groups: Option<Vec<usize>>,
+    groups: Option<Vec<u32>>,
 }
 
 impl GroupIndex {
@@ -114,8 +119,29 @@ impl Groups {
         is_plain && scale.is_some() && self.names().len() == 2
     }
 
-    fn group_of_k(&self) -> Option<&[usize]> {
+    fn group_of_k(&self) -> Option<&[u32]> {
         self.index.as_ref()?.groups.as_deref()
+    }
+
+    /// Loads the tensors, and has `device` prepare them.
+    pub(super) fn prepare(&self, device: &Device) -> Result<QuantisedMatrix, WeightError> {
+        let (codes, scales) = (self.codes.load()?, self.scales.load()?);
+        let zero_points = self.zero_points.as_ref().map(Part::load).transpose()?;
+        let weight = StoredWeight {
+            shape: as_matrices(&self.shape()),
+            block: self.grid.block,
+            group_index: self.group_of_k(),
+            codes: codes.as_stored(),
+            scales: scales.as_stored(),
+            zero_points: zero_points.as_ref().map(Loaded::as_stored),
+        };
+        Ok(QuantisedMatrix::from_stored(device, &weight)?)
+    }
+
+    /// Whether a kernel decodes it. It needs a scale for every 16 columns at most.
+    pub(super) fn has_kernel(&self) -> bool {
+        let codes = self.codes.packing.is_some() || has_kernel(self.codes.stored.header.dtype);
+        codes && self.grid.block[1] >= self.grid.extents[1].min(16)
     }
 
     /// Loads the tensors, and decodes a line at a time.
@@ -125,7 +151,7 @@ impl Groups {
         // With no values, an extent can be far larger than the file.
         let extents = if self.shape().contains(&0) { [0; 2] } else { self.grid.extents };
         let [block_of_row, block_of_column] = [0, 1].map(|axis| match self.group_of_k() {
-            Some(groups) if axis == 1 => groups.to_vec(),
+            Some(groups) if axis == 1 => groups.iter().map(|&group| group as usize).collect(),
             _ => Vec::from_iter((0..extents[axis]).map(|at| at / self.grid.block[axis])),
         });
         let value = move |matrix, [n, k]: [usize; 2]| {

@@ -17,15 +17,19 @@ mod settings;
 mod stream;
 
 use crate::{
-    Dtype, Error, Result,
-    format::{ByteOrder, Header, data_bytes, ggml::BlockType, index::Shards},
+    Dtype, Error, Result, WeightError,
+    format::{ByteOrder, Header, data_bytes, index::Shards},
+    weight::as_matrices,
 };
 use config::Method;
+use falchion_gemm_device::{BlockType, QuantisedMatrix};
+use falchion_runtime::Device;
 use groups::Groups;
 use layer::Layer;
+pub(crate) use part::{BYTES, byte_table};
 use std::{fmt, io::Read, path::PathBuf};
 
-/// How a weight is stored, if it is decoded as it is read. It displays as `GPTQ, 4 bits, in groups of 128`.
+/// How a weight is stored, if its entries are not its values. It displays as `GPTQ, 4 bits, in groups of 128`.
 #[derive(Debug)]
 pub struct Quantisation(Form);
 
@@ -54,6 +58,30 @@ impl Quantisation {
         Ok(Some((Self(Form::Groups(groups.into())), header)))
     }
 
+    pub(crate) fn has_kernel(&self) -> bool {
+        matches!(&self.0, Form::Blocks { .. })
+            || matches!(&self.0, Form::Groups(it) if it.has_kernel())
+    }
+
+    /// On `device`, for values of this `shape`.
+    pub(crate) fn prepare(
+        &self,
+        device: &Device,
+        shape: &[usize],
+    ) -> Result<QuantisedMatrix, WeightError> {
+        match &self.0 {
+            Form::Blocks { path, offset, blocks, len } => {
+                let bytes = part::read_bytes(
+                    path,
+                    *offset,
+                    len / blocks.values() as usize * blocks.bytes() as usize,
+                )?;
+                Ok(QuantisedMatrix::from_blocks(device, &bytes, *blocks, as_matrices(shape))?)
+            }
+            Form::Groups(groups) => groups.prepare(device),
+        }
+    }
+
     /// The bytes of its values, as `f32`.
     pub(crate) fn values(&self) -> Result<Box<dyn Read + '_>> {
         Ok(match &self.0 {
@@ -68,7 +96,7 @@ impl Quantisation {
 impl fmt::Display for Quantisation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Form::Blocks { blocks, .. } => write!(f, "GGUF, {}", blocks.name),
+            Form::Blocks { blocks, .. } => write!(f, "GGUF, {blocks:?}"),
             Form::Groups(groups) => groups.fmt(f),
         }
     }

@@ -1,10 +1,13 @@
 //! One of a layer's tensors, read as matrices of n by k, however its entries are packed.
 
-use crate::{Dtype, Error, Order, Result, codes, entry::Entry, format::Header};
+use crate::{Dtype, Error, Order, Result, entry::Entry, format::Header};
+use bytemuck::pod_read_unaligned;
+use falchion_gemm_device::{Encoding, StoredTensor};
+use falchion_numeric::{ElementType, Float, bf16, e2m1_value, e8m0_value, half_t};
 use std::{
     fs::File,
     io::{Read, Seek, SeekFrom},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 /// A tensor of a safetensors file.
@@ -39,14 +42,18 @@ impl Stored {
     }
 
     fn bytes(&self) -> Result<Vec<u8>> {
-        let len = self.len() * self.header.dtype.bytes();
-        let mut bytes =
-            bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory { bytes: len })?;
-        let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(self.header.offset))?;
-        file.read_exact(&mut bytes)?;
-        Ok(bytes)
+        read_bytes(&self.path, self.header.offset, self.len() * self.header.dtype.bytes())
     }
+}
+
+/// So many bytes, from this `offset` of a file.
+pub(super) fn read_bytes(path: &Path, offset: u64, len: usize) -> Result<Vec<u8>> {
+    let mut bytes =
+        bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory { bytes: len })?;
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// An axis of a weight: its outputs, or its inputs.
@@ -101,13 +108,19 @@ impl Packing {
         8 * self.word.bytes() / self.bits
     }
 
+    fn encoding(self) -> Encoding {
+        let (word_bits, bits) = (8 * self.word.bytes() as u8, self.bits as u8);
+        let Self { along, is_interleaved, .. } = self;
+        Encoding::Packed { word_bits, bits, is_down_columns: along == Axis::N, is_interleaved }
+    }
+
     fn value(self, field: u8) -> f32 {
         match self.code {
             Code::Unsigned | Code::LessOneByWord => field.into(),
             Code::LessOne => (field.wrapping_add(1) & u8::MAX >> (8 - self.bits)).into(),
             Code::Biased => f32::from(field) - f32::from(1u8 << (self.bits - 1)),
-            Code::E2m1 => codes::e2m1(field),
-            Code::E8m0 => codes::e8m0(field),
+            Code::E2m1 => e2m1_value(field),
+            Code::E8m0 => e8m0_value(field),
         }
     }
 }
@@ -156,9 +169,8 @@ impl Part {
     /// Brings it into memory.
     pub(super) fn load(&self) -> Result<Loaded> {
         let dtype = self.stored.header.dtype;
-        let as_f32 = |entries: Vec<Entry>| entries.into_iter().map(Entry::nearest).collect();
-        let numbers = match self.packing {
-            Some(packing) => {
+        let (bytes, encoding, table) = match (self.packing, dtype.element_type()) {
+            (Some(packing), _) => {
                 let mut bytes = self.stored.bytes()?;
                 if packing.code == Code::LessOneByWord {
                     let ones = u32::MAX / ((1 << packing.bits) - 1);
@@ -166,57 +178,68 @@ impl Part {
                         *word = u32::from_le_bytes(*word).wrapping_add(ones).to_le_bytes();
                     }
                 }
-                let values = (0..=u8::MAX).map(|field| packing.value(field)).collect();
-                Numbers::Fields { bytes, packing, values }
+                (
+                    bytes,
+                    packing.encoding(),
+                    (0..=u8::MAX).map(|field| packing.value(field)).collect(),
+                )
             }
             // These may be a whole weight, so they stay as narrow as they are.
-            None if dtype.bytes() == 1 => {
-                let mut entries = Vec::new();
-                Entry::decode(dtype, &Vec::from_iter(0..=u8::MAX), &mut entries)?;
-                let packing = Packing::new(dtype, 8, Code::Unsigned, Axis::K);
-                Numbers::Fields { bytes: self.stored.bytes()?, packing, values: as_f32(entries) }
+            _ if dtype.bytes() == 1 => (self.stored.bytes()?, BYTES, byte_table(dtype)?),
+            (_, Some(float @ (ElementType::F16 | ElementType::Bf16 | ElementType::F32))) => {
+                (self.stored.bytes()?, Encoding::Floats(float), Vec::new())
             }
-            None => Numbers::Plain(as_f32(self.stored.entries()?)),
+            _ => {
+                let floats = self.stored.entries()?.into_iter().map(Entry::nearest::<f32>);
+                (
+                    floats.flat_map(f32::to_le_bytes).collect(),
+                    Encoding::Floats(ElementType::F32),
+                    Vec::new(),
+                )
+            }
         };
-        Ok(Loaded { numbers, strides: self.strides })
+        Ok(Loaded { bytes, encoding, table, strides: self.strides.map(|it| it as u64) })
     }
+}
+
+/// That of a tensor with a byte for each number.
+pub(crate) const BYTES: Encoding =
+    Encoding::Packed { word_bits: 8, bits: 8, is_down_columns: false, is_interleaved: false };
+
+/// The number of each byte, as this `dtype`.
+pub(crate) fn byte_table(dtype: Dtype) -> Result<Vec<f32>> {
+    let mut entries = Vec::new();
+    Entry::decode(dtype, &Vec::from_iter(0..=u8::MAX), &mut entries)?;
+    Ok(entries.into_iter().map(Entry::nearest).collect())
 }
 
 /// A [`Part`] in memory.
 pub(super) struct Loaded {
-    numbers: Numbers,
-    strides: [usize; 3],
-}
-
-enum Numbers {
-    Plain(Vec<f32>),
-    /// With the value of each field.
-    Fields {
-        bytes: Vec<u8>,
-        packing: Packing,
-        values: Vec<f32>,
-    },
+    bytes: Vec<u8>,
+    encoding: Encoding,
+    table: Vec<f32>,
+    strides: [u64; 3],
 }
 
 impl Loaded {
+    pub(super) fn as_stored(&self) -> StoredTensor<'_> {
+        let Self { bytes, encoding, table, strides } = self;
+        StoredTensor { bytes, encoding: *encoding, table, strides: *strides }
+    }
+
     #[inline]
-    pub(super) fn get(&self, matrix: usize, mut index: [usize; 2]) -> f32 {
-        let entry = |[n, k]: [usize; 2]| {
-            matrix * self.strides[0] + n * self.strides[1] + k * self.strides[2]
-        };
-        let (bytes, packing, values) = match &self.numbers {
-            Numbers::Plain(values) => return values[entry(index)],
-            Numbers::Fields { bytes, packing, values } => (bytes, packing, values),
-        };
-        // All are powers of two, and a division would take as long as the rest.
-        let word_bits = 8 * packing.word.bytes();
-        let packed = &mut index[packing.along as usize];
-        let mut bit = (*packed * packing.bits) & (word_bits - 1);
-        if packing.is_interleaved {
-            bit = (bit & !packing.bits) / 2 + *packed % 2 * word_bits / 2;
+    pub(super) fn get(&self, matrix: usize, [n, k]: [usize; 2]) -> f32 {
+        let bit = self.encoding.bit(self.strides, [matrix, n, k].map(|it| it as u64)) as usize;
+        let bytes = &self.bytes[bit / 8..];
+        match self.encoding {
+            Encoding::Packed { bits, .. } => {
+                self.table[usize::from(bytes[0] >> (bit % 8)) & ((1 << bits) - 1)]
+            }
+            Encoding::Floats(ElementType::F16) => {
+                pod_read_unaligned::<half_t>(&bytes[..2]).as_f32()
+            }
+            Encoding::Floats(ElementType::Bf16) => pod_read_unaligned::<bf16>(&bytes[..2]).as_f32(),
+            Encoding::Floats(_) => pod_read_unaligned(&bytes[..4]),
         }
-        *packed = (*packed * packing.bits) >> word_bits.ilog2();
-        let byte = bytes[entry(index) * packing.word.bytes() + bit / 8];
-        values[usize::from(byte >> (bit % 8)) & ((1 << packing.bits) - 1)]
     }
 }

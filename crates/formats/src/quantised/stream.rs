@@ -1,6 +1,6 @@
 //! Decoded values, as the bytes that a file of `f32` would hold.
 
-use crate::format::ggml::BlockType;
+use falchion_gemm_device::BlockType;
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom},
@@ -43,16 +43,16 @@ pub(super) fn of_blocks(
     blocks: BlockType,
     len: usize,
 ) -> io::Result<impl Read + use<>> {
-    let (mut file, mut bytes, mut left) = (File::open(path)?, Vec::new(), len / blocks.len);
+    let (each, size) = (blocks.values(), blocks.bytes() as usize);
+    let (mut file, mut bytes, mut left) = (File::open(path)?, Vec::new(), len / each as usize);
     file.seek(SeekFrom::Start(offset))?;
     Ok(Stream::new(move |values| {
         let count = left.min(BLOCKS_AT_ONCE);
         left -= count;
-        bytes.resize(count * blocks.bytes, 0);
+        bytes.resize(count * size, 0);
         file.read_exact(&mut bytes)?;
-        values.resize(count * blocks.len, 0.0);
-        for (block, values) in bytes.chunks(blocks.bytes).zip(values.chunks_mut(blocks.len)) {
-            (blocks.decode)(block, values);
+        for block in bytes.chunks(size) {
+            values.extend((0..each).map(|index| blocks.value(|at| block[at as usize], index)));
         }
         Ok(())
     }))

@@ -1,7 +1,8 @@
 //! Files that each format's own package wrote and decoded, by `tests/packages/write.py`.
 
 use crate::folder::Folder;
-use falchion_formats::{Checkpoint, Dtype, Result};
+use falchion_formats::{Checkpoint, Dtype, Result, Weight, WeightError};
+use falchion_runtime::Device;
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -35,6 +36,26 @@ fn every_format_gives_the_very_values_of_its_package() {
         assert_eq!(weight.quantisation().unwrap().to_string(), form);
         assert_eq!((weight.dtype(), weight.shape()), (Dtype::F32, decoded.shape()), "{file}");
         assert!(weight.read::<f32>().unwrap() == decoded.read::<f32>().unwrap(), "{file}");
+
+        // A prepared scale or offset has the 11 bits of f16.
+        let Weight::Quantised(prepared) = checkpoint.weight(&Device::emulator(), "l").unwrap()
+        else {
+            panic!("{file} is decoded");
+        };
+        let (found, expected) =
+            (prepared.view().expand::<f32>().unwrap(), decoded.read::<f32>().unwrap());
+        let (found, k) = (found.download().unwrap(), prepared.shape().columns);
+        for (found, expected) in found.chunks(k).zip(expected.chunks(k)) {
+            let largest = expected.iter().fold(0f32, |most, it| most.max(it.abs()));
+            let has_offsets = ["_1", "4_K", "5_K"].iter().any(|it| file.contains(it));
+            for (found, expected) in found.iter().zip(expected) {
+                let size = if has_offsets { 2.0 * largest } else { expected.abs() };
+                assert!(
+                    (found - expected).abs() <= size / 2048.0,
+                    "{found} for {expected} in {file}"
+                );
+            }
+        }
     }
 }
 
@@ -48,6 +69,12 @@ fn a_plain_tensor_of_a_gguf_file_keeps_its_type() {
 
 fn read_layer(path: &Path) -> Result<Vec<f32>> {
     Checkpoint::open(path)?.tensor("l")?.read()
+}
+
+/// Whatever can be read can be prepared, or is refused without a fault.
+fn prepare_layer(path: &Path) {
+    let outcome = Checkpoint::open(path).unwrap().weight(&Device::emulator(), "l");
+    assert!(!matches!(outcome, Err(WeightError::Device(_))), "{outcome:?}");
 }
 
 #[test]
@@ -110,7 +137,10 @@ fn damaged_settings_are_refused_or_read_within_the_file() {
             folder.write("config.json", config);
             folder.write("m", bytes);
             match read_layer(&folder.path("m")) {
-                Ok(values) => assert!(values.len() <= 32 * 64),
+                Ok(values) => {
+                    assert!(values.len() <= 32 * 64);
+                    prepare_layer(&folder.path("m"));
+                }
                 Err(_) => refused += 1,
             }
         }
