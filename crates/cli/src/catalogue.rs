@@ -75,6 +75,12 @@ impl Preference {
         Ok(class)
     }
 
+    /// Whether `kernel` meets it.
+    pub(crate) fn allows(self, kernel: &KernelInfo) -> bool {
+        self.op_class.is_none_or(|class| class == kernel.op_class())
+            && self.kernel.is_none_or(|named| named.name() == kernel.name())
+    }
+
     /// Makes `gemm` plan with a kernel that meets it.
     pub(crate) fn apply(self, gemm: Gemm<'_>) -> Gemm<'_> {
         let gemm = self.op_class.map_or(gemm, |class| gemm.op_class(class));

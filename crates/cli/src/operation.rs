@@ -2,7 +2,7 @@
 
 use crate::element;
 use anyhow::{Result, ensure};
-use falchion::{ElementType, Gemm, KernelInfo};
+use falchion::{Codes, ElementType, Gemm, KernelInfo, Scheme};
 use itertools::Itertools;
 use serde::Serialize;
 use std::fmt;
@@ -67,12 +67,50 @@ impl fmt::Display for Activation {
     }
 }
 
+/// The value of `--weights`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Weights {
+    /// 4-bit integers, with a scale and a zero point for each 128, as GPTQ and AWQ have
+    Int4,
+    /// 4-bit integers, with a scale for each 32, as GGUF's Q4_0 has
+    Int4G32,
+    /// 4-bit floats, with a scale for each 32
+    Mxfp4,
+    /// 8-bit integers, with a scale for each 128
+    Int8,
+    /// e4m3, with a scale for each 128
+    Fp8,
+}
+
+impl From<Weights> for Scheme {
+    fn from(weights: Weights) -> Self {
+        match weights {
+            Weights::Int4 => Self::new(Codes::Int4).group(128).zero_points(),
+            Weights::Int4G32 => Self::new(Codes::Int4).group(32),
+            Weights::Mxfp4 => Self::new(Codes::E2m1).group(32),
+            Weights::Int8 => Self::new(Codes::Int8).group(128),
+            Weights::Fp8 => Self::new(Codes::E4m3).group(128),
+        }
+    }
+}
+
+impl fmt::Display for Weights {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(clap::ValueEnum::to_possible_value(self).ok_or(fmt::Error)?.get_name())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Operation {
     pub(crate) a: ElementType,
     pub(crate) b: ElementType,
     /// Whether A is 2:4 sparse.
     pub(crate) sparse: bool,
+    /// Whether A or B is quantised. Its type is then what it is decoded to.
+    pub(crate) is_quantised: bool,
+    /// What a random B is quantised to.
+    pub(crate) weights: Option<Weights>,
     /// For b1, and only for it.
     pub(crate) bit_op: Option<BitOp>,
     /// Only for fp8.
@@ -84,6 +122,7 @@ pub(crate) struct Operation {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options {
     pub(crate) sparse: bool,
+    pub(crate) weights: Option<Weights>,
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) fast_accumulation: bool,
     pub(crate) activation: Option<Activation>,
@@ -101,6 +140,10 @@ impl Options {
             !self.fast_accumulation || types.iter().copied().any(element::is_fp8),
             "--fast-accumulation is for e4m3 and e5m2 operands, not {found}"
         );
+        ensure!(
+            self.weights.is_none() || types.iter().all(|it| it.bits() == 16),
+            "--weights is for f16 and bf16 activations, not {found}"
+        );
         Ok(())
     }
 
@@ -110,6 +153,8 @@ impl Options {
             a,
             b,
             sparse: self.sparse,
+            is_quantised: self.weights.is_some(),
+            weights: self.weights,
             bit_op: (a == ElementType::B1).then(|| self.bit_op.unwrap_or_default()),
             fast_accumulation: self.fast_accumulation && element::is_fp8(a),
             activation: self.activation,
@@ -122,6 +167,7 @@ impl Operation {
     pub(crate) fn suits(self, kernel: &KernelInfo) -> bool {
         [self.a, self.b].iter().all(|operand| kernel.operand_types().contains(operand))
             && kernel.is_sparse() == self.sparse
+            && kernel.is_quantised() == self.is_quantised
             && self.bit_op.is_none_or(|op| kernel.bit_ops().contains(&op.into()))
             && (self.fast_accumulation || !kernel.has_fast_accumulation())
     }
@@ -157,6 +203,11 @@ impl Operation {
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let types = [self.a, self.b].iter().dedup().join(" by ");
+        let types = match self.weights {
+            Some(weights) => format!("{types} by {weights}"),
+            None if self.is_quantised => format!("{types} by quantised"),
+            None => types,
+        };
         let product =
             words(self.sparse, &types, self.bit_op.map(Into::into), self.fast_accumulation);
         f.pad(&self.activation.iter().fold(product, |text, it| format!("{text} + {it}")))
@@ -166,6 +217,7 @@ impl fmt::Display for Operation {
 /// What `kernel` can do, in the words of an [`Operation`], with commas between alternatives.
 pub(crate) fn abilities(kernel: &KernelInfo) -> String {
     let (types, bit_ops) = (kernel.operand_types().iter().join(","), kernel.bit_ops());
+    let types = if kernel.is_quantised() { types + " by quantised" } else { types };
     words(kernel.is_sparse(), &types, bit_ops.iter().copied(), kernel.has_fast_accumulation())
 }
 

@@ -109,8 +109,14 @@ impl Arguments {
     fn operations(&self) -> Result<Vec<Operation>> {
         let Self { sparse, fast_accumulation, activation, .. } = *self;
         let bit_ops = self.bit_op.iter().copied().map(Some).pad_using(1, |_| None);
-        let options =
-            bit_ops.map(|bit_op| Options { sparse, bit_op, fast_accumulation, activation });
+        let weights = self.weights.iter().copied().map(Some).pad_using(1, |_| None);
+        let options = iproduct!(bit_ops, weights).map(|(bit_op, weights)| Options {
+            sparse,
+            weights,
+            bit_op,
+            fast_accumulation,
+            activation,
+        });
         options.clone().try_for_each(|options| options.check(&self.types))?;
         let operations = iproduct!(&self.types, options).map(|(&tag, it)| it.operation([tag; 2]));
         Ok(operations.unique().collect())

@@ -3,7 +3,7 @@
 use super::case::OperandOrders;
 use crate::{
     catalogue, element,
-    operation::{Activation, BitOp},
+    operation::{Activation, BitOp, Weights},
 };
 use falchion::{ElementType, OpClass};
 use std::path::PathBuf;
@@ -23,6 +23,9 @@ pub(crate) struct Arguments {
     /// A is 2:4 sparse, and is compressed before the timing; the peer is cuSPARSELt
     #[arg(long)]
     pub(super) sparse: bool,
+    /// B is quantised to this before the timing; there is no peer, and no training
+    #[arg(long, value_name = "FORM", value_enum, value_delimiter = ',', conflicts_with = "sparse")]
+    pub(super) weights: Vec<Weights>,
     /// Let fp8 sums stay in the tensor core, for the peer too
     #[arg(long)]
     pub(super) fast_accumulation: bool,

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     failure::{Failure, OrFailure, say},
-    operation::{Activation, Options},
+    operation::{Activation, Options, Weights},
     report_file::ReportFile,
     workload::Problem,
 };
@@ -51,6 +51,7 @@ pub(crate) struct Arguments {
 struct Timing {
     sms: u32,
     operand: &'static str,
+    weights: Option<Weights>,
     output: &'static str,
     layout: String,
     batch: usize,
@@ -121,6 +122,7 @@ impl Timing {
         Self {
             sms,
             operand: job.operation.a.name(),
+            weights: job.operation.weights,
             output: job.output.name(),
             layout: case.layout.to_string(),
             batch: *batch,
@@ -170,13 +172,14 @@ fn case(random: &mut Rng) -> Case {
     use OperandOrders::{Cr, Rc, Rr};
     let (class, [batch, m, n, k]) = shape(random);
     let operand = match random.u8(..10) {
-        0 if class != "mma" => ElementType::S8,
-        1 if class != "mma" => ElementType::E4m3,
+        _ if matches!(class, "mma" | "quantised") => ElementType::Bf16,
+        0 => ElementType::S8,
+        1 => ElementType::E4m3,
         _ => ElementType::Bf16,
     };
     let layout = match class {
         _ if operand != ElementType::Bf16 => Rc,
-        "layer" | "mma" => Rc,
+        "layer" | "mma" | "quantised" => Rc,
         "dx" => Rr,
         "dW" => Cr,
         _ => [Rc, Rc, Rr, Cr][random.usize(..4)],
@@ -190,9 +193,10 @@ fn case(random: &mut Rng) -> Case {
         4 => (true, Some(Activation::Silu), None),
         _ => (false, None, None),
     };
+    let weights = (class == "quantised").then_some(Weights::Int4);
     Case {
         problem: Problem { class: class.into(), m, n, k, batch },
-        operation: Options { activation, ..Options::default() }.operation([operand; 2]),
+        operation: Options { weights, activation, ..Options::default() }.operation([operand; 2]),
         layout,
         has_scales: false,
         has_bias,
@@ -203,10 +207,10 @@ fn case(random: &mut Rng) -> Case {
 
 /// A class, and a batch, m, n and k.
 fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
-    let (class, kind) = (random.u8(..28), random.usize(..6));
+    let (class, kind) = (random.u8(..36), random.usize(..6));
     let mut extent = |range, multiple| log_uniform(&range, random).next_multiple_of(multiple);
     match class {
-        0 => (
+        0 | 28 => (
             "batched",
             [
                 extent(2..=512, 1),
@@ -215,13 +219,15 @@ fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
                 extent(64..=1024, 16),
             ],
         ),
-        1 => ("deep", [1, extent(16..=1024, 8), extent(64..=1024, 16), extent(8192..=65536, 64)]),
+        1 | 29 => {
+            ("deep", [1, extent(16..=1024, 8), extent(64..=1024, 16), extent(8192..=65536, 64)])
+        }
         2 => ("unaligned", [1, extent(16..=8192, 1), extent(64..=8192, 1), extent(64..=8192, 1)]),
         3..6 => {
             ("general", [1, extent(16..=8192, 8), extent(64..=8192, 16), extent(64..=8192, 16)])
         }
         // Many tiles of few steps, where the writing of each must hide behind the next.
-        24.. => (
+        24..28 => (
             "shallow",
             [1, extent(2048..=16384, 1), extent(1024..=8192, 64), extent(128..=2048, 64)],
         ),
@@ -234,6 +240,7 @@ fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
                 6..9 => ("dx", [1, extent(1024..=16384, 64), k, n]),
                 9..12 => ("dW", [1, n, k, extent(1024..=16384, 64)]),
                 12 => ("mma", [1, extent(8..=128, 1), n, k]),
+                30.. => ("quantised", [1, extent(1..=2048, 1), n, k]),
                 _ => ("layer", [1, extent(1..=8192, 1), n, k]),
             }
         }
@@ -251,7 +258,7 @@ mod tests {
         assert_eq!(labels(1), labels(1));
         assert_ne!(labels(1), labels(2));
         let cases = draw(200, 1).unwrap();
-        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 9);
+        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 10);
         assert_eq!(cases.iter().map(|it| it.operation.a).unique().count(), 3);
         assert!(cases.iter().all(|it| [it.problem.n, it.problem.k] != [4096, 4096]));
     }

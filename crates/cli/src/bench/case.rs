@@ -85,7 +85,7 @@ impl Case {
         let job = self.job();
         let [a, b, d] = job.problem.shapes().map(|it| it.batch * it.rows * it.columns);
         let outputs = if job.beta == 0.0 { 1 } else { 2 };
-        ((a + b) * job.operation.a.bits() + outputs * d * job.output.bits()) / 8
+        ((a + job.read_of_b(b)) * job.operation.a.bits() + outputs * d * job.output.bits()) / 8
     }
 
     /// What it shares with the cases whose mean it is a part of. A model's layers differ in their
@@ -112,9 +112,10 @@ pub(super) fn as_text<S: Serializer>(value: &impl fmt::Display, to: S) -> Result
 
 /// A and B have one type here.
 pub(super) fn as_fields<S: Serializer>(operation: &Operation, to: S) -> Result<S::Ok, S::Error> {
-    let mut fields = to.serialize_struct("Operation", 5)?;
+    let mut fields = to.serialize_struct("Operation", 6)?;
     fields.serialize_field("type", operation.a.name())?;
     fields.serialize_field("sparse", &operation.sparse)?;
+    fields.serialize_field("weights", &operation.weights)?;
     fields.serialize_field("bit_op", &operation.bit_op)?;
     fields.serialize_field("fast_accumulation", &operation.fast_accumulation)?;
     fields.serialize_field("activation", &operation.activation)?;

@@ -57,7 +57,8 @@ pub(super) fn cases(layers: &[Linear], operation: Operation, seed: u64) -> Vec<C
             cases.extend(counts.map(|tokens| layer.forward(class, tokens, operation)));
         }
     }
-    cases.extend(layers.iter().flat_map(|layer| layer.backward(operation)));
+    let trained = layers.iter().filter(|_| operation.weights.is_none());
+    cases.extend(trained.flat_map(|layer| layer.backward(operation)));
     cases
 }
 

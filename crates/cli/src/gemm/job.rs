@@ -5,7 +5,7 @@ use super::{
     input::Inputs,
     operands::{Operand, Sparsity},
     result,
-    shapes::{self, Factor, Shapes},
+    shapes::{self, Factor, Shapes, Side},
     terms::{Role, Term},
     types::Types,
 };
@@ -70,17 +70,29 @@ impl<'a> Job<'a> {
         ];
         // As in BLAS, such a C is not read.
         inputs.c.take_if(|_| arguments.beta == Some(0.0));
-        let types = Types::choose(arguments, &inputs, &shapes, &file)?;
         let kernel = arguments.kernel.as_deref().map(catalogue::find).transpose()?;
         let preference = Preference {
             op_class: arguments.op_class,
             kernel,
             is_batch_invariant: arguments.batch_invariant,
         };
-        let class = preference.check(types.operation)?;
+        let choose = |device: Option<&Device>| {
+            let may_decode = falchion::kernels().any(|it| {
+                it.is_quantised()
+                    && preference.allows(it)
+                    && device.is_none_or(|own| it.runs_on(own.info()))
+            });
+            let types = Types::choose(arguments, &inputs, &shapes, (&file, may_decode))?;
+            preference.check(types.operation).map(|class| (types, class))
+        };
+        let (mut types, mut class) = choose(None)?;
 
         let (device, why_no_gpu) = arguments.backend.open()?;
-        let operands = [types.operation.a, types.operation.b].map(element::stored);
+        if types.quantised.is_some() {
+            (types, class) = choose(Some(&device))?;
+        }
+        let mut operands = [types.operation.a, types.operation.b].map(element::stored);
+        types.quantised.into_iter().for_each(|side| operands[side as usize] = ElementType::U4);
         let elements = chain(operands, inputs.iter().skip(2).map(|addend| types.addend(addend)));
         let rows = inputs.iter().map(|input| Shape::from((1, input.tensor.len())));
         let arrays = rows.zip(elements).chain([(shapes.d, types.computed())]);
@@ -111,8 +123,14 @@ impl<'a> Job<'a> {
             _ => Sparsity::Dense,
         };
         let source = |side: usize| (&inputs.operands[side], shapes.orientations[side]);
-        let a = Operand::upload(device, source(0), types.operation.a, sparsity, None)?;
-        let b = Operand::upload(device, source(1), types.operation.b, Sparsity::Dense, Some(&a))?;
+        let a = match types.quantised {
+            Some(Side::A) => Operand::upload_quantised(device, source(0), types.operation.a)?,
+            _ => Operand::upload(device, source(0), types.operation.a, sparsity, None)?,
+        };
+        let b = match types.quantised {
+            Some(Side::B) => Operand::upload_quantised(device, source(1), types.operation.b)?,
+            _ => Operand::upload(device, source(1), types.operation.b, Sparsity::Dense, Some(&a))?,
+        };
         let operands = [a, b];
         let mut terms = Vec::new();
         for (operand, orientation) in operands.iter().zip(shapes.orientations) {
@@ -198,14 +216,16 @@ impl<'a> Job<'a> {
         let info = self.device.info();
         say!("backend  {} ({})", info.backend, info.name)?;
         say!("operands {}", self.types.operation)?;
-        for input in self.inputs.iter() {
+        for (index, input) in self.inputs.iter().enumerate() {
             if let Some((scale, name)) = input.tensor.scale().and_then(|it| Some((it, it.name()?)))
             {
                 let reach = if scale.values().len() == 1 { "the tensor" } else { "each row" };
                 say!("scaled   {} by {name}, for {reach}", input.label)?;
             }
             if let Some(quantisation) = input.tensor.quantisation() {
-                say!("decoded  {} from {quantisation}", input.label)?;
+                let is_kept = self.types.quantised.is_some_and(|side| side as usize == index);
+                let place = if is_kept { ", in the kernel" } else { "" };
+                say!("decoded  {} from {quantisation}{place}", input.label)?;
             }
         }
         say!("kernel   {}", choice.map_or("none: D is empty", |it| it.kernel().name()))?;

@@ -11,11 +11,11 @@ use crate::{
 use anyhow::anyhow;
 use falchion::{
     AnyElement, AnyMatrix, AnyMatrixRef, Device, DeviceError, ElementType, Multiplicand, Number,
-    SparseMatrix, SubByte, bf16, bin1, e4m3, e5m2, half_t, s4,
+    QuantisedMatrix, SparseMatrix, SubByte, bf16, bin1, e4m3, e5m2, half_t, s4,
     tensor::{self, Strided},
     u4,
 };
-use falchion_formats::{Scale, Tensor};
+use falchion_formats::{Scale, Tensor, WeightError};
 use itertools::Itertools;
 
 /// What is done about an operand's zeros.
@@ -39,11 +39,16 @@ pub(super) struct Operand {
     pub(super) strided: Strided,
     /// What the epilogue must multiply the sums by, with the axes of the operand's file.
     pub(super) scale: Option<Scale>,
-    /// Its elements, or the words that they are packed in along k.
-    matrix: AnyMatrix,
+    matrix: Uploaded,
     element: ElementType,
     k: usize,
     sparsity: Sparsity,
+}
+
+enum Uploaded {
+    /// Its elements, or the words that they are packed in along k.
+    Elements(AnyMatrix),
+    Quantised(QuantisedMatrix),
 }
 
 /// The matrices of an operand that one launch multiplies.
@@ -89,12 +94,41 @@ impl Operand {
             (matrix, input.strided())
         };
         let (k, strided) = (input.tensor.shape()[orientation.k_axis()], orientation.apply(strided));
+        let matrix = Uploaded::Elements(matrix);
         Ok(Self { label: input.label, orientation, strided, scale, matrix, element, k, sparsity })
+    }
+
+    /// For a weight that the kernel decodes to this `element` type.
+    pub(super) fn upload_quantised(
+        device: &Device,
+        (input, orientation): (&Input, Orientation),
+        element: ElementType,
+    ) -> Result<Self, Failure> {
+        let matrix = match input.tensor.upload_quantised(device) {
+            Err(WeightError::Device(error)) => return Err(error.into()),
+            outcome => Uploaded::Quantised(input.named(outcome).or_refuse()?),
+        };
+        let (label, shape) = (input.label.clone(), input.tensor.shape());
+        let (k, strided) = (shape[orientation.k_axis()], orientation.apply(Strided::dense(shape)));
+        Ok(Self {
+            label,
+            orientation,
+            strided,
+            scale: None,
+            matrix,
+            element,
+            k,
+            sparsity: Sparsity::Dense,
+        })
     }
 
     pub(super) fn part(&self, launch: &tensor::Part) -> Result<Part<'_>, Failure> {
         let (offset, layout) = self.strided.window(launch);
-        let view = self.matrix.view_as(offset, layout)?;
+        let view = match (&self.matrix, self.orientation.side) {
+            (Uploaded::Elements(matrix), _) => matrix.view_as(offset, layout)?,
+            (Uploaded::Quantised(weight), Side::A) => return Ok(Part::InPlace(weight.into())),
+            (Uploaded::Quantised(weight), Side::B) => return Ok(Part::InPlace(weight.t().into())),
+        };
         let compressed = match self.sparsity {
             Sparsity::Dense => return Ok(Part::InPlace(self.unpacked(view)?)),
             Sparsity::Compress => SparseMatrix::compress_any(view),

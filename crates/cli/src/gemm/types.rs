@@ -5,7 +5,7 @@ use super::{
     bounds::{self, F32_WHOLE, F64_WHOLE},
     input::{Input, Inputs},
     operands::scale_varies_along_k,
-    shapes::Shapes,
+    shapes::{Shapes, Side},
 };
 use crate::{
     element,
@@ -21,26 +21,30 @@ pub(super) struct Types {
     pub(super) operation: Operation,
     /// Of D in its file. A default one is widened if D turns out not to fit.
     pub(super) output: ElementType,
+    /// The operand that stays in codes, which the kernel decodes.
+    pub(super) quantised: Option<Side>,
     /// Whether the kernel's epilogue works in integers.
     is_exact: bool,
 }
 
 impl Types {
+    /// A weight stays in its codes only if a kernel `may_decode` them.
     pub(super) fn choose(
         arguments: &Arguments,
         inputs: &Inputs,
         shapes: &Shapes,
-        file: &Output,
+        (file, may_decode): (&Output, bool),
     ) -> Result<Self> {
         let Arguments { operand_type, bit_op, fast_accumulation, activation, .. } = *arguments;
         let sparse = arguments.sparse || arguments.prune;
-        let options = Options { sparse, bit_op, fast_accumulation, activation };
+        let options = Options { sparse, weights: None, bit_op, fast_accumulation, activation };
         // A scale that the epilogue cannot apply is part of the values.
         let dtypes = [0, 1].map(|side| match &inputs.operands[side].tensor {
             tensor if scale_varies_along_k(tensor, shapes.orientations[side]) => Dtype::F32,
             tensor => tensor.dtype(),
         });
-        let operands = match (operand_type, dtypes) {
+        let quantised = quantised(arguments, inputs, shapes).filter(|_| may_decode && !sparse);
+        let operands = match (operand_type.or(quantised.map(|it| it.1)), dtypes) {
             (Some(named), _) => [named; 2],
             (None, [Dtype::Bool, Dtype::Bool]) if bit_op.is_some() => [B1; 2],
             (None, _) => holders(dtypes),
@@ -55,7 +59,8 @@ impl Types {
                 input.label
             );
         }
-        let mut operation = options.operation(operands);
+        let mut operation =
+            Operation { is_quantised: quantised.is_some(), ..options.operation(operands) };
 
         let are_integers = operand_type
             .map_or(dtypes.iter().all(|dtype| dtype.is_integer()), ElementType::is_integer);
@@ -98,7 +103,8 @@ impl Types {
                 operation = options.operation([F64; 2]);
             }
         }
-        Ok(Self { operation, output, is_exact: is_exact && operation.a != F64 })
+        let quantised = quantised.filter(|_| operation.is_quantised).map(|it| it.0);
+        Ok(Self { operation, output, quantised, is_exact: is_exact && operation.a != F64 })
     }
 
     /// The type of D on the device.
@@ -156,6 +162,26 @@ fn holders(dtypes: [Dtype; 2]) -> [ElementType; 2] {
             [[Bf16, F16, F32].into_iter().find(holds_both).unwrap_or(F64); 2]
         }
     }
+}
+
+/// The operand whose codes a kernel can multiply as they are, and the 16-bit type of the other.
+fn quantised(
+    arguments: &Arguments,
+    inputs: &Inputs,
+    shapes: &Shapes,
+) -> Option<(Side, ElementType)> {
+    [1, 0].into_iter().find_map(|side| {
+        let ([weight, other], orientation) =
+            ([side, 1 - side].map(|it| &inputs.operands[it].tensor), shapes.orientations[side]);
+        let own = other.dtype().element_type().filter(|_| other.scale().is_none());
+        let element = arguments.operand_type.or(own).filter(|it| matches!(it, F16 | Bf16))?;
+        // Its rows run along k, and one launch serves the whole batch.
+        let (rank, batch) =
+            (weight.shape().len(), weight.shape().iter().rev().skip(2).product::<usize>());
+        let is_whole = batch == 1 || weight.shape()[..rank - 2] == shapes.batch && rank <= 5;
+        (weight.has_quantised_kernel() && orientation.k_axis() + 1 == rank && is_whole)
+            .then_some((orientation.side, element))
+    })
 }
 
 /// For integer operands with no scale: a bound on the magnitude of their sums.

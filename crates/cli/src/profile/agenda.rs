@@ -113,6 +113,7 @@ fn kernels(arguments: &Arguments, device: &DeviceInfo) -> Result<Vec<&'static Ke
         patterns.iter().any(|pattern| selects(pattern, kernel))
             && (op_class.is_empty() || op_class.iter().any(|class| class.has(kernel.op_class())))
             && kernel.is_sparse() == (*operation == Kind::Spgemm)
+            && !kernel.is_quantised()
     };
     let mut kernels = falchion::kernels().filter(is_chosen).collect_vec();
     ensure!(
@@ -140,7 +141,7 @@ fn operation(kernel: &KernelInfo, types: [falchion::ElementType; 2]) -> Operatio
         sparse: kernel.is_sparse(),
         bit_op: only_and.then_some(crate::operation::BitOp::And),
         fast_accumulation: kernel.has_fast_accumulation(),
-        activation: None,
+        ..Options::default()
     };
     options.operation(types)
 }

@@ -6,7 +6,9 @@ use super::{
 };
 use crate::element;
 use anyhow::Result;
-use falchion::{AnyElement, Device, ElementType, Gemm, Layout, Matrix, SparseMatrix};
+use falchion::{
+    AnyElement, Device, ElementType, Gemm, Layout, Matrix, QuantisedMatrix, SparseMatrix,
+};
 use falchion_reference::{Expected, Operand, Side};
 use fastrand::Rng;
 use itertools::Itertools;
@@ -18,6 +20,8 @@ pub(super) struct Inputs {
     pub(super) slots: [Slots; 2],
     /// Each A, if it is sparse. Then its values are pruned, but not compressed.
     pub(super) compressed: Vec<SparseMatrix<AnyElement>>,
+    /// The transpose of each B, if it is quantised. Then all have the same values, which are those of the codes.
+    pub(super) quantised: Vec<QuantisedMatrix>,
     /// Of the rows and of the columns, for every set.
     pub(super) scales: Option<[Scales; 2]>,
 }
@@ -48,8 +52,13 @@ impl Inputs {
         let (a, mut b) =
             (Slots::new(a, word_bytes(operation.a)), Slots::new(b, word_bytes(operation.b)));
         b.first = a.offset(sets).next_multiple_of(Slots::ALIGNMENT_BYTES);
-        let mut values = pool.at_least(b.offset(sets), [operation.a, operation.b], device)?;
-        let mut compressed = Vec::new();
+        let end = b.offset(if operation.weights.is_some() { 1 } else { sets });
+        let mut values = pool.at_least(end, [operation.a, operation.b], device)?;
+        let (mut compressed, mut quantised) = (Vec::new(), Vec::new());
+        if let Some(weights) = operation.weights {
+            (values[1], quantised) = values[1].quantise(b, sets, weights.into())?;
+            (b.first, b.step) = (0, 0);
+        }
         if operation.sparse {
             Weights { pruned: values[0], compressed } = values[0].prune(a, sets, job.problem.k)?;
         }
@@ -60,7 +69,7 @@ impl Inputs {
             }
             false => None,
         };
-        Ok(Self { job: job.clone(), values, slots: [a, b], compressed, scales })
+        Ok(Self { job: job.clone(), values, slots: [a, b], compressed, quantised, scales })
     }
 
     /// All of the job that does not depend on D's type.
@@ -72,7 +81,11 @@ impl Inputs {
             Some(sparse) => sparse.into(),
             None => dense(0, Side::A)?,
         };
-        let gemm = self.job.operation.apply(Gemm::new(a, dense(1, Side::B)?)).alpha(self.job.alpha);
+        let b = match self.quantised.get(set) {
+            Some(weights) => weights.t().into(),
+            None => dense(1, Side::B)?,
+        };
+        let gemm = self.job.operation.apply(Gemm::new(a, b)).alpha(self.job.alpha);
         Ok(match &self.scales {
             Some([rows, columns]) => gemm.row_scales(&rows.1).column_scales(&columns.1),
             None => gemm,

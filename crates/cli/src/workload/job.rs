@@ -91,6 +91,11 @@ impl Job {
         }
     }
 
+    /// As much as a launch reads, at least, of a B whose dense form has this `size`.
+    pub(crate) fn read_of_b(&self, size: usize) -> usize {
+        if self.operation.weights.is_some() { size / 4 } else { size }
+    }
+
     /// The layouts of A, B and D in memory, where k counts words if the operand is packed.
     pub(crate) fn layouts(&self) -> [Layout; 3] {
         let mut shapes = self.problem.shapes();
@@ -115,6 +120,10 @@ pub(crate) fn check_orders(operation: Operation, [a, b]: [Order; 2]) -> Result<(
     ensure!(
         a == Order::RowMajor || !operation.sparse,
         "a sparse A is compressed row by row, so it is row-major"
+    );
+    ensure!(
+        b == Order::ColumnMajor || operation.weights.is_none(),
+        "a quantised B has its groups along k, so it is column-major"
     );
     Ok(())
 }

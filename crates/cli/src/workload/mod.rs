@@ -55,7 +55,7 @@ impl Workload {
         limits::check_memory(device.info(), arrays.map(|(it, bytes)| (it.shape(), 8 * bytes)))?;
         let [a, b, d] = arrays.map(|(layout, bytes)| Slots::new(layout, 1).len * bytes);
         let read_of_a = if operation.sparse { a / 2 } else { a };
-        let sets = (2 * cache_bytes).div_ceil(read_of_a + b + d).clamp(1, most);
+        let sets = (2 * cache_bytes).div_ceil(read_of_a + job.read_of_b(b) + d).clamp(1, most);
 
         let inputs = Inputs::new(device, job, sets, pool)?;
         let outputs: Box<dyn Outputs> =
@@ -114,7 +114,7 @@ mod tests {
     use super::*;
     use crate::{
         element::OPERANDS,
-        operation::{Activation, BitOp, Options},
+        operation::{Activation, BitOp, Options, Weights},
     };
     use Order::{ColumnMajor, RowMajor};
     use falchion::ElementType::{F32, F64};
@@ -125,7 +125,8 @@ mod tests {
         let options = iproduct!([false, true], [BitOp::Xor, BitOp::And], [false, true]).map(
             |(sparse, op, fast_accumulation)| {
                 let activation = (op == BitOp::And).then_some(Activation::LeakyRelu);
-                Options { sparse, bit_op: Some(op), fast_accumulation, activation }
+                let weights = (op == BitOp::And && fast_accumulation).then_some(Weights::Int4G32);
+                Options { sparse, weights, bit_op: Some(op), fast_accumulation, activation }
             },
         );
         let operations = iproduct!(OPERANDS, options).map(|(tag, it)| it.operation([tag; 2]));

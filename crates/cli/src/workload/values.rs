@@ -5,7 +5,7 @@ use crate::element;
 use anyhow::Result;
 use falchion::{
     AnyElement, Device, DeviceError, Element, ElementType, Layout, Matrix, MatrixRef, Multiplicand,
-    Number, SparseMatrix, bf16, bin1, e4m3, e5m2, half_t, s4, u4,
+    Number, QuantisedMatrix, Scheme, SparseMatrix, bf16, bin1, e4m3, e5m2, half_t, s4, u4,
 };
 use falchion_reference::{Operand, Side, normal, uniform};
 use itertools::{Itertools, iproduct};
@@ -63,7 +63,12 @@ pub(super) trait Values {
 
     /// A pruned copy of this many `sets`, and the library's form of each.
     fn prune(&self, slots: Slots, sets: usize, k: usize) -> Result<Weights>;
+
+    /// The first B as its codes have it, and so many `copies` of the library's form of its transpose.
+    fn quantise(&self, slots: Slots, copies: usize, scheme: Scheme) -> Result<Quantised>;
 }
+
+type Quantised = (Rc<dyn Values>, Vec<QuantisedMatrix>);
 
 /// The As of a sparse job, made before anything is timed, as a model's weights would be.
 pub(super) struct Weights {
@@ -122,6 +127,14 @@ impl<T: Timed> Values for Mirrored<T> {
             |set| Ok(SparseMatrix::compress_any(slots.view(&pruned.device, set)?.erase())?);
         let compressed = (0..sets).map(compress).collect::<Result<_>>()?;
         Ok(Weights { pruned: Rc::new(pruned), compressed })
+    }
+
+    fn quantise(&self, slots: Slots, copies: usize, scheme: Scheme) -> Result<Quantised> {
+        let floats = slots.view(&self.device, 0)?.t();
+        let all: Vec<_> =
+            (0..copies).map(|_| QuantisedMatrix::quantise(floats, scheme)).try_collect()?;
+        let device = all[0].view().expand()?;
+        Ok((Rc::new(Self { host: device.download()?, device }), all))
     }
 }
 

@@ -165,7 +165,11 @@ fn operands_are_rounded_once() {
 fn a_kernel_can_be_named() {
     let (sandbox, product) = Sandbox::with_operands();
     let kernels = falchion::kernels().filter(|kernel| kernel.operand_types() == [ElementType::F16]);
-    let name = kernels.filter(|kernel| !kernel.is_sparse()).last().unwrap().name();
+    let name = kernels
+        .filter(|kernel| !kernel.is_sparse() && !kernel.is_quantised())
+        .last()
+        .unwrap()
+        .name();
     let run = sandbox.gemm(&format!("a.npy b.npy -o d.npy --kernel {name}"));
     assert!(run.stdout.contains(&format!("kernel   {name}\n")), "{run:?}");
     assert_eq!(sandbox.load("d.npy").1, product);

@@ -6,7 +6,7 @@ use crate::{
 };
 use bytemuck::cast_slice;
 use falchion::{bf16, half_t};
-use safetensors::Dtype::{BF16, F8_E4M3, F16, F32, I32};
+use safetensors::Dtype::{BF16, F8_E4M3, F16, F32, I32, U8};
 
 const GPTQ: &str = r#""quant_method": "gptq", "bits": 4, "group_size": 32"#;
 const LINEAR: &str = "x.npy m:l --transpose-b";
@@ -20,9 +20,19 @@ fn sandbox(config: &str, tensors: &[Stored], k: usize) -> Sandbox {
     sandbox
 }
 
+/// The same whether the weight is decoded first, or by a kernel for either type of activations.
 fn product(sandbox: &Sandbox, operands: &str) -> Vec<f32> {
     sandbox.gemm(&format!("{operands} -o d.npy"));
-    sandbox.load_as("d.npy")
+    let values = sandbox.load_as("d.npy");
+    for flags in ["--type bf16", "--type f16 --op-class mma"] {
+        let report = sandbox.gemm(&format!("{operands} {flags} --out-type f32 -o d.npy")).stdout;
+        assert!(
+            report.contains("mma_quantised") && report.contains(", in the kernel\n"),
+            "{report}"
+        );
+        assert_eq!(sandbox.load_as::<f32>("d.npy"), values, "{flags}");
+    }
+    values
 }
 
 #[test]
@@ -81,7 +91,11 @@ fn a_weight_may_be_larger_than_the_type_of_its_scales() {
     ];
     let sandbox = sandbox(&format!(r#"{GPTQ}, "checkpoint_format": "gptq_v2""#), &tensors, 32);
     assert_eq!(product(&sandbox, "m:x m:l --transpose-b"), [3840.0; 8]);
-    sandbox.refuse_gemm("m:x m:l --transpose-b --type f16", "122880.0 at [0, 0]");
+    let report = sandbox.gemm("m:x m:l --transpose-b -o d.safetensors").stdout;
+    assert!(
+        report.contains("operands bf16 by quantised\n") && report.ends_with("8, bf16\n"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -110,4 +124,26 @@ fn the_blocks_at_the_edges_of_an_fp8_weight_are_partial() {
     assert_eq!(product(&sandbox, LINEAR), expected);
     std::fs::remove_file(sandbox.path("config.json")).unwrap();
     assert_eq!(product(&sandbox, LINEAR), expected);
+}
+
+#[test]
+fn each_expert_meets_its_own_tokens_and_shared_tokens_meet_all() {
+    let tensors: [Stored; 2] =
+        [("w_blocks", U8, &[2, 1, 1, 16], &[0x22; 32]), ("w_scales", U8, &[2, 1, 1], &[127, 128])];
+    let sandbox = sandbox(r#""quant_method": "mxfp4""#, &tensors, 32);
+    assert_eq!(product(&sandbox, "x.npy m:w --transpose-b"), [32.0, 64.0]);
+    let mut x = Array::filled(&[2, 1, 32], 1.0);
+    x.values[32..].fill(3.0);
+    sandbox.save("x.npy", &x);
+    assert_eq!(product(&sandbox, "x.npy m:w --transpose-b"), [32.0, 192.0]);
+}
+
+#[test]
+fn groups_across_k_are_decoded_first() {
+    let tensors: [Stored; 2] =
+        [("w_blocks", U8, &[2, 1, 16], &[0x22; 32]), ("w_scales", U8, &[2, 1], &[127, 128])];
+    let sandbox = sandbox(r#""quant_method": "mxfp4""#, &tensors, 2);
+    let report = sandbox.gemm("x.npy m:w --type f16 --out-type f32 -o d.npy").stdout;
+    assert!(report.contains("operands f16\n"), "{report}");
+    assert_eq!(sandbox.load_as::<f32>("d.npy"), [3.0; 32]);
 }

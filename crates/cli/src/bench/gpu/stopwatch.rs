@@ -8,8 +8,8 @@ use super::{
 use crate::{bench::case::Case, element::with_type, statistics::median, workload::Job};
 use anyhow::Result;
 use falchion::{
-    AnyMatrix, Choice, Device, ElementType, Gemm, Layout, OpClass, Plan, Stream, Workspace, bf16,
-    e4m3,
+    AnyMatrix, Choice, Device, ElementType, Gemm, Layout, OpClass, Plan, QuantisedMatrix, Stream,
+    Workspace, bf16, e4m3,
 };
 use falchion_reference::{normal, uniform};
 use itertools::Itertools;
@@ -38,6 +38,8 @@ struct Sets<'a> {
     inputs: &'a Pools,
     layouts: [Layout; 3],
     count: usize,
+    /// The transpose of each B, if those are quantised.
+    quantised: Vec<QuantisedMatrix>,
 }
 
 impl Stopwatch {
@@ -68,7 +70,7 @@ impl Stopwatch {
         pick: impl FnOnce(Vec<Choice>) -> Vec<Choice>,
     ) -> Result<Vec<(Choice, f64)>> {
         let Self { inputs, outputs, between, stream } = self;
-        let sets = Sets::new(stream.device(), case, inputs);
+        let sets = Sets::new(stream.device(), case, inputs).with_weights()?;
         let pool = outputs.get_mut(&sets.job.output).expect("the case was given to `new`");
         let (gemm, d) = (sets.gemm(0)?, pool.view_as(0, sets.layouts[2])?);
         let choices = pick(op_class.map_or(gemm, |it| gemm.op_class(it)).choices(d)?);
@@ -96,7 +98,16 @@ impl<'a> Sets<'a> {
     /// Enough to fill L2 twice.
     fn new(device: &Device, case: &Case, inputs: &'a Pools) -> Self {
         let (job, count) = (case.job(), (2 * device.info().l2_bytes).div_ceil(case.bytes()));
-        Self { layouts: job.layouts(), job, inputs, count }
+        Self { layouts: job.layouts(), job, inputs, count, quantised: Vec::new() }
+    }
+
+    fn with_weights(mut self) -> Result<Self> {
+        if let Some(weights) = self.job.operation.weights {
+            let floats = self.inputs[&self.job.operation.a].view_as(0, self.layouts[1])?.t();
+            let quantise = |_| QuantisedMatrix::quantise(floats, weights.into());
+            self.quantised = (0..self.count).map(quantise).try_collect()?;
+        }
+        Ok(self)
     }
 
     /// Of A, B, C and D, each in its pool. The first three may share one.
@@ -106,11 +117,14 @@ impl<'a> Sets<'a> {
         [set * a, self.count * a + set * b, self.count * (a + b) + set * d, set * d]
     }
 
-    fn gemm(&self, set: usize) -> Result<Gemm<'a>> {
+    fn gemm(&self, set: usize) -> Result<Gemm<'_>> {
         let Job { operation, output, beta, has_bias, problem, .. } = &self.job;
         let (operands, addends) = (&self.inputs[&operation.a], &self.inputs[output]);
         let ([a, b, c, _], [of_a, of_b, of_c]) = (self.offsets(set), self.layouts);
-        let mut gemm = Gemm::new(operands.view_as(a, of_a)?, operands.view_as(b, of_b)?);
+        let mut gemm = match self.quantised.get(set) {
+            Some(weights) => Gemm::new(operands.view_as(a, of_a)?, weights.t()),
+            None => Gemm::new(operands.view_as(a, of_a)?, operands.view_as(b, of_b)?),
+        };
         if *beta != 0.0 {
             gemm = gemm.c(addends.view_as(c, of_c)?);
         }
