@@ -131,7 +131,8 @@ const ROWS: &[Row] = rows! {
 };
 
 pub(crate) fn add(suite: &mut Suite) {
-    for kernel in falchion::kernels() {
+    // The others have tests of their own.
+    for kernel in falchion::kernels().filter(|it| !it.is_quantised()) {
         add_column(suite, kernel.name(), Usage::of(kernel));
     }
     // Hopper's kernels for these two are listed under another type or operation.

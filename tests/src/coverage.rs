@@ -2,6 +2,7 @@
 
 use crate::{
     harness::{Outcome, Suite, add_tests},
+    quantised,
     subject::{COLUMNS, ROWS, Subject, Usage, split_k},
 };
 use falchion::{Device, Element, ElementType::*, Gating, Gemm, SparseMatrix, bf16, half_t};
@@ -36,6 +37,10 @@ pub(crate) fn add(suite: &mut Suite) {
 fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
     LAUNCHED.take();
     for kernel in falchion::kernels() {
+        if kernel.is_quantised() {
+            quantised::kernels::run_once(device, kernel)?;
+            continue;
+        }
         let usual = Usage::of(kernel);
         let widened =
             kernel.operand_types().contains(&S4).then_some(Usage { operands: [S4; 2], ..usual });
@@ -45,6 +50,7 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
             Subject { device, usage }.scheduled(split_k(2)).run(case, usage.wide())?;
         }
     }
+    quantised::preparing::run_once(device)?;
     run_gated::<bf16>(device)?;
     run_gated::<half_t>(device)?;
     Case::new(5, 7, 16).run::<i8, i64>(device)?;

@@ -25,6 +25,7 @@ mod omissions;
 mod ownership;
 mod packing;
 mod parts;
+mod quantised;
 mod refusals;
 mod row_epilogues;
 mod scheduling;
@@ -45,6 +46,7 @@ fn main() -> std::process::ExitCode {
     row_epilogues::add(&mut suite);
     parts::add(&mut suite);
     gated::add(&mut suite);
+    quantised::add(&mut suite);
     batch_axes::add(&mut suite);
     invariance::add(&mut suite);
     long_sums::add(&mut suite);

@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Epilogue, Position, Reduced, Reduction, Total, WithNeighbour};
 use falchion_gemm_kernel::{
-    Cluster, Cooperative, MmaSync, Multistage, PingPong, StackedWgmma, Stages, Staggered, Step,
-    TileShape, Tma, gemm_kernels,
+    Cluster, Cooperative, MmaSync, Multistage, PingPong, Quantised, StackedWgmma, Stages,
+    Staggered, Step, TileShape, Tma, gemm_kernels,
 };
 use falchion_numeric::bf16;
 
@@ -85,6 +85,7 @@ gemm_kernels!(pub(crate) STACKED: Apart<64> {
     stacked: PingPong<Tma<bf16, Square>, Stages<4>, StackedWgmma>,
     stacked_mma: Portable,
 });
+gemm_kernels!(pub(crate) DECODING: Apart<64>, Quantised<bf16>);
 gemm_kernels!(pub(crate) PEAK: Peak {
     peak: PingPong<Tma<bf16, Square>, Stages<4>, StackedWgmma>,
     peak_mma: Portable,
