@@ -1,7 +1,7 @@
 //! `cp.async`: copies from global to shared memory that do not pass through registers, and run
 //! while the thread goes on. Needs sm_80.
 
-use crate::{GlobalPtr, SharedPtr};
+use crate::{GlobalPtr, SharedPtr, mbarrier::Mbarrier};
 use bytemuck::Pod;
 use falchion_numeric::by_target;
 
@@ -33,6 +33,33 @@ pub unsafe fn copy<T: Pod>(target: SharedPtr<T>, source: GlobalPtr<T>, is_inside
     }
 }
 
+/// Starts each of these `copies` that there is, as for [`copy`]. The `barrier` stays in its phase until they have landed,
+/// so they need no group. Needs sm_90.
+///
+/// # Safety
+/// Each target and source is in bounds and aligned, and nothing touches a target until that phase has ended. The phase
+/// still expects an arrival, which is ordered after this call.
+#[inline(always)]
+#[track_caller]
+#[expect(clippy::needless_range_loop, reason = "a flattened iterator would not unroll")]
+pub unsafe fn copy_counted<T: Pod, const N: usize>(
+    copies: [Option<(SharedPtr<T>, GlobalPtr<T>)>; N],
+    barrier: SharedPtr<Mbarrier>,
+) {
+    for index in 0..N {
+        let Some((target, source)) = copies[index] else { continue };
+        by_target! {
+            // SAFETY: both are in bounds.
+            gpu: unsafe { copy(target, source, true) },
+            cpu: model::copy_counted(target, source, barrier),
+        }
+    }
+    by_target! {
+        gpu: ptx!("cp.async.mbarrier.arrive.shared::cta.b64 [{}];", in(reg32) barrier.address()),
+        cpu: (),
+    }
+}
+
 /// Closes a group with the thread's copies since the last one, even if there are none.
 #[inline(always)]
 #[track_caller]
@@ -49,7 +76,7 @@ pub fn wait<const PENDING: u32>() {
 
 #[cfg(not(target_arch = "nvptx64"))]
 mod model {
-    use crate::{GlobalPtr, SharedPtr};
+    use crate::{GlobalPtr, SharedPtr, mbarrier::Mbarrier};
     use bytemuck::Pod;
     use falchion_emulator::{Context, Signal, Stamp, execute};
 
@@ -82,6 +109,22 @@ mod model {
                 target.address(),
                 bytemuck::bytes_of(&value),
             )
+        });
+    }
+
+    #[track_caller]
+    pub(super) fn copy_counted<T: Pod>(
+        target: SharedPtr<T>,
+        source: GlobalPtr<T>,
+        barrier: SharedPtr<Mbarrier>,
+    ) {
+        // SAFETY: the model of a load checks its address.
+        let value = unsafe { source.read() };
+        execute(|cx| {
+            cx.check_alignment(target.address().into(), size_of::<T>())?;
+            crate::mbarrier::model::deliver(cx, barrier.address(), 0, |cx, done| {
+                cx.write_shared_until(done, target.address(), bytemuck::bytes_of(&value))
+            })
         });
     }
 

@@ -198,6 +198,19 @@ impl<Stage> Producer<Stage> {
     #[inline(always)]
     #[track_caller]
     pub fn fill(&mut self, bytes: u32, copy: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>)) {
+        self.fill_with(bytes, |_, _| (), copy);
+    }
+
+    /// As [`fill`](Self::fill), where first the whole warp starts copies that `lanes` has the barrier
+    /// [count](falchion_arch::async_copy::copy_counted). That ends with a `warp::sync`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn fill_with(
+        &mut self,
+        bytes: u32,
+        lanes: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>),
+        copy: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>),
+    ) {
         // As late as can be, since all that follows it adds to the time of each launch.
         if !self.has_started {
             core::hint::cold_path();
@@ -208,6 +221,7 @@ impl<Stage> Producer<Stage> {
         // SAFETY: neither barrier can pass another phase until this warp has arrived.
         unsafe {
             self.next.empty().wait(self.next.phase);
+            lanes(self.next.stage(), self.next.full());
             if warp::elect() {
                 copy(self.next.stage(), self.next.full());
                 self.next.full().arrive_expecting(bytes);
