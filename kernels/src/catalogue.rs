@@ -5,15 +5,19 @@ mod elementwise;
 use falchion_arch::mma::{self, And, Mma, Product, Xor};
 use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
-    Cluster, ClusterReduce, Cooperative, Dynamic, DynamicPromoted, DynamicWgmma, GatedTma,
-    GatedWgmma, MmaQuantised, MmaSparse, MmaSync, Multistage, PingPong, Promoted, QuantisedSkinny,
-    QuantisedTma, QuantisedWgmma, RegisterCopy, Simt, Skinny, SparseTma, SparseWgmma, StackedWgmma,
-    Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma, WholeTiles, Wmma, WmmaBits, XorByAnd,
+    AsyncCopy, BlockScaledStore, BlockScaledWgmma, Cluster, ClusterReduce, Cooperative, Dynamic,
+    DynamicBlockScaled, DynamicPromoted, DynamicWgmma, GatedTma, GatedWgmma, MmaBlockScaled,
+    MmaQuantised, MmaSparse, MmaSync, Multistage, PingPong, Promoted, QuantisedSkinny,
+    QuantisedTma, QuantisedWgmma, RegisterCopy, ScaledTma, Simt, Skinny, SparseTma, SparseWgmma,
+    StackedWgmma, Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma, WholeTiles,
+    WithZeroPoints, Wmma, WmmaBits, XorByAnd,
+    block_scaled::Quantise,
     gemm_kernels,
     prepass::{CountBits, Gather, Repack, RepackBits, WidenNibbles},
     quantised::{self, Blocks, Fields, Prepare, Rounded},
     reduce::WideReduce,
     sparse::{Compress, Expand},
+    zero_points::SumLines,
 };
 use falchion_numeric::{bf16, bin1, e4m3, half_t, s4, tf32};
 
@@ -41,6 +45,20 @@ type WideQuantised<T> = Staggered<
 >;
 type FewTokens<T, const N: usize, const WARPS: u32, const STARTS_EARLY: bool = true> =
     QuantisedSkinny<T, TileShape<32, N>, WARPS, STARTS_EARLY>;
+type FittedScaled<const M: usize> = Cooperative<
+    ScaledTma<TileShape<M, 128>, Dynamic>,
+    Stages<16>,
+    DynamicBlockScaled,
+    WholeTiles,
+    ClusterReduce,
+>;
+type ScaledD<Shape, Blocks, const STAGES: usize> = Cooperative<
+    ScaledTma<Shape, Blocks>,
+    Stages<STAGES>,
+    BlockScaledWgmma,
+    WholeTiles,
+    BlockScaledStore,
+>;
 type Tiny<T, const STAGES: usize, Math = Wgmma> =
     Cooperative<Tma<T, TileShape<64, 32>>, Stages<STAGES>, Math, WholeTiles>;
 type SmallMma16<T> = MmaSync<Mma<T, T, f32, 16, 8, 16>, 2>;
@@ -140,6 +158,14 @@ gemm_kernels! {
         wgmma_sparse_fp8_128x256_c2: Cooperative<SparseTma<e4m3, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_sparse_fp8_fast_128x256_c2: Cooperative<SparseTma<e4m3, TileShape<128, 256>, Cluster<2>>, Stages<4>, SparseWgmma>,
         mma_fp8_128x128: Multistage<MmaFp8, TileShape<128, 128>, Step<64>, Stages<5>>,
+        wgmma_block_fp8_128x256_c2: Cooperative<ScaledTma<TileShape<128, 256>, Cluster<2>>, Stages<4>>,
+        wgmma_block_fp8_128x128: Cooperative<ScaledTma<TileShape<128, 128>>, Stages<6>>,
+        wgmma_block_fp8_128xn: FittedScaled<128>,
+        wgmma_block_fp8_64xn: FittedScaled<64>,
+        mma_block_fp8_128x128: Multistage<MmaBlockScaled, TileShape<128, 128>, Step<128>, Stages<3>>,
+        wgmma_block_fp8_to_fp8_128x256_c2: ScaledD<TileShape<128, 256>, Cluster<2>, 4>,
+        wgmma_block_fp8_to_fp8_64x128: ScaledD<TileShape<64, 128>, Cluster<1>, 8>,
+        mma_block_fp8_to_fp8_128x128: Multistage<MmaBlockScaled, TileShape<128, 128>, Step<128>, Stages<3>, AsyncCopy, WholeTiles, BlockScaledStore>,
     }
 }
 
@@ -162,6 +188,9 @@ gemm_kernels! {
         wgmma_int8_64x32: Cooperative<Tma<i8, TileShape<64, 32>>, Stages<8>>,
         wgmma_int8_128xn: Wide<i8>,
         wgmma_int8_64xn: Fitted<i8, 64, 128>,
+        wgmma_zero_points_int8_128x256_c2: Staggered<Tma<i8, TileShape<128, 256>, Cluster<2>>, Stages<4>, WithZeroPoints>,
+        wgmma_zero_points_int8_64xn: Fitted<i8, 64, 128, WithZeroPoints<DynamicWgmma>>,
+        mma_zero_points_int8_128x128: Multistage<WithZeroPoints<MmaSync<Mma<i8, i8, i32, 16, 8, 32>, 2>>, TileShape<128, 128>, Step<64>, Stages<4>>,
         wgmma_sparse_int8_128x256_c2: Cooperative<SparseTma<i8, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_b1_128x256_c2: Cooperative<Tma<bin1, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
         wgmma_b1_128x128_c2_pingpong: PingPong<Tma<bin1, TileShape<128, 128>, Cluster<2>>, Stages<6>, XorByAnd<StackedWgmma>>,
@@ -187,6 +216,9 @@ falchion_arch::entry! {
     pub prepare_blocks: Prepare<Blocks>;
     pub prepare_rounded: Prepare<Rounded>;
     pub expand_quantised: quantised::Expand;
+    pub quantise_blocks: Quantise;
+    pub quantise_blocks_sm90: Quantise<true>;
+    pub sum_lines: SumLines;
     pub gather: Gather;
     pub gather_sm90: Gather<true>;
     pub reduce_wide: WideReduce;

@@ -132,7 +132,7 @@ const ROWS: &[Row] = rows! {
 
 pub(crate) fn add(suite: &mut Suite) {
     // The others have tests of their own.
-    for kernel in falchion::kernels().filter(|it| !it.is_quantised()) {
+    for kernel in falchion::kernels().filter(|it| !it.is_quantised() && !it.is_block_scaled()) {
         add_column(suite, kernel.name(), Usage::of(kernel));
     }
     // Hopper's kernels for these two are listed under another type or operation.

@@ -1,9 +1,11 @@
 //! Every module of the shipped PTX is launched, the passes and reducers too.
 
 use crate::{
+    block_scaled,
     harness::{Outcome, Suite, add_tests},
     quantised,
     subject::{COLUMNS, ROWS, Subject, Usage, split_k},
+    zero_points,
 };
 use falchion::{Device, Element, ElementType::*, Gating, Gemm, SparseMatrix, bf16, half_t};
 use falchion_reference::Case;
@@ -36,7 +38,7 @@ pub(crate) fn add(suite: &mut Suite) {
 
 fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
     LAUNCHED.take();
-    for kernel in falchion::kernels() {
+    for kernel in falchion::kernels().filter(|it| !it.is_block_scaled()) {
         if kernel.is_quantised() {
             quantised::kernels::run_once(device, kernel)?;
             continue;
@@ -51,6 +53,8 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
         }
     }
     quantised::preparing::run_once(device)?;
+    block_scaled::run_once(device)?;
+    zero_points::run_once(device)?;
     run_gated::<bf16>(device)?;
     run_gated::<half_t>(device)?;
     Case::new(5, 7, 16).run::<i8, i64>(device)?;

@@ -2,6 +2,7 @@
 
 mod api;
 mod batch_axes;
+mod block_scaled;
 mod cases;
 mod conformance;
 mod coverage;
@@ -34,6 +35,7 @@ mod sparsity;
 mod streams;
 mod subject;
 mod views;
+mod zero_points;
 
 fn main() -> std::process::ExitCode {
     let mut suite = harness::Suite::new();
@@ -47,6 +49,8 @@ fn main() -> std::process::ExitCode {
     parts::add(&mut suite);
     gated::add(&mut suite);
     quantised::add(&mut suite);
+    block_scaled::add(&mut suite);
+    zero_points::add(&mut suite);
     batch_axes::add(&mut suite);
     invariance::add(&mut suite);
     long_sums::add(&mut suite);

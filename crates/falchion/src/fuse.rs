@@ -39,9 +39,10 @@ pub use falchion_epilogue::{
     Sums, Total, Values, WithNeighbour,
 };
 pub use falchion_gemm_kernel::{
-    AsyncCopy, Cluster, Cooperative, DefaultKernels, GatedTma, GatedWgmma, MmaQuantised, MmaSparse,
-    MmaSync, Multistage, PingPong, Promoted, Quantised, QuantisedTma, QuantisedWgmma, RegisterCopy,
-    Simt, Skeleton, SparseTma, SparseWgmma, StackedWgmma, Stages, Staggered, Step, TileShape, Tma,
-    Wgmma, WholeTiles, Wmma, WmmaBits, gemm_kernels,
+    AsyncCopy, BlockScaled, BlockScaledStore, BlockScaledWgmma, Cluster, Cooperative,
+    DefaultKernels, GatedTma, GatedWgmma, MmaBlockScaled, MmaQuantised, MmaSparse, MmaSync,
+    Multistage, PingPong, Promoted, Quantised, QuantisedTma, QuantisedWgmma, RegisterCopy,
+    ScaledTma, Simt, Skeleton, SparseTma, SparseWgmma, StackedWgmma, Stages, Staggered, Step,
+    TileShape, Tma, Wgmma, WholeTiles, WithZeroPoints, Wmma, WmmaBits, gemm_kernels,
 };
 pub use falchion_numeric::{Overflow, Real, Rounding, math};

@@ -15,15 +15,17 @@ pub struct KernelInfo {
     description: Description,
 }
 
-/// Every shipped GEMM kernel, but those that need a [gate](crate::Gemm::gate).
+/// Every shipped GEMM kernel, but those that need a [gate](crate::Gemm::gate), zero points or a block-scaled D.
 pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
     static ALL: LazyLock<Vec<KernelInfo>> = LazyLock::new(|| {
         fn list<E: Epilogue>(kernels: &Kernels<E>) -> Vec<KernelInfo> {
             kernels
                 .list()
                 .iter()
-                .filter(|it| !it.description().is_gated)
                 .map(KernelInfo::of)
+                .filter(|KernelInfo { description: it, .. }| {
+                    !(it.is_gated || it.has_zero_points || it.scales_output)
+                })
                 .collect()
         }
         [list(&F32_GEMMS), list(&F64_GEMMS), list(&INTEGER_GEMMS)].concat()
@@ -68,6 +70,11 @@ impl KernelInfo {
     /// Whether one operand is a [`QuantisedMatrix`](crate::QuantisedMatrix). The other then has its [type](Self::operand_types).
     pub fn is_quantised(&self) -> bool {
         self.description.is_quantised
+    }
+
+    /// Whether both operands are a [`BlockScaledMatrix`](crate::BlockScaledMatrix).
+    pub fn is_block_scaled(&self) -> bool {
+        self.description.scaling.is_some()
     }
 
     /// Whether it needs [`Gemm::fast_accumulation`](crate::Gemm::fast_accumulation).

@@ -2,11 +2,14 @@
 
 use crate::{
     argument::Argument,
+    block_scaled::{self, ScaleBlock},
     error::{Error, Operand, Result},
     gemm::{Scale, StockEpilogue},
+    multiplicand::Multiplicand,
     product::{Product, kind_of},
     quantised,
     request::Request,
+    zero_points,
 };
 use falchion_arch::trace;
 use falchion_array::{Shape, Strides};
@@ -22,6 +25,9 @@ pub(crate) struct Checked {
     pub(crate) a: View,
     pub(crate) bt: View,
     pub(crate) gate: Option<Gate>,
+    pub(crate) block_scales: Option<[View; 2]>,
+    pub(crate) zero_points: [Option<View>; 2],
+    pub(crate) output_scales: Option<View>,
     pub(crate) c: Option<View>,
     pub(crate) d: View,
     pub(crate) alpha: Scale<View>,
@@ -44,8 +50,12 @@ pub(crate) fn check(
     request: &Request,
     gemm: &StockEpilogue,
     product: Product,
-    d: Argument,
+    outputs: &[Argument],
 ) -> Result<Checked> {
+    let d = outputs[0];
+    if product.scales_output && product.scaling.is_none() {
+        return Err(Error::NotBlockScaled { operand: Operand::A });
+    }
     let (rules, bit_op) = (Rules::new(request, product, 1, d)?.for_stock(), product.bit_op);
     let c = match (gemm.c, gemm.accumulates) {
         (Some(_), true) => return Err(Error::TwoAddends),
@@ -65,7 +75,10 @@ pub(crate) fn check(
     if let Some((_, option)) = given.into_iter().find(|it| it.0 && gate.is_some()) {
         return Err(Error::NotWithGate { option });
     }
-    let d = rules.admit_like_d(Operand::D, d)?;
+    let block_scales = rules.admit_block_scales(request)?;
+    let zero_points = rules.admit_zero_points(request, [&a, &bt])?;
+    let output_scales = rules.admit_output_scales(request, outputs)?;
+    let d = if output_scales.is_some() { d.view } else { rules.admit_like_d(Operand::D, d)? };
     let c = c.map(|c| rules.admit_like_d(Operand::C, c)).transpose()?;
     let alpha = rules.admit_scale(Operand::Alpha, gemm.alpha.unwrap_or(Scale::Value(1.0)))?;
     // An empty sum adds nothing, even for an infinite alpha.
@@ -104,7 +117,22 @@ pub(crate) fn check(
         d.element,
         d.layout
     );
-    Ok(Checked { a, bt, gate, c, d, alpha, beta, scales, bias, fusion, bit_op })
+    Ok(Checked {
+        a,
+        bt,
+        gate,
+        block_scales,
+        zero_points,
+        output_scales,
+        c,
+        d,
+        alpha,
+        beta,
+        scales,
+        bias,
+        fusion,
+        bit_op,
+    })
 }
 
 fn check_numbers(fusion: &Fusion) -> Result<()> {
@@ -237,6 +265,48 @@ impl<'a> Rules<'a> {
         Ok(if a.is_quantised() { quantised::pair(a, bt) } else { [a, bt] })
     }
 
+    /// Those of A and of the transpose of B, if they are block-scaled.
+    pub(crate) fn admit_block_scales(&self, request: &Request) -> Result<Option<[View; 2]>> {
+        let Some((&of_a, &of_b)) = request.a.scales().zip(request.b.scales()) else {
+            return Ok(None);
+        };
+        let scales = [self.admit(Operand::A, of_a)?, self.admit(Operand::B, of_b)?.transposed()];
+        block_scaled::check_read(Operand::A, &request.a.argument().view, &scales[0])?;
+        block_scaled::check_read(Operand::B, &request.b.argument().view.transposed(), &scales[1])?;
+        Ok(Some(scales))
+    }
+
+    /// A column of them for each of these `operands` that has any.
+    pub(crate) fn admit_zero_points(
+        &self,
+        request: &Request,
+        operands: [&View; 2],
+    ) -> Result<[Option<View>; 2]> {
+        let admit = |index: usize| {
+            let Some(argument) = request.zero_points[index] else { return Ok(None) };
+            self.admit(zero_points::OPERANDS[index], argument)?;
+            zero_points::as_column(zero_points::OPERANDS[index], argument, operands[index])
+                .map(Some)
+        };
+        Ok([admit(0)?, admit(1)?])
+    }
+
+    /// If the `outputs` are a block-scaled D, checks its codes too.
+    pub(crate) fn admit_output_scales(
+        &self,
+        request: &Request,
+        outputs: &[Argument],
+    ) -> Result<Option<View>> {
+        let Some(scales) = Argument::scales_among(outputs) else { return Ok(None) };
+        if request.gate.is_some() {
+            return Err(Error::BlockScaledDWithGate);
+        }
+        let codes =
+            Self { stored: &[ElementType::E4m3], ..*self }.admit_output(Operand::D, outputs[0])?;
+        block_scaled::check_written(&codes, &scales.view, &[ScaleBlock::Row])?;
+        self.admit(Operand::D, scales).map(Some)
+    }
+
     /// Checks that any gate of `request` is like its B.
     pub(crate) fn admit_gate(&self, request: &Request) -> Result<Option<Gate>> {
         let Some((gate, gating)) = request.gate else { return Ok(None) };
@@ -249,8 +319,13 @@ impl<'a> Rules<'a> {
                     == (b.element, b.storage, b.essential_layout())
             }
         };
-        if !is_alike {
-            let [found, b] = [view, b].map(|it| format!("{} {}", kind_of(&it), it.layout));
+        let of_scales = |it: &Multiplicand| it.scales().map(|it| it.view.essential_layout());
+        if !is_alike || of_scales(&gate) != of_scales(&request.b) {
+            let [found, b] = [gate, request.b].map(|it| {
+                let (view, scales) =
+                    (it.argument().view, of_scales(&it).map(|it| format!(" with scales {it}")));
+                format!("{} {}{}", kind_of(&view), view.layout, scales.unwrap_or_default())
+            });
             return Err(Error::GateUnlikeB { found, b });
         }
         gate.check_as(Operand::B)?;

@@ -73,7 +73,8 @@ impl<E: Epilogue> Check for CustomEpilogue<'_, E> {
         outputs: &[Argument],
         then: impl FnOnce(&dyn Job) -> Result<R>,
     ) -> Result<R> {
-        let (kernels, product, device) = (self.kernels, Product::of(request)?, outputs[0].device());
+        let (kernels, product, device) =
+            (self.kernels, Product::of(request, outputs)?, outputs[0].device());
         check_among(kernels.list(), product)?;
         let problem = self.problem(request, product, outputs)?;
         then(&Planner { kernels, wide_reducer: None, request, product, problem, device })
@@ -112,14 +113,19 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
             return Err(Error::UnevenNeighbours { found: shape.columns, group });
         }
         let (last, result_type) = (Stored::<E>::LEN, <Term<E> as Reduction>::Result::TYPE);
+        let block_scales = rules.admit_block_scales(request)?;
+        let zero_points = rules.admit_zero_points(request, [&a, &bt])?;
+        let output_scales = rules.admit_output_scales(request, outputs)?;
         let reduced = outputs
             .get(last)
+            .filter(|it| !it.is_scales)
             .map(|&it| rules.admit_reduced(Operand::Output(last), it, result_type));
 
         let mut refusal = None;
         let mut keep =
             |admitted: Result<_>| admitted.map_err(|it| _ = refusal.get_or_insert(it)).ok();
-        let for_outputs = if E::STORES_FP8 { &rules.with_fp8() } else { &rules };
+        let for_outputs =
+            if E::STORES_FP8 || output_scales.is_some() { &rules.with_fp8() } else { &rules };
         let outputs = Stored::<E>::each(|index| {
             keep(for_outputs.admit_output(Operand::output(index), outputs[index]));
             outputs[index].view
@@ -129,8 +135,21 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
             keep(rules.admit_spread(Operand::Input(index), inputs.as_ref()[index]))
         });
         let gate = rules.admit_gate(request)?;
-        let problem =
-            Problem { a, bt, gate, shape, inputs, outputs, reduced, epilogue, bit_counts: None };
+        let problem = Problem {
+            a,
+            bt,
+            gate,
+            block_scales,
+            zero_points,
+            shape,
+            inputs,
+            outputs,
+            output_scales,
+            reduced,
+            epilogue,
+            bit_counts: None,
+            line_sums: None,
+        };
         refusal.map_or(Ok(problem), Err)
     }
 }

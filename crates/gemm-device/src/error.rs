@@ -24,6 +24,8 @@ pub enum Operand {
     RowScales,
     ColumnScales,
     Bias,
+    AZeroPoints,
+    BZeroPoints,
     /// Of a custom epilogue, counting from 0.
     Input(usize),
     /// The same, where the first is D.
@@ -43,6 +45,8 @@ impl fmt::Display for Operand {
             Self::Beta => f.write_str("beta"),
             Self::RowScales => f.write_str("`row_scales`"),
             Self::ColumnScales => f.write_str("`column_scales`"),
+            Self::AZeroPoints => f.write_str("`a_zero_points`"),
+            Self::BZeroPoints => f.write_str("`b_zero_points`"),
             Self::Gate => f.write_str("the gate"),
             Self::Bias => f.write_str("the bias"),
             Self::Input(index) => write!(f, "input {index}"),
@@ -170,6 +174,22 @@ pub enum Error {
     WrongWords { found: Shape, needed: usize },
     #[error("B is quantised, and with an epilogue that takes several sums only A can be")]
     QuantisedBWithSeveralSums,
+    #[error("{operand} needs to be block-scaled, since another matrix of the product is")]
+    #[non_exhaustive]
+    NotBlockScaled { operand: Operand },
+    #[error("the scales of {operand} are {found}, and need to be {}", list(needed))]
+    #[non_exhaustive]
+    WrongBlockScales { operand: Operand, found: Shape, needed: Vec<Shape> },
+    #[error(
+        "a block-scaled D cannot go with a gate: compute the gate's activation first, and give it to `alpha_from`"
+    )]
+    BlockScaledDWithGate,
+    #[error("zero points need dense operands of s8 or u8, and one is {found}")]
+    #[non_exhaustive]
+    ZeroPointsNeedBytes { found: String },
+    #[error("{operand} is {found}, and needs the type of its operand, which is {needed}")]
+    #[non_exhaustive]
+    WrongZeroPointType { operand: Operand, found: ElementType, needed: ElementType },
     #[error("{operand} is {found}, and needs to be {needed} or 1x1")]
     #[non_exhaustive]
     WrongScales { operand: Operand, found: Shape, needed: Shape },
@@ -232,7 +252,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     TooLargeToCompress { found: Shape },
-    #[error("{operand} has too many rows to count their bits in {limit} bytes: split the batch")]
+    #[error("{operand} has too many rows to keep their sums in {limit} bytes: split the batch")]
     #[non_exhaustive]
     TooLargeToCount { operand: Operand, limit: usize },
     #[error(

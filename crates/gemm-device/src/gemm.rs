@@ -24,7 +24,8 @@ use falchion_runtime::MatrixRef;
 /// | Packed `bin1` | Exact | The same |
 ///
 /// One of A and B may be a [`SparseMatrix`](crate::SparseMatrix), if neither is packed. Or one may be a
-/// [`QuantisedMatrix`](crate::QuantisedMatrix), if the other is `half_t` or `bf16`.
+/// [`QuantisedMatrix`](crate::QuantisedMatrix), if the other is `half_t` or `bf16`. Or both may be a
+/// [`BlockScaledMatrix`](crate::BlockScaledMatrix), as may D then.
 ///
 /// Integer sums are exact at any k: past [`longest_i32_k`](crate::longest_i32_k), or for a D of
 /// `i64`, every tile is cut along k and its parts are added in 64 bits. D is exact too, unless it
@@ -96,6 +97,7 @@ impl<'a> Gemm<'a> {
             a: a.into(),
             b: b.into(),
             gate: None,
+            zero_points: [None; 2],
             bit_op: None,
             rounds_to_tf32: false,
             allows_fast_accumulation: false,
@@ -186,10 +188,23 @@ impl<'a, F> Gemm<'a, F> {
     /// follows, but can neither have an alpha nor accumulate.
     ///
     /// On Hopper, 16-bit weights whose rows along k start on 16 bytes take one launch. Any other floats of 16 bits or more
-    /// take two, as do quantised weights, whose formats may differ, and the gate's activation then passes through D, so it is rounded to D's type. An epilogue of your own needs
+    /// take two, as do block-scaled weights and quantised ones, whose formats may differ, and the gate's activation then passes through D, so it is rounded to D's type. An epilogue of your own needs
     /// gated kernels in its list instead. Those never cut k.
     pub fn gate(mut self, gate: impl Into<Multiplicand<'a>>, gating: Gating) -> Self {
         self.request.gate = Some((gate.into(), gating));
+        self
+    }
+
+    /// Takes these off A's `i8` or `u8` elements, exactly: 1 by 1 for the whole tensor, or m by 1 for each row. They have
+    /// A's type. A pass over B then comes first, to sum its columns.
+    pub fn a_zero_points<Z>(mut self, zero_points: impl Into<MatrixRef<'a, Z>>) -> Self {
+        self.request.zero_points[0] = Some(Argument::new(zero_points.into()));
+        self
+    }
+
+    /// As [`a_zero_points`](Self::a_zero_points), for B: 1 by 1, or 1 by n for each column.
+    pub fn b_zero_points<Z>(mut self, zero_points: impl Into<MatrixRef<'a, Z>>) -> Self {
+        self.request.zero_points[1] = Some(Argument::new(zero_points.into()));
         self
     }
 

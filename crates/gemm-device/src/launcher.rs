@@ -6,6 +6,7 @@ use crate::{
     error::{Operand, Result},
     prepass::Prepasses,
     product::Product,
+    zero_points::SumPasses,
 };
 use falchion_arch::{Entry, trace};
 use falchion_epilogue::Epilogue;
@@ -34,6 +35,8 @@ pub(crate) struct Launcher<E: Epilogue> {
     /// For A and for B.
     prepasses: [Prepasses; 2],
     gate_prepasses: Option<Prepasses>,
+    /// If there are zero points. They follow the others.
+    sum_passes: Option<SumPasses>,
     workspace_size: usize,
 }
 
@@ -88,6 +91,8 @@ impl<E: Epilogue> Launcher<E> {
             .as_ref()
             .map(|it| passes((Operand::Gate, &it.view), b_is_second))
             .transpose()?;
+        let sum_passes =
+            description.has_zero_points.then(|| SumPasses::new(device, problem, &mut size));
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
@@ -100,6 +105,7 @@ impl<E: Epilogue> Launcher<E> {
             maps: TensorMaps::new(device),
             prepasses,
             gate_prepasses,
+            sum_passes: sum_passes.transpose()?,
             workspace_size: size,
         })
     }
@@ -123,6 +129,11 @@ impl<E: Epilogue> Launcher<E> {
             self.passes(problem).try_for_each(|(passes, view)| unsafe {
                 passes.encode(view, encoder, workspace)
             })?;
+            if let Some(passes) = &self.sum_passes {
+                let Problem { a, bt, .. } = self.after_prepasses(problem, workspace);
+                // SAFETY: as for those, whose copies are now encoded.
+                unsafe { passes.encode(problem, [a, bt], encoder, workspace) }?;
+            }
         }
         // SAFETY: each call is prepared from `problem` and the workspace.
         self.prepare(problem, workspace, |call| unsafe { self.launch(call, encoder) })
@@ -185,6 +196,7 @@ impl<E: Epilogue> Launcher<E> {
         let gate = problem.gate.zip(self.gate_prepasses.as_ref());
         let gate = gate
             .map(|(gate, passes)| Gate { view: passes.results(gate.view, workspace).0, ..gate });
-        Problem { a, bt, gate, bit_counts: of_a.zip(of_b).map(Into::into), ..*problem }
+        let line_sums = self.sum_passes.as_ref().map(|it| it.results(workspace));
+        Problem { a, bt, gate, bit_counts: of_a.zip(of_b).map(Into::into), line_sums, ..*problem }
     }
 }

@@ -19,6 +19,7 @@
 //! ```
 
 mod argument;
+mod block_scaled;
 mod cache;
 mod candidates;
 mod catalogue;
@@ -48,7 +49,9 @@ pub mod tensor;
 mod tilings;
 mod tune;
 mod verbs;
+mod zero_points;
 
+pub use block_scaled::{BlockScaledMatrix, BlockScaledMut, BlockScaledRef, ScaleBlock};
 pub use catalogue::{KernelInfo, kernels};
 pub use choice::Choice;
 #[doc(hidden)]

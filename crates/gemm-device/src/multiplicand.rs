@@ -6,9 +6,9 @@ use crate::{
 };
 use falchion_array::Shape;
 use falchion_gemm_kernel::host::{Storage, View};
-use falchion_runtime::{Matrix, MatrixMut, MatrixRef, PackedRef};
+use falchion_runtime::{Matrix, MatrixMut, MatrixRef, PackedRef, Region};
 
-/// The A or B of a [`Gemm`](crate::Gemm): a dense, packed, sparse or quantised matrix, or a view of one.
+/// The A or B of a [`Gemm`](crate::Gemm): a dense, packed, sparse, quantised or block-scaled matrix, or a view of one.
 #[derive(Clone, Copy, Debug)]
 pub struct Multiplicand<'a> {
     argument: Argument<'a>,
@@ -16,17 +16,32 @@ pub struct Multiplicand<'a> {
     only_as: Option<Operand>,
     /// Its k, if its view may have padding too.
     columns: Option<u32>,
+    /// If it is block-scaled.
+    scales: Option<Argument<'a>>,
 }
 
 impl<'a> Multiplicand<'a> {
     /// One that is packed, sparse or quantised along its rows, unless it `is_transposed`.
     pub(crate) fn one_way(argument: Argument<'a>, is_transposed: bool) -> Self {
         let only_as = Some(if is_transposed { Operand::B } else { Operand::A });
-        Self { argument, only_as, columns: None }
+        Self { argument, only_as, columns: None, scales: None }
     }
 
     pub(crate) fn with_columns(self, columns: usize) -> Self {
         Self { columns: Some(columns as u32), ..self }
+    }
+
+    pub(crate) fn with_scales(self, scales: Argument<'a>) -> Self {
+        Self { scales: Some(scales), ..self }
+    }
+
+    pub(crate) fn scales(&self) -> Option<&Argument<'a>> {
+        self.scales.as_ref()
+    }
+
+    /// All its memory.
+    pub(crate) fn regions(&self) -> impl Iterator<Item = Region<'a>> {
+        [self.argument.region].into_iter().chain(self.scales().map(|it| it.region))
     }
 
     /// As the caller sees it.
@@ -56,7 +71,7 @@ impl<'a> Multiplicand<'a> {
 
 impl<'a, T> From<MatrixRef<'a, T>> for Multiplicand<'a> {
     fn from(matrix: MatrixRef<'a, T>) -> Self {
-        Self { argument: Argument::new(matrix), only_as: None, columns: None }
+        Self { argument: Argument::new(matrix), only_as: None, columns: None, scales: None }
     }
 }
 
@@ -76,6 +91,6 @@ impl<'a, T> From<PackedRef<'a, T>> for Multiplicand<'a> {
     fn from(matrix: PackedRef<'a, T>) -> Self {
         let region = matrix.region();
         let view = View::dense(region.address(), matrix.layout(), matrix.element());
-        Self::one_way(Argument { region, view }, matrix.is_transposed())
+        Self::one_way(Argument::of(region, view), matrix.is_transposed())
     }
 }

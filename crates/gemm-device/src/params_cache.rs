@@ -48,15 +48,15 @@ pub(crate) unsafe fn encode<E: Epilogue>(
 }
 
 fn key<E: Epilogue>(launcher: &Launcher<E>, problem: &Problem<E>, workspace: u64) -> Key {
-    // The plan's key has the shape, and the counts are in the workspace.
-    let Problem { a, bt, gate, inputs, outputs, reduced, epilogue, shape: _, bit_counts: _ } =
-        problem;
+    // The plan's key has the shape, and the counts and sums are in the workspace.
+    let Problem { a, bt, gate, inputs, outputs, reduced, epilogue, .. } = problem;
     let mut key =
         Key::from_slice(bytemuck::bytes_of(&[launcher.id, workspace, a.address, bt.address]));
     key.extend(gate.map(|it| it.gating as u8));
     let mut add = |view: &View| key.extend_from_slice(&view.address.to_ne_bytes());
     outputs.as_ref().iter().for_each(&mut add);
     reduced.iter().chain(gate.as_ref().map(|it| &it.view)).for_each(&mut add);
+    problem.scales_and_zero_points().for_each(&mut add);
     // The plan's key fixes which of these are read.
     let read = inputs.as_ref().iter().enumerate().filter(|&(index, _)| epilogue.reads_input(index));
     read.filter_map(|(_, input)| input.as_ref()).for_each(add);

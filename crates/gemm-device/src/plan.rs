@@ -9,6 +9,7 @@ use crate::{
     job::Prepared,
     product::{Product, kind_of},
     request::Request,
+    zero_points,
 };
 use falchion_gemm_kernel::host::View;
 use falchion_runtime::{Device, DeviceError, Stream, Workspace};
@@ -27,20 +28,26 @@ use std::{fmt, marker::PhantomData};
 pub struct Plan<E = StockEpilogue<'static>> {
     device: Device,
     product: Product,
-    /// A, B and the outputs.
+    /// A, B, the outputs and any zero points.
     planned: Vec<View>,
     /// Unless D is empty.
     prepared: Option<Prepared>,
     epilogue: PhantomData<fn(E)>,
 }
 
-/// A, B and the outputs.
+/// A, B, the outputs and any zero points.
 fn planned_matrices<'a>(
     request: &Request<'a>,
     outputs: &[Argument<'a>],
 ) -> impl Iterator<Item = (Operand, Argument<'a>)> {
     let operands = [(Operand::A, request.a.argument()), (Operand::B, request.b.argument())];
-    operands.into_iter().chain((0..).map(Operand::output).zip(outputs.iter().copied()))
+    let zero_points = zero_points::OPERANDS.into_iter().zip(request.zero_points);
+    let outputs =
+        (0..).map(Operand::output).zip(outputs.iter().copied().filter(|it| !it.is_scales));
+    operands
+        .into_iter()
+        .chain(outputs)
+        .chain(zero_points.filter_map(|(operand, it)| Some((operand, it?))))
 }
 
 impl<E> Plan<E> {
@@ -72,7 +79,8 @@ impl<E> Plan<E> {
 
     /// The bytes of workspace that a launch needs: at most 32 MiB for the partial sums of tiles that
     /// are cut along k, unless one tile's integer sums need more; copies of the operands that the
-    /// kernel cannot read where they lie; and on Hopper the bit counts of an XOR.
+    /// kernel cannot read where they lie; with zero points, 8 bytes for each row and column; and on Hopper the
+    /// bit counts of an XOR.
     ///
     /// Operands without gaps, whose extents are multiples of 16 bytes and below 2²⁹, need no copy if
     /// k is their contiguous axis; those of 16 bits or more, but for tf32 on Hopper, need none either
@@ -108,7 +116,7 @@ impl<E> Plan<E> {
                 return Err(Error::not_as_planned(operand, view.layout, planned.layout));
             }
         }
-        let product = Product::of(request)?;
+        let product = Product::of(request, outputs)?;
         if product != self.product {
             return Err(Error::AnotherProduct {
                 found: product.to_string(),

@@ -22,7 +22,7 @@ use falchion_gemm_kernel::{
     host::{Arrangement, MAX_TILES, Problem, Storage, View},
     reduce::ReduceParams,
 };
-use falchion_kernels::count_bits;
+use falchion_kernels::{count_bits, sum_lines};
 use falchion_runtime::{Backend, Device, Encoder, Region, Workspace};
 use smallvec::SmallVec;
 use std::{cell::Cell, num::NonZeroU32, ptr};
@@ -79,6 +79,8 @@ impl<E: Epilogue> Job for Planner<'_, E> {
                 add(3 + outputs.as_ref().len() + index, input);
             }
         }
+        let first = 3 + outputs.as_ref().len() + inputs.as_ref().len();
+        self.problem.scales_and_zero_points().for_each(|it| add(first, it));
         Key {
             kernels: ptr::from_ref(self.kernels).addr(),
             product: self.product,
@@ -131,6 +133,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
             all.extend([&kernel.entry().launch, &reducer(self.kernels, kernel).launch]);
             all.extend(copies.map(|it| &it.launch));
             all.extend(self.product.needs_bit_counts(description).then_some(&count_bits.launch));
+            all.extend(description.has_zero_points.then_some(&sum_lines.launch));
         }
         all.sort_by_key(|kernel| kernel.name);
         all.dedup_by_key(|kernel| ptr::from_ref(*kernel));

@@ -1,12 +1,14 @@
 //! What is multiplied and how, which decides the kernels that will do.
 
 use crate::{
+    argument::Argument,
     error::{Error, Operand, Result},
     request::Request,
 };
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     BitOp, Description,
+    block_scaled::{Scaling, has_squares},
     host::{Problem, Storage, View},
     longest_i32_k,
 };
@@ -20,6 +22,11 @@ pub struct Product {
     pub(crate) is_sparse: bool,
     pub(crate) is_quantised: bool,
     pub(crate) is_gated: bool,
+    /// What a kernel must take at least, if the operands are block-scaled.
+    pub(crate) scaling: Option<Scaling>,
+    pub(crate) scales_output: bool,
+    /// Of A, and of B.
+    pub(crate) has_zero_points: [bool; 2],
     pub(crate) allows_fast_accumulation: bool,
     /// Present for bits, and for nothing else.
     pub(crate) bit_op: Option<BitOp>,
@@ -31,7 +38,7 @@ const INTEGERS: &[ElementType] =
 const FLOAT8S: &[ElementType] = &[ElementType::E4m3, ElementType::E5m2];
 
 impl Product {
-    pub(crate) fn of(request: &Request) -> Result<Self> {
+    pub(crate) fn of(request: &Request, outputs: &[Argument]) -> Result<Self> {
         let [mut a, mut b] = [request.a, request.b].map(|it| it.argument().view);
         let is_quantised = a.is_quantised() || b.is_quantised();
         if is_quantised {
@@ -40,6 +47,26 @@ impl Product {
                 return Err(Error::WrongActivations { found: kind_of(&other) });
             }
             (a.element, b.element) = (other.element, other.element);
+        }
+        let scaling = match (request.a.scales(), request.b.scales()) {
+            (None, None) => None,
+            (Some(_), Some(scales)) if has_squares(&b.transposed(), &scales.view.transposed()) => {
+                Some(Scaling::SquareSecond)
+            }
+            (Some(_), Some(_)) => Some(Scaling::Any),
+            (of_a, _) => {
+                return Err(Error::NotBlockScaled {
+                    operand: if of_a.is_some() { Operand::B } else { Operand::A },
+                });
+            }
+        };
+        let has_zero_points = request.zero_points.map(|it| it.is_some());
+        let is_bytes =
+            |it: &&View| matches!(it.element, ElementType::S8 | ElementType::U8) && !it.has_bands();
+        if let Some(view) =
+            [&a, &b].into_iter().find(|it| has_zero_points.contains(&true) && !is_bytes(it))
+        {
+            return Err(Error::ZeroPointsNeedBytes { found: kind_of(view) });
         }
         let both_in = |types: &[_]| types.contains(&a.element) && types.contains(&b.element);
         if a.element != b.element && !both_in(INTEGERS) && !both_in(FLOAT8S) {
@@ -54,7 +81,7 @@ impl Product {
         };
         let (found, has_bits) = (a.element, a.element == ElementType::B1);
         let is_fast = request.allows_fast_accumulation;
-        let may_be_gated = found.bits() >= 16 && !found.is_integer();
+        let may_be_gated = found.bits() >= 16 && !found.is_integer() || scaling.is_some();
         for (is_wrong, option, needed) in [
             (request.bit_op.is_some() && !has_bits, "bit_op", "b1"),
             (is_fast && !both_in(FLOAT8S), "fast_accumulation", "e4m3 or e5m2"),
@@ -80,6 +107,9 @@ impl Product {
             is_sparse: a.is_sparse() || b.is_sparse(),
             is_quantised,
             is_gated: request.gate.is_some(),
+            scaling,
+            scales_output: Argument::scales_among(outputs).is_some(),
+            has_zero_points,
             allows_fast_accumulation: request.allows_fast_accumulation,
             bit_op: has_bits.then(|| request.bit_op.unwrap_or_default()),
         })
@@ -92,6 +122,9 @@ impl Product {
             is_sparse: kernel.is_sparse,
             is_quantised: kernel.is_quantised,
             is_gated: kernel.is_gated,
+            scaling: kernel.scaling,
+            scales_output: kernel.scales_output,
+            has_zero_points: [kernel.has_zero_points; 2],
             allows_fast_accumulation: kernel.has_fast_accumulation,
             bit_op: kernel.bit_ops.first().copied(),
         };
@@ -100,7 +133,10 @@ impl Product {
 
     /// The most of k that may be summed in one piece, if `problem` needs its sums in 64 bits.
     pub(crate) fn longest_piece<E: Epilogue>(&self, problem: &Problem<E>) -> Option<usize> {
-        let longest = longest_i32_k(self.types, self.is_sparse);
+        // A byte less its zero point may be as large as any u8.
+        let types =
+            if self.has_zero_points.contains(&true) { [ElementType::U8; 2] } else { self.types };
+        let longest = longest_i32_k(types, self.is_sparse);
         let has_wide_output =
             problem.outputs.as_ref().iter().any(|it| it.element == ElementType::S64);
         (problem.a.layout.shape().columns > longest || has_wide_output).then_some(longest)
@@ -116,6 +152,10 @@ impl Product {
         kernel.is_sparse == self.is_sparse
             && kernel.is_quantised == self.is_quantised
             && kernel.is_gated == self.is_gated
+            && kernel.scaling.is_some() == self.scaling.is_some()
+            && kernel.scaling >= self.scaling
+            && kernel.scales_output == self.scales_output
+            && kernel.has_zero_points == self.has_zero_points.contains(&true)
             && self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))
             && (self.allows_fast_accumulation || !kernel.has_fast_accumulation)
             && self.bit_op.is_none_or(|op| kernel.bit_ops.contains(&op))
@@ -137,6 +177,7 @@ impl fmt::Display for Product {
         let kinds = [
             (self.is_sparse, "sparse "),
             (self.is_gated, "gated "),
+            (self.scaling.is_some(), "block-scaled "),
             (self.is_quantised, "quantised by "),
         ];
         kinds.iter().filter(|it| it.0).try_for_each(|it| f.write_str(it.1))?;
@@ -147,6 +188,14 @@ impl fmt::Display for Product {
         if let Some(op) = self.bit_op {
             write!(f, " {op}")?;
         }
-        f.write_str(if self.allows_fast_accumulation { " (fast accumulation)" } else { "" })
+        let notes = [
+            (self.scaling == Some(Scaling::SquareSecond), " (B in squares)"),
+            (self.has_zero_points == [true; 2], " with zero points"),
+            (self.has_zero_points == [true, false], " with zero points of A"),
+            (self.has_zero_points == [false, true], " with zero points of B"),
+            (self.scales_output, " to a block-scaled D"),
+            (self.allows_fast_accumulation, " (fast accumulation)"),
+        ];
+        notes.iter().filter(|it| it.0).try_for_each(|it| f.write_str(it.1))
     }
 }

@@ -1,6 +1,7 @@
 //! The part of a GEMM's arguments that is the same with any epilogue.
 
 use crate::{
+    argument::Argument,
     error::{Error, Result},
     multiplicand::Multiplicand,
 };
@@ -14,6 +15,8 @@ pub struct Request<'a> {
     pub(crate) a: Multiplicand<'a>,
     pub(crate) b: Multiplicand<'a>,
     pub(crate) gate: Option<(Multiplicand<'a>, Gating)>,
+    /// Of A, and of B.
+    pub(crate) zero_points: [Option<Argument<'a>>; 2],
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) rounds_to_tf32: bool,
     pub(crate) allows_fast_accumulation: bool,

@@ -219,7 +219,7 @@ impl<'a, T> From<SparseRef<'a, T>> for Multiplicand<'a> {
             storage: Storage::Sparse,
             ..View::dense(region.address(), layout, sparse.matrix.element)
         };
-        Self::one_way(Argument { region, view }, sparse.is_transposed)
+        Self::one_way(Argument::of(region, view), sparse.is_transposed)
     }
 }
 

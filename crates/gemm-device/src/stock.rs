@@ -60,8 +60,8 @@ impl StockEpilogue<'_> {
         outputs: &[Argument],
         then: &mut dyn FnMut(&dyn Job),
     ) -> Result<()> {
-        let product = Product::of(request).and_then(check_supported)?;
-        let (checked, device) = (check(request, self, product, outputs[0])?, outputs[0].device());
+        let product = Product::of(request, outputs).and_then(check_supported)?;
+        let (checked, device) = (check(request, self, product, outputs)?, outputs[0].device());
         let mut go_on = |whole: &dyn Job| match checked.gate {
             Some(gate) if product.is_quantised || !has_gated_kernel(&gate.view, device) => {
                 self.with_two_jobs(request, outputs, &mut |parts| then(&InTurn { whole, parts }))
@@ -122,12 +122,16 @@ fn planner<'a, E: Shipped>(
         a: checked.a,
         bt: checked.bt,
         gate: checked.gate,
+        block_scales: checked.block_scales,
+        zero_points: checked.zero_points,
+        output_scales: checked.output_scales,
         inputs: E::Inputs::each(|index| inputs[index]),
         outputs: Stored::<E>::each(|_| checked.d),
         shape: checked.d.layout.shape(),
         reduced: None,
         epilogue: E::new(checked)?,
         bit_counts: None,
+        line_sums: None,
     };
     Ok(Planner {
         kernels: E::kernels(),

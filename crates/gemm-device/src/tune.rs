@@ -33,12 +33,13 @@ pub(crate) fn fastest<E: Epilogue>(
     let launches = launches.clamp(1.0, TURN_LAUNCHES) as u32;
 
     // The caller's outputs may be inputs too, so the launches write to stand-ins.
-    let stand_ins =
-        problem.outputs.as_ref().iter().chain(&problem.reduced).map(|it| stand_in(device, it));
-    let stand_ins = stand_ins.collect::<Result<Vec<_>>>()?;
-    let reduced = problem.reduced.and(stand_ins.last().map(|it| it.0));
-    let problem =
-        Problem { outputs: Stored::<E>::each(|index| stand_ins[index].0), reduced, ..*problem };
+    let written =
+        problem.outputs.as_ref().iter().chain(&problem.reduced).chain(&problem.output_scales);
+    let stand_ins = written.map(|it| stand_in(device, it)).collect::<Result<Vec<_>>>()?;
+    let [reduced, output_scales] =
+        [problem.reduced, problem.output_scales].map(|it| it.and(stand_ins.last().map(|it| it.0)));
+    let outputs = Stored::<E>::each(|index| stand_ins[index].0);
+    let problem = Problem { outputs, reduced, output_scales, ..*problem };
     let mut submission = Submission::new(device);
     reads.iter().for_each(|&region| _ = submission.read(region));
     stand_ins.iter().for_each(|(_, memory)| _ = submission.write(memory.view().region()));

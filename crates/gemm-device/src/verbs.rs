@@ -8,7 +8,9 @@ use crate::{
     gemm::Gemm,
     job::{EpilogueArguments, Job, Prepared},
     matrices::{MatrixMuts, MatrixRefs},
+    multiplicand::Multiplicand,
     plan::Plan,
+    request::Request,
 };
 use falchion_arch::{Launch, trace};
 use falchion_runtime::{Encoder, Region, Stream, Submission, Workspace};
@@ -145,9 +147,10 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
     }
 
     fn reads(&self) -> impl Iterator<Item = Region<'_>> {
-        let operands = [&self.request.a, &self.request.b].map(|it| it.argument().region);
-        let gate = self.request.gate.map(|it| it.0.argument().region);
-        operands.into_iter().chain(gate).chain(self.epilogue.inputs())
+        let Request { a, b, gate, zero_points, .. } = &self.request;
+        let operands = [a, b].into_iter().chain(gate.as_ref().map(|it| &it.0));
+        let zero_points = zero_points.iter().flatten().map(|it| it.region);
+        operands.flat_map(Multiplicand::regions).chain(zero_points).chain(self.epilogue.inputs())
     }
 
     fn submission<'s>(&'s self, outputs: &[Argument<'s>]) -> Submission<'s> {

@@ -1,10 +1,11 @@
 //! What a host must know to choose a GEMM kernel and prepare its parameters.
 
 use crate::{
+    block_scaled::Scaling,
     cluster_shape::ClusterShape,
     operand_type::other_format_of,
     options::{BitOp, OpClass},
-    stage::QuantisedTile,
+    stage::{QuantisedTile, ScaledTile},
     tiling::Limits,
 };
 use falchion_arch::wgmma::Descriptor;
@@ -52,6 +53,12 @@ pub struct Description {
     pub is_quantised: bool,
     /// Whether it sums the products of a [`Gate`](crate::Gate) too, which it loads beside its first operand.
     pub is_gated: bool,
+    /// The scales that it takes, if its operands are [block-scaled](crate::block_scaled).
+    pub scaling: Option<Scaling>,
+    /// Whether D is block-scaled.
+    pub scales_output: bool,
+    /// Whether it takes zero points off its integers.
+    pub has_zero_points: bool,
     /// Whether it leaves the sums of 8-bit floats in the tensor core, which keeps 14 bits of them.
     pub has_fast_accumulation: bool,
     /// What it can sum of bits, if those are its operands.
@@ -111,7 +118,12 @@ impl Description {
             m,
             n,
             k,
-            self.is_gated as u32 | (self.is_quantised as u32) << 1,
+            self.is_gated as u32
+                | (self.is_quantised as u32) << 1
+                | (self.scaling.is_some() as u32) << 2
+                | (matches!(self.scaling, Some(Scaling::Any)) as u32) << 3
+                | (self.scales_output as u32) << 4
+                | (self.has_zero_points as u32) << 5,
             self.teams,
             self.stacked,
             self.staging_bytes,
@@ -146,12 +158,18 @@ impl Description {
         } else {
             Descriptor::ROW_BYTES
         };
-        self.summed_rows() * row
+        let scales = if self.scaling.is_some() { size_of::<ScaledTile<0>>() as u32 } else { 0 };
+        self.summed_rows() * row + scales
     }
 
     /// Whether its first operand has a form that no second one can have.
     pub const fn has_fixed_order(&self) -> bool {
         self.is_sparse || self.is_quantised || self.is_gated
+    }
+
+    /// Whether it never computes Bᵀ·Aᵀ, since scales must run along its own axes.
+    pub const fn is_upright(&self) -> bool {
+        self.scales_output || matches!(self.scaling, Some(Scaling::SquareSecond))
     }
 
     /// Whether its teams share each tile, as [`Staggered`](crate::Staggered)'s do.
@@ -185,13 +203,17 @@ impl Description {
     /// Whether it multiplies this type as it is.
     #[inline]
     pub fn multiplies(&self, element: ElementType) -> bool {
-        element == self.operand || element == other_format_of(self.operand)
+        element == self.operand
+            || element == other_format_of(self.operand) && self.scaling.is_none()
     }
 
     /// Whether it multiplies this type once that is copied to a wider one.
     #[inline]
     pub fn widens(&self, element: ElementType) -> bool {
-        element.bits() == 4 && self.multiplies(ElementType::S8) && !self.is_sparse
+        element.bits() == 4
+            && self.multiplies(ElementType::S8)
+            && !self.is_sparse
+            && !self.has_zero_points
     }
 
     /// Whether it makes this sum from AND's and the operands' bit counts.

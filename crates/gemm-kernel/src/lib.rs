@@ -3,10 +3,10 @@
 //! | Trait | Decides | Shipped |
 //! |---|---|---|
 //! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`] |
-//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`QuantisedTma`], [`GatedTma`] |
-//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`QuantisedWgmma`], [`Promoted`], [`GatedWgmma`], [`XorByAnd`] |
+//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`QuantisedTma`], [`ScaledTma`], [`GatedTma`] |
+//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`QuantisedWgmma`], [`Promoted`], [`BlockScaledWgmma`], [`GatedWgmma`], [`WithZeroPoints`], [`XorByAnd`] |
 //! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`] |
-//! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`] |
+//! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`], [`BlockScaledStore`] |
 //!
 //! Any crate may implement them. Each part has its own parameters, and beside its GPU code the
 //! function that [prepares](Preparation) those on the host.
@@ -31,6 +31,7 @@
 
 mod accumulator;
 mod batch;
+pub mod block_scaled;
 mod cluster_shape;
 mod config;
 mod description;
@@ -57,6 +58,7 @@ mod tiling;
 mod value;
 mod view;
 pub mod writer;
+pub mod zero_points;
 
 pub use accumulator::{Accumulator, RegisterTiles, Stacked, Staging};
 pub use batch::BatchStrides;
@@ -67,18 +69,18 @@ pub use falchion_arch as arch;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use host::Kernels;
 pub use kernel::GemmKernel;
-pub use load::{AsyncCopy, GatedTma, QuantisedTma, RegisterCopy, SparseTma, Tma};
+pub use load::{AsyncCopy, GatedTma, QuantisedTma, RegisterCopy, ScaledTma, SparseTma, Tma};
 pub use math::{
-    DynamicPromoted, DynamicWgmma, GatedWgmma, Promoted, QuantisedWgmma, SparseWgmma, StackedWgmma,
-    Wgmma, XorByAnd,
-    warp::{MmaQuantised, MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
+    BlockScaledWgmma, DynamicBlockScaled, DynamicPromoted, DynamicWgmma, GatedWgmma, Promoted,
+    QuantisedWgmma, SparseWgmma, StackedWgmma, Wgmma, WithZeroPoints, XorByAnd,
+    warp::{MmaBlockScaled, MmaQuantised, MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
 };
 pub use operand_type::OperandType;
 pub use options::{BitOp, OpClass, Schedule};
 pub use preparation::{BitCounts, Gate, Preparation};
 pub use reduce::longest_i32_k;
 pub use scheduler::{Persistent, WholeTiles};
-pub use set::{DefaultKernels, Quantised, check_types};
+pub use set::{BlockScaled, DefaultKernels, Quantised, check_types};
 pub use skeleton::{
     Cooperative, Multistage, PingPong, QuantisedSkinny, Skeleton, Skinny, Staggered,
 };
@@ -87,4 +89,4 @@ pub use tile::Tile;
 pub use tiling::{Limits, Tiling};
 pub use value::{EpilogueOf, Sum, Value};
 pub use view::{MAX_EXTENT, Storage, View};
-pub use writer::{ClusterReduce, Staged, TmaStore};
+pub use writer::{BlockScaledStore, ClusterReduce, Staged, TmaStore};

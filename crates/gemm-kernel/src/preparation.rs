@@ -1,6 +1,8 @@
 //! What the host knows of a launch, from which each part makes its parameters.
 
-use crate::{description::Description, tile_schedule::TileSchedule, view::View};
+use crate::{
+    description::Description, tile_schedule::TileSchedule, view::View, zero_points::ZeroPoints,
+};
 use falchion_arch::{
     GlobalPtr,
     tma::{TensorMap, TensorMapSpec},
@@ -18,6 +20,8 @@ pub struct Preparation<'a> {
     pub operands: Option<[View; 2]>,
     /// That of a gated kernel, if the operands are read.
     pub gate: Option<Gate>,
+    /// If the operands are [block-scaled](crate::block_scaled), their scales, with k along the rows.
+    pub block_scales: Option<[View; 2]>,
     /// The matrices of the batch, and the rows and the columns of clusters' tiles in each.
     pub tile_counts: [u32; 3],
     /// Whether it does compute Bᵀ·Aᵀ.
@@ -30,6 +34,7 @@ pub struct Preparation<'a> {
     pub accepts_any_sums: bool,
     pub(crate) majors: [Major; 2],
     pub(crate) bit_counts: [BitCounts; 2],
+    pub(crate) zero_points: ZeroPoints,
     pub(crate) schedule: TileSchedule,
     pub(crate) encoder: &'a dyn Fn(&TensorMapSpec) -> TensorMap,
 }

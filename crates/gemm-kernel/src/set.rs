@@ -3,8 +3,11 @@
 use crate::{
     config::{Cluster, Stages, Step, TileShape},
     kernel::check_limits,
-    load::{QuantisedTma, RegisterCopy, Tma},
-    math::warp::{MmaQuantised, MmaSync, Simt},
+    load::{QuantisedTma, RegisterCopy, ScaledTma, Tma},
+    math::{
+        WithZeroPoints,
+        warp::{MmaBlockScaled, MmaQuantised, MmaSync, Simt},
+    },
     skeleton::{Cooperative, Multistage, Skeleton, Staggered},
     value::Sum,
 };
@@ -18,14 +21,14 @@ use falchion_numeric::{bf16, e4m3, e5m2, half_t, tf32};
 /// | Type | The kernel `_fast` | The kernel `_portable` |
 /// |---|---|---|
 /// | `half_t`, `bf16`, `tf32`, `i8`, `u8` | wgmma, for Hopper | `mma.sync`, from Ampere on |
-/// | [`Quantised<half_t>`], [`Quantised<bf16>`] | The same | The same |
-/// | `e4m3`, `e5m2` | wgmma, for Hopper | `mma.sync`, from Ada on |
+/// | [`Quantised<half_t>`], [`Quantised<bf16>`], [`WithZeroPoints`] | The same | The same |
+/// | `e4m3`, `e5m2`, [`BlockScaled`] | wgmma, for Hopper | `mma.sync`, from Ada on |
 /// | `f32` | CUDA cores, from Ampere on | CUDA cores, from Turing on |
 /// | `f64` | `mma.sync`, for Hopper | `mma.sync`, from Ampere on |
 #[diagnostic::on_unimplemented(
     message = "there are no default kernels for `{Self}`",
-    note = "there are for half_t, bf16, tf32, f32, f64, e4m3, e5m2, i8 and u8, and for `Quantised<half_t>` \
-            and `Quantised<bf16>`; for other operands, name each kernel"
+    note = "there are for half_t, bf16, tf32, f32, f64, e4m3, e5m2, i8 and u8, and for `Quantised<half_t>`, \
+            `Quantised<bf16>`, `BlockScaled` and `WithZeroPoints`; for other operands, name each kernel"
 )]
 pub trait DefaultKernels {
     /// The one for large problems on recent GPUs.
@@ -37,6 +40,10 @@ pub trait DefaultKernels {
 /// Activations of type `T` by a quantised weight, as an operand type for [`DefaultKernels`].
 #[derive(Debug)]
 pub struct Quantised<T>(PhantomData<T>);
+
+/// Block-scaled e4m3, in the same way. The kernel for Hopper needs a B that has a scale for each square.
+#[derive(Debug)]
+pub struct BlockScaled;
 
 macro_rules! defaults {
     ($($($type:ty),+: $fast:ty, $portable:ty;)*) => {$(
@@ -66,6 +73,10 @@ defaults! {
     tf32: Hopper<Self, 3>, Multistage<Warp<Self, f32, 8, 4>, Square, Step<32>, Stages<3>>;
     e4m3, e5m2: Hopper<Self, 4>, Multistage<Warp<Self, f32, 32, 2>, Square, Step<64>, Stages<5>>;
     i8, u8: InHalves<Self>, Multistage<Warp<Self, i32, 32, 4>, Tall, Step<64>, Stages<4>>;
+    BlockScaled: Cooperative<ScaledTma<TileShape<128, 256>, Cluster<2>>, Stages<4>>,
+        Multistage<MmaBlockScaled, Square, Step<128>, Stages<3>>;
+    WithZeroPoints: Staggered<Tma<i8, TileShape<128, 256>, Cluster<2>>, Stages<4>, Self>,
+        Multistage<WithZeroPoints<Warp<i8, i32, 32, 2>>, Square, Step<64>, Stages<4>>;
     f32: Multistage<Simt, Square, Step<8>, Stages<4>>,
         Multistage<Simt, Square, Step<8>, Stages<2>, RegisterCopy>;
     f64: Multistage<Warp<Self, f64, 4, 2>, Square, Step<32>, Stages<3>>,

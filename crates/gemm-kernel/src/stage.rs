@@ -1,12 +1,13 @@
 //! The operands of one step in shared memory, which a load fills and wgmma reads.
 
 use crate::{
+    block_scaled::BLOCK,
     operand_type::OperandType,
     sparse::{Format, STEP_SLICES, SparseElement, decode},
     value::Sum,
 };
 use falchion_arch::{
-    field, sparse,
+    SharedPtr, field, sparse,
     wgmma::{self, Descriptor, Left, Major, Operand},
 };
 use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
@@ -49,6 +50,17 @@ pub type SparseStage<T, const M: usize, const N: usize> = Stage<SparseTile<T, M>
 /// The same with a quantised A, and activations of type `T`.
 pub type QuantisedStage<T, const M: usize, const N: usize> = Stage<QuantisedTile<M>, T, N>;
 
+/// The same with block-scaled operands.
+pub type ScaledStage<const M: usize, const N: usize> = Stage<ScaledTile<M>, e4m3, N>;
+
+/// One step of `M` rows of a block-scaled A, and the scales of both operands.
+#[repr(C)]
+pub struct ScaledTile<const M: usize> {
+    pub(crate) codes: OperandTile<e4m3, M>,
+    /// For each row of the tile; and for each of its columns, or in a wider tile each of its squares.
+    pub(crate) scales: [[f32; BLOCK as usize]; 2],
+}
+
 /// One step of `M` rows of a quantised matrix, with room for any format. In each part the bands follow each other.
 #[repr(C)]
 pub struct QuantisedTile<const M: usize> {
@@ -72,13 +84,32 @@ impl<A, T, const N: usize> Stage<A, T, N> {
     }
 }
 
-impl<T, const M: usize, const N: usize> DenseStage<T, M, N> {
+/// An A that wgmma reads from shared memory as it is.
+pub trait DenseRows: Sized {
+    /// Its rows from this `row` on.
+    fn descriptor(tile: SharedPtr<Self>, row: u32, major: Major) -> Descriptor;
+}
+
+impl<T, const M: usize> DenseRows for OperandTile<T, M> {
+    #[inline(always)]
+    fn descriptor(tile: SharedPtr<Self>, row: u32, major: Major) -> Descriptor {
+        Self::descriptor(tile, row, major)
+    }
+}
+
+impl<const M: usize> DenseRows for ScaledTile<M> {
+    #[inline(always)]
+    fn descriptor(tile: SharedPtr<Self>, row: u32, major: Major) -> Descriptor {
+        OperandTile::descriptor(field!(tile, Self, codes), row, major)
+    }
+}
+
+impl<A: DenseRows, T, const N: usize> Stage<A, T, N> {
     /// The 64 rows of A of this `group`, in the stage of this `index`.
     #[inline(always)]
     pub fn rows_of(stages: &Consumer<Self>, index: u32, group: u32, major: Major) -> Descriptor {
         let first = field!(stages.stage(0), Self, a);
-        OperandTile::descriptor(first, group * wgmma::ROWS, major)
-            .further(index, stages.stage_bytes())
+        A::descriptor(first, group * wgmma::ROWS, major).further(index, stages.stage_bytes())
     }
 }
 
@@ -94,7 +125,7 @@ pub trait LeftOperand: Sized {
     unsafe fn a(stages: &Consumer<Self>, index: u32, warp: u32, major: Major) -> [Left; 4];
 }
 
-impl<T, const M: usize, const N: usize> LeftOperand for DenseStage<T, M, N> {
+impl<A: DenseRows, T, const N: usize> LeftOperand for Stage<A, T, N> {
     const SLICES: usize = Descriptor::SLICES as usize;
 
     #[inline(always)]

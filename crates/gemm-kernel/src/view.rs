@@ -211,7 +211,7 @@ impl View {
     }
 
     #[inline]
-    fn has_rows_aligned_to(&self, bytes: u64) -> bool {
+    pub(crate) fn has_rows_aligned_to(&self, bytes: u64) -> bool {
         let [batch, row, _] = self.byte_strides();
         self.has_contiguous_rows() && (self.address | batch | row).is_multiple_of(bytes)
     }

@@ -4,8 +4,8 @@ use bytemuck::{Pod, Zeroable};
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Epilogue, Position, Reduced, Reduction, Total, WithNeighbour};
 use falchion_gemm_kernel::{
-    Cluster, Cooperative, MmaSync, Multistage, PingPong, Quantised, StackedWgmma, Stages,
-    Staggered, Step, TileShape, Tma, gemm_kernels,
+    BlockScaled, Cluster, Cooperative, MmaSync, Multistage, PingPong, Quantised, StackedWgmma,
+    Stages, Staggered, Step, TileShape, Tma, gemm_kernels,
 };
 use falchion_numeric::bf16;
 
@@ -86,6 +86,7 @@ gemm_kernels!(pub(crate) STACKED: Apart<64> {
     stacked_mma: Portable,
 });
 gemm_kernels!(pub(crate) DECODING: Apart<64>, Quantised<bf16>);
+gemm_kernels!(pub(crate) SCALED: Apart<64>, BlockScaled);
 gemm_kernels!(pub(crate) PEAK: Peak {
     peak: PingPong<Tma<bf16, Square>, Stages<4>, StackedWgmma>,
     peak_mma: Portable,

@@ -116,7 +116,7 @@ fn each_argument_is_checked(device: &Device) -> Outcome {
     );
     assert_refused(
         Gemm::new(&weight, weight.t()).plan(&d),
-        &format!("{needs} int4 in groups of 32, reordered"),
+        &format!("{needs} int4 in groups of 16, reordered"),
     );
     assert_refused(
         Gemm::new(x.t(), &weight).plan(&d),

@@ -63,6 +63,8 @@ impl Form {
         let code = |_| match self.codes {
             // From 1 to 16, so that sums keep their last bit.
             Codes::E4m3 => random.u8(0x38..0x58) | random.u8(..2) << 7,
+            // bf16 has eight bits, of which the half takes one.
+            Codes::Int8 if self.zero == Zero::Half => random.u8(1..255),
             Codes::Int8 => random.u8(..),
             _ => random.u8(..16),
         };

@@ -24,10 +24,14 @@ constants! {
     /// The shortest step of a quantised kernel, and what each row of its tile adds to that.
     step_quantised: 0.1,
     decode_row: 6e-4,
+    /// That of a block-scaled one, which waits for its scales.
+    step_scaled: 0.2,
 
     /// The multiply-adds of one multiprocessor, scaled to operands of 16 bits.
     wgmma_rate: 3.5e6,
     promoted_fp8_rate: 3.1e6,
+    scaled_squares_rate: 3e6,
+    scaled_columns_rate: 2.3e6,
     quantised_rate: 3.2e6,
     /// These are the speeds of large cubes.
     mma_rate: 1.81e6,

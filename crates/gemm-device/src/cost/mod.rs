@@ -31,6 +31,7 @@ pub use hopper::Constants;
 use falchion_epilogue::{Epilogue, SumOf};
 use falchion_gemm_kernel::{
     Description, OpClass, Schedule,
+    block_scaled::Scaling,
     host::{Arrangement, Problem, Reading, Sharing, Workload, WritePath, Writing},
 };
 use falchion_numeric::ElementType;
@@ -361,6 +362,7 @@ impl Constants {
             _ if kernel.is_quantised => {
                 self.step_quantised + self.decode_row * f64::from(kernel.tile[0])
             }
+            _ if kernel.scaling.is_some() => self.step_scaled,
             true => self.step_dynamic,
             false => self.step,
         }
@@ -377,6 +379,8 @@ impl Constants {
     /// The arithmetic of one step of a block, on a card that is busy throughout.
     fn multiplying(&self, kernel: &Description) -> f64 {
         let rate = match (kernel.op_class, kernel.operand) {
+            (OpClass::Wgmma, _) if kernel.scaling == Some(Scaling::Any) => self.scaled_columns_rate,
+            (OpClass::Wgmma, _) if kernel.scaling.is_some() => self.scaled_squares_rate,
             (OpClass::Wgmma, ElementType::E4m3) if !kernel.has_fast_accumulation => {
                 self.promoted_fp8_rate
             }

@@ -90,13 +90,13 @@ mod tests {
     fn act_order_with_a_short_last_group_is_not_padded() {
         let grouping =
             Grouping::of_index(&Vec::from_iter((0..1088).map(|it| it * 5 % 1088 / 128))).unwrap();
-        assert_eq!((grouping.order.len(), grouping.run), (1088, 64));
+        assert_eq!((grouping.order.len(), grouping.run), (1088, 128));
     }
 
     #[test]
     fn odd_groups_are_padded_to_whole_runs() {
         let Grouping { order, groups, .. } = Grouping::regular(45, 20).unwrap();
-        assert_eq!((order.len(), groups), (80, vec![0, 0, 1, 1, 2]));
+        assert_eq!((order.len(), groups), (80, vec![0, 1, 2]));
         assert_eq!(order[19..=20], [19, NO_COLUMN]);
     }
 }

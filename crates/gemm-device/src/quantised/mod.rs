@@ -203,7 +203,7 @@ impl<'a> From<QuantisedRef<'a>> for Multiplicand<'a> {
             ..View::dense(region.address(), Layout::row_major(shape), ElementType::U64)
         };
         let view = if is_transposed { view.transposed() } else { view };
-        let operand = Self::one_way(Argument { region, view }, is_transposed);
+        let operand = Self::one_way(Argument::of(region, view), is_transposed);
         operand.with_columns(layout.shape.columns)
     }
 }

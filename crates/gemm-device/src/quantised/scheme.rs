@@ -59,7 +59,7 @@ impl QuantisedMatrix {
     /// Rounds each of these `half_t`, `bf16` or `f32` values to the nearest code, on their device, and waits for that.
     /// They may have any layout. An infinity or a NaN makes its whole row NaN.
     pub fn quantise<'a, T>(floats: impl Into<MatrixRef<'a, T>>, scheme: Scheme) -> Result<Self> {
-        let (Argument { region, view }, Scheme { codes, shift, .. }) =
+        let (Argument { region, view, .. }, Scheme { codes, shift, .. }) =
             (Argument::new(floats.into()), scheme);
         let (layout, element) = (view.essential_layout(), view.element);
         if !FLOATS.contains(&element) {

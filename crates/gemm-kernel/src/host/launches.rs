@@ -11,6 +11,7 @@ use crate::{
     scheduler::{Persistent, Scheduler},
     view::View,
     writer::Output,
+    zero_points::ZeroPoints,
 };
 use bytemuck::Zeroable;
 use core::cell::Cell;
@@ -56,6 +57,15 @@ impl<E: Epilogue> Problem<E> {
         });
         let bit_counts = self.bit_counts.filter(|_| operands.is_some());
         let bit_counts = arrangement.in_order(bit_counts.unwrap_or(Zeroable::zeroed()));
+        let line_sums = self.line_sums.filter(|_| operands.is_some());
+        let zero_points =
+            line_sums.map_or(Zeroable::zeroed(), |it| ZeroPoints(arrangement.in_order(it)));
+        // A piece is as long as fits 32 bits, and has no room for the correction of the whole.
+        let [of_pieces, of_total] = if is_wide {
+            [Zeroable::zeroed(), zero_points]
+        } else {
+            [zero_points, Zeroable::zeroed()]
+        };
         let sharing = self.sharing(arrangement).expect("there are not too many tiles");
         let destination = self.destination(arrangement, workspace, sharing.slots());
         let sharing = if operands.is_some() { sharing } else { sharing.without_steps(is_wide) };
@@ -67,6 +77,7 @@ impl<E: Epilogue> Problem<E> {
                 kernel: description,
                 operands,
                 gate: operands.and(self.gate),
+                block_scales: self.block_scales.map(|it| arrangement.in_order(it)),
                 tile_counts: [self.shape.batch as u32, down, across],
                 is_transposed: arrangement.is_transposed,
                 clusters,
@@ -74,6 +85,7 @@ impl<E: Epilogue> Problem<E> {
                 accepts_any_sums: E::ACCEPTS_ANY_SUMS,
                 majors,
                 bit_counts,
+                zero_points: of_pieces,
                 schedule,
                 encoder: &|spec| {
                     encode(spec)
@@ -99,7 +111,9 @@ impl<E: Epilogue> Problem<E> {
                     rows.min(output.rows).div_ceil(PATCH_ROWS),
                     schedule.cut[1] - schedule.cut[0],
                 ];
-                call(Call::Reduce(&ReduceParams { tiles, bit_counts, is_wide, output }, blocks))?;
+                let params =
+                    ReduceParams { tiles, bit_counts, zero_points: of_total, is_wide, output };
+                call(Call::Reduce(&params, blocks))?;
             }
         }
         self.end_reduction(destination.terms, self.terms_per_row(arrangement), call)

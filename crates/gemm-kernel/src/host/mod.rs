@@ -6,6 +6,7 @@ mod launches;
 mod problem;
 mod repacking;
 mod sharing;
+mod summing;
 mod traffic;
 
 pub use crate::view::{MAX_EXTENT, Storage, View};
@@ -15,4 +16,5 @@ pub use launches::Call;
 pub use problem::{Arrangement, MAX_TILES, Problem, stored_types};
 pub use repacking::{MAX_REPACKED_BYTES, Repacking};
 pub use sharing::{Sharing, Workload};
+pub use summing::{Summed, Summing};
 pub use traffic::{Reading, WritePath, Writing};

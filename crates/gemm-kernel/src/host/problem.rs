@@ -9,6 +9,7 @@ use crate::{
     value::Value,
     view::{MAX_EXTENT, View},
     writer::{Destination, Terms, reduces},
+    zero_points::LineSums,
 };
 use core::num::NonZeroU32;
 use falchion_arch::wgmma::Major;
@@ -54,24 +55,38 @@ pub struct Problem<E: Epilogue> {
     pub bt: View,
     /// The gate of `bt`, which needs a gated kernel.
     pub gate: Option<Gate>,
+    /// The scales of `a` and `bt`, if they are block-scaled.
+    pub block_scales: Option<[View; 2]>,
+    /// A column of them for each of `a` and `bt` that has any.
+    pub zero_points: [Option<View>; 2],
     /// The shape of D.
     pub shape: Shape,
     /// The epilogue's inputs, each of that shape. One that is absent reads as zero.
     pub inputs: <E::Inputs as Values>::Each<Option<View>>,
     /// The epilogue's outputs of that shape.
     pub outputs: <Stored<E> as Values>::Each<View>,
+    /// The scales of the one output, if that is block-scaled.
+    pub output_scales: Option<View>,
     /// If it reduces, the results: one column wide, with D's rows or one.
     pub reduced: Option<View>,
     /// The epilogue itself.
     pub epilogue: E,
     /// Those of `a` and `bt`, if the kernel is to turn its sums from AND's into XOR's.
     pub bit_counts: Option<[BitCounts; 2]>,
+    /// The same, if there are zero points.
+    pub line_sums: Option<[LineSums; 2]>,
 }
 
 impl<E: Epilogue> Problem<E> {
     /// Whether A and B are read at all.
     pub fn reads_operands(&self) -> bool {
         self.a.layout.shape().columns > 0 && self.epilogue.reads_sums()
+    }
+
+    /// The block scales of its operands and of D, and its zero points, as far as it has any.
+    pub fn scales_and_zero_points(&self) -> impl Iterator<Item = &View> {
+        let zero_points = self.zero_points.iter().flatten();
+        self.block_scales.iter().flatten().chain(&self.output_scales).chain(zero_points)
     }
 
     /// Whether `kernel` would compute Bᵀ·Aᵀ: the usual answer, and then the other if it can do both.
@@ -85,7 +100,10 @@ impl<E: Epilogue> Problem<E> {
         );
         let keeps_neighbours =
             kernel.written_rows().is_multiple_of((2 * E::Sums::NEIGHBOUR).max(1));
-        let is_free = E::Sums::COLUMNS == 1 && !kernel.has_fixed_order() && keeps_neighbours;
+        let is_free = E::Sums::COLUMNS == 1
+            && !kernel.has_fixed_order()
+            && !kernel.is_upright()
+            && keeps_neighbours;
         let d = self.outputs.as_ref().first();
         let usual = self.bt.has_bands()
             || kernel.is_gated
@@ -190,6 +208,7 @@ impl<E: Epilogue> Problem<E> {
                     .map(oriented)
             }),
             outputs: Stored::<E>::each(|index| oriented(self.outputs.as_ref()[index])),
+            scales: self.output_scales,
             epilogue: self.epilogue,
             is_transposed: arrangement.is_transposed,
             slots: workspace,

@@ -9,6 +9,7 @@ mod gated_tma;
 mod l2_prefetch;
 mod quantised_feed;
 mod quantised_tma;
+mod scaled_tma;
 mod source;
 mod sparse_tma;
 mod tma;
@@ -18,6 +19,7 @@ pub use copy::{AsyncCopy, Feed, Feeder, Held, Operand, RegisterCopy, Transfer};
 pub use gated_tma::GatedTma;
 pub use quantised_feed::QuantisedFeed;
 pub use quantised_tma::QuantisedTma;
+pub use scaled_tma::ScaledTma;
 pub use source::{Share, Source};
 pub use sparse_tma::SparseTma;
 pub use tma::{Tma, TmaParams};
@@ -38,7 +40,7 @@ pub unsafe trait Load {
     /// What the host works out for it.
     type Params: Copy + 'static;
 
-    /// The warps that each fill a part of every stage: 1 or 2.
+    /// The warps that each fill a part of every stage: 1 or 2, or 3 in a [`Cooperative`](crate::Cooperative) kernel.
     const WARPS: u32;
     /// The type of the operands.
     const ELEMENT: ElementType;

@@ -55,7 +55,7 @@ unsafe impl Feeder for QuantisedFeed {
             for offset in (0..most).step_by(self.across as usize * UNIT_BYTES) {
                 let (source, target) =
                     (self.source.add((from + offset).into()), target.byte_add(to + offset));
-                if own + offset < bytes {
+                if own + offset < bytes.min(most) {
                     // SAFETY: the tile is free until it lands, and a step's codes and scales are whole units.
                     unsafe {
                         async_copy::copy(target, source.cast(), self.step < self.bands.steps)

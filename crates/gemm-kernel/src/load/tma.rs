@@ -30,8 +30,8 @@ pub struct Tma<T, Shape, Blocks = Cluster<1>>(PhantomData<(T, Shape, Blocks)>);
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct TmaParams {
-    a: Source<0>,
-    b: Source<1>,
+    pub(super) a: Source<0>,
+    pub(super) b: Source<1>,
     /// What it fetches of each into L2 before the first loads.
     prefetched: [Lines; 2],
 }

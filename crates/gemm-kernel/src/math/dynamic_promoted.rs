@@ -3,20 +3,21 @@
 use super::{
     Math,
     formats::{Formats, in_formats},
+    promoted::{Promotion, Unscaled},
 };
 use crate::{
     preparation::Preparation,
-    stage::{DenseStage, WgmmaElement},
+    stage::{DenseRows, DenseStage, Stage, WgmmaElement},
     tile::Tile,
 };
 use falchion_arch::{
-    Param, hint, in_width,
+    Param, hint, in_width, warp,
     wgmma::{Accumulator, Columns, FirstColumns, Major, Operand, Width},
 };
 use falchion_tile::{Consumer, WARPS_PER_GROUP};
 
 /// Twice wgmma's, which halves the code: each width has its own additions.
-const COLUMN_STEP: u32 = 16;
+pub(super) const COLUMN_STEP: u32 = 16;
 
 /// As [`Promoted`](super::Promoted), for only the columns that a tile has.
 #[derive(Debug)]
@@ -50,9 +51,9 @@ where
         last_issued: impl Fn(),
     ) {
         *sums = Accumulator::zero();
-        let (group, sums) = (warp / WARPS_PER_GROUP, sums.registers_mut());
+        let sums = sums.registers_mut();
         // SAFETY: the formats are those of the operands that fill the stages.
-        unsafe { in_formats!(formats, T, [false; 2], sum::<T, M, N>(tile, group, stages, sums)) };
+        unsafe { in_formats!(formats, T, [false; 2], sum::<T, M, N>(tile, warp, stages, sums)) };
         last_issued();
     }
 }
@@ -63,7 +64,7 @@ where
 unsafe fn sum<A, B, T, const M: usize, const N: usize>(
     _: [Major; 2],
     tile: &Tile,
-    group: u32,
+    warp: u32,
     stages: &mut Consumer<DenseStage<T, M, N>>,
     sums: &mut [f32],
 ) where
@@ -77,7 +78,7 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
             tile.shape[1],
             COLUMN_STEP,
             N,
-            steps::<A, B, T, M, N>(tile.steps, group, stages, sums)
+            steps::<A, B, _, T, Unscaled, N>(tile.steps, warp, stages, sums)
         )
     }
 }
@@ -85,11 +86,19 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
 /// # Safety
 /// As for [`sum`], and the tile has these `columns`.
 #[inline(always)]
-unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
+pub(super) unsafe fn steps<
+    A,
+    B,
+    L: DenseRows,
+    T,
+    P: Promotion<Stage<L, T, N>>,
+    const N: usize,
+    const COLUMNS: u32,
+>(
     columns: FirstColumns<COLUMNS>,
     count: u32,
-    group: u32,
-    stages: &mut Consumer<DenseStage<T, M, N>>,
+    warp: u32,
+    stages: &mut Consumer<Stage<L, T, N>>,
     sums: &mut [f32],
 ) where
     Columns<N>: Width,
@@ -99,19 +108,21 @@ unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
     let mut partial = Accumulator::<Columns<N>, f32>::zero();
     let mut stage = stages.wait_full();
     for step in 0..count {
-        let a = DenseStage::rows_of(stages, stage, group, Major::K);
-        let (b, mut flight) = (DenseStage::b(stages, stage, 0, Major::K), partial.begin());
+        let a = Stage::rows_of(stages, stage, warp / WARPS_PER_GROUP, Major::K);
+        let (b, mut flight) = (Stage::b(stages, stage, 0, Major::K), partial.begin());
+        let own = &mut sums[..columns.count() as usize / 2];
         // SAFETY: the stage is full, and is held until the group is over.
         unsafe {
             flight.multiply_first::<A, B, COLUMNS>(columns, [a, b], false);
+            let add = P::adder(stages.stage(stage), warp, 0..columns.count());
             if step + 1 < count {
                 stage = stages.wait_full();
             }
             flight.finish();
+            warp::sync();
             stages.release();
+            add(own, partial.registers());
+            hint::pin(own);
         }
-        let own = &mut sums[..columns.count() as usize / 2];
-        own.iter_mut().zip(partial.registers()).for_each(|(sum, partial)| *sum += partial);
-        hint::pin(own);
     }
 }

@@ -4,6 +4,7 @@
 //! between the products, and takes a [`WarpMath`](warp::WarpMath) for each slice.
 
 mod bits;
+mod block_scaled;
 mod dense;
 mod dynamic;
 mod dynamic_promoted;
@@ -14,9 +15,11 @@ mod quantised;
 mod sparse;
 mod stacked;
 pub mod warp;
+mod zero_points;
 
 pub use bits::XorByAnd;
 pub(crate) use bits::xor_from_and;
+pub use block_scaled::{BlockScaledWgmma, DynamicBlockScaled};
 pub use dense::Wgmma;
 pub use dynamic::DynamicWgmma;
 pub use dynamic_promoted::DynamicPromoted;
@@ -26,12 +29,14 @@ pub use promoted::Promoted;
 pub use quantised::QuantisedWgmma;
 pub use sparse::SparseWgmma;
 pub use stacked::StackedWgmma;
+pub use zero_points::WithZeroPoints;
 
 use crate::{
     accumulator::Accumulator,
+    block_scaled::Scaling,
     options::BitOp,
     preparation::Preparation,
-    stage::{DenseStage, QuantisedStage, SparseStage},
+    stage::{DenseStage, QuantisedStage, ScaledStage, SparseStage},
     tile::Tile,
 };
 use falchion_arch::Param;
@@ -54,6 +59,10 @@ pub unsafe trait Math<Stage> {
     const HAS_FAST_ACCUMULATION: bool = false;
     /// What it can sum of bits.
     const BIT_OPS: &[BitOp] = &[];
+    /// The [scales](Preparation::block_scales) that it takes, if its operands are block-scaled.
+    const SCALING: Option<Scaling> = None;
+    /// Whether it takes the operands' zero points off their integers.
+    const HAS_ZERO_POINTS: bool = false;
     /// If it sums only the columns that a tile has, what those are a multiple of. Such a math goes
     /// with a [`Dynamic`](crate::Dynamic) load.
     const COLUMN_STEP: Option<u32> = None;
@@ -98,4 +107,8 @@ defaults! {
     QuantisedStage of half_t, bf16: QuantisedWgmma;
     SparseStage of half_t, bf16, i8, u8: SparseWgmma;
     SparseStage of e4m3, e5m2: Promoted;
+}
+
+impl<const M: usize, const N: usize> DefaultMath for ScaledStage<M, N> {
+    type Math = BlockScaledWgmma;
 }

@@ -9,14 +9,38 @@ use crate::{
     stage::{LeftOperand, Stage, WgmmaElement},
     tile::Tile,
 };
+use core::ops::Range;
 use falchion_arch::{
-    Param, hint, warp,
+    Param, SharedPtr, hint, warp,
     wgmma::{Accumulator, Columns, Major, Operand, Width},
 };
 use falchion_tile::Consumer;
 
 /// The columns whose partial sums there are registers for, beside the tile's own.
-const PART: usize = 128;
+pub(super) const PART: usize = 128;
+
+/// How the partial sums of a step join the tile's.
+pub(super) trait Promotion<Stage> {
+    /// What adds the partial sums of these `columns`. It is made while the tensor cores are at work on those.
+    ///
+    /// # Safety
+    /// The `warp` holds the `stage`, and its tile has those columns.
+    unsafe fn adder(
+        stage: SharedPtr<Stage>,
+        warp: u32,
+        columns: Range<u32>,
+    ) -> impl FnOnce(&mut [f32], &[f32]);
+}
+
+/// As they are.
+pub(super) struct Unscaled;
+
+impl<Stage> Promotion<Stage> for Unscaled {
+    #[inline(always)]
+    unsafe fn adder(_: SharedPtr<Stage>, _: u32, _: Range<u32>) -> impl FnOnce(&mut [f32], &[f32]) {
+        |sums, partial| sums.iter_mut().zip(partial).for_each(|(sum, partial)| *sum += partial)
+    }
+}
 
 /// wgmma sums each step afresh, and that is added to a true `f32`. While one warpgroup adds, another
 /// has the tensor cores. A may be dense or sparse.
@@ -64,14 +88,14 @@ where
                     formats,
                     T,
                     [false; 2],
-                    sum::<L, T, N, N>(tile.steps, warp, stages, sums)
+                    sum::<L, T, Unscaled, N, N>(tile.steps, warp, stages, sums)
                 );
             } else {
                 in_formats!(
                     formats,
                     T,
                     [false; 2],
-                    sum::<L, T, N, PART>(tile.steps, warp, stages, sums)
+                    sum::<L, T, Unscaled, N, PART>(tile.steps, warp, stages, sums)
                 );
             }
         }
@@ -84,7 +108,15 @@ where
 /// # Safety
 /// As for [`Math::sum`], and the stages hold an `A` and a `B`.
 #[inline(always)]
-unsafe fn sum<A, B, L, T, const N: usize, const WIDTH: usize>(
+pub(super) unsafe fn sum<
+    A,
+    B,
+    L,
+    T,
+    P: Promotion<Stage<L, T, N>>,
+    const N: usize,
+    const WIDTH: usize,
+>(
     _: [Major; 2],
     steps: u32,
     warp: u32,
@@ -102,7 +134,8 @@ unsafe fn sum<A, B, L, T, const N: usize, const WIDTH: usize>(
     let mut a = unsafe { Stage::a(stages, stage, warp, Major::K) };
     for step in 0..steps {
         for (part, sums) in (0..).zip(sums.chunks_exact_mut(WIDTH / 2)) {
-            let b = Stage::b(stages, stage, part * WIDTH as u32, Major::K);
+            let first = part * WIDTH as u32;
+            let b = Stage::b(stages, stage, first, Major::K);
             let (mut flight, is_last) = (partial.begin(), part + 1 == (N / WIDTH) as u32);
             // SAFETY: the stage is held until the last part's wait, which also frees `a`.
             unsafe {
@@ -113,6 +146,7 @@ unsafe fn sum<A, B, L, T, const N: usize, const WIDTH: usize>(
                     warp::sync();
                     stages.release();
                 }
+                let add = P::adder(stages.stage(stage), warp, first..first + WIDTH as u32);
                 if is_last && step + 1 < steps {
                     stage = stages.wait_full();
                 }
@@ -120,8 +154,8 @@ unsafe fn sum<A, B, L, T, const N: usize, const WIDTH: usize>(
                 if is_last {
                     a = Stage::a(stages, stage, warp, Major::K);
                 }
+                add(sums, partial.registers());
             }
-            sums.iter_mut().zip(partial.registers()).for_each(|(sum, partial)| *sum += partial);
             // Otherwise the additions sink past the next part, whose partial sums then spill.
             hint::pin(sums);
         }

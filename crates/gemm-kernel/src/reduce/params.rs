@@ -1,6 +1,8 @@
 //! The parameters of the kernels that add up a tile's slots.
 
-use crate::{preparation::BitCounts, scheduler::PersistentParams, writer::Output};
+use crate::{
+    preparation::BitCounts, scheduler::PersistentParams, writer::Output, zero_points::ZeroPoints,
+};
 use core::ops::Range;
 use falchion_arch::thread;
 use falchion_epilogue::{Epilogue, Position};
@@ -11,6 +13,8 @@ use falchion_epilogue::{Epilogue, Position};
 pub struct ReduceParams<E: Epilogue> {
     pub(crate) tiles: PersistentParams,
     pub(crate) bit_counts: [BitCounts; 2],
+    /// If the pieces are yet to be corrected for them, as they are if the total is wide.
+    pub(crate) zero_points: ZeroPoints,
     /// Whether the total of a tile's pieces may not fit `i32`.
     pub(crate) is_wide: bool,
     pub(crate) output: Output<E>,

@@ -94,12 +94,12 @@ pub(super) unsafe fn total<E: Epilogue>(
     [row, column]: [u32; 2],
 ) -> i64 {
     let piece = |slot| params.output.slots.at::<i32>(Position::new(slot, row, column));
-    // SAFETY: the slots are written here, and bit counts are live for as long as they are.
+    // SAFETY: the slots are written here, and what passes over the operands left is live for as long as they are.
     unsafe {
         let read = |slot| i64::from(piece(slot).read());
         let sum = tile.rest.clone().fold(read(tile.first), |sum, slot| sum + read(slot));
         if params.bit_counts[0].base.address() == 0 {
-            return sum;
+            return sum - params.zero_points.correction(tile.origin.moved(row, column));
         }
         // A count of bits is at most k, which fits.
         let mut count = [sum as i32];

@@ -118,7 +118,10 @@ where
     pub(super) const SHARED_BYTES: u32 = SHARED_BYTES[Self::FITS_TWICE as usize];
     pub(super) const DESCRIPTION: Description = {
         assert!(<AccumulatorOf<L, M>>::SHAPE[1] == L::TILE[1], "a warp sums whole rows of a tile");
-        assert!(matches!(L::WARPS, 1 | 2), "a load has 1 or 2 warps");
+        assert!(
+            L::WARPS > 0 && L::WARPS + TEAMS as u32 <= 4,
+            "a load has 1 or 2 warps, or 3 beside one team"
+        );
         assert!(2 <= STAGES && STAGES <= 32, "a pipeline has 2 to 32 stages");
         assert!(size_of::<L::Stage>().is_multiple_of(1024), "a stage is a multiple of 1024 bytes");
         assert!(
@@ -174,6 +177,9 @@ where
         is_sparse: L::IS_SPARSE,
         is_quantised: L::IS_QUANTISED,
         is_gated: L::IS_GATED,
+        scaling: M::SCALING,
+        scales_output: W::SCALES_OUTPUT,
+        has_zero_points: M::HAS_ZERO_POINTS,
         has_fast_accumulation: M::HAS_FAST_ACCUMULATION,
         bit_ops: M::BIT_OPS,
         op_class: OpClass::Wgmma,

@@ -13,6 +13,8 @@ pub struct Destination<E: Epilogue> {
     pub inputs: <E::Inputs as Values>::Each<Option<View>>,
     /// The outputs.
     pub outputs: <Stored<E> as Values>::Each<View>,
+    /// Those of the one output, if that is [block-scaled](crate::block_scaled) by rows.
+    pub scales: Option<View>,
     /// The epilogue.
     pub epilogue: E,
     /// Whether that is the transpose of what the caller asked for.

@@ -3,6 +3,7 @@
 //! Their longest functions are forced inline only for the GPU, so that the host copies of all
 //! kernels with one epilogue share them.
 
+mod block_scaled;
 mod cluster_reduce;
 mod destination;
 mod output;
@@ -14,13 +15,14 @@ mod tensor;
 mod terms;
 mod tma;
 
+pub use block_scaled::BlockScaledStore;
 pub use cluster_reduce::ClusterReduce;
 pub use destination::Destination;
 pub use output::Output;
 pub(crate) use patch::{Patch, patches_per_warp};
 pub(crate) use runs::write_shared_patch;
 pub use staged::Staged;
-pub(crate) use tensor::Tensor;
+pub(crate) use tensor::{Runs, Tensor};
 #[cfg(not(target_arch = "nvptx64"))]
 pub(crate) use terms::Terms;
 pub(crate) use terms::{fold_patch, read_term, reduces, write_term};
@@ -88,6 +90,8 @@ pub unsafe trait Writer<A: Accumulator> {
     const HAS_STORE_WARP: bool = false;
     /// Whether it adds up the pieces of a tile that the blocks of a cluster have summed.
     const REDUCES_IN_CLUSTER: bool = false;
+    /// Whether it stores codes and [their scales](Destination::scales). Its tiles are then whole, and not transposed.
+    const SCALES_OUTPUT: bool = false;
 
     /// Its parameters for one launch.
     fn prepare<E: EpilogueOf<A::Sum>>(

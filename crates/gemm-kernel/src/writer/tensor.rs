@@ -26,11 +26,11 @@ pub(crate) struct Tensor {
 
 /// The runs of elements that a lane takes at once.
 #[derive(Clone, Copy)]
-pub(super) struct Runs<const RUNS: usize> {
-    pub(super) first: Position,
+pub(crate) struct Runs<const RUNS: usize> {
+    pub(crate) first: Position,
     /// The rows and columns from there to each. They are constants, which makes addresses cheap.
-    pub(super) offsets: [(u32, u32); RUNS],
-    pub(super) is_inside: [bool; RUNS],
+    pub(crate) offsets: [(u32, u32); RUNS],
+    pub(crate) is_inside: [bool; RUNS],
 }
 
 impl Tensor {
@@ -60,7 +60,7 @@ impl Tensor {
     }
 
     #[inline(always)]
-    fn pointers<const RUNS: usize>(&self, runs: &Runs<RUNS>) -> Pointers<RUNS> {
+    pub(crate) fn pointers<const RUNS: usize>(&self, runs: &Runs<RUNS>) -> Pointers<RUNS> {
         let [row_stride, column_stride] = self.strides.map(hint::computed_here);
         let within =
             |(row, column)| u64::from(row) * row_stride + u64::from(column) * column_stride;
@@ -79,7 +79,7 @@ impl Tensor {
     /// # Safety
     /// If `N` is above 1, each run inside is one value repeated, or is contiguous and aligned.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    pub(super) unsafe fn load<V: Value, const N: usize, const RUNS: usize>(
+    pub(crate) unsafe fn load<V: Value, const N: usize, const RUNS: usize>(
         &self,
         runs: &Runs<RUNS>,
         is_exact: bool,

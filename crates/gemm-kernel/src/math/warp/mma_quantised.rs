@@ -10,12 +10,15 @@ use crate::{
     accumulator::Staging,
     load::{Operand, QuantisedFeed, Transfer},
     options::OpClass,
+    preparation::Preparation,
     quantised::{Activations, BAND_ROWS, Format, StagedBand},
     stage::QuantisedTile,
+    tile::Tile,
 };
 use bytemuck::Zeroable;
 use core::{array::from_fn, marker::PhantomData};
 use falchion_arch::{Target, mma::Mma};
+use falchion_epilogue::Position;
 use falchion_tile::{Banking, TileCursor};
 
 type Atom<T> = Mma<T, T, f32, 16, 8, 16>;
@@ -41,6 +44,7 @@ where
     type OtherB = Usual;
     type RowOfA<const K: usize> = QuantisedTile<1>;
     type FeedOfA<X: Transfer> = QuantisedFeed;
+    type Params = Operand;
 
     const OP_CLASS: OpClass = OpClass::Mma;
     const TARGET: Target = Target::Sm80;
@@ -48,6 +52,10 @@ where
     const IS_QUANTISED: bool = true;
     const ROWS: u32 = Dense::<T, DOWN>::ROWS;
     const DEPTH: u32 = 32;
+
+    fn prepare(launch: &Preparation) -> Operand {
+        Operand::prepare(launch, 0)
+    }
 
     #[inline(always)]
     fn start<A: Variant, B: Variant>(a: &Operand) -> Self::Fragments<A, B> {
@@ -86,10 +94,10 @@ where
     }
 
     #[inline(always)]
-    unsafe fn finish(a: &Operand, [matrix, row]: [u32; 2], sums: &mut Self::Sums) {
+    unsafe fn finish(a: &Operand, origin: Position, _: &Tile, sums: &mut Self::Sums) {
         for (band, sums) in (0..).zip(sums) {
             // SAFETY: A is quantised, and live.
-            let factors = unsafe { a.factors(matrix, row + band * BAND_ROWS) };
+            let factors = unsafe { a.factors(origin.batch, origin.row + band * BAND_ROWS) };
             *sums = sums.map(|four| from_fn(|index| four[index] * factors[index / 2]));
         }
     }

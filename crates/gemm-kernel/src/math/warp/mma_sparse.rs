@@ -10,6 +10,7 @@ use crate::{
     accumulator::{PATCH_COLUMNS, Staging},
     load::{BandFeed, Transfer},
     options::OpClass,
+    preparation::Preparation,
     sparse::{Format, SparseElement, decode},
     value::Sum,
 };
@@ -47,6 +48,7 @@ where
     type OtherB = <I::A as HasVariants>::Dense;
     type RowOfA<const K: usize> = <I::A as SparseElement>::Row;
     type FeedOfA<X: Transfer> = BandFeed;
+    type Params = ();
 
     const OP_CLASS: OpClass = OpClass::Mma;
     const TARGET: Target = I::TARGET;
@@ -54,6 +56,8 @@ where
     const IS_SPARSE: bool = true;
     const ROWS: u32 = MmaSync::<I, DOWN>::ROWS;
     const DEPTH: u32 = I::K / 2;
+
+    fn prepare(_: &Preparation) {}
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(

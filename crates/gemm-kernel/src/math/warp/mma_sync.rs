@@ -10,6 +10,7 @@ use crate::{
     load::{Feed, Transfer},
     operand_type::packing,
     options::{BitOp, OpClass},
+    preparation::Preparation,
     value::Sum,
 };
 use bytemuck::{Pod, Zeroable};
@@ -38,6 +39,7 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
     type OtherB = <I::A as HasVariants>::Dense;
     type RowOfA<const K: usize> = [I::A; K];
     type FeedOfA<X: Transfer> = Feed<X>;
+    type Params = ();
 
     const OP_CLASS: OpClass = OpClass::Mma;
     // Hopper's larger f64 shapes are known to be faster only there, so later GPUs are not given them.
@@ -56,6 +58,8 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
     const LOADS_AHEAD: bool = !matches!(I::TARGET, Target::Sm75 | Target::Sm89)
         && !matches!(I::A::TYPE, ElementType::Tf32);
     const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 2 } else { u32::MAX };
+
+    fn prepare(_: &Preparation) {}
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(

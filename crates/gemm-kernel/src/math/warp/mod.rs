@@ -1,6 +1,7 @@
 //! What one warp of [`Multistage`](crate::Multistage) does with a slice of k.
 
 mod instruction;
+mod mma_block_scaled;
 mod mma_quantised;
 mod mma_sparse;
 mod mma_sync;
@@ -10,6 +11,7 @@ mod wmma;
 mod wmma_bits;
 
 pub use instruction::{Instruction, Operation};
+pub use mma_block_scaled::MmaBlockScaled;
 pub use mma_quantised::MmaQuantised;
 pub use mma_sparse::MmaSparse;
 pub use mma_sync::MmaSync;
@@ -20,12 +22,16 @@ pub use wmma_bits::WmmaBits;
 
 use crate::{
     accumulator::{Accumulator, PATCH_COLUMNS, Staging},
-    load::{Feeder, Operand, Transfer},
+    block_scaled::Scaling,
+    load::{Feeder, Transfer},
     options::{BitOp, OpClass},
+    preparation::Preparation,
+    tile::Tile,
     value::Sum,
 };
 use bytemuck::Zeroable;
 use falchion_arch::Target;
+use falchion_epilogue::Position;
 use falchion_numeric::TypeTraits;
 use falchion_tile::{Banking, TileCursor};
 
@@ -53,6 +59,8 @@ pub unsafe trait WarpMath {
     type RowOfA<const K: usize>;
     /// What copies A.
     type FeedOfA<X: Transfer>: Feeder;
+    /// What the host works out for it.
+    type Params: Copy + 'static;
 
     /// The instructions that it multiplies with.
     const OP_CLASS: OpClass;
@@ -64,6 +72,10 @@ pub unsafe trait WarpMath {
     const IS_SPARSE: bool = false;
     /// Whether A is [quantised](crate::quantised).
     const IS_QUANTISED: bool = false;
+    /// As for [`Math`](super::Math::SCALING).
+    const SCALING: Option<Scaling> = None;
+    /// Whether it takes the operands' zero points off their integers.
+    const HAS_ZERO_POINTS: bool = false;
     /// How its tiles lie in shared memory.
     const BANKING: Banking;
     /// The rows of the warp's part.
@@ -80,9 +92,12 @@ pub unsafe trait WarpMath {
     /// Whether `stage` can place each sum where it is told to.
     const SWIZZLES_STAGING: bool = true;
 
+    /// Its parameters for one launch.
+    fn prepare(launch: &Preparation) -> Self::Params;
+
     /// The fragments that come before a tile's first, whose product is zero.
     #[inline(always)]
-    fn start<A: Variant, B: Variant>(_a: &Operand) -> Self::Fragments<A, B> {
+    fn start<A: Variant, B: Variant>(_: &Self::Params) -> Self::Fragments<A, B> {
         Zeroable::zeroed()
     }
 
@@ -101,12 +116,32 @@ pub unsafe trait WarpMath {
     /// Adds the product of one slice to `sums`.
     fn multiply<A: Variant, B: Variant>(fragments: &Self::Fragments<A, B>, sums: &mut Self::Sums);
 
-    /// Does what is left after the last slice, for a warp whose part starts at this matrix and row.
+    /// Does what is left after the slices of a `step`, for a warp whose part has this `origin`. If it
+    /// [loads ahead](Self::LOADS_AHEAD), the last is yet to be multiplied.
     ///
     /// # Safety
-    /// The whole warp calls it, and A is live.
+    /// The operands are live, and have that step.
     #[inline(always)]
-    unsafe fn finish(_a: &Operand, _first: [u32; 2], _sums: &mut Self::Sums) {}
+    unsafe fn end_step(
+        _params: &Self::Params,
+        _origin: Position,
+        _step: u32,
+        _sums: &mut Self::Sums,
+    ) {
+    }
+
+    /// Does what is left after the last slice of a `tile`, for a warp whose part has this `origin`.
+    ///
+    /// # Safety
+    /// The whole warp calls it, and the operands are live.
+    #[inline(always)]
+    unsafe fn finish(
+        _params: &Self::Params,
+        _origin: Position,
+        _tile: &Tile,
+        _sums: &mut Self::Sums,
+    ) {
+    }
 
     /// Stores 16 rows of the sums, the `patch`-th such.
     ///

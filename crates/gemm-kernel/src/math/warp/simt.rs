@@ -8,6 +8,7 @@ use crate::{
     accumulator::Staging,
     load::{Feed, Transfer},
     options::OpClass,
+    preparation::Preparation,
 };
 use core::array::from_fn;
 use falchion_arch::{Target, warp};
@@ -40,6 +41,7 @@ unsafe impl WarpMath for Simt {
     type OtherB = AlongMn;
     type RowOfA<const K: usize> = [f32; K];
     type FeedOfA<X: Transfer> = Feed<X>;
+    type Params = ();
 
     const OP_CLASS: OpClass = OpClass::Simt;
     const TARGET: Target = Target::Sm75;
@@ -48,6 +50,8 @@ unsafe impl WarpMath for Simt {
     const DEPTH: u32 = 1;
     const COPY_SLICES: u32 = 4;
     const COPY_SLICES_ALONG_MN: u32 = 1;
+
+    fn prepare(_: &Preparation) {}
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(

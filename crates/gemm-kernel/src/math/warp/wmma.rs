@@ -8,6 +8,7 @@ use crate::{
     accumulator::{PATCH_COLUMNS, Staging},
     load::{Feed, Transfer},
     options::OpClass,
+    preparation::Preparation,
 };
 use core::array::from_fn;
 use falchion_arch::{
@@ -39,6 +40,7 @@ unsafe impl WarpMath for Wmma {
     type OtherB = AlongMn;
     type RowOfA<const K: usize> = [half_t; K];
     type FeedOfA<X: Transfer> = Feed<X>;
+    type Params = ();
 
     const OP_CLASS: OpClass = OpClass::Wmma;
     const TARGET: Target = Target::Sm75;
@@ -50,6 +52,8 @@ unsafe impl WarpMath for Wmma {
     const LOADS_AHEAD: bool = false;
     const ROWS: u32 = COUNT as u32 * SIDE;
     const DEPTH: u32 = SIDE;
+
+    fn prepare(_: &Preparation) {}
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(

@@ -9,6 +9,7 @@ use crate::{
     accumulator::{PATCH_COLUMNS, PATCH_ROWS, Staging},
     load::{Feed, Transfer},
     options::{BitOp, OpClass},
+    preparation::Preparation,
 };
 use core::{array::from_fn, marker::PhantomData};
 use falchion_arch::{
@@ -42,6 +43,7 @@ unsafe impl<O: Operation> WarpMath for WmmaBits<O> {
     type OtherB = Usual;
     type RowOfA<const K: usize> = [bin1; K];
     type FeedOfA<X: Transfer> = Feed<X>;
+    type Params = ();
 
     const OP_CLASS: OpClass = OpClass::Wmma;
     const TARGET: Target = if O::IS_XOR { Target::Sm75 } else { Target::Sm80 };
@@ -50,6 +52,8 @@ unsafe impl<O: Operation> WarpMath for WmmaBits<O> {
     const SWIZZLES_STAGING: bool = false;
     const ROWS: u32 = COUNT as u32 * SIDE;
     const DEPTH: u32 = DEPTH_BITS / 8;
+
+    fn prepare(_: &Preparation) {}
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     unsafe fn load<A: Variant, B: Variant>(

@@ -5,6 +5,7 @@ mod ring;
 use super::Skeleton;
 use crate::{
     accumulator::{PATCH_COLUMNS, PATCH_ROWS},
+    block_scaled::BLOCK,
     cluster_shape::ClusterShape,
     config::{Stages, Step, TileShape},
     description::{Described, Description, Loading},
@@ -34,8 +35,9 @@ pub struct Multistage<W, Shape, K, Depth, X = AsyncCopy, S = Persistent, O = Sta
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Params<S, O> {
+pub struct Params<W, S, O> {
     operands: [Operand; 2],
+    math: W,
     scheduler: S,
     writer: O,
 }
@@ -86,6 +88,7 @@ where
             !W::IS_SPARSE && !W::IS_QUANTISED || X::IS_ASYNC && K * size_of::<W::Element>() == 128,
             "a sparse or quantised step is 128 bytes of k, and needs cp.async"
         );
+        assert!(W::SCALING.is_none() || k == BLOCK, "a block-scaled step is 128 of k");
         assert!(!O::HAS_STORE_WARP, "this skeleton has no store warp");
         let loading = match (W::BANKING.transposes(), W::OtherB::MAJOR) {
             (true, _) => Loading::UnitsOrElements,
@@ -97,6 +100,9 @@ where
             is_sparse: W::IS_SPARSE,
             is_quantised: W::IS_QUANTISED,
             is_gated: false,
+            scaling: W::SCALING,
+            scales_output: O::SCALES_OUTPUT,
+            has_zero_points: W::HAS_ZERO_POINTS,
             has_fast_accumulation: false,
             bit_ops: W::BIT_OPS,
             op_class: W::OP_CLASS,
@@ -131,7 +137,7 @@ where
     O: Writer<WarpSums<W>, Barriers = ()>,
 {
     type Sum = W::Sum;
-    type Params<E: Epilogue> = Params<S::Params, O::Params<E>>;
+    type Params<E: Epilogue> = Params<W::Params, S::Params, O::Params<E>>;
 
     const TARGET: Target = if matches!(W::TARGET, Target::Sm75) { X::TARGET } else { W::TARGET };
     const THREADS: u32 = Ring::<W, M, N, K, STAGES, X>::THREADS;
@@ -143,7 +149,12 @@ where
         to: &Destination<E>,
     ) -> Self::Params<E> {
         let operands = [0, 1].map(|index| Operand::prepare(launch, index));
-        Params { operands, scheduler: S::prepare(launch), writer: O::prepare(launch, to) }
+        Params {
+            operands,
+            math: W::prepare(launch),
+            scheduler: S::prepare(launch),
+            writer: O::prepare(launch, to),
+        }
     }
 
     #[inline(always)]
@@ -178,7 +189,8 @@ where
         // ptxas reads this again where it is short of registers, but would hold a shuffle's result.
         let (warp, writer) =
             (thread::thread_idx_x() / WARP_SIZE, field!(params, Self::Params<E>, writer));
-        let ring = Ring::<W, M, N, K, STAGES, X>::new(&params.get().operands, shared);
+        let ring =
+            Ring::<W, M, N, K, STAGES, X>::new(&params.get().operands, &params.get().math, shared);
         let worker = Worker {
             index: thread::block_idx_x(),
             count: thread::grid_dim_x(),

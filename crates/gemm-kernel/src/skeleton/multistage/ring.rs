@@ -50,6 +50,7 @@ pub(super) struct Ring<
     X,
 > {
     operands: &'a [Operand; 2],
+    math: &'a W::Params,
     stages: SharedPtr<[Stage<W, M, N, K>; STAGES]>,
     transfer: PhantomData<X>,
 }
@@ -68,8 +69,12 @@ impl<
     pub(super) const STAGE_BYTES: u32 = size_of::<Stage<W, M, N, K>>() as u32;
 
     #[inline(always)]
-    pub(super) fn new(operands: &'a [Operand; 2], shared: SharedPtr<u8>) -> Self {
-        Self { operands, stages: shared.cast(), transfer: PhantomData }
+    pub(super) fn new(
+        operands: &'a [Operand; 2],
+        math: &'a W::Params,
+        shared: SharedPtr<u8>,
+    ) -> Self {
+        Self { operands, math, stages: shared.cast(), transfer: PhantomData }
     }
 
     /// Starts filling all stages but the last with the first steps of `tile`.
@@ -153,8 +158,8 @@ impl<
         let across = N as u32 / PATCH_COLUMNS;
         let warp = warp % (Self::THREADS / WARP_SIZE);
         let corner = (warp / across * W::ROWS, warp % across * PATCH_COLUMNS);
-        let mut held = Zeroable::zeroed();
-        let (mut sums, mut loaded) = (W::Sums::zeroed(), W::start::<A, B>(&self.operands[0]));
+        let (origin, mut held) = (tile.origin.moved(corner.0, corner.1), Zeroable::zeroed());
+        let (mut sums, mut loaded) = (W::Sums::zeroed(), W::start::<A, B>(self.math));
         // SAFETY: a stage is filled only after the barrier that follows its last read, and is read
         // only after the barrier that follows its landing.
         unsafe {
@@ -168,7 +173,7 @@ impl<
                 _ => W::COPY_SLICES,
             });
             let (mut reading, mut filling) = (0, STAGES as u32 - 1);
-            for _ in tile.first_step..tile.first_step + tile.steps {
+            for step in tile.first_step..tile.first_step + tile.steps {
                 let ((a, b), (next_a, next_b)) = (tiles(reading), tiles(filling));
                 feed_a.land(a, &held_a);
                 feed_b.land(b, &held_b);
@@ -183,16 +188,15 @@ impl<
                     loaded = next;
                 }
                 X::commit();
+                W::end_step(self.math, origin, step, &mut sums);
                 (filling, reading) = (reading, (reading + 1) % STAGES as u32);
             }
         }
         if W::LOADS_AHEAD {
             W::multiply::<A, B>(&loaded, &mut sums);
         }
-        // SAFETY: the whole warp is here, and A is live.
-        unsafe {
-            W::finish(&self.operands[0], [tile.origin.batch, tile.origin.row + corner.0], &mut sums)
-        };
+        // SAFETY: the whole warp is here, and the operands are live.
+        unsafe { W::finish(self.math, origin, tile, &mut sums) };
         sums
     }
 }

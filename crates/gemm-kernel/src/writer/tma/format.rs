@@ -101,7 +101,9 @@ impl FastPath {
             return None;
         }
         let mode = E::MODES[index];
-        if matches!(mode.operand_bits, Some(bits) if bits != kernel.operand.bits()) {
+        // Block-scaled sums need no more scales, so their layers are like those of 16 bits.
+        let own_bits = if kernel.scaling.is_some() { 16 } else { kernel.operand.bits() };
+        if matches!(mode.operand_bits, Some(bits) if bits != own_bits) {
             return None;
         }
         let output = match (mode.output, kernel.operand) {
