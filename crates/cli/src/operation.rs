@@ -81,17 +81,21 @@ pub(crate) enum Weights {
     Int8,
     /// e4m3, with a scale for each 128
     Fp8,
+    /// e4m3 in squares of 128, by e4m3 activations with a scale for each 128
+    BlockFp8,
 }
 
-impl From<Weights> for Scheme {
-    fn from(weights: Weights) -> Self {
-        match weights {
-            Weights::Int4 => Self::new(Codes::Int4).group(128).zero_points(),
-            Weights::Int4G32 => Self::new(Codes::Int4).group(32),
-            Weights::Mxfp4 => Self::new(Codes::E2m1).group(32),
-            Weights::Int8 => Self::new(Codes::Int8).group(128),
-            Weights::Fp8 => Self::new(Codes::E4m3).group(128),
-        }
+impl Weights {
+    /// Unless they are for block-scaled activations.
+    pub(crate) fn scheme(self) -> Option<Scheme> {
+        Some(match self {
+            Self::Int4 => Scheme::new(Codes::Int4).group(128).zero_points(),
+            Self::Int4G32 => Scheme::new(Codes::Int4).group(32),
+            Self::Mxfp4 => Scheme::new(Codes::E2m1).group(32),
+            Self::Int8 => Scheme::new(Codes::Int8).group(128),
+            Self::Fp8 => Scheme::new(Codes::E4m3).group(128),
+            Self::BlockFp8 => return None,
+        })
     }
 }
 
@@ -109,6 +113,8 @@ pub(crate) struct Operation {
     pub(crate) sparse: bool,
     /// Whether A or B is quantised. Its type is then what it is decoded to.
     pub(crate) is_quantised: bool,
+    /// Whether both are block-scaled.
+    pub(crate) is_block_scaled: bool,
     /// What a random B is quantised to.
     pub(crate) weights: Option<Weights>,
     /// For b1, and only for it.
@@ -140,10 +146,14 @@ impl Options {
             !self.fast_accumulation || types.iter().copied().any(element::is_fp8),
             "--fast-accumulation is for e4m3 and e5m2 operands, not {found}"
         );
-        ensure!(
-            self.weights.is_none() || types.iter().all(|it| it.bits() == 16),
-            "--weights is for f16 and bf16 activations, not {found}"
-        );
+        if let Some(weights) = self.weights {
+            let (needed, fits): (_, &[_]) = match weights.scheme() {
+                Some(_) => ("f16 and bf16", &[ElementType::F16, ElementType::Bf16]),
+                None => ("e4m3", &[ElementType::E4m3]),
+            };
+            let are_fit = types.iter().all(|it| fits.contains(it));
+            ensure!(are_fit, "--weights {weights} is for {needed} activations, not {found}");
+        }
         Ok(())
     }
 
@@ -153,7 +163,8 @@ impl Options {
             a,
             b,
             sparse: self.sparse,
-            is_quantised: self.weights.is_some(),
+            is_quantised: self.weights.and_then(Weights::scheme).is_some(),
+            is_block_scaled: self.weights == Some(Weights::BlockFp8),
             weights: self.weights,
             bit_op: (a == ElementType::B1).then(|| self.bit_op.unwrap_or_default()),
             fast_accumulation: self.fast_accumulation && element::is_fp8(a),
@@ -163,11 +174,17 @@ impl Options {
 }
 
 impl Operation {
+    /// What a random B is quantised by, for the kernel to decode.
+    pub(crate) fn scheme(self) -> Option<Scheme> {
+        self.weights?.scheme()
+    }
+
     /// Whether `kernel` can do it.
     pub(crate) fn suits(self, kernel: &KernelInfo) -> bool {
         [self.a, self.b].iter().all(|operand| kernel.operand_types().contains(operand))
             && kernel.is_sparse() == self.sparse
             && kernel.is_quantised() == self.is_quantised
+            && kernel.is_block_scaled() == self.is_block_scaled
             && self.bit_op.is_none_or(|op| kernel.bit_ops().contains(&op.into()))
             && (self.fast_accumulation || !kernel.has_fast_accumulation())
     }
@@ -204,6 +221,7 @@ impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let types = [self.a, self.b].iter().dedup().join(" by ");
         let types = match self.weights {
+            _ if self.is_block_scaled => format!("{types} in blocks"),
             Some(weights) => format!("{types} by {weights}"),
             None if self.is_quantised => format!("{types} by quantised"),
             None => types,
@@ -217,7 +235,11 @@ impl fmt::Display for Operation {
 /// What `kernel` can do, in the words of an [`Operation`], with commas between alternatives.
 pub(crate) fn abilities(kernel: &KernelInfo) -> String {
     let (types, bit_ops) = (kernel.operand_types().iter().join(","), kernel.bit_ops());
-    let types = if kernel.is_quantised() { types + " by quantised" } else { types };
+    let types = match (kernel.is_quantised(), kernel.is_block_scaled()) {
+        (true, _) => types + " by quantised",
+        (_, true) => types + " in blocks",
+        _ => types,
+    };
     words(kernel.is_sparse(), &types, bit_ops.iter().copied(), kernel.has_fast_accumulation())
 }
 

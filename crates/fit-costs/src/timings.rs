@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use falchion::{
-    Activation, AnyMatrix, Choice, Codes, Device, ElementType, EmulatorOptions, Gemm, Layout,
-    OpClass, QuantisedRef, Scheme, Shape,
+    Activation, AnyMatrix, BlockScaledRef, Choice, Codes, Device, ElementType, EmulatorOptions,
+    Gemm, Layout, OpClass, QuantisedRef, Scheme, Shape,
 };
 use itertools::Itertools;
 use serde::Deserialize;
@@ -92,7 +92,7 @@ impl Problem {
         let c = (self.residual != 0).then(|| zeros(&self.output, d.shape())).transpose()?;
 
         let quantised = match &*self.weights {
-            "" => None,
+            "" | "block-fp8" => None,
             "int4" => {
                 Some(Scheme::new(Codes::Int4).group(128).zero_points().layout((batch, n, k))?)
             }
@@ -100,9 +100,14 @@ impl Problem {
         };
         let words = device.zeros((1, quantised.map_or(0, |it| it.words())))?;
         let (a, b) = (a.view_as(0, order(0, &a)?)?, b.view_as(0, order(1, &b)?)?);
+        let scale = device.zeros((1, 1))?;
         let gemm = match quantised {
             Some(layout) => Gemm::new(a, QuantisedRef::new(words.view(), layout)?.t()),
-            None => Gemm::new(a, b),
+            None if self.weights.is_empty() => Gemm::new(a, b),
+            None => Gemm::new(
+                BlockScaledRef::new(a.downcast()?, &scale),
+                BlockScaledRef::new(b.downcast()?, &scale),
+            ),
         };
         let gemm = c.iter().fold(gemm, |gemm, c| gemm.c(c));
         let gemm = if self.bias != 0 { gemm.bias(&bias) } else { gemm };

@@ -5,7 +5,9 @@ use crate::{
     quantised::{BYTES, byte_table},
 };
 use falchion_array::Shape;
-use falchion_gemm_device::{Encoding, Multiplicand, QuantisedMatrix, StoredTensor, StoredWeight};
+use falchion_gemm_device::{
+    BlockScaledMatrix, Encoding, Multiplicand, QuantisedMatrix, StoredTensor, StoredWeight,
+};
 use falchion_numeric::{Element, ElementType, Number, bf16, e4m3, half_t};
 use falchion_runtime::{AnyMatrix, Device, DeviceError, Matrix};
 
@@ -31,6 +33,9 @@ pub enum WeightError {
         "it is {0}, and a kernel takes f16, bf16, f32, or codes with a scale for each 16 columns or more"
     )]
     NoKernel(String),
+    /// Its codes cannot be multiplied by block-scaled activations.
+    #[error("it is {0}, and not e4m3 with a scale for each 1x128 or 128x128")]
+    NotBlockScaled(String),
     /// The device has refused it, or failed.
     #[error(transparent)]
     Device(#[from] falchion_gemm_device::Error),
@@ -88,6 +93,16 @@ impl Tensor {
         Ok(matrix)
     }
 
+    /// Its codes and scales on `device` as they are, for activations that are block-scaled too.
+    pub fn upload_block_scaled(&self, device: &Device) -> Result<BlockScaledMatrix, WeightError> {
+        let uploaded = self.quantisation().and_then(|it| it.upload(device));
+        uploaded.unwrap_or_else(|| Err(WeightError::NotBlockScaled(self.form())))
+    }
+
+    fn form(&self) -> String {
+        self.quantisation().map_or(self.dtype().to_string(), ToString::to_string)
+    }
+
     /// Whether it has codes and scales that [`upload_quantised`](Self::upload_quantised) takes.
     pub fn has_quantised_kernel(&self) -> bool {
         match (self.quantisation(), self.scale()) {
@@ -103,9 +118,7 @@ impl Tensor {
             (Some(quantisation), _) => return quantisation.prepare(device, self.shape()),
             (None, Some(scale)) if has_kernel(self.dtype()) => scale,
             _ => {
-                let form =
-                    self.quantisation().map_or(self.dtype().to_string(), ToString::to_string);
-                return Err(WeightError::NoKernel(form));
+                return Err(WeightError::NoKernel(self.form()));
             }
         };
         let bytes: Vec<u8> = match self.dtype() {

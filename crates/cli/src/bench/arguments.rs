@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
     /// A is 2:4 sparse, and is compressed before the timing; the peer is cuSPARSELt
     #[arg(long)]
     pub(super) sparse: bool,
-    /// B is quantised to this before the timing; there is no peer, and no training
+    /// B is quantised to this before the timing; only block-fp8 has a peer, and there is no training
     #[arg(long, value_name = "FORM", value_enum, value_delimiter = ',', conflicts_with = "sparse")]
     pub(super) weights: Vec<Weights>,
     /// Let fp8 sums stay in the tensor core, for the peer too

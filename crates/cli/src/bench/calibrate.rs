@@ -173,6 +173,7 @@ fn case(random: &mut Rng) -> Case {
     let (class, [batch, m, n, k]) = shape(random);
     let operand = match random.u8(..10) {
         _ if matches!(class, "mma" | "quantised") => ElementType::Bf16,
+        _ if class == "block fp8" => ElementType::E4m3,
         0 => ElementType::S8,
         1 => ElementType::E4m3,
         _ => ElementType::Bf16,
@@ -193,7 +194,11 @@ fn case(random: &mut Rng) -> Case {
         4 => (true, Some(Activation::Silu), None),
         _ => (false, None, None),
     };
-    let weights = (class == "quantised").then_some(Weights::Int4);
+    let weights = match class {
+        "quantised" => Some(Weights::Int4),
+        "block fp8" => Some(Weights::BlockFp8),
+        _ => None,
+    };
     Case {
         problem: Problem { class: class.into(), m, n, k, batch },
         operation: Options { weights, activation, ..Options::default() }.operation([operand; 2]),
@@ -207,7 +212,7 @@ fn case(random: &mut Rng) -> Case {
 
 /// A class, and a batch, m, n and k.
 fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
-    let (class, kind) = (random.u8(..36), random.usize(..6));
+    let (class, kind) = (random.u8(..39), random.usize(..6));
     let mut extent = |range, multiple| log_uniform(&range, random).next_multiple_of(multiple);
     match class {
         0 | 28 => (
@@ -240,7 +245,8 @@ fn shape(random: &mut Rng) -> (&'static str, [usize; 4]) {
                 6..9 => ("dx", [1, extent(1024..=16384, 64), k, n]),
                 9..12 => ("dW", [1, n, k, extent(1024..=16384, 64)]),
                 12 => ("mma", [1, extent(8..=128, 1), n, k]),
-                30.. => ("quantised", [1, extent(1..=2048, 1), n, k]),
+                36.. => ("block fp8", [1, extent(1..=8192, 1), n, k]),
+                30..36 => ("quantised", [1, extent(1..=2048, 1), n, k]),
                 _ => ("layer", [1, extent(1..=8192, 1), n, k]),
             }
         }
@@ -258,7 +264,7 @@ mod tests {
         assert_eq!(labels(1), labels(1));
         assert_ne!(labels(1), labels(2));
         let cases = draw(200, 1).unwrap();
-        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 10);
+        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 11);
         assert_eq!(cases.iter().map(|it| it.operation.a).unique().count(), 3);
         assert!(cases.iter().all(|it| [it.problem.n, it.problem.k] != [4096, 4096]));
     }

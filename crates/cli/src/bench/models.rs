@@ -53,7 +53,10 @@ pub(super) fn cases(layers: &[Linear], operation: Operation, seed: u64) -> Vec<C
     for (class, tokens, counts) in INFERENCE {
         let mut random = seeds.fork();
         for layer in layers {
-            let counts = (0..counts).map(|_| log_uniform(&tokens, &mut random));
+            // cuBLASLt takes block scales only for tokens that come in fours.
+            let multiple = if operation.is_block_scaled { 4 } else { 1 };
+            let counts =
+                (0..counts).map(|_| log_uniform(&tokens, &mut random).next_multiple_of(multiple));
             cases.extend(counts.map(|tokens| layer.forward(class, tokens, operation)));
         }
     }
@@ -69,7 +72,7 @@ pub(super) fn forward_tokens(case: &Case) -> Option<usize> {
 
 /// fp8 has too little range to go without them.
 fn has_scales(operation: Operation) -> bool {
-    matches!(operation.a, ElementType::E4m3 | ElementType::E5m2)
+    matches!(operation.a, ElementType::E4m3 | ElementType::E5m2) && !operation.is_block_scaled
 }
 
 pub(super) fn log_uniform(range: &RangeInclusive<usize>, random: &mut Rng) -> usize {

@@ -432,7 +432,7 @@ mod tests {
         }));
         let expected = json!([{
             "class": "a", "type": "bf16", "sparse": false, "bit_op": null, "activation": null,
-            "fast_accumulation": false, "layout": "rc", "shapes": 3, "compared": 2,
+            "weights": null, "fast_accumulation": false, "layout": "rc", "shapes": 3, "compared": 2,
             "geometric_mean": 1.0, "worst_ratio": 0.5,
             "worst_shape": { "class": "a", "m": 3, "n": 1000, "k": 1000, "batch": 1 },
         }]);

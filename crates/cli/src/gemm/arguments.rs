@@ -22,6 +22,12 @@ pub(crate) struct Arguments {
     /// A vector to add to each row: one value for each of the n columns
     #[arg(long, value_name = "FILE")]
     pub(super) bias: Option<PathBuf>,
+    /// Take this off an A of s8 or u8, exactly: one value, or one for each of the m rows
+    #[arg(long, value_name = "FILE")]
+    pub(super) a_zero_point: Option<PathBuf>,
+    /// The same for B: one value, or one for each of the n columns
+    #[arg(long, value_name = "FILE")]
+    pub(super) b_zero_point: Option<PathBuf>,
     /// Apply this to each element, after C and the bias are added
     #[arg(long, value_name = "NAME", value_enum)]
     pub(super) activation: Option<Activation>,

@@ -62,11 +62,14 @@ pub(super) struct Inputs {
     pub(super) operands: [Input; 2],
     pub(super) c: Option<Input>,
     pub(super) bias: Option<Input>,
+    /// Of A, and of B.
+    pub(super) zero_points: [Option<Input>; 2],
 }
 
 impl Inputs {
     pub(super) fn open(arguments: &Arguments) -> Result<Self> {
-        let Arguments { a, b, c, bias, beta, operand_type, .. } = arguments;
+        let Arguments { a, b, c, bias, beta, operand_type, a_zero_point, b_zero_point, .. } =
+            arguments;
         ensure!(
             c.is_some() || beta.is_none_or(|beta| beta == 0.0),
             "--beta scales C, so it needs --c FILE"
@@ -76,9 +79,18 @@ impl Inputs {
             operands: [open("A", a)?, open("B", b)?],
             c: c.as_deref().map(|c| open("C", c)).transpose()?,
             bias: bias.as_deref().map(|bias| open("the bias", bias)).transpose()?,
+            zero_points: [
+                a_zero_point.as_deref().map(|it| open("A's zero point", it)).transpose()?,
+                b_zero_point.as_deref().map(|it| open("B's zero point", it)).transpose()?,
+            ],
         })
     }
 
+    pub(super) fn has_zero_points(&self) -> bool {
+        self.zero_points.iter().any(Option::is_some)
+    }
+
+    /// The operands and the addends.
     pub(super) fn iter(&self) -> impl Iterator<Item = &Input> {
         self.operands.iter().chain(&self.c).chain(&self.bias)
     }

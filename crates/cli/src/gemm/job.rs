@@ -33,8 +33,8 @@ pub(super) struct Job<'a> {
     inputs: Inputs,
     file: Output,
     shapes: Shapes,
-    /// Where C and the bias lie, as batches of matrices.
-    addends: [Option<Strided>; 2],
+    /// Where C, the bias and the zero points of A and of B lie, as batches of matrices.
+    addends: [Option<Strided>; 4],
     types: Types,
     preference: Preference,
     device: Device,
@@ -64,9 +64,15 @@ impl<'a> Job<'a> {
             Factor { shape: a.tensor.shape(), transpose: arguments.transpose_a },
             Factor { shape: b.tensor.shape(), transpose: arguments.transpose_b },
         )?;
+        let zero_points = |side: Side| {
+            let input = inputs.zero_points[side as usize].as_ref();
+            input.map(|it| shapes.spread_zero_points(side, it.strided())).transpose()
+        };
         let addends = [
             inputs.c.as_ref().map(|c| shapes.spread_c(&c.strided())).transpose()?,
             inputs.bias.as_ref().map(|it| shapes.spread_bias(it.tensor.shape())).transpose()?,
+            zero_points(Side::A)?,
+            zero_points(Side::B)?,
         ];
         // As in BLAS, such a C is not read.
         inputs.c.take_if(|_| arguments.beta == Some(0.0));
@@ -123,14 +129,17 @@ impl<'a> Job<'a> {
             _ => Sparsity::Dense,
         };
         let source = |side: usize| (&inputs.operands[side], shapes.orientations[side]);
-        let a = match types.quantised {
-            Some(Side::A) => Operand::upload_quantised(device, source(0), types.operation.a)?,
-            _ => Operand::upload(device, source(0), types.operation.a, sparsity, None)?,
+        let upload = |side: Side, element, sparsity, other| match side as usize {
+            index if types.quantised == Some(side) => {
+                Operand::upload_quantised(device, source(index), element)
+            }
+            index if types.operation.is_block_scaled => {
+                Operand::upload_block_scaled(device, source(index))
+            }
+            index => Operand::upload(device, source(index), element, sparsity, other),
         };
-        let b = match types.quantised {
-            Some(Side::B) => Operand::upload_quantised(device, source(1), types.operation.b)?,
-            _ => Operand::upload(device, source(1), types.operation.b, Sparsity::Dense, Some(&a))?,
-        };
+        let a = upload(Side::A, types.operation.a, sparsity, None)?;
+        let b = upload(Side::B, types.operation.b, Sparsity::Dense, Some(&a))?;
         let operands = [a, b];
         let mut terms = Vec::new();
         for (operand, orientation) in operands.iter().zip(shapes.orientations) {
@@ -138,10 +147,17 @@ impl<'a> Job<'a> {
                 terms.push(Term::scale(device, (scale, orientation), types.scales())?);
             }
         }
-        let addends = [(Role::C, &inputs.c), (Role::Bias, &inputs.bias)];
-        for ((role, input), strided) in addends.into_iter().zip(self.addends.clone()) {
+        let [of_a, of_b] = &inputs.zero_points;
+        let addends = [
+            (Role::C, &inputs.c, None),
+            (Role::Bias, &inputs.bias, None),
+            (Role::ZeroPoints(Side::A), of_a, Some(types.operation.a)),
+            (Role::ZeroPoints(Side::B), of_b, Some(types.operation.b)),
+        ];
+        for ((role, input, element), strided) in addends.into_iter().zip(self.addends.clone()) {
             if let Some((input, strided)) = input.as_ref().zip(strided) {
-                terms.push(Term::addend(device, role, (input, strided), types.addend(input))?);
+                let element = element.unwrap_or_else(|| types.addend(input));
+                terms.push(Term::addend(device, role, (input, strided), element)?);
             }
         }
         for (role, factor) in [(Role::Alpha, arguments.alpha), (Role::Beta, self.beta())] {
@@ -224,7 +240,11 @@ impl<'a> Job<'a> {
             }
             if let Some(quantisation) = input.tensor.quantisation() {
                 let is_kept = self.types.quantised.is_some_and(|side| side as usize == index);
-                let place = if is_kept { ", in the kernel" } else { "" };
+                let place = if is_kept || self.types.operation.is_block_scaled {
+                    ", in the kernel"
+                } else {
+                    ""
+                };
                 say!("decoded  {} from {quantisation}{place}", input.label)?;
             }
         }

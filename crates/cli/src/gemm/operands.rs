@@ -10,8 +10,9 @@ use crate::{
 };
 use anyhow::anyhow;
 use falchion::{
-    AnyElement, AnyMatrix, AnyMatrixRef, Device, DeviceError, ElementType, Multiplicand, Number,
-    QuantisedMatrix, SparseMatrix, SubByte, bf16, bin1, e4m3, e5m2, half_t, s4,
+    AnyElement, AnyMatrix, AnyMatrixRef, BlockScaledMatrix, Device, DeviceError, ElementType,
+    Matrix, Multiplicand, Number, QuantisedMatrix, ScaleBlock, SparseMatrix, SubByte, bf16, bin1,
+    e4m3, e5m2, half_t, s4,
     tensor::{self, Strided},
     u4,
 };
@@ -49,6 +50,9 @@ enum Uploaded {
     /// Its elements, or the words that they are packed in along k.
     Elements(AnyMatrix),
     Quantised(QuantisedMatrix),
+    BlockScaled(BlockScaledMatrix),
+    /// They are yet to be block-scaled.
+    Activations(Matrix<f32>),
 }
 
 /// The matrices of an operand that one launch multiplies.
@@ -56,6 +60,8 @@ pub(super) enum Part<'a> {
     InPlace(Multiplicand<'a>),
     /// It is made for each launch, since a [`SparseMatrix`] has no views of its batch.
     Compressed(SparseMatrix<AnyElement>),
+    /// So is this, with k along its rows.
+    BlockScaled(BlockScaledMatrix, Side),
 }
 
 impl Part<'_> {
@@ -63,6 +69,8 @@ impl Part<'_> {
         match self {
             Self::InPlace(matrices) => *matrices,
             Self::Compressed(matrices) => matrices.into(),
+            Self::BlockScaled(matrices, Side::A) => matrices.into(),
+            Self::BlockScaled(matrices, Side::B) => matrices.t().into(),
         }
     }
 }
@@ -104,22 +112,34 @@ impl Operand {
         (input, orientation): (&Input, Orientation),
         element: ElementType,
     ) -> Result<Self, Failure> {
-        let matrix = match input.tensor.upload_quantised(device) {
-            Err(WeightError::Device(error)) => return Err(error.into()),
-            outcome => Uploaded::Quantised(input.named(outcome).or_refuse()?),
+        let matrix = Uploaded::Quantised(weight(input, input.tensor.upload_quantised(device))?);
+        Ok(Self::of(matrix, Strided::dense(input.tensor.shape()), (input, orientation), element))
+    }
+
+    /// For either operand of a block-scaled product.
+    pub(super) fn upload_block_scaled(
+        device: &Device,
+        (input, orientation): (&Input, Orientation),
+    ) -> Result<Self, Failure> {
+        let (matrix, strided) = match input.tensor.quantisation() {
+            None => (Uploaded::Activations(input.upload(device)?), input.strided()),
+            Some(_) => {
+                let matrix = weight(input, input.tensor.upload_block_scaled(device))?;
+                (Uploaded::BlockScaled(matrix), Strided::dense(input.tensor.shape()))
+            }
         };
-        let (label, shape) = (input.label.clone(), input.tensor.shape());
-        let (k, strided) = (shape[orientation.k_axis()], orientation.apply(Strided::dense(shape)));
-        Ok(Self {
-            label,
-            orientation,
-            strided,
-            scale: None,
-            matrix,
-            element,
-            k,
-            sparsity: Sparsity::Dense,
-        })
+        Ok(Self::of(matrix, strided, (input, orientation), ElementType::E4m3))
+    }
+
+    fn of(
+        matrix: Uploaded,
+        strided: Strided,
+        (input, orientation): (&Input, Orientation),
+        element: ElementType,
+    ) -> Self {
+        let (label, k) = (input.label.clone(), input.tensor.shape()[orientation.k_axis()]);
+        let (strided, sparsity) = (orientation.apply(strided), Sparsity::Dense);
+        Self { label, orientation, strided, scale: None, matrix, element, k, sparsity }
     }
 
     pub(super) fn part(&self, launch: &tensor::Part) -> Result<Part<'_>, Failure> {
@@ -128,6 +148,18 @@ impl Operand {
             (Uploaded::Elements(matrix), _) => matrix.view_as(offset, layout)?,
             (Uploaded::Quantised(weight), Side::A) => return Ok(Part::InPlace(weight.into())),
             (Uploaded::Quantised(weight), Side::B) => return Ok(Part::InPlace(weight.t().into())),
+            (Uploaded::BlockScaled(weight), Side::A) => return Ok(Part::InPlace(weight.into())),
+            (Uploaded::BlockScaled(weight), Side::B) => {
+                return Ok(Part::InPlace(weight.t().into()));
+            }
+            (Uploaded::Activations(floats), side) => {
+                let floats = floats
+                    .view_as(offset, if side == Side::A { layout } else { layout.transposed() })?;
+                return Ok(Part::BlockScaled(
+                    BlockScaledMatrix::quantise(floats, ScaleBlock::Row)?,
+                    side,
+                ));
+            }
         };
         let compressed = match self.sparsity {
             Sparsity::Dense => return Ok(Part::InPlace(self.unpacked(view)?)),
@@ -161,6 +193,14 @@ impl Operand {
             self.label,
             if self.orientation.transpose { ", once transposed," } else { "" },
         ))
+    }
+}
+
+/// A fault of the device is not one of the `input`.
+fn weight<W>(input: &Input, uploaded: Result<W, WeightError>) -> Result<W, Failure> {
+    match uploaded {
+        Err(WeightError::Device(error)) => Err(error.into()),
+        outcome => input.named(outcome).or_refuse(),
     }
 }
 

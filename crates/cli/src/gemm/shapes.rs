@@ -107,6 +107,21 @@ impl Shapes {
         Ok(spread)
     }
 
+    /// The zero points of a `side` as a batch of columns for A, or of rows for B. As in ONNX, a vector has one for each.
+    pub(super) fn spread_zero_points(&self, side: Side, mut strided: Strided) -> Result<Strided> {
+        let (found, along) = (describe(&strided.shape()), side as usize);
+        let (count, lines) = [(self.d.rows, "rows"), (self.d.columns, "columns")][along];
+        while strided.len() < 2 {
+            strided.unsqueeze(if side == Side::A { strided.len() } else { 0 });
+        }
+        let mut matrix = [1; 2];
+        matrix[along] = count;
+        let needed = [&self.batch[..], &matrix].concat();
+        strided.broadcast(&needed).filter(|_| strided.len() <= needed.len()).with_context(|| {
+            format!("{side:?}'s zero point is {found}, but needs one value, or one for each of the {count} {lines}")
+        })
+    }
+
     /// The bias as a matrix of one row, if it has a value for each column.
     pub(super) fn spread_bias(&self, shape: &[usize]) -> Result<Strided> {
         let columns = self.d.columns;

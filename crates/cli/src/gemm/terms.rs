@@ -20,6 +20,7 @@ pub(super) enum Role {
     Alpha,
     Beta,
     Scales(Side),
+    ZeroPoints(Side),
 }
 
 /// One of them, on the device.
@@ -30,7 +31,7 @@ pub(super) struct Term {
 }
 
 impl Term {
-    /// C or the bias, whose entries lie as `strided` says.
+    /// C, the bias or zero points, whose entries lie as `strided` says.
     pub(super) fn addend(
         device: &Device,
         role: Role,
@@ -76,6 +77,8 @@ impl Term {
             Role::Beta => gemm.beta_from(view),
             Role::Scales(Side::A) => gemm.row_scales(view),
             Role::Scales(Side::B) => gemm.column_scales(view),
+            Role::ZeroPoints(Side::A) => gemm.a_zero_points(view),
+            Role::ZeroPoints(Side::B) => gemm.b_zero_points(view),
         })
     }
 }

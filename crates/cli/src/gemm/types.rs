@@ -5,7 +5,7 @@ use super::{
     bounds::{self, F32_WHOLE, F64_WHOLE},
     input::{Input, Inputs},
     operands::scale_varies_along_k,
-    shapes::{Shapes, Side},
+    shapes::{Orientation, Shapes, Side},
 };
 use crate::{
     element,
@@ -13,7 +13,7 @@ use crate::{
 };
 use anyhow::{Result, ensure};
 use falchion::ElementType::{self, *};
-use falchion_formats::{Dtype, Output};
+use falchion_formats::{Dtype, Output, Tensor};
 
 /// The types of one product.
 #[derive(Clone, Copy, Debug)]
@@ -50,17 +50,30 @@ impl Types {
             (None, _) => holders(dtypes),
         };
         options.check(&operands)?;
+        let is_block_scaled =
+            operand_type == Some(E4m3) && !sparse && is_block_scaled(inputs, shapes);
+        ensure!(
+            !inputs.has_zero_points() || !sparse && operands.iter().all(|it| matches!(it, S8 | U8)),
+            "a zero point needs dense operands of s8 or u8, and these are {}",
+            options.operation(operands)
+        );
         for ((input, dtype), element) in inputs.operands.iter().zip(dtypes).zip(operands) {
             let is_quantised =
                 input.tensor.quantisation().is_some() || input.tensor.scale().is_some();
             ensure!(
-                !is_quantised || element.bits() >= 16 || dtype.element_type() == Some(element),
+                !is_quantised
+                    || is_block_scaled
+                    || element.bits() >= 16
+                    || dtype.element_type() == Some(element),
                 "{} is quantised, and --type {element} would quantise it a second time; leave that out",
                 input.label
             );
         }
-        let mut operation =
-            Operation { is_quantised: quantised.is_some(), ..options.operation(operands) };
+        let mut operation = Operation {
+            is_quantised: quantised.is_some(),
+            is_block_scaled,
+            ..options.operation(operands)
+        };
 
         let are_integers = operand_type
             .map_or(dtypes.iter().all(|dtype| dtype.is_integer()), ElementType::is_integer);
@@ -90,7 +103,8 @@ impl Types {
             );
         }
         // All but the kernels for f64 would round C, the bias and the sums to f32 before adding them.
-        if !is_exact && operation.a != F64 && !arguments.pins_kernel() {
+        if !is_exact && operation.a != F64 && !arguments.pins_kernel() && !inputs.has_zero_points()
+        {
             let has_long_sums = || -> Result<_> {
                 let may_have = has_whole_sums && bounds::of_types(operation, shapes.k) > F32_WHOLE;
                 Ok(may_have && sums_bound(inputs, shapes)? > F32_WHOLE)
@@ -175,13 +189,28 @@ fn quantised(
             ([side, 1 - side].map(|it| &inputs.operands[it].tensor), shapes.orientations[side]);
         let own = other.dtype().element_type().filter(|_| other.scale().is_none());
         let element = arguments.operand_type.or(own).filter(|it| matches!(it, F16 | Bf16))?;
-        // Its rows run along k, and one launch serves the whole batch.
-        let (rank, batch) =
-            (weight.shape().len(), weight.shape().iter().rev().skip(2).product::<usize>());
-        let is_whole = batch == 1 || weight.shape()[..rank - 2] == shapes.batch && rank <= 5;
-        (weight.has_quantised_kernel() && orientation.k_axis() + 1 == rank && is_whole)
+        (weight.has_quantised_kernel() && is_whole(weight, orientation, shapes))
             .then_some((orientation.side, element))
     })
+}
+
+/// Whether the rows of a `weight` run along k, and one launch serves its whole batch.
+fn is_whole(weight: &Tensor, orientation: Orientation, shapes: &Shapes) -> bool {
+    let (rank, batch) =
+        (weight.shape().len(), weight.shape().iter().rev().skip(2).product::<usize>());
+    orientation.k_axis() + 1 == rank
+        && (batch == 1 || weight.shape()[..rank - 2] == shapes.batch && rank <= 5)
+}
+
+/// Whether an operand is block-scaled, and the other is that too, or is floats that can be made so.
+fn is_block_scaled(inputs: &Inputs, shapes: &Shapes) -> bool {
+    let tensors = inputs.operands.each_ref().map(|it| &it.tensor);
+    let suits = |(tensor, orientation): (&&Tensor, Orientation)| match tensor.quantisation() {
+        Some(it) => it.is_block_scaled() && is_whole(tensor, orientation, shapes),
+        None => tensor.dtype().bytes() > 1 && tensor.scale().is_none(),
+    };
+    tensors.iter().any(|it| it.quantisation().is_some())
+        && tensors.iter().zip(shapes.orientations).all(suits)
 }
 
 /// For integer operands with no scale: a bound on the magnitude of their sums.
@@ -216,6 +245,9 @@ fn whole_bound(
     let are_bools = inputs.operands.iter().all(|operand| operand.tensor.dtype() == Dtype::Bool);
     let sums = match operation.a {
         F64 => sums_bound(inputs, shapes)?,
+        _ if inputs.has_zero_points() => {
+            bounds::of_types(Operation { a: U8, b: U8, ..operation }, shapes.k)
+        }
         _ if are_bools => shapes.k as u128,
         _ => bounds::of_types(operation, shapes.k),
     };

@@ -114,6 +114,7 @@ fn kernels(arguments: &Arguments, device: &DeviceInfo) -> Result<Vec<&'static Ke
             && (op_class.is_empty() || op_class.iter().any(|class| class.has(kernel.op_class())))
             && kernel.is_sparse() == (*operation == Kind::Spgemm)
             && !kernel.is_quantised()
+            && !kernel.is_block_scaled()
     };
     let mut kernels = falchion::kernels().filter(is_chosen).collect_vec();
     ensure!(

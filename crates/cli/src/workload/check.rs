@@ -112,7 +112,15 @@ mod tests {
             Rc::new(Mirrored::<T>::new(it.to_vec(), &device).unwrap())
         });
         let slots = [0, 1].map(|operand| Slots::new(job.layouts()[operand], 1));
-        Inputs { job, values, slots, compressed: Vec::new(), quantised: Vec::new(), scales: None }
+        Inputs {
+            job,
+            values,
+            slots,
+            compressed: Vec::new(),
+            quantised: Vec::new(),
+            scales: None,
+            block_scales: None,
+        }
     }
 
     fn product<'a>(inputs: &'a Inputs, d: &'a [i32]) -> Product<'a, i32> {

@@ -2,6 +2,7 @@
 
 use super::{
     Job, Pool, Problem, Slots,
+    block_scales::BlockScales,
     values::{Values, Weights},
 };
 use crate::element;
@@ -24,6 +25,7 @@ pub(super) struct Inputs {
     pub(super) quantised: Vec<QuantisedMatrix>,
     /// Of the rows and of the columns, for every set.
     pub(super) scales: Option<[Scales; 2]>,
+    pub(super) block_scales: Option<BlockScales>,
 }
 
 /// The same values on the host and on the device.
@@ -34,10 +36,6 @@ impl Scales {
         let host = (0..rows * columns).map(|_| 0.5 + random.f32()).collect_vec();
         let uploaded = device.upload(&host, (rows, columns))?;
         Ok(Self(host, uploaded))
-    }
-
-    fn at(&self, indices: &[usize]) -> Vec<f32> {
-        indices.iter().map(|&index| self.0[index]).collect()
     }
 }
 
@@ -52,11 +50,11 @@ impl Inputs {
         let (a, mut b) =
             (Slots::new(a, word_bytes(operation.a)), Slots::new(b, word_bytes(operation.b)));
         b.first = a.offset(sets).next_multiple_of(Slots::ALIGNMENT_BYTES);
-        let end = b.offset(if operation.weights.is_some() { 1 } else { sets });
+        let end = b.offset(if operation.is_quantised { 1 } else { sets });
         let mut values = pool.at_least(end, [operation.a, operation.b], device)?;
         let (mut compressed, mut quantised) = (Vec::new(), Vec::new());
-        if let Some(weights) = operation.weights {
-            (values[1], quantised) = values[1].quantise(b, sets, weights.into())?;
+        if let Some(scheme) = operation.scheme() {
+            (values[1], quantised) = values[1].quantise(b, sets, scheme)?;
             (b.first, b.step) = (0, 0);
         }
         if operation.sparse {
@@ -69,13 +67,29 @@ impl Inputs {
             }
             false => None,
         };
-        Ok(Self { job: job.clone(), values, slots: [a, b], compressed, quantised, scales })
+        let block_scales = operation
+            .is_block_scaled
+            .then(|| BlockScales::new(device, &job.problem))
+            .transpose()?;
+        Ok(Self {
+            job: job.clone(),
+            values,
+            slots: [a, b],
+            compressed,
+            quantised,
+            scales,
+            block_scales,
+        })
     }
 
     /// All of the job that does not depend on D's type.
     pub(super) fn gemm(&self, set: usize) -> Result<Gemm<'_>> {
         let dense = |index: usize, side| {
-            self.values[index].multiplicand((self.slots[index], set), side, self.job.problem.k)
+            let (values, slots) = (&self.values[index], self.slots[index]);
+            match &self.block_scales {
+                Some(scales) => Ok(scales.attach(index, values.words(slots, set)?)?.into()),
+                None => values.multiplicand((slots, set), side, self.job.problem.k),
+            }
         };
         let a = match self.compressed.get(set) {
             Some(sparse) => sparse.into(),
@@ -93,11 +107,14 @@ impl Inputs {
     }
 
     pub(super) fn scale_addresses(&self) -> Option<[u64; 2]> {
-        self.scales.as_ref().map(|both| both.each_ref().map(|it| it.1.view().address()))
+        let of_lines =
+            self.scales.as_ref().map(|both| both.each_ref().map(|it| it.1.view().address()));
+        of_lines.or(self.block_scales.as_ref().map(BlockScales::addresses))
     }
 
     pub(super) fn addresses(&self, set: usize) -> Result<[u64; 2]> {
-        let address = |index: usize| self.values[index].address(self.slots[index], set);
+        let address =
+            |index: usize| self.values[index].words(self.slots[index], set).map(|it| it.address());
         Ok([address(0)?, address(1)?])
     }
 
@@ -111,7 +128,10 @@ impl Inputs {
         let Job { operation, alpha, problem: Problem { k, .. }, .. } = self.job;
         let [a, b] = self.slots;
         let transposed = Slots { layout: b.layout.transposed(), ..b };
-        let scales = self.scales.as_ref().map(|[down, across]| [down.at(rows), across.at(columns)]);
+        let of_lines = self.scales.as_ref().map(|both| both.each_ref().map(|it| &it.0));
+        let factors = of_lines.or(self.block_scales.as_ref().map(|it| it.factors.each_ref()));
+        let pick = |all: &[f32], indices: &[usize]| indices.iter().map(|&it| all[it]).collect_vec();
+        let scales = factors.map(|[down, across]| [pick(down, rows), pick(across, columns)]);
         self.values[0].gather((a, set), (matrix, rows), k, &mut |a| {
             self.values[1].gather((transposed, set), (matrix, columns), k, &mut |b| {
                 let mut expected = Expected::new(a, b.t()).alpha(alpha);

@@ -93,7 +93,7 @@ impl Job {
 
     /// As much as a launch reads, at least, of a B whose dense form has this `size`.
     pub(crate) fn read_of_b(&self, size: usize) -> usize {
-        if self.operation.weights.is_some() { size / 4 } else { size }
+        if self.operation.is_quantised { size / 4 } else { size }
     }
 
     /// The layouts of A, B and D in memory, where k counts words if the operand is packed.

@@ -4,6 +4,7 @@
     expect(dead_code, reason = "a part serves only the GPU's bench")
 )]
 
+mod block_scales;
 mod check;
 mod inputs;
 mod job;
@@ -11,6 +12,8 @@ mod outputs;
 mod slots;
 mod values;
 
+#[cfg(feature = "cuda")]
+pub(crate) use block_scales::BlockScales;
 pub(crate) use job::{Job, Order, Problem, check_orders};
 pub(crate) use values::Pool;
 
@@ -29,7 +32,7 @@ pub(crate) struct Addresses {
     pub(crate) c: Option<u64>,
     pub(crate) d: u64,
     pub(crate) bias: Option<u64>,
-    /// Of the rows, and of the columns.
+    /// Of the rows and of the columns, or of the blocks of A and of B.
     pub(crate) scales: Option<[u64; 2]>,
 }
 
@@ -122,13 +125,12 @@ mod tests {
 
     /// Every operation that has a kernel, with a ragged k: plain, and in other orders with a C.
     fn jobs() -> impl Iterator<Item = Job> {
-        let options = iproduct!([false, true], [BitOp::Xor, BitOp::And], [false, true]).map(
-            |(sparse, op, fast_accumulation)| {
+        let weights = [None, Some(Weights::Int4G32), Some(Weights::BlockFp8)];
+        let options = iproduct!([false, true], [BitOp::Xor, BitOp::And], [false, true], weights)
+            .map(|(sparse, op, fast_accumulation, weights)| {
                 let activation = (op == BitOp::And).then_some(Activation::LeakyRelu);
-                let weights = (op == BitOp::And && fast_accumulation).then_some(Weights::Int4G32);
                 Options { sparse, weights, bit_op: Some(op), fast_accumulation, activation }
-            },
-        );
+            });
         let operations = iproduct!(OPERANDS, options).map(|(tag, it)| it.operation([tag; 2]));
         let operations = operations.unique().filter(|it| it.kernels().next().is_some());
         let problem = Problem { class: String::new(), m: 9, n: 11, k: 171, batch: 2 };

@@ -4,8 +4,9 @@ use super::Slots;
 use crate::element;
 use anyhow::Result;
 use falchion::{
-    AnyElement, Device, DeviceError, Element, ElementType, Layout, Matrix, MatrixRef, Multiplicand,
-    Number, QuantisedMatrix, Scheme, SparseMatrix, bf16, bin1, e4m3, e5m2, half_t, s4, u4,
+    AnyElement, AnyMatrixRef, Device, DeviceError, Element, ElementType, Layout, Matrix, MatrixRef,
+    Multiplicand, Number, QuantisedMatrix, Scheme, SparseMatrix, bf16, bin1, e4m3, e5m2, half_t,
+    s4, u4,
 };
 use falchion_reference::{Operand, Side, normal, uniform};
 use itertools::{Itertools, iproduct};
@@ -48,7 +49,7 @@ impl Pool {
 pub(super) trait Values {
     fn len(&self) -> usize;
 
-    fn address(&self, slots: Slots, set: usize) -> Result<u64>;
+    fn words(&self, slots: Slots, set: usize) -> Result<AnyMatrixRef<'_>>;
 
     fn multiplicand(&self, at: (Slots, usize), side: Side, k: usize) -> Result<Multiplicand<'_>>;
 
@@ -93,8 +94,8 @@ impl<T: Timed> Values for Mirrored<T> {
         self.host.len()
     }
 
-    fn address(&self, slots: Slots, set: usize) -> Result<u64> {
-        Ok(slots.view(&self.device, set)?.address())
+    fn words(&self, slots: Slots, set: usize) -> Result<AnyMatrixRef<'_>> {
+        Ok(slots.view(&self.device, set)?.erase())
     }
 
     fn multiplicand(

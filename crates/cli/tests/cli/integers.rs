@@ -116,3 +116,31 @@ fn a_narrow_d_saturates_after_c_is_added() {
         assert_eq!(sandbox.load("d.npy"), (element, Array::new(&[3, 1], &expected)));
     }
 }
+
+#[test]
+fn zero_points_come_off_the_tensor_or_each_line() {
+    let sandbox = Sandbox::new();
+    sandbox.save_as("a.npy", "|u1", Order::C, &[2, 3], [11u8, 7, 3, 10, 6, 2]);
+    sandbox.save_as("b.npy", "|i1", Order::C, &[3, 2], [1i8, 4, 2, 5, 3, 6]);
+    sandbox.save_as("one.npy", "<i8", Order::C, &[], [12i64]);
+    sandbox.save_as("two.npy", "<i4", Order::C, &[2], [1, 2]);
+    for (flags, expected) in [
+        ("--a-zero-point one.npy", [-38, -83, -44, -98]),
+        ("--a-zero-point two.npy", [28, 82, 16, 52]),
+        ("--a-zero-point one.npy --b-zero-point two.npy", [-23, -53, -26, -62]),
+    ] {
+        sandbox.gemm(&format!("a.npy b.npy {flags} -o d.npy"));
+        assert_eq!(sandbox.load_as::<i32>("d.npy"), expected, "{flags}");
+    }
+    sandbox.save_as("low.npy", "<i4", Order::C, &[1], [-1]);
+    for (flags, cause) in [
+        ("--a-zero-point low.npy", "A's zero point (low.npy): it holds -1"),
+        ("--b-zero-point b.npy", "needs one value, or one for each of the 2 columns"),
+        (
+            "--b-zero-point one.npy --type f16",
+            "needs dense operands of s8 or u8, and these are f16",
+        ),
+    ] {
+        sandbox.refuse_gemm(&format!("a.npy b.npy {flags}"), cause);
+    }
+}

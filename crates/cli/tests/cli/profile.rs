@@ -59,7 +59,7 @@ fn without_types_every_kernel_is_verified_in_its_own() {
     let dense = rows(flags, "all.gemm.csv");
     let all = [dense, rows(&format!("{flags} --operation=spgemm"), "all.spgemm.csv")].concat();
     let names = all.iter().map(|row| &*row["Operation"]).sorted();
-    let expected = falchion::kernels().filter(|kernel| !kernel.is_quantised());
+    let expected = falchion::kernels().filter(|it| !it.is_quantised() && !it.is_block_scaled());
     itertools::assert_equal(names, expected.map(|kernel| kernel.name()).sorted());
     assert!(all.iter().all(|row| row["Disposition"] == "passed"));
 }

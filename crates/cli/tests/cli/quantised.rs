@@ -22,7 +22,7 @@ fn sandbox(config: &str, tensors: &[Stored], k: usize) -> Sandbox {
 
 /// The same whether the weight is decoded first, or by a kernel for either type of activations.
 fn product(sandbox: &Sandbox, operands: &str) -> Vec<f32> {
-    sandbox.gemm(&format!("{operands} -o d.npy"));
+    sandbox.gemm(&format!("{operands} --type f32 -o d.npy"));
     let values = sandbox.load_as("d.npy");
     for flags in ["--type bf16", "--type f16 --op-class mma"] {
         let report = sandbox.gemm(&format!("{operands} {flags} --out-type f32 -o d.npy")).stdout;
@@ -122,6 +122,11 @@ fn the_blocks_at_the_edges_of_an_fp8_weight_are_partial() {
         sandbox(r#""quant_method": "fp8", "weight_block_size": [128, 128]"#, &tensors, 200);
     let expected = [&[272.0; 128][..], &[1088.0; 2]].concat();
     assert_eq!(product(&sandbox, LINEAR), expected);
+    for operands in [LINEAR, "m:l x.npy"] {
+        let report = sandbox.gemm(&format!("{operands} --type e4m3 -o d.safetensors")).stdout;
+        assert!(report.contains("operands e4m3 in blocks\n"), "{report}");
+        assert_eq!(sandbox.load("d.safetensors").1.values, expected);
+    }
     std::fs::remove_file(sandbox.path("config.json")).unwrap();
     assert_eq!(product(&sandbox, LINEAR), expected);
 }

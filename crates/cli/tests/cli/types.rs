@@ -48,7 +48,7 @@ fn every_kernel_is_reached_by_the_flags_for_what_it_can_do() {
     let b = Array::random_in(0..=1, &[9, 4], 2);
     sandbox.save("a.npy", &a);
     sandbox.save("b.npy", &b);
-    for kernel in falchion::kernels().filter(|it| !it.is_quantised()) {
+    for kernel in falchion::kernels().filter(|it| !it.is_quantised() && !it.is_block_scaled()) {
         let (name, operand) = (kernel.name(), kernel.operand_types()[0]);
         let has_and = kernel.bit_ops().contains(&BitOp::And);
         let flags = [

@@ -8,7 +8,7 @@ use crate::{
     Dtype, Order, Result, Scale, WeightError,
     weight::{as_matrices, has_kernel},
 };
-use falchion_gemm_device::{QuantisedMatrix, StoredWeight};
+use falchion_gemm_device::{BlockScaledMatrix, QuantisedMatrix, StoredWeight};
 use falchion_runtime::Device;
 use std::{fmt, io::Read};
 
@@ -142,6 +142,32 @@ impl Groups {
     pub(super) fn has_kernel(&self) -> bool {
         let codes = self.codes.packing.is_some() || has_kernel(self.codes.stored.header.dtype);
         codes && self.grid.block[1] >= self.grid.extents[1].min(16)
+    }
+
+    /// Whether a block-scaled kernel takes its codes and scales as they are.
+    pub(super) fn is_block_scaled(&self) -> bool {
+        let (Grid { extents, block, .. }, codes) = (&self.grid, &self.codes);
+        let fits = |axis: usize| [128, extents[axis]].contains(&block[axis]);
+        (codes.stored.header.dtype, codes.packing, codes.order)
+            == (Dtype::E4m3, None, Order::RowMajor)
+            && (block[0] == 1 || fits(0))
+            && fits(1)
+            && self.zero_points.is_none()
+            && self.group_of_k().is_none()
+    }
+
+    /// Uploads one that [is such](Self::is_block_scaled).
+    pub(super) fn upload(&self, device: &Device) -> Result<BlockScaledMatrix, WeightError> {
+        let (codes, scales, shape) =
+            (self.codes.load()?, self.scales.load()?, as_matrices(&self.shape()));
+        let [rows, columns] = self.grid.of_scales().1;
+        let scale =
+            |at: usize| scales.get(at / columns / rows, [at / columns % rows, at % columns]);
+        let scales = Vec::from_iter((0..self.scales.stored.len()).map(scale));
+        Ok(BlockScaledMatrix::new(
+            device.upload(bytemuck::cast_slice(codes.as_stored().bytes), shape)?,
+            device.upload(&scales, (shape.batch, rows, columns))?,
+        ))
     }
 
     /// Loads the tensors, and decodes a line at a time.

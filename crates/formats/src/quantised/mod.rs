@@ -22,7 +22,7 @@ use crate::{
     weight::as_matrices,
 };
 use config::Method;
-use falchion_gemm_device::{BlockType, QuantisedMatrix};
+use falchion_gemm_device::{BlockScaledMatrix, BlockType, QuantisedMatrix};
 use falchion_runtime::Device;
 use groups::Groups;
 use layer::Layer;
@@ -61,6 +61,21 @@ impl Quantisation {
     pub(crate) fn has_kernel(&self) -> bool {
         matches!(&self.0, Form::Blocks { .. })
             || matches!(&self.0, Form::Groups(it) if it.has_kernel())
+    }
+
+    fn block_scaled(&self) -> Option<&Groups> {
+        let Form::Groups(groups) = &self.0 else { return None };
+        groups.is_block_scaled().then_some(groups)
+    }
+
+    /// Whether it is e4m3, with scales for blocks that a [`BlockScaledMatrix`] can have.
+    pub fn is_block_scaled(&self) -> bool {
+        self.block_scaled().is_some()
+    }
+
+    /// On `device`, if it is that.
+    pub(crate) fn upload(&self, device: &Device) -> Option<Result<BlockScaledMatrix, WeightError>> {
+        self.block_scaled().map(|groups| groups.upload(device))
     }
 
     /// On `device`, for values of this `shape`.

@@ -78,7 +78,10 @@ impl CublasLt {
             stream,
         };
         fuse(&matmul.operation, case.operation.activation, matmul.sets[0].bias)?;
-        matmul.sets[0].scales.map(|scales| scale(&matmul.operation, scales)).transpose()?;
+        matmul.sets[0]
+            .scales
+            .map(|scales| scale(&matmul.operation, scales, case.operation))
+            .transpose()?;
         // A first launch loads its kernels, which is better not done during a capture.
         let mut algorithms = matmul.suggestions()?;
         algorithms.retain(|algorithm| matmul.launch_with(algorithm, 0).is_ok());
@@ -254,13 +257,25 @@ fn fuse(
 fn scale(
     operation: &Object<sys::cublasLtMatmulDescOpaque_t>,
     [rows, columns]: [u64; 2],
+    Operation { is_block_scaled, .. }: Operation,
 ) -> Result<()> {
-    let vector = sys::cublasLtMatmulMatrixScale_t::CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F;
-    for (mode, pointer, address) in [
-        (CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, columns),
-        (CUBLASLT_MATMUL_DESC_B_SCALE_MODE, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, rows),
+    use sys::cublasLtMatmulMatrixScale_t::*;
+    let [of_rows, of_columns] = match is_block_scaled {
+        true => {
+            [CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F, CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F]
+        }
+        false => [CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F; 2],
+    };
+    for (mode, form, pointer, address) in [
+        (
+            CUBLASLT_MATMUL_DESC_A_SCALE_MODE,
+            of_columns,
+            CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
+            columns,
+        ),
+        (CUBLASLT_MATMUL_DESC_B_SCALE_MODE, of_rows, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, rows),
     ] {
-        operation.set(result::set_matmul_desc_attribute, mode, vector)?;
+        operation.set(result::set_matmul_desc_attribute, mode, form)?;
         operation.set(result::set_matmul_desc_attribute, pointer, address)?;
     }
     Ok(())

@@ -76,8 +76,8 @@ fn check_type(case: &Case) -> Result<()> {
     use ElementType::{B1, S4, U4, U8};
     let element = case.operation.a;
     ensure!(!matches!(element, U8 | S4 | U4 | B1), "{} has no {element}", name(case));
-    let Operation { sparse, weights, activation, .. } = case.operation;
-    ensure!(weights.is_none(), "cuBLASLt has no quantised weights");
+    let Operation { sparse, is_quantised, activation, .. } = case.operation;
+    ensure!(!is_quantised, "cuBLASLt has no quantised weights");
     ensure!(!sparse || activation.is_none(), "cuSPARSELt is timed only with no activation");
     Ok(())
 }

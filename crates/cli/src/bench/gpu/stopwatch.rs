@@ -5,7 +5,12 @@ use super::{
     between::Between,
     round::{self, Round},
 };
-use crate::{bench::case::Case, element::with_type, statistics::median, workload::Job};
+use crate::{
+    bench::case::Case,
+    element::with_type,
+    statistics::median,
+    workload::{BlockScales, Job},
+};
 use anyhow::Result;
 use falchion::{
     AnyMatrix, Choice, Device, ElementType, Gemm, Layout, OpClass, Plan, QuantisedMatrix, Stream,
@@ -40,6 +45,7 @@ struct Sets<'a> {
     count: usize,
     /// The transpose of each B, if those are quantised.
     quantised: Vec<QuantisedMatrix>,
+    block_scales: Option<BlockScales>,
 }
 
 impl Stopwatch {
@@ -70,7 +76,7 @@ impl Stopwatch {
         pick: impl FnOnce(Vec<Choice>) -> Vec<Choice>,
     ) -> Result<Vec<(Choice, f64)>> {
         let Self { inputs, outputs, between, stream } = self;
-        let sets = Sets::new(stream.device(), case, inputs).with_weights()?;
+        let sets = Sets::new(stream.device(), case, inputs).with_weights(stream.device())?;
         let pool = outputs.get_mut(&sets.job.output).expect("the case was given to `new`");
         let (gemm, d) = (sets.gemm(0)?, pool.view_as(0, sets.layouts[2])?);
         let choices = pick(op_class.map_or(gemm, |it| gemm.op_class(it)).choices(d)?);
@@ -98,13 +104,23 @@ impl<'a> Sets<'a> {
     /// Enough to fill L2 twice.
     fn new(device: &Device, case: &Case, inputs: &'a Pools) -> Self {
         let (job, count) = (case.job(), (2 * device.info().l2_bytes).div_ceil(case.bytes()));
-        Self { layouts: job.layouts(), job, inputs, count, quantised: Vec::new() }
+        Self {
+            layouts: job.layouts(),
+            job,
+            inputs,
+            count,
+            quantised: Vec::new(),
+            block_scales: None,
+        }
     }
 
-    fn with_weights(mut self) -> Result<Self> {
-        if let Some(weights) = self.job.operation.weights {
+    fn with_weights(mut self, device: &Device) -> Result<Self> {
+        if self.job.operation.is_block_scaled {
+            self.block_scales = Some(BlockScales::new(device, &self.job.problem)?);
+        }
+        if let Some(scheme) = self.job.operation.scheme() {
             let floats = self.inputs[&self.job.operation.a].view_as(0, self.layouts[1])?.t();
-            let quantise = |_| QuantisedMatrix::quantise(floats, weights.into());
+            let quantise = |_| QuantisedMatrix::quantise(floats, scheme);
             self.quantised = (0..self.count).map(quantise).try_collect()?;
         }
         Ok(self)
@@ -121,9 +137,11 @@ impl<'a> Sets<'a> {
         let Job { operation, output, beta, has_bias, problem, .. } = &self.job;
         let (operands, addends) = (&self.inputs[&operation.a], &self.inputs[output]);
         let ([a, b, c, _], [of_a, of_b, of_c]) = (self.offsets(set), self.layouts);
-        let mut gemm = match self.quantised.get(set) {
-            Some(weights) => Gemm::new(operands.view_as(a, of_a)?, weights.t()),
-            None => Gemm::new(operands.view_as(a, of_a)?, operands.view_as(b, of_b)?),
+        let (a, b) = (operands.view_as(a, of_a)?, operands.view_as(b, of_b)?);
+        let mut gemm = match (self.quantised.get(set), &self.block_scales) {
+            (Some(weights), _) => Gemm::new(a, weights.t()),
+            (_, Some(scales)) => Gemm::new(scales.attach(0, a)?, scales.attach(1, b)?),
+            _ => Gemm::new(a, b),
         };
         if *beta != 0.0 {
             gemm = gemm.c(addends.view_as(c, of_c)?);
