@@ -103,6 +103,11 @@ impl Failure {
             | Error::Tf32NeedsF32 { .. }
             | Error::NotForType { .. }
             | Error::NoSparseForm { .. }
+            | Error::NoQuantisedForm { .. }
+            | Error::WrongActivations { .. }
+            | Error::NotBlockScaled { .. }
+            | Error::ZeroPointsNeedBytes { .. }
+            | Error::WrongZeroPointType { .. }
             | Error::Device(WrongPacking { .. }) => PyTypeError::new_err(message),
             Error::Device(OutOfMemory { .. }) => PyMemoryError::new_err(message),
             Error::Device(Foreign { .. } | Misaligned { .. } | NotPackable { .. }) => {

@@ -8,7 +8,7 @@ use crate::{
     place::Place,
 };
 use falchion::{
-    AnyMatrixMut, Device, DeviceError, Gemm, Layout, Stream, Strides, Submission, Workspace,
+    AnyMatrixMut, Device, DeviceError, Error, Gemm, Layout, Stream, Strides, Submission, Workspace,
     tensor::{self, Part, Strided},
 };
 use pyo3::PyResult;
@@ -23,6 +23,8 @@ pub(crate) enum Role {
     Beta,
     RowScales,
     ColumnScales,
+    AZeroPoints,
+    BZeroPoints,
 }
 
 /// Gives the address of a workspace of so many bytes, which is freed in the order of the stream.
@@ -32,7 +34,7 @@ pub(crate) struct Job {
     pub(crate) a: Operand,
     pub(crate) b: Operand,
     /// Its axes are kept the same as those of B.
-    pub(crate) gate: Option<Array>,
+    pub(crate) gate: Option<Operand>,
     pub(crate) out: Array,
     pub(crate) inputs: SmallVec<[(Role, Array); 2]>,
     pub(crate) options: Options,
@@ -46,10 +48,8 @@ impl Job {
     }
 
     fn reads(&self) -> impl Iterator<Item = &Array> {
-        [&self.a.array, &self.b.array]
-            .into_iter()
-            .chain(&self.gate)
-            .chain(self.inputs.iter().map(|it| &it.1))
+        let operands = [&self.a, &self.b].into_iter().chain(&self.gate);
+        operands.flat_map(Operand::arrays).chain(self.inputs.iter().map(|it| &it.1))
     }
 
     /// Of each argument.
@@ -144,15 +144,12 @@ impl Job {
 
     /// # Safety
     /// As for [`launch`](Self::launch), if the result is launched. The `part` is one of its own.
-    unsafe fn gemm<'a>(&'a self, device: &'a Device, part: &Part) -> Result<Gemm<'a>, DeviceError> {
+    unsafe fn gemm<'a>(&'a self, device: &'a Device, part: &Part) -> Result<Gemm<'a>, Error> {
         // SAFETY: the part was made for their axes.
         let mut gemm = unsafe { Gemm::new(self.a.view(device, part)?, self.b.view(device, part)?) };
         if let Some(gate) = &self.gate {
-            // SAFETY: a window lies within its array.
-            gemm = gemm.gate(
-                unsafe { gate.view(device, gate.strided.window(part)) }?,
-                self.options.gating(),
-            );
+            // SAFETY: it has the axes of B.
+            gemm = gemm.gate(unsafe { gate.view(device, part) }?, self.options.gating());
         }
         // A vector that is spread over an empty result has lost its own axes.
         let is_empty = self.out.bytes.is_empty();
@@ -166,6 +163,8 @@ impl Job {
                 Role::Beta => gemm.beta_from(view),
                 Role::RowScales => gemm.row_scales(view),
                 Role::ColumnScales => gemm.column_scales(view),
+                Role::AZeroPoints => gemm.a_zero_points(view),
+                Role::BZeroPoints => gemm.b_zero_points(view),
             };
         }
         Ok(self.options.apply(if self.accumulates { gemm.accumulate() } else { gemm }))

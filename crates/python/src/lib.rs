@@ -3,12 +3,14 @@
 //! The Python package allocates the result, and knows each framework's streams and gradients.
 
 mod array;
+mod checkpoint;
 mod dlpack;
 mod errors;
 mod job;
 mod operand;
 mod options;
 mod place;
+mod quantised;
 mod shapes;
 mod sparse;
 mod torch;
@@ -128,5 +130,12 @@ fn check<'py>(
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{check, gemm, sparse::Sparse, torch::TorchLinear};
+    use super::{
+        check,
+        checkpoint::Checkpoint,
+        gemm,
+        quantised::{Layout, quantise, quantise_blocks},
+        sparse::Sparse,
+        torch::TorchLinear,
+    };
 }

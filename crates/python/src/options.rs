@@ -5,6 +5,7 @@ use crate::{
     array::Loans,
     errors::{type_error, value_error},
     job::{Job, Role},
+    operand::Operand,
 };
 use falchion::{Activation, BitOp, Gating, Gemm, OpClass, Schedule, Tiling};
 use pyo3::{
@@ -51,7 +52,7 @@ pub(crate) struct Options {
     tiling: Option<Tiling>,
 }
 
-fn one_of<T: Copy>(choices: &[(&str, T)], key: &str, value: &Object) -> PyResult<T> {
+pub(crate) fn one_of<T: Copy>(choices: &[(&str, T)], key: &str, value: &Object) -> PyResult<T> {
     let found = choices.iter().find(|(name, _)| value.extract().is_ok_and(|it: &str| it == *name));
     found.map(|it| it.1).ok_or_else(|| {
         let names = Vec::from_iter(choices.iter().map(|it| it.0)).join("', '");
@@ -86,7 +87,9 @@ pub(crate) fn set<'py>(
         "beta" => input(Role::Beta, "beta")?,
         "row_scales" => input(Role::RowScales, "row_scales")?,
         "column_scales" => input(Role::ColumnScales, "column_scales")?,
-        "gate" => job.gate = Some(loans.borrow(value, "gate")?),
+        "a_zero_points" => input(Role::AZeroPoints, "a_zero_points")?,
+        "b_zero_points" => input(Role::BZeroPoints, "b_zero_points")?,
+        "gate" => job.gate = Some(Operand::of(value, "gate", loans)?),
         "gating" => options.gating = Some(one_of(&GATINGS, key, value)?),
         "slope" => match &mut options.activation {
             Some(Activation::LeakyRelu(slope)) => *slope = number()?,

@@ -4,6 +4,7 @@ use crate::{
     array::{Array, Loans},
     errors::{Failure, value_error},
     job::Job,
+    operand::Operand,
 };
 use falchion::{AnyMatrix, Device, DeviceError, Error, Stream, tensor::Axis};
 use pyo3::prelude::*;
@@ -125,28 +126,48 @@ pub(crate) unsafe fn upload(
     Ok(Some(copy))
 }
 
+/// An array that is written, and if it is on the host its copy on the emulator.
+pub(crate) struct Mirror {
+    home: usize,
+    copy: Option<AnyMatrix>,
+}
+
+impl Mirror {
+    /// # Safety
+    /// As for [`upload`].
+    pub(crate) unsafe fn new(device: &Device, array: &mut Array) -> Result<Self, DeviceError> {
+        // SAFETY: the array is live.
+        Ok(Self { home: array.bytes.start as usize, copy: unsafe { upload(device, array) }? })
+    }
+
+    /// # Safety
+    /// It was made of this `array`, which is live and may be written.
+    pub(crate) unsafe fn write_back(&self, array: &Array) -> Result<(), DeviceError> {
+        let Some(copy) = &self.copy else { return Ok(()) };
+        let mut bytes = vec![0; (array.bytes.end - array.bytes.start) as usize];
+        copy.read_bytes_at(0, &mut bytes)?;
+        // What lies between its elements may be another thread's.
+        let size = array.element.bits() / 8;
+        each_offset(&array.strided, 0, &mut |offset| {
+            let to = ptr::with_exposed_provenance_mut(self.home + offset * size);
+            // SAFETY: it is an element of the array.
+            unsafe { ptr::copy_nonoverlapping(bytes[offset * size..].as_ptr(), to, size) }
+        });
+        Ok(())
+    }
+}
+
 fn emulate(job: &mut Job, device: &Device) -> Result<(), Failure> {
-    let (home, stream) = (job.out.bytes.start as usize, device.default_stream());
-    let inputs = job.inputs.iter_mut().map(|it| &mut it.1);
-    let reads = [&mut job.a.array, &mut job.b.array].into_iter().chain(&mut job.gate).chain(inputs);
+    let operands = [&mut job.a, &mut job.b].into_iter().chain(&mut job.gate);
+    let reads =
+        operands.flat_map(Operand::arrays_mut).chain(job.inputs.iter_mut().map(|it| &mut it.1));
     // SAFETY: the caller holds the arrays, and the copies outlive the work.
-    let (_reads, result) = unsafe {
-        let reads: Vec<_> = reads.map(|it| upload(device, it)).collect::<Result<_, _>>()?;
-        let result = upload(device, &mut job.out)?;
-        job.launch(&stream, None)?;
-        (reads, result)
-    };
-    let Some(result) = result else { return Ok(()) };
-    let mut bytes = vec![0; (job.out.bytes.end - job.out.bytes.start) as usize];
-    result.read_bytes_at(0, &mut bytes)?;
-    // What lies between its elements may be another thread's.
-    let size = job.out.element.bits() / 8;
-    each_offset(&job.out.strided, 0, &mut |offset| {
-        let to = ptr::with_exposed_provenance_mut(home + offset * size);
-        // SAFETY: it is an element of `out`, which may be written.
-        unsafe { ptr::copy_nonoverlapping(bytes[offset * size..].as_ptr(), to, size) }
-    });
-    Ok(())
+    unsafe {
+        let _reads: Vec<_> = reads.map(|it| upload(device, it)).collect::<Result<_, _>>()?;
+        let result = Mirror::new(device, &mut job.out)?;
+        job.launch(&device.default_stream(), None)?;
+        Ok(result.write_back(&job.out)?)
+    }
 }
 
 fn each_offset(axes: &[Axis], start: usize, visit: &mut impl FnMut(usize)) {

@@ -4,6 +4,7 @@ use crate::{
     array::Array,
     errors::value_error,
     job::{Job, Role},
+    operand::Operand,
 };
 use falchion::tensor::{Axis, Strided, fold_rows};
 use pyo3::PyResult;
@@ -30,7 +31,13 @@ fn described(array: &Array) -> String {
 /// is a weight, and is transposed.
 pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
     let Job { a, b, gate, out, inputs, .. } = job;
-    if let Some(gate) = gate {
+    if let Some(gate) = gate.as_ref().filter(|it| it.scales().is_some()) {
+        return Err(value_error!(
+            "`{}` cannot be block-scaled: give its activation as `alpha`",
+            gate.array.name
+        ));
+    }
+    if let Some(Operand { array: gate, .. }) = gate {
         let is_alike = |(own, other): (&Axis, &Axis)| own.extent <= 1 || own.stride == other.stride;
         if gate.strided.shape() != b.array.strided.shape() {
             return Err(value_error!("{} and {}", described(gate), described(&b.array)));
@@ -58,12 +65,30 @@ pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
 
     // A vector has no rows or no columns in the result, and one of them in the launch.
     if is_linear {
-        b.transpose();
+        [&mut *b].into_iter().chain(gate.as_mut()).for_each(Operand::transpose);
     }
     a.check_along_k(false)?;
     b.check_along_k(true)?;
-    let has_fixed_rows = a.is_sparse();
-    let (a, b) = (&mut a.array.strided, &mut b.array.strided);
+    gate.iter().try_for_each(|it| it.check_along_k(true))?;
+    let is_repeated = |it: &&Operand| {
+        it.is_whole() && it.array.strided.len() > 2 && it.array.strided.batch() != batch
+    };
+    if let Some(operand) = [&*a, &*b].into_iter().find(is_repeated) {
+        return Err(value_error!(
+            "{}, and needs the result's batch, {}",
+            described(&operand.array),
+            Shape(&batch)
+        ));
+    }
+    // Scales fold with A's rows only if each row has its own, and B's would have to lose their batch.
+    let has_squares = a
+        .scales()
+        .is_some_and(|it| it.strided.matrix()[0].extent != a.array.strided.matrix()[0].extent);
+    let has_fixed_rows =
+        a.is_whole() || has_squares || (b.is_whole() || b.scales().is_some()) && b_axes > 2;
+    let mut of_a = a.arrays_mut().map(|it| &mut it.strided);
+    let (a, mut scales, b) =
+        (of_a.next().expect("it has an array"), of_a.next(), &mut b.array.strided);
     let (has_rows, has_columns) = (a_axes > 1, b_axes > 1);
     let mut result = batch.clone();
     if has_rows {
@@ -99,32 +124,40 @@ pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
         input.strided = spread;
     }
 
-    let mut whole = batch;
-    whole.extend(a.matrix().map(|axis| axis.extent));
-    *a = a.broadcast(&whole).expect("the batch is the common one");
+    for array in [&mut *a].into_iter().chain(scales.as_deref_mut()) {
+        let mut whole = batch.clone();
+        whole.extend(array.matrix().map(|axis| axis.extent));
+        *array = array.broadcast(&whole).expect("the batch is the common one");
+    }
     // A bias for each matrix and column would vary along both axes of the folded matrix.
     let stays_a_vector = |(role, it): &(Role, Array)| {
         let [outer @ .., rows, columns] = &*it.strided else { return true };
         *role == Role::C
-            || columns.stride == 0 && *role != Role::ColumnScales
+            || columns.stride == 0 && !matches!(role, Role::ColumnScales | Role::BZeroPoints)
             || outer.iter().chain([rows]).all(|axis| axis.extent == 1 || axis.stride == 0)
     };
     if !has_fixed_rows && inputs.iter().all(stays_a_vector) {
         let inputs = inputs.iter_mut().map(|it| &mut it.1.strided);
         fold_rows(
             b,
-            &mut SmallVec::<[_; 4]>::from_iter([a, &mut out.strided].into_iter().chain(inputs)),
+            &mut SmallVec::<[_; 4]>::from_iter(
+                [a, &mut out.strided].into_iter().chain(scales).chain(inputs),
+            ),
         );
     }
-    gate.iter_mut().for_each(|it| it.strided = b.clone());
+    gate.iter_mut().for_each(|it| it.array.strided = b.clone());
     Ok(())
 }
 
 /// Checks that an `input` varies only as its `role` allows, once it is `spread` over the result.
 fn check_vector(role: Role, input: &Array, spread: &Strided) -> PyResult<()> {
     let needed = match (role, spread.matrix().map(|axis| axis.extent > 1 && axis.stride > 0)) {
-        (Role::RowScales, [_, true]) => "a value for each row, as in shape (m, 1)",
-        (Role::ColumnScales, [true, _]) => "a value for each column, as in shape (n,)",
+        (Role::RowScales | Role::AZeroPoints, [_, true]) => {
+            "a value for each row, as in shape (m, 1)"
+        }
+        (Role::ColumnScales | Role::BZeroPoints, [true, _]) => {
+            "a value for each column, as in shape (n,)"
+        }
         (Role::Bias, [true, true]) => "a value for each row, or one for each column",
         _ => return Ok(()),
     };

@@ -2,11 +2,12 @@
 
 use crate::{
     Object,
-    array::{Array, Loans},
+    array::Array,
     errors::{Failure, Names, value_error, without_panics},
-    place::{self, Place},
+    place::Place,
+    quantised::{when_ready, whole},
 };
-use falchion::{AnyElement, ElementType, Layout, SparseMatrix, Stream, Strides, tensor::Strided};
+use falchion::{AnyElement, ElementType, SparseMatrix, tensor::Strided};
 use pyo3::prelude::*;
 
 #[pyclass(frozen, module = "falchion._native")]
@@ -21,32 +22,19 @@ impl Sparse {
     /// Compresses `dense`, and waits for that. If it `prunes`, it drops the smaller half of each group.
     #[new]
     fn new(dense: &Object, prunes: bool, stream: Option<usize>, emulates: bool) -> PyResult<Self> {
-        without_panics(|| {
-            let mut loans = Loans::new(stream);
-            let mut array = loans.borrow(dense, "dense")?;
-            let place = place::common([(array.name, array.place)], emulates)?;
-            let [rows, columns] = *array.strided else {
-                return Err(value_error!("`dense` has {} axes, and needs 2", array.strided.len()));
-            };
-            let strides = Strides { batch: 0, row: rows.stride, column: columns.stride };
-            let layout = Layout::strided((rows.extent, columns.extent), strides);
-            let stream = loans.stream(place)?;
-            let compress = || -> Result<_, Failure> {
-                let device = place.device()?;
-                // SAFETY: the array is live throughout, and the stream is its framework's.
-                unsafe {
-                    let _copy = place::upload(&device, &mut array)?;
-                    Stream::from_raw(&device, place::handle(stream)).synchronize()?;
-                    let view = array.view(&device, (0, layout))?;
-                    Ok(if prunes {
-                        SparseMatrix::prune_any(view)
-                    } else {
-                        SparseMatrix::compress_any(view)
-                    }?)
-                }
-            };
-            let matrix = dense.py().detach(compress).map_err(|it| it.explained(Names::SPARSE))?;
-            Ok(Self { matrix, element: array.element, place })
+        let check = |dense: &mut Array| match dense.strided.len() {
+            2 => Ok(()),
+            axes => Err(value_error!("`dense` has {axes} axes, and needs 2")),
+        };
+        when_ready((dense, "dense"), (stream, emulates), check, |device, dense| {
+            // SAFETY: nothing is at work on the array.
+            let view = unsafe { dense.view(device, whole(dense)) }?;
+            let matrix = if prunes {
+                SparseMatrix::prune_any(view)
+            } else {
+                SparseMatrix::compress_any(view)
+            }?;
+            Ok(Self { matrix, element: dense.element, place: dense.place })
         })
     }
 

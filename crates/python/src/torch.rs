@@ -8,6 +8,7 @@ use crate::{
     dlpack::{self, Exchange, Tensor},
     errors::{Failure, Names, type_error, without_panics},
     place::{self, Workspace},
+    quantised::Layout,
 };
 use falchion::{Device, LaunchList};
 use lru::LruCache;
@@ -62,7 +63,7 @@ impl TorchLinear {
         Ok(Self { kinds, exchange, modes, empty, current_gpu, is_grad_enabled, allocate, kept })
     }
 
-    /// The layer's result, or None for a call that needs more than a launch.
+    /// The layer's result, or None for a call that needs more than a launch. A weight may be quantised, as for an `Operand`.
     #[pyo3(signature = (x, weight, bias, residual, activation, batch_invariant = false, gate = None, gating = None, /))]
     #[expect(clippy::too_many_arguments, reason = "keywords would add to the time of each call")]
     fn run<'py>(
@@ -148,10 +149,22 @@ impl TorchLinear {
                 key.push(-1);
                 continue;
             };
-            let Some(tensor) = self.plain(tensor, has_gradients)? else { return Ok(None) };
+            let quantised = tensor.is_exact_instance_of::<PyTuple>().then(|| tensor.extract().ok());
+            let (tensor, layout) = match quantised.flatten() {
+                Some::<(Object, bool, Bound<Layout>)>((words, false, layout)) => {
+                    (words, Some(layout))
+                }
+                _ => (tensor.clone(), None),
+            };
+            let Some(tensor) = self.plain(&tensor, has_gradients)? else { return Ok(None) };
+            let layout = layout.as_ref().map(Bound::get);
+            key.push(layout.map_or(-1, |it| it.id));
             // SAFETY: no Python code runs between its description and these uses.
             match (index, unsafe { add(key, &tensor) }) {
-                (0, extents @ [_, ..]) => {
+                (1, _) if let Some(&[outputs, _]) = layout.map(|it| &it.shape[..]) => {
+                    *shape.last_mut().expect("x has an axis") = outputs as i64
+                }
+                (0, extents @ [_, ..]) if layout.is_none() => {
                     (shape, gpu) = (Shape::from_slice(extents), tensor.device_id)
                 }
                 (1, &[outputs, _]) => *shape.last_mut().expect("x has an axis") = outputs,

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 from ._emulator import emulator
 from ._functions import linear, matmul
 from ._gemm import Activation, Gating, Options
-from ._operands import Packed, Sparse
+from ._operands import BlockScaled, Packed, Sparse
+from ._quantised import Checkpoint, Quantised, Scheme, quantise, quantise_blocks
 from ._sparse import compress, prune
 
 if TYPE_CHECKING:
@@ -22,15 +23,21 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Activation",
+    "BlockScaled",
+    "Checkpoint",
     "Gating",
     "Options",
     "Packed",
+    "Quantised",
+    "Scheme",
     "Sparse",
     "compress",
     "emulator",
     "linear",
     "matmul",
     "prune",
+    "quantise",
+    "quantise_blocks",
 ]
 
 

@@ -1,10 +1,10 @@
 """Which framework an array is of."""
 
 import sys
-from collections.abc import Callable
 from typing import Any, Protocol, get_args
 
 from ._gemm import Activation, Gating, Gemm, Options
+from ._operands import Operand, Upload
 
 _OPTIONS = tuple(Options.__annotations__)
 _ACTIVATIONS = get_args(Activation)
@@ -20,8 +20,11 @@ class Framework(Protocol):
     def share(self, array: Any) -> tuple[Any, int | None]:
         """The extension's form of an array to read, and the stream for work on it."""
 
-    def uploader(self, like: Any) -> Callable[[bytes], Any]:
-        """What makes an array with the shape, type and device of `like`. It does not keep that."""
+    def uploader(self, like: Any, dtype: str | None) -> Upload:
+        """For arrays on the device of `like`, which it does not keep. They have this type, or else that of `like`."""
+
+    def empty(self, like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        """A new array on the device of `like`, to be written."""
 
 
 def imported(module: str, kind: str) -> Any:
@@ -81,8 +84,8 @@ def run(gemm: Gemm, out: Any) -> Any:
     gemm = _checked(gemm)
     arrays = gemm.arrays() | ({} if out is None else {"out": out})
     for name, it in gemm.arguments().items():
-        if name not in ("a", "b", "x", "weight") and it is not arrays.get(name):
-            raise TypeError(f"`{name}` is packed or sparse, which only an operand can be")
+        if name not in ("a", "b", "x", "weight", "gate") and isinstance(it, Operand):
+            raise TypeError(f"`{name}` is a {type(it).__name__}, which only an operand can be")
     if not arrays:
         raise TypeError(f"only one of `{'` and `'.join(gemm.arguments())}` can be sparse")
     first = next(iter(arrays))

@@ -32,7 +32,7 @@ def matmul(
     an array of the same kind.
 
     Args:
-        a: (..., m, k), or (k,). It may be `Packed` or `Sparse`.
+        a: (..., m, k), or (k,). It may be `Packed`, `Sparse`, `Quantised` or `BlockScaled`.
         b: (..., k, n), or (k,). It may be the transpose of one of those.
         c: Is added, and broadcasts to the result. It may be `out` itself.
         bias: The same, with a value for each column or for each row, which is faster.

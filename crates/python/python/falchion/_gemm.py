@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from . import _native
 from ._emulator import is_emulating
-from ._operands import Packed, Sparse
+from ._operands import Operand, Packed
 
 Activation = Literal["relu", "leaky-relu", "gelu", "gelu-tanh", "sigmoid", "silu", "tanh"]
 Gating = Literal["silu", "gelu", "gelu-tanh"]
@@ -30,6 +29,10 @@ class Options(TypedDict, total=False):
     """Scale the product too: one for each row, as in shape (m, 1), or one for all."""
     column_scales: Any
     """The same for each column, as in shape (n,)."""
+    a_zero_points: Any
+    """Come off the bytes of `a` or `x`, exactly. They have that type, and a shape as `row_scales` do."""
+    b_zero_points: Any
+    """The same for `b` or a weight, with a shape as `column_scales` have."""
     gate: Any
     """A second `b` or weight, with the same shape and strides. The activation of its product scales that of the first."""
     gating: Gating
@@ -63,6 +66,7 @@ class Options(TypedDict, total=False):
 _Arguments = tuple[Any, Any, bool, Any, Any, str | None]
 FACTORS = ("alpha", "beta", "row_scales", "column_scales")
 """The options that may be arrays which broadcast to the result."""
+ZERO_POINTS = ("a_zero_points", "b_zero_points")
 
 
 class Gemm(NamedTuple):
@@ -87,15 +91,15 @@ class Gemm(NamedTuple):
     def arrays(self) -> dict[str, Any]:
         """Those that are in the framework's memory."""
         return {
-            name: it.words if isinstance(it, Packed) else it
+            name + ending: array
             for name, it in self.arguments().items()
-            if not isinstance(it, Sparse)
+            for ending, array in (it._arrays() if isinstance(it, Operand) else {"": it}).items()
         }
 
     def _array_options(self) -> list[str]:
         return [
             name
-            for name in (*FACTORS, "gate")
+            for name in (*FACTORS, *ZERO_POINTS, "gate")
             if self.options.get(name) is not None
             and not (name in ("alpha", "beta") and isinstance(self.options[name], (int, float)))
         ]
@@ -104,13 +108,13 @@ class Gemm(NamedTuple):
         """The same, with a `change` made to each of its `arrays`."""
 
         def changed(it: Any) -> Any:
-            if isinstance(it, Packed):
-                return replace(it, words=change(it.words))
-            return it if it is None or isinstance(it, Sparse) else change(it)
+            if isinstance(it, Operand):
+                return it._map(change)
+            return None if it is None else change(it)
 
         a, b, c, bias = (changed(it) for it in (self.a, self.b, self.c, self.bias))
         options = self.options | {
-            name: change(self.options[name]) for name in self._array_options()
+            name: changed(self.options[name]) for name in self._array_options()
         }
         return Gemm(a, b, self.is_linear, c, bias, self.activation, options)
 
@@ -128,7 +132,9 @@ class Gemm(NamedTuple):
         """The name of the result's type, unless the caller gives one."""
         if isinstance(self.a, Packed):
             return "int32"
-        name = str(self.a.dtype).removeprefix("torch.")
+        # A quantised matrix has the type of the other operand. If that has none, the extension says so.
+        dtype = getattr(self.a, "dtype", getattr(self.b, "dtype", "float32"))
+        name = str(dtype).removeprefix("torch.")
         if name.startswith("float8"):
             return "bfloat16"
         return "int32" if name in ("int8", "uint8") else name
@@ -151,12 +157,10 @@ class Gemm(NamedTuple):
 
     def _shared(self, share: Callable[[Any], Any]) -> tuple[_Arguments, dict[str, Any]]:
         def shared(it: Any) -> Any:
-            if isinstance(it, Packed):
-                return share(it.words), it.is_transposed, (it.element, it.columns)
-            if isinstance(it, Sparse):
-                return it._matrix, it.is_transposed, None
+            if isinstance(it, Operand):
+                return it._shared(share)
             return None if it is None else share(it)
 
         a, b, c, bias = (shared(it) for it in (self.a, self.b, self.c, self.bias))
-        options = self.options | {name: share(self.options[name]) for name in self._array_options()}
+        options = self.options | {name: shared(self.options[name]) for name in self._array_options()}
         return (a, b, self.is_linear, c, bias, self.activation), options

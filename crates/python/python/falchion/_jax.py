@@ -12,7 +12,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from . import _numpy
 from ._emulator import emulator, is_emulating
 from ._gemm import Gemm
-from ._operands import Sparse
+from ._operands import Sparse, Upload
 
 
 class _Slot(NamedTuple):
@@ -34,9 +34,13 @@ def share(array: Any) -> tuple[Any, int | None]:
     return array.block_until_ready(), 0
 
 
-def uploader(like: Any) -> Callable[[bytes], Any]:
-    dtype, shape, sharding = like.dtype, like.shape, like.sharding
-    return lambda it: jax.device_put(numpy.frombuffer(it, dtype).reshape(shape), sharding)
+def uploader(like: Any, dtype: str | None) -> Upload:
+    element, sharding = dtype or like.dtype, like.sharding
+    return lambda it, shape: jax.device_put(numpy.frombuffer(it, element).reshape(shape), sharding)
+
+
+def empty(like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+    raise TypeError("`x` is an array of JAX, which cannot be written: quantise it in JAX")
 
 
 def _stand_in(array: Any) -> Any:

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from os import PathLike
 from typing import Any, final
 
 def gemm(
@@ -26,6 +27,29 @@ def check(
     /,
     **options: Any,
 ) -> None: ...
+
+def quantise(
+    weight: Any, scheme: tuple[str, int | None, bool], stream: int | None, emulates: bool
+) -> tuple[Layout, bytes]: ...
+def quantise_blocks(
+    floats: Any, codes: Any, scales: Any, stream: int | None, emulates: bool
+) -> None: ...
+
+@final
+class Layout:
+    @property
+    def shape(self) -> list[int]: ...
+    def expand(self, words: Any, stream: int | None, emulates: bool) -> bytes: ...
+
+@final
+class Checkpoint:
+    def __new__(cls, path: str | PathLike[str]) -> Checkpoint: ...
+    def names(self) -> list[str]: ...
+    def describe(self, name: str) -> tuple[list[int], bool]: ...
+    def read(self, name: str, element: str) -> bytes: ...
+    def prepare(
+        self, name: str, like: Any, stream: int | None, emulates: bool
+    ) -> tuple[Layout, bytes]: ...
 
 @final
 class Sparse:

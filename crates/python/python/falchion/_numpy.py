@@ -1,13 +1,14 @@
 """NumPy's arrays, and CuPy's, which work alike."""
 
+import importlib
 import sys
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
 import numpy
 
 from ._gemm import Gemm
+from ._operands import Upload
 
 # Neither library shares the types of `ml_dtypes` through DLPack, so they go as integers.
 _RETYPED = {"bfloat16": "bf16", "float8_e4m3fn": "e4m3", "float8_e5m2": "e5m2"}
@@ -54,17 +55,25 @@ def share(array: Any) -> tuple[Any, int | None]:
     return _retyped(_readable(array)), _stream(array)
 
 
-def uploader(like: Any) -> Callable[[bytes], Any]:
-    dtype, shape = like.dtype.newbyteorder("="), like.shape
-    library, device = (
-        (sys.modules["cupy"], like.device) if _is_on_gpu(like) else (numpy, nullcontext())
-    )
+def _home(like: Any) -> tuple[Any, Any]:
+    """Its library, and what makes its device the current one."""
+    return (sys.modules["cupy"], like.device) if _is_on_gpu(like) else (numpy, nullcontext())
 
-    def upload(data: bytes) -> Any:
+
+def uploader(like: Any, dtype: str | None) -> Upload:
+    element, (library, device) = dtype or like.dtype.newbyteorder("="), _home(like)
+
+    def upload(data: bytes, shape: tuple[int, ...]) -> Any:
         with device:
-            return library.array(numpy.frombuffer(data, dtype).reshape(shape))
+            return library.array(numpy.frombuffer(data, element).reshape(shape))
 
     return upload
+
+
+def empty(like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+    library, device = _home(like)
+    with device:
+        return library.empty(shape, getattr(importlib.import_module("ml_dtypes"), dtype, dtype))
 
 
 def run(gemm: Gemm, out: Any, dtype: Any) -> Any:
@@ -73,8 +82,8 @@ def run(gemm: Gemm, out: Any, dtype: Any) -> Any:
         if hasattr(array, "mask"):
             raise TypeError(f"`{name}` has a mask, which a product would ignore")
     first = next(iter(arrays.values()))
-    library = sys.modules["cupy"] if _is_on_gpu(first) else numpy
-    with first.device if _is_on_gpu(first) else nullcontext():
+    library, device = _home(first)
+    with device:
         # The copies live until the launch is queued.
         gemm = gemm.map(_readable)
         if out is None:

@@ -26,4 +26,4 @@ def _sparse(dense: Any, prunes: bool) -> Sparse:
     framework = framework_of(dense, "dense")
     shared, stream = framework.share(dense)
     matrix = _native.Sparse(shared, prunes, stream, is_emulating.get())
-    return Sparse(tuple(dense.shape), dense.dtype, matrix, framework.uploader(dense))
+    return Sparse(tuple(dense.shape), dense.dtype, matrix, framework.uploader(dense, None))

@@ -3,5 +3,6 @@
 from . import _dispatch as _dispatch
 from ._convert import Report, convert, report
 from ._layers import Linear
+from ._quantised import QuantisedLinear
 
-__all__ = ["Linear", "Report", "convert", "report"]
+__all__ = ["Linear", "QuantisedLinear", "Report", "convert", "report"]

@@ -42,12 +42,12 @@ _MODES: list[tuple[Any, object]] = [
 ]
 # A build of PyTorch for the CPU has only the slower.
 _current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
-_launch = _native.TorchLinear(
+launch = _native.TorchLinear(
     PLAIN, _MODES, _empty_strided_cuda, _current_gpu, is_grad_enabled, workspace
 ).run
 
 
-@torch.compiler.substitute_in_graph(_launch, skip_signature_check=True)
+@torch.compiler.substitute_in_graph(launch, skip_signature_check=True)
 def _when_compiled(*_: Any) -> None:
     return None
 
@@ -83,7 +83,7 @@ def _affine(x: Tensor, weight: Any, bias: Any, residual: Any, activation: str | 
     return None
 
 
-_functions.direct_linears[Tensor] = _launch, _affine
+_functions.direct_linears[Tensor] = launch, _affine
 
 
 def gated(x: Any, up: Tensor, gate: Tensor, gating: Gating, batch_invariant: bool) -> Any:
@@ -93,7 +93,7 @@ def gated(x: Any, up: Tensor, gate: Tensor, gating: Gating, batch_invariant: boo
     if up.stride() != gate.stride():
         return None
     if not x.is_cpu:
-        return _launch(x, up, None, None, None, batch_invariant, gate, gating)
+        return launch(x, up, None, None, None, batch_invariant, gate, gating)
     if _has_modes() or x.is_nested or _needs_gradients(x, up, gate):
         return None
     return _functions.linear(x, up, gate=gate, gating=gating, batch_invariant=batch_invariant)

@@ -9,12 +9,12 @@ from torch import Tensor, is_grad_enabled
 from torch.autograd import forward_ad
 
 from .._frameworks import imported
-from .._gemm import Gemm
+from .._gemm import ZERO_POINTS, Gemm
 from .._operands import Sparse
 from . import _autograd, _launch, _operator
 from ._direct import PLAIN, is_observed
 
-share, uploader = _launch.share, _launch.uploader
+share, uploader, empty = _launch.share, _launch.uploader, _launch.empty
 
 _AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -48,12 +48,12 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
         raise TypeError(f"`dtype` is {dtype!r}, and needs to be one of PyTorch's")
 
     tensors = [*gemm.arrays().values(), *([] if out is None else [out])]
-    are_dense = isinstance(gemm.a, Tensor) and isinstance(gemm.b, Tensor)
+    are_dense = all(isinstance(it, Tensor) for it in gemm.arguments().values())
     are_plain = all(type(it) in PLAIN and not it.is_meta for it in tensors)
     uses_operator = not are_plain or is_observed()
-    if uses_operator and not are_dense:
+    if uses_operator and (not are_dense or any(it in gemm.options for it in ZERO_POINTS)):
         # On this, `torch.compile` leaves the call out of its graph. A tracer would miss the launch.
-        raise TypeError("a packed or sparse operand needs plain tensors, and cannot be traced")
+        raise TypeError("a packed, sparse or quantised operand needs plain tensors, and cannot be traced")
     if not are_plain and imported("torch.distributed.tensor", "DTensor") != ():
         from . import _sharding  # noqa: F401
 
@@ -61,7 +61,7 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
         forward_ad.unpack_dual(it).tangent is not None for it in tensors
     )
     has_gradients = is_dual or (is_grad_enabled() and any(it.requires_grad for it in tensors))
-    if "gate" in gemm.options and (has_gradients or uses_operator):
+    if "gate" in gemm.options and are_dense and (has_gradients or uses_operator):
         return run(_with_gate_as_alpha(gemm, dtype), out, dtype)
     if has_gradients:
         return _with_gradients(gemm, out, dtype, uses_operator, is_dual)
@@ -102,7 +102,7 @@ def _with_gradients(
     for name, it in gemm.arguments().items():
         if not isinstance(it, Tensor):
             raise TypeError(
-                f"`{name}` is packed or sparse, so the product has no gradient: use `torch.no_grad()`"
+                f"`{name}` is not a tensor, so the product has no gradient: use `torch.no_grad()`"
             )
     if uses_operator and is_dual:
         raise NotImplementedError("forward-mode gradients need plain tensors and no transform")

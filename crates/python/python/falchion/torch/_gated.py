@@ -15,7 +15,9 @@ from torch.nn.modules import module as hooks
 from .._gemm import Gating
 from . import _direct
 from ._layers import Linear
+from ._quantised import QuantisedLinear
 
+_LAYERS = (Linear, QuantisedLinear)
 _GATINGS: dict[Gating, Callable[[torch.Tensor], torch.Tensor]] = {
     "silu": functional.silu,
     "gelu": functional.gelu,
@@ -46,15 +48,20 @@ class GatedMlp(nn.Module):
         if parts is None or hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
             return None
         # Since the conversion, a child may have been replaced, as by LoRA, or given a hook.
-        gate, up = self._modules[parts.gate], self._modules[parts.up]
-        if type(gate) is not Linear or type(up) is not Linear:
+        gate: Any = self._modules[parts.gate]
+        up: Any = self._modules[parts.up]
+        if type(gate) is not type(up) or type(up) not in _LAYERS:
             return None
         if gate.bias is not None or up.bias is not None or _is_watched(gate) or _is_watched(up):
             return None
         for name, it in parts.activation.items():
             if getattr(self, name) is not it or (isinstance(it, nn.Module) and _is_watched(it)):
                 return None
-        hidden = _direct.gated(x, up.weight, gate.weight, parts.gating, up.batch_invariant)
+        if type(up) is Linear:
+            hidden = _direct.gated(x, up.weight, gate.weight, parts.gating, up.batch_invariant)
+        else:
+            options = up.batch_invariant, gate.shared(), parts.gating
+            hidden = _direct.launch(x, up.shared(), None, None, None, *options)
         return None if hidden is None else getattr(self, parts.down)(hidden)
 
     def __reduce_ex__(self, _: Any) -> tuple[Any, ...]:
@@ -105,7 +112,7 @@ def _gating_of(activation: Any) -> Gating | None:
 
 
 def _parts(mlp: nn.Module) -> Parts | None:
-    layers = {name for name, it in mlp._modules.items() if type(it) is Linear and it.bias is None}
+    layers = {name for name, it in mlp._modules.items() if isinstance(it, _LAYERS) and type(it) in _LAYERS and it.bias is None}
     code = type(mlp).forward.__code__
     # A `forward` that names anything else may branch on it or change it, which no trace shows.
     others = {it for it in code.co_names if it not in mlp._modules and it not in _FUNCTIONAL_NAMES}
@@ -136,7 +143,7 @@ def fuse(module: nn.Module) -> None:
         module.gated_parts = None
         if type(module).__bases__[0] is GatedMlp:
             module.__class__ = type(module).__bases__[1]
-    if sum(type(it) is Linear for it in module.children()) != 3 or "forward" in vars(module):
+    if sum(type(it) in _LAYERS for it in module.children()) != 3 or "forward" in vars(module):
         return
     try:
         parts = _parts(module)

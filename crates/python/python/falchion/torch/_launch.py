@@ -1,12 +1,12 @@
 """Launching on tensors that have memory, with no regard to gradients or tracing."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .. import _native
 from .._gemm import Gemm
+from .._operands import Upload
 
 
 def workspace(size: int, like: torch.Tensor) -> torch.Tensor:
@@ -26,16 +26,19 @@ def share(array: torch.Tensor) -> tuple[Any, int | None]:
     return _resolved(array), None
 
 
-def uploader(like: torch.Tensor) -> Callable[[bytes], torch.Tensor]:
-    dtype, shape, device = like.dtype, like.shape, like.device
+def uploader(like: torch.Tensor, dtype: str | None) -> Upload:
+    element, device = like.dtype if dtype is None else getattr(torch, dtype), like.device
 
-    def upload(data: bytes) -> torch.Tensor:
-        flat = (
-            torch.frombuffer(bytearray(data), dtype=dtype) if data else torch.empty(0, dtype=dtype)
-        )
-        return flat.reshape(shape).to(device)
+    def upload(data: bytes, shape: tuple[int, ...]) -> torch.Tensor:
+        if not data:
+            return torch.empty(shape, dtype=element, device=device)
+        return torch.frombuffer(bytearray(data), dtype=element).reshape(shape).to(device)
 
     return upload
+
+
+def empty(like: torch.Tensor, dtype: str, shape: tuple[int, ...]) -> torch.Tensor:
+    return like.new_empty(shape, dtype=getattr(torch, dtype))
 
 
 def result_of(gemm: Gemm, dtype: torch.dtype) -> torch.Tensor:
