@@ -2,14 +2,14 @@
 
 use crate::{
     error::{Error, Name},
-    job::{Input, Job},
+    job::{Input, Job, Second},
 };
-use candle_core::{DType, Tensor};
+use candle_core::{DType, DeviceLocation, Shape, Tensor};
 use falchion::{
-    Activation, ElementType,
+    Activation, ElementType, QuantisedMatrix,
     tensor::{Axis, Extents, Strided, fold_rows},
 };
-use std::iter::zip;
+use std::{iter::zip, sync::Arc};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -29,12 +29,33 @@ impl Kind {
     }
 }
 
+/// `b`, or a weight.
+#[derive(Clone, Copy)]
+pub(crate) enum Factor<'a> {
+    Dense(&'a Tensor),
+    /// With the place that it is in.
+    Quantised(&'a Arc<QuantisedMatrix>, DeviceLocation),
+}
+
+impl<'a> Factor<'a> {
+    pub(crate) fn tensor(self) -> Option<&'a Tensor> {
+        if let Self::Dense(tensor) = self { Some(tensor) } else { None }
+    }
+
+    fn shape(self) -> Shape {
+        match self {
+            Self::Dense(tensor) => tensor.shape().clone(),
+            Self::Quantised(matrix, _) => (matrix.shape().rows, matrix.shape().columns).into(),
+        }
+    }
+}
+
 /// activation(product + bias + residual).
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub(crate) kind: Kind,
     pub(crate) a: &'a Tensor,
-    pub(crate) b: &'a Tensor,
+    pub(crate) b: Factor<'a>,
     pub(crate) bias: Option<&'a Tensor>,
     pub(crate) residual: Option<&'a Tensor>,
     pub(crate) activation: Option<Activation>,
@@ -49,9 +70,15 @@ impl Call<'_> {
     pub(crate) fn check(&self) -> Result<Job, Error> {
         let element = self.common_element()?;
         let (mut a, mut b) = self.operands()?;
-        let mut shape = self.batch(&a.strided, &b.strided)?;
+        let of_b = match &mut b {
+            Second::Dense(input) => &mut input.strided,
+            Second::Quantised(weight) => {
+                &mut Strided::dense(&[weight.shape().columns, weight.shape().rows])
+            }
+        };
+        let mut shape = self.batch(&a.strided, of_b)?;
 
-        let ([rows, depth], [_, columns]) = (a.strided.matrix(), b.strided.matrix());
+        let ([rows, depth], [_, columns]) = (a.strided.matrix(), of_b.matrix());
         shape.extend([rows.extent, depth.extent]);
         a.strided = a.strided.broadcast(&shape).expect("the batch is the common one");
         shape.pop();
@@ -66,8 +93,8 @@ impl Call<'_> {
         let bias = self.bias.map(|it| addend("bias", it, &[1, columns.extent])).transpose()?;
         let (x, y) = (&mut a.strided, &mut d);
         match &mut residual {
-            Some(residual) => fold_rows(&mut b.strided, &mut [x, y, &mut residual.strided]),
-            None => fold_rows(&mut b.strided, &mut [x, y]),
+            Some(residual) => fold_rows(of_b, &mut [x, y, &mut residual.strided]),
+            None => fold_rows(of_b, &mut [x, y]),
         }
 
         // Without CUDA, candle's switch is always on.
@@ -78,14 +105,19 @@ impl Call<'_> {
     }
 
     fn tensors(&self) -> impl Iterator<Item = (Name, &Tensor)> {
-        let addends = [("residual", self.residual), ("bias", self.bias)];
-        let addends = addends.into_iter().filter_map(|(name, tensor)| Some((name, tensor?)));
-        zip(self.kind.names(), [self.a, self.b]).chain(addends)
+        let [of_a, of_b] = self.kind.names();
+        let all = [
+            (of_a, Some(self.a)),
+            (of_b, self.b.tensor()),
+            ("residual", self.residual),
+            ("bias", self.bias),
+        ];
+        all.into_iter().filter_map(|(name, tensor)| Some((name, tensor?)))
     }
 
     /// The one type of its tensors, which must also share a device.
     fn common_element(&self) -> Result<ElementType, Error> {
-        let [first, _] = self.kind.names();
+        let [first, second] = self.kind.names();
         let (dtype, device) = (self.a.dtype(), self.a.device().location());
         for (name, tensor) in self.tensors().skip(1) {
             if tensor.device().location() != device {
@@ -94,6 +126,11 @@ impl Call<'_> {
             if tensor.dtype() != dtype {
                 return Err(Error::MixedTypes(first, dtype, name, tensor.dtype()));
             }
+        }
+        if let Factor::Quantised(_, place) = self.b
+            && place != device
+        {
+            return Err(Error::MixedDevices(first, device, second, place));
         }
         match dtype {
             DType::F16 => Ok(ElementType::F16),
@@ -105,28 +142,33 @@ impl Call<'_> {
     }
 
     /// A and B, each a batch of matrices.
-    fn operands(&self) -> Result<(Input, Input), Error> {
+    fn operands(&self) -> Result<(Input, Second), Error> {
         let [of_a, of_b] = self.kind.names();
-        if self.kind == Kind::Linear && self.b.rank() != 2 {
-            return Err(Error::WrongRank(of_b, self.b.shape().clone(), "two"));
-        }
         let operand = |name, tensor: &Tensor| match tensor.rank() {
             2.. => input(name, tensor),
             _ => Err(Error::WrongRank(name, tensor.shape().clone(), "at least two")),
         };
-        let (a, mut b) = (operand(of_a, self.a)?, operand(of_b, self.b)?);
+        let b = match self.b {
+            Factor::Quantised(weight, _) => {
+                return Ok((operand(of_a, self.a)?, Second::Quantised(weight.clone())));
+            }
+            Factor::Dense(b) => b,
+        };
+        if self.kind == Kind::Linear && b.rank() != 2 {
+            return Err(Error::WrongRank(of_b, b.shape().clone(), "two"));
+        }
+        let (a, mut b) = (operand(of_a, self.a)?, operand(of_b, b)?);
         if self.kind == Kind::Linear {
             b.strided.transpose();
         }
-        Ok((a, b))
+        Ok((a, Second::Dense(b)))
     }
 
     /// The batch of the product of its operands, `a` and `b`, if they have one.
     fn batch(&self, a: &Strided, b: &Strided) -> Result<Extents, Error> {
         let [of_a, of_b] = self.kind.names();
-        let mismatch = |why| {
-            Error::MismatchedShapes(of_a, self.a.shape().clone(), of_b, self.b.shape().clone(), why)
-        };
+        let mismatch =
+            |why| Error::MismatchedShapes(of_a, self.a.shape().clone(), of_b, self.b.shape(), why);
         if a.matrix()[1].extent != b.matrix()[0].extent {
             return Err(mismatch("the axes that are summed differ"));
         }

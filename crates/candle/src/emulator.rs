@@ -1,7 +1,7 @@
 //! Jobs on the CPU, which the emulator runs on copies.
 
 use crate::{
-    error::Error,
+    error::{Error, Name},
     job::{Job, PerInput},
 };
 use candle_core::{CpuStorage, WithDType};
@@ -29,10 +29,13 @@ pub fn with_emulator<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// The one device, which keeps its plans from call to call, for the tensor of this `name`.
+pub(crate) fn device(name: Name) -> Result<&'static Device, Error> {
+    static DEVICE: LazyLock<Device> = LazyLock::new(Device::emulator);
+    if IS_ALLOWED.get() { Ok(&DEVICE) } else { Err(Error::OnCpu(name)) }
+}
+
 pub(crate) fn run(job: &Job, storages: &[&CpuStorage]) -> Result<CpuStorage, Error> {
-    if !IS_ALLOWED.get() {
-        return Err(Error::OnCpu(job.a.name));
-    }
     match job.element {
         ElementType::F16 => run_as::<half_t>(job, storages),
         ElementType::Bf16 => run_as::<bf16>(job, storages),
@@ -46,18 +49,15 @@ fn run_as<T: Element + WithDType>(
     job: &Job,
     storages: &[&CpuStorage],
 ) -> Result<CpuStorage, Error> {
-    // One device keeps its plans from call to call.
-    static DEVICE: LazyLock<Device> = LazyLock::new(Device::emulator);
-
-    let mut copies = PerInput::new();
+    let (device, mut copies) = (device(job.a.name)?, PerInput::new());
     for (input, storage) in zip(job.inputs(), storages) {
         let elements = storage.as_slice::<T>()?.get(input.elements.clone());
         let elements = elements.ok_or(Error::OutOfBounds(input.name))?;
-        copies.push(DEVICE.upload(elements, (1, elements.len()))?);
+        copies.push(device.upload(elements, (1, elements.len()))?);
     }
     let inputs = PerInput::from_iter(copies.iter().map(|copy| copy.view().address()));
-    let mut result = DEVICE.zeros::<T>((1, job.len))?;
-    let stream = DEVICE.default_stream();
+    let mut result = device.zeros::<T>((1, job.len))?;
+    let stream = device.default_stream();
     let allocate = |bytes| Ok(Workspace::new(&stream, bytes)?);
     // SAFETY: each copy holds its input's elements, and the result is a matrix of its own. Their addresses have
     // been taken, so their downloads and drops wait for the default stream.

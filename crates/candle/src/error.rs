@@ -30,6 +30,8 @@ pub(crate) enum Error {
     OutOfBounds(Name),
     #[error("a result of shape {0:?} is too large")]
     TooLarge(Shape),
+    #[error("cannot read {0}: {1}")]
+    Unreadable(String, #[source] falchion_formats::WeightError),
     #[error(transparent)]
     Gemm(#[from] falchion::Error),
     #[error(transparent)]

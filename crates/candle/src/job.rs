@@ -2,11 +2,11 @@
 
 use crate::error::{Error, Name};
 use falchion::{
-    Activation, AnyMatrixMut, AnyMatrixRef, ElementType, Gemm, Stream, Workspace,
+    Activation, AnyMatrixMut, AnyMatrixRef, ElementType, Gemm, QuantisedMatrix, Stream, Workspace,
     tensor::{self, Extents, Strided},
 };
 use smallvec::SmallVec;
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 /// Something for each input of a job, in the order of [`Job::inputs`].
 pub(crate) type PerInput<T> = SmallVec<[T; 4]>;
@@ -19,10 +19,17 @@ pub(crate) struct Input {
     pub(crate) elements: Range<usize>,
 }
 
+/// B, as a job has it.
+pub(crate) enum Second {
+    Dense(Input),
+    /// Its transpose.
+    Quantised(Arc<QuantisedMatrix>),
+}
+
 /// A batch of GEMMs whose types and shapes agree.
 pub(crate) struct Job {
     pub(crate) a: Input,
-    pub(crate) b: Input,
+    pub(crate) b: Second,
     pub(crate) residual: Option<Input>,
     pub(crate) bias: Option<Input>,
     /// The result, with some of its batch perhaps folded into rows.
@@ -38,7 +45,8 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &Input> {
-        [&self.a, &self.b].into_iter().chain(&self.residual).chain(&self.bias)
+        let b = if let Second::Dense(b) = &self.b { Some(b) } else { None };
+        [&self.a].into_iter().chain(b).chain(&self.residual).chain(&self.bias)
     }
 
     /// Queues it on `stream`. It calls `allocate` for each launch that needs a workspace, of so many bytes.
@@ -71,7 +79,10 @@ impl Job {
             });
             let mut next = || views.next().expect("each input has an address");
 
-            let mut gemm = Gemm::new(next()?, next()?);
+            let mut gemm = match &self.b {
+                Second::Dense(_) => Gemm::new(next()?, next()?),
+                Second::Quantised(weight) => Gemm::new(next()?, weight.t()),
+            };
             if self.residual.is_some() {
                 gemm = gemm.c(next()?);
             }

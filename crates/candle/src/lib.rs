@@ -1,5 +1,5 @@
 //! Falchion's GEMMs on [candle](candle_core)'s tensors: [`matmul`], and a [`Linear`] layer that fuses its
-//! bias, a residual and an activation.
+//! bias, a residual and an activation. A [`QuantisedLinear`] does so with a weight of 4 or 8 bits.
 //!
 //! ```
 //! use candle_core::{DType, Device, Module, Tensor};
@@ -33,13 +33,16 @@ mod gradient;
 mod job;
 mod linear;
 mod op;
+mod quantised;
 
 #[cfg(feature = "emulator")]
 pub use emulator::with_emulator;
-pub use falchion::Activation;
+pub use falchion::{Activation, Codes, Scheme};
+pub use falchion_formats::Checkpoint;
 pub use linear::Linear;
+pub use quantised::QuantisedLinear;
 
-use call::{Call, Kind};
+use call::{Call, Factor, Kind};
 use candle_core::{Result, Tensor};
 
 #[cfg(doctest)]
@@ -62,5 +65,6 @@ struct Manual;
 /// # Errors
 /// If the types, devices or shapes do not agree, or the tensors are on the CPU outside `with_emulator`.
 pub fn matmul(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let b = Factor::Dense(b);
     op::apply(Call { kind: Kind::Matmul, a, b, bias: None, residual: None, activation: None })
 }

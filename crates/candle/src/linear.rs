@@ -1,7 +1,7 @@
 //! The layer.
 
 use crate::{
-    call::{Call, Kind},
+    call::{Call, Factor, Kind},
     op,
 };
 use candle_core::{Module, Result, Tensor};
@@ -54,7 +54,14 @@ impl Linear {
 
     fn call<'a>(&'a self, x: &'a Tensor) -> Call<'a> {
         let (bias, activation) = (self.bias(), self.activation);
-        Call { kind: Kind::Linear, a: x, b: &self.weight, bias, residual: None, activation }
+        Call {
+            kind: Kind::Linear,
+            a: x,
+            b: Factor::Dense(&self.weight),
+            bias,
+            residual: None,
+            activation,
+        }
     }
 }
 

@@ -7,12 +7,21 @@ use crate::{
     job::{Job, PerInput},
 };
 use candle_core::{
-    CpuStorage, CudaStorage, CustomOp2, CustomOp3, Layout, Result, Shape, Storage, Tensor,
+    CpuStorage, CudaStorage, CustomOp1, CustomOp2, CustomOp3, Layout, Result, Shape, Storage,
+    Tensor,
 };
 
 pub(crate) fn apply(call: Call) -> Result<Tensor> {
     // First, so that an error speaks of the caller's own arguments.
     let job = call.check()?;
+    let Some(b) = call.b.tensor() else {
+        let op = Frozen(Op { kind: call.kind, job, fourth: None });
+        return match (call.residual, call.bias) {
+            (Some(residual), Some(bias)) => call.a.apply_op3(residual, bias, op),
+            (Some(addend), None) | (None, Some(addend)) => call.a.apply_op2(addend, op),
+            (None, None) => call.a.apply_op1(op),
+        };
+    };
     if call.is_tracked() {
         // The activation's gradient needs its input, which a fused one would not store.
         if let Some(activation) = call.activation {
@@ -27,8 +36,8 @@ pub(crate) fn apply(call: Call) -> Result<Tensor> {
     }
     let op = Op { kind: call.kind, job, fourth: call.residual.and(call.bias).cloned() };
     match call.residual.or(call.bias) {
-        Some(third) => call.a.apply_op3(call.b, third, op),
-        None => call.a.apply_op2(call.b, op),
+        Some(third) => call.a.apply_op3(b, third, op),
+        None => call.a.apply_op2(b, op),
     }
 }
 
@@ -149,4 +158,31 @@ impl CustomOp3 for Op {
         let (of_a, of_b) = gradient::of_operands(self.kind, a, b, grad)?;
         Ok((of_a, of_b, gradient::of_addend(addend, grad)?))
     }
+}
+
+/// The operation of a quantised weight, whose inputs are the other tensors. To ask for its gradient is an error.
+struct Frozen(Op);
+
+macro_rules! frozen {
+    ($($trait:ident: $($storage:ident),+;)*) => {$(
+        impl $trait for Frozen {
+            fn name(&self) -> &'static str {
+                "falchion-quantised-linear"
+            }
+
+            fn cpu_fwd(&self, $($storage: &CpuStorage, _: &Layout),+) -> Result<(CpuStorage, Shape)> {
+                self.0.on_cpu(&[$($storage),+])
+            }
+
+            fn cuda_fwd(&self, $($storage: &CudaStorage, _: &Layout),+) -> Result<(CudaStorage, Shape)> {
+                self.0.on_gpu(&[$($storage),+])
+            }
+        }
+    )*};
+}
+
+frozen! {
+    CustomOp1: x;
+    CustomOp2: x, addend;
+    CustomOp3: x, residual, bias;
 }

@@ -4,5 +4,6 @@ mod errors;
 mod gradients;
 mod linear;
 mod matmul;
+mod quantised;
 mod streams;
 mod support;
