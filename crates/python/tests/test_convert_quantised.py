@@ -73,9 +73,15 @@ def test_a_model_of_32_bits_is_refused_unchanged():
 
 
 def test_a_checkpoint_fills_a_model_on_the_meta_device(tmp_path):
-    save_file = pytest.importorskip("safetensors.torch", reason="safetensors is not installed").save_file
+    save_file = pytest.importorskip(
+        "safetensors.torch", reason="safetensors is not installed"
+    ).save_file
     expected = dense()
-    state = {name: it.cpu().clone() for name, it in expected.state_dict().items() if name != "tied.weight"}
+    state = {
+        name: it.cpu().clone()
+        for name, it in expected.state_dict().items()
+        if name != "tied.weight"
+    }
     state["mlp.up.weight"] = (state["mlp.up.weight"] * 4).to(torch.float8_e4m3fn)
     state["mlp.up.weight_scale_inv"] = torch.full((1, 1), 0.25)
     expected.mlp.up.weight.data = (state["mlp.up.weight"].half() / 4).to(DEVICE)
@@ -84,7 +90,10 @@ def test_a_checkpoint_fills_a_model_on_the_meta_device(tmp_path):
     with torch.device("meta"):
         model = Model().half()
 
-    save_file({name: it for name, it in state.items() if name != "lm_head.bias"}, tmp_path / "model.safetensors")
+    save_file(
+        {name: it for name, it in state.items() if name != "lm_head.bias"},
+        tmp_path / "model.safetensors",
+    )
     with pytest.raises(LookupError, match="lm_head.bias"):
         falchion.torch.convert(model, checkpoint=tmp_path)
     assert all(it.is_meta for it in model.parameters())

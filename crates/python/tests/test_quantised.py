@@ -86,7 +86,9 @@ def test_block_scales_go_with_their_rows(integers):
     a, b = falchion.quantise_blocks(x), falchion.quantise_blocks(w, rows=128)
     assert (a.scales.shape, b.scales.shape) == ((2, 3, 2), (2, 2))
     assert a.codes.dtype == ml_dtypes.float8_e4m3fn and (b.scales == 3.5 / 448).all()
-    doubled = falchion.BlockScaled(a.codes, a.scales * 2 ** numpy.arange(6, dtype="f").reshape(2, 3, 1))
+    doubled = falchion.BlockScaled(
+        a.codes, a.scales * 2 ** numpy.arange(6, dtype="f").reshape(2, 3, 1)
+    )
     expected = (x * 2 ** numpy.arange(6).reshape(2, 3, 1)) @ w.T
     numpy.testing.assert_allclose(falchion.linear(doubled, b, dtype="float32"), expected, rtol=1e-3)
     assert falchion.matmul(a, b.T).dtype == ml_dtypes.bfloat16

@@ -162,5 +162,7 @@ class Gemm(NamedTuple):
             return None if it is None else share(it)
 
         a, b, c, bias = (shared(it) for it in (self.a, self.b, self.c, self.bias))
-        options = self.options | {name: shared(self.options[name]) for name in self._array_options()}
+        options = self.options | {
+            name: shared(self.options[name]) for name in self._array_options()
+        }
         return (a, b, self.is_linear, c, bias, self.activation), options

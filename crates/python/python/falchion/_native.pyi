@@ -27,7 +27,6 @@ def check(
     /,
     **options: Any,
 ) -> None: ...
-
 def quantise(
     weight: Any, scheme: tuple[str, int | None, bool], stream: int | None, emulates: bool
 ) -> tuple[Layout, bytes]: ...

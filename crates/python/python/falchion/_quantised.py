@@ -105,7 +105,9 @@ def quantise_blocks(x: Any, *, rows: Literal[1, 128] = 1) -> BlockScaled:
         framework.empty(x, "float8_e4m3fn", tuple(x.shape)),
         framework.empty(x, "float32", (*batch, -(m // -rows), -(k // -_BLOCK))),
     )
-    (floats, stream), (codes, _), (scales, _) = map(framework.share, (x, result.codes, result.scales))
+    (floats, stream), (codes, _), (scales, _) = map(
+        framework.share, (x, result.codes, result.scales)
+    )
     _native.quantise_blocks(floats, codes, scales, stream, is_emulating.get())
     return result
 

@@ -53,7 +53,9 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     uses_operator = not are_plain or is_observed()
     if uses_operator and (not are_dense or any(it in gemm.options for it in ZERO_POINTS)):
         # On this, `torch.compile` leaves the call out of its graph. A tracer would miss the launch.
-        raise TypeError("a packed, sparse or quantised operand needs plain tensors, and cannot be traced")
+        raise TypeError(
+            "a packed, sparse or quantised operand needs plain tensors, and cannot be traced"
+        )
     if not are_plain and imported("torch.distributed.tensor", "DTensor") != ():
         from . import _sharding  # noqa: F401
 

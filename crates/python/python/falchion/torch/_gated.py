@@ -112,7 +112,11 @@ def _gating_of(activation: Any) -> Gating | None:
 
 
 def _parts(mlp: nn.Module) -> Parts | None:
-    layers = {name for name, it in mlp._modules.items() if isinstance(it, _LAYERS) and type(it) in _LAYERS and it.bias is None}
+    layers = {
+        name
+        for name, it in mlp._modules.items()
+        if isinstance(it, _LAYERS) and type(it) in _LAYERS and it.bias is None
+    }
     code = type(mlp).forward.__code__
     # A `forward` that names anything else may branch on it or change it, which no trace shows.
     others = {it for it in code.co_names if it not in mlp._modules and it not in _FUNCTIONAL_NAMES}

@@ -74,7 +74,9 @@ class QuantisedLinear(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         if not torch.compiler.is_compiling():
-            result = _direct.launch(input, self.shared(), self.bias, None, None, self.batch_invariant)
+            result = _direct.launch(
+                input, self.shared(), self.bias, None, None, self.batch_invariant
+            )
             if result is not None:
                 return result
         if torch.is_autocast_enabled(input.device.type):

@@ -22,7 +22,9 @@ def _n_by_k(layer: Any) -> tuple[Tensor, bool]:
 
 def _untied(model: nn.Module, layers: dict[str, Any]) -> dict[str, Any]:
     """To quantise a weight that another module has too would only take more memory."""
-    owners = Counter(id(it) for module in model.modules() for it in module.parameters(recurse=False))
+    owners = Counter(
+        id(it) for module in model.modules() for it in module.parameters(recurse=False)
+    )
     return {name: it for name, it in layers.items() if owners[id(it.weight)] == 1}
 
 
@@ -35,7 +37,9 @@ def _check_16_bits(layers: dict[str, Any]) -> None:
             )
 
 
-def round_layers(model: nn.Module, layers: dict[str, Any], scheme: Scheme, keep: Collection[str]) -> None:
+def round_layers(
+    model: nn.Module, layers: dict[str, Any], scheme: Scheme, keep: Collection[str]
+) -> None:
     """Quantises the `layers` of `model`, but those whose names end in one that it is to `keep`."""
     layers = {
         name: it
@@ -69,7 +73,9 @@ def _read(checkpoint: Checkpoint, name: str, old: Tensor, device: torch.device) 
     return nn.Parameter(new, old.requires_grad) if isinstance(old, nn.Parameter) else new
 
 
-def load(model: nn.Module, layers: dict[str, Any], checkpoint: Checkpoint, device: torch.device) -> None:
+def load(
+    model: nn.Module, layers: dict[str, Any], checkpoint: Checkpoint, device: torch.device
+) -> None:
     """Loads all of `model` to `device`. Its `layers` keep any codes that `checkpoint` has for them."""
     state = model.state_dict(keep_vars=True)
     for name, buffer in model.named_buffers():
@@ -98,7 +104,9 @@ def load(model: nn.Module, layers: dict[str, Any], checkpoint: Checkpoint, devic
         else:
             dense[name] = names
         if found != needed:
-            raise ValueError(f"the checkpoint's `{name}` has shape {found}, and needs {tuple(needed)}")
+            raise ValueError(
+                f"the checkpoint's `{name}` has shape {found}, and needs {tuple(needed)}"
+            )
     _check_16_bits(quantised)
 
     for name, layer in quantised.items():
