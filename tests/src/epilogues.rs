@@ -18,6 +18,7 @@ pub(crate) fn add(suite: &mut Suite) {
         several_sums_inputs_and_outputs,
         positions_are_the_callers,
         pairs_of_sums_meet_their_vectors,
+        pairs_of_sums_take_a_sparse_b,
         long_arithmetic_agrees_with_the_host,
         integers_can_stay_exact,
     );
@@ -89,6 +90,27 @@ fn pairs_of_sums_meet_their_vectors(device: &Device) -> Outcome {
     Ok(())
 }
 
+fn pairs_of_sums_take_a_sparse_b(device: &Device) -> Outcome {
+    let (m, n, k) = (21, 75, 192);
+    let x = Mirrored::<bf16>::new(device, Layout::row_major((m, k)), 1)?;
+    let dense = Mirrored::<bf16>::new(device, Layout::row_major((2 * n, k)), 2)?;
+    let sparse = SparseMatrix::prune(dense.view()?)?;
+    let (pruned, bias) =
+        (sparse.expand()?, Mirrored::<f32>::new(device, Layout::row_major((1, n)), 3)?);
+    let run = |gemm: Gemm, layout| -> Outcome<_> {
+        let mut d = Mirrored::<f32>::new(device, layout, 4)?;
+        gemm.epilogue(&PAIRED, Paired, (bias.view()?, bias.view()?)).run(d.view_mut()?)?;
+        Ok(d.1.download()?)
+    };
+    for (layout, parts) in
+        crossed([Layout::row_major((m, n)), Layout::column_major((m, n))], SPLITS)
+    {
+        let found = run(Gemm::new(x.view()?, sparse.t()).split_k(parts), layout)?;
+        assert_eq!(found, run(Gemm::new(x.view()?, pruned.t()), layout)?);
+    }
+    Ok(())
+}
+
 fn long_arithmetic_agrees_with_the_host(device: &Device) -> Outcome {
     let (layout, vector) = (Layout::row_major((BATCH, M, 264)), Layout::row_major((1, 264)));
     let (operands, bias) = (Operands::new(device, 264)?, Mirrored::<f32>::new(device, vector, 3)?);
@@ -125,7 +147,7 @@ fn integers_can_stay_exact(device: &Device) -> Outcome {
 
 fn each_argument_is_checked(device: &Device) -> Outcome {
     let (square, odd) = (device.zeros::<bf16>((4, 4))?, device.zeros::<bf16>((4, 3))?);
-    let (halves, sparse) = (device.zeros::<half_t>((4, 4))?, SparseMatrix::prune(&square)?);
+    let halves = device.zeros::<half_t>((4, 4))?;
     let (one, integer) = (device.zeros::<f32>((1, 1))?, device.zeros::<i32>((1, 1))?);
     let (elsewhere, product) =
         (Device::emulator().zeros::<f32>((1, 1))?, Gemm::new(&square, &square));
@@ -138,10 +160,6 @@ fn each_argument_is_checked(device: &Device) -> Outcome {
         (
             Gemm::new(&halves, &halves),
             "the operands are f16, and the epilogue's kernels are for bf16 or sparse bf16",
-        ),
-        (
-            Gemm::new(&square, sparse.t()),
-            "B is sparse, and with an epilogue that takes several sums only A can be",
         ),
         (product.kernel("gated"), "no kernel for bf16 is named \"gated\"; there is paired"),
         (

@@ -101,13 +101,6 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
         let is_exact = product.types[0].is_integer() && epilogue.is_exact();
         let rules = if is_exact { rules.exact() } else { rules };
         let [a, bt] = rules.admit_operands(request)?;
-        if bt.has_bands() && E::Sums::COLUMNS > 1 {
-            return Err(if bt.is_sparse() {
-                Error::SparseBWithSeveralSums
-            } else {
-                Error::QuantisedBWithSeveralSums
-            });
-        }
         let (shape, group) = (rules.output, 2 * E::Sums::NEIGHBOUR as usize);
         if group > 0 && !shape.columns.is_multiple_of(group) {
             return Err(Error::UnevenNeighbours { found: shape.columns, group });

@@ -172,8 +172,6 @@ pub enum Error {
     )]
     #[non_exhaustive]
     WrongWords { found: Shape, needed: usize },
-    #[error("B is quantised, and with an epilogue that takes several sums only A can be")]
-    QuantisedBWithSeveralSums,
     #[error("{operand} needs to be block-scaled, since another matrix of the product is")]
     #[non_exhaustive]
     NotBlockScaled { operand: Operand },
@@ -232,8 +230,6 @@ pub enum Error {
     #[error("D is {found}, and a reduction takes about 2^35 elements at most: split it")]
     #[non_exhaustive]
     TooLargeToReduce { found: Shape },
-    #[error("B is sparse, and with an epilogue that takes several sums only A can be")]
-    SparseBWithSeveralSums,
     #[error("the operands are {product}, and the epilogue's kernels are for {}", list(available))]
     #[non_exhaustive]
     NotAmongKernels { product: String, available: Vec<String> },

@@ -73,7 +73,7 @@ defaults! {
     tf32: Hopper<Self, 3>, Multistage<Warp<Self, f32, 8, 4>, Square, Step<32>, Stages<3>>;
     e4m3, e5m2: Hopper<Self, 4>, Multistage<Warp<Self, f32, 32, 2>, Square, Step<64>, Stages<5>>;
     i8, u8: InHalves<Self>, Multistage<Warp<Self, i32, 32, 4>, Tall, Step<64>, Stages<4>>;
-    BlockScaled: Cooperative<ScaledTma<TileShape<128, 256>, Cluster<2>>, Stages<4>>,
+    BlockScaled: Cooperative<ScaledTma<TileShape<128, 256>, Cluster<2>>, Stages<3>>,
         Multistage<MmaBlockScaled, Square, Step<128>, Stages<3>>;
     WithZeroPoints: Staggered<Tma<i8, TileShape<128, 256>, Cluster<2>>, Stages<4>, Self>,
         Multistage<WithZeroPoints<Warp<i8, i32, 32, 2>>, Square, Step<64>, Stages<4>>;

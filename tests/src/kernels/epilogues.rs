@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Activation, Epilogue, IntOrFloat, Position};
 use falchion_gemm_kernel::{
-    Cluster, Cooperative, MmaSync, Multistage, SparseTma, Stages, Step, TileShape, Tma,
+    Cluster, Cooperative, MmaSync, Multistage, Quantised, SparseTma, Stages, Step, TileShape, Tma,
     gemm_kernels,
 };
 use falchion_numeric::bf16;
@@ -101,5 +101,6 @@ gemm_kernels!(pub(crate) PAIRED: Paired {
     paired: Cooperative<Tma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
     paired_sparse: Cooperative<SparseTma<bf16, TileShape<128, 128>>, Stages<4>>,
 });
+gemm_kernels!(pub(crate) PAIRED_DECODING: Paired, Quantised<bf16>);
 gemm_kernels!(pub(crate) RESIDUAL: Residual, bf16);
 gemm_kernels!(pub(crate) OFFSET: Offset, i8);

@@ -3,7 +3,7 @@
 //! Each is a probe: a function from 16 bytes to a list of named values, which the host calls too.
 
 use super::{Io, test_kernel};
-use falchion_arch::{Target, thread};
+use falchion_arch::{Target, bits, thread};
 use falchion_array::{AlignedArray, Array, PackedArray, Quaternion, SmallMatrix, Vector};
 use falchion_epilogue::Activation;
 use falchion_numeric::{
@@ -91,8 +91,15 @@ fn roundings<T: Float>(Sample { double, single, .. }: Sample, sink: &mut impl Si
     report!(sink: T::round_with(double, Up, Infinite));
 }
 
+fn pairs<T: Float16>(Sample { single, word, .. }: Sample, sink: &mut impl Sink) {
+    let (other, addend) = (T::round_pair(single, -3.0 * single), word.rotate_left(7));
+    report!(sink: each T::widen_pair(T::fma_pair(word, other, addend)), bits::splat_halves(word));
+    report!(sink: bits::and_xor(word, other, addend));
+}
+
 pub(crate) fn halves(sample @ Sample { double, single, word }: Sample, sink: &mut impl Sink) {
     roundings::<half_t>(sample, sink);
+    pairs::<half_t>(sample, sink);
     report!(sink: each bytemuck::cast::<_, [half_t; 2]>(half_t::round_pair(single, -3.0 * single)));
     report!(sink:
         half_t::from_bits(word as u16),
@@ -105,6 +112,7 @@ pub(crate) fn halves(sample @ Sample { double, single, word }: Sample, sink: &mu
 
 pub(crate) fn brain_floats(sample @ Sample { single, word, .. }: Sample, sink: &mut impl Sink) {
     roundings::<bf16>(sample, sink);
+    pairs::<bf16>(sample, sink);
     report!(sink: each bytemuck::cast::<_, [bf16; 2]>(bf16::round_pair(single, -3.0 * single)));
     report!(sink:
         bf16::from_bits(word as u16),

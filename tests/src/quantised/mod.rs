@@ -6,6 +6,7 @@ mod weight;
 
 use crate::{
     harness::{Outcome, Suite, add_tests, assert_refused},
+    kernels::epilogues::{PAIRED_DECODING, Paired},
     kernels::row_epilogues::{Apart, DECODING},
     mirrored::Mirrored,
     subject::crossed,
@@ -21,7 +22,7 @@ use weight::{Form, Zero};
 pub(crate) fn add(suite: &mut Suite) {
     kernels::add(suite);
     preparing::add(suite);
-    add_tests!(suite.on_hopper: a_custom_epilogue_sees_neighbours_and_reduces);
+    add_tests!(suite.on_hopper: a_custom_epilogue_sees_neighbours_and_reduces, an_output_has_several_sums);
     add_tests!(suite.on_both: a_gate_has_its_own_format, a_plan_takes_another_order, rows_may_be_batch_invariant);
     add_tests!(suite.on_emulator: each_argument_is_checked);
 }
@@ -46,6 +47,27 @@ fn a_custom_epilogue_sees_neighbours_and_reduces(device: &Device) -> Outcome {
         };
         d.check(|at| expected(at).0)?;
         totals.check(|at| (0..n as u32).map(|column| expected(at.moved(0, column)).1.0).sum())?;
+    }
+    Ok(())
+}
+
+fn an_output_has_several_sums(device: &Device) -> Outcome {
+    let (m, n, k) = (21, 75, 200);
+    let (x, weight) = (tokens(device, m, k)?, Form::USUAL.random(device, (2 * n, k), 2)?);
+    let scale = Mirrored::<f32>::new(device, Layout::row_major((m, 1)), 3)?;
+    let bias = Mirrored::<f32>::new(device, Layout::row_major((1, n)), 4)?;
+    let kernels = crossed([OpClass::Wgmma, OpClass::Mma], [1, 2]);
+    let layouts = [Layout::row_major((m, n)), Layout::column_major((m, n))];
+    for ((op_class, parts), layout) in crossed(kernels, layouts) {
+        let mut d = Mirrored::<f32>::new(device, layout, 5)?;
+        let gemm = Gemm::new(x.view()?, weight.matrix.t()).op_class(op_class).split_k(parts);
+        gemm.epilogue(&PAIRED_DECODING, Paired, (scale.view()?, bias.view()?))
+            .run(d.view_mut()?)?;
+        d.check(|at| {
+            let sums =
+                [0, 1].map(|it| weight.sum(&x, Position::new(0, at.row, 2 * at.column + it)));
+            Paired.apply(sums, [scale.get(at), bias.get(at)], at)
+        })?;
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ use falchion_arch::{
     wgmma::Major,
 };
 use falchion_array::Layout;
-use falchion_epilogue::{Epilogue, Sums, Term};
+use falchion_epilogue::{Epilogue, Term};
 use falchion_numeric::ElementType;
 
 /// One launch of a GEMM.
@@ -104,11 +104,10 @@ impl<E: Epilogue> Problem<E> {
             if let Some(tiles) = tiles {
                 let (output, [rows, columns]) =
                     (Output::new(&destination, description), arrangement.tile());
-                let across =
-                    columns.min(output.columns * E::Sums::COLUMNS as u32).div_ceil(PATCH_COLUMNS);
+                let [down, across] = output.sum_extents();
                 let blocks = [
-                    across,
-                    rows.min(output.rows).div_ceil(PATCH_ROWS),
+                    columns.min(across).div_ceil(PATCH_COLUMNS),
+                    rows.min(down).div_ceil(PATCH_ROWS),
                     schedule.cut[1] - schedule.cut[0],
                 ];
                 let params =

@@ -91,13 +91,9 @@ impl<E: Epilogue> Problem<E> {
 
     /// Whether `kernel` would compute Bᵀ·Aᵀ: the usual answer, and then the other if it can do both.
     ///
-    /// Writers are fast along rows, so a column-major D is transposed. That would part the sums of an
-    /// output that has several, and perhaps neighbours; and a sparse, quantised or gated operand has to come first.
+    /// Writers are fast along rows, so a column-major D is transposed. They are slow for an output whose
+    /// several sums lie down a column, and may lose neighbours there; and a sparse, quantised or gated operand has to come first.
     pub fn orientations(&self, kernel: &Description) -> impl Iterator<Item = bool> + use<E> {
-        assert!(
-            E::Sums::COLUMNS == 1 || !self.bt.has_bands(),
-            "B is sparse or quantised, and outputs have several sums"
-        );
         let keeps_neighbours =
             kernel.written_rows().is_multiple_of((2 * E::Sums::NEIGHBOUR).max(1));
         let is_free = E::Sums::COLUMNS == 1
@@ -138,9 +134,8 @@ impl<E: Epilogue> Problem<E> {
 
     /// The rows and columns of tiles in each matrix.
     pub fn tile_counts(&self, arrangement: &Arrangement) -> [u32; 2] {
-        let ([rows, columns], tile) =
-            (arrangement.in_order([self.shape.rows, self.shape.columns]), arrangement.tile());
-        [(rows as u32).div_ceil(tile[0]), ((columns * E::Sums::COLUMNS) as u32).div_ceil(tile[1])]
+        let sums = arrangement.in_order([self.shape.rows, self.shape.columns * E::Sums::COLUMNS]);
+        [0, 1].map(|axis| (sums[axis] as u32).div_ceil(arrangement.tile()[axis]))
     }
 
     /// How its tiles are shared out if A and B are read, or `None` if there are above [`MAX_TILES`].

@@ -150,8 +150,8 @@ impl<const M: usize, const N: usize> Promotion<ScaledStage<M, N>> for DynamicBlo
         let (rows, staged) = unsafe { scales(stage, warp) };
         let pairs: [[f32; 2]; PART / 8] = from_fn(|index| {
             let first = RegisterTile::position(warp::lane_id(), 4 * index).1;
-            // SAFETY: that has a scale for each column of the tile.
             if 8 * index < columns.len() {
+                // SAFETY: that has a scale for each column of the tile.
                 unsafe { staged.at(first).cast().read() }
             } else {
                 [0.0; 2]

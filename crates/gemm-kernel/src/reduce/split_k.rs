@@ -9,7 +9,7 @@ use crate::{
     kernel::signature,
     math::xor_from_and,
     value::{EpilogueOf, Sum, Value},
-    writer::{Patch, fold_patch, patches_per_warp, reduces, write_shared_patch},
+    writer::{Patch, fold_patch, output_of, patches_per_warp, reduces, write_shared_patch},
 };
 use bytemuck::{Zeroable, cast_slice_mut};
 use core::{array::from_fn, marker::PhantomData, ops::Range};
@@ -55,9 +55,7 @@ where
             grid::let_next_start();
             grid::wait_for_previous();
         }
-        let corner = tile.origin.moved(top, left);
-        let origin =
-            Position::new(corner.batch, corner.row, corner.column / E::Sums::COLUMNS as u32);
+        let origin = output_of::<E>(tile.origin.moved(top, left), output.is_transposed);
         if !output.is_inside(origin) {
             return;
         }
@@ -108,12 +106,13 @@ unsafe fn stage_totals<S: Sum, E: EpilogueOf<S>>(
 ) {
     let (output, corner) = (&params.output, tile.origin.moved(top, left));
     let run = (size_of::<S::Vector>() / size_of::<S>()) as u32;
-    let columns = output.columns * E::Sums::COLUMNS as u32 - corner.column;
+    let [rows, columns] = output.sum_extents();
+    let columns = columns - corner.column;
     let (per_row, columns) = (PATCH_COLUMNS / run, columns.min(output.slots.tile[1] - left));
     for turn in 0..PATCH_ROWS * per_row / THREADS {
         let index = turn * THREADS + thread::thread_idx_x();
         let (row, column) = (index / per_row, index % per_row * run);
-        let is_inside = row < output.rows - corner.row && column < columns;
+        let is_inside = row < rows - corner.row && column < columns;
         let mut total = S::Vector::zeroed();
         // SAFETY: a vector that starts inside the output is written whole, and has one thread.
         unsafe {

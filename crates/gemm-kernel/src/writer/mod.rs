@@ -19,7 +19,7 @@ pub use block_scaled::BlockScaledStore;
 pub use cluster_reduce::ClusterReduce;
 pub use destination::Destination;
 pub use output::Output;
-pub(crate) use patch::{Patch, patches_per_warp};
+pub(crate) use patch::{Patch, output_of, patches_per_warp, spans};
 pub(crate) use runs::write_shared_patch;
 pub use staged::Staged;
 pub(crate) use tensor::{Runs, Tensor};

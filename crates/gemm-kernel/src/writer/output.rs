@@ -1,6 +1,6 @@
 //! Where a launch's results go, as the kernel sees it.
 
-use super::{destination::Destination, slots::Slots, tensor::Tensor, terms::Terms};
+use super::{destination::Destination, patch::spans, slots::Slots, tensor::Tensor, terms::Terms};
 use crate::{description::Description, view::UNIT_BYTES};
 use falchion_arch::{GlobalPtr, Param, field};
 use falchion_epilogue::{Epilogue, Position, Stored, SumOf, Values, is_in_mode};
@@ -73,6 +73,13 @@ impl<E: Epilogue> Output<E> {
     #[inline(always)]
     pub(crate) fn is_inside(&self, at: Position) -> bool {
         at.row < self.rows && at.column < self.columns
+    }
+
+    /// The rows and columns of the sums that it takes.
+    #[inline(always)]
+    pub(crate) fn sum_extents(&self) -> [u32; 2] {
+        let [down, across] = spans::<E>(self.is_transposed);
+        [self.rows * down, self.columns * across]
     }
 
     /// A position as the epilogue sees it: in the caller's orientation, and never past the edge.

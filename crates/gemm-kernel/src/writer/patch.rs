@@ -10,6 +10,20 @@ pub(crate) const fn patches_per_warp<E: Epilogue>() -> u32 {
     if E::Sums::NEIGHBOUR > 0 || size_of::<Term<E>>() > size_of::<SumOf<E>>() { 2 } else { 1 }
 }
 
+/// How many rows and columns of a kernel's sums make one output. They are neighbours in a row of D.
+#[inline(always)]
+pub(crate) const fn spans<E: Epilogue>(is_transposed: bool) -> [u32; 2] {
+    let span = E::Sums::COLUMNS as u32;
+    if is_transposed { [span, 1] } else { [1, span] }
+}
+
+/// The output that the sum `at` this position goes into.
+#[inline(always)]
+pub(crate) fn output_of<E: Epilogue>(at: Position, is_transposed: bool) -> Position {
+    let [down, across] = spans::<E>(is_transposed).map(u32::trailing_zeros);
+    Position::new(at.batch, at.row >> down, at.column >> across)
+}
+
 /// A patch of sums.
 #[derive(Clone, Copy)]
 pub(crate) struct Patch<S> {

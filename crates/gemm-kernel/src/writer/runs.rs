@@ -3,7 +3,7 @@
 
 use super::{
     output::{Access, Output, has_bare_mode},
-    patch::Patch,
+    patch::{Patch, spans},
     tensor::Runs,
     terms::{reduces, stage_term},
 };
@@ -25,6 +25,15 @@ struct Lanes {
     warps: u32,
     target: Target,
     by_columns: bool,
+    /// Whether the several sums of each output lie one above the other.
+    sums_go_down: bool,
+}
+
+impl Lanes {
+    #[inline(always)]
+    fn new([warp, warps]: [u32; 2], target: Target) -> Self {
+        Self { warp, warps, target, by_columns: false, sums_go_down: false }
+    }
 }
 
 /// Whether a lane has registers for two vectors of outputs, beside a full accumulator. An epilogue
@@ -50,12 +59,14 @@ pub(super) unsafe fn write_patch<S: Sum, E: EpilogueOf<S>, const HAS_TMA: bool>(
     target: Target,
     may_go_down: bool,
 ) {
-    let lanes = Lanes { warp: 0, warps: 1, target, by_columns: false };
+    let lanes = Lanes::new([0, 1], target);
     let (epilogue, is_bare) =
         (&output.get().epilogue, const { has_bare_mode::<E>() } && output.is_bare);
     // SAFETY: runs longer than one are taken only where every matrix allows them.
     unsafe {
-        if !has_vectors(output, patch) {
+        if const { E::Sums::COLUMNS > 1 } && may_go_down && output.is_transposed {
+            write_sums_down(output, patch, lanes);
+        } else if !has_vectors(output, patch) {
             let by_columns = may_go_down && output.access == Access::ElementsByColumns;
             if const { HAS_TMA && has_bare_mode::<E>() } && is_bare && !by_columns {
                 write_runs::<S, E, 1, 16, 16>(output, &epilogue.in_mode(0), patch, lanes);
@@ -79,8 +90,8 @@ pub(super) unsafe fn write_patch<S: Sum, E: EpilogueOf<S>, const HAS_TMA: bool>(
     }
 }
 
-/// The same in the shortest passes, for a `patch` that this `warp` shares with others, of this many
-/// `warps` in all.
+/// The same in the shortest passes, for a `patch` that several `warps` share: the index of this
+/// one, and their number.
 ///
 /// # Safety
 /// As for [`write_patch`], in each of those.
@@ -89,12 +100,14 @@ pub(crate) unsafe fn write_shared_patch<S: Sum, E: EpilogueOf<S>>(
     output: Param<'_, Output<E>>,
     patch: &Patch<S>,
     target: Target,
-    [warp, warps]: [u32; 2],
+    warps: [u32; 2],
 ) {
-    let lanes = Lanes { warp, warps, target, by_columns: false };
+    let lanes = Lanes::new(warps, target);
     // SAFETY: runs longer than one are taken only where every matrix allows them.
     unsafe {
-        if !has_vectors(output, patch) {
+        if const { E::Sums::COLUMNS > 1 } && output.is_transposed {
+            write_sums_down(output, patch, lanes);
+        } else if !has_vectors(output, patch) {
             let by_columns = output.access == Access::ElementsByColumns;
             write_runs::<S, E, 1, 4, 4>(
                 output,
@@ -110,16 +123,36 @@ pub(crate) unsafe fn write_shared_patch<S: Sum, E: EpilogueOf<S>>(
     }
 }
 
+/// Finishes a `patch` of a transposed product, with several sums for each output.
+///
+/// # Safety
+/// As for [`write_runs`].
+#[inline(always)]
+unsafe fn write_sums_down<S: Sum, E: EpilogueOf<S>>(
+    output: Param<'_, Output<E>>,
+    patch: &Patch<S>,
+    lanes: Lanes,
+) {
+    let lanes = Lanes { by_columns: true, sums_go_down: true, ..lanes };
+    // SAFETY: every matrix allows runs of one.
+    unsafe { write_runs::<S, E, 1, 2, 2>(output, &output.epilogue, patch, lanes) }
+}
+
 /// Whether `patch` can be written in whole vectors.
 #[inline(always)]
 fn has_vectors<S, E: Epilogue>(output: Param<'_, Output<E>>, patch: &Patch<S>) -> bool {
     let run = (UNIT_BYTES / size_of::<S>()) as u32;
-    output.access == Access::Vectors && columns_inside(output, patch).is_multiple_of(run)
+    output.access == Access::Vectors
+        && columns_inside(output, patch, E::Sums::COLUMNS as u32).is_multiple_of(run)
 }
 
 #[inline(always)]
-fn columns_inside<S, E: Epilogue>(output: Param<'_, Output<E>>, patch: &Patch<S>) -> u32 {
-    (output.columns - patch.origin.column).min(patch.width / E::Sums::COLUMNS as u32)
+fn columns_inside<S, E: Epilogue>(
+    output: Param<'_, Output<E>>,
+    patch: &Patch<S>,
+    span: u32,
+) -> u32 {
+    (output.columns - patch.origin.column).min(patch.width / span)
 }
 
 /// Finishes a `patch` in runs of `N` outputs. In each pass a lane takes `RUNS` runs, which are `ALL`
@@ -138,20 +171,21 @@ unsafe fn write_runs<
     output: Param<'_, Output<E>>,
     epilogue: &E,
     patch: &Patch<S>,
-    Lanes { warp, warps, target, by_columns }: Lanes,
+    Lanes { warp, warps, target, by_columns, sums_go_down }: Lanes,
 ) {
     const { assert!(ALL == RUNS * N) };
-    let (run, span, origin) = (N as u32, E::Sums::COLUMNS as u32, patch.origin);
+    let (run, [tall, span], origin) = (N as u32, spans::<E>(sums_go_down), patch.origin);
+    let patch_rows = PATCH_ROWS / tall;
     let runs_per_row = (patch.staging.columns / span / run).max(1);
     let place_of = |index: u32| match by_columns {
-        true => (index % PATCH_ROWS, index / PATCH_ROWS),
+        true => (index % patch_rows, index / patch_rows),
         false => (index / runs_per_row, index % runs_per_row * run),
     };
     let (rows, columns) =
-        ((output.rows - origin.row).min(PATCH_ROWS), columns_inside(output, patch));
+        ((output.rows - origin.row).min(patch_rows), columns_inside(output, patch, span));
     let per_pass = RUNS as u32 * WARP_SIZE;
-    let all_runs = if by_columns { columns * PATCH_ROWS } else { rows * runs_per_row };
-    let takes_one_pass = warps == 1 && per_pass >= PATCH_ROWS * runs_per_row;
+    let all_runs = if by_columns { columns * patch_rows } else { rows * runs_per_row };
+    let takes_one_pass = warps == 1 && per_pass >= patch_rows * runs_per_row;
     let passes = all_runs.div_ceil(per_pass).saturating_sub(warp).div_ceil(warps);
     let masks = Patch::<S>::neighbour_masks::<E>(output.is_transposed);
     for pass in 0..if takes_one_pass { 1 } else { warp::uniform(passes) } {
@@ -165,9 +199,11 @@ unsafe fn write_runs<
         // Up to eight vectors hold the sums of a run. Those that are not needed are never loaded.
         let staged = offsets.map(|(down, across)| {
             from_fn::<[S; N], 8, _>(|part| {
-                let column = (column + across) * span + part as u32 * run;
+                let [below, beside] =
+                    if sums_go_down { [part as u32, 0] } else { [0, part as u32 * run] };
+                let column = (column + across) * span + beside;
                 let column = if by_columns { column % patch.staging.columns } else { column };
-                let at = patch.staging.at((row + down) % PATCH_ROWS, column);
+                let at = patch.staging.at(((row + down) * tall + below) % PATCH_ROWS, column);
                 // SAFETY: the whole patch is staged, and a run is one sum or an aligned vector.
                 unsafe {
                     match N {

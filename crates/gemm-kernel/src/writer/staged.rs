@@ -4,7 +4,7 @@ use super::{
     Context, Writer,
     destination::Destination,
     output::Output,
-    patch::{Patch, patches_per_warp},
+    patch::{Patch, output_of, patches_per_warp},
     runs::write_patch,
     slots::Slots,
     terms::{fold_patch, reduces},
@@ -17,7 +17,7 @@ use crate::{
     value::EpilogueOf,
 };
 use falchion_arch::{Param, warp};
-use falchion_epilogue::{Epilogue, Position, Sums, Term};
+use falchion_epilogue::{Epilogue, Sums, Term};
 use falchion_numeric::rolled;
 
 /// Each warp passes its sums through shared memory, 16 rows at a time, and its lanes load the inputs
@@ -95,10 +95,9 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
     let corner = tile.origin.moved(warp / across * warp_step, warp % across * columns);
     let first_sum =
         |patch: u32| corner.moved(patch / per_row * patch_step, patch % per_row * width);
-    let first_output = |patch| {
-        let Position { batch, row, column, .. } = first_sum(patch);
-        Position::new(batch, row, column / E::Sums::COLUMNS as u32)
-    };
+    // With several sums for each output, only a kernel that writes columns is ever transposed.
+    let first_output =
+        |patch| output_of::<E>(first_sum(patch), kernel.writes_columns && output.is_transposed);
     let count = rows / PATCH_ROWS * per_row;
     // Unless they go both down and across, the patches that are inside come first.
     let own_width = |patch: u32| match kernel.is_dynamic() {

@@ -9,6 +9,7 @@ use crate::{
     description::Description,
     preparation::Preparation,
     view::View,
+    writer::spans,
     writer::{Context, destination::Destination, output::Output},
 };
 use bytemuck::Zeroable;
@@ -130,13 +131,14 @@ impl<E: Epilogue> Matrices<E> {
         let fits_in_place = |it: View| {
             it.element.bits() == element.bits() && element.bits() > 8 && E::Sums::COLUMNS == 1
         };
-        // Neighbours along the kernel's rows are another warp's.
-        let has_own_neighbours = E::Sums::NEIGHBOUR == 0 || !destination.is_transposed;
+        // Along the kernel's rows, an output's other sums are another lane's, and its neighbours another warp's.
+        let has_own_sums =
+            E::Sums::COLUMNS == 1 && E::Sums::NEIGHBOUR == 0 || !destination.is_transposed;
         let is_whole =
             kernel.own_columns().is_multiple_of(FRAGMENT_COLUMNS * E::Sums::COLUMNS as u32);
         let suits = may_use_tma::<E>(kernel.tile[1].next_multiple_of(FRAGMENT_COLUMNS))
             && (is_down_columns || is_whole)
-            && has_own_neighbours
+            && has_own_sums
             && full.next().is_none()
             && output.is_none_or(|it| it.is_tma_storable())
             && input.is_none_or(|it| it.has_tma_rows() && fits_in_place(it));
@@ -281,8 +283,9 @@ fn fast_path<E: Epilogue>(
 fn slots_map<E: Epilogue>(launch: &Preparation, destination: &Destination<E>) -> TensorMap {
     let ([rows, columns], shape) =
         (launch.kernel.cluster_tile().map(|it| it as usize), destination.shape);
+    let [down, across] = spans::<E>(destination.is_transposed).map(|it| it as usize);
     let filled =
-        [shape.rows.min(rows), (shape.columns * E::Sums::COLUMNS).next_multiple_of(4).min(columns)];
+        [(shape.rows * down).min(rows), (shape.columns * across).next_multiple_of(4).min(columns)];
     let slots = Layout::row_major((destination.slot_count as usize, rows, columns));
     let view =
         View::dense(destination.slots, slots.with_matrices(filled, [columns, 1]), ElementType::U32);
