@@ -52,9 +52,11 @@ fn may_decode(other: &str, name: &str, shards: &Shards) -> bool {
     let ((layer, leaf), (its_layer, its_leaf)) = (split(name), split(other));
     // Tensors of no layer have nothing to do with each other, as in most .npz files.
     let is_sibling = its_layer == layer && (!layer.is_empty() || leaf == "weight");
-    let mut stems = other.match_indices(['_', '.']).map(|(at, _)| &other[..at]);
-    let is_ours =
-        stems.rfind(|&stem| shards.contains_key(stem)).map_or(is_sibling, |owner| owner == name);
+    // MXFP4's codes have a suffix that their companions lack.
+    let mut owners = other.match_indices(['_', '.']).flat_map(|(at, _)| {
+        ["_blocks", ".blocks", ""].map(|suffix| format!("{}{suffix}", &other[..at]))
+    });
+    let is_ours = owners.rfind(|it| shards.contains_key(it)).map_or(is_sibling, |it| it == name);
     let rest = other.strip_prefix(name).unwrap_or(its_leaf).trim_start_matches('_').to_lowercase();
     is_ours
         && DECODERS.iter().any(|word| rest.contains(word))

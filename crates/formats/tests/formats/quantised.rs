@@ -246,6 +246,24 @@ fn mxfp4_has_the_whole_range_of_its_exponents() {
     );
 }
 
+#[test]
+fn a_layer_may_have_several_weights_in_mxfp4() {
+    let codes = |name| (name, U8, &[1, 1, 16][..], &[0x22; 16][..]);
+    let scales = |name, exponent| (name, U8, &[1, 1][..], exponent);
+    let (up, down) = (
+        [codes("l.gate_up_blocks"), scales("l.gate_up_scales", &[127][..])],
+        [codes("l.down_blocks"), scales("l.down_scales", &[128])],
+    );
+    let folder = checkpoint("", &[up, down].concat());
+    assert_eq!([values(&folder, "l.gate_up"), values(&folder, "l.down")], [[1.0; 32], [2.0; 32]]);
+
+    let folder = checkpoint("", &[down[0], down[1], scales("l.down_zeros", &[1])]);
+    assert_refused(
+        folder.open("m.safetensors:l.down"),
+        "`l.down_zeros` shows that it is quantised",
+    );
+}
+
 /// A file of one tensor with 32 values.
 fn gguf(name: &str, ggml_type: u32, data: &[u8]) -> Vec<u8> {
     let mut file =
