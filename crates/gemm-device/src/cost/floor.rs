@@ -78,8 +78,7 @@ impl Floors {
             self.batch * (of_a + of_b) * f64::from(pieces) * row_bytes(kernel) / GPU.l2_rate
         };
         let whole_l2 = l2(Neighbours::of(per_cluster <= 1.0));
-        let (multiplying, latency) =
-            (GPU.multiplying(kernel), GPU.latency / f64::from(kernel.stages));
+        let (multiplying, latency) = (GPU.multiplying(kernel), GPU.step_of_latency(kernel));
         let summing = |of_cluster: f64, of_sm: f64, l2: f64, between_tiles: f64| {
             let arithmetic = multiplying * of_sm;
             let step =

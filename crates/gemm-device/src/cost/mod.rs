@@ -201,7 +201,7 @@ impl Launch<'_> {
         let (kernel, load) = (&self.arrangement.kernel, self.load);
         let arithmetic = self.blocks_per_sm() * self.gpu.multiplying(kernel);
         let l2 = overlapped([self.step_of_l2(), self.step_of_filling()]);
-        let latency = self.gpu.latency / f64::from(kernel.stages);
+        let latency = self.gpu.step_of_latency(kernel);
         let shortest = self.gpu.shortest_step(kernel);
         let step = overlapped([arithmetic, l2, latency, shortest]);
         let cut_step = match (self.sharing.schedule(), kernel.op_class) {
@@ -357,10 +357,15 @@ impl Constants {
         extras.iter().filter(|it| it.0).fold(self.start, |total, it| total + it.1)
     }
 
+    fn step_of_latency(&self, kernel: &Description) -> f64 {
+        self.latency / (f64::from(kernel.stages) - self.stages_in_use).max(1.0)
+    }
+
     fn shortest_step(&self, kernel: &Description) -> f64 {
         match kernel.is_dynamic() {
             _ if kernel.is_quantised => {
-                self.step_quantised + self.decode_row * f64::from(kernel.tile[0])
+                let staggered = if kernel.is_staggered() { self.decode_staggered } else { 0.0 };
+                self.step_quantised + self.decode_row * f64::from(kernel.tile[0]) + staggered
             }
             _ if kernel.scaling.is_some() => self.step_scaled,
             true => self.step_dynamic,
