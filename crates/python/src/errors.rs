@@ -93,6 +93,11 @@ impl Failure {
             Error::NotWithGate { option: "accumulate", .. } => {
                 value_error!("`{}` cannot be `out` beside a `gate`", names.c)
             }
+            // Its shapes are those of a launch, which may have transposed or folded the caller's.
+            Error::WrongBlockScales { operand, .. } => value_error!(
+                "{} needs a scale for each 128 along the axis that is summed, and along the other for each or for each 128",
+                names.reworded(&operand.to_string())
+            ),
             Error::NoSplits => value_error!("`split_k`: {message}"),
             Error::UnknownKernel { .. } => value_error!("`kernel`: {message}"),
             Error::UnsupportedOpClass { .. } => value_error!("`op_class`: {message}"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral
 from os import PathLike
 from typing import Any, Literal
 
@@ -28,7 +29,7 @@ class Scheme:
     """Lets integer codes span from a group's least value to its greatest."""
 
     def __post_init__(self) -> None:
-        if self.group is not None and (not isinstance(self.group, int) or self.group < 1):
+        if self.group is not None and (not isinstance(self.group, Integral) or self.group < 1):
             raise ValueError(f"`group` is {self.group!r}, and needs to be a count or None")
 
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 import torch
 from torch import nn
 
-from .._quantised import Checkpoint, Scheme
+from .._quantised import Scheme
 from . import _weights
 from ._gated import GatedMlp, fuse
 from ._layers import Linear
@@ -133,7 +133,7 @@ def convert(
         return {name: it for name, it in model.named_modules() if _obstacle(it, plain) is None}
 
     if checkpoint is not None:
-        _weights.load(model, dense(), Checkpoint(checkpoint), _device_for(model))
+        _weights.load(model, dense(), checkpoint, _device_for(model))
     if quantise is not None:
         _weights.round_layers(model, dense(), quantise, [keep] if isinstance(keep, str) else keep)
     for layer in model.modules():

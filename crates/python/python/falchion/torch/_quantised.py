@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor, nn
 
 from .. import _native
+from .._emulator import emulator
 from .._gemm import Gemm
 from .._quantised import Quantised
 from . import _direct, _launch
@@ -40,6 +42,24 @@ def _backward(context: Any, gradient: Tensor) -> Any:
 torch.library.register_autograd("falchion::quantised_linear", _backward)
 
 
+@dataclass(frozen=True, repr=False)
+class _Weight(Quantised):
+    """With what a model's code asks of a layer's weight."""
+
+    dtype: torch.dtype = torch.float16
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.words.device)
+
+    # PyTorch's fused layers see this, and call the layer's own `forward`.
+    @classmethod
+    def __torch_function__(cls, function: Any, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            f"`{function.__name__}` cannot take a quantised weight: name its layer in `convert`'s `keep`"
+        )
+
+
 class QuantisedLinear(nn.Module):
     """A linear layer whose weight is `Quantised`, for inputs of float16 or bfloat16. `convert` makes it.
 
@@ -51,22 +71,25 @@ class QuantisedLinear(nn.Module):
     batch_invariant: bool = False
     _layout: _native.Layout
     _key: str
-    _was: tuple[torch.dtype, bool]
-    """The type of the weight that it replaced, and whether that was k by n."""
+    _like: Tensor
+    """It is empty, and has the type that a dense weight would have by now."""
+    _was_transposed: bool
 
     @classmethod
     def take_over(cls, layer: Any, weight: Quantised, is_transposed: bool) -> None:
         """Makes a dense `layer` one of these, in place."""
-        was, key = (layer.weight.dtype, is_transposed), repr(weight._layout)
+        like, key = weight.words.new_empty(0, dtype=layer.weight.dtype), repr(weight._layout)
         del layer.weight
         layer.__class__ = cls
         layer.register_buffer("words", weight.words, persistent=False)
+        layer.register_buffer("_like", like, persistent=False)
         layer.out_features, layer.in_features = weight.shape
-        layer._layout, layer._key, layer._was = _LAYOUTS.setdefault(key, weight._layout), key, was
+        layer._layout, layer._key = _LAYOUTS.setdefault(key, weight._layout), key
+        layer._was_transposed = is_transposed
 
     @property
     def weight(self) -> Quantised:
-        return Quantised(self.words, self._layout)
+        return _Weight(self.words, self._layout, dtype=self._like.dtype)
 
     def shared(self) -> tuple[Any, bool, Any]:
         """The extension's form of its weight."""
@@ -89,10 +112,13 @@ class QuantisedLinear(nn.Module):
         return f"{self._layout}, bias={self.bias is not None}"
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        (dtype, is_transposed), weight = self._was, self.weight
+        # A model is often moved to the CPU before it is saved.
+        stays = self.words.is_cuda or not torch.cuda.is_available()
+        weight = Quantised(self.words if stays else self.words.cuda(), self._layout)
         upload = _launch.uploader(torch.empty(0, device="cpu"), "float32")
-        values = upload(weight._values(), weight.shape).to(dtype)
-        destination[prefix + "weight"] = values.t().contiguous() if is_transposed else values
+        with emulator():
+            values = upload(weight._values(), weight.shape).to(self._like.dtype)
+        destination[prefix + "weight"] = values.t().contiguous() if self._was_transposed else values
         super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:

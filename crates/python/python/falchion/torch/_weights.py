@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import json
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -47,7 +51,8 @@ def round_layers(
         if not any(f".{name}".endswith(f".{ending}") for ending in keep)
     }
     _check_16_bits(layers)
-    for layer in layers.values():
+    # No layer changes unless the scheme suits the longest rows, and so all.
+    for layer in sorted(layers.values(), key=lambda it: -_n_by_k(it)[0].shape[1]):
         weight, is_transposed = _n_by_k(layer)
         QuantisedLinear.take_over(layer, quantise(weight, scheme), is_transposed)
 
@@ -73,10 +78,39 @@ def _read(checkpoint: Checkpoint, name: str, old: Tensor, device: torch.device) 
     return nn.Parameter(new, old.requires_grad) if isinstance(old, nn.Parameter) else new
 
 
+def _refuse_rotations(path: Path) -> None:
+    """compressed-tensors can store weights whose layers must rotate their inputs or outputs."""
+    file = (path if path.is_dir() else path.parent) / "config.json"
+    config = json.loads(file.read_bytes()) if file.is_file() else {}
+    quantisation = config.get("quantization_config") or {}
+    groups = (quantisation.get("transform_config") or {}).get("config_groups") or {}
+    for name, group in groups.items():
+        if any(not it["location"].startswith("weight_") for it in group["apply"]):
+            raise ValueError(
+                f"{file} has a transform of activations, `{name}`, and none is applied"
+            )
+
+
+def _warn_of_unused(checkpoint: Checkpoint, used: Collection[str]) -> None:
+    """A tensor beside one that is `used` may be its companion."""
+    modules = {name.rpartition(".")[0] for name in used}
+    unused = [name for name in checkpoint.names if name.rpartition(".")[0] not in modules]
+    if unused:
+        message = f"the model has no place for {len(unused)} of the checkpoint's tensors, such as `{unused[0]}`"
+        warnings.warn(message, stacklevel=4)
+
+
 def load(
-    model: nn.Module, layers: dict[str, Any], checkpoint: Checkpoint, device: torch.device
+    model: nn.Module, layers: dict[str, Any], path: str | PathLike[str], device: torch.device
 ) -> None:
-    """Loads all of `model` to `device`. Its `layers` keep any codes that `checkpoint` has for them."""
+    """Loads all of `model` to `device`. Its `layers` keep any codes that the checkpoint has for them."""
+    checkpoint = Checkpoint(path)
+    _refuse_rotations(Path(path))
+    # `accelerate.init_empty_weights` unties those of transformers' models.
+    if any(it.is_meta for it in model.parameters()) and callable(
+        tie := getattr(model, "tie_weights", None)
+    ):
+        tie()
     state = model.state_dict(keep_vars=True)
     for name, buffer in model.named_buffers():
         if buffer.is_meta and name not in state:
@@ -99,7 +133,8 @@ def load(
     for names in tied.values():
         name, found, has_codes = _find(checkpoint, names)
         needed = state[name].shape
-        if has_codes and name in weights:
+        # A Conv1D's own `weight` is k by n, and so its scales would run across the groups.
+        if has_codes and name in weights and not (_n_by_k(weights[name])[1] and name in stored):
             quantised[name], needed = weights[name], _n_by_k(weights[name])[0].shape
         else:
             dense[name] = names
@@ -108,6 +143,7 @@ def load(
                 f"the checkpoint's `{name}` has shape {found}, and needs {tuple(needed)}"
             )
     _check_16_bits(quantised)
+    _warn_of_unused(checkpoint, state)
 
     for name, layer in quantised.items():
         weight = checkpoint.weight(name, like=torch.empty(0, device=device))
@@ -118,3 +154,5 @@ def load(
         for owner, _, attribute in (it.rpartition(".") for it in names):
             setattr(model.get_submodule(owner), attribute, new)
     model.to(device)
+    # What `save_pretrained` writes is decoded.
+    getattr(getattr(model, "config", None), "__dict__", {}).pop("quantization_config", None)
