@@ -207,8 +207,8 @@ fn quantise(
         device.load(if starts_early { &quantise_blocks_sm90 } else { &quantise_blocks })?;
     let mut submission = Submission::new(device);
     submission.read(floats.region).write(codes.region).write(scales.region);
-    // SAFETY: the shapes agree, the submission names all three, and the two that are written are borrowed mutably.
     submit(&submission, &|encoder| {
+        // SAFETY: the shapes agree, the submission names all three, and the two that are written are borrowed mutably.
         Ok(unsafe { function.encode(encoder, [blocks, 1, 1], &params) }?)
     })
 }

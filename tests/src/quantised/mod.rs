@@ -125,7 +125,8 @@ fn rows_may_be_batch_invariant(device: &Device) -> Outcome {
         Ok(d.download()?.split_off((m - 1) * n))
     };
     let alone = last_row(1)?;
-    [9, 150].into_iter().try_for_each(|m| Ok(assert_eq!(last_row(m)?, alone, "of {m}")))
+    assert_eq!([last_row(9)?, last_row(150)?], [alone.clone(), alone]);
+    Ok(())
 }
 
 fn each_argument_is_checked(device: &Device) -> Outcome {

@@ -56,6 +56,7 @@ enum Uploaded {
 }
 
 /// The matrices of an operand that one launch multiplies.
+#[expect(clippy::large_enum_variant, reason = "a launch has only two")]
 pub(super) enum Part<'a> {
     InPlace(Multiplicand<'a>),
     /// It is made for each launch, since a [`SparseMatrix`] has no views of its batch.

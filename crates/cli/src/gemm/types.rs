@@ -65,8 +65,13 @@ impl Types {
                     || is_block_scaled
                     || element.bits() >= 16
                     || dtype.element_type() == Some(element),
-                "{} is quantised, and --type {element} would quantise it a second time; leave that out",
-                input.label
+                "{} is quantised, and --type {element} would quantise it a second time; leave that out{}",
+                input.label,
+                if element == E4m3 {
+                    ". It takes only e4m3 with a scale for each 1x128 or 128x128 along k"
+                } else {
+                    ""
+                }
             );
         }
         let mut operation = Operation {
