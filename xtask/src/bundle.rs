@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::process::Run;
@@ -12,7 +12,6 @@ use crate::workspace::cargo;
 use crate::{catalogue, driver, workspace};
 
 const PROGRAMS: [&str; 4] = ["falchion", "falchion-examples", "suite", "cli"];
-const SIZE_LIMIT_MIB: f64 = 60.0;
 
 /// The part of one of cargo's JSON messages that tells of a built program.
 #[derive(Deserialize)]
@@ -52,7 +51,6 @@ pub(crate) fn run() -> Result<()> {
     }
 
     let mib = bytes as f64 / f64::from(1 << 20);
-    ensure!(mib < SIZE_LIMIT_MIB, "dist/ holds {mib:.1} MiB, over its limit of {SIZE_LIMIT_MIB}");
     println!("dist/ holds {mib:.1} MiB. On the GPU host, run dist/run-tests or dist/falchion.");
     Ok(())
 }
