@@ -33,16 +33,16 @@ pub unsafe fn copy<T: Pod>(target: SharedPtr<T>, source: GlobalPtr<T>, is_inside
     }
 }
 
-/// Starts each of these `copies` that there is, as for [`copy`]. The `barrier` stays in its phase until they have landed,
+/// Starts each of these `copies` that there is, as for [`copy`]. The thread arrives at `barrier` once they have landed,
 /// so they need no group. Needs sm_90.
 ///
 /// # Safety
-/// Each target and source is in bounds and aligned, and nothing touches a target until that phase has ended. The phase
-/// still expects an arrival, which is ordered after this call.
+/// Each target and source is in bounds and aligned. The barrier's phase still expects an arrival, and nothing touches a
+/// target until it has ended.
 #[inline(always)]
 #[track_caller]
 #[expect(clippy::needless_range_loop, reason = "a flattened iterator would not unroll")]
-pub unsafe fn copy_counted<T: Pod, const N: usize>(
+pub unsafe fn copy_and_arrive<T: Pod, const N: usize>(
     copies: [Option<(SharedPtr<T>, GlobalPtr<T>)>; N],
     barrier: SharedPtr<Mbarrier>,
 ) {
@@ -51,12 +51,14 @@ pub unsafe fn copy_counted<T: Pod, const N: usize>(
         by_target! {
             // SAFETY: both are in bounds.
             gpu: unsafe { copy(target, source, true) },
-            cpu: model::copy_counted(target, source, barrier),
+            cpu: model::copy_in_phase(target, source, barrier),
         }
     }
     by_target! {
-        gpu: ptx!("cp.async.mbarrier.arrive.shared::cta.b64 [{}];", in(reg32) barrier.address()),
-        cpu: (),
+        // Without `noinc` the barrier would need no count of the lanes, but compute-sanitizer rejects that form.
+        gpu: ptx!("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [{}];", in(reg32) barrier.address()),
+        // SAFETY: the phase expects it.
+        cpu: unsafe { barrier.arrive() },
     }
 }
 
@@ -113,7 +115,7 @@ mod model {
     }
 
     #[track_caller]
-    pub(super) fn copy_counted<T: Pod>(
+    pub(super) fn copy_in_phase<T: Pod>(
         target: SharedPtr<T>,
         source: GlobalPtr<T>,
         barrier: SharedPtr<Mbarrier>,

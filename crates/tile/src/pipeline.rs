@@ -63,7 +63,8 @@ impl<Stage> Pipeline<Stage> {
     }
 
     /// Sets up the barriers for this many `arrivals` of consumers at each stage, from the whole cluster,
-    /// and for these that are `filling` it: 1 for each [`Producer`], and a warp for a [`Storer`].
+    /// and for these that are `filling` it: 1 for each [`Producer`], or a warp for a [`Storer`] and
+    /// for a producer whose lanes each copy.
     ///
     /// # Safety
     /// One warp of each block calls it, and the cluster then publishes its barriers.
@@ -198,19 +199,20 @@ impl<Stage> Producer<Stage> {
     #[inline(always)]
     #[track_caller]
     pub fn fill(&mut self, bytes: u32, copy: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>)) {
-        self.fill_with(bytes, |_, _| (), copy);
+        self.fill_by_lanes(|stage, full| {
+            if warp::elect() {
+                copy(stage, full);
+                // SAFETY: this is the warp's one arrival of the phase.
+                unsafe { full.arrive_expecting(bytes) };
+            }
+        });
     }
 
-    /// As [`fill`](Self::fill), where first the whole warp starts copies that `lanes` has the barrier
-    /// [count](falchion_arch::async_copy::copy_counted). That ends with a `warp::sync`.
+    /// As [`fill`](Self::fill), where every lane calls `copy`. That makes the arrivals which the barrier counts
+    /// for this warp, as with [`copy_and_arrive`](falchion_arch::async_copy::copy_and_arrive).
     #[inline(always)]
     #[track_caller]
-    pub fn fill_with(
-        &mut self,
-        bytes: u32,
-        lanes: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>),
-        copy: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>),
-    ) {
+    pub fn fill_by_lanes(&mut self, copy: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>)) {
         // As late as can be, since all that follows it adds to the time of each launch.
         if !self.has_started {
             core::hint::cold_path();
@@ -219,14 +221,8 @@ impl<Stage> Producer<Stage> {
             self.has_started = true;
         }
         // SAFETY: neither barrier can pass another phase until this warp has arrived.
-        unsafe {
-            self.next.empty().wait(self.next.phase);
-            lanes(self.next.stage(), self.next.full());
-            if warp::elect() {
-                copy(self.next.stage(), self.next.full());
-                self.next.full().arrive_expecting(bytes);
-            }
-        }
+        unsafe { self.next.empty().wait(self.next.phase) };
+        copy(self.next.stage(), self.next.full());
         if let Some(steps) = &mut self.steps_before_next {
             // Any sooner, and the next kernel's prefetches would only hold up these loads.
             if *steps == 0 {

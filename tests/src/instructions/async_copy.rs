@@ -1,9 +1,9 @@
-//! `cp.async`: its widths, its zero fill and its groups.
+//! `cp.async`: its widths, its zero fill, its groups and its arrival at a barrier.
 
 use super::{Subject, report};
 use crate::{
     harness::{Outcome, Suite},
-    kernels::async_copy::{COPIERS, GROUPS, copies, is_inside},
+    kernels::async_copy::{COPIERS, GROUPS, arriving_copies, copies, is_inside},
 };
 use falchion::Device;
 
@@ -12,6 +12,16 @@ pub(super) fn add(suite: &mut Suite) {
         let subject = Subject { kernel: &copies, number: bytes };
         subject.add(suite, &format!("async_copy::{bytes}_bytes"), copies_in_groups);
     }
+    let subject = Subject { kernel: &arriving_copies, number: 0 };
+    subject.add(suite, "async_copy::arrival", a_barrier_waits_for_copies);
+}
+
+fn a_barrier_waits_for_copies(device: &Device, subject: Subject) -> Outcome {
+    let input: Vec<u32> = (1..=COPIERS).collect();
+    let found = subject.run(device, [1; 3], &input, &[u32::MAX; COPIERS as usize])?;
+    let expected = (0..COPIERS).rev().map(|word| if is_inside(word) { word + 1 } else { 0 });
+    assert_eq!(found, Vec::from_iter(expected));
+    Ok(())
 }
 
 fn copies_in_groups(device: &Device, subject: Subject) -> Outcome {

@@ -1,8 +1,12 @@
-//! `cp.async` in each width.
+//! `cp.async` in each width, and with a barrier.
 
 use super::{Choice, Io, test_kernel};
 use bytemuck::Pod;
-use falchion_arch::{SharedPtr, Target, async_copy, thread};
+use falchion_arch::{
+    SharedPtr, Target, async_copy, field,
+    mbarrier::{Mbarrier, Phase},
+    thread,
+};
 
 pub(crate) const COPIERS: u32 = 64;
 /// The units that each thread copies, each in a group of its own.
@@ -24,6 +28,33 @@ test_kernel! {
         4 => copy_in_groups::<u32>(choice.io, shared.cast(), u32::MAX),
         8 => copy_in_groups(choice.io, shared.cast(), [u32::MAX; 2]),
         _ => copy_in_groups(choice.io, shared.cast(), [u32::MAX; 4]),
+    }
+}
+
+#[repr(C)]
+pub(crate) struct Landing {
+    landed: Mbarrier,
+    words: [u32; COPIERS as usize],
+}
+
+test_kernel! {
+    /// Some threads copy a word over a zero, and all arrive. It writes the words out in reverse.
+    arriving_copies: ArrivingCopies {
+        const TARGET: Target = Target::Sm90;
+        const THREADS: u32 = COPIERS;
+    }
+    |choice: Choice, shared: Landing| {
+        let (landed, words) = (field!(shared, Landing, landed), field!(shared, Landing, words));
+        let (io, me) = (choice.io, thread::thread_idx_x());
+        words.at(me).write(0);
+        if me == 0 {
+            landed.init(COPIERS);
+        }
+        thread::sync_threads();
+        let copy = is_inside(me).then_some((words.at(me), io.input.add(me.into())));
+        async_copy::copy_and_arrive([copy], landed);
+        landed.wait(Phase::FIRST);
+        io.output.add(me.into()).write(words.at(COPIERS - 1 - me).read());
     }
 }
 

@@ -42,6 +42,8 @@ pub unsafe trait Load {
 
     /// The warps that each fill a part of every stage: 1 or 2, or 3 in a [`Cooperative`](crate::Cooperative) kernel.
     const WARPS: u32;
+    /// Their arrivals at each stage. A warp that [fills by lanes](Producer::fill_by_lanes) may make more than one.
+    const ARRIVALS: u32 = Self::WARPS;
     /// The type of the operands.
     const ELEMENT: ElementType;
     /// Whether A is 2:4 sparse.

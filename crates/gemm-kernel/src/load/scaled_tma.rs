@@ -10,7 +10,7 @@ use crate::{
     tile::Tile,
 };
 use core::{array::from_fn, marker::PhantomData};
-use falchion_arch::{Param, SharedPtr, async_copy, field, warp, warp::WARP_SIZE};
+use falchion_arch::{Param, SharedPtr, async_copy, field, warp::WARP_SIZE};
 use falchion_numeric::{ElementType, e4m3};
 use falchion_tile::{Producer, lane};
 
@@ -31,6 +31,7 @@ unsafe impl<const M: usize, const N: usize, C: Clustering> Load for ScaledTma<Ti
     type Params = ScaledTmaParams;
 
     const WARPS: u32 = 3;
+    const ARRIVALS: u32 = 2 + WARP_SIZE;
     const ELEMENT: ElementType = ElementType::E4m3;
     const TILE: [u32; 3] = {
         assert!(M as u32 <= BLOCK, "a block-scaled tile has 64 or 128 rows");
@@ -104,17 +105,15 @@ unsafe fn load_scales<const M: usize, const N: usize>(
         scales[operand].line(at.batch, [at.row, at.column][operand] + line * lines[operand][1])
     });
     for step in tile.interleaved(0..tile.steps) {
-        let lanes = |stage: SharedPtr<ScaledStage<M, N>>, full| {
+        stages.fill_by_lanes(|stage, full| {
             let staged = field!(field!(stage, ScaledStage<M, N>, a), ScaledTile<M>, scales);
             let copies: [_; 2 * TURNS] = from_fn(|copy| {
                 let (operand, line) = place(copy);
                 let source = scales[operand].at(starts[copy], step);
                 (line < lines[operand][0]).then_some((staged.at(operand as u32).at(line), source))
             });
-            // SAFETY: the stage is free, each lane has its own scales, and the warp arrives only after it has met.
-            unsafe { async_copy::copy_counted(copies, full) };
-            warp::sync();
-        };
-        stages.fill_with(0, lanes, |_, _| ());
+            // SAFETY: the stage is free, and each lane has its own scales and its own arrival.
+            unsafe { async_copy::copy_and_arrive(copies, full) };
+        });
     }
 }

@@ -216,7 +216,7 @@ where
         // SAFETY: no other thread uses them yet.
         unsafe {
             let consumers = self.geometry().cluster.own_plane().count * SHARING * Self::TEAM_WARPS;
-            self.pipeline().init(L::WARPS, consumers);
+            self.pipeline().init(L::ARRIVALS, consumers);
             if warp::elect() {
                 (0..TEAMS as u32).for_each(|team| teams.at(team).init(Self::TEAM_WARPS));
                 if TEAMS > 1 {
