@@ -31,7 +31,7 @@ pub(crate) enum Error {
     #[error("a result of shape {0:?} is too large")]
     TooLarge(Shape),
     #[error("cannot read {0}: {1}")]
-    Unreadable(String, #[source] falchion_formats::WeightError),
+    Unreadable(String, #[source] Box<falchion_formats::WeightError>),
     #[error(transparent)]
     Gemm(#[from] falchion::Error),
     #[error(transparent)]

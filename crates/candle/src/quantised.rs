@@ -42,7 +42,8 @@ impl QuantisedLinear {
         device: &Device,
     ) -> Result<Self> {
         let (place, layer) = (device.location(), name.strip_suffix(".weight").unwrap_or(name));
-        let unreadable = |name: &str, error: WeightError| Error::Unreadable(name.into(), error);
+        let unreadable =
+            |name: &str, error: WeightError| Error::Unreadable(name.into(), error.into());
         let tensor = checkpoint.tensor(name).map_err(|it| unreadable(name, it.into()))?;
         if tensor.shape().len() != 2 {
             return Err(Error::WrongRank("weight", tensor.shape().into(), "two").into());

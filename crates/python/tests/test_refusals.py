@@ -38,7 +38,7 @@ REFUSALS = [
     ({"c": ones(3)}, ValueError, "`c` has shape (3,), and needs to broadcast"),
     ({"c": ones(1, 2, 4)}, ValueError, "`c` has shape (1, 2, 4)"),
     ({"c": ones(4, dtype="f8")}, TypeError, "`c` is f64"),
-    ({"c": WORDS}, TypeError, "`c` is packed or sparse"),
+    ({"c": WORDS}, TypeError, "`c` is a Packed, which only an operand can be"),
     ({"out": WORDS}, TypeError, "`out` is a Packed"),
     ({"bias": ones(2, 4)}, ValueError, "`bias` has shape (2, 4)"),
     ({"row_scales": ones(4)}, ValueError, "`row_scales` has shape (4,)"),

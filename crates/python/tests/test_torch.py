@@ -72,7 +72,7 @@ def test_a_gradient_is_never_lost_in_silence():
     x, w = normal(2, 8, dtype=torch.float16), full(1, 2, 8, dtype=torch.float16)
     with pytest.raises(ValueError, match="`out` cannot be given"):
         falchion.linear(x, w, out=w.new_empty(2, 2))
-    with pytest.raises(TypeError, match="`weight` is packed or sparse"):
+    with pytest.raises(TypeError, match="`weight` is not a tensor, so the product has no gradient"):
         falchion.linear(x, falchion.prune(w))
     with pytest.raises(ValueError, match="`activation` is 'swish'"):
         falchion.linear(x, w, activation="swish")

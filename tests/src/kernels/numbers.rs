@@ -94,7 +94,7 @@ fn roundings<T: Float>(Sample { double, single, .. }: Sample, sink: &mut impl Si
 fn pairs<T: Float16>(Sample { single, word, .. }: Sample, sink: &mut impl Sink) {
     let (other, addend) = (T::round_pair(single, -3.0 * single), word.rotate_left(7));
     report!(sink: each T::widen_pair(T::fma_pair(word, other, addend)), bits::splat_halves(word));
-    report!(sink: bits::and_xor(word, other, addend));
+    report!(sink: bits::and_xor(word, single.to_bits(), addend));
 }
 
 pub(crate) fn halves(sample @ Sample { double, single, word }: Sample, sink: &mut impl Sink) {

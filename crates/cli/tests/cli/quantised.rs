@@ -64,7 +64,9 @@ fn act_order_gives_each_k_its_own_group() {
     assert_eq!(product(&sandbox, LINEAR), [80.0; 8]);
     let report = sandbox.gemm(&format!("{LINEAR} -o d.npy")).stdout;
     assert!(
-        report.contains("decoded  B (m:l) from GPTQ, 4 bits, in groups of 32, with act-order\n"),
+        report.contains(
+            "decoded  B (m:l) from GPTQ, 4 bits, in groups of 32, with act-order, in the kernel\n"
+        ),
         "{report}"
     );
 }
