@@ -57,6 +57,7 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
     // rounding tf32.
     const LOADS_AHEAD: bool = !matches!(I::TARGET, Target::Sm75 | Target::Sm89)
         && !matches!(I::A::TYPE, ElementType::Tf32);
+    const HOLDS_WARP_INDEX: bool = size_of::<I::A>() < 8;
     const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 2 } else { u32::MAX };
 
     fn prepare(_: &Preparation) {}

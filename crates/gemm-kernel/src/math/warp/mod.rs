@@ -84,6 +84,9 @@ pub unsafe trait WarpMath {
     const DEPTH: u32;
     /// Whether there are registers to load a slice while the one before it is multiplied.
     const LOADS_AHEAD: bool = true;
+    /// Whether there is a register for the warp's index as a uniform value, without which the loop over k may get
+    /// no uniform instructions. If not, ptxas reads the thread's index again wherever it is needed.
+    const HOLDS_WARP_INDEX: bool = true;
     /// The most slices that a step's copies are spread over. A bunch of copies stalls the warp, but
     /// each bunch also costs three idle instructions on Hopper; the balance is found by timing.
     const COPY_SLICES: u32 = u32::MAX;

@@ -48,6 +48,7 @@ unsafe impl WarpMath for Simt {
     const BANKING: Banking = Banking::PaddedAlongMn;
     const ROWS: u32 = 64;
     const DEPTH: u32 = 1;
+    const HOLDS_WARP_INDEX: bool = false;
     const COPY_SLICES: u32 = 4;
     const COPY_SLICES_ALONG_MN: u32 = 1;
 

@@ -19,7 +19,11 @@ use crate::{
     writer::{Context, Destination, Staged, Writer, patches_per_warp},
 };
 use core::marker::PhantomData;
-use falchion_arch::{Param, SharedPtr, Target, field, hint, thread, warp::WARP_SIZE, wgmma::Major};
+use falchion_arch::{
+    Param, SharedPtr, Target, field, hint, thread,
+    warp::{self, WARP_SIZE},
+    wgmma::Major,
+};
 use falchion_epilogue::Epilogue;
 use falchion_numeric::TypeTraits;
 use falchion_tile::{Banking, TeamBarrier};
@@ -186,9 +190,9 @@ where
             barriers: shared.cast(),
             team: TeamBarrier::Block,
         };
-        // ptxas reads this again where it is short of registers, but would hold a shuffle's result.
-        let (warp, writer) =
-            (thread::thread_idx_x() / WARP_SIZE, field!(params, Self::Params<E>, writer));
+        let warp =
+            if W::HOLDS_WARP_INDEX { warp::index() } else { thread::thread_idx_x() / WARP_SIZE };
+        let writer = field!(params, Self::Params<E>, writer);
         let ring =
             Ring::<W, M, N, K, STAGES, X>::new(&params.get().operands, &params.get().math, shared);
         let worker = Worker {

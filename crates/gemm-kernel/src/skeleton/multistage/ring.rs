@@ -8,7 +8,7 @@ use crate::{
 };
 use bytemuck::Zeroable;
 use core::marker::PhantomData;
-use falchion_arch::{SharedPtr, field, thread, warp::WARP_SIZE, wgmma::Major};
+use falchion_arch::{SharedPtr, field, hint, thread, warp::WARP_SIZE, wgmma::Major};
 use falchion_epilogue::Position;
 use falchion_numeric::TypeTraits;
 use falchion_tile::TileCursor;
@@ -156,6 +156,8 @@ impl<
     ) -> W::Sums {
         let (tiles, slices) = (|stage| self.tiles::<A, B>(stage), K as u32 / W::DEPTH);
         let across = N as u32 / PATCH_COLUMNS;
+        // Otherwise every variant's addresses in the stages would be held throughout, too.
+        let warp = if W::HOLDS_WARP_INDEX { hint::computed_here(warp.into()) as u32 } else { warp };
         let warp = warp % (Self::THREADS / WARP_SIZE);
         let corner = (warp / across * W::ROWS, warp % across * PATCH_COLUMNS);
         let (origin, mut held) = (tile.origin.moved(corner.0, corner.1), Zeroable::zeroed());
