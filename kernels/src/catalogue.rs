@@ -192,7 +192,7 @@ gemm_kernels! {
         wgmma_zero_points_int8_64xn: Fitted<i8, 64, 128, WithZeroPoints<DynamicWgmma>>,
         mma_zero_points_int8_128x128: Multistage<WithZeroPoints<MmaSync<Mma<i8, i8, i32, 16, 8, 32>, 2>>, TileShape<128, 128>, Step<64>, Stages<4>>,
         wgmma_sparse_int8_128x256_c2: Cooperative<SparseTma<i8, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
-        wgmma_b1_128x256_c2: Cooperative<Tma<bin1, TileShape<128, 256>, Cluster<2>>, Stages<3>>,
+        wgmma_b1_128x256_c2: Staggered<Tma<bin1, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_b1_128x128_c2_pingpong: PingPong<Tma<bin1, TileShape<128, 128>, Cluster<2>>, Stages<6>, XorByAnd<StackedWgmma>>,
         mma_int8_256x128: Multistage<MmaInt<i8, 32>, TileShape<256, 128>, Step<64>, Stages<4>>,
         mma_int8_256x128_sm75: Multistage<TuringInt<i8, 16>, TileShape<256, 128>, Step<64>, Stages<2>, RegisterCopy>,
