@@ -55,8 +55,13 @@ pub unsafe fn copy_and_arrive<T: Pod, const N: usize>(
         }
     }
     by_target! {
-        // Without `noinc` the barrier would need no count of the lanes, but compute-sanitizer rejects that form.
-        gpu: ptx!("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [{}];", in(reg32) barrier.address()),
+        // compute-sanitizer rejects the form without `noinc`, and misreads a negative offset in the address.
+        // The mask changes no barrier's address, but keeps ptxas from making such an offset.
+        gpu: ptx!(
+            "{{ .reg .b32 at; and.b32 at, {}, -8;",
+            "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [at]; }}",
+            in(reg32) barrier.address()
+        ),
         // SAFETY: the phase expects it.
         cpu: unsafe { barrier.arrive() },
     }
