@@ -80,7 +80,7 @@ pub(crate) fn add(suite: &mut Suite) {
     let with_c = Case::new(256, 1024, 64).accumulate(1.0, Fill::SmallIntegers);
     let with_c = brains(with_c.kernel("wgmma_bf16_128x256_c2"));
     let side_by_side = (
-        Case::new(256, 256, 256).tf32().kernel("wgmma_tf32_128x256_c2").schedule(Schedule::Whole),
+        Case::new(128, 128, 256).tf32().kernel("wgmma_tf32_128x128").schedule(Schedule::Whole),
         ElementType::F32,
     );
     let alone = brains(Case::new(64, 128, 512).kernel("wgmma_bf16_64x128"));

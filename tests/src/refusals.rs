@@ -126,7 +126,8 @@ fn a_pinned_kernel_must_suit(device: &Device) -> Outcome {
             plan => plan.map(|_| true),
         };
         let is_promoted_fp8 = kernel.operand_types().contains(&falchion::ElementType::E4m3)
-            && !kernel.has_fast_accumulation();
+            && !kernel.has_fast_accumulation()
+            && !kernel.is_block_scaled();
         let found = [Gemm::new(&floats, &floats), Gemm::new(&sparse, &floats)].map(is_accepted);
         let expected =
             [false, true].map(|sparse| Ok(is_promoted_fp8 && kernel.is_sparse() == sparse));

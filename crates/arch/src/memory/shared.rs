@@ -69,7 +69,7 @@ impl<T> SharedPtr<T> {
     /// without a fence. It is no instruction.
     ///
     /// # Safety
-    /// Each load that is ordered before this call has fed a wgmma that is over.
+    /// Each load that is ordered before this call has fed a wgmma that is over, or a value that is [pinned](crate::hint::pin).
     #[inline(always)]
     #[track_caller]
     pub unsafe fn retire_loads(self) {

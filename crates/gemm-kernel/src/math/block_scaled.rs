@@ -90,15 +90,19 @@ where
         use dynamic_promoted::{COLUMN_STEP, steps};
         *sums = Accumulator::zero();
         let sums = sums.registers_mut();
-        // SAFETY: a tile has one of these widths, and the stages hold that many columns.
+        // SAFETY: a tile has one of these widths, and the stages hold that many columns. Each step pins the sums
+        // that its scales went into.
         unsafe {
             in_width!(
                 tile.shape[1],
                 COLUMN_STEP,
                 N,
                 steps::<e4m3, e4m3, _, _, Self, N>(tile.steps, warp, stages, sums)
-            )
-        };
+            );
+            // The pieces of a cluster may now send their sums over the scales.
+            (0..stages.depth())
+                .for_each(|it| field!(stages.stage(it), ScaledStage<M, N>, a).retire_loads());
+        }
         last_issued();
     }
 }
