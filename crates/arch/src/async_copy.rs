@@ -33,27 +33,33 @@ pub unsafe fn copy<T: Pod>(target: SharedPtr<T>, source: GlobalPtr<T>, is_inside
     }
 }
 
-/// Starts each of these `copies` that there is, as for [`copy`]. The thread arrives at `barrier` once they have landed,
-/// so they need no group. Needs sm_90.
+/// As [`copy`], for one that needs no group, since the thread [arrives](arrive_once_landed) at `barrier` after it.
 ///
 /// # Safety
-/// Each target and source is in bounds and aligned. The barrier's phase still expects an arrival, and nothing touches a
-/// target until it has ended.
+/// As for that, but nothing touches `target` until the barrier's phase has ended. The thread has yet to arrive in it.
 #[inline(always)]
 #[track_caller]
-#[expect(clippy::needless_range_loop, reason = "a flattened iterator would not unroll")]
-pub unsafe fn copy_and_arrive<T: Pod, const N: usize>(
-    copies: [Option<(SharedPtr<T>, GlobalPtr<T>)>; N],
+pub unsafe fn copy_in_phase<T: Pod>(
+    target: SharedPtr<T>,
+    source: GlobalPtr<T>,
+    is_inside: bool,
     barrier: SharedPtr<Mbarrier>,
 ) {
-    for index in 0..N {
-        let Some((target, source)) = copies[index] else { continue };
-        by_target! {
-            // SAFETY: both are in bounds.
-            gpu: unsafe { copy(target, source, true) },
-            cpu: model::copy_in_phase(target, source, barrier),
-        }
+    let _ = barrier;
+    by_target! {
+        // SAFETY: both are in bounds.
+        gpu: unsafe { copy(target, source, is_inside) },
+        cpu: model::copy_in_phase(target, is_inside.then_some(source), barrier),
     }
+}
+
+/// Has the thread arrive at `barrier` once its copies have landed, and goes on meanwhile. Needs sm_90.
+///
+/// # Safety
+/// The barrier's phase still expects an arrival.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn arrive_once_landed(barrier: SharedPtr<Mbarrier>) {
     by_target! {
         // compute-sanitizer rejects the form without `noinc`, and misreads a negative offset in the address.
         // The mask changes no barrier's address, but keeps ptxas from making such an offset.
@@ -64,6 +70,21 @@ pub unsafe fn copy_and_arrive<T: Pod, const N: usize>(
         ),
         // SAFETY: the phase expects it.
         cpu: unsafe { barrier.arrive() },
+    }
+}
+
+/// Lets wgmma read the copies of a phase of `barrier` that the whole warp has waited for. Needs sm_90.
+#[inline(always)]
+#[track_caller]
+pub fn fence_landed(barrier: SharedPtr<Mbarrier>) {
+    let _ = barrier;
+    by_target! {
+        gpu: crate::tma::fence_shared_writes(),
+        cpu: falchion_emulator::execute(|cx| {
+            let origin = crate::mbarrier::model::origin(cx, barrier.address())?;
+            cx.fence_async_proxy_for(origin);
+            Ok(())
+        }),
     }
 }
 
@@ -122,11 +143,11 @@ mod model {
     #[track_caller]
     pub(super) fn copy_in_phase<T: Pod>(
         target: SharedPtr<T>,
-        source: GlobalPtr<T>,
+        source: Option<GlobalPtr<T>>,
         barrier: SharedPtr<Mbarrier>,
     ) {
         // SAFETY: the model of a load checks its address.
-        let value = unsafe { source.read() };
+        let value = source.map_or(T::zeroed(), |it| unsafe { it.read() });
         execute(|cx| {
             cx.check_alignment(target.address().into(), size_of::<T>())?;
             crate::mbarrier::model::deliver(cx, barrier.address(), 0, |cx, done| {

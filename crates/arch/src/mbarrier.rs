@@ -384,6 +384,11 @@ pub(crate) mod model {
         })
     }
 
+    /// The start of the timeline on which its phases end.
+    pub(crate) fn origin(cx: &mut Context, address: u32) -> Result<Stamp, Fault> {
+        with_barrier(cx, address, |_, barrier| Ok(barrier.origin))
+    }
+
     /// Counts `bytes` that `copy` writes. It is given the moment from which they may be read.
     pub(crate) fn deliver(
         cx: &mut Context,

@@ -159,6 +159,17 @@ impl Context<'_> {
         self.tick();
     }
 
+    /// The same for other threads' writes that are over on the timeline of this stamp. One fence
+    /// counts for all the threads that know of those.
+    pub fn fence_async_proxy_for(&mut self, Stamp { timeline, .. }: Stamp) {
+        if !self.machine.options.omits(self.site) {
+            let cluster = &mut self.machine.clusters[self.id.slot];
+            let known =
+                Stamp { timeline, time: cluster.threads[self.id.index].clock.time_of(timeline) };
+            cluster.fences.add(known, known);
+        }
+    }
+
     /// Orders the end of the previous launch before all that the thread does next.
     pub fn wait_for_previous_launch(&mut self) {
         if !self.machine.options.omits(self.site) {

@@ -21,7 +21,9 @@ impl Fences {
         if self.0.len() <= timeline {
             self.0.resize(timeline + 1, Vec::new());
         }
-        self.0[timeline].push(Fence { time: written.time, executed });
+        if self.0[timeline].last().is_none_or(|last| last.time < written.time) {
+            self.0[timeline].push(Fence { time: written.time, executed });
+        }
     }
 
     /// Whether a fence lies between the write that was over at `written` and the point `after`.

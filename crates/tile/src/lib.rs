@@ -15,6 +15,7 @@ mod operand;
 mod pipeline;
 mod register;
 mod roles;
+mod scan;
 mod staging;
 
 pub use cursor::{Banking, TileCursor, lines_first};
@@ -22,4 +23,5 @@ pub use operand::OperandTile;
 pub use pipeline::{Barriers, Consumer, Pipeline, Producer, Storer, publish_barriers};
 pub use register::{RegisterTile, select, shuffle_xor};
 pub use roles::{OrderBarrier, Role, Roles, TeamBarrier, Turn, WARPS_PER_GROUP, lane};
+pub use scan::BlockScan;
 pub use staging::{StagingLayout, StagingTile};

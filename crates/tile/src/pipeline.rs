@@ -6,7 +6,7 @@
 
 use crate::roles::{Turn, TurnWait};
 use falchion_arch::{
-    SharedPtr,
+    SharedPtr, async_copy,
     cluster::Ranks,
     field, grid,
     mbarrier::{self, Counterparts, Mbarrier, Phase},
@@ -117,7 +117,7 @@ impl<Stage> Pipeline<Stage> {
     pub unsafe fn consumer(self, fillers: Option<Ranks>) -> Consumer<Stage> {
         let fillers = fillers.map(|blocks| self.empty.in_each(blocks));
         let start = || self.cursor(Phase::FIRST);
-        Consumer { next: start(), oldest_held: start(), fillers, turn: None }
+        Consumer { next: start(), oldest_held: start(), fillers, turn: None, fences: false }
     }
 
     #[inline(always)]
@@ -209,7 +209,7 @@ impl<Stage> Producer<Stage> {
     }
 
     /// As [`fill`](Self::fill), where every lane calls `copy`. That makes the arrivals which the barrier counts
-    /// for this warp, as with [`copy_and_arrive`](falchion_arch::async_copy::copy_and_arrive).
+    /// for this warp, as with [`async_copy::arrive_once_landed`].
     #[inline(always)]
     #[track_caller]
     pub fn fill_by_lanes(&mut self, copy: impl FnOnce(SharedPtr<Stage>, SharedPtr<Mbarrier>)) {
@@ -338,9 +338,17 @@ pub struct Consumer<Stage> {
     fillers: Option<Counterparts>,
     /// The releases until it waits for its turn. They wrap round after that.
     turn: Option<(u32, TurnWait)>,
+    fences: bool,
 }
 
 impl<Stage> Consumer<Stage> {
+    /// The same, for stages whose operands come in part by `cp.async`, if they `are_copied` so.
+    #[inline(always)]
+    #[must_use]
+    pub fn fencing(self, are_copied: bool) -> Self {
+        Self { fences: are_copied, ..self }
+    }
+
     /// The stage of this `index`.
     #[inline(always)]
     pub fn stage(&self, index: u32) -> SharedPtr<Stage> {
@@ -366,6 +374,9 @@ impl<Stage> Consumer<Stage> {
         let index = self.next.index;
         // SAFETY: the stage is not filled again until this warp has released it.
         unsafe { self.next.full().wait(self.next.phase) };
+        if self.fences {
+            async_copy::fence_landed(self.next.full());
+        }
         self.next.advance();
         index
     }

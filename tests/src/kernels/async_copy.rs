@@ -38,7 +38,7 @@ pub(crate) struct Landing {
 }
 
 test_kernel! {
-    /// Some threads copy a word over a zero, and all arrive. It writes the words out in reverse.
+    /// Each thread copies a word, or zeros, over a pattern, and arrives. It writes the words out in reverse.
     arriving_copies: ArrivingCopies {
         const TARGET: Target = Target::Sm90;
         const THREADS: u32 = COPIERS;
@@ -46,13 +46,13 @@ test_kernel! {
     |choice: Choice, shared: Landing| {
         let (landed, words) = (field!(shared, Landing, landed), field!(shared, Landing, words));
         let (io, me) = (choice.io, thread::thread_idx_x());
-        words.at(me).write(0);
+        words.at(me).write(u32::MAX);
         if me == 0 {
             landed.init(COPIERS);
         }
         thread::sync_threads();
-        let copy = is_inside(me).then_some((words.at(me), io.input.add(me.into())));
-        async_copy::copy_and_arrive([copy], landed);
+        async_copy::copy_in_phase(words.at(me), io.input.add(me.into()), is_inside(me), landed);
+        async_copy::arrive_once_landed(landed);
         landed.wait(Phase::FIRST);
         io.output.add(me.into()).write(words.at(COPIERS - 1 - me).read());
     }

@@ -4,6 +4,7 @@
 //! A tile is named by the coordinates of its first element, innermost first. The part of it that
 //! lies outside the tensor is loaded as zeros, and is not stored, with one exception: **a store
 //! writes whole units of 16 bytes**, so it overruns a row whose length is not a multiple of that.
+//! A load may start before the first row, at a second coordinate that is negative as an `i32`.
 //! A swizzle goes by addresses, so a tile may start part of the way through its pattern.
 //! On an H100 a row of those zeros takes three times as long as a row that is loaded.
 
@@ -257,7 +258,7 @@ mod model {
             map: Param<'_, TensorMap>,
             at: [u32; 3],
         ) -> Result<Self, Fault> {
-            let spec = decode_at(cx, map, at)?;
+            let spec = decode_at(cx, map, [at[0], at[1].cast_signed().unsigned_abs(), at[2]])?;
             cx.check_previous_launch_ended()?;
             cx.check_alignment(tile.into(), 128)?;
             let mut after = Clock::default();
@@ -270,11 +271,11 @@ mod model {
             let (spec, [x, y, z]) = (self.spec, self.at);
             let inside = |axis: usize| spec.extents[axis].saturating_sub(self.at[axis]);
             let bytes = inside(0).min(spec.tile[0]) * spec.element_bytes;
-            let rows = if bytes == 0 || inside(2) == 0 { 0 } else { inside(1).min(spec.tile[1]) };
-            (0..rows).map(move |row| {
+            let rows = if bytes == 0 || inside(2) == 0 { 0 } else { spec.tile[1] };
+            (0..rows).filter(move |&row| y.wrapping_add(row) < spec.extents[1]).map(move |row| {
                 let address = spec.address
                     + u64::from(x) * u64::from(spec.element_bytes)
-                    + u64::from(y + row) * spec.strides[0]
+                    + u64::from(y.wrapping_add(row)) * spec.strides[0]
                     + u64::from(z) * spec.strides[1];
                 let start = row * spec.tile[0] * spec.element_bytes;
                 (address, start as usize..(start + bytes) as usize)
@@ -345,6 +346,7 @@ mod model {
         map: Param<'_, TensorMap>,
         at: [u32; 3],
     ) -> Result<(), Fault> {
+        decode_at(cx, map, at)?;
         let transfer = Transfer::new(cx, tile, map, at)?;
         let stores = cx.thread_state::<Stores>();
         let (number, done) = {
@@ -356,7 +358,10 @@ mod model {
         };
         cx.defer(move |cx| {
             let mut bytes = vec![0; transfer.spec.tile_bytes()];
-            cx.read_shared(Some(AsyncAccess { after: &transfer.after, done }), tile, &mut bytes)?;
+            // Rows that lie outside may never have been written. A swizzle stays within a row.
+            let row_bytes = (transfer.spec.tile[0] * transfer.spec.element_bytes) as usize;
+            let inside = &mut bytes[..transfer.rows().count() * row_bytes];
+            cx.read_shared(Some(AsyncAccess { after: &transfer.after, done }), tile, inside)?;
             let bytes = transfer.swizzled(&bytes);
             for (address, row) in transfer.rows() {
                 cx.write_global(address, &bytes[row.start..row.end.next_multiple_of(16)])?;

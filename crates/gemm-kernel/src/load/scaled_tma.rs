@@ -113,7 +113,17 @@ unsafe fn load_scales<const M: usize, const N: usize>(
                 (line < lines[operand][0]).then_some((staged.at(operand as u32).at(line), source))
             });
             // SAFETY: the stage is free, and each lane has its own scales and its own arrival.
-            unsafe { async_copy::copy_and_arrive(copies, full) };
+            unsafe {
+                #[expect(
+                    clippy::needless_range_loop,
+                    reason = "a flattened iterator would not unroll"
+                )]
+                for index in 0..2 * TURNS {
+                    let Some((target, source)) = copies[index] else { continue };
+                    async_copy::copy_in_phase(target, source, true, full);
+                }
+                async_copy::arrive_once_landed(full);
+            }
         });
     }
 }
