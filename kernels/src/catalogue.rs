@@ -5,16 +5,19 @@ mod elementwise;
 use falchion_arch::mma::{self, And, Mma, Product, Xor};
 use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
-    AsyncCopy, BlockScaledStore, BlockScaledWgmma, Cluster, ClusterReduce, Cooperative, Dynamic,
-    DynamicBlockScaled, DynamicPromoted, DynamicWgmma, GatedTma, GatedWgmma, MmaBlockScaled,
-    MmaQuantised, MmaSparse, MmaSync, Multistage, PingPong, Promoted, QuantisedSkinny,
-    QuantisedTma, QuantisedWgmma, RegisterCopy, ScaledTma, Simt, Skinny, SparseTma, SparseWgmma,
-    StackedWgmma, Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma, WholeTiles,
-    WithZeroPoints, Wmma, WmmaBits, XorByAnd,
+    AsyncCopy, BlockScaledStore, BlockScaledWgmma, Cluster, ClusterReduce, Cooperative,
+    DefaultKernels, Dynamic, DynamicBlockScaled, DynamicPromoted, DynamicWgmma, GatedTma,
+    GatedWgmma, GatherTma, Grouped, GroupedK, MmaBlockScaled, MmaQuantised, MmaSparse, MmaSync,
+    Multistage, PingPong, Promoted, QuantisedSkinny, QuantisedTma, QuantisedWgmma, RaggedRows,
+    RaggedTma, RegisterCopy, ScaledTma, Simt, Skinny, SparseTma, SparseWgmma, StackedWgmma, Stages,
+    Staggered, Step, TileShape, Tma, TmaStore, Wgmma, WholeTiles, WithZeroPoints, Wmma, WmmaBits,
+    XorByAnd,
     block_scaled::Quantise,
     gemm_kernels,
+    moe::{Combine, Route, Swiglu},
     prepass::{CountBits, Gather, Repack, RepackBits, WidenNibbles},
     quantised::{self, Blocks, Fields, Prepare, Rounded},
+    ragged::ListTiles,
     reduce::WideReduce,
     sparse::{Compress, Expand},
     zero_points::SumLines,
@@ -59,6 +62,19 @@ type ScaledD<Shape, Blocks, const STAGES: usize> = Cooperative<
     WholeTiles,
     BlockScaledStore,
 >;
+type Ragged<L, Math> = Staggered<RaggedTma<L>, Stages<16>, Math, RaggedRows>;
+type Gathering<T> =
+    Staggered<GatherTma<GatedTma<T, TileShape<128, 128>>>, Stages<16>, GatedWgmma, RaggedRows>;
+type RaggedScaled = Cooperative<
+    RaggedTma<ScaledTma<TileShape<128, 128>, Dynamic>>,
+    Stages<16>,
+    DynamicBlockScaled,
+    RaggedRows,
+>;
+type PortableRagged<Math, const K: usize> =
+    Multistage<Math, TileShape<128, 128>, Step<K>, Stages<3>, AsyncCopy, RaggedRows<false>>;
+type Recent<T> = <T as DefaultKernels>::Recent;
+type Portable<T> = <T as DefaultKernels>::Portable;
 type Tiny<T, const STAGES: usize, Math = Wgmma> =
     Cooperative<Tma<T, TileShape<64, 32>>, Stages<STAGES>, Math, WholeTiles>;
 type SmallMma16<T> = MmaSync<Mma<T, T, f32, 16, 8, 16>, 2>;
@@ -166,6 +182,24 @@ gemm_kernels! {
         wgmma_block_fp8_to_fp8_128x256_c2: ScaledD<TileShape<128, 256>, Cluster<2>, 4>,
         wgmma_block_fp8_to_fp8_64x128: ScaledD<TileShape<64, 128>, Cluster<1>, 8>,
         mma_block_fp8_to_fp8_128x128: Multistage<MmaBlockScaled, TileShape<128, 128>, Step<128>, Stages<3>, AsyncCopy, WholeTiles, BlockScaledStore>,
+        wgmma_ragged_f16_128xn: Recent<Grouped<half_t>>,
+        wgmma_ragged_gated_f16_128xn: Ragged<GatedTma<half_t, TileShape<128, 128>>, GatedWgmma>,
+        wgmma_gather_gated_f16_128xn: Gathering<half_t>,
+        wgmma_ragged_quantised_f16_128xn: Ragged<QuantisedTma<half_t, TileShape<128, 256>, Dynamic>, QuantisedWgmma<32>>,
+        wgmma_ragged_k_f16_128x256_c2: Recent<GroupedK<half_t>>,
+        mma_ragged_f16_128x128: Portable<Grouped<half_t>>,
+        mma_ragged_quantised_f16_128x128: PortableRagged<MmaQuantised<half_t, 2>, 64>,
+        mma_ragged_k_f16_128x128: Portable<GroupedK<half_t>>,
+        wgmma_ragged_bf16_128xn: Recent<Grouped<bf16>>,
+        wgmma_ragged_gated_bf16_128xn: Ragged<GatedTma<bf16, TileShape<128, 128>>, GatedWgmma>,
+        wgmma_gather_gated_bf16_128xn: Gathering<bf16>,
+        wgmma_ragged_quantised_bf16_128xn: Ragged<QuantisedTma<bf16, TileShape<128, 256>, Dynamic>, QuantisedWgmma<32>>,
+        wgmma_ragged_k_bf16_128x256_c2: Recent<GroupedK<bf16>>,
+        mma_ragged_bf16_128x128: Portable<Grouped<bf16>>,
+        mma_ragged_quantised_bf16_128x128: PortableRagged<MmaQuantised<bf16, 2>, 64>,
+        mma_ragged_k_bf16_128x128: Portable<GroupedK<bf16>>,
+        wgmma_ragged_block_fp8_128xn: RaggedScaled,
+        mma_ragged_block_fp8_128x128: PortableRagged<MmaBlockScaled, 128>,
     }
 }
 
@@ -219,6 +253,11 @@ falchion_arch::entry! {
     pub quantise_blocks: Quantise;
     pub quantise_blocks_sm90: Quantise<true>;
     pub sum_lines: SumLines;
+    pub list_tiles: ListTiles;
+    pub list_tiles_sm90: ListTiles<true>;
+    pub moe_route: Route;
+    pub moe_combine: Combine;
+    pub moe_swiglu: Swiglu;
     pub gather: Gather;
     pub gather_sm90: Gather<true>;
     pub reduce_wide: WideReduce;

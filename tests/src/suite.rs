@@ -11,6 +11,7 @@ mod endurance;
 mod epilogues;
 mod gated;
 mod graphs;
+mod grouped;
 mod harness;
 mod instructions;
 #[cfg(feature = "cuda")]
@@ -51,6 +52,7 @@ fn main() -> std::process::ExitCode {
     quantised::add(&mut suite);
     block_scaled::add(&mut suite);
     zero_points::add(&mut suite);
+    grouped::add(&mut suite);
     batch_axes::add(&mut suite);
     invariance::add(&mut suite);
     long_sums::add(&mut suite);

@@ -32,10 +32,10 @@ pub use {
     falchion_arch::emulator::{Fault, FaultKind, Place},
     falchion_gemm_device::{
         BitOp, BlockScaledMatrix, BlockScaledMut, BlockScaledRef, Choice, Codes, CustomEpilogue,
-        EpilogueArguments, Error, Gemm, KernelInfo, MatrixMuts, MatrixRefs, Multiplicand, OpClass,
-        Operand, Plan, QuantisedLayout, QuantisedMatrix, QuantisedRef, ScaleBlock, Schedule,
-        Scheme, SparseElement, SparseMatrix, SparseRef, StockEpilogue, Tiling, kernels,
-        longest_i32_k, tensor,
+        EpilogueArguments, Error, Gemm, KernelInfo, MatrixMuts, MatrixRefs, Moe, MoeGradients,
+        Multiplicand, OpClass, Operand, Plan, QuantisedLayout, QuantisedMatrix, QuantisedRef,
+        ScaleBlock, Schedule, Scheme, SparseElement, SparseMatrix, SparseRef, StockEpilogue,
+        Tiling, kernels, longest_i32_k, tensor,
     },
     falchion_gemm_kernel::Kernels,
     falchion_runtime::{

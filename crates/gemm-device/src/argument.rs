@@ -27,6 +27,10 @@ impl<'a> Argument<'a> {
         outputs.last().copied().filter(|it| it.is_scales)
     }
 
+    pub(crate) fn transposed(self) -> Self {
+        Self { view: self.view.transposed(), ..self }
+    }
+
     pub(crate) fn device(&self) -> &'a Device {
         self.region.device()
     }

@@ -202,15 +202,18 @@ fn quantise(
     let launch = is_small.then(|| QuantiseParams::new(&floats.view, &codes.view, &scales.view));
     let too_large = Error::ExtentTooLarge { operand: Operand::D, found, limit: MAX_EXTENT };
     let (params, blocks) = launch.flatten().ok_or(too_large)?;
-    let starts_early = Target::Sm90.runs_on(device.info().capability);
-    let function =
-        device.load(if starts_early { &quantise_blocks_sm90 } else { &quantise_blocks })?;
+    let function = device.load(quantiser(device))?;
     let mut submission = Submission::new(device);
     submission.read(floats.region).write(codes.region).write(scales.region);
     submit(&submission, &|encoder| {
         // SAFETY: the shapes agree, the submission names all three, and the two that are written are borrowed mutably.
         Ok(unsafe { function.encode(encoder, [blocks, 1, 1], &params) }?)
     })
+}
+
+pub(crate) fn quantiser(device: &Device) -> &'static falchion_arch::Entry<QuantiseParams> {
+    let starts_early = Target::Sm90.runs_on(device.info().capability);
+    if starts_early { &quantise_blocks_sm90 } else { &quantise_blocks }
 }
 
 /// Checks that `scales` are those of one of these `blocks`, for a D of `codes`.

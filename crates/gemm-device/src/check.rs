@@ -5,6 +5,7 @@ use crate::{
     block_scaled::{self, ScaleBlock},
     error::{Error, Operand, Result},
     gemm::{Scale, StockEpilogue},
+    groups,
     multiplicand::Multiplicand,
     product::{Product, kind_of},
     quantised,
@@ -16,7 +17,8 @@ use falchion_array::{Shape, Strides};
 use falchion_epilogue::{Activation, Fusion};
 use falchion_gemm_kernel::{
     BitOp, Gate,
-    host::{MAX_EXTENT, View, stored_types},
+    host::{Groups, MAX_EXTENT, View, stored_types},
+    ragged::Ragged,
 };
 use falchion_numeric::ElementType;
 
@@ -27,6 +29,8 @@ pub(crate) struct Checked {
     pub(crate) gate: Option<Gate>,
     pub(crate) block_scales: Option<[View; 2]>,
     pub(crate) zero_points: [Option<View>; 2],
+    pub(crate) groups: Option<Groups>,
+    pub(crate) shape: Shape,
     pub(crate) output_scales: Option<View>,
     pub(crate) c: Option<View>,
     pub(crate) d: View,
@@ -123,6 +127,8 @@ pub(crate) fn check(
         gate,
         block_scales,
         zero_points,
+        groups: rules.groups,
+        shape: rules.output,
         output_scales,
         c,
         d,
@@ -152,7 +158,8 @@ fn check_numbers(fusion: &Fusion) -> Result<()> {
 /// What each argument must agree with.
 pub(crate) struct Rules<'a> {
     d: Argument<'a>,
-    /// The shape that an output needs.
+    pub(crate) groups: Option<Groups>,
+    /// The shape that an output needs, but that with ragged rows it is one matrix for all the groups.
     pub(crate) output: Shape,
     stored: &'static [ElementType],
 }
@@ -172,9 +179,10 @@ impl<'a> Rules<'a> {
         if !b.columns.is_multiple_of(sums) {
             return Err(Error::UnevenColumns { found: b.columns, sums });
         }
-        let output =
-            Shape { batch: d.view.layout.shape().batch, rows: a.rows, columns: b.columns / sums };
-        Ok(Self { d, output, stored: stored_types(product.types[0]) })
+        let groups = groups::admit(request, d)?;
+        let batch = groups.map_or(d.view.layout.shape().batch, |it| it.ends.layout.shape().columns);
+        let output = Shape { batch, rows: a.rows, columns: b.columns / sums };
+        Ok(Self { d, groups, output, stored: stored_types(product.types[0]) })
     }
 
     /// The same, with `i64` too if D has that type. Only then is every sum finished in 64 bits.
@@ -209,6 +217,9 @@ impl<'a> Rules<'a> {
         argument: Argument,
         needed: ElementType,
     ) -> Result<View> {
+        if self.groups.is_some_and(|it| it.axis == Ragged::Rows) {
+            return Err(Error::ReductionOfRaggedRows);
+        }
         let (view, Shape { batch, rows, columns }) = (self.admit(operand, argument)?, self.output);
         let found = view.layout.shape();
         if found.batch != batch || found.columns != 1 || found.rows != rows && found.rows != 1 {
@@ -233,7 +244,8 @@ impl<'a> Rules<'a> {
 
     /// As [`admit_like_d`](Self::admit_like_d), where one matrix cannot serve a batch.
     pub(crate) fn admit_output(&self, operand: Operand, argument: Argument) -> Result<View> {
-        let (found, needed) = (argument.view.layout.shape(), self.output);
+        let (found, batch) = (argument.view.layout.shape(), self.d.view.layout.shape().batch);
+        let needed = Shape { batch, ..self.output };
         if found != needed {
             return Err(Error::WrongShape { operand, found, needed });
         }

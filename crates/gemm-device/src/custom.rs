@@ -134,6 +134,7 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
             gate,
             block_scales,
             zero_points,
+            groups: rules.groups,
             shape,
             inputs,
             outputs,

@@ -2,7 +2,7 @@
 
 use falchion_arch::{Capability, Target};
 use falchion_array::Shape;
-use falchion_gemm_kernel::{OpClass, quantised::Codes};
+use falchion_gemm_kernel::{OpClass, quantised::Codes, ragged::Ragged};
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceError;
 use std::fmt;
@@ -26,6 +26,7 @@ pub enum Operand {
     Bias,
     AZeroPoints,
     BZeroPoints,
+    Ends,
     /// Of a custom epilogue, counting from 0.
     Input(usize),
     /// The same, where the first is D.
@@ -47,6 +48,7 @@ impl fmt::Display for Operand {
             Self::ColumnScales => f.write_str("`column_scales`"),
             Self::AZeroPoints => f.write_str("`a_zero_points`"),
             Self::BZeroPoints => f.write_str("`b_zero_points`"),
+            Self::Ends => f.write_str("`ends`"),
             Self::Gate => f.write_str("the gate"),
             Self::Bias => f.write_str("the bias"),
             Self::Input(index) => write!(f, "input {index}"),
@@ -108,6 +110,29 @@ pub enum Error {
     NotWithGate { option: &'static str },
     #[error("a sparse operand cannot go with a gate")]
     SparseWithGate,
+    #[error(
+        "`ends` is {found}, and needs to be one row or one column, with an end for each of one or more groups"
+    )]
+    #[non_exhaustive]
+    WrongEnds { found: Shape },
+    #[error(
+        "{operand} is {found}, and with {axis} in {groups} groups it needs to be a batch of {needed}"
+    )]
+    #[non_exhaustive]
+    WrongGroups { operand: Operand, found: Shape, axis: Ragged, groups: usize, needed: usize },
+    #[error(
+        "no kernel multiplies {product}: groups need f16 or bf16, or for ragged rows a quantised B or block-scaled operands"
+    )]
+    #[non_exhaustive]
+    NoGroupedKernel { product: String },
+    #[error("an epilogue that reduces cannot go with ragged rows: store what it would reduce")]
+    ReductionOfRaggedRows,
+    #[error("`{name}` is {found}, and needs to be {needed}")]
+    #[non_exhaustive]
+    WrongMoeShape { name: &'static str, found: Shape, needed: String },
+    #[error("`{name}` is {found}, and needs to be {needed}")]
+    #[non_exhaustive]
+    WrongMoeType { name: &'static str, found: String, needed: String },
     #[error("beta is given, and there is no C for it to scale")]
     MissingC,
     #[error("C is given, and D is to be accumulated into: only one of them can be added")]

@@ -7,7 +7,7 @@ use crate::{
     request::{Request, Sharing},
 };
 use falchion_epilogue::{Activation, Gating};
-use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling};
+use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling, ragged::Ragged};
 use falchion_runtime::MatrixRef;
 
 /// The inputs of D = activation(alpha·A·B + beta·C + bias).
@@ -98,6 +98,8 @@ impl<'a> Gemm<'a> {
             b: b.into(),
             gate: None,
             zero_points: [None; 2],
+            groups: None,
+            gather_index: None,
             bit_op: None,
             rounds_to_tf32: false,
             allows_fast_accumulation: false,
@@ -192,6 +194,41 @@ impl<'a, F> Gemm<'a, F> {
     /// gated kernels in its list instead. Those never cut k.
     pub fn gate(mut self, gate: impl Into<Multiplicand<'a>>, gating: Gating) -> Self {
         self.request.gate = Some((gate.into(), gating));
+        self
+    }
+
+    /// Multiplies each group of A's rows by its own matrix of B, as a mixture of experts does. `ends` is a row or a column of `i32`,
+    /// and group `g` has the rows from `ends[g - 1]`, or 0, up to `ends[g]`. A and D are one matrix each. A bias, or any other input,
+    /// has a matrix for each group or one for all.
+    ///
+    /// Only the kernel reads the ends, so a [graph](falchion_runtime::Stream::capture) replays with other sizes. One that passes A's
+    /// rows counts as the last row's, and one that falls as the highest before it. The rows of D that no group has become zeros,
+    /// unless it [accumulates](Gemm::accumulate).
+    ///
+    /// A is `half_t` or `bf16`, and B has that type or is quantised; or both are block-scaled.
+    ///
+    /// ```
+    /// # use falchion_gemm_device::Gemm;
+    /// # use falchion_numeric::bf16;
+    /// # let device = falchion_runtime::Device::emulator();
+    /// let x = device.upload(&[bf16::ONE; 4], (4, 1))?;
+    /// let experts = device.upload(&[2.0, 5.0, 3.0].map(bf16::from_f32), (3, 1, 1))?;
+    /// let (ends, mut y) = (device.upload(&[2, 2, 3], (1, 3))?, device.zeros::<f32>((4, 1))?);
+    /// Gemm::new(&x, experts.t()).ragged_rows(&ends).run(&mut y)?;
+    /// assert_eq!(y.download()?, [2.0, 2.0, 3.0, 0.0]);
+    /// # Ok::<(), falchion_gemm_device::Error>(())
+    /// ```
+    pub fn ragged_rows<I>(mut self, ends: impl Into<MatrixRef<'a, I>>) -> Self {
+        self.request.groups = Some((Ragged::Rows, Argument::new(ends.into())));
+        self
+    }
+
+    /// Sums each group of k into its own matrix of D, which gives the gradient of the B of [`ragged_rows`](Self::ragged_rows).
+    /// The `ends` are as there, but a group starts at the end before it even if that has fallen. An empty group's sums are zeros.
+    ///
+    /// A and B are one matrix each, of `half_t` or `bf16`. One whose k is contiguous is copied first.
+    pub fn ragged_k<I>(mut self, ends: impl Into<MatrixRef<'a, I>>) -> Self {
+        self.request.groups = Some((Ragged::K, Argument::new(ends.into())));
         self
     }
 

@@ -4,6 +4,7 @@
 use crate::{
     choice::Choice,
     error::{Operand, Result},
+    groups::lister,
     prepass::Prepasses,
     product::Product,
     zero_points::SumPasses,
@@ -13,6 +14,7 @@ use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Gate, Kernels,
     host::{Arrangement, Call, GemmEntry, Problem, RawParams, View},
+    ragged::ListParams,
     reduce::{ReduceParams, RowsParams},
 };
 use falchion_runtime::{Device, DeviceError, Encoder, Function, TensorMaps};
@@ -27,6 +29,8 @@ pub(crate) struct Launcher<E: Epilogue> {
     arrangement: Arrangement,
     kernel: &'static GemmEntry<E>,
     function: Function<RawParams>,
+    /// If rows are ragged. Their list comes first in the workspace.
+    lister: Option<Function<ListParams>>,
     /// If tiles are cut. Their partial sums come first in the workspace.
     reducer: Option<Function<ReduceParams<E>>>,
     /// If the epilogue reduces.
@@ -100,6 +104,7 @@ impl<E: Epilogue> Launcher<E> {
             arrangement,
             kernel,
             function,
+            lister: lister(&description).map(|it| device.load(it)).transpose()?,
             reducer: reducer.transpose()?,
             row_reducer: kernels.row_reducer().map(|it| device.load(it)).transpose()?,
             maps: TensorMaps::new(device),
@@ -173,6 +178,9 @@ impl<E: Epilogue> Launcher<E> {
         // SAFETY: the parameters were prepared for that kernel, from memory that is live.
         unsafe {
             match call {
+                Call::List(params, blocks) => {
+                    self.lister.as_ref().expect(PLANNED).encode(encoder, [blocks, 1, 1], params)
+                }
                 Call::Sum(params, blocks) => {
                     trace!("summing with {}", self.choice.kernel.name());
                     self.function.encode_blocks(encoder, blocks, params)

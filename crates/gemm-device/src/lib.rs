@@ -29,10 +29,12 @@ mod cost;
 mod custom;
 mod error;
 mod gemm;
+mod groups;
 mod in_turn;
 mod job;
 mod launcher;
 mod matrices;
+mod moe;
 mod multiplicand;
 mod params_cache;
 mod plan;
@@ -48,6 +50,7 @@ mod stock;
 pub mod tensor;
 mod tilings;
 mod tune;
+mod uses;
 mod verbs;
 mod zero_points;
 
@@ -66,6 +69,7 @@ pub use falchion_gemm_kernel::{
 pub use gemm::{Gemm, StockEpilogue};
 pub use job::EpilogueArguments;
 pub use matrices::{MatrixMuts, MatrixRefs};
+pub use moe::{Moe, MoeGradients};
 pub use multiplicand::Multiplicand;
 pub use plan::Plan;
 pub use quantised::{

@@ -21,6 +21,10 @@ pub struct Multiplicand<'a> {
 }
 
 impl<'a> Multiplicand<'a> {
+    pub(crate) fn dense(argument: Argument<'a>) -> Self {
+        Self { argument, only_as: None, columns: None, scales: None }
+    }
+
     /// One that is packed, sparse or quantised along its rows, unless it `is_transposed`.
     pub(crate) fn one_way(argument: Argument<'a>, is_transposed: bool) -> Self {
         let only_as = Some(if is_transposed { Operand::B } else { Operand::A });
@@ -71,7 +75,7 @@ impl<'a> Multiplicand<'a> {
 
 impl<'a, T> From<MatrixRef<'a, T>> for Multiplicand<'a> {
     fn from(matrix: MatrixRef<'a, T>) -> Self {
-        Self { argument: Argument::new(matrix), only_as: None, columns: None, scales: None }
+        Self::dense(Argument::new(matrix))
     }
 }
 

@@ -56,7 +56,7 @@ fn key<E: Epilogue>(launcher: &Launcher<E>, problem: &Problem<E>, workspace: u64
     let mut add = |view: &View| key.extend_from_slice(&view.address.to_ne_bytes());
     outputs.as_ref().iter().for_each(&mut add);
     reduced.iter().chain(gate.as_ref().map(|it| &it.view)).for_each(&mut add);
-    problem.scales_and_zero_points().for_each(&mut add);
+    problem.auxiliaries().for_each(&mut add);
     // The plan's key fixes which of these are read.
     let read = inputs.as_ref().iter().enumerate().filter(|&(index, _)| epilogue.reads_input(index));
     read.filter_map(|(_, input)| input.as_ref()).for_each(add);

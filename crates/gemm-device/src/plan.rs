@@ -28,14 +28,14 @@ use std::{fmt, marker::PhantomData};
 pub struct Plan<E = StockEpilogue<'static>> {
     device: Device,
     product: Product,
-    /// A, B, the outputs and any zero points.
+    /// A, B, the outputs, and any zero points and ends.
     planned: Vec<View>,
     /// Unless D is empty.
     prepared: Option<Prepared>,
     epilogue: PhantomData<fn(E)>,
 }
 
-/// A, B, the outputs and any zero points.
+/// A, B, the outputs, and any zero points and ends.
 fn planned_matrices<'a>(
     request: &Request<'a>,
     outputs: &[Argument<'a>],
@@ -48,6 +48,7 @@ fn planned_matrices<'a>(
         .into_iter()
         .chain(outputs)
         .chain(zero_points.filter_map(|(operand, it)| Some((operand, it?))))
+        .chain(request.groups.map(|(_, ends)| (Operand::Ends, ends)))
 }
 
 impl<E> Plan<E> {

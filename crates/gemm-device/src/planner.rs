@@ -6,6 +6,7 @@ use crate::{
     choice::Choice,
     cost::{Constants, Floors, Model},
     error::{Error, Result},
+    groups,
     job::{Job, Key, MatrixKey, Prepared},
     launcher::{Launcher, reducer},
     params_cache,
@@ -80,7 +81,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
             }
         }
         let first = 3 + outputs.as_ref().len() + inputs.as_ref().len();
-        self.problem.scales_and_zero_points().for_each(|it| add(first, it));
+        self.problem.auxiliaries().for_each(|it| add(first, it));
         Key {
             kernels: ptr::from_ref(self.kernels).addr(),
             product: self.product,
@@ -96,6 +97,9 @@ impl<E: Epilogue> Job for Planner<'_, E> {
     }
 
     fn choices(&self) -> Result<Vec<Choice>> {
+        if let Some(choices) = self.evened(|it| it.choices()) {
+            return choices;
+        }
         let mut choices = Vec::new();
         for candidate in self.candidates()? {
             self.weigh(&candidate, &|_| true, &mut |choice| {
@@ -133,6 +137,7 @@ impl<E: Epilogue> Job for Planner<'_, E> {
             all.extend([&kernel.entry().launch, &reducer(self.kernels, kernel).launch]);
             all.extend(copies.map(|it| &it.launch));
             all.extend(self.product.needs_bit_counts(description).then_some(&count_bits.launch));
+            all.extend(groups::lister(description).map(|it| &it.launch));
             all.extend(description.has_zero_points.then_some(&sum_lines.launch));
         }
         all.sort_by_key(|kernel| kernel.name);
@@ -198,6 +203,13 @@ impl<E: Epilogue> Planner<'_, E> {
         Prepared { choice, workspace_size, launcher: Box::new(launcher) }
     }
 
+    /// If it has groups, whose sizes only the device knows, has `weigh` take a batch of their mean size.
+    fn evened<R>(&self, weigh: impl FnOnce(&Planner<E>) -> R) -> Option<R> {
+        let problem = self.problem.evened()?;
+        let tiling = self.request.tiling.or(Some(groups::tiling(&problem)));
+        Some(weigh(&Planner { request: &Request { tiling, ..*self.request }, problem, ..*self }))
+    }
+
     fn candidates(&self) -> Result<Vec<Candidate<E>>> {
         candidates(self.kernels.list(), (self.request, self.product), &self.problem, self.device)
     }
@@ -215,6 +227,9 @@ impl<E: Epilogue> Planner<'_, E> {
 
     /// The first of [`choices`](Job::choices), with no estimate made of what a floor rules out.
     fn best(&self) -> Result<Option<Choice>> {
+        if let Some(best) = self.evened(|it| it.best()) {
+            return best;
+        }
         let (candidates, floors) =
             (self.candidates()?, Floors::new(&self.problem, self.device.info()));
         let all = Vec::from_iter(candidates.iter().map(|it| floors.of(&it.arrangement)));

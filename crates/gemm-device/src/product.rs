@@ -11,6 +11,7 @@ use falchion_gemm_kernel::{
     block_scaled::{Scaling, has_squares},
     host::{Problem, Storage, View},
     longest_i32_k,
+    ragged::Ragged,
 };
 use falchion_numeric::ElementType;
 use std::fmt;
@@ -27,6 +28,8 @@ pub struct Product {
     pub(crate) scales_output: bool,
     /// Of A, and of B.
     pub(crate) has_zero_points: [bool; 2],
+    pub(crate) ragged: Option<Ragged>,
+    pub(crate) gathers: bool,
     pub(crate) allows_fast_accumulation: bool,
     /// Present for bits, and for nothing else.
     pub(crate) bit_op: Option<BitOp>,
@@ -50,7 +53,10 @@ impl Product {
         }
         let scaling = match (request.a.scales(), request.b.scales()) {
             (None, None) => None,
-            (Some(_), Some(scales)) if has_squares(&b.transposed(), &scales.view.transposed()) => {
+            (Some(_), Some(scales))
+                if request.groups.is_none()
+                    && has_squares(&b.transposed(), &scales.view.transposed()) =>
+            {
                 Some(Scaling::SquareSecond)
             }
             (Some(_), Some(_)) => Some(Scaling::Any),
@@ -100,6 +106,12 @@ impl Product {
         if (a.is_sparse() || b.is_sparse()) && a.element.bits() != b.element.bits() {
             return Err(Error::SparseByPacked);
         }
+        // Only the kernel's second operand can be ragged.
+        if request.groups.is_some() && a.has_bands() {
+            return Err(Error::NoGroupedKernel {
+                product: format!("an A of {} in groups", kind_of(&a)),
+            });
+        }
         request.a.check_as(Operand::A)?;
         request.b.check_as(Operand::B)?;
         Ok(Self {
@@ -110,6 +122,8 @@ impl Product {
             scaling,
             scales_output: Argument::scales_among(outputs).is_some(),
             has_zero_points,
+            ragged: request.groups.map(|it| it.0),
+            gathers: request.gather_index.is_some(),
             allows_fast_accumulation: request.allows_fast_accumulation,
             bit_op: has_bits.then(|| request.bit_op.unwrap_or_default()),
         })
@@ -125,6 +139,8 @@ impl Product {
             scaling: kernel.scaling,
             scales_output: kernel.scales_output,
             has_zero_points: [kernel.has_zero_points; 2],
+            ragged: kernel.ragged,
+            gathers: kernel.gathers,
             allows_fast_accumulation: kernel.has_fast_accumulation,
             bit_op: kernel.bit_ops.first().copied(),
         };
@@ -156,6 +172,7 @@ impl Product {
             && kernel.scaling >= self.scaling
             && kernel.scales_output == self.scales_output
             && kernel.has_zero_points == self.has_zero_points.contains(&true)
+            && (kernel.ragged, kernel.gathers) == (self.ragged, self.gathers)
             && self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))
             && (self.allows_fast_accumulation || !kernel.has_fast_accumulation)
             && self.bit_op.is_none_or(|op| kernel.bit_ops.contains(&op))
@@ -187,6 +204,9 @@ impl fmt::Display for Product {
         }
         if let Some(op) = self.bit_op {
             write!(f, " {op}")?;
+        }
+        if let Some(axis) = self.ragged {
+            write!(f, " with {axis}")?;
         }
         let notes = [
             (self.scaling == Some(Scaling::SquareSecond), " (B in squares)"),

@@ -6,7 +6,7 @@ use crate::{
     multiplicand::Multiplicand,
 };
 use falchion_epilogue::Gating;
-use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling};
+use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling, ragged::Ragged};
 use std::num::NonZeroU32;
 
 /// What is multiplied, and how.
@@ -17,6 +17,10 @@ pub struct Request<'a> {
     pub(crate) gate: Option<(Multiplicand<'a>, Gating)>,
     /// Of A, and of B.
     pub(crate) zero_points: [Option<Argument<'a>>; 2],
+    /// Their axis, and their ends.
+    pub(crate) groups: Option<(Ragged, Argument<'a>)>,
+    /// For each ragged row, the row that it takes of a matrix which starts where A does. Nothing checks those.
+    pub(crate) gather_index: Option<Argument<'a>>,
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) rounds_to_tf32: bool,
     pub(crate) allows_fast_accumulation: bool,

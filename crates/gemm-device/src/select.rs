@@ -8,7 +8,7 @@ use crate::{
 };
 use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::{Description, host::GemmEntry};
+use falchion_gemm_kernel::{Description, host::GemmEntry, ragged::Ragged};
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::sync::LazyLock;
@@ -17,7 +17,15 @@ use std::sync::LazyLock;
 pub(crate) fn check_supported(product: Product) -> Result<Product> {
     static TYPES: LazyLock<Vec<ElementType>> =
         LazyLock::new(|| distinct(kernels().flat_map(|kernel| kernel.operand_types()).copied()));
-    let element = product.types[0];
+    let (element, plain) =
+        (product.types[0], Product { is_gated: false, gathers: false, ..product });
+    let mut shipped = falchion_kernels::F32_GEMMS.list().iter();
+    let is_gated_along_k = product.is_gated && product.ragged == Some(Ragged::K);
+    if product.ragged.is_some()
+        && (is_gated_along_k || !shipped.any(|it| plain.suits(it.description())))
+    {
+        return Err(Error::NoGroupedKernel { product: product.to_string() });
+    }
     if TYPES.contains(&element) {
         return Ok(product);
     }

@@ -63,7 +63,9 @@ impl StockEpilogue<'_> {
         let product = Product::of(request, outputs).and_then(check_supported)?;
         let (checked, device) = (check(request, self, product, outputs)?, outputs[0].device());
         let mut go_on = |whole: &dyn Job| match checked.gate {
-            Some(gate) if product.is_quantised || !has_gated_kernel(&gate.view, device) => {
+            Some(gate)
+                if product.is_quantised || !has_gated_kernel(product, &gate.view, device) =>
+            {
                 self.with_two_jobs(request, outputs, &mut |parts| then(&InTurn { whole, parts }))
             }
             _ => {
@@ -100,12 +102,11 @@ impl StockEpilogue<'_> {
 }
 
 /// Whether `device` has one that reads such `weights` in place. It depends only on what a plan fixes.
-fn has_gated_kernel(weights: &View, device: &Device) -> bool {
+fn has_gated_kernel(product: Product, weights: &View, device: &Device) -> bool {
     let aligned = View { address: 0, ..*weights };
     falchion_kernels::F32_GEMMS.list().iter().any(|it| {
         let kernel = it.description();
-        kernel.is_gated
-            && kernel.multiplies(weights.element)
+        product.suits(kernel)
             && aligned.major(kernel.loading[0]).is_some()
             && device.info().check_runs(&it.entry().launch).is_ok()
     })
@@ -127,7 +128,8 @@ fn planner<'a, E: Shipped>(
         output_scales: checked.output_scales,
         inputs: E::Inputs::each(|index| inputs[index]),
         outputs: Stored::<E>::each(|_| checked.d),
-        shape: checked.d.layout.shape(),
+        groups: checked.groups,
+        shape: checked.shape,
         reduced: None,
         epilogue: E::new(checked)?,
         bit_counts: None,

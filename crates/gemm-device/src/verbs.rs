@@ -11,9 +11,10 @@ use crate::{
     multiplicand::Multiplicand,
     plan::Plan,
     request::Request,
+    uses::{Encode, Uses},
 };
 use falchion_arch::{Launch, trace};
-use falchion_runtime::{Encoder, Region, Stream, Submission, Workspace};
+use falchion_runtime::{Encoder, Region, Stream, Workspace};
 
 /// In each of these, `d` is the one matrix D; or a tuple, if an epilogue of your own has several
 /// outputs. Those have one shape, and any types and layouts.
@@ -23,7 +24,10 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
     /// The device keeps the plans of the last 2,048 shapes, and a few workspaces, so that there is
     /// nothing to set up. Only the first use of a kernel waits, for the driver to load it.
     pub fn launch<'d>(&self, d: impl MatrixMuts<'d, F::Outputs>, stream: &Stream) -> Result<()> {
-        self.submit(d.arguments().as_ref(), |submission, work| submission.launch(stream, work))
+        let outputs = d.arguments();
+        let launch =
+            |bytes, encode: Encode| self.uses(outputs.as_ref()).launch(stream, bytes, encode);
+        self.with_kept_plan(outputs.as_ref(), launch).map(drop)
     }
 
     /// As [`launch`](Self::launch), with a workspace from a framework's allocator. It is asked to `allocate` so many
@@ -36,26 +40,16 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
     ) -> std::result::Result<(), E> {
         let outputs = d.arguments();
         let launched = self.with_kept_plan(outputs.as_ref(), |needed, encode| {
-            let workspace = match (needed > 0).then(|| allocate(needed)).transpose() {
-                Ok(workspace) => workspace,
-                Err(error) => return Ok(Err(error)),
-            };
-            let found = workspace.as_ref().map_or(0, Workspace::size);
-            if found < needed {
-                return Err(Error::WorkspaceTooSmall { found, needed });
-            }
-            let mut submission = self.submission(outputs.as_ref());
-            let region = workspace.as_ref().and_then(Workspace::region);
-            let address =
-                region.inspect(|&it| _ = submission.write(it)).map_or(0, |it| it.address());
-            submission.launch(stream, |encoder| encode(encoder, address)).map(Ok)
+            Ok(self.uses(outputs.as_ref()).launch_with(stream, needed, encode, allocate))
         });
         launched?.unwrap_or(Ok(()))
     }
 
     /// As [`launch`](Self::launch), and waits for D.
     pub fn run<'d>(&self, d: impl MatrixMuts<'d, F::Outputs>) -> Result<()> {
-        self.submit(d.arguments().as_ref(), |submission, work| submission.run(work))
+        let outputs = d.arguments();
+        let run = |bytes, encode: Encode| self.uses(outputs.as_ref()).run(bytes, encode);
+        self.with_kept_plan(outputs.as_ref(), run).map(drop)
     }
 
     /// Checks the arguments, and chooses and loads the kernel. The plan borrows nothing.
@@ -108,26 +102,12 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
         })
     }
 
-    /// For `outputs` that are borrowed mutably.
-    fn submit(
-        &self,
-        outputs: &[Argument],
-        submit: impl FnOnce(&Submission, &dyn Fn(&Encoder) -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
-        let submitted = self.with_kept_plan(outputs, |bytes, encode| {
-            submit(self.submission(outputs).scratch(bytes), &|encoder| {
-                encode(encoder, encoder.scratch())
-            })
-        });
-        submitted.map(drop)
-    }
-
     /// Unless D is empty, gives `submit` the size of the workspace, and what encodes the launches, given the address
-    /// of that. Its submission must name the workspace, beside all that [`submission`](Self::submission) does.
-    fn with_kept_plan<R>(
+    /// of that. Its submission must name the workspace, beside all that it [uses](Self::uses).
+    pub(crate) fn with_kept_plan<R>(
         &self,
         outputs: &[Argument],
-        submit: impl FnOnce(usize, &dyn Fn(&Encoder, u64) -> Result<()>) -> Result<R>,
+        submit: impl FnOnce(usize, Encode) -> Result<R>,
     ) -> Result<Option<R>> {
         self.check(outputs, |job| {
             let (Some(prepared), age) = cache::prepared(outputs[0].device(), job)? else {
@@ -147,17 +127,18 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
     }
 
     fn reads(&self) -> impl Iterator<Item = Region<'_>> {
-        let Request { a, b, gate, zero_points, .. } = &self.request;
+        let Request { a, b, gate, zero_points, groups, .. } = &self.request;
         let operands = [a, b].into_iter().chain(gate.as_ref().map(|it| &it.0));
-        let zero_points = zero_points.iter().flatten().map(|it| it.region);
-        operands.flat_map(Multiplicand::regions).chain(zero_points).chain(self.epilogue.inputs())
+        let others =
+            zero_points.iter().flatten().chain(groups.as_ref().map(|it| &it.1)).map(|it| it.region);
+        operands.flat_map(Multiplicand::regions).chain(others).chain(self.epilogue.inputs())
     }
 
-    fn submission<'s>(&'s self, outputs: &[Argument<'s>]) -> Submission<'s> {
-        let mut submission = Submission::new(outputs[0].device());
-        self.reads().for_each(|region| _ = submission.read(region));
-        outputs.iter().for_each(|output| _ = submission.write(output.region));
-        submission
+    fn uses<'s>(
+        &'s self,
+        outputs: &'s [Argument<'s>],
+    ) -> Uses<'s, impl Iterator<Item = Region<'s>>> {
+        Uses { device: outputs[0].device(), reads: self.reads(), writes: outputs }
     }
 }
 
@@ -175,7 +156,7 @@ impl<E> Plan<E> {
         let prepared = prepared.inspect_err(|error| trace!("refused: {error}"))?;
         gemm.check(outputs, |job| {
             let Some(prepared) = prepared else { return Ok(()) };
-            let mut submission = gemm.submission(outputs);
+            let mut submission = gemm.uses(outputs).submission();
             let region = workspace.region().filter(|_| prepared.workspace_size > 0);
             let address =
                 region.inspect(|&it| _ = submission.write(it)).map_or(0, |it| it.address());

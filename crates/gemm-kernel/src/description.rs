@@ -5,6 +5,7 @@ use crate::{
     cluster_shape::ClusterShape,
     operand_type::other_format_of,
     options::{BitOp, OpClass},
+    ragged::Ragged,
     stage::{QuantisedTile, ScaledTile},
     tiling::Limits,
 };
@@ -19,10 +20,14 @@ pub enum Loading {
     Tma,
     /// By TMA, and only with k contiguous.
     TmaAlongK,
+    /// By TMA, and only with m or n contiguous.
+    TmaAcrossK,
     /// In whole, aligned units of 16 bytes.
     Units,
     /// As `Units`, and only with k contiguous.
     UnitsAlongK,
+    /// As `Units`, and only with m or n contiguous.
+    UnitsAcrossK,
     /// As `Units` along m or n, and an element at a time along k.
     UnitsOrElements,
 }
@@ -31,6 +36,11 @@ impl Loading {
     /// Whether it needs k to be contiguous.
     pub const fn is_along_k(self) -> bool {
         matches!(self, Self::TmaAlongK | Self::UnitsAlongK)
+    }
+
+    /// Whether it needs m or n to be.
+    pub const fn is_across_k(self) -> bool {
+        matches!(self, Self::TmaAcrossK | Self::UnitsAcrossK)
     }
 }
 
@@ -59,6 +69,10 @@ pub struct Description {
     pub scales_output: bool,
     /// Whether it takes zero points off its integers.
     pub has_zero_points: bool,
+    /// The axis of its [groups](crate::ragged), if it has any.
+    pub ragged: Option<Ragged>,
+    /// Whether it [gathers](crate::GatherTma) those ragged rows from another matrix.
+    pub gathers: bool,
     /// Whether it leaves the sums of 8-bit floats in the tensor core, which keeps 14 bits of them.
     pub has_fast_accumulation: bool,
     /// What it can sum of bits, if those are its operands.
@@ -123,7 +137,10 @@ impl Description {
                 | (self.scaling.is_some() as u32) << 2
                 | (matches!(self.scaling, Some(Scaling::Any)) as u32) << 3
                 | (self.scales_output as u32) << 4
-                | (self.has_zero_points as u32) << 5,
+                | (self.has_zero_points as u32) << 5
+                | (self.ragged.is_some() as u32) << 6
+                | (self.has_ragged_rows() as u32) << 7
+                | (self.gathers as u32) << 8,
             self.teams,
             self.stacked,
             self.staging_bytes,
@@ -162,9 +179,15 @@ impl Description {
         self.summed_rows() * row + scales
     }
 
-    /// Whether its first operand has a form that no second one can have.
+    /// Whether its operands have forms that it could not exchange.
     pub const fn has_fixed_order(&self) -> bool {
-        self.is_sparse || self.is_quantised || self.is_gated
+        self.is_sparse || self.is_quantised || self.is_gated || self.has_ragged_rows()
+    }
+
+    /// Whether its columns are D's rows, in [groups](crate::ragged).
+    #[inline(always)]
+    pub const fn has_ragged_rows(&self) -> bool {
+        matches!(self.ragged, Some(Ragged::Rows))
     }
 
     /// Whether it never computes Bᵀ·Aᵀ, since scales must run along its own axes.

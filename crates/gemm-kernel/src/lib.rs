@@ -3,9 +3,9 @@
 //! | Trait | Decides | Shipped |
 //! |---|---|---|
 //! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`] |
-//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`QuantisedTma`], [`ScaledTma`], [`GatedTma`] |
+//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`QuantisedTma`], [`ScaledTma`], [`GatedTma`], [`RaggedTma`], [`RaggedKTma`], [`GatherTma`] |
 //! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`QuantisedWgmma`], [`Promoted`], [`BlockScaledWgmma`], [`GatedWgmma`], [`WithZeroPoints`], [`XorByAnd`] |
-//! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`] |
+//! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`], [`RaggedRows`], [`RaggedK`] |
 //! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`], [`BlockScaledStore`] |
 //!
 //! Any crate may implement them. Each part has its own parameters, and beside its GPU code the
@@ -41,11 +41,13 @@ pub mod host;
 mod kernel;
 pub mod load;
 pub mod math;
+pub mod moe;
 mod operand_type;
 mod options;
 mod preparation;
 pub mod prepass;
 pub mod quantised;
+pub mod ragged;
 pub mod reduce;
 pub mod scheduler;
 mod set;
@@ -69,7 +71,10 @@ pub use falchion_arch as arch;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use host::Kernels;
 pub use kernel::GemmKernel;
-pub use load::{AsyncCopy, GatedTma, QuantisedTma, RegisterCopy, ScaledTma, SparseTma, Tma};
+pub use load::{
+    AsyncCopy, GatedTma, GatherTma, QuantisedTma, RaggedKTma, RaggedTma, RegisterCopy, ScaledTma,
+    SparseTma, Tma,
+};
 pub use math::{
     BlockScaledWgmma, DynamicBlockScaled, DynamicPromoted, DynamicWgmma, GatedWgmma, Promoted,
     QuantisedWgmma, SparseWgmma, StackedWgmma, Wgmma, WithZeroPoints, XorByAnd,
@@ -79,8 +84,8 @@ pub use operand_type::OperandType;
 pub use options::{BitOp, OpClass, Schedule};
 pub use preparation::{BitCounts, Gate, Preparation};
 pub use reduce::longest_i32_k;
-pub use scheduler::{Persistent, WholeTiles};
-pub use set::{BlockScaled, DefaultKernels, Quantised, check_types};
+pub use scheduler::{Persistent, RaggedK, RaggedRows, WholeTiles};
+pub use set::{BlockScaled, DefaultKernels, Grouped, GroupedK, Quantised, check_types};
 pub use skeleton::{
     Cooperative, Multistage, PingPong, QuantisedSkinny, Skeleton, Skinny, Staggered,
 };

@@ -1,13 +1,14 @@
 //! Naming the kernels of one epilogue.
 
 use crate::{
-    config::{Cluster, Stages, Step, TileShape},
+    config::{Cluster, Dynamic, Stages, Step, TileShape},
     kernel::check_limits,
-    load::{QuantisedTma, RegisterCopy, ScaledTma, Tma},
+    load::{AsyncCopy, QuantisedTma, RaggedKTma, RaggedTma, RegisterCopy, ScaledTma, Tma},
     math::{
-        WithZeroPoints,
+        DynamicWgmma, Wgmma, WithZeroPoints,
         warp::{MmaBlockScaled, MmaQuantised, MmaSync, Simt},
     },
+    scheduler::{RaggedK, RaggedRows},
     skeleton::{Cooperative, Multistage, Skeleton, Staggered},
     value::Sum,
 };
@@ -21,14 +22,14 @@ use falchion_numeric::{bf16, e4m3, e5m2, half_t, tf32};
 /// | Type | The kernel `_fast` | The kernel `_portable` |
 /// |---|---|---|
 /// | `half_t`, `bf16`, `tf32`, `i8`, `u8` | wgmma, for Hopper | `mma.sync`, from Ampere on |
-/// | [`Quantised<half_t>`], [`Quantised<bf16>`], [`WithZeroPoints`] | The same | The same |
+/// | [`Quantised<half_t>`], [`Quantised<bf16>`], [`WithZeroPoints`], [`Grouped`], [`GroupedK`] | The same | The same |
 /// | `e4m3`, `e5m2`, [`BlockScaled`] | wgmma, for Hopper | `mma.sync`, from Ada on |
 /// | `f32` | CUDA cores, from Ampere on | CUDA cores, from Turing on |
 /// | `f64` | `mma.sync`, for Hopper | `mma.sync`, from Ampere on |
 #[diagnostic::on_unimplemented(
     message = "there are no default kernels for `{Self}`",
     note = "there are for half_t, bf16, tf32, f32, f64, e4m3, e5m2, i8 and u8, and for `Quantised<half_t>`, \
-            `Quantised<bf16>`, `BlockScaled` and `WithZeroPoints`; for other operands, name each kernel"
+            `Quantised<bf16>`, `Grouped<_>`, `GroupedK<_>`, `BlockScaled` and `WithZeroPoints`; for other operands, name each kernel"
 )]
 pub trait DefaultKernels {
     /// The one for large problems on recent GPUs.
@@ -44,6 +45,14 @@ pub struct Quantised<T>(PhantomData<T>);
 /// Block-scaled e4m3, in the same way. The kernel for Hopper needs a B that has a scale for each square.
 #[derive(Debug)]
 pub struct BlockScaled;
+
+/// `half_t` or `bf16` with [ragged rows](crate::ragged), in the same way.
+#[derive(Debug)]
+pub struct Grouped<T>(PhantomData<T>);
+
+/// The same with ragged k.
+#[derive(Debug)]
+pub struct GroupedK<T>(PhantomData<T>);
 
 macro_rules! defaults {
     ($($($type:ty),+: $fast:ty, $portable:ty;)*) => {$(
@@ -63,6 +72,16 @@ type InHalves<T> = Staggered<Tma<T, TileShape<128, 256>, Cluster<2>>, Stages<3>>
 type Warp<T, Sum, const K: u32, const DOWN: usize> = MmaSync<Mma<T, T, Sum, 16, 8, K>, DOWN>;
 type Decoding<T> = Cooperative<QuantisedTma<T, Square>, Stages<6>>;
 type PortableDecoding<T> = Multistage<MmaQuantised<T, 2>, Square, Step<64>, Stages<3>>;
+type ByRows<T> = Staggered<
+    RaggedTma<Tma<T, TileShape<128, 256>, Dynamic>>,
+    Stages<16>,
+    DynamicWgmma,
+    RaggedRows,
+>;
+type AlongK<T> =
+    Staggered<RaggedKTma<T, TileShape<128, 256>, Cluster<2>>, Stages<3>, Wgmma, RaggedK>;
+type PortableGrouped<T, S> =
+    Multistage<Warp<T, f32, 16, 2>, Square, Step<64>, Stages<3>, AsyncCopy, S>;
 type Tall = TileShape<256, 128>;
 type Square = TileShape<128, 128>;
 
@@ -70,6 +89,10 @@ defaults! {
     half_t, bf16: InHalves<Self>, Multistage<Warp<Self, f32, 16, 4>, Tall, Step<32>, Stages<4>>;
     Quantised<half_t>: Decoding<half_t>, PortableDecoding<half_t>;
     Quantised<bf16>: Decoding<bf16>, PortableDecoding<bf16>;
+    Grouped<half_t>: ByRows<half_t>, PortableGrouped<half_t, RaggedRows<false>>;
+    Grouped<bf16>: ByRows<bf16>, PortableGrouped<bf16, RaggedRows<false>>;
+    GroupedK<half_t>: AlongK<half_t>, PortableGrouped<half_t, RaggedK<false>>;
+    GroupedK<bf16>: AlongK<bf16>, PortableGrouped<bf16, RaggedK<false>>;
     tf32: Hopper<Self, 3>, Multistage<Warp<Self, f32, 8, 4>, Square, Step<32>, Stages<3>>;
     e4m3, e5m2: Hopper<Self, 4>, Multistage<Warp<Self, f32, 32, 2>, Square, Step<64>, Stages<5>>;
     i8, u8: InHalves<Self>, Multistage<Warp<Self, i32, 32, 4>, Tall, Step<64>, Stages<4>>;

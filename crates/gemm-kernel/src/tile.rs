@@ -18,6 +18,10 @@ pub struct Tile {
     pub(crate) steps: u32,
     pub(crate) slot: Option<u32>,
     pub(crate) interleaved: (u32, u32),
+    /// With [ragged rows](crate::ragged), the column from which on the outputs are another tile's.
+    pub(crate) end: Option<u32>,
+    /// With ragged k, the first k of its group and the length of that. Its steps count from there.
+    pub(crate) part_of_k: Option<[u32; 2]>,
 }
 
 impl Tile {
@@ -26,7 +30,18 @@ impl Tile {
     pub fn new(origin: Position, steps: Range<u32>) -> Self {
         let (first_step, steps) = (steps.start, steps.end.saturating_sub(steps.start));
         let (shape, cluster, interleaved) = ([0; 2], ClusterShape::ONE, (first_step, 1));
-        Self { origin, shape, cluster, corner: [0; 2], first_step, steps, slot: None, interleaved }
+        Self {
+            origin,
+            shape,
+            cluster,
+            corner: [0; 2],
+            first_step,
+            steps,
+            slot: None,
+            interleaved,
+            end: None,
+            part_of_k: None,
+        }
     }
 
     /// This block's part of it, which has this `shape`, in such a `cluster`.
@@ -35,6 +50,13 @@ impl Tile {
         let [down, across, _] = cluster.place();
         let corner @ [row, column] = [down * shape[0], across * shape[1]];
         Self { origin: self.origin.moved(row, column), shape, cluster, corner, ..self }
+    }
+
+    /// The same with no more columns than reach its end, in multiples of this `step`.
+    #[inline(always)]
+    pub(crate) fn narrowed(self, step: Option<u32>) -> Self {
+        let Some((end, step)) = self.end.zip(step) else { return self };
+        Self { shape: [self.shape[0], (end - self.origin.column).next_multiple_of(step)], ..self }
     }
 
     /// The part of a block's that a team writes, if it is this `index` of so many that are `sharing` it.

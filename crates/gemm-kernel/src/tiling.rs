@@ -69,8 +69,9 @@ impl Description {
             return *self;
         };
         let [rows, _, depth] = self.tile;
-        let down = 1 << clamp(tiling.cluster[0], 1, 4).ilog2();
-        let across = 1 << clamp(tiling.cluster[1], 1, if down == 4 { 2 } else { 4 }).ilog2();
+        let down = 1 << clamp(tiling.cluster[0], 1, if self.gathers { 1 } else { 4 }).ilog2();
+        let widest = if self.has_ragged_rows() { 1 } else { crate::MAX_CLUSTER / down };
+        let across = 1 << clamp(tiling.cluster[1], 1, clamp(widest, 1, 4)).ilog2();
         let room = if reduces_in_cluster { crate::MAX_CLUSTER / (down * across) } else { 1 };
         let cluster =
             ClusterShape::new([down, across], clamp(pieces, 1, clamp(room, 1, most / step)));

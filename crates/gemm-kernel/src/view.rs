@@ -154,12 +154,15 @@ impl View {
             Loading::Tma | Loading::TmaAlongK => rows.has_tma_rows(),
             Loading::Units | Loading::UnitsAlongK => rows.has_unit_rows(),
             Loading::UnitsOrElements => rows.has_contiguous_rows() && rows.has_short_strides(),
+            Loading::TmaAcrossK | Loading::UnitsAcrossK => false,
         };
         match loading {
             _ if is_along_k => Some(Major::K),
             Loading::TmaAlongK | Loading::UnitsAlongK => None,
-            Loading::Tma => self.transposed().has_tma_rows().then_some(Major::Mn),
-            Loading::Units | Loading::UnitsOrElements => {
+            Loading::Tma | Loading::TmaAcrossK => {
+                self.transposed().has_tma_rows().then_some(Major::Mn)
+            }
+            Loading::Units | Loading::UnitsAcrossK | Loading::UnitsOrElements => {
                 self.transposed().has_unit_rows().then_some(Major::Mn)
             }
         }

@@ -104,3 +104,20 @@ gemm_kernels!(pub(crate) PAIRED: Paired {
 gemm_kernels!(pub(crate) PAIRED_DECODING: Paired, Quantised<bf16>);
 gemm_kernels!(pub(crate) RESIDUAL: Residual, bf16);
 gemm_kernels!(pub(crate) OFFSET: Offset, i8);
+
+/// Adds the position, in decimal places of its own.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Placed;
+
+impl Epilogue for Placed {
+    type Sums = f32;
+    type Inputs = [f32; 0];
+    type Outputs = f32;
+
+    fn apply(&self, sum: f32, []: [f32; 0], at: Position) -> f32 {
+        sum + (1000 * at.batch + 100 * at.row + 10 * at.column) as f32
+    }
+}
+
+gemm_kernels!(pub(crate) PLACED: Placed, falchion_gemm_kernel::Grouped<bf16>);

@@ -7,6 +7,7 @@ use super::{
 use crate::{
     accumulator::{PATCH_COLUMNS, PATCH_ROWS},
     preparation::Preparation,
+    ragged::ListParams,
     reduce::{ReduceParams, RowsParams},
     scheduler::{Persistent, Scheduler},
     view::View,
@@ -26,6 +27,8 @@ use falchion_numeric::ElementType;
 
 /// One launch of a GEMM.
 pub enum Call<'a, E: Epilogue> {
+    /// Of [`ListTiles`](crate::ragged::ListTiles), in this many blocks.
+    List(&'a ListParams, u32),
     /// Of its kernel, in these blocks.
     Sum(&'a RawParams, Blocks),
     /// Of its [`Reduce`](crate::reduce::Reduce), in these blocks.
@@ -86,6 +89,9 @@ impl<E: Epilogue> Problem<E> {
                 majors,
                 bit_counts,
                 zero_points: of_pieces,
+                ends: self.ends(),
+                tile_list: workspace,
+                gather_index: self.groups.and_then(|it| it.index).map_or(0, |it| it.address),
                 schedule,
                 encoder: &|spec| {
                     encode(spec)
@@ -99,6 +105,8 @@ impl<E: Epilogue> Problem<E> {
             let cluster = description.cluster.blocks();
             let mut blocks = kernel.entry().launch.blocks([clusters * cluster, 1, 1]);
             (blocks.cluster, blocks.shared_bytes) = (cluster, description.shared_bytes);
+            self.listings(arrangement, workspace)
+                .try_for_each(|(params, blocks)| call(Call::List(&params, blocks)))?;
             call(Call::Sum(&params, blocks))?;
 
             if let Some(tiles) = tiles {

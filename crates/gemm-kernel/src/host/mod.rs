@@ -1,6 +1,7 @@
 //! What a planner needs of the kernels: their lists, their layouts, and their launches.
 
 mod counting;
+mod groups;
 mod kernels;
 mod launches;
 mod problem;
@@ -11,6 +12,7 @@ mod traffic;
 
 pub use crate::view::{MAX_EXTENT, Storage, View};
 pub use counting::{Counting, MAX_COUNT_BYTES};
+pub use groups::Groups;
 pub use kernels::{GemmEntry, Kernels, RawParams};
 pub use launches::Call;
 pub use problem::{Arrangement, MAX_TILES, Problem, stored_types};

@@ -1,6 +1,6 @@
 //! One GEMM, and the ways in which a kernel can be set to work on it.
 
-use super::{repacking::Repacking, sharing::Sharing};
+use super::{groups::Groups, repacking::Repacking, sharing::Sharing};
 use crate::{
     description::Description,
     options::Schedule,
@@ -59,7 +59,9 @@ pub struct Problem<E: Epilogue> {
     pub block_scales: Option<[View; 2]>,
     /// A column of them for each of `a` and `bt` that has any.
     pub zero_points: [Option<View>; 2],
-    /// The shape of D.
+    /// If the batch is of groups.
+    pub groups: Option<Groups>,
+    /// The shape of D, with the groups as its batch.
     pub shape: Shape,
     /// The epilogue's inputs, each of that shape. One that is absent reads as zero.
     pub inputs: <E::Inputs as Values>::Each<Option<View>>,
@@ -83,10 +85,18 @@ impl<E: Epilogue> Problem<E> {
         self.a.layout.shape().columns > 0 && self.epilogue.reads_sums()
     }
 
-    /// The block scales of its operands and of D, and its zero points, as far as it has any.
-    pub fn scales_and_zero_points(&self) -> impl Iterator<Item = &View> {
-        let zero_points = self.zero_points.iter().flatten();
-        self.block_scales.iter().flatten().chain(&self.output_scales).chain(zero_points)
+    /// The block scales of its operands and of D, its zero points and its groups' ends and index, as far as it has any.
+    pub fn auxiliaries(&self) -> impl Iterator<Item = &View> {
+        let (zero_points, groups) = (
+            self.zero_points.iter().flatten(),
+            self.groups.iter().flat_map(|it| [&it.ends].into_iter().chain(&it.index)),
+        );
+        self.block_scales
+            .iter()
+            .flatten()
+            .chain(&self.output_scales)
+            .chain(zero_points)
+            .chain(groups)
     }
 
     /// Whether `kernel` would compute Bᵀ·Aᵀ: the usual answer, and then the other if it can do both.
@@ -103,6 +113,7 @@ impl<E: Epilogue> Problem<E> {
         let d = self.outputs.as_ref().first();
         let usual = self.bt.has_bands()
             || kernel.is_gated
+            || kernel.has_ragged_rows()
             || is_free && d.is_some_and(View::runs_down_columns);
         let may_swap = is_free && (kernel.writes_columns || d.is_none());
         [usual].into_iter().chain(may_swap.then_some(!usual))
@@ -142,7 +153,10 @@ impl<E: Epilogue> Problem<E> {
     pub fn sharing(&self, arrangement: &Arrangement) -> Option<Sharing> {
         let Arrangement { kernel, schedule, resident_clusters, .. } = *arrangement;
         let [rows, columns] = self.tile_counts(arrangement).map(u64::from);
-        let tiles = (rows * columns).saturating_mul(self.shape.batch as u64);
+        let tiles = match self.has_ragged_rows() {
+            true => rows.saturating_mul(self.most_listed(arrangement) as u64),
+            false => (rows * columns).saturating_mul(self.shape.batch as u64),
+        };
         let tiles =
             (tiles < MAX_TILES + u64::from(kernel.is_persistent())).then_some(tiles as u32)?;
         let resident_clusters = if kernel.is_persistent() { resident_clusters } else { tiles };
@@ -166,8 +180,11 @@ impl<E: Epilogue> Problem<E> {
     }
 
     /// The bytes of workspace that the launches need with this `sharing`: the slots, and then the
-    /// terms of a reduction.
+    /// terms of a reduction; or the list of ragged rows.
     pub fn workspace_bytes(&self, arrangement: &Arrangement, sharing: &Sharing) -> usize {
+        if self.has_ragged_rows() {
+            return self.list_bytes(arrangement);
+        }
         let slots = sharing.slots() as usize * Self::slot_bytes(arrangement);
         if !reduces::<E>() {
             return slots;

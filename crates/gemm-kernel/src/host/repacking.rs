@@ -43,13 +43,15 @@ impl Repacking {
             return None;
         }
         // Where it may, the copy keeps the source's major, so that both are walked along memory.
-        let by_columns = !loading.is_along_k()
-            && (source.runs_down_columns() || source.layout.shape().columns == 1);
+        let by_columns = loading.is_across_k()
+            || !loading.is_along_k()
+                && (source.runs_down_columns() || source.layout.shape().columns == 1);
         let natural = Self::with_lines(source, element, by_columns);
         // Its lines may be too long for the kernel to step over. Then the others are short, or the
         // copy is too large in either form.
         let is_readable = natural.bytes() > MAX_REPACKED_BYTES
             || loading.is_along_k()
+            || loading.is_across_k()
             || natural.copy(0).major(loading).is_some();
         Some(if is_readable { natural } else { Self::with_lines(source, element, !by_columns) })
     }

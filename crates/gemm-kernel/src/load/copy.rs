@@ -53,6 +53,13 @@ impl Operand {
         }
     }
 
+    /// Only this `length` of its k, from `start` on. Its lines run across k.
+    #[inline(always)]
+    pub(crate) fn part_of_k(self, [start, length]: [u32; 2]) -> Self {
+        let base = self.base.add(u64::from(start) * self.line_stride);
+        Self { base, extents: [self.extents[0], length], ..self }
+    }
+
     /// The start of the line of this `index`, in this `matrix`.
     #[inline(always)]
     pub(crate) fn line(&self, matrix: u32, index: u32) -> GlobalPtr<u8> {

@@ -6,9 +6,12 @@
 mod bands;
 mod copy;
 mod gated_tma;
+mod gather_tma;
 mod l2_prefetch;
 mod quantised_feed;
 mod quantised_tma;
+mod ragged_k_tma;
+mod ragged_tma;
 mod scaled_tma;
 mod source;
 mod sparse_tma;
@@ -17,14 +20,17 @@ mod tma;
 pub use bands::BandFeed;
 pub use copy::{AsyncCopy, Feed, Feeder, Held, Operand, RegisterCopy, Transfer};
 pub use gated_tma::GatedTma;
+pub use gather_tma::GatherTma;
 pub use quantised_feed::QuantisedFeed;
 pub use quantised_tma::QuantisedTma;
+pub use ragged_k_tma::RaggedKTma;
+pub use ragged_tma::RaggedTma;
 pub use scaled_tma::ScaledTma;
 pub use source::{Share, Source};
 pub use sparse_tma::SparseTma;
 pub use tma::{Tma, TmaParams};
 
-use crate::{description::Loading, preparation::Preparation, tile::Tile};
+use crate::{description::Loading, preparation::Preparation, ragged::Ragged, tile::Tile};
 use falchion_arch::Param;
 use falchion_numeric::ElementType;
 use falchion_tile::Producer;
@@ -46,6 +52,10 @@ pub unsafe trait Load {
     const ARRIVALS: u32 = Self::WARPS;
     /// The type of the operands.
     const ELEMENT: ElementType;
+    /// The axis of the [groups](crate::ragged) that it is for, which is also its scheduler's.
+    const RAGGED: Option<Ragged> = None;
+    /// Whether it copies those rows by `cp.async`, from where an index says.
+    const GATHERS: bool = false;
     /// Whether A is 2:4 sparse.
     const IS_SPARSE: bool = false;
     /// Whether A is [quantised](crate::quantised).

@@ -1,14 +1,18 @@
 //! Schedulers: which cluster computes which tiles, and which of their steps along k.
 
 mod persistent;
+mod ragged_k;
+mod ragged_rows;
 mod raster;
 mod whole_tiles;
 
 pub use persistent::{Persistent, PersistentParams};
+pub use ragged_k::{RaggedK, RaggedKParams};
+pub use ragged_rows::{RaggedRows, RaggedRowsParams};
 pub(crate) use raster::Raster;
 pub use whole_tiles::{WholeTiles, WholeTilesParams};
 
-use crate::{preparation::Preparation, tile::Tile};
+use crate::{preparation::Preparation, ragged::Ragged, tile::Tile};
 use falchion_arch::Param;
 
 /// One of the clusters of a launch, or one of its blocks if it has none.
@@ -34,6 +38,8 @@ pub unsafe trait Scheduler {
     /// What the host works out for it.
     type Params: Copy + 'static;
 
+    /// The axis along which it finds [groups](crate::ragged), if it does.
+    const RAGGED: Option<Ragged> = None;
     /// Whether it follows the launch's [`Schedule`](crate::Schedule), which it can do only by way of
     /// [`Persistent`]. If not, plans give it whole tiles.
     const CUTS_TILES: bool = false;

@@ -121,7 +121,7 @@ where
         let scheduler = field!(self.params, ParamsOf<L, M, S, W, E>, scheduler);
         let tile = S::tile(scheduler, self.worker(), hint::computed_here(id.into()) as u32);
         let Geometry { cluster, columns, .. } = self.geometry();
-        let tile = tile.of_block([L::TILE[0], columns], cluster);
+        let tile = tile.of_block([L::TILE[0], columns], cluster).narrowed(M::COLUMN_STEP);
         if W::REDUCES_IN_CLUSTER { tile.piece_of_block() } else { tile }
     }
 
@@ -169,7 +169,12 @@ where
         }
         let fillers = (L::CLUSTER != Some(1)).then(|| self.geometry().cluster.own_plane());
         // SAFETY: the barriers are published, and count the warps of a team.
-        unsafe { (self.pipeline().consumer(fillers), W::start(self.writer(), self.context(team))) }
+        unsafe {
+            (
+                self.pipeline().consumer(fillers).fencing(L::GATHERS),
+                W::start(self.writer(), self.context(team)),
+            )
+        }
     }
 
     #[inline(always)]

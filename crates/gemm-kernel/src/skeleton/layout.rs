@@ -8,6 +8,7 @@ use crate::{
     math::Math,
     options::OpClass,
     preparation::Preparation,
+    ragged::{BOX_ROWS, Ragged},
     scheduler::Scheduler,
     tiling::{Limits, SHARED_BYTES, Tiling},
     value::EpilogueOf,
@@ -128,6 +129,15 @@ where
             !L::IS_GATED || !S::CUTS_TILES && !W::REDUCES_IN_CLUSTER,
             "a gate needs whole sums: take `WholeTiles` and `TmaStore`"
         );
+        assert!(
+            matches!(
+                (L::RAGGED, S::RAGGED),
+                (None, None)
+                    | (Some(Ragged::Rows), Some(Ragged::Rows))
+                    | (Some(Ragged::K), Some(Ragged::K))
+            ) && (S::RAGGED.is_none() || !W::REDUCES_IN_CLUSTER && !W::SCALES_OUTPUT),
+            "`RaggedTma` goes with `RaggedRows`, `RaggedKTma` with `RaggedK`, and either with `TmaStore`"
+        );
         match (L::CLUSTER, M::COLUMN_STEP) {
             (Some(blocks), None) => Self::fixed(blocks),
             (None, Some(step)) => Self::dynamic(step),
@@ -158,6 +168,7 @@ where
             S::IS_ROUND_ROBIN || !W::REDUCES_IN_CLUSTER,
             "a kernel that reduces in a cluster takes a scheduler such as `WholeTiles`"
         );
+        let step = if Self::PARTS.has_ragged_rows() { BOX_ROWS } else { step };
         let limits = Limits {
             columns: [step, L::TILE[1]],
             stages: STAGES as u32,
@@ -180,6 +191,8 @@ where
         scaling: M::SCALING,
         scales_output: W::SCALES_OUTPUT,
         has_zero_points: M::HAS_ZERO_POINTS,
+        ragged: S::RAGGED,
+        gathers: L::GATHERS,
         has_fast_accumulation: M::HAS_FAST_ACCUMULATION,
         bit_ops: M::BIT_OPS,
         op_class: OpClass::Wgmma,

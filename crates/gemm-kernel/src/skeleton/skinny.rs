@@ -74,6 +74,8 @@ impl<T: TypeTraits, const N: usize, const WARPS: u32, const STAGES: usize, const
             scaling: None,
             scales_output: false,
             has_zero_points: false,
+            ragged: None,
+            gathers: false,
             has_fast_accumulation: false,
             bit_ops: &[],
             op_class: OpClass::Mma,

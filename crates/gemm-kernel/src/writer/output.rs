@@ -47,7 +47,9 @@ impl<E: Epilogue> Output<E> {
         let access =
             if kernel.writes_columns && outputs.first().is_some_and(|d| d.runs_down_columns()) {
                 Access::ElementsByColumns
-            } else if destination.inputs_read().chain(outputs).all(|it| it.has_vector_rows(run)) {
+            } else if !kernel.has_ragged_rows()
+                && destination.inputs_read().chain(outputs).all(|it| it.has_vector_rows(run))
+            {
                 Access::Vectors
             } else {
                 Access::Elements

@@ -100,9 +100,12 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
         |patch| output_of::<E>(first_sum(patch), kernel.writes_columns && output.is_transposed);
     let count = rows / PATCH_ROWS * per_row;
     // Unless they go both down and across, the patches that are inside come first.
-    let own_width = |patch: u32| match kernel.is_dynamic() {
-        true => tile.shape[1].saturating_sub(patch % per_row * width).min(width),
-        false => width,
+    let own_width = |patch: u32| match tile.end {
+        Some(end) => end.saturating_sub(first_sum(patch).column).min(width),
+        None if kernel.is_dynamic() => {
+            tile.shape[1].saturating_sub(patch % per_row * width).min(width)
+        }
+        None => width,
     };
     let starts_inside = |patch| own_width(patch) > 0 && output.is_inside(first_output(patch));
     let inside = (0..count).map(|patch| u32::from(A::IS_STACKED || starts_inside(patch))).sum();

@@ -13,6 +13,7 @@ use crate::{
     math::warp::{Variant, WarpMath, WarpSums},
     operand_type::packing,
     preparation::Preparation,
+    ragged::Ragged,
     scheduler::{Persistent, Scheduler, Worker},
     tiling,
     value::EpilogueOf,
@@ -99,6 +100,17 @@ where
             (false, Major::Mn) => Loading::Units,
             (false, Major::K) => Loading::UnitsAlongK,
         };
+        // A unit cannot start or end with a group.
+        let loading = match (S::RAGGED, loading) {
+            (None, _) => [loading; 2],
+            (Some(Ragged::Rows), Loading::Units | Loading::UnitsAlongK) => {
+                [loading, Loading::UnitsAlongK]
+            }
+            (Some(Ragged::K), Loading::Units) => [Loading::UnitsAcrossK; 2],
+            _ => panic!(
+                "ragged rows need tensor cores, and ragged k operands of 16 bits or more too"
+            ),
+        };
         Description {
             operand: W::Element::TYPE,
             is_sparse: W::IS_SPARSE,
@@ -107,6 +119,8 @@ where
             scaling: W::SCALING,
             scales_output: O::SCALES_OUTPUT,
             has_zero_points: W::HAS_ZERO_POINTS,
+            ragged: S::RAGGED,
+            gathers: false,
             has_fast_accumulation: false,
             bit_ops: W::BIT_OPS,
             op_class: W::OP_CLASS,
@@ -117,8 +131,10 @@ where
             cluster: ClusterShape::ONE,
             limits: None,
             blocks_per_sm: 1,
-            writes_columns: W::IS_SPARSE || W::IS_QUANTISED,
-            loading: [loading; 2],
+            writes_columns: W::IS_SPARSE
+                || W::IS_QUANTISED
+                || matches!(S::RAGGED, Some(Ragged::Rows)),
+            loading,
             teams: 1,
             team_rows: m,
             stacked: 1,

@@ -117,9 +117,11 @@ impl<
     fn feeds<A: Variant, B: Variant>(&self, tile: &Tile, further: u32) -> (W::FeedOfA<X>, Feed<X>) {
         let Position { batch, row, column, .. } = tile.origin;
         let ((a, b), k) = (self.tiles::<A, B>(0), (tile.first_step + further) * K as u32);
+        let groups = tile.part_of_k.map(|part| self.operands.map(|it| it.part_of_k(part)));
+        let [of_a, of_b] = groups.as_ref().unwrap_or(self.operands);
         (
-            Feeder::new(&self.operands[0], A::MAJOR, a, Self::THREADS, [batch, row, k]),
-            Feeder::new(&self.operands[1], B::MAJOR, b, Self::THREADS, [batch, column, k]),
+            Feeder::new(of_a, A::MAJOR, a, Self::THREADS, [batch, row, k]),
+            Feeder::new(of_b, B::MAJOR, b, Self::THREADS, [batch, column, k]),
         )
     }
 

@@ -14,6 +14,7 @@ mod conversion;
 mod format;
 mod pacing;
 mod route;
+mod stopping;
 mod store_warp;
 
 #[cfg(not(target_arch = "nvptx64"))]

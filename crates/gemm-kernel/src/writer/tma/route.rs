@@ -3,6 +3,7 @@
 use super::{
     format::{FastPath, Format, InputKind, may_use_tma, sums_layout},
     pacing::Pacing,
+    stopping::{can_stop_at_any_line, stopping},
 };
 use crate::{
     batch::BatchStrides,
@@ -139,6 +140,8 @@ impl<E: Epilogue> Matrices<E> {
         let suits = may_use_tma::<E>(kernel.tile[1].next_multiple_of(FRAGMENT_COLUMNS))
             && (is_down_columns || is_whole)
             && has_own_sums
+            && (!kernel.has_ragged_rows()
+                || can_stop_at_any_line(output, input) && is_down_columns)
             && full.next().is_none()
             && output.is_none_or(|it| it.is_tma_storable())
             && input.is_none_or(|it| it.has_tma_rows() && fits_in_place(it));
@@ -211,7 +214,7 @@ impl<E: Epilogue> TmaStoreParams<E> {
             *map = launch.encode(&view.tensor_map(layout.swizzle(), layout.box_lines()));
             view.plane_indices()
         };
-        let remainder = output.filter(|_| !own.is_multiple_of(width));
+        let remainder = output.filter(|_| !own.is_multiple_of(width) && !kernel.has_ragged_rows());
         if let Some(output) = remainder {
             self.spare_map = launch.encode(&output.tensor_map(layout.swizzle(), own % width));
         }
@@ -230,7 +233,14 @@ impl<E: Epilogue> TmaStoreParams<E> {
             has_vectors: destination.inputs_read().count() > usize::from(input.is_some()),
             has_outputs: true,
             has_remainder: remainder.is_some(),
-            output_planes: encode(output, &mut self.output_map),
+            output_planes: match output.filter(|_| kernel.has_ragged_rows()) {
+                Some(output) => {
+                    let spec = output.tensor_map(layout.swizzle(), layout.box_lines());
+                    self.output_map = launch.encode(&stopping(spec));
+                    BatchStrides::even(0)
+                }
+                None => encode(output, &mut self.output_map),
+            },
             input_planes: encode(input, &mut self.input_map),
         };
     }

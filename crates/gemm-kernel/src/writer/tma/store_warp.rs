@@ -4,6 +4,7 @@ use super::{
     format::{InputKind, sums_layout},
     pacing::Pacing,
     route::{BufferBarriers, InputSource, TmaStoreParams},
+    stopping::stopped,
 };
 use crate::{
     description::Description,
@@ -37,6 +38,8 @@ struct Subtiles<'a> {
     across: u32,
     /// Whether the tile ends within the last, and the map for its columns of that.
     remainder: Option<(bool, Param<'a, TensorMap>)>,
+    /// The column before which a tile of ragged rows stops.
+    end: u32,
 }
 
 /// # Safety
@@ -159,6 +162,7 @@ impl<'a> Subtiles<'a> {
             columns: RegisterTile::COLUMNS,
             across: rolled(tile.shape[1] / RegisterTile::COLUMNS),
             remainder: None,
+            end: 0,
         }
     }
 
@@ -186,6 +190,7 @@ impl<'a> Subtiles<'a> {
             across: (across + fragments - 1) >> (fragments - 1),
             remainder: is_dynamic
                 .then_some((route.has_remainder, field!(params, TmaStoreParams<E>, spare_map))),
+            end: tile.end.unwrap_or(0),
         }
     }
 
@@ -246,6 +251,11 @@ impl<'a> Subtiles<'a> {
         };
         // SAFETY: each box lies within the buffer.
         self.each_box((map, plane), index, |map, at, offset| unsafe {
+            let at = if self.kernel.has_ragged_rows() {
+                stopped(at, self.columns, self.end)
+            } else {
+                at
+            };
             tma::store(from.byte_add(offset), map, at);
         });
     }

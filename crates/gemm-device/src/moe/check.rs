@@ -1,0 +1,124 @@
+//! Whether the arguments of a layer agree.
+
+use super::Moe;
+use crate::{
+    argument::Argument,
+    error::{Error, Result},
+    multiplicand::Multiplicand,
+    product::kind_of,
+};
+use falchion_array::Shape;
+use falchion_gemm_kernel::host::{Storage, View};
+use falchion_numeric::ElementType::{self, Bf16, F16, F32, S32, S64};
+use falchion_runtime::DeviceError;
+
+const FLOATS: &[ElementType] = &[F16, Bf16, F32];
+/// The most slots and experts, and the most activations of all slots together, that its kernels count.
+const MOST: usize = 1 << 30;
+const MOST_ACTIVATIONS: usize = 1 << 36;
+
+/// A layer whose arguments agree.
+pub(super) struct Layer<'a> {
+    pub(super) moe: Moe<'a>,
+    pub(super) experts: usize,
+    /// Of all the tokens, and of each.
+    pub(super) slots: usize,
+    pub(super) per_token: usize,
+    pub(super) d: usize,
+    pub(super) n: usize,
+}
+
+pub(super) fn forward<'a>(moe: &Moe<'a>, y: Argument) -> Result<Layer<'a>> {
+    let layer = layer(moe)?;
+    admit(moe, "y", y, moe.x.view.layout.shape(), FLOATS)?;
+    Ok(layer)
+}
+
+/// The `gradients` are in the order of [`MoeGradients`](super::MoeGradients).
+pub(super) fn backward<'a>(
+    moe: &Moe<'a>,
+    of_y: Argument,
+    gradients: [Option<Argument>; 4],
+) -> Result<Layer<'a>> {
+    let layer = layer(moe)?;
+    for (name, weight) in [("gate_up", moe.gate_up), ("down", moe.down)] {
+        if !is_dense(&weight) {
+            let (found, needed) = (kind_of(&weight.argument().view), "dense for a gradient".into());
+            return Err(Error::WrongMoeType { name, found, needed });
+        }
+    }
+    let [x, weights] = [moe.x, moe.weights].map(|it| it.view.layout.shape());
+    admit(moe, "of_y", of_y, x, FLOATS)?;
+    let names = ["gradients.x", "gradients.gate_up", "gradients.down", "gradients.weights"];
+    let shapes = [x, moe.gate_up.shape(), moe.down.shape(), weights];
+    for ((name, gradient), shape) in names.into_iter().zip(gradients).zip(shapes) {
+        gradient.map(|it| admit(moe, name, it, shape, FLOATS)).transpose()?;
+    }
+    Ok(layer)
+}
+
+pub(super) fn is_dense(weight: &Multiplicand) -> bool {
+    weight.scales().is_none() && weight.argument().view.storage == Storage::Dense
+}
+
+fn layer<'a>(moe: &Moe<'a>) -> Result<Layer<'a>> {
+    let (Shape { rows: tokens, columns: d, .. }, down) =
+        (moe.x.view.layout.shape(), moe.down.shape());
+    let (experts, n, per_token) = (down.batch, down.rows, moe.chosen.view.layout.shape().columns);
+    admit(moe, "x", moe.x, (tokens, d).into(), &[F16, Bf16])?;
+    admit(moe, "chosen", moe.chosen, (tokens, per_token).into(), &[S32, S64])?;
+    admit(moe, "weights", moe.weights, (tokens, per_token).into(), FLOATS)?;
+    let weights = [("down", moe.down, [n, d]), ("gate_up", moe.gate_up, [d, n.saturating_mul(2)])];
+    for (name, weight, [rows, columns]) in weights {
+        let (view, needed) = (weight.argument().view, Shape { batch: experts, rows, columns });
+        if weight.shape() != needed {
+            return Err(Error::WrongMoeShape {
+                name,
+                found: weight.shape(),
+                needed: needed.to_string(),
+            });
+        }
+        if !view.is_quantised() && weight.scales().is_none() {
+            check_type(name, &view, &[moe.x.view.element])?;
+        }
+    }
+    let slots = tokens.saturating_mul(per_token);
+    if !(1..=MOST).contains(&experts) || n == 0 || d == 0 || n.max(d) > MOST / 2 {
+        let needed = "1 to 2^30 experts, each with 1 to 2^29 rows and columns".into();
+        return Err(Error::WrongMoeShape { name: "down", found: down, needed });
+    }
+    if per_token == 0 || slots > MOST || slots.saturating_mul(d.max(2 * n)) > MOST_ACTIVATIONS {
+        let (found, needed) = (
+            (tokens, per_token).into(),
+            "at least one slot for each token, and 2^30 in all with 2^36 activations".into(),
+        );
+        return Err(Error::WrongMoeShape { name: "chosen", found, needed });
+    }
+    Ok(Layer { moe: *moe, experts, slots, per_token, d, n })
+}
+
+fn admit(
+    moe: &Moe,
+    name: &'static str,
+    argument: Argument,
+    needed: Shape,
+    types: &[ElementType],
+) -> Result<()> {
+    if argument.device() != moe.x.device() {
+        return Err(DeviceError::Foreign { what: "matrix" }.into());
+    }
+    match argument.view.layout.shape() {
+        found if found != needed => {
+            Err(Error::WrongMoeShape { name, found, needed: needed.to_string() })
+        }
+        _ => check_type(name, &argument.view, types),
+    }
+}
+
+fn check_type(name: &'static str, view: &View, types: &[ElementType]) -> Result<()> {
+    if view.storage == Storage::Dense && types.contains(&view.element) {
+        return Ok(());
+    }
+    let needed = Vec::from_iter(types.iter().map(|it| it.name())).join(" or ");
+    Err(Error::WrongMoeType { name, found: kind_of(view), needed })
+}

@@ -1,0 +1,206 @@
+//! The launches of a layer, forwards and backwards.
+
+use super::{
+    check::{Layer, is_dense},
+    steps::Steps,
+};
+use crate::{
+    argument::Argument,
+    block_scaled::{ScaleBlock, quantiser},
+    error::Result,
+    gemm::Gemm,
+    multiplicand::Multiplicand,
+};
+use falchion_arch::Target;
+use falchion_array::{Layout, Strides};
+use falchion_epilogue::Gating;
+use falchion_gemm_kernel::{
+    Loading,
+    block_scaled::QuantiseParams,
+    host::View,
+    moe::{CombineParams, RouteParams, SwigluGradients, SwigluParams},
+    ragged::Ragged,
+};
+use falchion_kernels::{moe_combine, moe_route, moe_swiglu};
+use falchion_numeric::ElementType::{E4m3, F32, S32};
+
+/// The slots of a `layer`, sorted by expert into rows.
+struct Routing<'a> {
+    layer: &'a Layer<'a>,
+    ends: Argument<'a>,
+    /// Of each row, and of each slot.
+    tokens: Argument<'a>,
+    rows: u64,
+}
+
+pub(super) fn forward(layer: &Layer, y: Argument, steps: &mut Steps) -> Result<()> {
+    let (routing, &Layer { moe, slots, d, n, .. }) = (Routing::new(layer, steps)?, layer);
+    let element = moe.x.view.element;
+    let activations = steps.matrix(element, [slots, n]);
+    steps.scope(|steps| routing.activate(activations, steps))?;
+    let outputs = steps.matrix(element, [slots, d]);
+    routing.project(activations, moe.down, outputs, steps)?;
+    routing.combine(outputs, Some(&moe.weights.view), y, steps)
+}
+
+pub(super) fn backward(
+    layer: &Layer,
+    of_y: Argument,
+    [of_x, of_gate_up, of_down, of_weights]: [Option<Argument>; 4],
+    steps: &mut Steps,
+) -> Result<()> {
+    let (routing, &Layer { moe, slots, per_token, n, .. }) = (Routing::new(layer, steps)?, layer);
+    let (x, of_outputs) = (routing.gather(moe.x, steps)?, routing.gather(of_y, steps)?);
+    let [gate_up, activations] =
+        [2 * n, n].map(|columns| steps.matrix(x.view.element, [slots, columns]));
+    let reversed = |weight: Multiplicand<'_>| weight.argument().view.transposed();
+    let [to_x, to_activations] =
+        [moe.gate_up, moe.down].map(|it| Multiplicand::dense(Argument::of(x.region, reversed(it))));
+    routing.project(x, moe.gate_up, gate_up, steps)?;
+    routing.project(of_outputs, to_activations, activations, steps)?;
+
+    let of_weights = of_weights
+        .map_or_else(|| steps.matrix(F32, [slots / per_token, per_token]).view, |it| it.view);
+    routing.swiglu(
+        gate_up,
+        activations,
+        Some(SwigluGradients { weights: moe.weights.view, of_weights }),
+        steps,
+    )?;
+    for (inputs, of_products, of_weight) in
+        [(activations, of_outputs, of_down), (x, gate_up, of_gate_up)]
+    {
+        let Some(of_weight) = of_weight else { continue };
+        let [a, b] = [inputs.transposed(), of_products].map(Multiplicand::dense);
+        steps.multiply(routing.grouped(Ragged::K, a, b), of_weight)?;
+    }
+    let Some(of_x) = of_x else { return Ok(()) };
+    routing.project(gate_up, to_x, x, steps)?;
+    routing.combine(x, None, of_x, steps)
+}
+
+impl<'a> Routing<'a> {
+    fn new<'s: 'a>(layer: &'a Layer<'a>, steps: &mut Steps<'s>) -> Result<Self> {
+        let [ends, tokens, rows] =
+            [layer.experts, layer.slots, layer.slots].map(|it| steps.matrix(S32, [1, it]));
+        let addresses = [ends, tokens, rows].map(|it| it.view.address);
+        // SAFETY: each has a place for all that it takes.
+        unsafe {
+            steps.launch(
+                &moe_route,
+                RouteParams::new(&layer.moe.chosen.view, layer.experts as u32, addresses),
+            )
+        }?;
+        Ok(Self { layer, ends, tokens, rows: rows.view.address })
+    }
+
+    fn grouped<'g>(&'g self, axis: Ragged, a: Multiplicand<'g>, b: Multiplicand<'g>) -> Gemm<'g> {
+        let mut gemm = Gemm::new(a, b);
+        gemm.request.groups = Some((axis, self.ends));
+        gemm
+    }
+
+    /// From the tokens to the `activations` of each row.
+    fn activate(&self, activations: Argument, steps: &mut Steps) -> Result<()> {
+        let &Layer { moe, slots, d, n, .. } = self.layer;
+        if !is_dense(&moe.gate_up) {
+            let (x, gate_up) =
+                (self.gather(moe.x, steps)?, steps.matrix(moe.x.view.element, [slots, 2 * n]));
+            self.project(x, moe.gate_up, gate_up, steps)?;
+            return self.swiglu(gate_up, activations, None, steps);
+        }
+        let [gate, up] = halves(moe.gate_up.argument());
+        let Strides { row, column, .. } = moe.x.view.essential_layout().strides();
+        // One token has no stride, and would seem to be repeated.
+        let row = if moe.x.view.layout.shape().rows == 1 { d } else { row };
+        let sorted = View {
+            layout: Layout::strided((slots, d), Strides { batch: 0, row, column }),
+            ..moe.x.view
+        };
+        let gathers = Target::Sm90a.runs_on(steps.device().info().capability)
+            && [Loading::UnitsAlongK, Loading::TmaAlongK]
+                .iter()
+                .all(|&it| sorted.major(it).is_some())
+            && slots > 1
+            && up.view.transposed().major(Loading::TmaAlongK).is_some()
+            && gate.view.transposed().major(Loading::TmaAlongK).is_some();
+        let x =
+            if gathers { Argument::of(moe.x.region, sorted) } else { self.gather(moe.x, steps)? };
+        let gemm = self.grouped(Ragged::Rows, Multiplicand::dense(x), Multiplicand::dense(up));
+        let mut gemm = gemm.gate(Multiplicand::dense(gate), Gating::Silu);
+        gemm.request.gather_index = gathers.then_some(self.tokens);
+        steps.multiply(gemm, activations)
+    }
+
+    /// Multiplies each of the `rows` by its expert's `weight`.
+    fn project(
+        &self,
+        rows: Argument,
+        weight: Multiplicand,
+        products: Argument,
+        steps: &mut Steps,
+    ) -> Result<()> {
+        steps.scope(|steps| {
+            let (shape, mut a) = (rows.view.layout.shape(), Multiplicand::dense(rows));
+            if weight.scales().is_some() {
+                let codes = steps.matrix(E4m3, [shape.rows, shape.columns]);
+                let scales = steps.matrix(F32, [shape.rows, ScaleBlock::Row.scales(shape).columns]);
+                if let Some(launch) = QuantiseParams::new(&rows.view, &codes.view, &scales.view) {
+                    // SAFETY: their shapes agree.
+                    unsafe { steps.launch(quantiser(steps.device()), launch) }?;
+                }
+                a = Multiplicand::dense(codes).with_scales(scales);
+            }
+            steps.multiply(self.grouped(Ragged::Rows, a, weight), products)
+        })
+    }
+
+    /// A copy of the row of `tokens` that each row has.
+    fn gather<'s>(&self, tokens: Argument, steps: &mut Steps<'s>) -> Result<Argument<'s>> {
+        let rows = steps.matrix(self.layer.moe.x.view.element, [self.layer.slots, self.layer.d]);
+        let launch =
+            CombineParams::new(&tokens.view, (self.tokens.view.address, 1), None, &rows.view);
+        // SAFETY: each row has a token, or none.
+        unsafe { steps.launch(&moe_combine, launch) }.map(|()| rows)
+    }
+
+    fn combine(
+        &self,
+        rows: Argument,
+        weights: Option<&View>,
+        tokens: Argument,
+        steps: &Steps,
+    ) -> Result<()> {
+        let slots = (self.rows, self.layer.per_token as u32);
+        // SAFETY: each slot has a row, or none.
+        unsafe {
+            steps.launch(&moe_combine, CombineParams::new(&rows.view, slots, weights, &tokens.view))
+        }
+    }
+
+    fn swiglu(
+        &self,
+        gate_up: Argument,
+        activations: Argument,
+        gradients: Option<SwigluGradients>,
+        steps: &Steps,
+    ) -> Result<()> {
+        // SAFETY: each slot has a row of its own, or none.
+        unsafe {
+            steps.launch(
+                &moe_swiglu,
+                SwigluParams::new(&gate_up.view, &activations.view, self.rows, gradients),
+            )
+        }
+    }
+}
+
+/// The first half of the columns of each matrix, and the second.
+fn halves(matrices: Argument) -> [Argument; 2] {
+    let View { address, layout, element, .. } = matrices.view;
+    let (shape, Strides { row, column, .. }) = (layout.shape(), layout.strides());
+    let half = layout.with_matrices([shape.rows, shape.columns / 2], [row, column]);
+    [0, shape.columns / 2 * column * element.bits() / 8].map(|offset| {
+        Argument::of(matrices.region, View::dense(address + offset as u64, half, element))
+    })
+}
