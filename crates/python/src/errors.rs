@@ -103,6 +103,8 @@ impl Failure {
             Error::UnsupportedOpClass { .. } => value_error!("`op_class`: {message}"),
             Error::NotBatchInvariant { .. } => value_error!("`batch_invariant`: {message}"),
             Error::WrongType { .. }
+            | Error::WrongMoeType { .. }
+            | Error::NoGroupedKernel { .. }
             | Error::GateUnlikeB { .. }
             | Error::MixedTypes { .. }
             | Error::Tf32NeedsF32 { .. }

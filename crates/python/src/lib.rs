@@ -6,6 +6,7 @@ mod array;
 mod checkpoint;
 mod dlpack;
 mod errors;
+mod grouped;
 mod job;
 mod operand;
 mod options;
@@ -134,6 +135,7 @@ mod _native {
         check,
         checkpoint::Checkpoint,
         gemm,
+        grouped::{grouped_matmul, moe, moe_backward},
         quantised::{Layout, quantise, quantise_blocks},
         sparse::Sparse,
         torch::TorchLinear,

@@ -150,7 +150,28 @@ impl Operand {
         part: &Part,
     ) -> Result<Multiplicand<'a>, Error> {
         // SAFETY: a window lies within its array.
-        let view = |strided: &Strided| unsafe { self.array.view(device, strided.window(part)) };
+        unsafe { self.view_by(device, |strided| strided.window(part)) }
+    }
+
+    /// # Safety
+    /// As for [`Array::view`], and it has two or three axes.
+    pub(crate) unsafe fn whole<'a>(
+        &'a self,
+        device: &'a Device,
+    ) -> Result<Multiplicand<'a>, Error> {
+        // SAFETY: that is the array's own layout.
+        unsafe { self.view_by(device, |strided| (0, crate::grouped::layout(strided))) }
+    }
+
+    /// # Safety
+    /// As for [`Array::view`] of each `window`.
+    unsafe fn view_by<'a>(
+        &'a self,
+        device: &'a Device,
+        window: impl Fn(&Strided) -> (usize, falchion::Layout),
+    ) -> Result<Multiplicand<'a>, Error> {
+        // SAFETY: a window lies within its array.
+        let view = |strided: &Strided| unsafe { self.array.view(device, window(strided)) };
         Ok(match &self.storage {
             Storage::Dense => view(&self.array.strided)?.into(),
             Storage::Packed(element, _) => {
@@ -169,7 +190,7 @@ impl Operand {
             }
             Storage::BlockScaled(scales) => {
                 // SAFETY: a window lies within its array.
-                let scales = unsafe { scales.view(device, scales.strided.window(part)) }?;
+                let scales = unsafe { scales.view(device, window(&scales.strided)) }?;
                 BlockScaledRef::new(view(&self.array.strided)?.downcast()?, scales.downcast()?)
                     .into()
             }

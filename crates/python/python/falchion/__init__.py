@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from ._emulator import emulator
 from ._functions import linear, matmul
 from ._gemm import Activation, Gating, Options
+from ._grouped import grouped_matmul, moe
 from ._operands import BlockScaled, Packed, Sparse
 from ._quantised import Checkpoint, Quantised, Scheme, quantise, quantise_blocks
 from ._sparse import compress, prune
@@ -33,8 +34,10 @@ __all__ = [
     "Sparse",
     "compress",
     "emulator",
+    "grouped_matmul",
     "linear",
     "matmul",
+    "moe",
     "prune",
     "quantise",
     "quantise_blocks",

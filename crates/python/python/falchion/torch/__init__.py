@@ -1,8 +1,10 @@
 """Falchion in a PyTorch model: `model = falchion.torch.convert(model)`."""
 
 from . import _dispatch as _dispatch
+from . import _grouped as _grouped
 from ._convert import Report, convert, report
+from ._experts import register_experts
 from ._layers import Linear
 from ._quantised import QuantisedLinear
 
-__all__ = ["Linear", "QuantisedLinear", "Report", "convert", "report"]
+__all__ = ["Linear", "QuantisedLinear", "Report", "convert", "register_experts", "report"]

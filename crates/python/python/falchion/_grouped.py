@@ -1,0 +1,149 @@
+"""Grouped products, and the mixture-of-experts layer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from . import _native
+from ._emulator import is_emulating
+from ._frameworks import Framework, framework_of, imported
+from ._gemm import Gemm
+from ._operands import Operand
+
+
+def grouped_matmul(a: Any, b: Any, ends: Any, *, bias: Any = None) -> Any:
+    """One product for each group, where group g lies from `ends[g - 1]`, or 0, up to `ends[g]`.
+
+    Only the kernel reads the ends, so a captured graph replays with other sizes. The arrays are of
+    PyTorch or CuPy, in float16 or bfloat16, and may have any strides.
+
+    Args:
+        a: (rows, k), whose rows are in groups; or (m, rows), whose columns are.
+        b: (groups, k, n) for the first, and (rows, n) for the second. The first may be the
+            transpose of a `Quantised`, or both `a` and it `BlockScaled`.
+        ends: (groups,), of int32.
+        bias: (groups, n) or (n,).
+
+    Returns:
+        (rows, n), with zeros in the rows past the last end; or (groups, m, n).
+    """
+    framework = _common(a=a, b=b, ends=ends, **({} if bias is None else {"bias": bias}))
+    _check_shape("a", a, (None, None))
+    _check_shape("ends", ends, (None,))
+    (groups,), k = ends.shape, a.shape[1]
+    _check_shape("b", b, (k, None) if len(b.shape) == 2 else (groups, k, None))
+    if bias is not None:
+        _check_shape("bias", bias, (groups, b.shape[-1])[len(bias.shape) == 1 :])
+    if isinstance(ends, imported("torch", "Tensor")):
+        from .torch import _grouped
+
+        return _grouped.grouped_matmul(a, b, ends, bias)
+    return launch_grouped(framework, a, b, ends, bias)
+
+
+def moe(x: Any, gate_up: Any, down: Any, chosen: Any, weights: Any) -> Any:
+    """For each token, the weighted sum of its experts' down(silu(gate(x)) * up(x)).
+
+    It never waits for the GPU, and the same arguments give the same bits.
+
+    Args:
+        x: (tokens, d), in float16 or bfloat16.
+        gate_up: (experts, 2n, d), with all the gate's rows first. It has the type of `x`, or is
+            `Quantised` or `BlockScaled`.
+        down: (experts, d, n), with the same choice.
+        chosen: (tokens, top), of int32 or int64. A number that is no expert's means none.
+        weights: (tokens, top), in float16, bfloat16 or float32.
+    """
+    framework = _common(x=x, gate_up=gate_up, down=down, chosen=chosen, weights=weights)
+    for name, it in (("x", x), ("chosen", chosen), ("weights", weights)):
+        if isinstance(it, Operand):
+            raise TypeError(f"`{name}` is a {type(it).__name__}, which only a weight can be")
+    _check_shape("x", x, (None, None))
+    _check_shape("down", down, (None, x.shape[1], None))
+    experts, d, n = down.shape
+    _check_shape("gate_up", gate_up, (experts, 2 * n, d))
+    _check_shape("chosen", chosen, (x.shape[0], None))
+    _check_shape("weights", weights, tuple(chosen.shape))
+    if isinstance(x, imported("torch", "Tensor")):
+        from .torch import _grouped
+
+        return _grouped.moe(x, gate_up, down, chosen, weights)
+    return launch_moe(framework, x, gate_up, down, chosen, weights)
+
+
+def arrays(argument: Any) -> list[Any]:
+    """Those of its arrays that are in the framework's memory."""
+    return [*argument._arrays().values()] if isinstance(argument, Operand) else [argument]
+
+
+def _common(**arguments: Any) -> Framework:
+    named = [(name, array) for name, it in arguments.items() for array in arrays(it)]
+    framework = framework_of(named[0][1], named[0][0])
+    for name, array in named:
+        if framework_of(array, name) is not framework:
+            raise TypeError(f"`{named[0][0]}` and `{name}` are arrays of different frameworks")
+        if isinstance(array, imported("jax", "Array")) or hasattr(array, "mask"):
+            raise TypeError(f"`{name}` needs to be a plain array of PyTorch, CuPy or NumPy")
+    return framework
+
+
+def _check_shape(name: str, array: Any, needed: tuple[int | None, ...]) -> None:
+    found = tuple(array.shape)
+    pairs = zip(found, needed, strict=False)
+    if len(found) != len(needed) or any(it is not None and own != it for own, it in pairs):
+        extents = ", ".join("any" if it is None else str(it) for it in needed)
+        raise ValueError(f"`{name}` has shape {found}, and needs ({extents})")
+
+
+def _transposed(weight: Any) -> Any:
+    return weight.T if isinstance(weight, Operand) else weight.swapaxes(1, 2)
+
+
+def _shared(framework: Framework, *arguments: Any) -> list[Any]:
+    def share(it: Any) -> Any:
+        return None if it is None else framework.share(it)[0]
+
+    return [it._shared(share) if isinstance(it, Operand) else share(it) for it in arguments]
+
+
+def _queue(framework: Framework, like: Any) -> tuple[Callable[[int], Any], int | None, bool]:
+    stream = framework.share(like)[1]
+    return lambda size: framework.empty(like, "uint8", (size,)), stream, is_emulating.get()
+
+
+def empty_product(framework: Framework, a: Any, b: Any, ends: Any) -> Any:
+    """The result of `grouped_matmul`, unwritten."""
+    shape = (ends.shape[0], a.shape[0], b.shape[-1])[len(b.shape) - 2 :]
+    return framework.empty(ends, Gemm(a, b, False, None, None, None, {}).default_dtype(), shape)
+
+
+def launch_grouped(framework: Framework, a: Any, b: Any, ends: Any, bias: Any) -> Any:
+    """`grouped_matmul`, with no regard to gradients or tracing."""
+    out = empty_product(framework, a, b, ends)
+    bias = None if bias is None else bias[..., None, :]
+    result, *arguments, bias = _shared(framework, out, a, b, ends[None], bias)
+    _native.grouped_matmul(result, arguments, bias, len(b.shape) == 3, _queue(framework, out))
+    return out
+
+
+def launch_moe(framework: Framework, x: Any, gate_up: Any, down: Any, *slots: Any) -> Any:
+    """The same for `moe`."""
+    y = framework.empty(x, str(x.dtype).removeprefix("torch."), tuple(x.shape))
+    result, *arguments = _shared(framework, y, x, _transposed(gate_up), _transposed(down), *slots)
+    _native.moe(result, arguments, _queue(framework, y))
+    return y
+
+
+def launch_moe_backward(framework: Framework, gradients: list[Any], *arguments: Any) -> None:
+    """Writes the `gradients` of x, gate_up, down and the weights, but for those that are None.
+
+    The `arguments` are those of `moe`, and the gradient of its result.
+    """
+    written, read = (
+        [_transposed(it) if it is not None and place in (1, 2) else it for place, it in enumerate(all)]
+        for all in (gradients, arguments)
+    )
+    _native.moe_backward(
+        _shared(framework, *written), _shared(framework, *read), _queue(framework, arguments[0])
+    )

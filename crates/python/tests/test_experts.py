@@ -1,0 +1,70 @@
+"""Grouped products and the mixture-of-experts layer in PyTorch, and in a model of transformers."""
+
+import pytest
+
+import falchion
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+ENDS = [3, 3, 20]
+
+
+def leaves(*shapes):
+    torch.manual_seed(1)
+    return [torch.randint(-2, 3, it, device=DEVICE).half().requires_grad_() for it in shapes]
+
+
+@pytest.mark.parametrize("bias_shape", [(3, 8), (8,)])
+@pytest.mark.parametrize("shapes", [[(22, 16), (3, 16, 8)], [(5, 22), (22, 8)]])
+def test_gradients_of_a_product(shapes, bias_shape):
+    a, b, bias = inputs = leaves(*shapes, bias_shape)
+    parts = zip([slice(0, 3), slice(3, 3), slice(3, 20)], bias.expand(3, 8), strict=True)
+    if b.dim() == 3:
+        rows = [a[part] @ b[group] + own for group, (part, own) in enumerate(parts)]
+        expected = torch.cat([*rows, a.new_zeros(2, 8)])
+    else:
+        expected = torch.stack([a[:, part] @ b[part] + own for part, own in parts])
+    found = falchion.grouped_matmul(a, b, torch.tensor(ENDS, device=DEVICE).int(), bias=bias)
+    gradient = torch.randint_like(found, -2, 3)
+    results = [(it, *torch.autograd.grad(it, inputs, gradient)) for it in (found, expected)]
+    torch.testing.assert_close(*results, atol=0, rtol=0)
+
+
+def test_the_layer_compiles_whole():
+    x, gate_up, down, weights = inputs = leaves((4, 8), (2, 16, 8), (2, 8, 8), (4, 1))
+    chosen = torch.tensor([[0], [1], [2], [1]], device=DEVICE)
+    compiled = torch.compile(falchion.moe, backend="aot_eager", fullgraph=True)
+    results = [it(x, gate_up, down, chosen, weights) for it in (compiled, falchion.moe)]
+    torch.testing.assert_close(
+        *[(it, *torch.autograd.grad(it.sum(), inputs)) for it in results], atol=0, rtol=0
+    )
+
+
+def qwen(**changes):
+    transformers = pytest.importorskip("transformers", reason="transformers is not installed")
+    falchion.torch.register_experts()
+    sizes = {"hidden_size": 32, "moe_intermediate_size": 24, "vocab_size": 50, "num_experts": 4}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1, "num_hidden_layers": 1}
+    config = transformers.Qwen3MoeConfig(
+        num_experts_per_tok=2, initializer_range=0.2, **sizes, **heads, **changes
+    )
+    torch.manual_seed(1)
+    return transformers.Qwen3MoeForCausalLM(config).to(DEVICE, torch.float16)
+
+
+def test_a_model_has_the_same_logits_and_gradients():
+    model, tokens, results = qwen(), torch.arange(18, device=DEVICE).view(2, 9), []
+    for implementation in ("falchion", "eager"):
+        model.set_experts_implementation(implementation)
+        output = model(tokens, labels=tokens)
+        results.append([output.logits, *torch.autograd.grad(output.loss, [*model.parameters()])])
+    assert not torch.equal(results[0][0], results[1][0]), "both ran the same code"
+    for found, expected in zip(*results, strict=True):
+        assert (found - expected).float().norm() <= 0.005 * expected.float().norm()
+
+
+def test_other_experts_are_refused():
+    model = qwen(hidden_act="gelu")
+    model.set_experts_implementation("falchion")
+    with pytest.raises(NotImplementedError, match="another activation than SiLU"):
+        model(torch.zeros(1, 1, dtype=torch.long, device=DEVICE))
