@@ -72,7 +72,7 @@ type RaggedScaled = Cooperative<
     RaggedRows,
 >;
 type PortableRagged<Math, const K: usize> =
-    Multistage<Math, TileShape<128, 128>, Step<K>, Stages<3>, AsyncCopy, RaggedRows<false>>;
+    Multistage<Math, TileShape<128, 128>, Step<K>, Stages<3>, AsyncCopy, RaggedRows>;
 type Recent<T> = <T as DefaultKernels>::Recent;
 type Portable<T> = <T as DefaultKernels>::Portable;
 type Tiny<T, const STAGES: usize, Math = Wgmma> =

@@ -89,10 +89,10 @@ defaults! {
     half_t, bf16: InHalves<Self>, Multistage<Warp<Self, f32, 16, 4>, Tall, Step<32>, Stages<4>>;
     Quantised<half_t>: Decoding<half_t>, PortableDecoding<half_t>;
     Quantised<bf16>: Decoding<bf16>, PortableDecoding<bf16>;
-    Grouped<half_t>: ByRows<half_t>, PortableGrouped<half_t, RaggedRows<false>>;
-    Grouped<bf16>: ByRows<bf16>, PortableGrouped<bf16, RaggedRows<false>>;
-    GroupedK<half_t>: AlongK<half_t>, PortableGrouped<half_t, RaggedK<false>>;
-    GroupedK<bf16>: AlongK<bf16>, PortableGrouped<bf16, RaggedK<false>>;
+    Grouped<half_t>: ByRows<half_t>, PortableGrouped<half_t, RaggedRows>;
+    Grouped<bf16>: ByRows<bf16>, PortableGrouped<bf16, RaggedRows>;
+    GroupedK<half_t>: AlongK<half_t>, PortableGrouped<half_t, RaggedK>;
+    GroupedK<bf16>: AlongK<bf16>, PortableGrouped<bf16, RaggedK>;
     tf32: Hopper<Self, 3>, Multistage<Warp<Self, f32, 8, 4>, Square, Step<32>, Stages<3>>;
     e4m3, e5m2: Hopper<Self, 4>, Multistage<Warp<Self, f32, 32, 2>, Square, Step<64>, Stages<5>>;
     i8, u8: InHalves<Self>, Multistage<Warp<Self, i32, 32, 4>, Tall, Step<64>, Stages<4>>;

@@ -77,8 +77,10 @@ impl<E: Epilogue> Problem<E> {
     ) -> impl Iterator<Item = (ListParams, u32)> {
         let (ends, width) = (self.ends(), arrangement.tile()[1]);
         self.outputs.as_ref().iter().filter(|_| self.has_ragged_rows()).map(move |output| {
-            let is_input =
-                self.inputs.as_ref().iter().flatten().any(|it| it.address == output.address);
+            let is_input = (0..).zip(self.inputs.as_ref()).any(|(index, input)| {
+                self.epilogue.reads_input(index)
+                    && input.is_some_and(|it| it.address == output.address)
+            });
             let [_, row, column] = output.byte_strides();
             let cleared = Rows {
                 first: GlobalPtr::new(output.address),

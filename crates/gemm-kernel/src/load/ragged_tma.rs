@@ -40,6 +40,7 @@ unsafe impl<A, T, const N: usize, L: Load<Stage = Stage<A, T, N>>> Load for Ragg
     const ARRIVALS: u32 = L::ARRIVALS;
     const ELEMENT: ElementType = L::ELEMENT;
     const RAGGED: Option<Ragged> = Some(Ragged::Rows);
+    const IS_SPARSE: bool = L::IS_SPARSE;
     const IS_QUANTISED: bool = L::IS_QUANTISED;
     const IS_GATED: bool = L::IS_GATED;
     const TILE: [u32; 3] = L::TILE;

@@ -13,7 +13,7 @@ pub(crate) use raster::Raster;
 pub use whole_tiles::{WholeTiles, WholeTilesParams};
 
 use crate::{preparation::Preparation, ragged::Ragged, tile::Tile};
-use falchion_arch::Param;
+use falchion_arch::{Param, grid};
 
 /// One of the clusters of a launch, or one of its blocks if it has none.
 #[derive(Clone, Copy, Debug)]
@@ -25,11 +25,22 @@ pub struct Worker {
     pub count: u32,
     /// The rows and columns of its tiles.
     pub tile: [u32; 2],
+    pub(crate) starts_early: bool,
+}
+
+impl Worker {
+    /// Waits for the previous kernel, if that may still be running.
+    #[inline(always)]
+    pub fn wait_for_previous(self) {
+        if self.starts_early {
+            grid::wait_for_previous();
+        }
+    }
 }
 
 /// A way to hand out the tiles of a launch.
 ///
-/// It may run before the previous kernel has ended, and so must wait for that before it reads memory.
+/// It may run before the previous kernel has ended, and so must [wait](Worker::wait_for_previous) for that before it reads memory.
 ///
 /// # Safety
 /// Over all workers it gives no tile twice, and no tile or step that the launch does not have; and it

@@ -7,12 +7,12 @@ use crate::{
     ragged::{Ends, Ragged},
     tile::Tile,
 };
-use falchion_arch::{Param, field, grid, warp};
+use falchion_arch::{Param, field, warp};
 
 /// As [`WholeTiles`], where each matrix of the batch is the sum over its own part of k. A group whose end is
 /// below the one before it is empty.
 #[derive(Debug)]
-pub struct RaggedK<const STARTS_EARLY: bool = true>;
+pub struct RaggedK;
 
 /// The parameters of [`RaggedK`].
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +25,7 @@ pub struct RaggedKParams {
 }
 
 // SAFETY: its tiles are those of `WholeTiles`, and their parts of k lie inside the operands.
-unsafe impl<const STARTS_EARLY: bool> Scheduler for RaggedK<STARTS_EARLY> {
+unsafe impl Scheduler for RaggedK {
     type Params = RaggedKParams;
 
     const RAGGED: Option<Ragged> = Some(Ragged::K);
@@ -45,9 +45,7 @@ unsafe impl<const STARTS_EARLY: bool> Scheduler for RaggedK<STARTS_EARLY> {
         params: Param<'_, RaggedKParams>,
         worker: Worker,
     ) -> impl Iterator<Item = u32> + Clone {
-        if STARTS_EARLY {
-            grid::wait_for_previous();
-        }
+        worker.wait_for_previous();
         WholeTiles::tile_ids(field!(params, RaggedKParams, tiles), worker)
     }
 

@@ -6,16 +6,15 @@ use crate::{
     ragged::{Listed, Ragged},
     tile::Tile,
 };
-use falchion_arch::{GlobalPtr, Param, grid, warp};
+use falchion_arch::{GlobalPtr, Param, warp};
 use falchion_epilogue::Position;
 
 /// The entries of the list whose tiles are in progress together, and so share their weights in L2.
 const BAND: u32 = 8;
 
-/// Each cluster takes every n-th tile of those that [`ListTiles`](crate::ragged::ListTiles) has listed. On Hopper its
-/// kernels start early, and so it must wait for that.
+/// Each cluster takes every n-th tile of those that [`ListTiles`](crate::ragged::ListTiles) has listed.
 #[derive(Debug)]
-pub struct RaggedRows<const STARTS_EARLY: bool = true>;
+pub struct RaggedRows;
 
 /// The parameters of [`RaggedRows`].
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +38,7 @@ impl RaggedRowsParams {
 }
 
 // SAFETY: the list's entries do not overlap and lie inside D, and the workers' indices cover their tiles once.
-unsafe impl<const STARTS_EARLY: bool> Scheduler for RaggedRows<STARTS_EARLY> {
+unsafe impl Scheduler for RaggedRows {
     type Params = RaggedRowsParams;
 
     const RAGGED: Option<Ragged> = Some(Ragged::Rows);
@@ -55,9 +54,7 @@ unsafe impl<const STARTS_EARLY: bool> Scheduler for RaggedRows<STARTS_EARLY> {
         params: Param<'_, RaggedRowsParams>,
         worker: Worker,
     ) -> impl Iterator<Item = u32> + Clone {
-        if STARTS_EARLY {
-            grid::wait_for_previous();
-        }
+        worker.wait_for_previous();
         let mut next = worker.index;
         core::iter::from_fn(move || {
             let id = next;

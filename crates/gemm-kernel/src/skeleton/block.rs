@@ -140,7 +140,7 @@ where
                 None => cluster.among(it),
             });
         let [down, across] = cluster.plane();
-        Worker { index, count, tile: [down * L::TILE[0], across * columns] }
+        Worker { index, count, tile: [down * L::TILE[0], across * columns], starts_early: true }
     }
 
     #[inline(always)]

@@ -100,15 +100,18 @@ where
             (false, Major::Mn) => Loading::Units,
             (false, Major::K) => Loading::UnitsAlongK,
         };
+        assert!(S::RAGGED.is_none() || !O::SCALES_OUTPUT, "groups have no block-scaled output");
         // A unit cannot start or end with a group.
         let loading = match (S::RAGGED, loading) {
             (None, _) => [loading; 2],
             (Some(Ragged::Rows), Loading::Units | Loading::UnitsAlongK) => {
                 [loading, Loading::UnitsAlongK]
             }
-            (Some(Ragged::K), Loading::Units) => [Loading::UnitsAcrossK; 2],
+            (Some(Ragged::K), Loading::Units) if !W::IS_SPARSE && !W::IS_QUANTISED => {
+                [Loading::UnitsAcrossK; 2]
+            }
             _ => panic!(
-                "ragged rows need tensor cores, and ragged k operands of 16 bits or more too"
+                "ragged rows need tensor cores, and ragged k dense operands of 16 bits or more too"
             ),
         };
         Description {
@@ -215,6 +218,7 @@ where
             index: thread::block_idx_x(),
             count: thread::grid_dim_x(),
             tile: [M as u32, N as u32],
+            starts_early: Self::STARTS_EARLY,
         };
         let scheduler = field!(params, Self::Params<E>, scheduler);
         let mut tile_ids = S::tile_ids(scheduler, worker);
