@@ -53,7 +53,7 @@ def timed(work: Callable[[], Any], count: int) -> float:
         work()
     end.record()
     end.synchronize()
-    return start.elapsed_time(end) / count
+    return float(start.elapsed_time(end)) / count
 
 
 def race(label: str, operations: int, ours: Callable[[], Any], theirs: Callable[[], Any]) -> None:
@@ -77,7 +77,7 @@ def alone(function: Callable[..., Tensor], *arguments: Tensor) -> list[Tensor]:
     return [function(*arguments)]
 
 
-def gradients(layer: Callable[..., Tensor], *arguments: Tensor) -> tuple[Tensor, ...]:
+def gradients(layer: Callable[..., Tensor], *arguments: Tensor) -> Any:
     leaves = [it.detach().requires_grad_(it.is_floating_point()) for it in arguments]
     return torch.autograd.grad(layer(*leaves), [it for it in leaves if it.requires_grad], leaves[0])
 
@@ -100,7 +100,9 @@ def layers(peer: Callable[..., Tensor]) -> None:
             chosen = choose(tokens, top, experts, routing == "skewed")
             arguments = (normal(tokens, d) * d**0.5, gate_up, down, chosen, normal(tokens, top))
             label, operations = f"{name}, {tokens} tokens, {routing}", 6 * tokens * top * d * n
-            race(label, operations, *(partial(alone, it, *arguments) for it in (falchion.moe, peer)))
+            race(
+                label, operations, *(partial(alone, it, *arguments) for it in (falchion.moe, peer))
+            )
             if tokens >= 4096:
                 sides = (partial(gradients, it, *arguments) for it in (falchion.moe, pytorch))
                 race(f"{label}, with gradients, to eager", 3 * operations, *sides)

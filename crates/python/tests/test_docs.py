@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-MANUAL = Path(__file__).parents[3] / "docs" / "python.md"
+MANUAL = Path(__file__).parents[3] / "docs"
 
 
 @pytest.mark.outside_emulator
-def test_the_manual():
-    programs = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["python.md", "grouped.md"])
+def test_the_manual(page):
+    programs = re.findall(r"```python\n(.*?)```", (MANUAL / page).read_text(), re.DOTALL)
     assert programs
     for program in programs:
         exec(program, {})  # noqa: S102

@@ -97,7 +97,7 @@ def _check_shape(name: str, array: Any, needed: tuple[int | None, ...]) -> None:
 
 
 def _transposed(weight: Any) -> Any:
-    return weight.T if isinstance(weight, Operand) else weight.swapaxes(1, 2)
+    return weight.swapaxes(1, 2) if hasattr(weight, "swapaxes") else weight.T
 
 
 def _shared(framework: Framework, *arguments: Any) -> list[Any]:
@@ -141,7 +141,10 @@ def launch_moe_backward(framework: Framework, gradients: list[Any], *arguments: 
     The `arguments` are those of `moe`, and the gradient of its result.
     """
     written, read = (
-        [_transposed(it) if it is not None and place in (1, 2) else it for place, it in enumerate(all)]
+        [
+            _transposed(it) if it is not None and place in (1, 2) else it
+            for place, it in enumerate(all)
+        ]
         for all in (gradients, arguments)
     )
     _native.moe_backward(

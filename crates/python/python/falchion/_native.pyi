@@ -1,6 +1,6 @@
 from collections.abc import Callable
 from os import PathLike
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
 def gemm(
     out: Any,
@@ -28,7 +28,7 @@ def check(
     **options: Any,
 ) -> None: ...
 
-_Queue = tuple[Callable[[int], Any], int | None, bool]
+_Queue: TypeAlias = tuple[Callable[[int], Any], int | None, bool]
 
 def grouped_matmul(
     out: Any, arguments: list[Any], bias: Any, has_ragged_rows: bool, queue: _Queue

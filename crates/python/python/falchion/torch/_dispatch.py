@@ -16,19 +16,17 @@ from ._direct import PLAIN, is_observed
 
 share, uploader, empty = _launch.share, _launch.uploader, _launch.empty
 
-_AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)
+AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)
 
 
 def _autocast(gemm: Gemm, device: str) -> Gemm:
     if not torch.is_autocast_enabled(device):
         return gemm
     # A sparse operand cannot be cast, so the other follows it.
-    fixed = [
-        it.dtype for it in (gemm.a, gemm.b) if isinstance(it, Sparse) and it.dtype in _AUTOCAST
-    ]
+    fixed = [it.dtype for it in (gemm.a, gemm.b) if isinstance(it, Sparse) and it.dtype in AUTOCAST]
     dtype = fixed[0] if fixed else torch.get_autocast_dtype(device)
     a, b, gate = (
-        it.to(dtype) if isinstance(it, Tensor) and it.dtype in _AUTOCAST else it
+        it.to(dtype) if isinstance(it, Tensor) and it.dtype in AUTOCAST else it
         for it in (gemm.a, gemm.b, gemm.options.get("gate"))
     )
     is_cast = getattr(a, "dtype", None) == dtype

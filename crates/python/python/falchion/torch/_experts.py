@@ -15,7 +15,10 @@ def register_experts() -> None:
 
 
 def _forward(
-    experts: Any, hidden_states: torch.Tensor, top_k_index: torch.Tensor, top_k_weights: torch.Tensor
+    experts: Any,
+    hidden_states: torch.Tensor,
+    top_k_index: torch.Tensor,
+    top_k_weights: torch.Tensor,
 ) -> Any:
     from transformers.activations import SiLUActivation
     from transformers.integrations.moe import _default_apply_gate
@@ -27,11 +30,16 @@ def _forward(
         (not getattr(experts, "is_concatenated", True), "gates and ups that alternate"),
         (getattr(experts, "has_post_expert_norm", False), "a norm after each expert"),
         (type(experts)._apply_gate is not _default_apply_gate, "a gate of their own"),
-        (not isinstance(activation, torch.nn.SiLU | SiLUActivation), "another activation than SiLU"),
+        (
+            not isinstance(activation, torch.nn.SiLU | SiLUActivation),
+            "another activation than SiLU",
+        ),
     ):
         if is_other:
             name = type(experts).__name__
-            raise NotImplementedError(f"{name} have {what}: choose another `experts_implementation`")
+            raise NotImplementedError(
+                f"{name} have {what}: choose another `experts_implementation`"
+            )
     gate_up, down = (
         it.mT if experts.is_transposed else it for it in (experts.gate_up_proj, experts.down_proj)
     )

@@ -7,14 +7,17 @@ from torch import Tensor
 
 from .. import _grouped
 from . import _dispatch
-
-_AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)
+from ._direct import PLAIN, is_observed
 
 
 def _autocast(device: str, *arguments: Any) -> list[Any]:
-    dtype = torch.get_autocast_dtype(device) if device != "meta" and torch.is_autocast_enabled(device) else None
+    dtype = (
+        torch.get_autocast_dtype(device)
+        if device != "meta" and torch.is_autocast_enabled(device)
+        else None
+    )
     return [
-        it.to(dtype) if dtype and isinstance(it, Tensor) and it.dtype in _AUTOCAST else it
+        it.to(dtype) if dtype and isinstance(it, Tensor) and it.dtype in _dispatch.AUTOCAST else it
         for it in arguments
     ]
 
@@ -26,7 +29,7 @@ def _are_dense(*arguments: Any) -> bool:
     tensors = [array for it in arguments if it is not None for array in _grouped.arrays(it)]
     if torch.is_grad_enabled() and any(it.requires_grad for it in tensors):
         raise TypeError("a quantised product has no gradient: use `torch.no_grad()`")
-    if _dispatch.is_observed() or any(type(it) not in _dispatch.PLAIN for it in tensors):
+    if is_observed() or any(type(it) not in PLAIN for it in tensors):
         raise TypeError("a quantised operand needs plain tensors, and cannot be traced")
     return False
 
@@ -40,7 +43,9 @@ def grouped_matmul(a: Any, b: Any, ends: Tensor, bias: Tensor | None) -> Any:
 
 def moe(x: Tensor, gate_up: Any, down: Any, chosen: Tensor, weights: Tensor) -> Any:
     arguments = (*_autocast(x.device.type, x, gate_up, down), chosen, weights)
-    return _layer(*arguments) if _are_dense(*arguments) else _grouped.launch_moe(_dispatch, *arguments)
+    return (
+        _layer(*arguments) if _are_dense(*arguments) else _grouped.launch_moe(_dispatch, *arguments)
+    )
 
 
 @torch.library.custom_op("falchion::grouped_matmul", mutates_args=())
@@ -57,7 +62,11 @@ def _product_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     (a, b, ends, bias), (needs_a, needs_b, _, needs_bias) = ctx.saved_tensors, ctx.needs_input_grad
     has_ragged_rows, of_a, of_b, of_bias = b.dim() == 3, None, None, None
     if needs_a:
-        of_a = _product(gradient, b.mT, ends, None) if has_ragged_rows else _product(b, gradient.mT, ends, None).T
+        of_a = (
+            _product(gradient, b.mT, ends, None)
+            if has_ragged_rows
+            else _product(b, gradient.mT, ends, None).T
+        )
     if needs_b:
         of_b = _product(a.T, gradient, ends, None)
     if needs_bias:
