@@ -267,8 +267,10 @@ mod tests {
             let params =
                 PersistentParams { schedule: launch, raster: Raster::new([rows, columns], band) };
             let of_worker = |index| {
-                let (params, worker) =
-                    (Param::new(&params, 0), Worker { index, count, tile: [1, 1] });
+                let (params, worker) = (
+                    Param::new(&params, 0),
+                    Worker { index, count, tile: [1, 1], starts_early: false },
+                );
                 Persistent::tile_ids(params, worker)
                     .map(move |it| Persistent::tile(params, worker, it))
             };

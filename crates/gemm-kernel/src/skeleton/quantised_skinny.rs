@@ -88,7 +88,7 @@ where
         let (scheduler, output) =
             (field!(params, Params<E>, scheduler), field!(params, Params<E>, output));
         let (index, count) = (thread::block_idx_x(), thread::grid_dim_x());
-        let worker = Worker { index, count, tile: [M as u32, N as u32] };
+        let worker = Worker { index, count, tile: [M as u32, N as u32], starts_early: EARLY };
         let (warp, bands, operands) = (warp::index(), M as u32 / BAND_ROWS, &params.get().operands);
         let staging = Staging { start: shared.cast(), columns: N as u32, is_swizzled: false };
         let tile = WholeTiles::tile(scheduler, worker, index);

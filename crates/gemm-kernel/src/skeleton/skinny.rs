@@ -122,7 +122,7 @@ where
         let (scheduler, output) =
             (field!(params, Params<E>, scheduler), field!(params, Params<E>, output));
         let (index, count) = (thread::block_idx_x(), thread::grid_dim_x());
-        let worker = Worker { index, count, tile: [PATCH_ROWS, N as u32] };
+        let worker = Worker { index, count, tile: [PATCH_ROWS, N as u32], starts_early: EARLY };
         let (warp, lane) = (warp::index(), warp::lane_id());
         let staging = Staging { start: shared.cast(), columns: STAGED_COLUMNS, is_swizzled: true };
         for id in WholeTiles::tile_ids(scheduler, worker) {
