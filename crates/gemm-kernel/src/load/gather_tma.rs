@@ -98,11 +98,12 @@ unsafe impl<A, T, const N: usize, L: Load<Stage = Stage<A, T, N>>> Load for Gath
             // SAFETY: the stage is free, each lane has its own units, and the index is of rows that B has.
             stages.fill_by_lanes(|stage, full| unsafe {
                 seq_macro::seq!(BOX in 0..4 {
-                    if BOX * BOX_ROWS < tile.shape[1] {
+                    let (place, own): (u32, _) = (BOX, sources[BOX]);
+                    if place * BOX_ROWS < tile.shape[1] {
                         for row in (0..BOX_ROWS / ROWS).map(|turn| turn * ROWS + first_row) {
-                            let line = OperandTile::part(field!(stage, Self::Stage, b), BOX * BOX_ROWS + row);
+                            let line = OperandTile::part(field!(stage, Self::Stage, b), place * BOX_ROWS + row);
                             let to = line.byte_add((unit ^ (row % UNITS)) * UNIT_BYTES as u32);
-                            let source = u64::from(warp::shuffle(sources[BOX], row));
+                            let source = u64::from(warp::shuffle(own, row));
                             let from = b.add(source * u64::from(row_stride));
                             async_copy::copy_in_phase::<[u32; 4]>(to.cast(), from.cast(), is_inside, full);
                         }
