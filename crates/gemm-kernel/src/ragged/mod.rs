@@ -9,8 +9,10 @@
 
 mod list;
 
+pub(crate) use list::Listed;
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) use list::Rows;
 pub use list::{ListParams, ListTiles};
-pub(crate) use list::{Listed, Rows};
 
 use core::fmt;
 use falchion_arch::GlobalPtr;
