@@ -3,14 +3,10 @@
 use std::{error::Error, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    const SHIPPED: &str = "../kernels/ptx";
-    println!("cargo::rerun-if-changed={SHIPPED}");
-    let mut names = Vec::new();
-    for entry in fs::read_dir(SHIPPED)? {
-        let file = entry?.file_name();
-        names.extend(file.to_string_lossy().strip_suffix(".ptx.lzma").map(str::to_owned));
-    }
-    names.sort();
+    const INDEX: &str = "../kernels/ptx/index.rs";
+    println!("cargo::rerun-if-changed={INDEX}");
+    let index = fs::read_to_string(INDEX)?;
+    let names = Vec::from_iter(index.lines().filter_map(|line| line.split('"').nth(1)));
     println!("cargo::rustc-env=FALCHION_SHIPPED_KERNELS={}", names.join(" "));
 
     #[cfg(feature = "cuda")]

@@ -56,15 +56,14 @@ fn build(catalogue: Build, dir: &Path) -> Result<()> {
     let kernels = catalogue.write_to(dir)?;
 
     let width = kernels.iter().map(|kernel| kernel.name.len()).fold("kernel".len(), usize::max);
-    println!("{:width$}  target  registers  bytes", "kernel");
-    let mut total = 0;
+    println!("{:width$}  target  registers", "kernel");
     for Kernel { name, target, registers, .. } in &kernels {
-        let bytes = fs::metadata(dir.join(format!("{name}.ptx.lzma")))?.len();
         let registers = registers.map_or("?".to_owned(), |count| count.to_string());
-        println!("{name:width$}  {target:6}  {registers:>9}  {bytes:>5}");
-        total += bytes;
+        println!("{name:width$}  {target:6}  {registers:>9}");
     }
-    println!("{} kernels, {} KiB of PTX in {}", kernels.len(), total.div_ceil(1024), dir.display());
+    let sizes = fs::read_dir(dir)?.map(|entry| Ok(entry?.metadata()?.len()));
+    let total = sizes.sum::<io::Result<u64>>()?;
+    println!("{} kernels, {} KiB in {}", kernels.len(), total.div_ceil(1024), dir.display());
     if let Some(plain_dir) = kernels.first().and_then(|kernel| kernel.ptx_file.parent()) {
         println!("Plain PTX and machine code: {}", plain_dir.display());
     }

@@ -29,7 +29,10 @@ const SOURCES: [&str; 9] = [
 ];
 
 pub(crate) fn build(toolchain: &Toolchain) -> Build {
-    toolchain.build("kernels", "src/catalogue.rs").also_assemble_for([HOPPER])
+    toolchain
+        .build("kernels", "src/catalogue.rs")
+        .also_assemble_for([HOPPER])
+        .compress_twins_together()
 }
 
 pub(crate) fn committed_dir() -> PathBuf {

@@ -25,13 +25,16 @@ pub struct Launch {
     pub module: Option<Module>,
 }
 
-/// One kernel's code, compressed in the `.lzma` format.
+/// A file in the `.lzma` format, and where one kernel starts and ends in what that holds.
+pub type Code = (&'static [u8], [usize; 2]);
+
+/// One kernel's code.
 #[derive(Clone, Copy)]
 pub struct Module {
     /// What the driver compiles, for any GPU of the kernel's target.
-    pub ptx: &'static [u8],
+    pub ptx: Code,
     /// What `ptxas` has made of that for Hopper, which spares the driver compiling it.
-    pub hopper_cubin: Option<&'static [u8]>,
+    pub hopper_cubin: Option<Code>,
 }
 
 /// The blocks of one launch.
@@ -109,7 +112,7 @@ impl core::fmt::Debug for Module {
 }
 
 /// What a crate's build script has made: each kernel's name, and the fields of its [`Module`].
-pub type Modules = &'static [(&'static str, &'static [u8], Option<&'static [u8]>)];
+pub type Modules = &'static [(&'static str, Code, Option<Code>)];
 
 const fn find(mut modules: Modules, name: &str) -> Option<Module> {
     const fn is_same(one: &[u8], other: &[u8]) -> bool {

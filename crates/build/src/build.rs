@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::error::{CANARY, Error, IoContext, Result};
 use crate::gpu_crate::GpuCrate;
 use crate::host::HostPackage;
+use crate::output::Twins;
 use crate::ptx::{Module, Program};
 use crate::ptxas::{Ptxas, Spills, hopper_cubin};
 use crate::{Kernel, canary, files, flags, output, sysroot, tools};
@@ -22,6 +23,7 @@ pub struct Build {
     ptxas: Option<PathBuf>,
     later_gpus: Vec<u32>,
     spills: Spills,
+    twins: Twins,
 }
 
 impl Build {
@@ -35,6 +37,7 @@ impl Build {
             ptxas: tools::find_ptxas(),
             later_gpus: Vec::new(),
             spills: Spills::Refused,
+            twins: Twins::Apart,
         }
     }
 
@@ -69,6 +72,12 @@ impl Build {
     /// a few bytes spilled outside the main loop cost little.
     pub fn allow_spills(self) -> Self {
         Self { spills: Spills::Allowed, ..self }
+    }
+
+    /// Puts two kernels whose names differ only as `_f16_` and `_bf16_` in one file, which has `_f16-bf16_` there. The second
+    /// then takes about a sixth of the room.
+    pub fn compress_twins_together(self) -> Self {
+        Self { twins: Twins::Together, ..self }
     }
 
     /// Builds from a build script: writes the modules under `OUT_DIR`, gives their folder to the
@@ -123,7 +132,7 @@ impl Build {
         modules.sort_by(|a, b| a.name.cmp(&b.name));
 
         let kernels = self.check(&modules, &gpu_crate)?;
-        output::write_compressed(&kernels, ptx_dir)?;
+        output::write_compressed(&kernels, self.twins, ptx_dir)?;
         Ok((kernels, gpu_crate.inputs()?))
     }
 

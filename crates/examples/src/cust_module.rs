@@ -20,9 +20,9 @@ struct Rows {
 
 /// A built kernel is plain PTX, whose entry point has its name and takes its parameters by value.
 pub(crate) fn module_of(kernel: &Launch) -> Result<Module, Box<dyn Error>> {
-    let compressed = kernel.module.ok_or("the kernel has no PTX")?.ptx;
+    let (compressed, [start, end]) = kernel.module.ok_or("the kernel has no PTX")?.ptx;
     let ptx = io::read_to_string(LzmaReader::new_mem_limit(compressed, u32::MAX, None)?)?;
-    Ok(Module::from_ptx(ptx, &[])?)
+    Ok(Module::from_ptx(&ptx[start..end], &[])?)
 }
 
 pub(crate) fn run(_: &Device) -> Outcome {

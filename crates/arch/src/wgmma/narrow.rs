@@ -125,7 +125,7 @@ macro_rules! groups {
         ) {
             const { assert!($(matches!(T::TYPE, ElementType::$held))||*) };
             $(if const { matches!(T::TYPE, ElementType::$held) } {
-                // SAFETY: as above.
+                // SAFETY: its caller has written `b`, and leaves that and `a` unchanged until a wait has covered this group.
                 unsafe {
                     by_kind! {
                         (

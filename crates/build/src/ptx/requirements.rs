@@ -30,6 +30,7 @@ const INSTRUCTIONS: [(Target, &[&str]); 4] = [
             "mbarrier.expect_tx",
             "mbarrier.complete_tx",
             "fence.proxy.async",
+            "fence.proxy.tensormap::generic",
             "prefetch.tensormap",
             "*.cluster",
             "*.shared::cluster",

@@ -9,7 +9,7 @@ use crate::{
     error::{DeviceError, Result},
     info::DeviceInfo,
 };
-use falchion_arch::{Blocks, Launch};
+use falchion_arch::{Blocks, Code, Launch};
 use parking_lot::Mutex;
 use std::{collections::BTreeMap, ffi::CString, io::Read, ptr, sync::Arc};
 
@@ -102,11 +102,11 @@ impl Drop for Modules {
     }
 }
 
-fn decompress(kernel: &str, compressed: &[u8]) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+fn decompress(kernel: &str, (compressed, [start, end]): Code) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; end];
     let read = lzma_rust2::LzmaReader::new_mem_limit(compressed, u32::MAX, None)
-        .and_then(|mut reader| reader.read_to_end(&mut bytes));
-    read.map(|_| bytes)
+        .and_then(|mut reader| reader.read_exact(&mut bytes));
+    read.map(|()| bytes.split_off(start))
         .map_err(|error| refusal(format!("the code of {kernel} is damaged: {error}")))
 }
 
