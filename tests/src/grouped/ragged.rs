@@ -45,7 +45,7 @@ pub(super) fn add(suite: &mut Suite) {
             },
         );
     }
-    add_tests!(suite.on_both: a_custom_epilogue_sees_the_group, accumulating_leaves_the_other_rows);
+    add_tests!(suite.on_both: a_custom_epilogue_sees_the_group, a_group_may_have_many_bands, accumulating_leaves_the_other_rows);
 }
 
 pub(super) fn run_once(device: &Device) -> Outcome {
@@ -224,6 +224,22 @@ fn check_amid_guards<D: Float + Element>(
     }
     let stray = found.iter().position(|it| it.as_f32() != FILL);
     stray.map_or(Ok(()), |index| Err(format!("a stray write at {index}").into()))
+}
+
+/// Narrow tiles give the long group 19.
+fn a_group_may_have_many_bands(device: &Device) -> Outcome {
+    let ends = [1, 1, 1190, 1200, 1250];
+    let x = super::filled(device, [1, 1250, 8], |_, row| (row % 31) as f32)?;
+    let experts = super::filled(device, [5, 136, 8], |expert, _| expert as f32 + 1.0)?;
+    let (on_device, mut d) = (device.upload(&ends, (1, 5))?, device.zeros::<f32>((1250, 136))?);
+    Gemm::new(&x, experts.t())
+        .ragged_rows(&on_device)
+        .tiling(Tiling::new(64, [1, 1]))
+        .run(&mut d)?;
+    let expected =
+        |row: i32| 8 * (row % 31) as usize * (1 + ends.partition_point(|&end| end <= row));
+    assert_eq!(d.download()?, Vec::from_iter((0..1250 * 136).map(|it| expected(it / 136) as f32)));
+    Ok(())
 }
 
 fn a_custom_epilogue_sees_the_group(device: &Device) -> Outcome {

@@ -88,7 +88,10 @@ impl<E: Epilogue> Problem<E> {
                 columns: if is_input { 0 } else { self.shape.columns as u32 },
                 element_bytes: output.element_bytes() as u32,
             };
-            let blocks = ends.extent.div_ceil(ListParams::ROWS_PER_BLOCK).min(MOST_BLOCKS);
+            let blocks = ends
+                .extent
+                .div_ceil(ListParams::ROWS_PER_BLOCK)
+                .clamp(ListParams::CLASSES, MOST_BLOCKS);
             (ListParams { ends, list: GlobalPtr::new(list), width, cleared }, blocks)
         })
     }

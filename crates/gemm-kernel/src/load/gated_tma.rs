@@ -45,10 +45,8 @@ unsafe impl<T: WgmmaElement, const M: usize, const N: usize> Load for GatedTma<T
 
     fn prepare(launch: &Preparation) -> GatedTmaParams {
         let given = launch.operands.zip(launch.gate);
-        let of_gate =
-            Preparation { operands: given.map(|([_, b], gate)| [gate.view, b]), ..*launch };
         GatedTmaParams {
-            gate: Source::prepare(&of_gate),
+            gate: Source::of_gate(launch),
             a: Source::prepare(launch),
             b: Source::prepare(launch),
             prefetched: given

@@ -1,7 +1,8 @@
 //! The pass that cuts ragged rows into tiles, and clears the rows that no group has.
 
-use super::{BOX_ROWS, Ends};
+use super::Ends;
 use bytemuck::{Pod, Zeroable};
+use core::ops::Range;
 use falchion_arch::{
     GlobalPtr, Kernel, Param, SharedPtr, Target, grid, thread,
     warp::{self, WARP_SIZE},
@@ -10,6 +11,10 @@ use falchion_tile::BlockScan;
 
 const THREADS: u32 = 256;
 const WARPS: usize = (THREADS / WARP_SIZE) as usize;
+/// A group is cut at multiples of this many rows, which is wgmma's least step.
+const CUT_ROWS: u32 = 8;
+/// The most entries of a band.
+const BAND: u32 = 8;
 
 /// The rows of one group that some tiles have. The first of a list only gives its length, as its `end`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
@@ -18,7 +23,8 @@ pub(crate) struct Listed {
     pub(crate) group: u32,
     pub(crate) start: u32,
     pub(crate) end: u32,
-    unused: u32,
+    /// Its place in its band, and the entries of that. The tiles of a band are in progress together, and so share their weights in L2.
+    pub(crate) band: [u16; 2],
 }
 
 /// The rows of an output.
@@ -38,24 +44,28 @@ pub(crate) struct Rows {
 pub struct ListParams {
     pub(crate) ends: Ends,
     pub(crate) list: GlobalPtr<Listed>,
-    /// The most rows of a tile, which is a multiple of [`BOX_ROWS`].
+    /// The most rows of a tile, which is a multiple of [`BOX_ROWS`](super::BOX_ROWS).
     pub(crate) width: u32,
     pub(crate) cleared: Rows,
 }
 
 impl ListParams {
+    /// The classes of width by which groups are sorted, and so the fewest blocks.
+    pub(crate) const CLASSES: u32 = 8;
     /// The rows that a block clears at a time.
     #[cfg(not(target_arch = "nvptx64"))]
     pub(crate) const ROWS_PER_BLOCK: u32 = WARPS as u32;
 }
 
-/// Its first block makes the list, and all clear. An end below an earlier one counts as that, so no two groups overlap.
+/// Its first blocks each list one class of groups, and all clear. An end below an earlier one counts as that, so no two groups overlap.
+///
+/// The widest tiles come first. Clusters that take tiles in turn then each get as much work, and end on short ones.
 #[derive(Debug)]
 pub struct ListTiles<const STARTS_EARLY: bool = false>;
 
 impl<const STARTS_EARLY: bool> Kernel for ListTiles<STARTS_EARLY> {
     type Params = ListParams;
-    type Shared = [BlockScan<WARPS>; 2];
+    type Shared = [BlockScan<WARPS>; 3];
 
     const TARGET: Target = if STARTS_EARLY { Target::Sm90 } else { Target::Sm80 };
     const THREADS: u32 = THREADS;
@@ -77,31 +87,67 @@ impl<const STARTS_EARLY: bool> Kernel for ListTiles<STARTS_EARLY> {
             let highest = own.clone().fold(0, |highest, group| ends.of(group).max(highest));
             let (start, last_end) = BlockScan::before(scans.at(0), highest, u32::max);
             clear(cleared, last_end, ends.extent);
-            if thread::block_idx_x() > 0 {
+            let class = thread::block_idx_x();
+            if class >= ListParams::CLASSES {
                 return;
             }
             let groups = own.scan(start, |next, group| {
                 let start = *next;
                 *next = ends.of(group).max(start);
-                Some(Listed { group, start, end: *next, unused: 0 })
+                Some(Group::new(group, start..*next, width))
             });
-            let count = groups.clone().map(|it| (it.end - it.start).div_ceil(width)).sum();
-            let (mut place, all) = BlockScan::before(scans.at(1), count, u32::wrapping_add);
-            if first == 0 {
-                list.write(Listed { end: all, ..Listed::zeroed() });
+            let (mut wider, mut equal) = (0, 0);
+            for group in groups.clone() {
+                wider += if group.class < class { group.tiles } else { 0 };
+                equal += if group.class == class { group.tiles } else { 0 };
             }
-            for Listed { group, mut start, end, .. } in groups {
-                // Two tiles of half the width are faster than a full one and a sliver.
-                let mut left = (end - start).div_ceil(width);
-                while left > 0 {
-                    let rows = (end - start).div_ceil(BOX_ROWS).div_ceil(left) * BOX_ROWS;
-                    let cut = end.min(start + rows);
-                    place += 1;
-                    list.add(place.into()).write(Listed { group, start, end: cut, unused: 0 });
-                    (start, left) = (cut, left - 1);
-                }
+            let (_, wider) = BlockScan::before(scans.at(1), wider, u32::wrapping_add);
+            let (before, equal) = BlockScan::before(scans.at(2), equal, u32::wrapping_add);
+            let places = list.add((1 + wider + before).into());
+            groups.filter(|it| it.class == class).fold(places, |places, it| it.write(places));
+            if first == 0 && class + 1 == ListParams::CLASSES {
+                list.write(Listed { end: wider + equal, ..Listed::zeroed() });
             }
         }
+    }
+}
+
+/// One group, in as few tiles as it fits.
+struct Group {
+    number: u32,
+    rows: Range<u32>,
+    tiles: u32,
+    /// From 0, for the widest tiles.
+    class: u32,
+}
+
+impl Group {
+    #[inline(always)]
+    fn new(number: u32, rows: Range<u32>, width: u32) -> Self {
+        let tiles = (rows.end - rows.start).div_ceil(width.max(1));
+        let each = (rows.end - rows.start) / tiles.max(1);
+        Self { number, rows, tiles, class: (width - each) * ListParams::CLASSES / width.max(1) }
+    }
+
+    /// Writes its entries from this `place` on, and gives the one after them. Its tiles are about equally wide, and its
+    /// bands equally long: two halves are faster than a whole and a sliver.
+    ///
+    /// # Safety
+    /// Those places are in the list, and no other thread's.
+    #[inline(always)]
+    unsafe fn write(self, mut place: GlobalPtr<Listed>) -> GlobalPtr<Listed> {
+        let (Range { mut start, end }, mut left) = (self.rows, self.tiles);
+        while left > 0 {
+            let band = left.div_ceil(left.div_ceil(BAND).max(1));
+            for index in 0..band {
+                let rows = (end - start).div_ceil(CUT_ROWS).div_ceil(left.max(1)) * CUT_ROWS;
+                let (cut, band) = (end.min(start + rows), [index as u16, band as u16]);
+                // SAFETY: it has a place for each tile.
+                unsafe { place.write(Listed { group: self.number, start, end: cut, band }) };
+                (start, left, place) = (cut, left - 1, place.add(1));
+            }
+        }
+        place
     }
 }
 

@@ -17,7 +17,7 @@ pub use list::{ListParams, ListTiles};
 use core::fmt;
 use falchion_arch::GlobalPtr;
 
-/// The tiles of a group start at multiples of this many of its rows, and a load copies so many at a time.
+/// A load copies this many of a group's rows at a time.
 pub const BOX_ROWS: u32 = 32;
 
 /// The axis of a product along which groups lie.

@@ -2,6 +2,7 @@
 
 use super::{Scheduler, Worker};
 use crate::{
+    divisor::Divisor,
     preparation::Preparation,
     ragged::{Listed, Ragged},
     tile::Tile,
@@ -9,10 +10,8 @@ use crate::{
 use falchion_arch::{GlobalPtr, Param, warp};
 use falchion_epilogue::Position;
 
-/// The entries of the list whose tiles are in progress together, and so share their weights in L2.
-const BAND: u32 = 8;
-
-/// Each cluster takes every n-th tile of those that [`ListTiles`](crate::ragged::ListTiles) has listed.
+/// Each cluster takes every n-th tile of those that [`ListTiles`](crate::ragged::ListTiles) has listed. Half of them go
+/// backwards, so that narrow tiles, which wait for memory, run beside wide ones, which do not.
 #[derive(Debug)]
 pub struct RaggedRows;
 
@@ -22,7 +21,7 @@ pub struct RaggedRows;
 pub struct RaggedRowsParams {
     list: GlobalPtr<Listed>,
     /// The tiles of each entry.
-    down: u32,
+    down: Divisor,
     steps: u32,
 }
 
@@ -30,10 +29,10 @@ impl RaggedRowsParams {
     /// # Safety
     /// The whole warp calls it. The list is made, and has this `place`.
     #[inline(always)]
-    unsafe fn listed(&self, place: u32) -> [u32; 3] {
+    unsafe fn listed(&self, place: u32) -> Listed {
         // SAFETY: nothing writes it meanwhile.
-        let Listed { group, start, end, .. } = unsafe { self.list.add(place.into()).read() };
-        [group, start, end].map(warp::uniform)
+        let words: [u32; 4] = unsafe { self.list.add(place.into()).cast().read() };
+        bytemuck::cast(words.map(warp::uniform))
     }
 }
 
@@ -45,7 +44,7 @@ unsafe impl Scheduler for RaggedRows {
     const IS_ROUND_ROBIN: bool = true;
 
     fn prepare(launch: &Preparation) -> RaggedRowsParams {
-        let (list, down) = (GlobalPtr::new(launch.tile_list), launch.tile_counts[1]);
+        let (list, down) = (GlobalPtr::new(launch.tile_list), Divisor::new(launch.tile_counts[1]));
         RaggedRowsParams { list, down, steps: launch.steps() }
     }
 
@@ -55,12 +54,16 @@ unsafe impl Scheduler for RaggedRows {
         worker: Worker,
     ) -> impl Iterator<Item = u32> + Clone {
         worker.wait_for_previous();
-        let mut next = worker.index;
+        // SAFETY: the previous kernel has made the list. Its length is read afresh, to spare a register.
+        let tiles = move || unsafe { params.listed(0) }.end * params.down.get();
+        let (Worker { index, count, .. }, all) = (worker, tiles());
+        let is_backwards = 2 * index >= count;
+        let rounds = if is_backwards { all.saturating_sub(index + 1) / count.max(1) } else { 0 };
+        let mut next = index + rounds * count;
         core::iter::from_fn(move || {
             let id = next;
-            next += worker.count;
-            // SAFETY: the previous kernel has made the list. Its length is read afresh, to spare a register.
-            (id < unsafe { params.listed(0) }[2] * params.down).then_some(id)
+            next = if is_backwards { id.wrapping_sub(count) } else { id + count };
+            (id < tiles()).then_some(id)
         })
     }
 
@@ -68,11 +71,13 @@ unsafe impl Scheduler for RaggedRows {
     fn tile(params: Param<'_, RaggedRowsParams>, worker: Worker, id: u32) -> Tile {
         // SAFETY: an id comes of the list, which has an entry for it.
         unsafe {
-            let first = id / (BAND * params.down).max(1) * BAND;
-            let (id, entries) = (id - first * params.down, params.listed(0)[2]);
-            let band = (entries - first).clamp(1, BAND);
-            let [group, start, end] = params.listed(1 + first + id % band);
-            let origin = Position::new(group, id / band * worker.tile[0], start);
+            // A band has the ids that its entries would have one by one, in another order.
+            let place = params.down.divide(id).0;
+            let [index, length] = params.listed(1 + place).band.map(u32::from);
+            let (first, length) = (place - index, length.max(1));
+            let id = id - first * params.down.get();
+            let Listed { group, start, end, .. } = params.listed(1 + first + id % length);
+            let origin = Position::new(group, id / length * worker.tile[0], start);
             Tile { end: Some(end), ..Tile::new(origin, 0..params.steps) }
         }
     }
