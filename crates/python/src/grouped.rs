@@ -7,10 +7,7 @@ use crate::{
     operand::Operand,
     place::{self, Mirror},
 };
-use falchion::{
-    AnyMatrixMut, AnyMatrixRef, Gemm, Layout, Moe, MoeGradients, Multiplicand, Stream, Workspace,
-    tensor::{self, Strided},
-};
+use falchion::{AnyMatrixMut, AnyMatrixRef, Gemm, Moe, Multiplicand, Stream, Workspace};
 use pyo3::prelude::*;
 
 /// Where and how a call is queued: `allocate(bytes)` gives a workspace, then its stream, and whether it may be emulated.
@@ -46,64 +43,52 @@ pub(crate) fn grouped_matmul<'py>(
     })
 }
 
-/// Queues the layer, whose weights are transposed already.
+/// Queues the layer, whose weights are transposed already; or the `stage` of it that a method of [`Moe`] names. That `reads` and
+/// `writes` its other matrices, in the method's order.
 #[pyfunction]
 pub(crate) fn moe<'py>(
-    y: Object<'py>,
+    stage: &str,
     arguments: [Object<'py>; 5],
+    reads: [Option<Object<'py>>; 2],
+    writes: [Option<Object<'py>>; 3],
     queue: Queue<'py>,
 ) -> PyResult<()> {
-    let [x, gate_up, down, chosen, weights] = arguments;
-    let read = [("x", Some(x)), ("chosen", Some(chosen)), ("weights", Some(weights))];
-    launch(
-        [("gate_up", gate_up), ("down", down)],
-        read,
-        [("y", Some(y))],
-        queue,
-        |views, stream, allocate| {
-            let Views {
-                operands: [gate_up, down],
-                read: [Some(x), Some(chosen), Some(weights)],
-                written: [Some(y)],
-            } = views
-            else {
-                unreachable!("those were given")
-            };
-            Moe::new(x, gate_up, down, chosen, weights).launch_with(y, stream, allocate)
-        },
-    )
-}
-
-/// Queues those of its `gradients` that are given: of x, the two weights as it takes them, and the slots' weights.
-#[pyfunction]
-pub(crate) fn moe_backward<'py>(
-    gradients: [Option<Object<'py>>; 4],
-    arguments: [Object<'py>; 6],
-    queue: Queue<'py>,
-) -> PyResult<()> {
-    let [x, gate_up, down, chosen, weights, of_y] = arguments;
-    let read = [("x", x), ("chosen", chosen), ("weights", weights), ("of_y", of_y)]
-        .map(|(name, it)| (name, Some(it)));
-    let written = gradients.map(|it| ("gradient", it));
-    launch(
-        [("gate_up", gate_up), ("down", down)],
-        read,
-        written,
-        queue,
-        |views, stream, allocate| {
-            let Views {
-                operands: [gate_up, down],
-                read: [Some(x), Some(chosen), Some(weights), Some(of_y)],
-                written,
-            } = views
-            else {
-                unreachable!("those were given")
-            };
-            let moe = Moe::new(x, gate_up, down, chosen, weights);
-            let [x, gate_up, down, weights] = written;
-            moe.backward_with(of_y, MoeGradients { x, gate_up, down, weights }, stream, allocate)
-        },
-    )
+    let ([x, gate_up, down, chosen, weights], [first, second]) = (arguments, reads);
+    let read = [
+        ("x", Some(x)),
+        ("chosen", Some(chosen)),
+        ("weights", Some(weights)),
+        ("products", first),
+        ("of_y", second),
+    ];
+    let (operands, written) =
+        ([("gate_up", gate_up), ("down", down)], writes.map(|it| ("out", it)));
+    launch(operands, read, written, queue, |views, stream, allocate| {
+        let Views {
+            operands: [gate_up, down],
+            read: [Some(x), Some(chosen), Some(weights), reads @ ..],
+            written,
+        } = views
+        else {
+            unreachable!("those were given")
+        };
+        let moe = Moe::new(x, gate_up, down, chosen, weights);
+        let pass = match (stage, reads, written) {
+            ("launch", _, [Some(y), ..]) => return moe.launch_with(y, stream, allocate),
+            ("gate_up", _, [Some(products), ..]) => moe.gate_up(products),
+            ("down", [Some(products), _], [Some(y), ..]) => moe.down(products, y),
+            (
+                "down_backward",
+                [Some(products), Some(of_y)],
+                [Some(of_products), of_down, of_weights],
+            ) => moe.down_backward(products, of_y, of_products, of_down, of_weights),
+            ("gate_up_backward", [Some(of_products), _], [of_x, of_gate_up, _]) => {
+                moe.gate_up_backward(of_products, of_x, of_gate_up)
+            }
+            _ => unreachable!("the package gives a stage its matrices"),
+        };
+        pass.launch_with(stream, allocate)
+    })
 }
 
 /// Has `work` queue its launches on the views of these arrays, or on the host on those of copies. The `written` are new.
@@ -152,7 +137,7 @@ fn launch<'py, const READ: usize, const WRITTEN: usize>(
             for (view, array) in views.read.iter_mut().zip(&*read) {
                 *view = array
                     .as_ref()
-                    .map(|it| it.view(&device, (0, layout(&it.strided))))
+                    .map(|it| it.view(&device, (0, it.strided.whole())))
                     .transpose()?;
             }
             for (view, array) in views.written.iter_mut().zip(&*written) {
@@ -160,7 +145,7 @@ fn launch<'py, const READ: usize, const WRITTEN: usize>(
                     AnyMatrixMut::from_raw_parts_of(
                         &device,
                         it.bytes.start,
-                        layout(&it.strided),
+                        it.strided.whole(),
                         it.element,
                     )
                 };
@@ -187,13 +172,4 @@ fn launch<'py, const READ: usize, const WRITTEN: usize>(
         py.detach(launch)
             .map_err(|it| it.explained(Names { a: a_name, b: b_name, ..Names::MATMUL }))
     })
-}
-
-/// Of two or three axes. Unlike a [part](tensor::Part)'s, it keeps the batch of an empty matrix.
-pub(crate) fn layout(axes: &Strided) -> Layout {
-    let ([rows, columns], outer) = (axes.matrix(), axes.iter().rev().nth(2));
-    let tensor::Axis { extent, stride } =
-        outer.copied().unwrap_or(tensor::Axis { extent: 1, stride: 0 });
-    let strides = falchion::Strides { batch: stride, row: rows.stride, column: columns.stride };
-    Layout::strided((extent, rows.extent, columns.extent), strides)
 }

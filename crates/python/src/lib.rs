@@ -135,7 +135,7 @@ mod _native {
         check,
         checkpoint::Checkpoint,
         gemm,
-        grouped::{grouped_matmul, moe, moe_backward},
+        grouped::{grouped_matmul, moe},
         quantised::{Layout, quantise, quantise_blocks},
         sparse::Sparse,
         torch::TorchLinear,

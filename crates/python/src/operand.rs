@@ -160,7 +160,7 @@ impl Operand {
         device: &'a Device,
     ) -> Result<Multiplicand<'a>, Error> {
         // SAFETY: that is the array's own layout.
-        unsafe { self.view_by(device, |strided| (0, crate::grouped::layout(strided))) }
+        unsafe { self.view_by(device, |strided| (0, strided.whole())) }
     }
 
     /// # Safety

@@ -3,7 +3,7 @@
 use crate::harness::{Outcome, Suite, add_tests, assert_refused};
 use falchion::{
     Backend, BlockScaledMatrix, Codes, Device, Element, EmulatorOptions, Float, Matrix, Moe,
-    MoeGradients, Multiplicand, QuantisedMatrix, ScaleBlock, Scheme, bf16, half_t,
+    Multiplicand, QuantisedMatrix, ScaleBlock, Scheme, bf16, half_t,
 };
 use falchion_reference::normal;
 use fastrand::Rng;
@@ -143,15 +143,34 @@ impl<T: Float + Element> Layer<T> {
         let nans = |it: usize| {
             device.upload(&vec![f32::NAN; self.host[it].len()], self.matrices[it].shape())
         };
-        let mut found = [nans(0)?, nans(1)?, nans(2)?, nans(3)?];
-        let [x, gate_up, down, weights] = found.each_mut().map(|it| it.view_mut().erase());
-        let gradients = MoeGradients {
-            x: Some(x),
-            gate_up: Some(gate_up.t()),
-            down: Some(down.t()),
-            weights: Some(weights),
+        let mut found = [nans(0)?, nans(1)?, nans(2)?, nans(3)?, nans(4)?];
+        let [x, gate_up, down, weights, y] = found.each_mut().map(|it| it.view_mut().erase());
+        let ([tokens, slots, _, _, n], moe) = (self.extents, self.moe());
+        let rows = || {
+            device.upload(
+                &vec![T::round_from(f32::NAN); tokens * slots * 2 * n],
+                (tokens * slots, 2 * n),
+            )
         };
-        self.moe().backward(&self.matrices[4], gradients, &device.default_stream())?;
+        let (mut products, mut of_products) = (rows()?, rows()?);
+        moe.gate_up(&mut products).run()?;
+        moe.down(&products, y).run()?;
+        moe.down_backward(
+            &products,
+            &self.matrices[4],
+            &mut of_products,
+            Some(down.t()),
+            Some(weights),
+        )
+        .run()?;
+        moe.gate_up_backward(&of_products, Some(x), Some(gate_up.t()))
+            .launch(&device.default_stream())?;
+        for rows in [products, of_products] {
+            assert!(
+                widened(&rows.download()?).iter().all(|it| it.is_finite()),
+                "some were not written"
+            );
+        }
         for (found, exact) in found.iter().zip(self.exact()) {
             assert_close(&widened(&found.download()?), &exact, 2.0 * Self::tolerance());
         }
@@ -161,9 +180,15 @@ impl<T: Float + Element> Layer<T> {
 
 fn any_extents(device: &Device) -> Outcome {
     let large = (device.info().backend == Backend::Cuda).then_some([700, 8, 40, 328, 136]);
-    for extents in [[1, 1, 1, 8, 8], [1, 3, 2, 16, 8], [5, 2, 3, 13, 7], [120, 3, 3, 136, 24]]
-        .into_iter()
-        .chain(large)
+    for extents in [
+        [1, 1, 1, 8, 8],
+        [1, 3, 2, 16, 8],
+        [5, 2, 3, 13, 7],
+        [120, 3, 3, 136, 24],
+        [300, 1, 1, 72, 8],
+    ]
+    .into_iter()
+    .chain(large)
     {
         Layer::<bf16>::new(device, extents)?.check_forward(device)?;
     }
@@ -259,11 +284,12 @@ fn each_argument_is_checked(device: &Device) -> Outcome {
     }
     assert_refused(layer.moe().run(y.view_mut().t()), "`y` is 32x3, and needs to be 3x32");
     let quantised = QuantisedMatrix::quantise(down, Scheme::new(Codes::Int4))?;
-    let refused = layer.with(gate_up.t(), quantised.t()).backward(
-        of_y,
-        MoeGradients::default(),
-        &device.stream()?,
-    );
+    let (products, mut others) = (device.zeros::<bf16>((6, 32))?, device.zeros::<bf16>((6, 32))?);
+    assert_refused(layer.moe().gate_up(&mut y).run(), "`products` is 3x32, and needs to be 6x32");
+    let refused = layer
+        .with(gate_up.t(), quantised.t())
+        .down_backward(&products, of_y, &mut others, None, None)
+        .run();
     assert!(refused.is_err_and(|it| it.to_string().ends_with("needs to be dense for a gradient")));
     Ok(())
 }

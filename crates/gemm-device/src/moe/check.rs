@@ -1,6 +1,6 @@
 //! Whether the arguments of a layer agree.
 
-use super::Moe;
+use super::{Moe, pass::Stage};
 use crate::{
     argument::Argument,
     error::{Error, Result},
@@ -28,33 +28,55 @@ pub(super) struct Layer<'a> {
     pub(super) n: usize,
 }
 
-pub(super) fn forward<'a>(moe: &Moe<'a>, y: Argument) -> Result<Layer<'a>> {
-    let layer = layer(moe)?;
-    admit(moe, "y", y, moe.x.view.layout.shape(), FLOATS)?;
-    Ok(layer)
+/// The matrices of a pass that are not the layer's.
+pub(super) struct Others<'a> {
+    pub(super) reads: Vec<Argument<'a>>,
+    pub(super) writes: Vec<Argument<'a>>,
 }
 
-/// The `gradients` are in the order of [`MoeGradients`](super::MoeGradients).
-pub(super) fn backward<'a>(
-    moe: &Moe<'a>,
-    of_y: Argument,
-    gradients: [Option<Argument>; 4],
-) -> Result<Layer<'a>> {
-    let layer = layer(moe)?;
-    for (name, weight) in [("gate_up", moe.gate_up), ("down", moe.down)] {
-        if !is_dense(&weight) {
-            let (found, needed) = (kind_of(&weight.argument().view), "dense for a gradient".into());
-            return Err(Error::WrongMoeType { name, found, needed });
+pub(super) fn pass<'a>(moe: &Moe<'a>, stage: Stage<'a>) -> Result<(Layer<'a>, Others<'a>)> {
+    let (layer, own) = (layer(moe)?, [moe.x.view.element]);
+    let tokens = (moe.x.view.layout.shape(), FLOATS);
+    let rows = (Shape::from((layer.slots, 2 * layer.n)), &own[..]);
+    let checked = |name, argument, (shape, types)| {
+        admit(moe, name, argument, shape, types).map(|()| argument)
+    };
+    let gradient =
+        |name, argument: Option<_>, shape| argument.map(|it| checked(name, it, (shape, FLOATS)));
+    let (reads, writes) = match stage {
+        Stage::Whole { y } => (vec![], vec![Some(checked("y", y, tokens))]),
+        Stage::GateUp { products } => (vec![], vec![Some(checked("products", products, rows))]),
+        Stage::Down { products, y } => {
+            (vec![checked("products", products, rows)?], vec![Some(checked("y", y, tokens))])
         }
+        Stage::DownBackward { products, of_y, of_products, of_down, of_weights } => {
+            check_dense("down", &moe.down)?;
+            let reads = vec![checked("products", products, rows)?, checked("of_y", of_y, tokens)?];
+            let writes = vec![
+                Some(checked("of_products", of_products, rows)),
+                gradient("of_down", of_down, moe.down.shape()),
+                gradient("of_weights", of_weights, moe.weights.view.layout.shape()),
+            ];
+            (reads, writes)
+        }
+        Stage::GateUpBackward { of_products, of_x, of_gate_up } => {
+            check_dense("gate_up", &moe.gate_up)?;
+            let writes = vec![
+                gradient("of_x", of_x, tokens.0),
+                gradient("of_gate_up", of_gate_up, moe.gate_up.shape()),
+            ];
+            (vec![checked("of_products", of_products, rows)?], writes)
+        }
+    };
+    Ok((layer, Others { reads, writes: writes.into_iter().flatten().collect::<Result<_>>()? }))
+}
+
+fn check_dense(name: &'static str, weight: &Multiplicand) -> Result<()> {
+    if is_dense(weight) {
+        return Ok(());
     }
-    let [x, weights] = [moe.x, moe.weights].map(|it| it.view.layout.shape());
-    admit(moe, "of_y", of_y, x, FLOATS)?;
-    let names = ["gradients.x", "gradients.gate_up", "gradients.down", "gradients.weights"];
-    let shapes = [x, moe.gate_up.shape(), moe.down.shape(), weights];
-    for ((name, gradient), shape) in names.into_iter().zip(gradients).zip(shapes) {
-        gradient.map(|it| admit(moe, name, it, shape, FLOATS)).transpose()?;
-    }
-    Ok(layer)
+    let (found, needed) = (kind_of(&weight.argument().view), "dense for a gradient".into());
+    Err(Error::WrongMoeType { name, found, needed })
 }
 
 pub(super) fn is_dense(weight: &Multiplicand) -> bool {

@@ -1,17 +1,18 @@
 //! A mixture-of-experts layer.
 
 mod check;
-mod passes;
+mod pass;
+mod routing;
 mod steps;
 
 use crate::{
     argument::Argument,
     error::{Error, Result},
     multiplicand::Multiplicand,
-    uses::{Encode, Uses},
 };
-use falchion_runtime::{AnyMatrixMut, MatrixMut, MatrixRef, Region, Stream, Workspace};
-use steps::Steps;
+use falchion_runtime::{AnyMatrixMut, MatrixMut, MatrixRef, Stream, Workspace};
+pub use pass::MoePass;
+use pass::Stage;
 
 /// For each token, the weighted sum of its experts' outputs: down(silu(gate(x)) · up(x)).
 ///
@@ -33,6 +34,15 @@ use steps::Steps;
 /// assert_eq!(y.download()?, [0.5 * 4.0 * 32.0 * 32.0; 8]);
 /// # Ok::<(), falchion_gemm_device::Error>(())
 /// ```
+///
+/// Training takes it in two halves, and keeps the `products` between them: 2n for each slot, in the type of `x` and in an order that
+/// depends only on `chosen`. Each gradient has the shape of its argument, and is `half_t`, `bf16` or `f32`; that of the products has
+/// their type. Gradients need dense weights.
+///
+/// | Forwards | Then backwards, from the bottom up |
+/// |---|---|
+/// | [`gate_up`](Self::gate_up) | [`gate_up_backward`](Self::gate_up_backward) |
+/// | [`down`](Self::down) | [`down_backward`](Self::down_backward) |
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing is computed until it is run"]
 pub struct Moe<'a> {
@@ -42,19 +52,6 @@ pub struct Moe<'a> {
     chosen: Argument<'a>,
     weights: Argument<'a>,
 }
-
-/// Where [`Moe::backward`] puts the gradients that are wanted. Each has the shape of its argument, and is `half_t`, `bf16` or `f32`.
-#[derive(Debug, Default)]
-#[allow(missing_docs)]
-pub struct MoeGradients<'a> {
-    pub x: Option<AnyMatrixMut<'a>>,
-    pub gate_up: Option<AnyMatrixMut<'a>>,
-    pub down: Option<AnyMatrixMut<'a>>,
-    pub weights: Option<AnyMatrixMut<'a>>,
-}
-
-/// What a pass uses.
-type Memory<'a> = Uses<'a, std::vec::IntoIter<Region<'a>>>;
 
 impl<'a> Moe<'a> {
     /// | Argument | Shape | Type |
@@ -88,7 +85,7 @@ impl<'a> Moe<'a> {
     /// The device lends it n + d activations for each slot. Off Hopper, or unless `gate_up` is dense and the rows of it and of `x` start
     /// on 16 bytes, it needs up to 2n + d more.
     pub fn launch<'y, Y>(&self, y: impl Into<MatrixMut<'y, Y>>, stream: &Stream) -> Result<()> {
-        self.forward(y.into().erase(), |uses, bytes, encode| uses.launch(stream, bytes, encode))?
+        self.pass(Stage::Whole { y: written(y) }).launch(stream)
     }
 
     /// As [`launch`](Self::launch), with that memory from a framework's allocator.
@@ -98,91 +95,65 @@ impl<'a> Moe<'a> {
         stream: &Stream,
         allocate: impl FnOnce(usize) -> std::result::Result<Workspace<'w>, E>,
     ) -> std::result::Result<(), E> {
-        self.forward(y.into().erase(), |uses, bytes, encode| {
-            uses.launch_with(stream, bytes, encode, allocate)
-        })?
+        self.pass(Stage::Whole { y: written(y) }).launch_with(stream, allocate)
     }
 
     /// As [`launch`](Self::launch), and waits for `y`.
     pub fn run<'y, Y>(&self, y: impl Into<MatrixMut<'y, Y>>) -> Result<()> {
-        self.forward(y.into().erase(), |uses, bytes, encode| uses.run(bytes, encode))?
+        self.pass(Stage::Whole { y: written(y) }).run()
     }
 
-    /// Queues the `gradients` for a gradient `of_y`, if both weights are dense. It keeps nothing of the forward pass, and computes the first
-    /// product again. The device lends it 3n + 2d activations for each slot.
-    pub fn backward<'y, Y>(
-        &self,
-        of_y: impl Into<MatrixRef<'y, Y>>,
-        gradients: MoeGradients,
-        stream: &Stream,
-    ) -> Result<()> {
-        self.backwards(Argument::new(of_y.into()), gradients, |uses, bytes, encode| {
-            uses.launch(stream, bytes, encode)
-        })?
+    /// The first half: from `x` to the `products`.
+    pub fn gate_up<P>(self, products: impl Into<MatrixMut<'a, P>>) -> MoePass<'a> {
+        self.pass(Stage::GateUp { products: written(products) })
     }
 
-    /// As [`backward`](Self::backward), with that memory from a framework's allocator.
-    pub fn backward_with<'y, 'w, Y, E: From<Error>>(
-        &self,
-        of_y: impl Into<MatrixRef<'y, Y>>,
-        gradients: MoeGradients,
-        stream: &Stream,
-        allocate: impl FnOnce(usize) -> std::result::Result<Workspace<'w>, E>,
-    ) -> std::result::Result<(), E> {
-        self.backwards(Argument::new(of_y.into()), gradients, |uses, bytes, encode| {
-            uses.launch_with(stream, bytes, encode, allocate)
-        })?
+    /// The second half: from those to `y`.
+    pub fn down<P, Y>(
+        self,
+        products: impl Into<MatrixRef<'a, P>>,
+        y: impl Into<MatrixMut<'a, Y>>,
+    ) -> MoePass<'a> {
+        self.pass(Stage::Down { products: Argument::new(products.into()), y: written(y) })
     }
 
-    fn forward<R>(
-        &self,
-        y: AnyMatrixMut,
-        submit: impl FnOnce(Memory, usize, Encode) -> R,
-    ) -> Result<R> {
-        let y = Argument::new(MatrixRef::from(y));
-        let layer = check::forward(self, y)?;
-        self.submit(None, &[Some(y)], &|steps| passes::forward(&layer, y, steps), submit)
+    /// From the gradient `of_y` to that `of_products`, and to those of the two others that are wanted.
+    pub fn down_backward<P, Y, G>(
+        self,
+        products: impl Into<MatrixRef<'a, P>>,
+        of_y: impl Into<MatrixRef<'a, Y>>,
+        of_products: impl Into<MatrixMut<'a, G>>,
+        of_down: Option<AnyMatrixMut<'a>>,
+        of_weights: Option<AnyMatrixMut<'a>>,
+    ) -> MoePass<'a> {
+        self.pass(Stage::DownBackward {
+            products: Argument::new(products.into()),
+            of_y: Argument::new(of_y.into()),
+            of_products: written(of_products),
+            of_down: of_down.map(written),
+            of_weights: of_weights.map(written),
+        })
     }
 
-    fn backwards<R>(
-        &self,
-        of_y: Argument,
-        MoeGradients { x, gate_up, down, weights }: MoeGradients,
-        submit: impl FnOnce(Memory, usize, Encode) -> R,
-    ) -> Result<R> {
-        let [x, gate_up, down, weights] = [
-            x.map(MatrixRef::from),
-            gate_up.map(MatrixRef::from),
-            down.map(MatrixRef::from),
-            weights.map(MatrixRef::from),
-        ];
-        let gradients = [x, gate_up, down, weights].map(|it| it.map(Argument::new));
-        let layer = check::backward(self, of_y, gradients)?;
-        self.submit(
-            Some(of_y),
-            &gradients,
-            &|steps| passes::backward(&layer, of_y, gradients, steps),
-            submit,
-        )
+    /// From the gradient `of_products` to those that are wanted.
+    pub fn gate_up_backward<G>(
+        self,
+        of_products: impl Into<MatrixRef<'a, G>>,
+        of_x: Option<AnyMatrixMut<'a>>,
+        of_gate_up: Option<AnyMatrixMut<'a>>,
+    ) -> MoePass<'a> {
+        self.pass(Stage::GateUpBackward {
+            of_products: Argument::new(of_products.into()),
+            of_x: of_x.map(written),
+            of_gate_up: of_gate_up.map(written),
+        })
     }
 
-    /// Goes through a `pass` once to check and size it, and gives `submit` what goes through it again to launch.
-    fn submit<'s, R>(
-        &'s self,
-        read: Option<Argument<'s>>,
-        written: &[Option<Argument<'s>>],
-        pass: &dyn Fn(&mut Steps) -> Result<()>,
-        submit: impl FnOnce(Memory, usize, Encode) -> R,
-    ) -> Result<R> {
-        let mut sizing = Steps::sizing(self.x.region);
-        pass(&mut sizing)?;
-        let dense = [self.x, self.chosen, self.weights].into_iter().chain(read).map(|it| it.region);
-        let reads = Vec::from_iter(dense.chain(self.gate_up.regions()).chain(self.down.regions()));
-        let writes = Vec::from_iter(written.iter().flatten().copied());
-        let uses = Uses { device: self.x.device(), reads: reads.into_iter(), writes: &writes };
-        Ok(submit(uses, sizing.bytes(), &|encoder, workspace| {
-            // SAFETY: the workspace has that size, and the submission names it and all that the pass was given.
-            pass(&mut unsafe { Steps::launching(self.x.region, encoder, workspace) })
-        }))
+    fn pass(self, stage: Stage<'a>) -> MoePass<'a> {
+        MoePass { moe: self, stage }
     }
+}
+
+fn written<'a, T>(matrix: impl Into<MatrixMut<'a, T>>) -> Argument<'a> {
+    Argument::new(MatrixRef::from(matrix.into()))
 }

@@ -34,6 +34,24 @@ impl FromIterator<Axis> for Strided {
 }
 
 impl Strided {
+    /// The layout of all of it, if it has two axes or three. Unlike a [window](Self::window), it keeps the batch of an empty matrix.
+    ///
+    /// # Panics
+    /// If it has any other number.
+    pub fn whole(&self) -> Layout {
+        let (outer, rows, columns) = match self[..] {
+            [rows, columns] => (Axis { extent: 1, stride: 0 }, rows, columns),
+            [outer, rows, columns] => (outer, rows, columns),
+            _ => panic!("it needs two axes or three"),
+        };
+        let strides = falchion_array::Strides {
+            batch: outer.stride,
+            row: rows.stride,
+            column: columns.stride,
+        };
+        Layout::strided((outer.extent, rows.extent, columns.extent), strides)
+    }
+
     /// Row-major, without gaps.
     pub fn dense(shape: &[usize]) -> Self {
         let stride = |axis| shape[axis..].iter().fold(1usize, |all, &it| all.saturating_mul(it));

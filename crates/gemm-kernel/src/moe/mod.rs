@@ -2,11 +2,11 @@
 //!
 //! A token has some slots, each with an expert and a weight. The products have a row for each slot, sorted by expert.
 
-mod combine;
+mod permute;
 mod route;
 mod swiglu;
 
-pub use combine::{Combine, CombineParams};
+pub use permute::{Combine, Dispatch, Permute, PermuteParams};
 pub use route::{Route, RouteParams};
 pub use swiglu::{Swiglu, SwigluGradients, SwigluParams};
 
@@ -21,8 +21,8 @@ use falchion_arch::{
 };
 use falchion_epilogue::Position;
 
-/// The row of a slot that has no expert, and the token of a row that no slot has.
-const NONE: u32 = u32::MAX;
+/// This bit marks the row of a slot that has no expert. Those rows come last.
+const NO_EXPERT: u32 = 1 << 31;
 /// Of a block whose warps each have a piece of a row.
 const WARPS: u32 = 8;
 /// The values of a vector.

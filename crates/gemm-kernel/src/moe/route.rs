@@ -1,6 +1,6 @@
 //! Sorts the slots by their experts.
 
-use super::NONE;
+use super::NO_EXPERT;
 use crate::{divisor::Divisor, view::View};
 use core::array::from_fn;
 use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, Target, thread, warp::WARP_SIZE};
@@ -104,12 +104,12 @@ impl Kernel for Route {
             if has_expert && thread::thread_idx_x() == 0 {
                 params.ends.add(own.into()).write(start + count);
             }
-            let mut row = start + before;
+            let (mut row, mark) = (start + before, if has_expert { 0 } else { NO_EXPERT });
             params.each_slot(|slot, expert| {
                 if expert == own {
                     let token = params.per_token.divide(slot).0;
-                    params.tokens.add(row.into()).write(if has_expert { token } else { NONE });
-                    params.rows.add(slot.into()).write(if has_expert { row } else { NONE });
+                    params.tokens.add(row.into()).write(token);
+                    params.rows.add(slot.into()).write(row | mark);
                     row += 1;
                 }
             });

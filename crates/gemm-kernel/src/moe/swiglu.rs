@@ -1,6 +1,6 @@
 //! SwiGLU where no product fuses it, and its gradient.
 
-use super::{NONE, RUN, WARPS, has_vectors, runs, store, warp_in_grid};
+use super::{NO_EXPERT, RUN, WARPS, has_vectors, runs, store, warp_in_grid};
 use crate::{
     divisor::Divisor,
     view::View,
@@ -8,7 +8,7 @@ use crate::{
 };
 use core::array::from_fn;
 use falchion_arch::{
-    GlobalPtr, Kernel, Param, SharedPtr, Target,
+    CACHE_LINE_BYTES, GlobalPtr, Kernel, Param, SharedPtr, Target,
     warp::{self, WARP_SIZE},
 };
 use falchion_epilogue::{Activation, Position};
@@ -16,19 +16,23 @@ use falchion_tile::shuffle_xor;
 
 /// A lane's loads of each matrix that are in flight together.
 const RUNS: usize = 2;
+/// The values in a line of L2.
+const LINE: u32 = CACHE_LINE_BYTES / 2;
 
 /// A warp for each slot takes its row of gates and ups to a row of activations.
 #[derive(Debug)]
 pub struct Swiglu;
 
 /// What makes [`Swiglu`] go backwards. The activations then come in as their gradients before the slots' `weights`, and
-/// leave as themselves times those. The gates and ups leave as their gradients.
+/// leave as themselves times those.
 #[derive(Clone, Copy, Debug)]
 pub struct SwigluGradients {
     /// One for each slot.
     pub weights: View,
     /// Takes their gradients.
     pub of_weights: View,
+    /// Takes those of the gates and ups.
+    pub of_gate_up: View,
 }
 
 /// The parameters of [`Swiglu`].
@@ -40,6 +44,7 @@ pub struct SwigluParams {
     rows: GlobalPtr<u32>,
     weights: Tensor,
     of_weights: Tensor,
+    of_gate_up: Tensor,
     slots: u32,
     columns: u32,
     per_token: Divisor,
@@ -62,12 +67,16 @@ impl SwigluParams {
             rows: GlobalPtr::new(rows),
             weights: gradients.map_or(Tensor::UNREAD, |it| Tensor::of(&it.weights)),
             of_weights: gradients.map_or(Tensor::UNREAD, |it| Tensor::of(&it.of_weights)),
+            of_gate_up: gradients.map_or(Tensor::UNREAD, |it| Tensor::of(&it.of_gate_up)),
             slots: shape.rows as u32,
             columns: shape.columns as u32,
             per_token: Divisor::new(
                 gradients.map_or(1, |it| it.weights.layout.shape().columns as u32),
             ),
-            has_vectors: has_vectors(gate_up) && has_vectors(activations),
+            has_vectors: [gate_up, activations]
+                .into_iter()
+                .chain(gradients.as_ref().map(|it| &it.of_gate_up))
+                .all(has_vectors),
         };
         (params, params.slots.div_ceil(WARPS))
     }
@@ -83,6 +92,13 @@ impl SwigluParams {
         }
         let (mut column, mut of_weight) = (0, 0.0);
         while column < self.columns {
+            // Each matrix's loads wait for the last one's, so they should find their lines in L2.
+            let ahead = Position::new(0, row, column + warp::lane_id() * LINE);
+            if column.is_multiple_of(WARP_SIZE * LINE) && ahead.column < self.columns {
+                self.gate_up.pointer(ahead).prefetch();
+                self.gate_up.pointer(ahead.moved(0, self.columns)).prefetch();
+                weight.inspect(|_| self.activations.pointer(ahead).prefetch());
+            }
             let own = runs::<N, RUNS>(row, column, self.columns);
             let of_ups = Runs { first: own.first.moved(0, self.columns), ..own };
             // SAFETY: the runs inside are this lane's alone.
@@ -98,12 +114,12 @@ impl SwigluParams {
                     let slopes =
                         each::<N>(|r, i| sigmoids[r][i] + silus[r][i] * (1.0 - sigmoids[r][i]));
                     store(
-                        &self.gate_up,
+                        &self.of_gate_up,
                         &own,
                         each::<N>(|r, i| weight * given[r][i] * ups[r][i] * slopes[r][i]),
                     );
                     store(
-                        &self.gate_up,
+                        &self.of_gate_up,
                         &of_ups,
                         each::<N>(|r, i| weight * given[r][i] * silus[r][i]),
                     );
@@ -136,12 +152,12 @@ impl Kernel for Swiglu {
         // SAFETY: each warp has its own slot, and each slot its own row.
         unsafe {
             let weight = params.weights.is_read().then(|| params.weights.get(at, false));
-            // Forwards, the rows that no slot has get their zeros too.
             let row = weight.map_or(slot, |_| params.rows.add(slot.into()).read());
+            // A row without an expert holds zeros, and gets zeros whatever its weight.
+            let weight = weight.map(|it| if row & NO_EXPERT == 0 { it } else { 0.0 });
             let share = match params.has_vectors {
-                _ if row == NONE => 0.0,
-                true => params.apply::<RUN>(row, weight),
-                false => params.apply::<1>(row, weight),
+                true => params.apply::<RUN>(row & !NO_EXPERT, weight),
+                false => params.apply::<1>(row & !NO_EXPERT, weight),
             };
             let total =
                 (0..WARP_SIZE.ilog2()).fold(share, |sum, log| sum + shuffle_xor(sum, 1 << log));

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _native
@@ -66,9 +66,9 @@ def moe(x: Any, gate_up: Any, down: Any, chosen: Any, weights: Any) -> Any:
     _check_shape("chosen", chosen, (x.shape[0], None))
     _check_shape("weights", weights, tuple(chosen.shape))
     if isinstance(x, imported("torch", "Tensor")):
-        from .torch import _grouped
+        from .torch import _moe
 
-        return _grouped.moe(x, gate_up, down, chosen, weights)
+        return _moe.moe(x, gate_up, down, chosen, weights)
     return launch_moe(framework, x, gate_up, down, chosen, weights)
 
 
@@ -127,26 +127,27 @@ def launch_grouped(framework: Framework, a: Any, b: Any, ends: Any, bias: Any) -
     return out
 
 
-def launch_moe(framework: Framework, x: Any, gate_up: Any, down: Any, *slots: Any) -> Any:
+def launch_moe(framework: Framework, x: Any, *others: Any) -> Any:
     """The same for `moe`."""
     y = framework.empty(x, str(x.dtype).removeprefix("torch."), tuple(x.shape))
-    result, *arguments = _shared(framework, y, x, _transposed(gate_up), _transposed(down), *slots)
-    _native.moe(result, arguments, _queue(framework, y))
+    launch_moe_stage(framework, "launch", (x, *others), (), (y,))
     return y
 
 
-def launch_moe_backward(framework: Framework, gradients: list[Any], *arguments: Any) -> None:
-    """Writes the `gradients` of x, gate_up, down and the weights, but for those that are None.
+def launch_moe_stage(
+    framework: Framework,
+    stage: str,
+    layer: Sequence[Any],
+    reads: Sequence[Any],
+    writes: Sequence[Any],
+) -> None:
+    """Queues a method of Rust's `Moe`, for the arguments of a `layer`, with the method's own."""
 
-    The `arguments` are those of `moe`, and the gradient of its result.
-    """
-    written, read = (
-        [
-            _transposed(it) if it is not None and place in (1, 2) else it
-            for place, it in enumerate(all)
-        ]
-        for all in (gradients, arguments)
-    )
-    _native.moe_backward(
-        _shared(framework, *written), _shared(framework, *read), _queue(framework, arguments[0])
+    def shared(arrays: Sequence[Any], count: int) -> list[Any]:
+        # Only the experts' weights, and the gradients of those, have three axes.
+        turned = [it if it is None or len(it.shape) == 2 else _transposed(it) for it in arrays]
+        return _shared(framework, *turned) + [None] * (count - len(arrays))
+
+    _native.moe(
+        stage, shared(layer, 5), shared(reads, 2), shared(writes, 3), _queue(framework, layer[0])
     )

@@ -2,6 +2,7 @@
 
 from . import _dispatch as _dispatch
 from . import _grouped as _grouped
+from . import _moe as _moe
 from ._convert import Report, convert, report
 from ._experts import register_experts
 from ._layers import Linear

@@ -1,4 +1,4 @@
-"""Grouped products and the mixture-of-experts layer as operators, with their gradients."""
+"""The grouped product as an operator, with its gradients."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from . import _dispatch
 from ._direct import PLAIN, is_observed
 
 
-def _autocast(device: str, *arguments: Any) -> list[Any]:
+def autocast(device: str, *arguments: Any) -> list[Any]:
     dtype = (
         torch.get_autocast_dtype(device)
         if device != "meta" and torch.is_autocast_enabled(device)
@@ -22,7 +22,7 @@ def _autocast(device: str, *arguments: Any) -> list[Any]:
     ]
 
 
-def _are_dense(*arguments: Any) -> bool:
+def are_dense(*arguments: Any) -> bool:
     """If not, it raises unless the call can do without an operator."""
     if all(it is None or isinstance(it, Tensor) for it in arguments):
         return True
@@ -35,17 +35,10 @@ def _are_dense(*arguments: Any) -> bool:
 
 
 def grouped_matmul(a: Any, b: Any, ends: Tensor, bias: Tensor | None) -> Any:
-    a, b = _autocast(ends.device.type, a, b)
-    if _are_dense(a, b, bias):
+    a, b = autocast(ends.device.type, a, b)
+    if are_dense(a, b, bias):
         return _product(a, b, ends, bias)
     return _grouped.launch_grouped(_dispatch, a, b, ends, bias)
-
-
-def moe(x: Tensor, gate_up: Any, down: Any, chosen: Tensor, weights: Tensor) -> Any:
-    arguments = (*_autocast(x.device.type, x, gate_up, down), chosen, weights)
-    return (
-        _layer(*arguments) if _are_dense(*arguments) else _grouped.launch_moe(_dispatch, *arguments)
-    )
 
 
 @torch.library.custom_op("falchion::grouped_matmul", mutates_args=())
@@ -76,44 +69,8 @@ def _product_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     return of_a, of_b, None, of_bias
 
 
-@torch.library.custom_op("falchion::moe", mutates_args=())
-def _layer(x: Tensor, gate_up: Tensor, down: Tensor, chosen: Tensor, weights: Tensor) -> Tensor:
-    return _grouped.launch_moe(_dispatch, x, gate_up, down, chosen, weights)
-
-
-@_layer.register_fake
-def _(x: Tensor, *_: Tensor) -> Tensor:
-    return x.new_empty(x.shape)
-
-
-def _empty_gradients(arguments: list[Tensor], needs: list[bool]) -> list[Tensor]:
-    x, gate_up, down, _, weights, _ = arguments
-    all = zip((x, gate_up, down, weights), needs, strict=True)
-    return [it.new_empty(it.shape) for it, is_needed in all if is_needed]
-
-
-def _in_place(gradients: list[Tensor], needs: list[bool]) -> list[Tensor | None]:
-    given = iter(gradients)
-    return [next(given) if it else None for it in needs]
-
-
-@torch.library.custom_op("falchion::moe_backward", mutates_args=())
-def _layer_gradients(arguments: list[Tensor], needs: list[bool]) -> list[Tensor]:
-    gradients = _empty_gradients(arguments, needs)
-    _grouped.launch_moe_backward(_dispatch, _in_place(gradients, needs), *arguments)
-    return gradients
-
-
-def _layer_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    needs = [*ctx.needs_input_grad[:3], ctx.needs_input_grad[4]]
-    *first, weights = _in_place(_layer_gradients([*ctx.saved_tensors, gradient], needs), needs)
-    return *first, None, weights
-
-
-def _save(ctx: Any, inputs: tuple[Tensor | None, ...], output: Tensor) -> None:
+def save_inputs(ctx: Any, inputs: tuple[Tensor | None, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs)
 
 
-_layer_gradients.register_fake(_empty_gradients)
-_product.register_autograd(_product_backward, setup_context=_save)
-_layer.register_autograd(_layer_backward, setup_context=_save)
+_product.register_autograd(_product_backward, setup_context=save_inputs)

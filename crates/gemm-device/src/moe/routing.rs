@@ -1,4 +1,4 @@
-//! The launches of a layer, forwards and backwards.
+//! The slots of a layer in the order of their experts, and the launches that go by that order.
 
 use super::{
     check::{Layer, is_dense},
@@ -18,14 +18,14 @@ use falchion_gemm_kernel::{
     Loading,
     block_scaled::QuantiseParams,
     host::View,
-    moe::{CombineParams, RouteParams, SwigluGradients, SwigluParams},
+    moe::{PermuteParams, RouteParams, SwigluGradients, SwigluParams},
     ragged::Ragged,
 };
-use falchion_kernels::{moe_combine, moe_route, moe_swiglu};
+use falchion_kernels::{moe_combine, moe_dispatch, moe_route, moe_swiglu};
 use falchion_numeric::ElementType::{E4m3, F32, S32};
 
 /// The slots of a `layer`, sorted by expert into rows.
-struct Routing<'a> {
+pub(super) struct Routing<'a> {
     layer: &'a Layer<'a>,
     ends: Argument<'a>,
     /// Of each row, and of each slot.
@@ -33,54 +33,8 @@ struct Routing<'a> {
     rows: u64,
 }
 
-pub(super) fn forward(layer: &Layer, y: Argument, steps: &mut Steps) -> Result<()> {
-    let (routing, &Layer { moe, slots, d, n, .. }) = (Routing::new(layer, steps)?, layer);
-    let element = moe.x.view.element;
-    let activations = steps.matrix(element, [slots, n]);
-    steps.scope(|steps| routing.activate(activations, steps))?;
-    let outputs = steps.matrix(element, [slots, d]);
-    routing.project(activations, moe.down, outputs, steps)?;
-    routing.combine(outputs, Some(&moe.weights.view), y, steps)
-}
-
-pub(super) fn backward(
-    layer: &Layer,
-    of_y: Argument,
-    [of_x, of_gate_up, of_down, of_weights]: [Option<Argument>; 4],
-    steps: &mut Steps,
-) -> Result<()> {
-    let (routing, &Layer { moe, slots, per_token, n, .. }) = (Routing::new(layer, steps)?, layer);
-    let (x, of_outputs) = (routing.gather(moe.x, steps)?, routing.gather(of_y, steps)?);
-    let [gate_up, activations] =
-        [2 * n, n].map(|columns| steps.matrix(x.view.element, [slots, columns]));
-    let reversed = |weight: Multiplicand<'_>| weight.argument().view.transposed();
-    let [to_x, to_activations] =
-        [moe.gate_up, moe.down].map(|it| Multiplicand::dense(Argument::of(x.region, reversed(it))));
-    routing.project(x, moe.gate_up, gate_up, steps)?;
-    routing.project(of_outputs, to_activations, activations, steps)?;
-
-    let of_weights = of_weights
-        .map_or_else(|| steps.matrix(F32, [slots / per_token, per_token]).view, |it| it.view);
-    routing.swiglu(
-        gate_up,
-        activations,
-        Some(SwigluGradients { weights: moe.weights.view, of_weights }),
-        steps,
-    )?;
-    for (inputs, of_products, of_weight) in
-        [(activations, of_outputs, of_down), (x, gate_up, of_gate_up)]
-    {
-        let Some(of_weight) = of_weight else { continue };
-        let [a, b] = [inputs.transposed(), of_products].map(Multiplicand::dense);
-        steps.multiply(routing.grouped(Ragged::K, a, b), of_weight)?;
-    }
-    let Some(of_x) = of_x else { return Ok(()) };
-    routing.project(gate_up, to_x, x, steps)?;
-    routing.combine(x, None, of_x, steps)
-}
-
 impl<'a> Routing<'a> {
-    fn new<'s: 'a>(layer: &'a Layer<'a>, steps: &mut Steps<'s>) -> Result<Self> {
+    pub(super) fn new<'s: 'a>(layer: &'a Layer<'a>, steps: &mut Steps<'s>) -> Result<Self> {
         let [ends, tokens, rows] =
             [layer.experts, layer.slots, layer.slots].map(|it| steps.matrix(S32, [1, it]));
         let addresses = [ends, tokens, rows].map(|it| it.view.address);
@@ -101,7 +55,7 @@ impl<'a> Routing<'a> {
     }
 
     /// From the tokens to the `activations` of each row.
-    fn activate(&self, activations: Argument, steps: &mut Steps) -> Result<()> {
+    pub(super) fn activate(&self, activations: Argument, steps: &mut Steps) -> Result<()> {
         let &Layer { moe, slots, d, n, .. } = self.layer;
         if !is_dense(&moe.gate_up) {
             let (x, gate_up) =
@@ -133,7 +87,7 @@ impl<'a> Routing<'a> {
     }
 
     /// Multiplies each of the `rows` by its expert's `weight`.
-    fn project(
+    pub(super) fn project(
         &self,
         rows: Argument,
         weight: Multiplicand,
@@ -155,37 +109,53 @@ impl<'a> Routing<'a> {
         })
     }
 
-    /// A copy of the row of `tokens` that each row has.
-    fn gather<'s>(&self, tokens: Argument, steps: &mut Steps<'s>) -> Result<Argument<'s>> {
-        let rows = steps.matrix(self.layer.moe.x.view.element, [self.layer.slots, self.layer.d]);
-        let launch =
-            CombineParams::new(&tokens.view, (self.tokens.view.address, 1), None, &rows.view);
-        // SAFETY: each row has a token, or none.
-        unsafe { steps.launch(&moe_combine, launch) }.map(|()| rows)
+    /// For each expert, the transpose of its rows of `a` by its rows of `b`.
+    pub(super) fn sum_rows(
+        &self,
+        [a, b]: [Argument; 2],
+        sums: Argument,
+        steps: &mut Steps,
+    ) -> Result<()> {
+        let [a, b] = [a.transposed(), b].map(Multiplicand::dense);
+        steps.multiply(self.grouped(Ragged::K, a, b), sums)
     }
 
-    fn combine(
+    /// A copy of the row of `tokens` that each row has.
+    pub(super) fn gather<'s>(
+        &self,
+        tokens: Argument,
+        steps: &mut Steps<'s>,
+    ) -> Result<Argument<'s>> {
+        let rows = steps.matrix(self.layer.moe.x.view.element, [self.layer.slots, self.layer.d]);
+        let launch = PermuteParams::new([&tokens.view, &rows.view], self.slots(), None);
+        // SAFETY: each slot has a row of its own.
+        unsafe { steps.launch(&moe_dispatch, launch) }.map(|()| rows)
+    }
+
+    pub(super) fn combine(
         &self,
         rows: Argument,
         weights: Option<&View>,
         tokens: Argument,
         steps: &Steps,
     ) -> Result<()> {
-        let slots = (self.rows, self.layer.per_token as u32);
-        // SAFETY: each slot has a row, or none.
-        unsafe {
-            steps.launch(&moe_combine, CombineParams::new(&rows.view, slots, weights, &tokens.view))
-        }
+        let launch = PermuteParams::new([&tokens.view, &rows.view], self.slots(), weights);
+        // SAFETY: each slot has a row.
+        unsafe { steps.launch(&moe_combine, launch) }
     }
 
-    fn swiglu(
+    fn slots(&self) -> (u64, u32) {
+        (self.rows, self.layer.per_token as u32)
+    }
+
+    pub(super) fn swiglu(
         &self,
         gate_up: Argument,
         activations: Argument,
         gradients: Option<SwigluGradients>,
         steps: &Steps,
     ) -> Result<()> {
-        // SAFETY: each slot has a row of its own, or none.
+        // SAFETY: each slot has a row of its own.
         unsafe {
             steps.launch(
                 &moe_swiglu,
