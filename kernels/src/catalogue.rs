@@ -7,14 +7,14 @@ use falchion_epilogue::{FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
     AsyncCopy, BlockScaledStore, BlockScaledWgmma, Cluster, ClusterReduce, Cooperative,
     DefaultKernels, Dynamic, DynamicBlockScaled, DynamicPromoted, DynamicWgmma, GatedTma,
-    GatedWgmma, GatherTma, Grouped, GroupedK, MmaBlockScaled, MmaQuantised, MmaSparse, MmaSync,
-    Multistage, PingPong, Promoted, QuantisedSkinny, QuantisedTma, QuantisedWgmma, RaggedRows,
-    RaggedTma, RegisterCopy, ScaledTma, Simt, Skinny, SparseTma, SparseWgmma, StackedWgmma, Stages,
-    Staggered, Step, TileShape, Tma, TmaStore, Wgmma, WholeTiles, WithZeroPoints, Wmma, WmmaBits,
-    XorByAnd,
+    GatedWgmma, GatherTma, Grouped, GroupedK, InList, ListedTiles, MmaBlockScaled, MmaQuantised,
+    MmaSparse, MmaSync, Multistage, PingPong, ProblemList, Promoted, QuantisedSkinny, QuantisedTma,
+    QuantisedWgmma, RaggedRows, RaggedTma, RegisterCopy, ScaledTma, Simt, Skinny, SparseTma,
+    SparseWgmma, StackedWgmma, Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma,
+    WholeTiles, WithZeroPoints, Wmma, WmmaBits, XorByAnd,
     block_scaled::Quantise,
     gemm_kernels,
-    moe::{Combine, Route, Swiglu},
+    moe::{Combine, Dispatch, Route, Swiglu},
     prepass::{CountBits, Gather, Repack, RepackBits, WidenNibbles},
     quantised::{self, Blocks, Fields, Prepare, Rounded},
     ragged::ListTiles,
@@ -63,8 +63,7 @@ type ScaledD<Shape, Blocks, const STAGES: usize> = Cooperative<
     BlockScaledStore,
 >;
 type Ragged<L, Math> = Staggered<RaggedTma<L>, Stages<16>, Math, RaggedRows>;
-type Gathering<T> =
-    Staggered<GatherTma<GatedTma<T, TileShape<128, 128>>>, Stages<16>, GatedWgmma, RaggedRows>;
+type Gathering<T> = Staggered<GatherTma<T>, Stages<16>, GatedWgmma, RaggedRows>;
 type RaggedScaled = Cooperative<
     RaggedTma<ScaledTma<TileShape<128, 128>, Dynamic>>,
     Stages<16>,
@@ -73,6 +72,8 @@ type RaggedScaled = Cooperative<
 >;
 type PortableRagged<Math, const K: usize> =
     Multistage<Math, TileShape<128, 128>, Step<K>, Stages<3>, AsyncCopy, RaggedRows>;
+type PortableList<Math, Shape, const K: usize> =
+    ProblemList<Multistage<Math, Shape, Step<K>, Stages<4>, AsyncCopy, ListedTiles>>;
 type Recent<T> = <T as DefaultKernels>::Recent;
 type Portable<T> = <T as DefaultKernels>::Portable;
 type Tiny<T, const STAGES: usize, Math = Wgmma> =
@@ -200,6 +201,11 @@ gemm_kernels! {
         mma_ragged_k_bf16_128x128: Portable<GroupedK<bf16>>,
         wgmma_ragged_block_fp8_128xn: RaggedScaled,
         mma_ragged_block_fp8_128x128: PortableRagged<MmaBlockScaled, 128>,
+        wgmma_list_f16_128x128: Recent<InList<half_t>>,
+        mma_list_f16_128x128: Portable<InList<half_t>>,
+        wgmma_list_bf16_128x128: Recent<InList<bf16>>,
+        mma_list_bf16_128x128: Portable<InList<bf16>>,
+        simt_list_f32_128x128: PortableList<Simt, TileShape<128, 128>, 8>,
     }
 }
 
@@ -208,6 +214,7 @@ gemm_kernels! {
     pub F64_GEMMS: FusedCombination<f64> {
         mma_f64_128x128_sm90: Multistage<MmaF64<16, 4, 2>, TileShape<128, 128>, Step<32>, Stages<3>>,
         mma_f64_64x128: Multistage<MmaF64<8, 4, 2>, TileShape<64, 128>, Step<16>, Stages<4>>,
+        mma_list_f64_64x128: PortableList<MmaF64<8, 4, 2>, TileShape<64, 128>, 16>,
     }
 }
 
@@ -256,6 +263,7 @@ falchion_arch::entry! {
     pub list_tiles: ListTiles;
     pub list_tiles_sm90: ListTiles<true>;
     pub moe_route: Route;
+    pub moe_dispatch: Dispatch;
     pub moe_combine: Combine;
     pub moe_swiglu: Swiglu;
     pub gather: Gather;

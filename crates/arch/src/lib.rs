@@ -71,6 +71,8 @@ pub mod wgmma;
 pub mod wmma;
 
 pub use kernel::{Kernel, fingerprint};
+#[cfg(not(target_arch = "nvptx64"))]
+pub use memory::bytes_of_params;
 pub use memory::{CACHE_LINE_BYTES, GlobalPtr, Param, SharedPtr};
 pub use target::{Capability, Target};
 #[cfg(all(feature = "trace", not(target_arch = "nvptx64")))]
@@ -78,7 +80,7 @@ pub use target::{Capability, Target};
 pub use tracing;
 #[cfg(not(target_arch = "nvptx64"))]
 pub use {
-    entry::{Blocks, Entry, Launch, Module, Modules, emulate},
+    entry::{Blocks, Code, Entry, Launch, Module, Modules, emulate},
     falchion_emulator as emulator,
 };
 

@@ -32,7 +32,7 @@ pub use {
     falchion_arch::emulator::{Fault, FaultKind, Place},
     falchion_gemm_device::{
         BitOp, BlockScaledMatrix, BlockScaledMut, BlockScaledRef, Choice, Codes, CustomEpilogue,
-        EpilogueArguments, Error, Gemm, KernelInfo, MatrixMuts, MatrixRefs, Moe, MoeGradients,
+        EpilogueArguments, Error, Gemm, GemmList, KernelInfo, MatrixMuts, MatrixRefs, Moe, MoePass,
         Multiplicand, OpClass, Operand, Plan, QuantisedLayout, QuantisedMatrix, QuantisedRef,
         ScaleBlock, Schedule, Scheme, SparseElement, SparseMatrix, SparseRef, StockEpilogue,
         Tiling, kernels, longest_i32_k, tensor,

@@ -15,7 +15,7 @@ pub struct KernelInfo {
     description: Description,
 }
 
-/// Every shipped GEMM kernel, but those that need a [gate](crate::Gemm::gate), groups, zero points or a block-scaled D.
+/// Every shipped GEMM kernel, but those that need a [gate](crate::Gemm::gate), groups, a list, zero points or a block-scaled D.
 pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
     static ALL: LazyLock<Vec<KernelInfo>> = LazyLock::new(|| {
         fn list<E: Epilogue>(kernels: &Kernels<E>) -> Vec<KernelInfo> {
@@ -24,7 +24,11 @@ pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
                 .iter()
                 .map(KernelInfo::of)
                 .filter(|KernelInfo { description: it, .. }| {
-                    !(it.is_gated || it.has_zero_points || it.scales_output || it.ragged.is_some())
+                    !(it.is_gated
+                        || it.has_zero_points
+                        || it.scales_output
+                        || it.ragged.is_some()
+                        || it.takes_list)
                 })
                 .collect()
         }

@@ -125,6 +125,14 @@ pub enum Error {
     )]
     #[non_exhaustive]
     NoGroupedKernel { product: String },
+    #[error(
+        "no kernel multiplies {product}: those need dense f16, bf16, f32 or f64, and no gate or groups"
+    )]
+    #[non_exhaustive]
+    NoListKernel { product: String },
+    #[error("in problem {index} of the list: {cause}")]
+    #[non_exhaustive]
+    InList { index: usize, cause: Box<Error> },
     #[error("an epilogue that reduces cannot go with ragged rows: store what it would reduce")]
     ReductionOfRaggedRows,
     #[error("`{name}` is {found}, and needs to be {needed}")]

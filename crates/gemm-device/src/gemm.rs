@@ -100,6 +100,7 @@ impl<'a> Gemm<'a> {
             zero_points: [None; 2],
             groups: None,
             gather_index: None,
+            is_in_list: false,
             bit_op: None,
             rounds_to_tf32: false,
             allows_fast_accumulation: false,

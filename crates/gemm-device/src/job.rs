@@ -7,9 +7,12 @@ use crate::{
     product::Product,
     request::{Request, Sharing},
 };
-use falchion_arch::Launch;
+use falchion_arch::{Entry, Launch};
 use falchion_array::Layout;
-use falchion_gemm_kernel::{OpClass, Tiling, host::Storage};
+use falchion_gemm_kernel::{
+    OpClass, Tiling,
+    host::{RawParams, Storage},
+};
 use falchion_numeric::ElementType;
 use falchion_runtime::{Encoder, Region};
 use smallvec::SmallVec;
@@ -93,6 +96,32 @@ pub trait Job {
 
     /// Encodes the tensor maps of `prepared` now, so that no launch is slowed or refused by that.
     fn encode_maps(&self, prepared: &Prepared) -> Result<()>;
+
+    /// Its part in a list, unless it takes several launches.
+    fn as_listed(&self) -> Option<&dyn ListedJob> {
+        None
+    }
+}
+
+/// A job that was prepared with a kernel which takes a list.
+pub trait ListedJob {
+    fn entry(&self, prepared: &Prepared, workspace: u64) -> Result<ListEntry>;
+
+    /// # Safety
+    /// As for [`Job::encode`].
+    unsafe fn encode_prepasses(
+        &self,
+        prepared: &Prepared,
+        encoder: &Encoder,
+        workspace: u64,
+    ) -> Result<()>;
+}
+
+/// One problem's part of a launch.
+pub struct ListEntry {
+    pub(crate) kernel: &'static Entry<RawParams>,
+    pub(crate) blocks: u32,
+    pub(crate) params: Vec<u8>,
 }
 
 /// A choice whose kernels are loaded and whose parameters are worked out.

@@ -5,11 +5,12 @@ use crate::{
     choice::Choice,
     error::{Operand, Result},
     groups::lister,
+    job::ListEntry,
     prepass::Prepasses,
     product::Product,
     zero_points::SumPasses,
 };
-use falchion_arch::{Entry, trace};
+use falchion_arch::{Entry, bytes_of_params, trace};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Gate, Kernels,
@@ -128,6 +129,20 @@ impl<E: Epilogue> Launcher<E> {
         encoder: &Encoder,
         workspace: u64,
     ) -> Result<()> {
+        // SAFETY: the requirements are the same.
+        unsafe { self.encode_prepasses(problem, encoder, workspace) }?;
+        // SAFETY: each call is prepared from `problem` and the workspace.
+        self.prepare(problem, workspace, |call| unsafe { self.launch(call, encoder) })
+    }
+
+    /// # Safety
+    /// As for [`encode`](Self::encode).
+    pub(crate) unsafe fn encode_prepasses(
+        &self,
+        problem: &Problem<E>,
+        encoder: &Encoder,
+        workspace: u64,
+    ) -> Result<()> {
         self.check_alignment(problem)?;
         if problem.reads_operands() {
             // SAFETY: each operand is as its passes were planned, and their room is in the workspace.
@@ -140,8 +155,22 @@ impl<E: Epilogue> Launcher<E> {
                 unsafe { passes.encode(problem, [a, bt], encoder, workspace) }?;
             }
         }
-        // SAFETY: each call is prepared from `problem` and the workspace.
-        self.prepare(problem, workspace, |call| unsafe { self.launch(call, encoder) })
+        Ok(())
+    }
+
+    /// Its one launch after the prepasses, if its kernel takes a list.
+    pub(crate) fn list_entry(&self, problem: &Problem<E>, workspace: u64) -> Result<ListEntry> {
+        let mut entry = None;
+        self.prepare(problem, workspace, |call| {
+            let Call::Sum(&(mut params), blocks) = call else {
+                unreachable!("it cuts no tile, and reduces nothing")
+            };
+            let params = bytes_of_params(&mut params)[..self.kernel.params_bytes()].to_vec();
+            entry =
+                Some(ListEntry { kernel: self.kernel.entry(), blocks: blocks.counts[0], params });
+            Ok(())
+        })?;
+        Ok(entry.expect("its D is not empty"))
     }
 
     /// Checks that its passes suffice for the addresses of the operands of `problem`.

@@ -33,6 +33,7 @@ mod groups;
 mod in_turn;
 mod job;
 mod launcher;
+mod list;
 mod matrices;
 mod moe;
 mod multiplicand;
@@ -68,8 +69,9 @@ pub use falchion_gemm_kernel::{
 };
 pub use gemm::{Gemm, StockEpilogue};
 pub use job::EpilogueArguments;
+pub use list::GemmList;
 pub use matrices::{MatrixMuts, MatrixRefs};
-pub use moe::{Moe, MoeGradients};
+pub use moe::{Moe, MoePass};
 pub use multiplicand::Multiplicand;
 pub use plan::Plan;
 pub use quantised::{

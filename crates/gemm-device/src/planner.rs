@@ -7,7 +7,7 @@ use crate::{
     cost::{Constants, Floors, Model},
     error::{Error, Result},
     groups,
-    job::{Job, Key, MatrixKey, Prepared},
+    job::{Job, Key, ListEntry, ListedJob, MatrixKey, Prepared},
     launcher::{Launcher, reducer},
     params_cache,
     prepass::copier,
@@ -184,6 +184,26 @@ impl<E: Epilogue> Job for Planner<'_, E> {
     fn encode_maps(&self, prepared: &Prepared) -> Result<()> {
         let any_workspace = Workspace::ALIGNMENT as u64;
         Self::launcher_of(prepared).prepare(&self.problem, any_workspace, |_| Ok(()))
+    }
+
+    fn as_listed(&self) -> Option<&dyn ListedJob> {
+        Some(self)
+    }
+}
+
+impl<E: Epilogue> ListedJob for Planner<'_, E> {
+    fn entry(&self, prepared: &Prepared, workspace: u64) -> Result<ListEntry> {
+        Self::launcher_of(prepared).list_entry(&self.problem, workspace)
+    }
+
+    unsafe fn encode_prepasses(
+        &self,
+        prepared: &Prepared,
+        encoder: &Encoder,
+        workspace: u64,
+    ) -> Result<()> {
+        // SAFETY: as for `encode`, of which this is the first part.
+        unsafe { Self::launcher_of(prepared).encode_prepasses(&self.problem, encoder, workspace) }
     }
 }
 

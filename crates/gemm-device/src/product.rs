@@ -30,6 +30,7 @@ pub struct Product {
     pub(crate) has_zero_points: [bool; 2],
     pub(crate) ragged: Option<Ragged>,
     pub(crate) gathers: bool,
+    pub(crate) is_in_list: bool,
     pub(crate) allows_fast_accumulation: bool,
     /// Present for bits, and for nothing else.
     pub(crate) bit_op: Option<BitOp>,
@@ -124,6 +125,7 @@ impl Product {
             has_zero_points,
             ragged: request.groups.map(|it| it.0),
             gathers: request.gather_index.is_some(),
+            is_in_list: request.is_in_list,
             allows_fast_accumulation: request.allows_fast_accumulation,
             bit_op: has_bits.then(|| request.bit_op.unwrap_or_default()),
         })
@@ -141,6 +143,7 @@ impl Product {
             has_zero_points: [kernel.has_zero_points; 2],
             ragged: kernel.ragged,
             gathers: kernel.gathers,
+            is_in_list: kernel.takes_list,
             allows_fast_accumulation: kernel.has_fast_accumulation,
             bit_op: kernel.bit_ops.first().copied(),
         };
@@ -173,6 +176,7 @@ impl Product {
             && kernel.scales_output == self.scales_output
             && kernel.has_zero_points == self.has_zero_points.contains(&true)
             && (kernel.ragged, kernel.gathers) == (self.ragged, self.gathers)
+            && kernel.takes_list == self.is_in_list
             && self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))
             && (self.allows_fast_accumulation || !kernel.has_fast_accumulation)
             && self.bit_op.is_none_or(|op| kernel.bit_ops.contains(&op))
@@ -214,6 +218,7 @@ impl fmt::Display for Product {
             (self.has_zero_points == [true, false], " with zero points of A"),
             (self.has_zero_points == [false, true], " with zero points of B"),
             (self.scales_output, " to a block-scaled D"),
+            (self.is_in_list, " in a list"),
             (self.allows_fast_accumulation, " (fast accumulation)"),
         ];
         notes.iter().filter(|it| it.0).try_for_each(|it| f.write_str(it.1))

@@ -21,6 +21,8 @@ pub struct Request<'a> {
     pub(crate) groups: Option<(Ragged, Argument<'a>)>,
     /// For each ragged row, the row that it takes of a matrix which starts where A does. Nothing checks those.
     pub(crate) gather_index: Option<Argument<'a>>,
+    /// Whether it is one of a [`GemmList`](crate::GemmList).
+    pub(crate) is_in_list: bool,
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) rounds_to_tf32: bool,
     pub(crate) allows_fast_accumulation: bool,

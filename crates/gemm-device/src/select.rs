@@ -9,6 +9,7 @@ use crate::{
 use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{Description, host::GemmEntry, ragged::Ragged};
+use falchion_kernels::{F32_GEMMS, F64_GEMMS};
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::sync::LazyLock;
@@ -19,11 +20,15 @@ pub(crate) fn check_supported(product: Product) -> Result<Product> {
         LazyLock::new(|| distinct(kernels().flat_map(|kernel| kernel.operand_types()).copied()));
     let (element, plain) =
         (product.types[0], Product { is_gated: false, gathers: false, ..product });
-    let mut shipped = falchion_kernels::F32_GEMMS.list().iter();
+    let suits = |product: Product| {
+        F32_GEMMS.list().iter().any(|it| product.suits(it.description()))
+            || F64_GEMMS.list().iter().any(|it| product.suits(it.description()))
+    };
+    if product.is_in_list && !suits(product) {
+        return Err(Error::NoListKernel { product: product.to_string() });
+    }
     let is_gated_along_k = product.is_gated && product.ragged == Some(Ragged::K);
-    if product.ragged.is_some()
-        && (is_gated_along_k || !shipped.any(|it| plain.suits(it.description())))
-    {
+    if product.ragged.is_some() && (is_gated_along_k || !suits(plain)) {
         return Err(Error::NoGroupedKernel { product: product.to_string() });
     }
     if TYPES.contains(&element) {

@@ -81,7 +81,7 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
         self.check(d.arguments().as_ref(), |job| job.kernels())
     }
 
-    fn check<R>(
+    pub(crate) fn check<R>(
         &self,
         outputs: &[Argument],
         then: impl FnOnce(&dyn Job) -> Result<R>,
@@ -126,7 +126,7 @@ impl<F: EpilogueArguments> Gemm<'_, F> {
         })
     }
 
-    fn reads(&self) -> impl Iterator<Item = Region<'_>> {
+    pub(crate) fn reads(&self) -> impl Iterator<Item = Region<'_>> {
         let Request { a, b, gate, zero_points, groups, .. } = &self.request;
         let operands = [a, b].into_iter().chain(gate.as_ref().map(|it| &it.0));
         let others =

@@ -73,6 +73,8 @@ pub struct Description {
     pub ragged: Option<Ragged>,
     /// Whether it [gathers](crate::GatherTma) those ragged rows from another matrix.
     pub gathers: bool,
+    /// Whether a launch has a [list of problems](crate::ProblemList).
+    pub takes_list: bool,
     /// Whether it leaves the sums of 8-bit floats in the tensor core, which keeps 14 bits of them.
     pub has_fast_accumulation: bool,
     /// What it can sum of bits, if those are its operands.
@@ -140,7 +142,8 @@ impl Description {
                 | (self.has_zero_points as u32) << 5
                 | (self.ragged.is_some() as u32) << 6
                 | (self.has_ragged_rows() as u32) << 7
-                | (self.gathers as u32) << 8,
+                | (self.gathers as u32) << 8
+                | (self.takes_list as u32) << 9,
             self.teams,
             self.stacked,
             self.staging_bytes,

@@ -2,10 +2,10 @@
 //!
 //! | Trait | Decides | Shipped |
 //! |---|---|---|
-//! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`] |
+//! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`], [`ProblemList`] |
 //! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`QuantisedTma`], [`ScaledTma`], [`GatedTma`], [`RaggedTma`], [`RaggedKTma`], [`GatherTma`] |
 //! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`QuantisedWgmma`], [`Promoted`], [`BlockScaledWgmma`], [`GatedWgmma`], [`WithZeroPoints`], [`XorByAnd`] |
-//! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`], [`RaggedRows`], [`RaggedK`] |
+//! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`], [`RaggedRows`], [`RaggedK`], [`ListedTiles`] |
 //! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`], [`BlockScaledStore`] |
 //!
 //! Any crate may implement them. Each part has its own parameters, and beside its GPU code the
@@ -84,10 +84,10 @@ pub use operand_type::OperandType;
 pub use options::{BitOp, OpClass, Schedule};
 pub use preparation::{BitCounts, Gate, Preparation};
 pub use reduce::longest_i32_k;
-pub use scheduler::{Persistent, RaggedK, RaggedRows, WholeTiles};
-pub use set::{BlockScaled, DefaultKernels, Grouped, GroupedK, Quantised, check_types};
+pub use scheduler::{ListedTiles, Persistent, RaggedK, RaggedRows, WholeTiles};
+pub use set::{BlockScaled, DefaultKernels, Grouped, GroupedK, InList, Quantised, check_types};
 pub use skeleton::{
-    Cooperative, Multistage, PingPong, QuantisedSkinny, Skeleton, Skinny, Staggered,
+    Cooperative, Multistage, PingPong, ProblemList, QuantisedSkinny, Skeleton, Skinny, Staggered,
 };
 pub use sparse::SparseElement;
 pub use tile::Tile;

@@ -8,8 +8,8 @@ use crate::{
         DynamicWgmma, Wgmma, WithZeroPoints,
         warp::{MmaBlockScaled, MmaQuantised, MmaSync, Simt},
     },
-    scheduler::{RaggedK, RaggedRows},
-    skeleton::{Cooperative, Multistage, Skeleton, Staggered},
+    scheduler::{ListedTiles, RaggedK, RaggedRows},
+    skeleton::{Cooperative, Multistage, ProblemList, Skeleton, Staggered},
     value::Sum,
 };
 use core::marker::PhantomData;
@@ -22,14 +22,14 @@ use falchion_numeric::{bf16, e4m3, e5m2, half_t, tf32};
 /// | Type | The kernel `_fast` | The kernel `_portable` |
 /// |---|---|---|
 /// | `half_t`, `bf16`, `tf32`, `i8`, `u8` | wgmma, for Hopper | `mma.sync`, from Ampere on |
-/// | [`Quantised<half_t>`], [`Quantised<bf16>`], [`WithZeroPoints`], [`Grouped`], [`GroupedK`] | The same | The same |
+/// | [`Quantised<half_t>`], [`Quantised<bf16>`], [`WithZeroPoints`], [`Grouped`], [`GroupedK`], [`InList`] | The same | The same |
 /// | `e4m3`, `e5m2`, [`BlockScaled`] | wgmma, for Hopper | `mma.sync`, from Ada on |
 /// | `f32` | CUDA cores, from Ampere on | CUDA cores, from Turing on |
 /// | `f64` | `mma.sync`, for Hopper | `mma.sync`, from Ampere on |
 #[diagnostic::on_unimplemented(
     message = "there are no default kernels for `{Self}`",
     note = "there are for half_t, bf16, tf32, f32, f64, e4m3, e5m2, i8 and u8, and for `Quantised<half_t>`, \
-            `Quantised<bf16>`, `Grouped<_>`, `GroupedK<_>`, `BlockScaled` and `WithZeroPoints`; for other operands, name each kernel"
+            `Quantised<bf16>`, `Grouped<_>`, `GroupedK<_>`, `InList<_>`, `BlockScaled` and `WithZeroPoints`; for other operands, name each kernel"
 )]
 pub trait DefaultKernels {
     /// The one for large problems on recent GPUs.
@@ -53,6 +53,10 @@ pub struct Grouped<T>(PhantomData<T>);
 /// The same with ragged k.
 #[derive(Debug)]
 pub struct GroupedK<T>(PhantomData<T>);
+
+/// `half_t` or `bf16` in a [list of problems](ProblemList), in the same way.
+#[derive(Debug)]
+pub struct InList<T>(PhantomData<T>);
 
 macro_rules! defaults {
     ($($($type:ty),+: $fast:ty, $portable:ty;)*) => {$(
@@ -82,6 +86,7 @@ type AlongK<T> =
     Staggered<RaggedKTma<T, TileShape<128, 256>, Cluster<2>>, Stages<3>, Wgmma, RaggedK>;
 type PortableGrouped<T, S> =
     Multistage<Warp<T, f32, 16, 2>, Square, Step<64>, Stages<3>, AsyncCopy, S>;
+type OfList<T> = ProblemList<Staggered<Tma<T, Square>, Stages<6>, Wgmma, ListedTiles>>;
 type Tall = TileShape<256, 128>;
 type Square = TileShape<128, 128>;
 
@@ -93,6 +98,8 @@ defaults! {
     Grouped<bf16>: ByRows<bf16>, PortableGrouped<bf16, RaggedRows>;
     GroupedK<half_t>: AlongK<half_t>, PortableGrouped<half_t, RaggedK>;
     GroupedK<bf16>: AlongK<bf16>, PortableGrouped<bf16, RaggedK>;
+    InList<half_t>: OfList<half_t>, ProblemList<PortableGrouped<half_t, ListedTiles>>;
+    InList<bf16>: OfList<bf16>, ProblemList<PortableGrouped<bf16, ListedTiles>>;
     tf32: Hopper<Self, 3>, Multistage<Warp<Self, f32, 8, 4>, Square, Step<32>, Stages<3>>;
     e4m3, e5m2: Hopper<Self, 4>, Multistage<Warp<Self, f32, 32, 2>, Square, Step<64>, Stages<5>>;
     i8, u8: InHalves<Self>, Multistage<Warp<Self, i32, 32, 4>, Tall, Step<64>, Stages<4>>;

@@ -1,5 +1,6 @@
 //! Grouped GEMM, and the mixture-of-experts layer that is made of it.
 
+mod list;
 mod moe;
 mod ragged;
 
@@ -18,11 +19,13 @@ pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_host: one_block_does_all_groups);
     add_tests!(suite.on_emulator: each_argument_is_checked);
     ragged::add(suite);
+    list::add(suite);
     moe::add(suite);
 }
 
 pub(crate) fn run_once(device: &Device) -> Outcome {
     ragged::run_once(device)?;
+    list::run_once(device)?;
     moe::run_once(device)
 }
 
@@ -135,13 +138,17 @@ fn offsets_past_32_bits(device: &Device) -> Outcome {
     experts.write_at(128 * N * N, &vec![bf16::round_from(2.0); N * N])?;
     let ends = Vec::from_iter((0..129).map(|group| i32::from(group == 128)));
     let (x, ends) = (filled(device, [1, 1, N], |_, _| 1.0)?, device.upload(&ends, (1, 129))?);
-    let gemm = Gemm::new(&x, experts.t()).ragged_rows(&ends);
-    for gemm in [gemm, gemm.op_class(OpClass::Mma)] {
-        let mut d = device.zeros::<f32>((1, N))?;
-        gemm.run(&mut d)?;
-        assert_eq!(d.download()?, [8192.0; N]);
-    }
-    Ok(())
+    let check = |gemm: Gemm| -> Outcome {
+        for gemm in [gemm, gemm.op_class(OpClass::Mma)] {
+            let mut d = device.zeros::<f32>((1, N))?;
+            gemm.ragged_rows(&ends).run(&mut d)?;
+            assert!(d.download()?.iter().all(|it| (it - 8192.0).abs() < 0.01));
+        }
+        Ok(())
+    };
+    check(Gemm::new(&x, experts.t()))?;
+    let codes = BlockScaledMatrix::quantise(&experts, ScaleBlock::Square)?;
+    check(Gemm::new(&BlockScaledMatrix::quantise(&x, ScaleBlock::Row)?, codes.t()))
 }
 
 fn each_argument_is_checked(device: &Device) -> Outcome {

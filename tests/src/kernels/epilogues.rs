@@ -121,3 +121,6 @@ impl Epilogue for Placed {
 }
 
 gemm_kernels!(pub(crate) PLACED: Placed, falchion_gemm_kernel::Grouped<bf16>);
+gemm_kernels!(pub(crate) PLACED_IN_LIST: Placed {
+    placed_in_list: <falchion_gemm_kernel::InList<bf16> as falchion_gemm_kernel::DefaultKernels>::Recent,
+});

@@ -99,6 +99,8 @@ mod shared;
 
 pub use global::{CACHE_LINE_BYTES, GlobalPtr};
 pub use param::Param;
+#[cfg(not(target_arch = "nvptx64"))]
+pub use param::bytes_of_params;
 pub use shared::SharedPtr;
 
 const fn check_width<T>() {

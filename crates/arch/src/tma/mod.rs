@@ -12,7 +12,7 @@ mod tensor_map;
 
 pub use tensor_map::{TensorMap, TensorMapSpec};
 
-use crate::{GlobalPtr, Param, SharedPtr, mbarrier::Mbarrier};
+use crate::{GlobalPtr, Param, SharedPtr, mbarrier::Mbarrier, thread};
 #[cfg(not(target_arch = "nvptx64"))]
 use falchion_emulator::execute;
 use falchion_numeric::by_target;
@@ -27,6 +27,25 @@ pub fn prefetch_map(map: Param<'_, TensorMap>) {
         gpu: ptx!("prefetch.tensormap [{}];", in(reg64) map.address()),
         cpu: execute(|cx| model::decode(cx, map).map(drop)),
     }
+}
+
+/// Makes TMA see any tensor maps within the `T` at `start` as global memory now has them, and not as it may have cached
+/// them. The block's threads share that work, and meet at a barrier.
+///
+/// # Safety
+/// Every thread of the block calls it, and it has a thread for each 64 bytes of the `T`, which is live.
+#[inline(always)]
+#[track_caller]
+pub unsafe fn acquire_maps<T>(start: GlobalPtr<T>) {
+    let offset = thread::thread_idx_x() * 64;
+    if offset + size_of::<TensorMap>() as u32 <= size_of::<T>() as u32 {
+        let address = start.address() + u64::from(offset);
+        by_target! {
+            gpu: ptx!("fence.proxy.tensormap::generic.acquire.sys [{}], 128;", in(reg64) address),
+            cpu: execute(|cx| cx.probe_global(address, size_of::<TensorMap>())),
+        }
+    }
+    thread::sync_threads();
 }
 
 /// Starts fetching the `bytes` at `start` into L2. That cache is coherent, so a kernel that starts

@@ -20,12 +20,21 @@ pub struct RawParams(MaybeUninit<[u8; 4096]>);
 
 impl RawParams {
     pub(super) const EMPTY: Self = Self(MaybeUninit::uninit());
+
+    /// Those of a [`ProblemList`](crate::ProblemList), which finds the address of each block's entry at `entries`.
+    pub fn of_list(entries: u64) -> Self {
+        let mut params = Self::EMPTY;
+        // SAFETY: it has room, and is aligned.
+        unsafe { params.0.as_mut_ptr().cast::<u64>().write(entries) };
+        params
+    }
 }
 
 /// A GEMM kernel with epilogue `E`.
 pub struct GemmEntry<E: Epilogue> {
     entry: Entry<RawParams>,
     description: Description,
+    params_bytes: usize,
     pub(super) prepare: fn(&Preparation, &Destination<E>, &mut RawParams),
 }
 
@@ -38,6 +47,7 @@ impl<E: Epilogue> GemmEntry<E> {
         Self {
             entry: Entry::padded::<GemmKernel<K, E>>(name, modules),
             description: K::DESCRIPTION,
+            params_bytes: size_of::<K::Params<E>>(),
             // SAFETY: `Entry::padded` compiles only if the parameters fit, and are aligned there.
             prepare: |launch, destination, room| unsafe {
                 ptr::from_mut(room).cast::<K::Params<E>>().write(K::prepare(launch, destination));
@@ -48,6 +58,11 @@ impl<E: Epilogue> GemmEntry<E> {
     /// What to load and launch.
     pub fn entry(&self) -> &Entry<RawParams> {
         &self.entry
+    }
+
+    /// How much of [`RawParams`] it has.
+    pub fn params_bytes(&self) -> usize {
+        self.params_bytes
     }
 
     /// Its type and tiling.

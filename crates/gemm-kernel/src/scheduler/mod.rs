@@ -1,11 +1,13 @@
 //! Schedulers: which cluster computes which tiles, and which of their steps along k.
 
+mod listed_tiles;
 mod persistent;
 mod ragged_k;
 mod ragged_rows;
 mod raster;
 mod whole_tiles;
 
+pub use listed_tiles::{ListedTiles, ListedTilesParams};
 pub use persistent::{Persistent, PersistentParams};
 pub use ragged_k::{RaggedK, RaggedKParams};
 pub use ragged_rows::{RaggedRows, RaggedRowsParams};

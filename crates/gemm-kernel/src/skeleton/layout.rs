@@ -193,6 +193,7 @@ where
         has_zero_points: M::HAS_ZERO_POINTS,
         ragged: S::RAGGED,
         gathers: L::GATHERS,
+        takes_list: false,
         has_fast_accumulation: M::HAS_FAST_ACCUMULATION,
         bit_ops: M::BIT_OPS,
         op_class: OpClass::Wgmma,

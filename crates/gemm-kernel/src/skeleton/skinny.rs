@@ -76,6 +76,7 @@ impl<T: TypeTraits, const N: usize, const WARPS: u32, const STAGES: usize, const
             has_zero_points: false,
             ragged: None,
             gathers: false,
+            takes_list: false,
             has_fast_accumulation: false,
             bit_ops: &[],
             op_class: OpClass::Mma,

@@ -124,6 +124,7 @@ where
             has_zero_points: W::HAS_ZERO_POINTS,
             ragged: S::RAGGED,
             gathers: false,
+            takes_list: false,
             has_fast_accumulation: false,
             bit_ops: W::BIT_OPS,
             op_class: W::OP_CLASS,
