@@ -2,14 +2,15 @@
 
 use crate::{
     error::{Error, Name},
-    job::{Input, Job, Second},
+    job::{Job, Second},
+    work::{Input, length},
 };
 use candle_core::{DType, DeviceLocation, Shape, Tensor};
 use falchion::{
     Activation, ElementType, QuantisedMatrix,
-    tensor::{Axis, Extents, Strided, fold_rows},
+    tensor::{Extents, Strided, fold_rows},
 };
-use std::{iter::zip, sync::Arc};
+use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -84,10 +85,7 @@ impl Call<'_> {
         shape.pop();
         shape.push(columns.extent);
 
-        let mut d = Strided::dense(&shape);
-        // cudarc multiplies a length by the element's size unchecked.
-        let fits = |len: &usize| len.checked_mul(element.bits()).is_some();
-        let len = d.span().filter(fits).ok_or_else(|| Error::TooLarge(shape[..].into()))?;
+        let (mut d, len) = (Strided::dense(&shape), length(&shape, a.dtype)?);
 
         let mut residual = self.residual.map(|it| addend("residual", it, &shape)).transpose()?;
         let bias = self.bias.map(|it| addend("bias", it, &[1, columns.extent])).transpose()?;
@@ -145,7 +143,7 @@ impl Call<'_> {
     fn operands(&self) -> Result<(Input, Second), Error> {
         let [of_a, of_b] = self.kind.names();
         let operand = |name, tensor: &Tensor| match tensor.rank() {
-            2.. => input(name, tensor),
+            2.. => Input::of(name, tensor),
             _ => Err(Error::WrongRank(name, tensor.shape().clone(), "at least two")),
         };
         let b = match self.b {
@@ -176,19 +174,9 @@ impl Call<'_> {
     }
 }
 
-fn input(name: Name, tensor: &Tensor) -> Result<Input, Error> {
-    let axes = zip(tensor.dims(), tensor.stride());
-    let strided = Strided::from_iter(axes.map(|(&extent, &stride)| Axis { extent, stride }));
-    let span = strided.span().ok_or(Error::OutOfBounds(name))?;
-    // An empty view may start past the end of its storage.
-    let start = if span == 0 { 0 } else { tensor.layout().start_offset() };
-    let end = start.checked_add(span).ok_or(Error::OutOfBounds(name))?;
-    Ok(Input { name, strided, elements: start..end })
-}
-
 /// An input that is repeated to this `shape`.
 fn addend(name: Name, tensor: &Tensor, shape: &[usize]) -> Result<Input, Error> {
-    let input = input(name, tensor)?;
+    let input = Input::of(name, tensor)?;
     let strided = input.strided.broadcast(shape).filter(|_| tensor.rank() <= shape.len());
     let refusal = || Error::NoBroadcast(name, tensor.shape().clone(), shape.into());
     Ok(Input { strided: strided.ok_or_else(refusal)?, ..input })

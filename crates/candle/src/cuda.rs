@@ -1,17 +1,17 @@
-//! Jobs on a GPU, with candle's memory and stream.
+//! Work on a GPU, with candle's memory and stream.
 
 use crate::{
     error::Error,
-    job::{Job, PerInput},
+    work::{Few, Work, with_type},
 };
 use candle_core::{
     CudaStorage,
     cuda::{
         CudaDType, WrapErr,
-        cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceRepr},
+        cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut},
     },
 };
-use falchion::{Device, ElementType, Stream, Workspace, bf16, half_t};
+use falchion::{Device, Stream, Workspace};
 use std::{cell::Cell, iter::zip, sync::Arc};
 
 /// One stream, as each library knows it.
@@ -36,61 +36,70 @@ impl SharedStream {
     }
 }
 
-/// Queues a `job` on the stream of its first input, as candle's own operations do.
-pub(crate) fn launch(job: &Job, storages: &[&CudaStorage]) -> Result<CudaStorage, Error> {
+/// Queues `work` on the stream of its first input, as candle's own operations do.
+pub(crate) fn launch(
+    work: &impl Work,
+    storages: &[&CudaStorage],
+) -> Result<Few<CudaStorage>, Error> {
     let theirs = storages[0].device.cuda_stream();
     let last = LAST.take().filter(|last| Arc::ptr_eq(&last.theirs, &theirs));
     let stream = last.map_or_else(|| SharedStream::new(theirs), Ok)?;
-    let result = match job.element {
-        ElementType::F16 => launch_as::<half_t>(job, storages, &stream),
-        ElementType::Bf16 => launch_as::<bf16>(job, storages, &stream),
-        ElementType::F32 => launch_as::<f32>(job, storages, &stream),
-        ElementType::F64 => launch_as::<f64>(job, storages, &stream),
-        other => unreachable!("no job has type {other}"),
-    };
+    let results = launch_on(work, storages, &stream);
     LAST.set(Some(stream));
-    result
+    results
 }
 
-fn launch_as<T: CudaDType + DeviceRepr>(
-    job: &Job,
+fn launch_on(
+    work: &impl Work,
     storages: &[&CudaStorage],
     SharedStream { ours, theirs }: &SharedStream,
-) -> Result<CudaStorage, Error> {
-    let device = &storages[0].device;
-    // SAFETY: the launches write every element before the result is returned, and read none.
-    let mut result = unsafe { device.alloc::<T>(job.len) }?;
+) -> Result<Few<CudaStorage>, Error> {
+    let (device, mut results) = (&storages[0].device, Few::new());
+    for (dtype, len) in work.results() {
+        // SAFETY: the launches write every element before the result is returned, and read none before that.
+        results.push(with_type!(dtype, |T| T::wrap_cuda_slice(
+            unsafe { device.alloc::<T>(len) }?,
+            device.clone()
+        )));
+    }
 
     // Taking an address has the stream wait for other streams' work on the slice. Dropping its guard records the
     // event that they wait for in turn, so the guards must outlast the launches.
-    let (output, output_guard) = result.device_ptr_mut(theirs);
-    let (mut inputs, mut input_guards) = (PerInput::new(), PerInput::new());
-    for (input, storage) in zip(job.inputs(), storages) {
-        let slice = storage.as_cuda_slice::<T>()?;
-        if input.elements.end > slice.len() {
-            return Err(Error::OutOfBounds(input.name));
-        }
-        // candle's kernels tell cudarc that they only read their results, so no event marks those writes.
-        // Whoever turns the events off, as a capture needs, has promised to keep the order.
-        if slice.stream().cu_stream() != theirs.cu_stream() && theirs.context().is_event_tracking()
-        {
-            theirs.join(slice.stream()).w()?;
-        }
-        let (address, guard) = slice.device_ptr(theirs);
-        inputs.push(address + (input.elements.start * size_of::<T>()) as u64);
-        input_guards.push(guard);
+    let (mut inputs, mut outputs, mut guards) = (Few::new(), Few::new(), Vec::new());
+    for (result, (dtype, _)) in zip(&mut results, work.results()) {
+        let (address, guard) =
+            with_type!(dtype, |T| result.as_cuda_slice_mut::<T>()?.device_ptr_mut(theirs));
+        outputs.push(address);
+        guards.push(guard);
+    }
+    for (input, storage) in zip(work.inputs(), storages) {
+        let (address, guard) = with_type!(input.dtype, |T| {
+            let slice = storage.as_cuda_slice::<T>()?;
+            if input.elements.end > slice.len() {
+                return Err(Error::OutOfBounds(input.name));
+            }
+            // candle's kernels tell cudarc that they only read their results, so no event marks those writes.
+            // Whoever turns the events off, as a capture needs, has promised to keep the order.
+            let is_foreign = slice.stream().cu_stream() != theirs.cu_stream();
+            if is_foreign && theirs.context().is_event_tracking() {
+                theirs.join(slice.stream()).w()?;
+            }
+            slice.device_ptr(theirs)
+        });
+        inputs.push(address + (input.elements.start * input.dtype.size_in_bytes()) as u64);
+        guards.push(guard);
     }
 
     let mut workspace = None;
     // SAFETY: a workspace may start with any contents. Only this stream uses the slice, and frees it in order,
     // once its launch has been queued.
-    let allocate = |bytes| unsafe {
+    let allocate = &mut |bytes| unsafe {
         let (address, _) = workspace.insert(device.alloc::<u8>(bytes)?).device_ptr_mut(theirs);
         Ok(Workspace::from_raw_parts(ours, address, bytes)?)
     };
-    // SAFETY: each input lies within its slice, and the result is new. cudarc uses and frees a slice in the order of
+    // SAFETY: each input lies within its slice, and the results are new. cudarc uses and frees a slice in the order of
     // its stream, and of the guards' events.
-    unsafe { job.launch(ours, &inputs, output, allocate) }?;
-    drop((input_guards, output_guard));
-    Ok(T::wrap_cuda_slice(result, device.clone()))
+    unsafe { work.launch(ours, [&inputs, &outputs], allocate) }?;
+    drop(guards);
+    Ok(results)
 }

@@ -1,11 +1,11 @@
-//! Jobs on the CPU, which the emulator runs on copies.
+//! Work on the CPU, which the emulator runs on copies.
 
 use crate::{
     error::{Error, Name},
-    job::{Job, PerInput},
+    work::{Few, Work, with_type},
 };
 use candle_core::{CpuStorage, WithDType};
-use falchion::{Device, Element, ElementType, Workspace, bf16, half_t};
+use falchion::{AnyMatrix, Device, Workspace};
 use std::{cell::Cell, iter::zip, sync::LazyLock};
 
 thread_local! {
@@ -35,32 +35,27 @@ pub(crate) fn device(name: Name) -> Result<&'static Device, Error> {
     if IS_ALLOWED.get() { Ok(&DEVICE) } else { Err(Error::OnCpu(name)) }
 }
 
-pub(crate) fn run(job: &Job, storages: &[&CpuStorage]) -> Result<CpuStorage, Error> {
-    match job.element {
-        ElementType::F16 => run_as::<half_t>(job, storages),
-        ElementType::Bf16 => run_as::<bf16>(job, storages),
-        ElementType::F32 => run_as::<f32>(job, storages),
-        ElementType::F64 => run_as::<f64>(job, storages),
-        other => unreachable!("no job has type {other}"),
+pub(crate) fn run(work: &impl Work, storages: &[&CpuStorage]) -> Result<Few<CpuStorage>, Error> {
+    let device = device(work.inputs().next().expect("it has an input").name)?;
+    let mut copies = Few::new();
+    for (input, storage) in zip(work.inputs(), storages) {
+        copies.push(with_type!(input.dtype, |T| {
+            let elements = storage.as_slice::<T>()?.get(input.elements.clone());
+            let elements = elements.ok_or(Error::OutOfBounds(input.name))?;
+            device.upload(elements, (1, elements.len()))?.erase()
+        }));
     }
-}
-
-fn run_as<T: Element + WithDType>(
-    job: &Job,
-    storages: &[&CpuStorage],
-) -> Result<CpuStorage, Error> {
-    let (device, mut copies) = (device(job.a.name)?, PerInput::new());
-    for (input, storage) in zip(job.inputs(), storages) {
-        let elements = storage.as_slice::<T>()?.get(input.elements.clone());
-        let elements = elements.ok_or(Error::OutOfBounds(input.name))?;
-        copies.push(device.upload(elements, (1, elements.len()))?);
-    }
-    let inputs = PerInput::from_iter(copies.iter().map(|copy| copy.view().address()));
-    let mut result = device.zeros::<T>((1, job.len))?;
+    let zeros =
+        |(dtype, len)| with_type!(dtype, |T| device.zeros::<T>((1, len)).map(|it| it.erase()));
+    let results: Few<_> = work.results().map(zeros).collect::<Result<_, _>>()?;
+    let addresses = |all: &[AnyMatrix]| Few::from_iter(all.iter().map(|it| it.view().address()));
     let stream = device.default_stream();
-    let allocate = |bytes| Ok(Workspace::new(&stream, bytes)?);
-    // SAFETY: each copy holds its input's elements, and the result is a matrix of its own. Their addresses have
+    let allocate = &mut |bytes| Ok(Workspace::new(&stream, bytes)?);
+    // SAFETY: each copy holds its input's elements, and each result is a matrix of its own. Their addresses have
     // been taken, so their downloads and drops wait for the default stream.
-    unsafe { job.launch(&stream, &inputs, result.view_mut().view().address(), allocate) }?;
-    Ok(T::to_cpu_storage_owned(result.download()?))
+    unsafe { work.launch(&stream, [&addresses(&copies), &addresses(&results)], allocate) }?;
+    let download = |(result, (dtype, _)): (AnyMatrix, _)| {
+        with_type!(dtype, |T| Ok(T::to_cpu_storage_owned(result.downcast::<T>()?.download()?)))
+    };
+    zip(results, work.results()).map(download).collect()
 }

@@ -22,6 +22,8 @@ pub(crate) enum Error {
     CudaNotBuilt(Name),
     #[error("`{0}` has shape {1:?}, and needs {2} axes")]
     WrongRank(Name, Shape, &'static str),
+    #[error("`{0}` has shape {1:?}, and needs [{2}]")]
+    WrongShape(Name, Shape, String),
     #[error("`{0}` has shape {1:?}, and `{2}` has shape {3:?}: {4}")]
     MismatchedShapes(Name, Shape, Name, Shape, &'static str),
     #[error("`{0}` has shape {1:?}, and needs to broadcast to {2:?}")]

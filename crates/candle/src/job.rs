@@ -1,23 +1,16 @@
 //! A checked call, and its launches.
 
-use crate::error::{Error, Name};
+use crate::{
+    error::Error,
+    work::{Allocate, Input, Work},
+};
+use candle_core::DType;
 use falchion::{
-    Activation, AnyMatrixMut, AnyMatrixRef, ElementType, Gemm, QuantisedMatrix, Stream, Workspace,
+    Activation, AnyMatrixMut, AnyMatrixRef, ElementType, Gemm, QuantisedMatrix, Stream,
     tensor::{self, Extents, Strided},
 };
 use smallvec::SmallVec;
-use std::{ops::Range, sync::Arc};
-
-/// Something for each input of a job, in the order of [`Job::inputs`].
-pub(crate) type PerInput<T> = SmallVec<[T; 4]>;
-
-/// Where a tensor lies in its storage.
-pub(crate) struct Input {
-    pub(crate) name: Name,
-    pub(crate) strided: Strided,
-    /// From its first element to its last.
-    pub(crate) elements: Range<usize>,
-}
+use std::sync::Arc;
 
 /// B, as a job has it.
 pub(crate) enum Second {
@@ -43,23 +36,21 @@ pub(crate) struct Job {
     pub(crate) tf32: bool,
 }
 
-impl Job {
-    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Input> {
+impl Work for Job {
+    fn inputs(&self) -> impl Iterator<Item = &Input> {
         let b = if let Second::Dense(b) = &self.b { Some(b) } else { None };
         [&self.a].into_iter().chain(b).chain(&self.residual).chain(&self.bias)
     }
 
-    /// Queues it on `stream`. It calls `allocate` for each launch that needs a workspace, of so many bytes.
-    ///
-    /// # Safety
-    /// `inputs` has the address of each input's `elements`, and `result` is that of `len` elements that overlap
-    /// none of them. Other work uses and frees that memory only in order with `stream`.
-    pub(crate) unsafe fn launch<'s>(
+    fn results(&self) -> impl Iterator<Item = (DType, usize)> {
+        [(self.a.dtype, self.len)].into_iter()
+    }
+
+    unsafe fn launch<'s>(
         &self,
         stream: &'s Stream,
-        inputs: &[u64],
-        result: u64,
-        mut allocate: impl FnMut(usize) -> Result<Workspace<'s>, Error>,
+        [inputs, results]: [&[u64]; 2],
+        allocate: Allocate<'_, 's>,
     ) -> Result<(), Error> {
         if self.len == 0 {
             return Ok(());
@@ -96,10 +87,10 @@ impl Job {
                 gemm = gemm.tf32();
             }
 
-            let (address, layout) = window(&self.d, result);
+            let (address, layout) = window(&self.d, results[0]);
             // SAFETY: the window lies within the result, which overlaps no input.
             let d = unsafe { AnyMatrixMut::from_raw_parts_of(device, address, layout, element) }?;
-            gemm.launch_with(d, stream, &mut allocate)?;
+            gemm.launch_with(d, stream, &mut *allocate)?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Falchion's GEMMs on [candle](candle_core)'s tensors: [`matmul`], and a [`Linear`] layer that fuses its
 //! bias, a residual and an activation. A [`QuantisedLinear`] does so with a weight of 4 or 8 bits.
+//! [`grouped_matmul`] and [`moe`] are for mixtures of experts.
 //!
 //! ```
 //! use candle_core::{DType, Device, Module, Tensor};
@@ -16,7 +17,7 @@
 //! # Ok::<(), candle_core::Error>(())
 //! ```
 //!
-//! The tensors of a call have one type, f16, bf16, f32 or f64, and any strides and offsets. Each has a
+//! The tensors of a `matmul` or a layer have one type, f16, bf16, f32 or f64, and any strides and offsets. Each has a
 //! gradient. On a GPU, which needs the feature `cuda`, a call allocates from candle, queues its work on
 //! candle's stream, and does not wait.
 
@@ -24,21 +25,26 @@
 #![cfg_attr(not(any(feature = "cuda", feature = "emulator")), allow(unused))]
 
 mod call;
+mod computed;
 #[cfg(feature = "cuda")]
 mod cuda;
 #[cfg(feature = "emulator")]
 mod emulator;
 mod error;
 mod gradient;
+mod grouped;
 mod job;
 mod linear;
+mod matrices;
 mod op;
 mod quantised;
+mod work;
 
 #[cfg(feature = "emulator")]
 pub use emulator::with_emulator;
 pub use falchion::{Activation, Codes, Scheme};
 pub use falchion_formats::Checkpoint;
+pub use grouped::{grouped_matmul, moe};
 pub use linear::Linear;
 pub use quantised::QuantisedLinear;
 

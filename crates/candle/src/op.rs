@@ -4,7 +4,8 @@ use crate::{
     call::{Call, Kind},
     error::Error,
     gradient,
-    job::{Job, PerInput},
+    job::Job,
+    work::Few,
 };
 use candle_core::{
     CpuStorage, CudaStorage, CustomOp1, CustomOp2, CustomOp3, Layout, Result, Shape, Storage,
@@ -57,12 +58,12 @@ impl Op {
         &self,
         given: &[&S],
         downcast: fn(&Storage) -> Option<&S>,
-        backend: fn(&Job, &[&S]) -> std::result::Result<S, Error>,
+        backend: fn(&Job, &[&S]) -> std::result::Result<Few<S>, Error>,
     ) -> Result<(S, Shape)> {
         let fourth = self.fourth.as_ref().map(|it| it.storage_and_layout().0);
         let fourth = fourth.as_deref().map(|it| downcast(it).expect("the inputs share a device"));
-        let storages = PerInput::from_iter(given.iter().copied().chain(fourth));
-        Ok((backend(&self.job, &storages)?, self.job.shape[..].into()))
+        let storages = Few::from_iter(given.iter().copied().chain(fourth));
+        Ok((backend(&self.job, &storages)?.remove(0), self.job.shape[..].into()))
     }
 
     fn on_cpu(&self, given: &[&CpuStorage]) -> Result<(CpuStorage, Shape)> {

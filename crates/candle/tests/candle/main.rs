@@ -2,6 +2,7 @@
 
 mod errors;
 mod gradients;
+mod grouped;
 mod linear;
 mod matmul;
 mod quantised;
