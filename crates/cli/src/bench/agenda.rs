@@ -8,10 +8,10 @@ use super::{
 use crate::{
     catalogue::{self, Preference},
     operation::{Operation, Options},
-    workload::check_orders,
+    workload::{Order, check_orders},
 };
-use anyhow::{Result, ensure};
-use falchion::KernelInfo;
+use anyhow::{Result, bail, ensure};
+use falchion::{ElementType, KernelInfo, OpClass};
 use itertools::{Itertools, iproduct};
 
 /// All that is to be timed.
@@ -58,12 +58,35 @@ impl Agenda {
             })
             .collect()
         };
+        agenda.check_groups(arguments.shapes.is_some())?;
         agenda.select(&arguments.class)?;
         agenda
             .cases
             .iter()
             .try_for_each(|case| check_orders(case.operation, case.layout.orders()))?;
         Ok(agenda)
+    }
+
+    /// Leaves out the cases whose groups no kernel can do, or refuses them if they `are_given` in a file.
+    fn check_groups(&mut self, are_given: bool) -> Result<()> {
+        let is_free = self.kernels.is_empty()
+            && self
+                .preference
+                .op_class
+                .is_none_or(|it| matches!(it, OpClass::Wgmma | OpClass::Mma));
+        let suits = |Case { problem, operation, layout, .. }: &Case| {
+            let has_kernel =
+                matches!(operation.a, ElementType::F16 | ElementType::Bf16) && !operation.sparse;
+            !problem.is_ragged || is_free && has_kernel && layout.orders()[0] == Order::RowMajor
+        };
+        if let Some(case) = self.cases.iter().find(|it| are_given && !suits(it)) {
+            bail!(
+                "{} needs a dense, row-major A of f16 or bf16, wgmma or mma, and no --kernel",
+                case.problem
+            );
+        }
+        self.cases.retain(suits);
+        Ok(())
     }
 
     /// Keeps the cases of these `classes`, or all if none is named.

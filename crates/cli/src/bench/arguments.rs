@@ -38,7 +38,7 @@ pub(crate) struct Arguments {
     /// Whether A and B are row-major or column-major; D is row-major
     #[arg(long, value_enum, value_delimiter = ',', default_value = "rc")]
     pub(super) layout: Vec<OperandOrders>,
-    /// A table with the columns class, m, n, k and batch [default: the built-in suite]
+    /// A table with the columns class, m, n, k, batch and ragged [default: the built-in suite]
     #[arg(long, value_name = "FILE.csv")]
     pub(super) shapes: Option<PathBuf>,
     /// Time models' layers in decode, prefill and training, from a table with the columns model, layer, n, k, bias, activation and residual [default: six models]

@@ -200,7 +200,7 @@ fn case(random: &mut Rng) -> Case {
         _ => None,
     };
     Case {
-        problem: Problem { class: class.into(), m, n, k, batch },
+        problem: Problem { class: class.into(), m, n, k, batch, is_ragged: false },
         operation: Options { weights, activation, ..Options::default() }.operation([operand; 2]),
         layout,
         has_scales: false,

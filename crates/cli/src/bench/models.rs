@@ -8,7 +8,7 @@ use crate::{
     operation::{Activation, Operation},
     workload::Problem,
 };
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use falchion::ElementType;
 use fastrand::Rng;
@@ -82,11 +82,6 @@ pub(super) fn log_uniform(range: &RangeInclusive<usize>, random: &mut Rng) -> us
 
 impl Linear {
     fn read(row: &Row) -> Result<Self> {
-        let has = |name| match &*row.cell(name).unwrap_or("0").to_lowercase() {
-            "0" | "no" | "false" => Ok(false),
-            "1" | "yes" | "true" => Ok(true),
-            other => bail!("{name} is {other:?}, and must be 0 or 1"),
-        };
         let activation = row.cell("activation").filter(|it| !it.eq_ignore_ascii_case("none"));
         let activation = activation.map(|name| {
             let known = itertools::join(Activation::value_variants(), ", ");
@@ -98,9 +93,9 @@ impl Linear {
             name: itertools::join([row.label("model")?, row.label("layer")?].iter().flatten(), " "),
             n: row.extent("n")?,
             k: row.extent("k")?,
-            has_bias: has("bias")?,
+            has_bias: row.flag("bias")?,
             activation: activation.transpose()?,
-            has_residual: has("residual")?,
+            has_residual: row.flag("residual")?,
         })
     }
 
@@ -108,7 +103,14 @@ impl Linear {
     fn forward(&self, class: &str, tokens: usize, operation: Operation) -> Case {
         let is_fused = !operation.a.is_integer();
         Case {
-            problem: Problem { class: class.into(), m: tokens, n: self.n, k: self.k, batch: 1 },
+            problem: Problem {
+                class: class.into(),
+                m: tokens,
+                n: self.n,
+                k: self.k,
+                batch: 1,
+                is_ragged: false,
+            },
             operation: Operation { activation: self.activation.filter(|_| is_fused), ..operation },
             layout: OperandOrders::Rc,
             has_scales: has_scales(operation),
@@ -127,7 +129,7 @@ impl Linear {
             ("dW", [*n, *k, tokens], OperandOrders::Cr, Some(Addend::Itself)),
         ]
         .map(|(gradient, [m, n, k], layout, c)| Case {
-            problem: Problem { class: TRAINING.into(), m, n, k, batch: 1 },
+            problem: Problem { class: TRAINING.into(), m, n, k, batch: 1, is_ragged: false },
             operation,
             layout: if operation.a.bits() <= 8 { OperandOrders::Rc } else { layout },
             has_scales: has_scales(operation),

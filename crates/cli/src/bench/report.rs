@@ -375,7 +375,8 @@ mod tests {
     use serde_json::{Value, json};
 
     fn case(class: &str, m: usize) -> Case {
-        let problem = Problem { class: class.into(), m, n: 1000, k: 1000, batch: 1 };
+        let problem =
+            Problem { class: class.into(), m, n: 1000, k: 1000, batch: 1, is_ragged: false };
         let operation = Options::default().operation([ElementType::Bf16; 2]);
         Case {
             problem,

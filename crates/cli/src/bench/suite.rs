@@ -12,7 +12,7 @@ const DEFAULT_CLASS: &str = "custom";
 
 const SHAPES: Schema<Problem> = Schema {
     rows: "shapes",
-    columns: &["class", "m", "n", "k", "batch"],
+    columns: &["class", "m", "n", "k", "batch", "ragged"],
     required: &["m", "n", "k"],
     read: problem,
 };
@@ -29,6 +29,7 @@ fn problem(row: &Row) -> Result<Problem> {
         n: row.extent("n")?,
         k: row.extent("k")?,
         batch: if row.cell("batch").is_some() { row.extent("batch")? } else { 1 },
+        is_ragged: row.flag("ragged")?,
     })
 }
 
@@ -38,14 +39,14 @@ mod tests {
     use itertools::Itertools;
 
     fn problem(class: &str, [m, n, k, batch]: [usize; 4]) -> Problem {
-        Problem { class: class.into(), m, n, k, batch }
+        Problem { class: class.into(), m, n, k, batch, is_ragged: false }
     }
 
     #[test]
     fn the_built_in_suite_has_every_class() {
         let problems = load(None).unwrap();
         let classes = problems.iter().map(|problem| &problem.class).dedup().collect_vec();
-        assert_eq!(classes, ["large", "mid", "skinny", "deep", "unaligned", "batched"]);
+        assert_eq!(classes, ["large", "mid", "skinny", "deep", "unaligned", "batched", "grouped"]);
     }
 
     #[test]

@@ -100,6 +100,15 @@ impl Row<'_> {
         })
     }
 
+    /// An empty one is not set.
+    pub(super) fn flag(&self, name: &str) -> Result<bool> {
+        match &*self.cell(name).unwrap_or("0").to_lowercase() {
+            "0" | "no" | "false" => Ok(false),
+            "1" | "yes" | "true" => Ok(true),
+            other => bail!("{name} is {other:?}, and must be 0 or 1"),
+        }
+    }
+
     /// On one line, though a spreadsheet's cell may be wrapped.
     pub(super) fn label(&self, name: &str) -> Result<Option<String>> {
         let Some(label) = self.cell(name).map(|it| it.split_whitespace().join(" ")) else {

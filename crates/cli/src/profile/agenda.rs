@@ -49,7 +49,7 @@ pub(super) fn agenda(arguments: &Arguments, device: &DeviceInfo) -> Result<Vec<I
     for ((number, (m, n, k, batch, &alpha, &beta)), form) in iproduct!((1..).zip(problems), &forms)
     {
         let [m, n, k, batch] = [m, n, k, batch].map(|extent| extent as usize);
-        let problem = Problem { class: String::new(), m, n, k, batch };
+        let problem = Problem { class: String::new(), m, n, k, batch, is_ragged: false };
         let runs = iproduct!(form.kernels.iter().copied(), splits.clone()).collect();
         items.push(Item { number, job: Job { problem, alpha, beta, ..form.job.clone() }, runs });
     }
@@ -81,7 +81,8 @@ fn forms(arguments: &Arguments, device: &DeviceInfo) -> Result<Vec<Form>> {
                 refusal.get_or_insert(error);
                 continue;
             }
-            let problem = Problem { class: String::new(), m: 1, n: 1, k: 1, batch: 1 };
+            let problem =
+                Problem { class: String::new(), m: 1, n: 1, k: 1, batch: 1, is_ragged: false };
             let job = Job { output, ..Job::plain(problem, operation, orders.into()) };
             match forms.iter_mut().find(|form| form.job == job) {
                 Some(form) if form.kernels.iter().any(|it| it.name() == kernel.name()) => (),

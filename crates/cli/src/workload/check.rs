@@ -58,8 +58,23 @@ impl<D: Number> Product<'_, D> {
         })
     }
 
-    /// Those rows of A times those columns of B are a small GEMM, which the oracle checks whole.
     fn check_grid(&self, matrix: usize, rows: &[usize], columns: &[usize]) -> Result<(), Mismatch> {
+        let Some(groups) = &self.inputs.groups else {
+            return self.check_product([matrix; 2], rows, columns);
+        };
+        let parts = groups.split(matrix * self.inputs.job.problem.m, rows);
+        parts
+            .iter()
+            .try_for_each(|(group, rows)| self.check_product([matrix, *group], rows, columns))
+    }
+
+    /// Those rows of one of the `matrices` of A times those columns of one of B are a small GEMM, which the oracle checks whole.
+    fn check_product(
+        &self,
+        matrices @ [matrix, _]: [usize; 2],
+        rows: &[usize],
+        columns: &[usize],
+    ) -> Result<(), Mismatch> {
         let (job, shape) = (&self.inputs.job, Layout::row_major((rows.len(), columns.len())));
         let layout = job.layouts()[2];
         let gather = |all: &[D]| {
@@ -68,7 +83,7 @@ impl<D: Number> Product<'_, D> {
         let (c, d) = (self.c.map(gather), gather(self.d));
         let bias = self.bias.map(|bias| columns.iter().map(|&column| bias[column]).collect_vec());
         let mut verdict = Ok(());
-        self.inputs.expect((self.set, matrix), [rows, columns], &mut |expected| {
+        self.inputs.expect((self.set, matrices), [rows, columns], &mut |expected| {
             let mut expected =
                 c.as_ref().map_or(expected, |c| expected.c(Operand::new(c, shape), job.beta));
             if let Some(bias) = &bias {
@@ -104,7 +119,7 @@ mod tests {
     use std::rc::Rc;
 
     fn inputs<T: Timed<Word = T>>([m, n, k]: [usize; 3], operands: [&[T]; 2]) -> Inputs {
-        let problem = Problem { class: String::new(), m, n, k, batch: 1 };
+        let problem = Problem { class: String::new(), m, n, k, batch: 1, is_ragged: false };
         let orders = [Order::RowMajor, Order::ColumnMajor, Order::RowMajor];
         let job = Job::plain(problem, Options::default().operation([T::TYPE; 2]), orders);
         let device = falchion::Device::emulator();
@@ -120,6 +135,7 @@ mod tests {
             quantised: Vec::new(),
             scales: None,
             block_scales: None,
+            groups: None,
         }
     }
 

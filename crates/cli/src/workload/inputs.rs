@@ -3,6 +3,7 @@
 use super::{
     Job, Pool, Problem, Slots,
     block_scales::BlockScales,
+    groups::Groups,
     values::{Values, Weights},
 };
 use crate::element;
@@ -26,6 +27,7 @@ pub(super) struct Inputs {
     /// Of the rows and of the columns, for every set.
     pub(super) scales: Option<[Scales; 2]>,
     pub(super) block_scales: Option<BlockScales>,
+    pub(super) groups: Option<Groups>,
 }
 
 /// The same values on the host and on the device.
@@ -79,13 +81,17 @@ impl Inputs {
             quantised,
             scales,
             block_scales,
+            groups: job.problem.is_ragged.then(|| Groups::new(device, &job.problem)).transpose()?,
         })
     }
 
     /// All of the job that does not depend on D's type.
     pub(super) fn gemm(&self, set: usize) -> Result<Gemm<'_>> {
         let dense = |index: usize, side| {
-            let (values, slots) = (&self.values[index], self.slots[index]);
+            let (values, slots) = (
+                &self.values[index],
+                self.slots[index].stacked_if(index == 0 && self.groups.is_some()),
+            );
             match &self.block_scales {
                 Some(scales) => Ok(scales.attach(index, values.words(slots, set)?)?.into()),
                 None => values.multiplicand((slots, set), side, self.job.problem.k),
@@ -100,6 +106,7 @@ impl Inputs {
             None => dense(1, Side::B)?,
         };
         let gemm = self.job.operation.apply(Gemm::new(a, b)).alpha(self.job.alpha);
+        let gemm = self.groups.as_ref().map_or(gemm, |it| gemm.ragged_rows(&it.on_device));
         Ok(match &self.scales {
             Some([rows, columns]) => gemm.row_scales(&rows.1).column_scales(&columns.1),
             None => gemm,
@@ -118,10 +125,10 @@ impl Inputs {
         Ok([address(0)?, address(1)?])
     }
 
-    /// Calls `then` with the oracle's form of some `rows` of A times some `columns` of B.
+    /// Calls `then` with the oracle's form of some `rows` of one matrix of A times some `columns` of one of B.
     pub(super) fn expect(
         &self,
-        (set, matrix): (usize, usize),
+        (set, [of_a, of_b]): (usize, [usize; 2]),
         [rows, columns]: [&[usize]; 2],
         then: &mut dyn FnMut(Expected),
     ) {
@@ -132,8 +139,8 @@ impl Inputs {
         let factors = of_lines.or(self.block_scales.as_ref().map(|it| it.factors.each_ref()));
         let pick = |all: &[f32], indices: &[usize]| indices.iter().map(|&it| all[it]).collect_vec();
         let scales = factors.map(|[down, across]| [pick(down, rows), pick(across, columns)]);
-        self.values[0].gather((a, set), (matrix, rows), k, &mut |a| {
-            self.values[1].gather((transposed, set), (matrix, columns), k, &mut |b| {
+        self.values[0].gather((a, set), (of_a, rows), k, &mut |a| {
+            self.values[1].gather((transposed, set), (of_b, columns), k, &mut |b| {
                 let mut expected = Expected::new(a, b.t()).alpha(alpha);
                 if let Some([down, across]) = &scales {
                     expected = expected

@@ -15,6 +15,9 @@ pub(crate) struct Problem {
     pub(crate) n: usize,
     pub(crate) k: usize,
     pub(crate) batch: usize,
+    /// Whether the batch is of groups of rows, which then have `m` on average.
+    #[serde(rename = "ragged", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_ragged: bool,
 }
 
 impl Problem {
@@ -34,6 +37,7 @@ impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { m, n, k, batch, .. } = self;
         match batch {
+            _ if self.is_ragged => f.pad(&format!("{batch} groups of ~{m}x{n}x{k}")),
             1 => f.pad(&format!("{m}x{n}x{k}")),
             _ => f.pad(&format!("{batch} of {m}x{n}x{k}")),
         }

@@ -6,6 +6,7 @@
 
 mod block_scales;
 mod check;
+mod groups;
 mod inputs;
 mod job;
 mod outputs;
@@ -100,6 +101,14 @@ impl Workload {
         (0..self.sets).map(addresses).collect()
     }
 
+    /// Calls `work` with any ragged groups taken as equal, as a peer has them: that is a batch in the same memory.
+    pub(crate) fn with_equal_groups<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        let groups = self.inputs.groups.take();
+        let result = work(self);
+        self.inputs.groups = groups;
+        result
+    }
+
     /// Resets every D, lets `compute` write them, and judges that. If the job accumulates, it must
     /// launch each set once. The verdict is the inner result.
     pub(crate) fn check(
@@ -133,7 +142,8 @@ mod tests {
             });
         let operations = iproduct!(OPERANDS, options).map(|(tag, it)| it.operation([tag; 2]));
         let operations = operations.unique().filter(|it| it.kernels().next().is_some());
-        let problem = Problem { class: String::new(), m: 9, n: 11, k: 171, batch: 2 };
+        let problem =
+            Problem { class: String::new(), m: 9, n: 11, k: 171, batch: 2, is_ragged: false };
         let jobs = operations.flat_map(move |operation| {
             let plain = Job::plain(problem.clone(), operation, [RowMajor, ColumnMajor, RowMajor]);
             let (orders, output) =
@@ -177,6 +187,21 @@ mod tests {
             workload.check(launch).unwrap().is_ok()
         });
         assert_eq!(passes, [false, true, false]);
+    }
+
+    #[test]
+    fn ragged_groups_are_part_of_the_product_and_of_the_check() {
+        let plain = jobs()
+            .find(|it| it.operation.a == falchion::ElementType::Bf16 && it.beta == 0.0)
+            .unwrap();
+        let problem = Problem { batch: 3, is_ragged: true, ..plain.problem.clone() };
+        let job = Job { problem, beta: 1.0, ..plain };
+        let (device, mut pool) = (Device::emulator(), Pool::default());
+        let mut workload = Workload::new(&device, &job, (0, 1), &mut pool).unwrap();
+        let (plan, stream) = (workload.plan(|gemm| gemm).unwrap(), device.default_stream());
+        let mut workspace = plan.workspace(&stream).unwrap();
+        assert!(workload.check(|it| it.launch(&plan, 0, &mut workspace)).unwrap().is_ok());
+        assert!(workload.with_equal_groups(|it| it.outputs.judge(&it.inputs, 1)).unwrap().is_err());
     }
 
     #[test]

@@ -55,7 +55,7 @@ impl<D: Element + Number> Typed<D> {
             let uploaded = device.upload(&host, (1, len))?;
             Ok((host, uploaded))
         });
-        let slots = Slots::new(job.layouts()[2], size_of::<D>());
+        let slots = Slots::new(job.layouts()[2], size_of::<D>()).stacked_if(job.problem.is_ragged);
         let len = slots.offset(sets);
         let addends = Addends {
             beta: job.beta,

@@ -26,6 +26,13 @@ impl Slots {
         }
     }
 
+    /// The same places, each as one matrix of all its batch's rows if those `are_ragged`. They are then row-major.
+    pub(super) fn stacked_if(self, are_ragged: bool) -> Self {
+        let shape = self.layout.shape();
+        let stacked = Layout::row_major((shape.batch * shape.rows, shape.columns));
+        if are_ragged { Self { layout: stacked, ..self } } else { self }
+    }
+
     pub(super) fn offset(self, set: usize) -> usize {
         self.first + set * self.step
     }

@@ -224,7 +224,8 @@ impl Gpu {
                 (0..it.sets()).try_for_each(|set| matmul.launch(algorithm, set))
             };
             // It may sum in the output's type. That is to its advantage, so the ratio stands.
-            let mismatch = Self::check(case, operands, &graph, once)?.err().map(describe);
+            let verdict = operands.with_equal_groups(|it| Self::check(case, it, &graph, once))?;
+            let mismatch = verdict.err().map(describe);
             let bursts = self.burst.then(|| graph.bursts(BURSTS)).transpose()?;
             Ok(Rival { peer, graph, algorithm, mismatch, bursts, _matmul: matmul })
         };
