@@ -38,6 +38,10 @@ use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::{fmt, ops::Deref};
 
+/// How many times as long a dynamic kernel's steps take as a fixed one's, once the card is at its power limit. The
+/// timings that are fitted are too short to show that, so it is from `falchion bench --kernel` on launches of several waves.
+const SUSTAINED_DYNAMIC: f64 = 1.02;
+
 /// The parts of one launch among many, in microseconds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Estimate {
@@ -211,6 +215,8 @@ impl Launch<'_> {
         let step =
             if kernel.cluster.pieces() > 1 { (1.0 + self.gpu.cluster_step) * step } else { step };
         let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
+        let steps =
+            if kernel.is_dynamic() && load.pieces > 1 { SUSTAINED_DYNAMIC * steps } else { steps };
         let [exposed, exposed_epilogue] = self.gpu.exposed(kernel, self.blocks_per_sm() > 1.0);
         let writing = self.gpu.earlier_element * self.tile_to_write()
             + self.beyond_staging() / self.gpu.staging_rate;
