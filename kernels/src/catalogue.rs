@@ -17,7 +17,7 @@ use falchion_gemm_kernel::{
     moe::{Combine, Dispatch, Route, Swiglu},
     prepass::{CountBits, Gather, Repack, RepackBits, WidenNibbles},
     quantised::{self, Blocks, Fields, Prepare, Rounded},
-    ragged::ListTiles,
+    ragged::{ListGroups, ListTiles},
     reduce::WideReduce,
     sparse::{Compress, Expand},
     zero_points::SumLines,
@@ -262,6 +262,8 @@ falchion_arch::entry! {
     pub sum_lines: SumLines;
     pub list_tiles: ListTiles;
     pub list_tiles_sm90: ListTiles<true>;
+    pub list_groups: ListGroups;
+    pub list_groups_sm90: ListGroups<true>;
     pub moe_route: Route;
     pub moe_dispatch: Dispatch;
     pub moe_combine: Combine;

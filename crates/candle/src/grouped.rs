@@ -15,7 +15,7 @@ use falchion::{AnyMatrixRef, Gemm, Moe};
 /// | (rows, k) | (groups, k, n) | (rows, n), with zeros past the last end |
 /// | (m, rows) | (rows, n) | (groups, m, n) |
 ///
-/// Both are f16 or bf16, and have gradients. `ends` is (groups,), of u32 or i32, and only the kernel reads it.
+/// Both are f16 or bf16, and have gradients. `ends` is (groups,), of i32, or of u32 below 2³¹, and only the kernel reads it.
 ///
 /// ```
 /// # use candle_core::{DType, Device, Tensor};

@@ -225,7 +225,7 @@ impl<'a, F> Gemm<'a, F> {
     }
 
     /// Sums each group of k into its own matrix of D, which gives the gradient of the B of [`ragged_rows`](Self::ragged_rows).
-    /// The `ends` are as there, but a group starts at the end before it even if that has fallen. An empty group's sums are zeros.
+    /// The `ends` are as there. An empty group's sums are zeros.
     ///
     /// A and B are one matrix each, of `half_t` or `bf16`. One whose k is contiguous is copied first.
     pub fn ragged_k<I>(mut self, ends: impl Into<MatrixRef<'a, I>>) -> Self {

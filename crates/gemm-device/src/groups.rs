@@ -62,10 +62,12 @@ pub(crate) fn tiling<E: Epilogue>(evened: &Problem<E>) -> Tiling {
     Tiling::new(2 * mean + BOX_ROWS / 2, [if mean >= 128 { 2 } else { 1 }, 1])
 }
 
-/// What lists the tiles for `kernel`, if that has ragged rows.
+/// What makes the list for `kernel`, if that has groups.
 pub(crate) fn lister(kernel: &Description) -> Option<&'static Entry<ListParams>> {
-    kernel.has_ragged_rows().then_some(match kernel.op_class {
-        OpClass::Wgmma => &falchion_kernels::list_tiles_sm90,
-        _ => &falchion_kernels::list_tiles,
+    Some(match (kernel.ragged?, kernel.op_class) {
+        (Ragged::Rows, OpClass::Wgmma) => &falchion_kernels::list_tiles_sm90,
+        (Ragged::Rows, _) => &falchion_kernels::list_tiles,
+        (Ragged::K, OpClass::Wgmma) => &falchion_kernels::list_groups_sm90,
+        (Ragged::K, _) => &falchion_kernels::list_groups,
     })
 }

@@ -30,7 +30,7 @@ pub(crate) struct Launcher<E: Epilogue> {
     arrangement: Arrangement,
     kernel: &'static GemmEntry<E>,
     function: Function<RawParams>,
-    /// If rows are ragged. Their list comes first in the workspace.
+    /// If there are groups. Their list comes first in the workspace.
     lister: Option<Function<ListParams>>,
     /// If tiles are cut. Their partial sums come first in the workspace.
     reducer: Option<Function<ReduceParams<E>>>,

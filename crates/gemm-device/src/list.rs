@@ -17,9 +17,9 @@ use std::{fmt, ptr, sync::Arc};
 /// GEMMs that each have their own matrices, extents, layouts and arguments of the epilogue, and share one launch. That
 /// pays where each alone would leave most of the GPU idle.
 ///
-/// The operands are `half_t`, `bf16`, `f32` or `f64`, and a list takes a launch for each of those types that it has. An operand
-/// that the kernel cannot read where it lies is copied first, by a launch of its own. No k is cut. An epilogue of your own
-/// names its kernels as `InList<T>`, and cannot reduce.
+/// The operands are dense `half_t`, `bf16`, `f32` or `f64`, and a list takes a launch for each of those types that it has. An operand
+/// that the kernel cannot read where it lies is copied first, by a launch of its own. No k is cut, whatever is asked. An epilogue of your own
+/// names its kernels as `InList<T>` for 16 bits, or else as a `ProblemList`, and cannot reduce.
 ///
 /// ```
 /// use falchion_gemm_device::{Gemm, GemmList};
@@ -127,8 +127,10 @@ impl<'a, F: EpilogueArguments> GemmList<'a, F> {
         for Table { function, blocks, .. } in &self.tables {
             let (params, count) =
                 (RawParams::of_list(blocks.view().address()), blocks.shape().columns);
+            // The launch refuses a grid of that size.
+            let count = count.try_into().unwrap_or(u32::MAX);
             // SAFETY: the entries were prepared for this kernel from matrices that the list borrows, the outputs mutably.
-            unsafe { function.encode(encoder, [count as u32, 1, 1], &params) }?;
+            unsafe { function.encode(encoder, [count, 1, 1], &params) }?;
         }
         Ok(())
     }

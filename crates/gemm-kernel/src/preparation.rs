@@ -1,8 +1,7 @@
 //! What the host knows of a launch, from which each part makes its parameters.
 
 use crate::{
-    description::Description, ragged::Ends, tile_schedule::TileSchedule, view::View,
-    zero_points::ZeroPoints,
+    description::Description, tile_schedule::TileSchedule, view::View, zero_points::ZeroPoints,
 };
 use falchion_arch::{
     GlobalPtr,
@@ -36,8 +35,7 @@ pub struct Preparation<'a> {
     pub(crate) majors: [Major; 2],
     pub(crate) bit_counts: [BitCounts; 2],
     pub(crate) zero_points: ZeroPoints,
-    pub(crate) ends: Ends,
-    /// The address of the list that ragged rows are cut into.
+    /// The address of the list of groups, or of their tiles.
     pub(crate) tile_list: u64,
     /// That of the index by which they are gathered.
     pub(crate) gather_index: u64,

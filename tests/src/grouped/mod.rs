@@ -99,7 +99,7 @@ fn rows_past_the_last_end(device: &Device) -> Outcome {
 fn wrong_ends_stay_in_bounds(device: &Device) -> Outcome {
     let [by_rows, along_k] = products(device, &[i32::MIN, 3, 1, 4, i32::MAX, 0], [5, 5, 8])?;
     assert_eq!(by_rows, [16.0, 16.0, 16.0, 32.0, 40.0]);
-    assert_eq!(along_k, [0.0, 3.0, 0.0, 3.0, 1.0, 0.0]);
+    assert_eq!(along_k, [0.0, 3.0, 0.0, 1.0, 1.0, 0.0]);
     Ok(())
 }
 

@@ -58,8 +58,8 @@ impl Agenda {
             })
             .collect()
         };
-        agenda.check_groups(arguments.shapes.is_some())?;
         agenda.select(&arguments.class)?;
+        agenda.check_groups(arguments.shapes.is_some() || !arguments.class.is_empty())?;
         agenda
             .cases
             .iter()
@@ -67,7 +67,7 @@ impl Agenda {
         Ok(agenda)
     }
 
-    /// Leaves out the cases whose groups no kernel can do, or refuses them if they `are_given` in a file.
+    /// Leaves out the cases whose groups no kernel can do, or refuses them if they `are_given` by a file or a class.
     fn check_groups(&mut self, are_given: bool) -> Result<()> {
         let is_free = self.kernels.is_empty()
             && self

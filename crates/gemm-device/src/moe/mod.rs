@@ -83,7 +83,7 @@ impl<'a> Moe<'a> {
     /// Queues the layer on `stream`. `y` has the shape of `x`, and is `half_t`, `bf16` or `f32`.
     ///
     /// The device lends it n + d activations for each slot. Off Hopper, or unless `gate_up` is dense and the rows of it and of `x` start
-    /// on 16 bytes, it needs up to 2n + d more.
+    /// on 16 bytes, it needs about 2n + d more. A weight whose rows do not is copied at each call, so pad them.
     pub fn launch<'y, Y>(&self, y: impl Into<MatrixMut<'y, Y>>, stream: &Stream) -> Result<()> {
         self.pass(Stage::Whole { y: written(y) }).launch(stream)
     }

@@ -1,16 +1,16 @@
-//! The groups of a [ragged](crate::ragged) problem, and the pass that lists the tiles of ragged rows.
+//! The groups of a [ragged](crate::ragged) problem, and the pass that lists those or their tiles.
 
 use super::problem::{Arrangement, Problem};
 use crate::{
     ragged::{Ends, ListParams, Listed, Ragged, Rows},
-    view::View,
+    view::{UNIT_BYTES, View},
 };
 use bytemuck::Zeroable;
 use falchion_arch::GlobalPtr;
 use falchion_array::{Layout, Shape, Strides};
 use falchion_epilogue::Epilogue;
 
-/// The most blocks that clear the rows which no group has. There are seldom any.
+/// The most blocks that clear the rows which no group has.
 const MOST_BLOCKS: u32 = 128;
 
 /// One group for each matrix of a problem's batch.
@@ -47,7 +47,7 @@ impl<E: Epilogue> Problem<E> {
         Some(Self { a, bt, shape, groups: None, ..*self })
     }
 
-    pub(super) fn ends(&self) -> Ends {
+    fn ends(&self) -> Ends {
         let Some(Groups { axis, ends, .. }) = self.groups else { return Ends::zeroed() };
         let Shape { rows, columns, .. } = self.a.layout.shape();
         Ends {
@@ -65,10 +65,14 @@ impl<E: Epilogue> Problem<E> {
     }
 
     pub(super) fn list_bytes(&self, arrangement: &Arrangement) -> usize {
-        (1 + self.most_listed(arrangement)) * size_of::<Listed>()
+        let entries = self.groups.map_or(0, |groups| match groups.axis {
+            Ragged::Rows => 1 + self.most_listed(arrangement),
+            Ragged::K => self.shape.batch,
+        });
+        entries * size_of::<Listed>()
     }
 
-    /// The parameters and blocks of the passes that make that `list`: one to clear each output, unless that is
+    /// The parameters and blocks of the passes that make that `list`. Ragged rows have one to clear each output, unless that is
     /// an input too.
     pub(super) fn listings(
         &self,
@@ -76,23 +80,34 @@ impl<E: Epilogue> Problem<E> {
         list: u64,
     ) -> impl Iterator<Item = (ListParams, u32)> {
         let (ends, width) = (self.ends(), arrangement.tile()[1]);
-        self.outputs.as_ref().iter().filter(|_| self.has_ragged_rows()).map(move |output| {
-            let is_input = (0..).zip(self.inputs.as_ref()).any(|(index, input)| {
-                self.epilogue.reads_input(index)
-                    && input.is_some_and(|it| it.address == output.address)
+        let params = move |cleared| ListParams { ends, list: GlobalPtr::new(list), width, cleared };
+        let of_k =
+            self.groups.filter(|it| it.axis == Ragged::K).map(|_| (params(Rows::zeroed()), 1));
+        let of_rows =
+            self.outputs.as_ref().iter().filter(|_| self.has_ragged_rows()).map(move |output| {
+                let is_input = (0..).zip(self.inputs.as_ref()).any(|(index, input)| {
+                    self.epilogue.reads_input(index)
+                        && input.is_some_and(|it| it.address == output.address)
+                });
+                let ([_, row, column], bytes) = (output.byte_strides(), output.element_bytes());
+                let [step, width] =
+                    if output.is_tma_storable() { [UNIT_BYTES as u64; 2] } else { [column, bytes] };
+                let cleared = Rows {
+                    first: GlobalPtr::new(output.address),
+                    strides: [row, step],
+                    columns: if is_input {
+                        0
+                    } else {
+                        (self.shape.columns as u64 * bytes / width) as u32
+                    },
+                    element_bytes: width as u32,
+                };
+                let blocks = ends
+                    .extent
+                    .div_ceil(ListParams::ROWS_PER_BLOCK)
+                    .clamp(ListParams::CLASSES, MOST_BLOCKS);
+                (params(cleared), blocks)
             });
-            let [_, row, column] = output.byte_strides();
-            let cleared = Rows {
-                first: GlobalPtr::new(output.address),
-                strides: [row, column],
-                columns: if is_input { 0 } else { self.shape.columns as u32 },
-                element_bytes: output.element_bytes() as u32,
-            };
-            let blocks = ends
-                .extent
-                .div_ceil(ListParams::ROWS_PER_BLOCK)
-                .clamp(ListParams::CLASSES, MOST_BLOCKS);
-            (ListParams { ends, list: GlobalPtr::new(list), width, cleared }, blocks)
-        })
+        of_rows.chain(of_k)
     }
 }

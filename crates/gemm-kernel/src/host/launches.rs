@@ -27,7 +27,7 @@ use falchion_numeric::ElementType;
 
 /// One launch of a GEMM.
 pub enum Call<'a, E: Epilogue> {
-    /// Of [`ListTiles`](crate::ragged::ListTiles), in this many blocks.
+    /// Of [`ListTiles`](crate::ragged::ListTiles) or [`ListGroups`](crate::ragged::ListGroups), in this many blocks.
     List(&'a ListParams, u32),
     /// Of its kernel, in these blocks.
     Sum(&'a RawParams, Blocks),
@@ -89,7 +89,6 @@ impl<E: Epilogue> Problem<E> {
                 majors,
                 bit_counts,
                 zero_points: of_pieces,
-                ends: self.ends(),
                 tile_list: workspace,
                 gather_index: self.groups.and_then(|it| it.index).map_or(0, |it| it.address),
                 schedule,

@@ -179,13 +179,11 @@ impl<E: Epilogue> Problem<E> {
         sums.map(|_| sharing)
     }
 
-    /// The bytes of workspace that the launches need with this `sharing`: the slots, and then the
-    /// terms of a reduction; or the list of ragged rows.
+    /// The bytes of workspace that the launches need with this `sharing`: the slots or the list
+    /// of groups, and then the terms of a reduction.
     pub fn workspace_bytes(&self, arrangement: &Arrangement, sharing: &Sharing) -> usize {
-        if self.has_ragged_rows() {
-            return self.list_bytes(arrangement);
-        }
-        let slots = sharing.slots() as usize * Self::slot_bytes(arrangement);
+        let slots =
+            sharing.slots() as usize * Self::slot_bytes(arrangement) + self.list_bytes(arrangement);
         if !reduces::<E>() {
             return slots;
         }
@@ -225,7 +223,9 @@ impl<E: Epilogue> Problem<E> {
             is_transposed: arrangement.is_transposed,
             slots: workspace,
             slot_count: slots,
-            terms: workspace + u64::from(slots) * Self::slot_bytes(arrangement) as u64,
+            terms: workspace
+                + u64::from(slots) * Self::slot_bytes(arrangement) as u64
+                + self.list_bytes(arrangement) as u64,
         }
     }
 }

@@ -54,7 +54,11 @@ unsafe impl<T: WgmmaElement, const M: usize, const N: usize, C: Clustering> Load
         TmaParams {
             a: Source::prepare(launch),
             b: Source::prepare(launch),
-            prefetched: launch.operands.map_or([Lines::NONE; 2], |it| first_steps(it, launch)),
+            // The whole grid shares those lines, and a problem of a list has only a part of that.
+            prefetched: launch
+                .operands
+                .filter(|_| !launch.kernel.takes_list)
+                .map_or([Lines::NONE; 2], |it| first_steps(it, launch)),
         }
     }
 

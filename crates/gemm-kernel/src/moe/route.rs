@@ -33,7 +33,7 @@ pub struct RouteParams {
 }
 
 impl RouteParams {
-    /// For 1 to 2³⁰ slots that have `chosen` among so many `experts`, as `i32` or `i64`, with the blocks to launch. It writes a
+    /// For up to 2³⁰ slots that have `chosen` among so many `experts`, as `i32` or `i64`, with the blocks to launch. It writes a
     /// `u32` to `ends` for each expert, to `tokens` for each row, and to `rows` for each slot.
     pub fn new(chosen: &View, experts: u32, [ends, tokens, rows]: [u64; 3]) -> (Self, u32) {
         let (shape, [_, row, column]) = (chosen.layout.shape(), chosen.byte_strides());

@@ -1,4 +1,4 @@
-//! The pass that cuts ragged rows into tiles, and clears the rows that no group has.
+//! The passes that turn ends into a list. An end below an earlier one counts as that, so no two groups overlap.
 
 use super::Ends;
 use bytemuck::{Pod, Zeroable};
@@ -16,7 +16,7 @@ const CUT_ROWS: u32 = 8;
 /// The most entries of a band.
 const BAND: u32 = 8;
 
-/// The rows of one group that some tiles have. The first of a list only gives its length, as its `end`.
+/// The rows of one group that some tiles have. The first of a list of tiles only gives its length, as its `end`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(16))]
 pub(crate) struct Listed {
@@ -38,7 +38,7 @@ pub(crate) struct Rows {
     pub(crate) element_bytes: u32,
 }
 
-/// The parameters of [`ListTiles`].
+/// The parameters of [`ListTiles`], and of [`ListGroups`].
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct ListParams {
@@ -57,7 +57,7 @@ impl ListParams {
     pub(crate) const ROWS_PER_BLOCK: u32 = WARPS as u32;
 }
 
-/// Its first blocks each list one class of groups, and all clear. An end below an earlier one counts as that, so no two groups overlap.
+/// Cuts ragged rows into tiles. Its first blocks each list one class of groups, and all clear the rows that no group has.
 ///
 /// The widest tiles come first. Clusters that take tiles in turn then each get as much work, and end on short ones.
 #[derive(Debug)]
@@ -73,29 +73,17 @@ impl<const STARTS_EARLY: bool> Kernel for ListTiles<STARTS_EARLY> {
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, ListParams>, scans: SharedPtr<Self::Shared>) {
-        if STARTS_EARLY {
-            grid::let_next_start();
-            grid::wait_for_previous();
-        }
         let ListParams { ends, list, width, cleared } = *params;
-        let each = ends.groups.div_ceil(THREADS);
-        let first = thread::thread_idx_x() * each;
-        let own = first..(first + each).min(ends.groups);
-        // SAFETY: those groups exist, each scan is used once, and the list has room for a tile more than
+        // SAFETY: each scan is used once, and the list has room for a tile more than
         // each group fills. A thread's tiles have their own places in it.
         unsafe {
-            let highest = own.clone().fold(0, |highest, group| ends.of(group).max(highest));
-            let (start, last_end) = BlockScan::before(scans.at(0), highest, u32::max);
+            let (groups, last_end) = own_groups::<STARTS_EARLY>(ends, scans.at(0));
             clear(cleared, last_end, ends.extent);
             let class = thread::block_idx_x();
             if class >= ListParams::CLASSES {
                 return;
             }
-            let groups = own.scan(start, |next, group| {
-                let start = *next;
-                *next = ends.of(group).max(start);
-                Some(Group::new(group, start..*next, width))
-            });
+            let groups = groups.map(|(group, rows)| Group::new(group, rows, width));
             let (mut wider, mut equal) = (0, 0);
             for group in groups.clone() {
                 wider += if group.class < class { group.tiles } else { 0 };
@@ -105,11 +93,62 @@ impl<const STARTS_EARLY: bool> Kernel for ListTiles<STARTS_EARLY> {
             let (before, equal) = BlockScan::before(scans.at(2), equal, u32::wrapping_add);
             let places = list.add((1 + wider + before).into());
             groups.filter(|it| it.class == class).fold(places, |places, it| it.write(places));
-            if first == 0 && class + 1 == ListParams::CLASSES {
+            if thread::thread_idx_x() == 0 && class + 1 == ListParams::CLASSES {
                 list.write(Listed { end: wider + equal, ..Listed::zeroed() });
             }
         }
     }
+}
+
+/// For ragged k, one block gives each group an entry.
+#[derive(Debug)]
+pub struct ListGroups<const STARTS_EARLY: bool = false>;
+
+impl<const STARTS_EARLY: bool> Kernel for ListGroups<STARTS_EARLY> {
+    type Params = ListParams;
+    type Shared = BlockScan<WARPS>;
+
+    const TARGET: Target = ListTiles::<STARTS_EARLY>::TARGET;
+    const THREADS: u32 = THREADS;
+    const STARTS_EARLY: bool = STARTS_EARLY;
+
+    #[inline(always)]
+    unsafe fn run(params: Param<'_, ListParams>, scan: SharedPtr<Self::Shared>) {
+        // SAFETY: the scan is used once, and the list has a place for each group.
+        unsafe {
+            for (group, Range { start, end }) in own_groups::<STARTS_EARLY>(params.ends, scan).0 {
+                params.list.add(group.into()).write(Listed { group, start, end, band: [0, 1] });
+            }
+        }
+    }
+}
+
+/// This thread's groups with their parts of the axis, and where the last of all ends. It waits for the previous kernel.
+///
+/// # Safety
+/// Every thread of the block calls it, once. The `ends` are live, and nothing else uses the `scan`.
+#[inline(always)]
+unsafe fn own_groups<const STARTS_EARLY: bool>(
+    ends: Ends,
+    scan: SharedPtr<BlockScan<WARPS>>,
+) -> (impl Iterator<Item = (u32, Range<u32>)> + Clone, u32) {
+    if STARTS_EARLY {
+        grid::let_next_start();
+        grid::wait_for_previous();
+    }
+    let each = ends.groups.div_ceil(THREADS);
+    let first = thread::thread_idx_x() * each;
+    let own = first..(first + each).min(ends.groups);
+    // SAFETY: those groups exist.
+    let highest = move |before: u32, group| unsafe { ends.of(group) }.max(before);
+    // SAFETY: the whole block is here.
+    let (start, last_end) =
+        unsafe { BlockScan::before(scan, own.clone().fold(0, highest), u32::max) };
+    let groups = own.scan(start, move |end, group| {
+        let start = core::mem::replace(end, highest(*end, group));
+        Some((group, start..*end))
+    });
+    (groups, last_end)
 }
 
 /// One group, in as few tiles as it fits.
@@ -169,7 +208,8 @@ unsafe fn clear(rows: Rows, start: u32, end: u32) {
                     1 => element.write(0),
                     2 => element.cast().write(0u16),
                     4 => element.cast().write(0u32),
-                    _ => element.cast().write(0u64),
+                    8 => element.cast().write(0u64),
+                    _ => element.cast().write([0u32; 4]),
                 }
             }
             column += WARP_SIZE;

@@ -5,14 +5,14 @@
 //! | Ragged | Scheduler | Load | What a tile has of its group |
 //! |---|---|---|---|
 //! | Rows | [`RaggedRows`](crate::RaggedRows), after [`ListTiles`] | [`RaggedTma`](crate::RaggedTma) | Some rows of D, as its columns |
-//! | k | [`RaggedK`](crate::RaggedK) | [`RaggedKTma`](crate::RaggedKTma) | All its k |
+//! | k | [`RaggedK`](crate::RaggedK), after [`ListGroups`] | [`RaggedKTma`](crate::RaggedKTma) | All its k |
 
 mod list;
 
 pub(crate) use list::Listed;
 #[cfg(not(target_arch = "nvptx64"))]
 pub(crate) use list::Rows;
-pub use list::{ListParams, ListTiles};
+pub use list::{ListGroups, ListParams, ListTiles};
 
 use core::fmt;
 use falchion_arch::GlobalPtr;

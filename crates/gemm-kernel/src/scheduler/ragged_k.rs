@@ -4,13 +4,13 @@ use super::{Scheduler, WholeTiles, WholeTilesParams, Worker};
 use crate::{
     divisor::Divisor,
     preparation::Preparation,
-    ragged::{Ends, Ragged},
+    ragged::{Listed, Ragged},
     tile::Tile,
 };
-use falchion_arch::{Param, field, warp};
+use falchion_arch::{GlobalPtr, Param, field, warp};
 
-/// As [`WholeTiles`], where each matrix of the batch is the sum over its own part of k. A group whose end is
-/// below the one before it is empty.
+/// As [`WholeTiles`], where each matrix of the batch is the sum over its own part of k, as
+/// [`ListGroups`](crate::ragged::ListGroups) has listed that.
 #[derive(Debug)]
 pub struct RaggedK;
 
@@ -19,7 +19,9 @@ pub struct RaggedK;
 #[repr(C)]
 pub struct RaggedKParams {
     tiles: WholeTilesParams,
-    ends: Ends,
+    list: GlobalPtr<Listed>,
+    /// The most k of a group, which is none if the operands are not read.
+    longest: u32,
     /// The k of a step.
     depth: Divisor,
 }
@@ -32,10 +34,10 @@ unsafe impl Scheduler for RaggedK {
     const GIVES_EVERY_TILE: bool = true;
 
     fn prepare(launch: &Preparation) -> RaggedKParams {
-        let extent = if launch.operands.is_some() { launch.ends.extent } else { 0 };
         RaggedKParams {
             tiles: WholeTiles::prepare(launch),
-            ends: Ends { extent, ..launch.ends },
+            list: GlobalPtr::new(launch.tile_list),
+            longest: if launch.operands.is_some() { u32::MAX } else { 0 },
             depth: Divisor::new(launch.kernel.tile[2]),
         }
     }
@@ -52,11 +54,9 @@ unsafe impl Scheduler for RaggedK {
     #[inline(always)]
     fn tile(params: Param<'_, RaggedKParams>, worker: Worker, id: u32) -> Tile {
         let origin = WholeTiles::tile(field!(params, RaggedKParams, tiles), worker, id).origin;
-        // SAFETY: the batch has a matrix for each group.
-        let end_of = |group| unsafe { params.ends.of(group) };
-        let ends = [origin.batch.checked_sub(1).map_or(0, end_of), end_of(origin.batch)];
-        let [start, end] = ends.map(warp::uniform);
-        let length = end.saturating_sub(start);
+        // SAFETY: the batch has a matrix for each group, and the previous kernel has listed those.
+        let Listed { start, end, .. } = unsafe { params.list.add(origin.batch.into()).read() };
+        let [start, length] = [start, (end - start).min(params.longest)].map(warp::uniform);
         let steps = params.depth.divide(length + params.depth.get() - 1).0;
         Tile { part_of_k: Some([start, length]), ..Tile::new(origin, 0..steps) }
     }
