@@ -40,6 +40,33 @@ def test_the_layer_compiles_whole():
     )
 
 
+def test_an_end_that_falls_has_the_gradients_of_an_empty_group():
+    inputs, results = leaves((6, 8), (3, 8, 8)), []
+    for ends in ([4, 2, 6], [4, 4, 6]):
+        product = falchion.grouped_matmul(*inputs, torch.tensor(ends, device=DEVICE).int())
+        results.append((product, *torch.autograd.grad(product.sum(), inputs)))
+    torch.testing.assert_close(*results, atol=0, rtol=0)
+
+
+def test_each_way_to_the_layers_gradients_gives_the_same():
+    x, gate_up, down, weights = inputs = leaves((4, 8), (2, 16, 8), (2, 8, 8), (4, 2))
+    layer = (
+        x,
+        gate_up,
+        down,
+        torch.tensor([[0, 1], [1, -1], [2, 2], [1, 0]], device=DEVICE),
+        weights,
+    )
+    kept = falchion.moe(*layer).sum()
+    expected = torch.autograd.grad(kept, inputs, retain_graph=True)
+    # The one operator is what a trace without gradients holds.
+    for y in (kept, torch.ops.falchion.moe(*layer).sum()):
+        torch.testing.assert_close(torch.autograd.grad(y, inputs), expected, atol=0, rtol=0)
+    for only, gradient in zip(inputs, expected, strict=True):
+        y = falchion.moe(*(it if it is only else it.detach() for it in layer))
+        assert torch.equal(torch.autograd.grad(y.sum(), only)[0], gradient)
+
+
 def qwen(**changes):
     transformers = pytest.importorskip("transformers", reason="transformers is not installed")
     falchion.torch.register_experts()
