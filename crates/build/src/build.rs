@@ -74,8 +74,8 @@ impl Build {
         Self { spills: Spills::Allowed, ..self }
     }
 
-    /// Puts two kernels whose names differ only as `_f16_` and `_bf16_` in one file, which has `_f16-bf16_` there. The second
-    /// then takes about a sixth of the room.
+    /// Puts kernels whose names differ only as `_f16_` and `_bf16_`, or by `_deep` or `_sm90` at the end, in one file. That has
+    /// `_f16-bf16_` in its name, and no such ending. Each after the first then takes about a sixth of the room.
     pub fn compress_twins_together(self) -> Self {
         Self { twins: Twins::Together, ..self }
     }

@@ -11,7 +11,7 @@ use crate::error::{IoContext, Result};
 use crate::ptx::Module;
 use crate::{Kernel, files};
 
-/// Where two kernels go that differ only as f16 and bf16.
+/// Where kernels go that are nearly the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Twins {
     Apart,
@@ -21,7 +21,10 @@ pub(crate) enum Twins {
 impl Twins {
     /// That of the files for the one of `kernels` that has this `name`.
     fn stem(self, name: &str, kernels: &[Kernel]) -> String {
-        let shared = |name: &str| name.replace("_bf16_", "_f16_").replace("_f16_", "_f16-bf16_");
+        let shared = |name: &str| {
+            let name = name.trim_end_matches("_sm90").trim_end_matches("_deep");
+            name.replace("_bf16_", "_f16_").replace("_f16_", "_f16-bf16_")
+        };
         let has_twin = kernels.iter().any(|it| it.name != name && shared(&it.name) == shared(name));
         if self == Self::Together && has_twin { shared(name) } else { name.to_owned() }
     }
