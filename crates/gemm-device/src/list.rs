@@ -18,8 +18,10 @@ use std::{fmt, ptr, sync::Arc};
 /// pays where each alone would leave most of the GPU idle.
 ///
 /// The operands are dense `half_t`, `bf16`, `f32` or `f64`, and a list takes a launch for each of those types that it has. An operand
-/// that the kernel cannot read where it lies is copied first, by a launch of its own. No k is cut, whatever is asked. An epilogue of your own
+/// that the kernel cannot read where it lies is copied first, by a launch of its own. There are no gates or groups, and split-K is ignored. An epilogue of your own
 /// names its kernels as `InList<T>` for 16 bits, or else as a `ProblemList`, and cannot reduce.
+///
+/// It borrows every D until it is dropped. To multiply again with other values, capture its launch in a graph.
 ///
 /// ```
 /// use falchion_gemm_device::{Gemm, GemmList};

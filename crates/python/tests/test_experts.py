@@ -67,6 +67,24 @@ def test_each_way_to_the_layers_gradients_gives_the_same():
         assert torch.equal(torch.autograd.grad(y.sum(), only)[0], gradient)
 
 
+def test_derivatives_that_are_missing_are_refused():
+    x, gate_up, down, weights = leaves((2, 8), (1, 16, 8), (1, 8, 8), (2, 1))
+    ends, chosen = torch.tensor([2], device=DEVICE).int(), torch.zeros(2, 1, device=DEVICE).long()
+    calls = (
+        lambda it: falchion.grouped_matmul(it, down, ends),
+        lambda it: falchion.moe(it, gate_up, down, chosen, weights),
+    )
+    forward_ad = torch.autograd.forward_ad
+    for call in calls:
+        with pytest.raises(NotImplementedError, match="forward mode"):
+            torch.func.jvp(call, (x,), (x,))
+        with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
+            call(forward_ad.make_dual(x.detach(), x.detach()))
+    (of_x,) = torch.autograd.grad(calls[1](x).sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="no second derivatives"):
+        of_x.sum().backward()
+
+
 def qwen(**changes):
     transformers = pytest.importorskip("transformers", reason="transformers is not installed")
     falchion.torch.register_experts()
@@ -95,3 +113,14 @@ def test_other_experts_are_refused():
     model.set_experts_implementation("falchion")
     with pytest.raises(NotImplementedError, match="another activation than SiLU"):
         model(torch.zeros(1, 1, dtype=torch.long, device=DEVICE))
+
+
+def test_silu_may_be_a_function_and_float32_is_refused():
+    model, tokens = qwen(), torch.zeros(1, 1, dtype=torch.long, device=DEVICE)
+    model.set_experts_implementation("falchion")
+    expected, experts = model(tokens).logits, model.model.layers[0].mlp.experts
+    del experts.act_fn
+    experts.act_fn = torch.nn.functional.silu
+    assert torch.equal(model(tokens).logits, expected)
+    with pytest.raises(TypeError, match="Qwen3MoeExperts are float32"):
+        model.float()(tokens)

@@ -71,9 +71,13 @@ def ones(*shape, dtype="float16"):
 @pytest.mark.parametrize(
     ("changed", "error", "message"),
     [
-        ({"ends": ENDS.astype("int64")}, TypeError, "`ends` is s64"),
-        ({"ends": ENDS[:3]}, ValueError, "`b` has shape (4, 8, 2), and needs (3, 8, any)"),
-        ({"a": ones(5, 7)}, ValueError, "`b` has shape (4, 8, 2), and needs (4, 7, any)"),
+        ({"ends": ENDS.astype("int64")}, TypeError, "`ends` is int64, and needs to be int32"),
+        (
+            {"ends": ENDS[:3]},
+            ValueError,
+            "`b` has shape (4, 8, 2), and needs (3, 8, n) to go with `ends`",
+        ),
+        ({"a": ones(5, 7)}, ValueError, "`b` has shape (4, 8, 2), and needs (4, 7, n)"),
         ({"bias": ones(3, 2)}, ValueError, "`bias` has shape (3, 2), and needs (4, 2)"),
         ({"a": ones(5, 8, dtype="f4"), "b": ones(4, 8, 2, dtype="f4")}, TypeError, "f16 or bf16"),
     ],

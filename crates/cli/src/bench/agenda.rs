@@ -69,23 +69,23 @@ impl Agenda {
 
     /// Leaves out the cases whose groups no kernel can do, or refuses them if they `are_given` by a file or a class.
     fn check_groups(&mut self, are_given: bool) -> Result<()> {
-        let is_free = self.kernels.is_empty()
-            && self
-                .preference
-                .op_class
-                .is_none_or(|it| matches!(it, OpClass::Wgmma | OpClass::Mma));
-        let suits = |Case { problem, operation, layout, .. }: &Case| {
-            let has_kernel =
-                matches!(operation.a, ElementType::F16 | ElementType::Bf16) && !operation.sparse;
-            !problem.is_ragged || is_free && has_kernel && layout.orders()[0] == Order::RowMajor
+        let lacks = |Case { problem, operation, layout, .. }: &Case| {
+            let needs = [
+                (matches!(operation.a, ElementType::F16 | ElementType::Bf16), "f16 or bf16"),
+                (!operation.sparse, "a dense A"),
+                (layout.orders()[0] == Order::RowMajor, "a row-major A"),
+                (
+                    matches!(self.preference.op_class, None | Some(OpClass::Wgmma | OpClass::Mma)),
+                    "wgmma or mma",
+                ),
+                (self.kernels.is_empty(), "kernels of their own, and no --kernel"),
+            ];
+            needs.into_iter().find(|(is_met, _)| problem.is_ragged && !is_met).map(|it| it.1)
         };
-        if let Some(case) = self.cases.iter().find(|it| are_given && !suits(it)) {
-            bail!(
-                "{} needs a dense, row-major A of f16 or bf16, wgmma or mma, and no --kernel",
-                case.problem
-            );
+        if let Some(needed) = self.cases.iter().find_map(lacks).filter(|_| are_given) {
+            bail!("ragged groups need {needed}");
         }
-        self.cases.retain(suits);
+        self.cases.retain(|case| lacks(case).is_none());
         Ok(())
     }
 
@@ -170,6 +170,23 @@ mod tests {
     fn a_flag_applies_to_the_types_that_it_concerns() {
         let expected = ["s8", "b1 xor", "b1 and", "e4m3 fast"].map(|it| (it.into(), vec![None]));
         assert_eq!(rows("--type s8,b1,e4m3 --bit-op xor,and --fast-accumulation"), expected);
+    }
+
+    #[test]
+    fn groups_are_left_out_where_no_kernel_has_them_unless_they_are_named() {
+        let groups = |flags: &str| {
+            let line = ["falchion", "bench"].into_iter().chain(flags.split(' '));
+            let Command::Bench(arguments) = crate::Arguments::parse_from(line).command else {
+                unreachable!()
+            };
+            let cases = Agenda::new(&arguments).map_err(|it| it.to_string())?.cases;
+            Ok::<_, String>(cases.iter().filter(|it| it.problem.is_ragged).count())
+        };
+        assert_eq!(groups("--type bf16,f32"), Ok(4));
+        assert_eq!(
+            groups("--class grouped --layout cr"),
+            Err("ragged groups need a row-major A".into())
+        );
     }
 
     #[test]

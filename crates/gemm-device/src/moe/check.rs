@@ -112,7 +112,8 @@ fn layer<'a>(moe: &Moe<'a>) -> Result<Layer<'a>> {
     if per_token == 0 || slots > MOST || slots.saturating_mul(d.max(2 * n)) > MOST_ACTIVATIONS {
         let (found, needed) = (
             (tokens, per_token).into(),
-            "at least one slot for each token, and 2^30 in all with 2^36 activations".into(),
+            "at least one slot for each token, and at most 2^30 in all with 2^36 activations"
+                .into(),
         );
         return Err(Error::WrongMoeShape { name: "chosen", found, needed });
     }

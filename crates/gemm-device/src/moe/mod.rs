@@ -35,14 +35,30 @@ use pass::Stage;
 /// # Ok::<(), falchion_gemm_device::Error>(())
 /// ```
 ///
-/// Training takes it in two halves, and keeps the `products` between them: 2n for each slot, in the type of `x` and in an order that
-/// depends only on `chosen`. Each gradient has the shape of its argument, and is `half_t`, `bf16` or `f32`; that of the products has
-/// their type. Gradients need dense weights.
+/// A token has d values, an expert n activations, and a slot is one choice of an expert by one token.
 ///
-/// | Forwards | Then backwards, from the bottom up |
-/// |---|---|
-/// | [`gate_up`](Self::gate_up) | [`gate_up_backward`](Self::gate_up_backward) |
-/// | [`down`](Self::down) | [`down_backward`](Self::down_backward) |
+/// # Training
+/// That takes it in two halves, and keeps the `products` between them. Those are all the slots by 2n, in the type of `x`. Each
+/// gradient has the shape of its argument and is overwritten. That of the products has their type, and the others are
+/// `half_t`, `bf16` or `f32`. Only dense experts have gradients.
+///
+/// ```
+/// # use falchion_gemm_device::Moe;
+/// # use falchion_numeric::bf16;
+/// # let device = falchion_runtime::Device::emulator();
+/// # let ones = |shape: (usize, usize, usize)| device.upload(&vec![bf16::ONE; shape.0 * shape.1 * shape.2], shape);
+/// # let (x, gate_up, down, of_y) = (ones((1, 1, 32))?, ones((2, 16, 32))?, ones((2, 32, 8))?, ones((1, 1, 32))?);
+/// # let (chosen, weights) = (device.upload(&[1], (1, 1))?, ones((1, 1, 1))?);
+/// let (mut products, mut of_products) = (device.zeros::<bf16>((1, 16))?, device.zeros::<bf16>((1, 16))?);
+/// let (mut y, mut of_x) = (device.zeros::<f32>((1, 32))?, device.zeros::<f32>((1, 32))?);
+/// let moe = Moe::new(&x, gate_up.t(), down.t(), &chosen, &weights);
+/// moe.gate_up(&mut products).run()?;
+/// moe.down(&products, &mut y).run()?;
+/// moe.down_backward(&products, &of_y, &mut of_products, None, None).run()?;
+/// moe.gate_up_backward(&of_products, Some(of_x.view_mut().erase()), None).run()?;
+/// assert_eq!(of_x.download()?, [16.0 * 32.0 * 32.0; 32]);
+/// # Ok::<(), falchion_gemm_device::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use = "nothing is computed until it is run"]
 pub struct Moe<'a> {
@@ -59,10 +75,10 @@ impl<'a> Moe<'a> {
     /// | `x` | Tokens by d | `half_t` or `bf16` |
     /// | `gate_up` | For each expert, d by 2n: the gate's columns, and then the up's | That of `x`, quantised, or block-scaled |
     /// | `down` | For each expert, n by d | The same choice |
-    /// | `chosen` | Tokens by slots. A number that is no expert's means none | `i32` or `i64` |
+    /// | `chosen` | A row for each token. A number that is no expert's means none | `i32` or `i64` |
     /// | `weights` | The same | `half_t`, `bf16` or `f32` |
     ///
-    /// The weights are each a B, and so the transposes of what a checkpoint has. The activations are rounded to the type of `x`
+    /// `gate_up` and `down` are each a B, and so the transposes of what a checkpoint has. The activations are rounded to the type of `x`
     /// after each product, and for a block-scaled weight quantised before it.
     pub fn new<X, I, W>(
         x: impl Into<MatrixRef<'a, X>>,
@@ -82,8 +98,8 @@ impl<'a> Moe<'a> {
 
     /// Queues the layer on `stream`. `y` has the shape of `x`, and is `half_t`, `bf16` or `f32`.
     ///
-    /// The device lends it n + d activations for each slot. Off Hopper, or unless `gate_up` is dense and the rows of it and of `x` start
-    /// on 16 bytes, it needs about 2n + d more. A weight whose rows do not is copied at each call, so pad them.
+    /// The device lends it a workspace of n + d activations for each slot. Off Hopper, or for a `gate_up` that is not dense, that
+    /// has about 2n + d more. So it does if rows of `x` or of the experts are off 16 bytes, and those experts are copied at each call.
     pub fn launch<'y, Y>(&self, y: impl Into<MatrixMut<'y, Y>>, stream: &Stream) -> Result<()> {
         self.pass(Stage::Whole { y: written(y) }).launch(stream)
     }
@@ -117,7 +133,7 @@ impl<'a> Moe<'a> {
         self.pass(Stage::Down { products: Argument::new(products.into()), y: written(y) })
     }
 
-    /// From the gradient `of_y` to that `of_products`, and to those of the two others that are wanted.
+    /// Takes y's gradient back through [`down`](Self::down). It always gives that of the products, and the others if they are wanted.
     pub fn down_backward<P, Y, G>(
         self,
         products: impl Into<MatrixRef<'a, P>>,
@@ -135,7 +151,7 @@ impl<'a> Moe<'a> {
         })
     }
 
-    /// From the gradient `of_products` to those that are wanted.
+    /// Takes the products' gradient back through [`gate_up`](Self::gate_up), to those that are wanted.
     pub fn gate_up_backward<G>(
         self,
         of_products: impl Into<MatrixRef<'a, G>>,

@@ -11,7 +11,7 @@ use falchion_gemm_kernel::moe::SwigluGradients;
 use falchion_numeric::ElementType::F32;
 use falchion_runtime::{Region, Stream, Workspace};
 
-/// One half of a [`Moe`], forwards or backwards. Its workspace is about n + d activations for each slot.
+/// One half of a layer: [`Moe::gate_up`], [`Moe::down`], or the backward pass of either. Its workspace is about n + d activations for each slot.
 #[derive(Debug)]
 #[must_use = "nothing is computed until it is run"]
 pub struct MoePass<'a> {

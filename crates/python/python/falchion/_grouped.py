@@ -16,7 +16,7 @@ def grouped_matmul(a: Any, b: Any, ends: Any, *, bias: Any = None) -> Any:
     """One product for each group, where group g lies from `ends[g - 1]`, or 0, up to `ends[g]`.
 
     Only the kernel reads the ends, so a captured graph replays with other sizes. The arrays are of
-    PyTorch or CuPy, in float16 or bfloat16, and may have any strides.
+    PyTorch, CuPy or NumPy, in float16 or bfloat16, and may have any strides.
 
     Args:
         a: (rows, k), whose rows are in groups; or (m, rows), whose columns are.
@@ -29,12 +29,14 @@ def grouped_matmul(a: Any, b: Any, ends: Any, *, bias: Any = None) -> Any:
         (rows, n), with zeros in the rows past the last end; or (groups, m, n).
     """
     framework = _common(a=a, b=b, ends=ends, **({} if bias is None else {"bias": bias}))
-    _check_shape("a", a, (None, None))
-    _check_shape("ends", ends, (None,))
+    _check_shape("a", a, ("rows", "k"))
+    _check_shape("ends", ends, ("groups",))
+    if str(ends.dtype).removeprefix("torch.") != "int32":
+        raise TypeError(f"`ends` is {ends.dtype}, and needs to be int32")
     (groups,), k = ends.shape, a.shape[1]
-    _check_shape("b", b, (k, None) if len(b.shape) == 2 else (groups, k, None))
+    _check_shape("b", b, (k, "n") if len(b.shape) == 2 else (groups, k, "n"), "`ends` and `a`")
     if bias is not None:
-        _check_shape("bias", bias, (groups, b.shape[-1])[len(bias.shape) == 1 :])
+        _check_shape("bias", bias, (groups, b.shape[-1])[len(bias.shape) == 1 :], "`ends` and `b`")
     if isinstance(ends, imported("torch", "Tensor")):
         from .torch import _grouped
 
@@ -59,12 +61,12 @@ def moe(x: Any, gate_up: Any, down: Any, chosen: Any, weights: Any) -> Any:
     for name, it in (("x", x), ("chosen", chosen), ("weights", weights)):
         if isinstance(it, Operand):
             raise TypeError(f"`{name}` is a {type(it).__name__}, which only a weight can be")
-    _check_shape("x", x, (None, None))
-    _check_shape("down", down, (None, x.shape[1], None))
+    _check_shape("x", x, ("tokens", "d"))
+    _check_shape("down", down, ("experts", x.shape[1], "n"), "`x`")
     experts, d, n = down.shape
-    _check_shape("gate_up", gate_up, (experts, 2 * n, d))
-    _check_shape("chosen", chosen, (x.shape[0], None))
-    _check_shape("weights", weights, tuple(chosen.shape))
+    _check_shape("gate_up", gate_up, (experts, 2 * n, d), "`down`")
+    _check_shape("chosen", chosen, (x.shape[0], "top"), "`x`")
+    _check_shape("weights", weights, tuple(chosen.shape), "`chosen`")
     if isinstance(x, imported("torch", "Tensor")):
         from .torch import _moe
 
@@ -88,12 +90,13 @@ def _common(**arguments: Any) -> Framework:
     return framework
 
 
-def _check_shape(name: str, array: Any, needed: tuple[int | None, ...]) -> None:
+def _check_shape(name: str, array: Any, needed: tuple[int | str, ...], others: str = "") -> None:
+    """An axis that is `needed` by name may have any extent. The `others` give the rest."""
     found = tuple(array.shape)
     pairs = zip(found, needed, strict=False)
-    if len(found) != len(needed) or any(it is not None and own != it for own, it in pairs):
-        extents = ", ".join("any" if it is None else str(it) for it in needed)
-        raise ValueError(f"`{name}` has shape {found}, and needs ({extents})")
+    if len(found) != len(needed) or any(not isinstance(it, str) and own != it for own, it in pairs):
+        extents, reason = ", ".join(map(str, needed)), others and f" to go with {others}"
+        raise ValueError(f"`{name}` has shape {found}, and needs ({extents}){reason}")
 
 
 def _transposed(weight: Any) -> Any:

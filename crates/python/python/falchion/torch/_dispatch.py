@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -34,6 +35,13 @@ def _autocast(gemm: Gemm, device: str) -> Gemm:
     return gemm._replace(a=a, b=b, options=options if gate is None else options | {"gate": gate})
 
 
+def has_tangent(tensors: Iterable[Tensor]) -> bool:
+    """Whether a derivative in forward mode is asked of any."""
+    return forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(it).tangent is not None for it in tensors
+    )
+
+
 def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     for name, it in gemm.arrays().items():
         if it.is_nested:
@@ -57,9 +65,7 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     if not are_plain and imported("torch.distributed.tensor", "DTensor") != ():
         from . import _sharding  # noqa: F401
 
-    is_dual = forward_ad._current_level >= 0 and any(
-        forward_ad.unpack_dual(it).tangent is not None for it in tensors
-    )
+    is_dual = has_tangent(tensors)
     has_gradients = is_dual or (is_grad_enabled() and any(it.requires_grad for it in tensors))
     if "gate" in gemm.options and are_dense and (has_gradients or uses_operator):
         return run(_with_gate_as_alpha(gemm, dtype), out, dtype)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.nn.functional import silu
 
 from .._grouped import moe
 
@@ -23,20 +24,22 @@ def _forward(
     from transformers.activations import SiLUActivation
     from transformers.integrations.moe import _default_apply_gate
 
-    activation = getattr(experts, "act_fn", None)
+    name, activation = type(experts).__name__, getattr(experts, "act_fn", None)
+    is_silu = activation is silu or isinstance(activation, torch.nn.SiLU | SiLUActivation)
+    is_f32 = hidden_states.dtype == torch.float32 and not torch.is_autocast_enabled(
+        hidden_states.device.type
+    )
+    if is_f32:
+        raise TypeError(f"{name} are float32: load them in bfloat16 or float16, or use autocast")
     for is_other, what in (
         (experts.has_bias, "biases"),
         (not getattr(experts, "has_gate", True), "no gate"),
         (not getattr(experts, "is_concatenated", True), "gates and ups that alternate"),
         (getattr(experts, "has_post_expert_norm", False), "a norm after each expert"),
         (type(experts)._apply_gate is not _default_apply_gate, "a gate of their own"),
-        (
-            not isinstance(activation, torch.nn.SiLU | SiLUActivation),
-            "another activation than SiLU",
-        ),
+        (not is_silu, "another activation than SiLU"),
     ):
         if is_other:
-            name = type(experts).__name__
             raise NotImplementedError(
                 f"{name} have {what}: choose another `experts_implementation`"
             )

@@ -24,9 +24,12 @@ def autocast(device: str, *arguments: Any) -> list[Any]:
 
 def are_dense(*arguments: Any) -> bool:
     """If not, it raises unless the call can do without an operator."""
+    tensors = [array for it in arguments if it is not None for array in _grouped.arrays(it)]
+    # An operator would drop the tangent, and say nothing.
+    if _dispatch.has_tangent(tensors):
+        raise NotImplementedError("groups and experts have no derivative in forward mode")
     if all(it is None or isinstance(it, Tensor) for it in arguments):
         return True
-    tensors = [array for it in arguments if it is not None for array in _grouped.arrays(it)]
     if torch.is_grad_enabled() and any(it.requires_grad for it in tensors):
         raise TypeError("a quantised product has no gradient: use `torch.no_grad()`")
     if is_observed() or any(type(it) not in PLAIN for it in tensors):

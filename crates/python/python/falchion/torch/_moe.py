@@ -101,7 +101,12 @@ def _whole_backward(ctx: Any, of_y: Tensor) -> Gradients:
     return (*first[:2], *second[2:])
 
 
+def _refuse(ctx: Any, *_: Any) -> Gradients:
+    raise NotImplementedError("the layer of experts has no second derivatives")
+
+
 _backward.register_fake(_empty_gradients)
+_backward.register_autograd(_refuse)
 for _operator, _fake, _formula in (
     (_whole, _empty_like, _whole_backward),
     (_gate_up, _empty_products, _gate_up_backward),
