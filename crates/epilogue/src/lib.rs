@@ -13,6 +13,7 @@
 #![no_std]
 
 mod activation;
+mod complex_combination;
 mod epilogue;
 mod fused_combination;
 mod integer_combination;
@@ -25,6 +26,7 @@ mod sums;
 mod values;
 
 pub use activation::{Activation, Gating};
+pub use complex_combination::ComplexCombination;
 pub use epilogue::{Epilogue, Fragment, Input, Stored, SumOf, Term, is_in_mode};
 pub use fused_combination::{FusedCombination, Fusion};
 pub use integer_combination::IntegerCombination;

@@ -1,6 +1,7 @@
 //! One value or several, behind one interface.
 
 use bytemuck::{Pod, Zeroable};
+use falchion_numeric::Complex;
 
 pub(crate) mod sealed {
     pub trait Sealed {}
@@ -10,7 +11,7 @@ pub(crate) mod sealed {
 ///
 /// | Operands | Sums | Inputs and outputs |
 /// |---|---|---|
-/// | `f64` | `f64` | `f64` |
+/// | `f64`, or complex | Their own type | The same |
 /// | Other floats | `f32` | `f32` |
 /// | Integers and bits | `i32`, the nearest to the true sum | [`IntOrFloat`] |
 #[diagnostic::on_unimplemented(
@@ -22,10 +23,14 @@ pub trait Scalar: Pod + sealed::Sealed {}
 
 impl sealed::Sealed for f32 {}
 impl sealed::Sealed for f64 {}
+impl sealed::Sealed for Complex<f32> {}
+impl sealed::Sealed for Complex<f64> {}
 impl sealed::Sealed for i32 {}
 impl sealed::Sealed for IntOrFloat {}
 impl Scalar for f32 {}
 impl Scalar for f64 {}
+impl Scalar for Complex<f32> {}
+impl Scalar for Complex<f64> {}
 impl Scalar for i32 {}
 impl Scalar for IntOrFloat {}
 

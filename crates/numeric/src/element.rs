@@ -119,6 +119,11 @@ impl ElementType {
         use ElementType::{B1, S4, S8, S32, S64, U4, U8, U32, U64};
         matches!(self, B1 | S4 | U4 | S8 | U8 | S32 | U32 | S64 | U64)
     }
+
+    /// Whether it is a complex type.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::C32 | Self::C64)
+    }
 }
 
 impl fmt::Display for ElementType {

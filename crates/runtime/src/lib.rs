@@ -27,6 +27,7 @@
 #![cfg_attr(not(any(feature = "cuda", feature = "emulator")), allow(dead_code))]
 
 mod capture;
+mod conjugate;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod device;
@@ -52,6 +53,7 @@ mod version;
 mod view;
 mod workspace;
 
+pub use conjugate::ConjugateRef;
 #[cfg(feature = "cudarc")]
 pub use cuda::CudarcSlice;
 pub use device::Device;

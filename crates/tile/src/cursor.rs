@@ -7,15 +7,21 @@ use falchion_arch::{SharedPtr, wgmma::Major};
 pub enum Banking {
     /// In the operand's major, with the 16-byte units of each line permuted.
     Swizzled,
+    /// As `Swizzled`, for lanes that each read a square of 16 bytes by as many lines as that has elements.
+    Squares,
     /// In the operand's major, with 16 bytes after each line.
     Padded,
     /// As `Padded`, but with m or n along each line whatever the operand's major.
     PaddedAlongMn,
     /// In the operand's major, cut into slabs whose lines have 32 bytes, with a gap after each slab.
     Slabs,
+    /// In the operand's major, cut into boxes whose lines have 128 bytes, in TMA's swizzle. Elements of 8
+    /// or 16 bytes are taken in another order of k, which spreads each four in a row over the banks.
+    Boxes,
 }
 
 const SLAB_BYTES: u32 = 32;
+const BOX_BYTES: u32 = 128;
 
 impl Banking {
     /// Whether m or n runs along each line, whatever the operand's major.
@@ -28,9 +34,10 @@ impl Banking {
 #[derive(Clone, Copy)]
 pub struct TileCursor {
     start: SharedPtr<u8>,
-    /// In a swizzled tile, the part of the address that is permuted: below 128.
+    /// In a swizzled tile, the bits of the address that are permuted.
     offset: u32,
-    banking: Banking,
+    /// How it lies.
+    pub banking: Banking,
     /// Which index runs along each line.
     pub major: Major,
     /// Along m or n, and along k.
@@ -54,9 +61,10 @@ impl TileCursor {
         let major = if banking.transposes() { Major::Mn } else { major };
         let [_, length] = lines_first(major, extents);
         let pitch = match banking {
-            Banking::Swizzled => length * element_bytes,
+            Banking::Swizzled | Banking::Squares => length * element_bytes,
             Banking::Padded | Banking::PaddedAlongMn => length * element_bytes + 16,
             Banking::Slabs => SLAB_BYTES,
+            Banking::Boxes => BOX_BYTES,
         };
         Self { start, offset: 0, banking, major, extents, element_bytes, pitch }
     }
@@ -73,6 +81,9 @@ impl TileCursor {
     /// then linear, so a constant move costs one exclusive or, and often nothing.
     #[inline(always)]
     pub fn moved(self, index: u32, k: u32) -> Self {
+        if self.banking == Banking::Boxes {
+            return self.moved_in_boxes(index, k);
+        }
         let [line, element] = lines_first(self.major, [index, k]);
         if self.banking == Banking::Slabs {
             let ([lines, length], byte) =
@@ -84,12 +95,15 @@ impl TileCursor {
             return Self { start, ..self };
         }
         let plain = line * self.pitch + element * self.element_bytes;
-        if self.banking != Banking::Swizzled {
+        let has_squares = self.banking == Banking::Squares && self.major == Major::K;
+        if self.banking != Banking::Swizzled && !has_squares {
             return Self { start: self.start.byte_add(plain), ..self };
         }
         // Eight lines cover all banks with 16 bytes each, as `ldmatrix` reads them, and four long
-        // lines with 32 bytes each, as loads of single elements do.
+        // lines with 32 bytes each, as loads of single elements do; or two with 64, if each has 16.
         let units = match self.pitch {
+            _ if has_squares => line * self.element_bytes / 16 % 8,
+            128.. if self.element_bytes == 16 => line % 2 * 4 + line / 2 % 2 * 2,
             128.. => line % 4 * 2 + line / 4 % 2,
             pitch => line * pitch / 128 % (pitch / 16),
         };
@@ -97,6 +111,26 @@ impl TileCursor {
         Self {
             start: self.start.byte_add(twisted / 128 * 128),
             offset: self.offset ^ (twisted % 128),
+            ..self
+        }
+    }
+
+    /// Moves may share the `mixed` bits of k, which are then taken away again.
+    #[inline(always)]
+    fn moved_in_boxes(self, index: u32, k: u32) -> Self {
+        let (k, mixed) = match self.element_bytes {
+            8 => ((k % 2 * 3) ^ (k / 2 % 2 * 12) ^ (k / 4 % 4 * 2) ^ (k / 16 * 16), 0b0110),
+            16 => (k % 4 * 2 + k / 4 % 2 + k / 8 * 8, 0),
+            _ => (k, 0b1100),
+        };
+        let ([line, element], [lines, _]) =
+            (lines_first(self.major, [index, k]), lines_first(self.major, self.extents));
+        let byte = element * self.element_bytes;
+        let [added_lines, mixed_lines] =
+            if self.major == Major::Mn { [line & !mixed, line & mixed] } else { [line, 0] };
+        Self {
+            start: self.start.byte_add((byte / BOX_BYTES * lines + added_lines) * BOX_BYTES),
+            offset: self.offset ^ (mixed_lines * BOX_BYTES) ^ (byte % BOX_BYTES) ^ (line % 8 * 16),
             ..self
         }
     }
