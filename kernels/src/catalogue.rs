@@ -3,26 +3,28 @@
 mod elementwise;
 
 use falchion_arch::mma::{self, And, Mma, Product, Xor};
-use falchion_epilogue::{FusedCombination, IntegerCombination};
+use falchion_epilogue::{ComplexCombination, FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
-    AsyncCopy, BlockScaledStore, BlockScaledWgmma, Cluster, ClusterReduce, Cooperative,
-    DefaultKernels, Dynamic, DynamicBlockScaled, DynamicPromoted, DynamicWgmma, GatedTma,
-    GatedWgmma, GatherTma, Grouped, GroupedK, InList, ListedTiles, MmaBlockScaled, MmaQuantised,
-    MmaSparse, MmaSync, Multistage, PingPong, ProblemList, Promoted, QuantisedSkinny, QuantisedTma,
-    QuantisedWgmma, RaggedRows, RaggedTma, RegisterCopy, ScaledTma, Simt, Skinny, SparseTma,
-    SparseWgmma, StackedWgmma, Stages, Staggered, Step, TileShape, Tma, TmaStore, Wgmma,
-    WholeTiles, WithZeroPoints, Wmma, WmmaBits, XorByAnd,
+    AsyncCopy, BlockScaledStore, BlockScaledWgmma, BoxTma, ByWarps, Cluster, ClusterReduce,
+    Cooperative, DefaultKernels, Dynamic, DynamicBlockScaled, DynamicPromoted, DynamicWgmma, Fma,
+    GatedTma, GatedWgmma, GatherTma, Gemv, Grouped, GroupedK, InList, ListedTiles, MmaBlockScaled,
+    MmaComplex, MmaQuantised, MmaSparse, MmaSync, Multistage, PingPong, ProblemList, Promoted,
+    QuantisedSkinny, QuantisedTma, QuantisedWgmma, RaggedRows, RaggedTma, RegisterCopy, ScaledTma,
+    Simt, Skinny, SlicedReduce, SparseTma, SparseWgmma, SplitTf32, SplitTma, StackedWgmma, Staged,
+    Stages, Staggered, Step, TileShape, Tiny, Tma, TmaStore, TransposedTma, Triangular,
+    UnalignedCopy, Wgmma, WholeTiles, WithZeroPoints, Wmma, WmmaBits, XorByAnd,
     block_scaled::Quantise,
     gemm_kernels,
+    math::warp::WarpMath,
     moe::{Combine, Dispatch, Route, Swiglu},
-    prepass::{CountBits, Gather, Repack, RepackBits, WidenNibbles},
+    prepass::{CountBits, Gather, Repack, RepackBits, RepackTiles, SplitLines, WidenNibbles},
     quantised::{self, Blocks, Fields, Prepare, Rounded},
     ragged::{ListGroups, ListTiles},
     reduce::WideReduce,
     sparse::{Compress, Expand},
     zero_points::SumLines,
 };
-use falchion_numeric::{bf16, bin1, e4m3, half_t, s4, tf32};
+use falchion_numeric::{Complex, bf16, bin1, e4m3, half_t, s4, tf32};
 
 /// Each launch chooses its width, of up to `N`.
 type Fitted<T, const M: usize, const N: usize, Math = DynamicWgmma, Writer = ClusterReduce> =
@@ -76,13 +78,40 @@ type PortableList<Math, Shape, const K: usize> =
     ProblemList<Multistage<Math, Shape, Step<K>, Stages<4>, AsyncCopy, ListedTiles>>;
 type Recent<T> = <T as DefaultKernels>::Recent;
 type Portable<T> = <T as DefaultKernels>::Portable;
-type Tiny<T, const STAGES: usize, Math = Wgmma> =
+type Narrow<T, const STAGES: usize, Math = Wgmma> =
     Cooperative<Tma<T, TileShape<64, 32>>, Stages<STAGES>, Math, WholeTiles>;
 type SmallMma16<T> = MmaSync<Mma<T, T, f32, 16, 8, 16>, 2>;
 type Mma16<T> = MmaSync<Mma<T, T, f32, 16, 8, 16>, 4>;
-type MmaTf32 = MmaSync<Mma<tf32, tf32, f32, 16, 8, 8>, 4>;
-type MmaF64<const M: u32, const K: u32, const DOWN: usize> =
-    MmaSync<Mma<f64, f64, f64, M, 8, K>, DOWN>;
+type MmaTf32<const DOWN: usize, const ACROSS: usize> =
+    MmaSync<Mma<tf32, tf32, f32, 16, 8, 8>, DOWN, ACROSS>;
+type MmaF64<const K: u32, const DOWN: usize> = MmaSync<Mma<f64, f64, f64, 16, 8, K>, DOWN, 4>;
+type AmpereF64<const ACROSS: usize> = MmaSync<Mma<f64, f64, f64, 8, 8, 4>, 2, ACROSS>;
+type HopperComplex<T, const K: u32> = MmaComplex<T, Mma<f64, f64, f64, 16, 8, K>>;
+type OfTriangle<T> =
+    Cooperative<Tma<T, TileShape<128, 256>, Cluster<2>>, Stages<4>, Wgmma, Triangular, Staged>;
+/// This and the next three serve a triangle too.
+type Copying<Math, Shape, K, const STAGES: usize, X = AsyncCopy> =
+    Multistage<Math, Shape, K, Stages<STAGES>, X, Triangular<true>>;
+type Sliced<Math, Shape, K, X = Early> =
+    Multistage<Math, Shape, K, Stages<4>, X, Triangular<true>, SlicedReduce>;
+type Boxed<Math, Shape, K, const STAGES: usize> = Cooperative<
+    BoxTma<<Math as WarpMath>::Element, Shape, K>,
+    Stages<STAGES>,
+    ByWarps<Math>,
+    Triangular<true>,
+    Staged,
+>;
+type BoxedSlices<Math, Shape, const K: usize, const SLICES: u32, const STAGES: usize> = Cooperative<
+    BoxTma<<Math as WarpMath>::Element, Shape, Step<K>>,
+    Stages<STAGES>,
+    ByWarps<Math, SLICES>,
+    Triangular<true>,
+    SlicedReduce,
+>;
+type Early = UnalignedCopy<true>;
+type OneWarp<Math, const M: usize, const K: usize, const STAGES: usize> =
+    Multistage<Math, TileShape<M, 32>, Step<K>, Stages<STAGES>, AsyncCopy, WholeTiles>;
+type TinyMma16<T> = OneWarp<MmaSync<Mma<T, T, f32, 16, 8, 16>, 1, 4>, 16, 32, 3>;
 type MmaFp8 = MmaSync<Mma<e4m3, e4m3, f32, 16, 8, 32>, 2>;
 type MmaInt<T, const K: u32, Operation = Product> = MmaSync<Mma<T, T, i32, 16, 8, K, Operation>, 4>;
 type TuringInt<T, const K: u32> = MmaSync<Mma<T, T, i32, 8, 8, K>, 8>;
@@ -99,8 +128,8 @@ gemm_kernels! {
         wgmma_f16_64x128: Cooperative<Tma<half_t, TileShape<64, 128>>, Stages<4>>,
         wgmma_f16_64x64_deep: Cooperative<Tma<half_t, TileShape<64, 64>>, Stages<12>>,
         wgmma_f16_64x64: Cooperative<Tma<half_t, TileShape<64, 64>>, Stages<6>>,
-        wgmma_f16_64x32_deep: Tiny<half_t, 16>,
-        wgmma_f16_64x32: Tiny<half_t, 8>,
+        wgmma_f16_64x32_deep: Narrow<half_t, 16>,
+        wgmma_f16_64x32: Narrow<half_t, 8>,
         wgmma_f16_192xn: Fitted<half_t, 192, 128, DynamicWgmma, TmaStore>,
         wgmma_f16_128xn: Wide<half_t>,
         wgmma_f16_64xn: Fitted<half_t, 64, 192>,
@@ -115,8 +144,8 @@ gemm_kernels! {
         wgmma_bf16_64x128: Cooperative<Tma<bf16, TileShape<64, 128>>, Stages<4>>,
         wgmma_bf16_64x64_deep: Cooperative<Tma<bf16, TileShape<64, 64>>, Stages<12>>,
         wgmma_bf16_64x64: Cooperative<Tma<bf16, TileShape<64, 64>>, Stages<6>>,
-        wgmma_bf16_64x32_deep: Tiny<bf16, 16>,
-        wgmma_bf16_64x32: Tiny<bf16, 8>,
+        wgmma_bf16_64x32_deep: Narrow<bf16, 16>,
+        wgmma_bf16_64x32: Narrow<bf16, 8>,
         wgmma_bf16_192xn: Fitted<bf16, 192, 128, DynamicWgmma, TmaStore>,
         wgmma_bf16_128xn: Wide<bf16>,
         wgmma_bf16_64xn: Fitted<bf16, 64, 192>,
@@ -145,19 +174,47 @@ gemm_kernels! {
         mma_quantised_bf16_32x16: FewTokens<bf16, 16, 8, false>,
         wgmma_tf32_128x256_c2: Staggered<Tma<tf32, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_tf32_128x128: Cooperative<Tma<tf32, TileShape<128, 128>>, Stages<6>>,
+        wgmma_tf32_64x128: Cooperative<Tma<tf32, TileShape<64, 128>>, Stages<8>>,
+        wgmma_tf32_64x64: Cooperative<Tma<tf32, TileShape<64, 64>>, Stages<6>>,
+        wgmma_tf32_64x32: Narrow<tf32, 8>,
+        wgmma_transposed_tf32_128x256_c2: Cooperative<TransposedTma<TileShape<128, 256>, Cluster<2>>, Stages<4>>,
+        wgmma_transposed_tf32_64x64: Cooperative<TransposedTma<TileShape<64, 64>>, Stages<6>>,
+        wgmma_split_f32_128x128_c2: Cooperative<SplitTma<TileShape<128, 128>, Cluster<2>>, Stages<6>, SplitTf32>,
+        wgmma_triangle_f16_128x256_c2: OfTriangle<half_t>,
+        wgmma_triangle_bf16_128x256_c2: OfTriangle<bf16>,
+        wgmma_triangle_tf32_128x256_c2: OfTriangle<tf32>,
         mma_f16_256x128x64: Multistage<Mma16<half_t>, TileShape<256, 128>, Step<64>, Stages<3>>,
         mma_f16_256x128x32: Multistage<Mma16<half_t>, TileShape<256, 128>, Step<32>, Stages<4>>,
-        mma_f16_64x128: Multistage<SmallMma16<half_t>, TileShape<64, 128>, Step<64>, Stages<4>>,
+        mma_f16_64x128: Copying<SmallMma16<half_t>, TileShape<64, 128>, Step<64>, 4>,
         mma_f16_16x16: Skinny<half_t, 16, 8, Stages<2>, false>,
         mma_bf16_256x128x64: Multistage<Mma16<bf16>, TileShape<256, 128>, Step<64>, Stages<3>>,
         mma_bf16_256x128x32: Multistage<Mma16<bf16>, TileShape<256, 128>, Step<32>, Stages<4>>,
-        mma_bf16_64x128: Multistage<SmallMma16<bf16>, TileShape<64, 128>, Step<64>, Stages<4>>,
+        mma_bf16_64x128: Copying<SmallMma16<bf16>, TileShape<64, 128>, Step<64>, 4>,
         mma_bf16_16x16: Skinny<bf16, 16, 8, Stages<2>, false>,
-        mma_tf32_128x128: Multistage<MmaTf32, TileShape<128, 128>, Step<32>, Stages<3>>,
+        mma_tf32_128x128: Copying<MmaTf32<4, 8>, TileShape<128, 128>, Step<32>, 3>,
+        mma_tf32_32x32_sm90: Sliced<MmaTf32<2, 4>, TileShape<32, 32>, Step<64, 4>>,
         wmma_f16_256x128: Multistage<Wmma, TileShape<256, 128>, Step<32>, Stages<2>, RegisterCopy>,
-        simt_f32_128x256: Multistage<Simt, TileShape<128, 256>, Step<16>, Stages<3>>,
-        simt_f32_128x128: Multistage<Simt, TileShape<128, 128>, Step<8>, Stages<4>>,
-        simt_f32_128x128_sm75: Multistage<Simt, TileShape<128, 128>, Step<8>, Stages<2>, RegisterCopy>,
+        simt_f32_128x256: Copying<Simt, TileShape<128, 256>, Step<16>, 3>,
+        simt_f32_128x128: Copying<Simt, TileShape<128, 128>, Step<8>, 4>,
+        simt_f32_128x128_sm75: Copying<Simt, TileShape<128, 128>, Step<8>, 2, RegisterCopy>,
+        simt_tma_f32_64x128: BoxedSlices<Fma<f32, 32, 64>, TileShape<64, 128>, 32, 2, 6>,
+        simt_tma_f32_64x64: Boxed<Fma<f32, 32, 32>, TileShape<64, 64>, Step<32>, 6>,
+        simt_f32_64x64_sm90: Copying<Fma<f32, 32, 32>, TileShape<64, 64>, Step<32>, 3, Early>,
+        simt_f32_32x64_sm90: Sliced<Fma<f32, 32, 64>, TileShape<32, 64>, Step<64, 8>>,
+        simt_f32_32x32_sm90: Sliced<Fma<f32, 32, 32>, TileShape<32, 32>, Step<64, 4>>,
+        simt_f32_32x32: Sliced<Fma<f32, 32, 32>, TileShape<32, 32>, Step<32, 4>, UnalignedCopy>,
+        simt_gemv_f32_sm90: Gemv<f32, 4, true>,
+        simt_gemv_f32: Gemv<f32, 4, false>,
+        simt_gemv_tf32_sm90: Gemv<tf32, 4, true>,
+        simt_gemv_tf32: Gemv<tf32, 4, false>,
+        simt_tiny_f16: Tiny<half_t>,
+        simt_tiny_bf16: Tiny<bf16>,
+        simt_tiny_tf32: Tiny<tf32>,
+        simt_tiny_f32: Tiny<f32>,
+        mma_tiny_f16_16x32: TinyMma16<half_t>,
+        mma_tiny_bf16_16x32: TinyMma16<bf16>,
+        mma_tiny_tf32_16x32: OneWarp<MmaTf32<1, 4>, 16, 32, 2>,
+        simt_tiny_f32_32x32: OneWarp<Fma<f32, 32, 32>, 32, 32, 2>,
         wgmma_sparse_f16_128x256_c2: Cooperative<SparseTma<half_t, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_sparse_bf16_128x256_c2: Cooperative<SparseTma<bf16, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         mma_sparse_bf16_128x256: Multistage<MmaSp<bf16, f32, 32>, TileShape<128, 256>, Step<64>, Stages<3>>,
@@ -167,8 +224,8 @@ gemm_kernels! {
         wgmma_fp8_128x256_c2: Cooperative<Tma<e4m3, TileShape<128, 256>, Cluster<2>>, Stages<4>>,
         wgmma_fp8_128x128: Cooperative<Tma<e4m3, TileShape<128, 128>>, Stages<6>>,
         wgmma_fp8_64x64: Cooperative<Tma<e4m3, TileShape<64, 64>>, Stages<12>>,
-        wgmma_fp8_64x32_deep: Tiny<e4m3, 16, Promoted>,
-        wgmma_fp8_64x32: Tiny<e4m3, 8, Promoted>,
+        wgmma_fp8_64x32_deep: Narrow<e4m3, 16, Promoted>,
+        wgmma_fp8_64x32: Narrow<e4m3, 8, Promoted>,
         wgmma_fp8_128xn: Fitted<e4m3, 128, 128, DynamicPromoted>,
         wgmma_fp8_64xn: Fitted<e4m3, 64, 128, DynamicPromoted>,
         wgmma_fp8_fast_128x256_c2: Cooperative<Tma<e4m3, TileShape<128, 256>, Cluster<2>>, Stages<3>, Wgmma>,
@@ -212,9 +269,46 @@ gemm_kernels! {
 gemm_kernels! {
     /// The kernels that sum in `f64`.
     pub F64_GEMMS: FusedCombination<f64> {
-        mma_f64_128x128_sm90: Multistage<MmaF64<16, 4, 2>, TileShape<128, 128>, Step<32>, Stages<3>>,
-        mma_f64_64x128: Multistage<MmaF64<8, 4, 2>, TileShape<64, 128>, Step<16>, Stages<4>>,
-        mma_list_f64_64x128: PortableList<MmaF64<8, 4, 2>, TileShape<64, 128>, 16>,
+        mma_tma_f64_128x128: Boxed<MmaF64<16, 4>, TileShape<128, 128>, Step<32>, 3>,
+        mma_tma_f64_64x128: Boxed<MmaF64<8, 2>, TileShape<64, 128>, Step<32>, 4>,
+        mma_tma_f64_64x64: Boxed<MmaF64<8, 2>, TileShape<64, 64>, Step<16>, 6>,
+        mma_tma_f64_64x32: Boxed<MmaF64<8, 1>, TileShape<64, 32>, Step<32>, 4>,
+        mma_tma_f64_32x32: BoxedSlices<MmaF64<8, 1>, TileShape<32, 32>, 32, 2, 6>,
+        mma_tma_f64_16x32: BoxedSlices<MmaF64<4, 1>, TileShape<16, 32>, 64, 4, 4>,
+        mma_f64_64x64_sm90: Copying<MmaF64<4, 2>, TileShape<64, 64>, Step<32>, 3, Early>,
+        mma_f64_32x32_sm90: Sliced<MmaF64<4, 2>, TileShape<32, 32>, Step<32, 4>>,
+        mma_f64_16x32_sm90: Sliced<MmaF64<4, 1>, TileShape<16, 32>, Step<32, 4>>,
+        mma_f64_64x128: Copying<AmpereF64<8>, TileShape<64, 128>, Step<16>, 4>,
+        mma_f64_32x32: Sliced<AmpereF64<4>, TileShape<32, 32>, Step<32, 4>, UnalignedCopy>,
+        simt_gemv_f64_sm90: Gemv<f64, 8, true>,
+        simt_gemv_f64: Gemv<f64, 8, false>,
+        simt_tiny_f64: Tiny<f64>,
+        mma_tiny_f64_16x32: OneWarp<AmpereF64<4>, 16, 16, 3>,
+        mma_list_f64_64x128: PortableList<AmpereF64<8>, TileShape<64, 128>, 16>,
+    }
+}
+
+gemm_kernels! {
+    /// The kernels for `Complex<f32>`.
+    pub C32_GEMMS: ComplexCombination<f32> {
+        mma_tma_c32_64x64: Boxed<HopperComplex<f32, 8>, TileShape<64, 64>, Step<32>, 4>,
+        mma_tma_c32_64x32: BoxedSlices<HopperComplex<f32, 8>, TileShape<64, 32>, 32, 2, 6>,
+        mma_c32_32x32_sm90: Sliced<HopperComplex<f32, 4>, TileShape<32, 32>, Step<32, 2>>,
+        simt_c32_64x64: Copying<Fma<Complex<f32>, 16, 64>, TileShape<64, 64>, Step<16>, 4>,
+        simt_gemv_c32: Gemv<Complex<f32>, 8, false>,
+        simt_tiny_c32: Tiny<Complex<f32>>,
+    }
+}
+
+gemm_kernels! {
+    /// The kernels for `Complex<f64>`.
+    pub C64_GEMMS: ComplexCombination<f64> {
+        mma_tma_c64_64x64: Boxed<HopperComplex<f64, 16>, TileShape<64, 64>, Step<16>, 5>,
+        mma_tma_c64_64x32: BoxedSlices<HopperComplex<f64, 16>, TileShape<64, 32>, 32, 2, 3>,
+        mma_tma_c64_32x32: BoxedSlices<HopperComplex<f64, 8>, TileShape<32, 32>, 32, 4, 5>,
+        mma_c64_64x32: Copying<MmaComplex<f64, Mma<f64, f64, f64, 8, 8, 4>>, TileShape<64, 32>, Step<8>, 4>,
+        simt_gemv_c64: Gemv<Complex<f64>, 2, false>,
+        simt_tiny_c64: Tiny<Complex<f64>>,
     }
 }
 
@@ -225,7 +319,7 @@ gemm_kernels! {
         wgmma_int8_128x128: Staggered<Tma<i8, TileShape<128, 128>>, Stages<6>>,
         wgmma_int8_128x128_c2_pingpong: PingPong<Tma<i8, TileShape<128, 128>, Cluster<2>>, Stages<6>, StackedWgmma>,
         wgmma_int8_64x64: Cooperative<Tma<i8, TileShape<64, 64>>, Stages<12>>,
-        wgmma_int8_64x32_deep: Tiny<i8, 16>,
+        wgmma_int8_64x32_deep: Narrow<i8, 16>,
         wgmma_int8_64x32: Cooperative<Tma<i8, TileShape<64, 32>>, Stages<8>>,
         wgmma_int8_128xn: Wide<i8>,
         wgmma_int8_64xn: Fitted<i8, 64, 128>,
@@ -278,6 +372,9 @@ falchion_arch::entry! {
     pub repack_16: Repack<u16, 8>;
     pub repack_8_sm90: Repack<u8, 16, true>;
     pub repack_16_sm90: Repack<u16, 8, true>;
-    pub repack_32: Repack<u32, 4>;
+    pub repack_32: RepackTiles<false>;
+    pub repack_32_sm90: RepackTiles<true>;
+    pub split_f32: SplitLines;
     pub repack_64: Repack<u64, 2>;
+    pub repack_128: Repack<[u64; 2], 1>;
 }

@@ -5,8 +5,11 @@
 pub struct TileShape<const ROWS: usize, const COLUMNS: usize>;
 
 /// How much of k one step takes. For types of less than a byte it counts bytes.
+///
+/// With several `SLICES`, so many warps take turns along k for each part of a tile, which keeps a
+/// multiprocessor busy on a small one. Their writer is [`SlicedReduce`](crate::SlicedReduce).
 #[derive(Debug)]
-pub struct Step<const K: usize>;
+pub struct Step<const K: usize, const SLICES: u32 = 1>;
 
 /// How many steps of operands shared memory holds.
 #[derive(Debug)]

@@ -30,17 +30,42 @@ pub enum Loading {
     UnitsAcrossK,
     /// As `Units` along m or n, and an element at a time along k.
     UnitsOrElements,
+    /// In either major, at any alignment.
+    Elements,
+    /// At any strides.
+    Strided,
+    /// By TMA, from a copy in which each element is [split](crate::SplitTf32).
+    Split,
 }
 
 impl Loading {
     /// Whether it needs k to be contiguous.
     pub const fn is_along_k(self) -> bool {
-        matches!(self, Self::TmaAlongK | Self::UnitsAlongK)
+        matches!(self, Self::TmaAlongK | Self::UnitsAlongK | Self::Split)
     }
 
     /// Whether it needs m or n to be.
     pub const fn is_across_k(self) -> bool {
         matches!(self, Self::TmaAcrossK | Self::UnitsAcrossK)
+    }
+}
+
+/// How much of D a kernel's launches write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Coverage {
+    /// All of it.
+    Whole,
+    /// One [`Triangle`](crate::Triangle).
+    Triangle,
+    /// Either, as each launch says.
+    Either,
+}
+
+impl Coverage {
+    /// Whether a launch may write only a triangle.
+    #[inline(always)]
+    pub const fn has_triangle(self) -> bool {
+        !matches!(self, Self::Whole)
     }
 }
 
@@ -113,9 +138,59 @@ pub struct Description {
     pub cuts_tiles: bool,
     /// Whether that gives out every tile.
     pub writes_every_tile: bool,
+    /// How much of D it writes.
+    pub coverage: Coverage,
+    /// The warps, or threads, that take turns along k for one sum of a tile.
+    pub k_slices: u32,
+    /// Whether a block takes several tiles at once, as [`Tiny`](crate::Tiny)'s do.
+    pub is_tiny: bool,
 }
 
 impl Description {
+    /// A kernel for dense operands that has no stages, and writes whole tiles by its lanes' own stores.
+    pub(crate) const fn plain(
+        operand: ElementType,
+        op_class: OpClass,
+        tile: [u32; 3],
+        loading: [Loading; 2],
+        shared_bytes: u32,
+    ) -> Self {
+        Self {
+            operand,
+            is_sparse: false,
+            is_quantised: false,
+            is_gated: false,
+            scaling: None,
+            scales_output: false,
+            has_zero_points: false,
+            ragged: None,
+            gathers: false,
+            takes_list: false,
+            has_fast_accumulation: false,
+            bit_ops: &[],
+            op_class,
+            tile,
+            stages: 1,
+            stage_bytes: 0,
+            shared_bytes,
+            cluster: ClusterShape::ONE,
+            limits: None,
+            blocks_per_sm: 1,
+            writes_columns: false,
+            loading,
+            teams: 1,
+            team_rows: tile[0],
+            stacked: 1,
+            staging_bytes: shared_bytes,
+            stores_by_tma: false,
+            cuts_tiles: false,
+            writes_every_tile: true,
+            coverage: Coverage::Whole,
+            k_slices: 1,
+            is_tiny: false,
+        }
+    }
+
     /// What a launch relies on beside its geometry, for a kernel's fingerprint.
     pub(crate) const fn signature(&self) -> [u32; 12] {
         let Self { operand, is_sparse, has_fast_accumulation, op_class, tile: [m, n, k], .. } =
@@ -143,7 +218,9 @@ impl Description {
                 | (self.ragged.is_some() as u32) << 6
                 | (self.has_ragged_rows() as u32) << 7
                 | (self.gathers as u32) << 8
-                | (self.takes_list as u32) << 9,
+                | (self.takes_list as u32) << 9
+                | (self.coverage as u32) << 10
+                | (self.splits_f32() as u32) << 12,
             self.teams,
             self.stacked,
             self.staging_bytes,
@@ -159,6 +236,21 @@ impl Description {
     /// Whether its threads load operands straight to their registers, as [`Skinny`](crate::Skinny)'s do.
     pub const fn is_skinny(&self) -> bool {
         self.stage_bytes == 0
+    }
+
+    /// Whether it is a [`Gemv`](crate::Gemv).
+    pub const fn is_gemv(&self) -> bool {
+        matches!(self.loading[0], Loading::Strided) && !self.is_tiny
+    }
+
+    /// Whether its load is [`BoxTma`](crate::BoxTma).
+    pub const fn loads_boxes(&self) -> bool {
+        matches!(self.loading[0], Loading::Tma) && !matches!(self.op_class, OpClass::Wgmma)
+    }
+
+    /// Whether it makes each product of `f32` from [several of tf32](crate::SplitTf32).
+    pub const fn splits_f32(&self) -> bool {
+        matches!(self.loading[0], Loading::Split)
     }
 
     /// Whether a block goes on to other tiles. If not, a launch has one for each.

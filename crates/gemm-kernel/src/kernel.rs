@@ -52,8 +52,14 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
 
     let kernel = K::DESCRIPTION;
     assert!(
-        !kernel.is_dynamic() && kernel.stage_bytes > 0 || span == 1 && group == 0 && term == 0,
-        "dynamic and skinny kernels take epilogues with one sum for each output, and no reduction"
+        !kernel.is_dynamic() && !kernel.is_skinny() && kernel.k_slices == 1
+            || span == 1 && group == 0 && term == 0,
+        "dynamic, skinny and sliced kernels take epilogues with one sum for each output, and no reduction"
+    );
+    assert!(!kernel.coverage.has_triangle() || span == 1, "a triangle has one sum for each output");
+    assert!(
+        size_of::<K::Sum>() < 16 || span == 1 && term == 0,
+        "an epilogue of complex f64 has one sum for each output, and no reduction"
     );
     assert!(
         group == 0
@@ -62,7 +68,8 @@ pub(crate) const fn check_limits<K: Skeleton, E: Epilogue>() {
         "a tile's columns, and a sparse or quantised tile's rows, are a multiple of twice the distance to a neighbour"
     );
     assert!(
-        kernel.staging_bytes >= patches_per_warp::<E>() * kernel.team_rows * 128,
+        kernel.is_skinny()
+            || kernel.staging_bytes >= patches_per_warp::<E>() * kernel.team_rows * 128,
         "this epilogue needs 256 bytes of shared memory for each row of a tile: use fewer stages"
     );
     assert!(

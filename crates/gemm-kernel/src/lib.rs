@@ -2,11 +2,11 @@
 //!
 //! | Trait | Decides | Shipped |
 //! |---|---|---|
-//! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`], [`ProblemList`] |
-//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`QuantisedTma`], [`ScaledTma`], [`GatedTma`], [`RaggedTma`], [`RaggedKTma`], [`GatherTma`] |
-//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`QuantisedWgmma`], [`Promoted`], [`BlockScaledWgmma`], [`GatedWgmma`], [`WithZeroPoints`], [`XorByAnd`] |
-//! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`], [`RaggedRows`], [`RaggedK`], [`ListedTiles`] |
-//! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`], [`BlockScaledStore`] |
+//! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`], [`Skinny`], [`Gemv`], [`Tiny`], [`ProblemList`] |
+//! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`QuantisedTma`], [`ScaledTma`], [`GatedTma`], [`RaggedTma`], [`RaggedKTma`], [`GatherTma`], [`TransposedTma`], [`SplitTma`], [`BoxTma`] |
+//! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`QuantisedWgmma`], [`Promoted`], [`BlockScaledWgmma`], [`GatedWgmma`], [`WithZeroPoints`], [`XorByAnd`], [`TransposedWgmma`], [`SplitTf32`], [`ByWarps`] |
+//! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`], [`Triangular`], [`RaggedRows`], [`RaggedK`], [`ListedTiles`] |
+//! | [`Writer`](writer::Writer) | How sums pass through the epilogue to memory | [`TmaStore`], [`Staged`], [`SlicedReduce`], [`BlockScaledStore`] |
 //!
 //! Any crate may implement them. Each part has its own parameters, and beside its GPU code the
 //! function that [prepares](Preparation) those on the host.
@@ -36,6 +36,7 @@ mod cluster_shape;
 mod config;
 mod description;
 mod divisor;
+mod fma_element;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod host;
 mod kernel;
@@ -66,32 +67,37 @@ pub use accumulator::{Accumulator, RegisterTiles, Stacked, Staging};
 pub use batch::BatchStrides;
 pub use cluster_shape::{ClusterShape, MAX_CLUSTER};
 pub use config::{Cluster, Clustering, Dynamic, Stages, Step, TileShape};
-pub use description::{Described, Description, Loading};
+pub use description::{Coverage, Described, Description, Loading};
 pub use falchion_arch as arch;
+pub use fma_element::{Conjugation, FmaElement};
 #[cfg(not(target_arch = "nvptx64"))]
 pub use host::Kernels;
 pub use kernel::GemmKernel;
 pub use load::{
-    AsyncCopy, GatedTma, GatherTma, QuantisedTma, RaggedKTma, RaggedTma, RegisterCopy, ScaledTma,
-    SparseTma, Tma,
+    AsyncCopy, BoxTma, GatedTma, GatherTma, QuantisedTma, RaggedKTma, RaggedTma, RegisterCopy,
+    ScaledTma, SparseTma, SplitTma, Tma, TransposedTma, UnalignedCopy,
 };
 pub use math::{
-    BlockScaledWgmma, DynamicBlockScaled, DynamicPromoted, DynamicWgmma, GatedWgmma, Promoted,
-    QuantisedWgmma, SparseWgmma, StackedWgmma, Wgmma, WithZeroPoints, XorByAnd,
-    warp::{MmaBlockScaled, MmaQuantised, MmaSparse, MmaSync, Simt, Wmma, WmmaBits},
+    BlockScaledWgmma, ByWarps, DynamicBlockScaled, DynamicPromoted, DynamicWgmma, GatedWgmma,
+    Promoted, QuantisedWgmma, SparseWgmma, SplitTf32, StackedWgmma, TransposedWgmma, Wgmma,
+    WithZeroPoints, XorByAnd,
+    warp::{
+        Fma, MmaBlockScaled, MmaComplex, MmaQuantised, MmaSparse, MmaSync, Simt, Wmma, WmmaBits,
+    },
 };
 pub use operand_type::OperandType;
-pub use options::{BitOp, OpClass, Schedule};
+pub use options::{BitOp, OpClass, Schedule, Triangle};
 pub use preparation::{BitCounts, Gate, Preparation};
 pub use reduce::longest_i32_k;
-pub use scheduler::{ListedTiles, Persistent, RaggedK, RaggedRows, WholeTiles};
+pub use scheduler::{ListedTiles, Persistent, RaggedK, RaggedRows, Triangular, WholeTiles};
 pub use set::{BlockScaled, DefaultKernels, Grouped, GroupedK, InList, Quantised, check_types};
 pub use skeleton::{
-    Cooperative, Multistage, PingPong, ProblemList, QuantisedSkinny, Skeleton, Skinny, Staggered,
+    Cooperative, Gemv, Multistage, PingPong, ProblemList, QuantisedSkinny, Skeleton, Skinny,
+    Staggered, Tiny,
 };
 pub use sparse::SparseElement;
 pub use tile::Tile;
 pub use tiling::{Limits, Tiling};
 pub use value::{EpilogueOf, Sum, Value};
 pub use view::{MAX_EXTENT, Storage, View};
-pub use writer::{BlockScaledStore, ClusterReduce, Staged, TmaStore};
+pub use writer::{BlockScaledStore, ClusterReduce, SlicedReduce, Staged, TmaStore};

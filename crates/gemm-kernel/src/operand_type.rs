@@ -1,6 +1,8 @@
 //! The types that kernels multiply.
 
-use falchion_numeric::{ElementType, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
+use falchion_numeric::{
+    Complex, ElementType, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4,
+};
 
 /// A type that kernels multiply. A kernel for it takes its other format too, as either operand: the choice
 /// costs a copy of the short loop over k, where a kernel for each pair would copy all the rest.
@@ -28,6 +30,7 @@ macro_rules! other_formats {
 other_formats! {
     half_t: half_t, bf16: bf16, tf32: tf32, f32: f32, f64: f64, bin1: bin1,
     e4m3: e5m2, e5m2: e4m3, i8: u8, u8: i8, s4: u4, u4: s4,
+    Complex<f32>: Complex<f32>, Complex<f64>: Complex<f64>,
 }
 
 /// Whether a kernel for `T` takes a second type.

@@ -58,6 +58,43 @@ impl fmt::Display for BitOp {
     }
 }
 
+/// Half of a square matrix, with its diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Triangle {
+    /// The elements on the diagonal and below it.
+    Lower,
+    /// Those on the diagonal and above it.
+    Upper,
+}
+
+impl Triangle {
+    /// The same elements, in the transpose.
+    #[must_use]
+    pub const fn transposed(self) -> Self {
+        match self {
+            Self::Lower => Self::Upper,
+            Self::Upper => Self::Lower,
+        }
+    }
+
+    /// Whether it has the element at this `row` and `column`.
+    pub const fn contains(self, row: usize, column: usize) -> bool {
+        match self {
+            Self::Lower => column <= row,
+            Self::Upper => row <= column,
+        }
+    }
+}
+
+impl fmt::Display for Triangle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Lower => "lower",
+            Self::Upper => "upper",
+        })
+    }
+}
+
 /// How the tiles of D are shared among the multiprocessors.
 ///
 /// The pieces of a tile that is cut along k keep the type of the sums, are added in a fixed order, and

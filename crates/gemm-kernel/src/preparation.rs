@@ -1,7 +1,8 @@
 //! What the host knows of a launch, from which each part makes its parameters.
 
 use crate::{
-    description::Description, tile_schedule::TileSchedule, view::View, zero_points::ZeroPoints,
+    description::Description, options::Triangle, tile_schedule::TileSchedule, view::View,
+    zero_points::ZeroPoints,
 };
 use falchion_arch::{
     GlobalPtr,
@@ -24,6 +25,10 @@ pub struct Preparation<'a> {
     pub block_scales: Option<[View; 2]>,
     /// The matrices of the batch, and the rows and the columns of clusters' tiles in each.
     pub tile_counts: [u32; 3],
+    /// Whether each operand is to be conjugated.
+    pub conjugates: [bool; 2],
+    /// The part of the output that is written, if that is not all of it.
+    pub triangle: Option<Triangle>,
     /// Whether it does compute Bᵀ·Aᵀ.
     pub is_transposed: bool,
     /// How many clusters are launched.

@@ -6,7 +6,7 @@ use crate::{
     load::{AsyncCopy, QuantisedTma, RaggedKTma, RaggedTma, RegisterCopy, ScaledTma, Tma},
     math::{
         DynamicWgmma, Wgmma, WithZeroPoints,
-        warp::{MmaBlockScaled, MmaQuantised, MmaSync, Simt},
+        warp::{Fma, MmaBlockScaled, MmaComplex, MmaQuantised, MmaSync, Simt},
     },
     scheduler::{ListedTiles, RaggedK, RaggedRows},
     skeleton::{Cooperative, Multistage, ProblemList, Skeleton, Staggered},
@@ -15,7 +15,7 @@ use crate::{
 use core::marker::PhantomData;
 use falchion_arch::mma::Mma;
 use falchion_epilogue::{Epilogue, Input, Stored, SumOf, Values};
-use falchion_numeric::{bf16, e4m3, e5m2, half_t, tf32};
+use falchion_numeric::{Complex, bf16, e4m3, e5m2, half_t, tf32};
 
 /// An operand type that [`gemm_kernels!`](crate::gemm_kernels) has kernels for.
 ///
@@ -25,10 +25,11 @@ use falchion_numeric::{bf16, e4m3, e5m2, half_t, tf32};
 /// | [`Quantised<half_t>`], [`Quantised<bf16>`], [`WithZeroPoints`], [`Grouped`], [`GroupedK`], [`InList`] | The same | The same |
 /// | `e4m3`, `e5m2`, [`BlockScaled`] | wgmma, for Hopper | `mma.sync`, from Ada on |
 /// | `f32` | CUDA cores, from Ampere on | CUDA cores, from Turing on |
-/// | `f64` | `mma.sync`, for Hopper | `mma.sync`, from Ampere on |
+/// | `f64`, `Complex<f64>` | `mma.sync`, for Hopper | `mma.sync`, from Ampere on |
+/// | `Complex<f32>` | `mma.sync`, for Hopper | CUDA cores, from Ampere on |
 #[diagnostic::on_unimplemented(
     message = "there are no default kernels for `{Self}`",
-    note = "there are for half_t, bf16, tf32, f32, f64, e4m3, e5m2, i8 and u8, and for `Quantised<half_t>`, \
+    note = "there are for half_t, bf16, tf32, f32, f64, Complex<_>, e4m3, e5m2, i8 and u8, and for `Quantised<half_t>`, \
             `Quantised<bf16>`, `Grouped<_>`, `GroupedK<_>`, `InList<_>`, `BlockScaled` and `WithZeroPoints`; for other operands, name each kernel"
 )]
 pub trait DefaultKernels {
@@ -87,6 +88,9 @@ type AlongK<T> =
 type PortableGrouped<T, S> =
     Multistage<Warp<T, f32, 16, 2>, Square, Step<64>, Stages<3>, AsyncCopy, S>;
 type OfList<T> = ProblemList<Staggered<Tma<T, Square>, Stages<6>, Wgmma, ListedTiles>>;
+type OfComplex<T, const M: u32> =
+    Multistage<MmaComplex<T, Mma<f64, f64, f64, M, 8, 4>>, Small, Step<16>, Stages<3>>;
+type Small = TileShape<64, 64>;
 type Tall = TileShape<256, 128>;
 type Square = TileShape<128, 128>;
 
@@ -111,6 +115,8 @@ defaults! {
         Multistage<Simt, Square, Step<8>, Stages<2>, RegisterCopy>;
     f64: Multistage<Warp<Self, f64, 4, 2>, Square, Step<32>, Stages<3>>,
         Multistage<MmaSync<Mma<Self, Self, f64, 8, 8, 4>, 2>, TileShape<64, 128>, Step<16>, Stages<4>>;
+    Complex<f32>: OfComplex<f32, 16>, Multistage<Fma<Self, 16, 64>, Small, Step<16>, Stages<4>>;
+    Complex<f64>: OfComplex<f64, 16>, OfComplex<f64, 8>;
 }
 
 /// The type `T`, and no other.

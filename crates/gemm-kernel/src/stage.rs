@@ -6,12 +6,14 @@ use crate::{
     sparse::{Format, STEP_SLICES, SparseElement, decode},
     value::Sum,
 };
+use core::array::from_fn;
 use falchion_arch::{
     SharedPtr, field, sparse,
+    warp::WARP_SIZE,
     wgmma::{self, Descriptor, Left, Major, Operand},
 };
 use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
-use falchion_tile::{Consumer, OperandTile, WARPS_PER_GROUP};
+use falchion_tile::{Consumer, OperandTile, WARPS_PER_GROUP, lane};
 
 /// A type that wgmma multiplies.
 #[diagnostic::on_unimplemented(
@@ -50,7 +52,35 @@ pub type SparseStage<T, const M: usize, const N: usize> = Stage<SparseTile<T, M>
 /// The same with a quantised A, and activations of type `T`.
 pub type QuantisedStage<T, const M: usize, const N: usize> = Stage<QuantisedTile<M>, T, N>;
 
-/// The same with block-scaled operands.
+/// The same with a tf32 A that has m contiguous.
+pub type TransposedStage<const M: usize, const N: usize> = Stage<TransposedTile<M>, tf32, N>;
+
+/// One step of `M` rows of such an A, in square slabs of 32 rows. Each has a line for each k, in TMA's 128-byte swizzle.
+#[repr(C)]
+pub struct TransposedTile<const M: usize> {
+    rows: [[u8; Descriptor::ROW_BYTES as usize]; M],
+}
+
+impl<const M: usize> TransposedTile<M> {
+    /// Of a slab.
+    pub(crate) const SIDE: u32 = Descriptor::ROW_BYTES / 4;
+
+    /// The element at this `row` and `k`.
+    #[inline(always)]
+    pub(crate) fn at(tile: SharedPtr<Self>, row: u32, k: u32) -> SharedPtr<u32> {
+        let line = row / Self::SIDE * Self::SIDE + k;
+        tile.byte_add(line * Descriptor::ROW_BYTES + ((row % Self::SIDE * 4) ^ (k % 8 * 16))).cast()
+    }
+}
+
+/// One step of `K`, of `M` rows of A and `N` columns of B. Each lies in [boxes](falchion_tile::Banking::Boxes).
+#[repr(C)]
+pub struct BoxStage<T, const M: usize, const N: usize, const K: usize> {
+    pub(crate) a: [[T; K]; M],
+    pub(crate) b: [[T; K]; N],
+}
+
+/// The stage of block-scaled operands.
 pub type ScaledStage<const M: usize, const N: usize> = Stage<ScaledTile<M>, e4m3, N>;
 
 /// One step of `M` rows of a block-scaled A, and the scales of both operands.
@@ -145,5 +175,28 @@ impl<T: SparseElement, const M: usize, const N: usize> LeftOperand for SparseSta
         let load = |slice| unsafe { Format::of::<T>().load(band, slice) };
         let [first, second] = [0, 1].map(|slice| Left::Sparse(decode(load(slice))));
         [first, second, first, second]
+    }
+}
+
+impl<const M: usize, const N: usize> LeftOperand for TransposedStage<M, N> {
+    const SLICES: usize = Descriptor::SLICES as usize;
+
+    #[inline(always)]
+    unsafe fn a(stages: &Consumer<Self>, index: u32, warp: u32, _: Major) -> [Left; 4] {
+        let (tile, thread) = (field!(stages.stage(index), Self, a), warp * WARP_SIZE + lane());
+        // Odd lanes load their two k in the other order, or each load would meet every bank twice.
+        let is_odd = thread % 2 == 1;
+        let firsts: [_; 4] = from_fn(|register| {
+            let (row, bytes) = wgmma::a_position(thread, register as u32 ^ (thread % 2 * 2));
+            TransposedTile::at(tile, row, bytes / 4)
+        });
+        from_fn(|slice| {
+            // SAFETY: a stage that is held has landed.
+            let loaded = firsts.map(|it| unsafe { it.byte_add(slice as u32 * 1024).read() });
+            let [first, second, third, fourth] = loaded;
+            let order = |one, other| if is_odd { (other, one) } else { (one, other) };
+            let ((first, third), (second, fourth)) = (order(first, third), order(second, fourth));
+            Left::Registers([first, second, third, fourth])
+        })
     }
 }

@@ -1,12 +1,13 @@
 //! The types of sums, and how an epilogue's values move to and from the types that they are stored as.
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 use core::ops::Add;
 use falchion_arch::{GlobalPtr, Target};
 use falchion_epilogue::{Epilogue, IntOrFloat, Outputs, Scalar, Sums, Values};
 use falchion_numeric::{
-    ElementType::{self, Bf16, E4m3, F16, F32, F64, S8, S32, U8},
-    Float, Float8, Float16, Number, bf16, e4m3, e5m2, half_t,
+    Complex,
+    ElementType::{self, Bf16, E4m3, F16, F32, S8, S32, U8},
+    Float, Float8, Float16, Number, TypeTraits, bf16, e4m3, e5m2, half_t,
 };
 
 /// A type that sums are kept in.
@@ -39,6 +40,8 @@ macro_rules! sums {
 sums! {
     f32: f32, Add::add;
     f64: f64, Add::add;
+    Complex<f32>: Self, Add::add;
+    Complex<f64>: Self, Add::add;
     i32: IntOrFloat, i32::wrapping_add;
 }
 
@@ -173,46 +176,54 @@ impl Value for f32 {
     }
 }
 
-impl Value for f64 {
-    const STORED: &[ElementType] = &[F64];
+/// A type of 8 or 16 bytes, which is stored only as itself. A run is one element, or units of 16 bytes.
+macro_rules! wide_values {
+    ($($type:ty),*) => {$(
+        impl Value for $type {
+            const STORED: &[ElementType] = &[Self::TYPE];
 
-    #[inline(always)]
-    unsafe fn load<const N: usize, const RUNS: usize>(
-        _: ElementType,
-        at: Pointers<RUNS>,
-        _: bool,
-    ) -> [[f64; N]; RUNS] {
-        let load = |at: GlobalPtr<u8>| {
-            let mut run = [0.0; N];
-            let (pairs, odd) = run.as_chunks_mut::<2>();
-            // SAFETY: the run is aligned, and is pairs or else one element.
-            unsafe {
-                (0..).zip(pairs).for_each(|(index, pair)| *pair = at.cast().add(index).read());
-                odd.iter_mut().for_each(|only| *only = at.cast().read());
+            #[inline(always)]
+            unsafe fn load<const N: usize, const RUNS: usize>(
+                _: ElementType,
+                at: Pointers<RUNS>,
+                _: bool,
+            ) -> [[Self; N]; RUNS] {
+                let load = |at: GlobalPtr<u8>| {
+                    let mut run = [Self::zeroed(); N];
+                    let (units, odd) = run.as_chunks_mut::<{ 16 / size_of::<$type>() }>();
+                    // SAFETY: the run is aligned, and is units or else one element.
+                    unsafe {
+                        (0..).zip(units).for_each(|(index, unit)| *unit = at.cast().add(index).read());
+                        odd.iter_mut().for_each(|only| *only = at.cast().read());
+                    }
+                    run
+                };
+                at.map(|at| at.map_or([Self::zeroed(); N], load))
             }
-            run
-        };
-        at.map(|at| at.map_or([0.0; N], load))
-    }
 
-    #[inline(always)]
-    unsafe fn store<const N: usize, const RUNS: usize>(
-        _: ElementType,
-        at: Pointers<RUNS>,
-        runs: [[f64; N]; RUNS],
-        _: bool,
-        _: Target,
-    ) {
-        for (at, run) in at.iter().zip(&runs) {
-            let (Some(at), (pairs, odd)) = (at, run.as_chunks::<2>()) else { continue };
-            // SAFETY: the run is aligned and this thread's alone, and is pairs or else one element.
-            unsafe {
-                (0..).zip(pairs).for_each(|(index, &pair)| at.cast().add(index).write(pair));
-                odd.iter().for_each(|&only| at.cast().write(only));
+            #[inline(always)]
+            unsafe fn store<const N: usize, const RUNS: usize>(
+                _: ElementType,
+                at: Pointers<RUNS>,
+                runs: [[Self; N]; RUNS],
+                _: bool,
+                _: Target,
+            ) {
+                for (at, run) in at.iter().zip(&runs) {
+                    let (units, odd) = run.as_chunks::<{ 16 / size_of::<$type>() }>();
+                    let Some(at) = at else { continue };
+                    // SAFETY: the run is aligned and this thread's alone, and is units or else one element.
+                    unsafe {
+                        (0..).zip(units).for_each(|(index, &unit)| at.cast().add(index).write(unit));
+                        odd.iter().for_each(|&only| at.cast().write(only));
+                    }
+                }
             }
         }
-    }
+    )*};
 }
+
+wide_values!(f64, Complex<f32>, Complex<f64>);
 
 /// An `i32` moves as the `f32` with its bits, and both types of byte as `u8`, so that six types take
 /// four kinds of access.

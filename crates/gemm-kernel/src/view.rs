@@ -2,7 +2,7 @@
 
 use crate::{batch::BatchStrides, description::Loading, operand_type::packing, quantised, sparse};
 use falchion_arch::{tma::TensorMapSpec, wgmma::Major};
-use falchion_array::{Layout, Strides, Swizzle};
+use falchion_array::{Layout, Shape, Strides, Swizzle};
 use falchion_numeric::ElementType;
 
 /// The largest m, n, k or batch. TMA's coordinates are `i32`, and a tile may overhang the edge.
@@ -33,6 +33,8 @@ pub enum Storage {
     Sparse,
     /// In [bands](quantised::Bands) of codes, whatever the strides. The element is what they are decoded to.
     Quantised(quantised::Format),
+    /// As the two halves of each `f32` that [`SplitTf32`](crate::SplitTf32) multiplies. The strides count whole elements.
+    Split,
     /// As the columns of a dense matrix that a quantised one's order picks. No kernel reads it in place.
     Gathered {
         /// The address of that order, which has a `u32` for each column of the view.
@@ -103,6 +105,12 @@ impl View {
             let words = self.bands().map_or_else(of_sparse, |it| it.words(shape));
             return Self::dense(self.address, Layout::row_major(words), ElementType::U64);
         }
+        if self.storage == Storage::Split {
+            let Strides { batch, row, .. } = self.strides();
+            let shape = Shape { columns: 2 * shape.columns, ..shape };
+            let strides = Strides { batch: 2 * batch, row: 2 * row, column: 1 };
+            return Self::dense(self.address, Layout::strided(shape, strides), self.element);
+        }
         let columns = match packing(self.element) {
             1 => shape.columns,
             packing => shape.columns.div_ceil(packing as usize),
@@ -143,7 +151,7 @@ impl View {
     /// How a kernel can read it where it lies, taking its columns as k.
     pub fn major(&self, loading: Loading) -> Option<Major> {
         if !matches!(self.storage, Storage::Dense) {
-            return self.has_bands().then_some(Major::K);
+            return (self.has_bands() || self.storage == Storage::Split).then_some(Major::K);
         }
         // A load cannot end within a byte.
         if !self.layout.shape().columns.is_multiple_of(packing(self.element) as usize) {
@@ -153,12 +161,15 @@ impl View {
         let is_along_k = match loading {
             Loading::Tma | Loading::TmaAlongK => rows.has_tma_rows(),
             Loading::Units | Loading::UnitsAlongK => rows.has_unit_rows(),
-            Loading::UnitsOrElements => rows.has_contiguous_rows() && rows.has_short_strides(),
-            Loading::TmaAcrossK | Loading::UnitsAcrossK => false,
+            Loading::UnitsOrElements | Loading::Elements => rows.has_element_rows(),
+            Loading::Strided => !self.runs_down_columns(),
+            Loading::TmaAcrossK | Loading::UnitsAcrossK | Loading::Split => false,
         };
         match loading {
             _ if is_along_k => Some(Major::K),
-            Loading::TmaAlongK | Loading::UnitsAlongK => None,
+            Loading::TmaAlongK | Loading::UnitsAlongK | Loading::Split => None,
+            Loading::Elements => self.transposed().has_element_rows().then_some(Major::Mn),
+            Loading::Strided => Some(Major::Mn),
             Loading::Tma | Loading::TmaAcrossK => {
                 self.transposed().has_tma_rows().then_some(Major::Mn)
             }
@@ -187,6 +198,7 @@ impl View {
         let [batch, row, _] = self.byte_strides();
         self.has_contiguous_rows()
             && self.planes() <= MAX_EXTENT
+            && self.layout.shape().columns <= MAX_EXTENT / self.tma_parts()
             && TensorMapSpec::is_aligned(self.address)
             && TensorMapSpec::is_stride(batch)
             && TensorMapSpec::is_stride(row)
@@ -207,6 +219,10 @@ impl View {
             && row_bytes.is_multiple_of(UNIT_BYTES as u64)
     }
 
+    fn has_element_rows(&self) -> bool {
+        self.has_contiguous_rows() && self.has_short_strides()
+    }
+
     /// Threads that copy keep the stride in one register.
     fn has_short_strides(&self) -> bool {
         let [_, row, column] = self.byte_strides();
@@ -224,16 +240,23 @@ impl View {
     #[inline]
     pub fn tensor_map(&self, swizzle: Swizzle, tile_rows: u32) -> TensorMapSpec {
         let (shape, [batch, row, _]) = (self.layout.shape(), self.byte_strides());
-        let element_bytes = self.element_bytes() as u32;
+        let element_bytes = (self.element_bytes() as usize / self.tma_parts()) as u32;
         TensorMapSpec {
             address: self.address,
             element_bytes,
             rounds_to_tf32: false,
-            extents: [shape.columns, shape.rows, self.planes()].map(|extent| extent as u32),
+            extents: [shape.columns * self.tma_parts(), shape.rows, self.planes()]
+                .map(|extent| extent as u32),
             strides: [row, batch].map(|stride| stride.max(16)),
             tile: [swizzle.row_bytes() / element_bytes, tile_rows],
             swizzle,
         }
+    }
+
+    /// The elements of a tensor map that make one of its own.
+    #[inline]
+    fn tma_parts(&self) -> usize {
+        self.element.bits().div_ceil(64)
     }
 
     /// From a matrix of the batch to its plane of a [tensor map](Self::tensor_map).

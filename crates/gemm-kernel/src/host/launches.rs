@@ -9,7 +9,7 @@ use crate::{
     preparation::Preparation,
     ragged::ListParams,
     reduce::{ReduceParams, RowsParams},
-    scheduler::{Persistent, Scheduler},
+    scheduler::{Scheduler, Triangular},
     view::View,
     writer::Output,
     zero_points::ZeroPoints,
@@ -82,6 +82,8 @@ impl<E: Epilogue> Problem<E> {
                 gate: operands.and(self.gate),
                 block_scales: self.block_scales.map(|it| arrangement.in_order(it)),
                 tile_counts: [self.shape.batch as u32, down, across],
+                conjugates: arrangement.in_order(self.conjugates),
+                triangle: destination.triangle,
                 is_transposed: arrangement.is_transposed,
                 clusters,
                 most_steps: sharing.load_of(&schedule, clusters).steps(),
@@ -99,7 +101,7 @@ impl<E: Epilogue> Problem<E> {
                 },
             };
             (kernel.prepare)(&launch, &destination, &mut params);
-            let tiles = (schedule.shares > 0).then(|| Persistent::prepare(&launch));
+            let tiles = (schedule.shares > 0).then(|| Triangular::<true>::prepare(&launch));
             refusal.take().map_or(Ok(()), Err)?;
             let cluster = description.cluster.blocks();
             let mut blocks = kernel.entry().launch.blocks([clusters * cluster, 1, 1]);

@@ -3,8 +3,9 @@
 use super::{groups::Groups, repacking::Repacking, sharing::Sharing};
 use crate::{
     description::Description,
-    options::Schedule,
+    options::{Schedule, Triangle},
     preparation::{BitCounts, Gate},
+    scheduler::TriangleOrder,
     tiling::Tiling,
     value::Value,
     view::{MAX_EXTENT, View},
@@ -15,7 +16,7 @@ use core::num::NonZeroU32;
 use falchion_arch::wgmma::Major;
 use falchion_array::Shape;
 use falchion_epilogue::{Epilogue, IntOrFloat, Stored, SumOf, Sums, Term, Values};
-use falchion_numeric::ElementType;
+use falchion_numeric::{Complex, ElementType};
 
 /// The most tiles of one launch.
 pub const MAX_TILES: u64 = 1 << 31;
@@ -41,6 +42,8 @@ pub struct Arrangement {
 pub fn stored_types(operand: ElementType) -> &'static [ElementType] {
     match operand {
         ElementType::F64 => f64::STORED,
+        ElementType::C32 => Complex::<f32>::STORED,
+        ElementType::C64 => Complex::<f64>::STORED,
         _ if operand.is_integer() => IntOrFloat::STORED,
         _ => f32::STORED,
     }
@@ -53,6 +56,10 @@ pub struct Problem<E: Epilogue> {
     pub a: View,
     /// n by k: the transpose of B, so that both operands have k along their rows.
     pub bt: View,
+    /// Whether each of those is conjugated.
+    pub conjugates: [bool; 2],
+    /// The part of a square D that is written, if that is not all of it.
+    pub triangle: Option<Triangle>,
     /// The gate of `bt`, which needs a gated kernel.
     pub gate: Option<Gate>,
     /// The scales of `a` and `bt`, if they are block-scaled.
@@ -152,10 +159,14 @@ impl<E: Epilogue> Problem<E> {
     /// How its tiles are shared out if A and B are read, or `None` if there are above [`MAX_TILES`].
     pub fn sharing(&self, arrangement: &Arrangement) -> Option<Sharing> {
         let Arrangement { kernel, schedule, resident_clusters, .. } = *arrangement;
-        let [rows, columns] = self.tile_counts(arrangement).map(u64::from);
-        let tiles = match self.has_ragged_rows() {
-            true => rows.saturating_mul(self.most_listed(arrangement) as u64),
-            false => (rows * columns).saturating_mul(self.shape.batch as u64),
+        let counts = self.tile_counts(arrangement);
+        let ([rows, columns], batch) = (counts.map(u64::from), self.shape.batch as u64);
+        let tiles = match arrangement.oriented_triangle(self.triangle) {
+            Some(it) => TriangleOrder::count(it, counts, arrangement.tile()).saturating_mul(batch),
+            None if self.has_ragged_rows() => {
+                rows.saturating_mul(self.most_listed(arrangement) as u64)
+            }
+            None => (rows * columns).saturating_mul(batch),
         };
         let tiles =
             (tiles < MAX_TILES + u64::from(kernel.is_persistent())).then_some(tiles as u32)?;
@@ -219,6 +230,7 @@ impl<E: Epilogue> Problem<E> {
             }),
             outputs: Stored::<E>::each(|index| oriented(self.outputs.as_ref()[index])),
             scales: self.output_scales,
+            triangle: arrangement.oriented_triangle(self.triangle),
             epilogue: self.epilogue,
             is_transposed: arrangement.is_transposed,
             slots: workspace,
@@ -239,6 +251,10 @@ impl Arrangement {
     /// What belongs to A and to B, in the order of the kernel's operands; or the other way round.
     pub fn in_order<T>(&self, [of_a, of_b]: [T; 2]) -> [T; 2] {
         if self.is_transposed { [of_b, of_a] } else { [of_a, of_b] }
+    }
+
+    fn oriented_triangle(&self, triangle: Option<Triangle>) -> Option<Triangle> {
+        triangle.map(|it| if self.is_transposed { it.transposed() } else { it })
     }
 
     fn oriented_shape(&self, shape: Shape) -> Shape {

@@ -2,9 +2,9 @@
 
 use crate::{
     batch::BatchStrides,
-    description::Description,
+    description::{Description, Loading},
     operand_type::packing,
-    prepass::{RepackParams, THREADS},
+    prepass::{RepackParams, SIDE, SPLIT_DEPTH, THREADS},
     view::{Storage, UNIT_BYTES, View},
 };
 use core::num::NonZeroU32;
@@ -26,6 +26,7 @@ pub struct Repacking {
     /// The elements of a unit, and from one line to the next.
     unit: usize,
     pitch: usize,
+    is_split: bool,
 }
 
 impl Repacking {
@@ -41,6 +42,11 @@ impl Repacking {
         let is_readable = element == source.element && source.major(loading).is_some();
         if source.layout.shape().is_empty() || is_readable {
             return None;
+        }
+        if loading == Loading::Split {
+            let (whole, unit) = (Self::with_lines(source, element, false), SPLIT_DEPTH as usize);
+            let pitch = whole.shape.columns.next_multiple_of(unit);
+            return Some(Self { unit, pitch, is_split: true, ..whole });
         }
         // Where it may, the copy keeps the source's major, so that both are walked along memory.
         let by_columns = loading.is_across_k()
@@ -70,12 +76,17 @@ impl Repacking {
         // Lines that start on a cache line load faster, and long ones can afford the padding.
         let unit = 8 * UNIT_BYTES / element.bits();
         let multiple = if shape.columns >= 64 * unit { 8 * unit } else { unit };
-        Self { by_columns, element, shape, unit, pitch: shape.columns.next_multiple_of(multiple) }
+        let pitch = shape.columns.next_multiple_of(multiple);
+        Self { by_columns, element, shape, unit, pitch, is_split: false }
+    }
+
+    fn units_per_line(&self) -> usize {
+        (self.pitch << u8::from(self.is_split)) * self.element.bits() / (8 * UNIT_BYTES)
     }
 
     /// The size of the copy, saturating.
     pub fn bytes(&self) -> usize {
-        let units = Shape { columns: self.pitch / self.unit, ..self.shape }.elements();
+        let units = Shape { columns: self.units_per_line(), ..self.shape }.elements();
         units.map_or(usize::MAX, |units| units.saturating_mul(UNIT_BYTES))
     }
 
@@ -84,7 +95,13 @@ impl Repacking {
         let shape = Shape { columns: self.shape.columns.next_multiple_of(self.unit), ..self.shape };
         let row = self.pitch / packing(self.element) as usize;
         let strides = Strides { batch: shape.rows * row, row, column: 1 };
-        self.lines(View::dense(address, Layout::strided(shape, strides), self.element))
+        let storage = if self.is_split { Storage::Split } else { Storage::Dense };
+        self.lines(View {
+            address,
+            layout: Layout::strided(shape, strides),
+            element: self.element,
+            storage,
+        })
     }
 
     /// The parameters and blocks that copy `source` to `address`.
@@ -109,13 +126,18 @@ impl Repacking {
             batch_strides: BatchStrides::of(lines.layout, |stride| stride as u64),
             strides: [row, column].map(|stride| stride as u64),
             line_length: self.shape.columns as u32,
-            units_per_line: count(self.pitch / self.unit),
+            units_per_line: count(self.units_per_line()),
             lines_per_matrix: count(self.shape.rows),
             units,
             transposes: lines.runs_down_columns(),
             element: source.element,
         };
-        (params, units.div_ceil(THREADS))
+        let tiles = |extent: usize| extent.div_ceil(SIDE as usize);
+        let blocks = match self.element.bits() {
+            32 => (self.shape.batch * tiles(self.shape.rows) * tiles(self.pitch)) as u32,
+            _ => units.div_ceil(THREADS),
+        };
+        (params, blocks)
     }
 
     fn lines(&self, view: View) -> View {

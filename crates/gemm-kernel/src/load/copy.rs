@@ -84,10 +84,17 @@ impl Operand {
 /// # Safety
 /// A copy has landed once its wait has returned, or without `cp.async` once it is finished.
 pub unsafe trait Transfer {
+    /// What copies a dense operand.
+    type Feed: Feeder;
+
     /// Whether it is `cp.async`.
     const IS_ASYNC: bool;
     /// The instruction set that it needs.
     const TARGET: Target = if Self::IS_ASYNC { Target::Sm80 } else { Target::Sm75 };
+    /// Whether it needs lines that are whole, aligned units of 16 bytes.
+    const IS_ALIGNED: bool = true;
+    /// Whether its kernel [starts early](falchion_arch::Kernel::STARTS_EARLY).
+    const STARTS_EARLY: bool = false;
     /// The most stages that it can fill.
     const MOST_STAGES: usize = if Self::IS_ASYNC { 8 } else { 2 };
 
@@ -128,11 +135,15 @@ pub struct RegisterCopy;
 
 // SAFETY: its waits are those of `cp.async`.
 unsafe impl Transfer for AsyncCopy {
+    type Feed = Feed<Self>;
+
     const IS_ASYNC: bool = true;
 }
 
 // SAFETY: finishing a copy is a plain store.
 unsafe impl Transfer for RegisterCopy {
+    type Feed = Feed<Self>;
+
     const IS_ASYNC: bool = false;
 }
 
@@ -145,8 +156,8 @@ pub type Held = [[u32; 4]; 32];
 /// How the block's threads cover a tile with copies, in passes down and across its lines as they
 /// lie in global memory. All of it is known at compile time.
 #[derive(Clone, Copy)]
-struct Pattern {
-    major: Major,
+pub(super) struct Pattern {
+    pub(super) major: Major,
     /// Whether the tile lies the other way round in shared memory, so that each copy is one element.
     transposes: bool,
     /// The lines, and the elements of each, that one pass covers.
@@ -155,6 +166,19 @@ struct Pattern {
 }
 
 impl Pattern {
+    /// That of so many `threads`, and the line and element of this one's first copy.
+    #[inline(always)]
+    pub(super) fn new(major: Major, tile: TileCursor, threads: u32) -> (Self, [u32; 2]) {
+        let (transposes, [lines, length]) = (tile.major != major, lines_first(major, tile.extents));
+        let per_copy = if transposes { 1 } else { 16 / tile.element_bytes };
+        // Single elements go 8 across, a whole sector, and so a warp's 32 fall in 32 banks.
+        let across = (length / per_copy).min(if transposes { 8 } else { threads });
+        let pass = [threads / across, across * per_copy];
+        assert!(lines.is_multiple_of(pass[0]), "a step is too shallow to give each thread a copy");
+        let (passes, me) = ([lines / pass[0], length / pass[1]], thread::thread_idx_x());
+        (Self { major, transposes, pass, passes }, [me / across, me % across * per_copy])
+    }
+
     #[inline(always)]
     fn copies(self) -> u32 {
         self.passes[0] * self.passes[1]
@@ -198,54 +222,23 @@ pub unsafe trait Feeder {
 
 /// The [`Feeder`] of a dense operand.
 pub struct Feed<X> {
-    pattern: Pattern,
+    pub(super) pattern: Pattern,
     /// The line and element of the thread's first copy in a tile.
-    first: [u32; 2],
+    pub(super) first: [u32; 2],
     /// That copy's source in the step to start next.
-    source: GlobalPtr<u8>,
-    line_stride: u32,
+    pub(super) source: GlobalPtr<u8>,
+    pub(super) line_stride: u32,
     /// The lines, and the elements of a line, from there to the operand's edges.
-    left: [i32; 2],
+    pub(super) left: [i32; 2],
     transfer: PhantomData<X>,
 }
 
 // SAFETY: each unit of the tile has one thread, and those past the operand's edge are not read.
 unsafe impl<X: Transfer> Feeder for Feed<X> {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn new(
-        operand: &Operand,
-        major: Major,
-        tile: TileCursor,
-        threads: u32,
-        [batch, index, k]: [u32; 3],
-    ) -> Self {
-        let (transposes, [lines, length]) = (tile.major != major, lines_first(major, tile.extents));
-        let per_copy = if transposes { 1 } else { 16 / tile.element_bytes };
-        // Single elements go 8 across, a whole sector, and so a warp's 32 fall in 32 banks.
-        let across = (length / per_copy).min(if transposes { 8 } else { threads });
-        let pass = [threads / across, across * per_copy];
-        assert!(lines.is_multiple_of(pass[0]), "a step is too shallow to give each thread a copy");
-        let pattern =
-            Pattern { major, transposes, pass, passes: [lines / pass[0], length / pass[1]] };
-
-        let me = thread::thread_idx_x();
-        let first = [me / across, me % across * per_copy];
-        let [line, element] = lines_first(major, [index, k]);
-        let [line, element] = [line + first[0], element + first[1]];
-        let [all_lines, line_length] = lines_first(major, operand.extents);
-        let line_stride = hint::computed_here(operand.line_stride) as u32;
-        let source = operand
-            .base
-            .add(operand.batch_strides.offset(batch) + u64::from(line) * u64::from(line_stride))
-            .add(u64::from(element) * u64::from(tile.element_bytes));
-        Self {
-            pattern,
-            first,
-            source,
-            line_stride,
-            left: [all_lines as i32 - line as i32, line_length as i32 - element as i32],
-            transfer: PhantomData,
-        }
+    fn new(operand: &Operand, major: Major, tile: TileCursor, threads: u32, at: [u32; 3]) -> Self {
+        let (pattern, first) = Pattern::new(major, tile, threads);
+        Self::from_first(operand, (pattern, first), tile, at)
     }
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
@@ -279,11 +272,7 @@ unsafe impl<X: Transfer> Feeder for Feed<X> {
             }
         }
         if part + 1 == parts {
-            let [lines, elements] = lines_first(pattern.major, [0, tile.extents[1]]);
-            let bytes = u64::from(lines) * u64::from(self.line_stride)
-                + u64::from(elements * tile.element_bytes);
-            self.source = self.source.add(bytes);
-            self.left = [self.left[0] - lines as i32, self.left[1] - elements as i32];
+            self.advance(tile);
         }
     }
 
@@ -305,6 +294,36 @@ unsafe impl<X: Transfer> Feeder for Feed<X> {
 }
 
 impl<X> Feed<X> {
+    /// As [`Feeder::new`], for a thread whose `first` copy is at this line and element of a tile.
+    #[inline(always)]
+    pub(super) fn from_first(
+        operand: &Operand,
+        (pattern, first): (Pattern, [u32; 2]),
+        tile: TileCursor,
+        [batch, index, k]: [u32; 3],
+    ) -> Self {
+        let [line, element] = lines_first(pattern.major, [index, k]);
+        let [line, element] = [line + first[0], element + first[1]];
+        let [all_lines, line_length] = lines_first(pattern.major, operand.extents);
+        let line_stride = hint::computed_here(operand.line_stride) as u32;
+        let source = operand
+            .base
+            .add(operand.batch_strides.offset(batch) + u64::from(line) * u64::from(line_stride))
+            .add(u64::from(element) * u64::from(tile.element_bytes));
+        let left = [all_lines as i32 - line as i32, line_length as i32 - element as i32];
+        Self { pattern, first, source, line_stride, left, transfer: PhantomData }
+    }
+
+    /// Goes on to the next step.
+    #[inline(always)]
+    pub(super) fn advance(&mut self, tile: TileCursor) {
+        let [lines, elements] = lines_first(self.pattern.major, [0, tile.extents[1]]);
+        let bytes = u64::from(lines) * u64::from(self.line_stride)
+            + u64::from(elements * tile.element_bytes);
+        self.source = self.source.add(bytes);
+        self.left = [self.left[0] - lines as i32, self.left[1] - elements as i32];
+    }
+
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn target(&self, tile: TileCursor, copy: u32) -> TileCursor {
         let [index, k] = lines_first(self.pattern.major, self.first);

@@ -4,6 +4,7 @@
 //! thread has a [`Feeder`], and copies by a [`Transfer`] between its products.
 
 mod bands;
+mod box_tma;
 mod copy;
 mod gated_tma;
 mod gather_tma;
@@ -15,9 +16,14 @@ mod ragged_tma;
 mod scaled_tma;
 mod source;
 mod sparse_tma;
+mod split_tma;
+pub(crate) mod squares;
 mod tma;
+mod transposed_tma;
+mod unaligned;
 
 pub use bands::BandFeed;
+pub use box_tma::BoxTma;
 pub use copy::{AsyncCopy, Feed, Feeder, Held, Operand, RegisterCopy, Transfer};
 pub use gated_tma::GatedTma;
 pub use gather_tma::GatherTma;
@@ -28,7 +34,10 @@ pub use ragged_tma::RaggedTma;
 pub use scaled_tma::ScaledTma;
 pub use source::{Share, Source};
 pub use sparse_tma::SparseTma;
+pub use split_tma::SplitTma;
 pub use tma::{Tma, TmaParams};
+pub use transposed_tma::TransposedTma;
+pub use unaligned::{UnalignedCopy, UnalignedFeed};
 
 use crate::{description::Loading, preparation::Preparation, ragged::Ragged, tile::Tile};
 use falchion_arch::Param;

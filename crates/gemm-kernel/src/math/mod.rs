@@ -5,6 +5,7 @@
 
 mod bits;
 mod block_scaled;
+mod by_warps;
 mod dense;
 mod dynamic;
 mod dynamic_promoted;
@@ -12,7 +13,9 @@ mod formats;
 mod gated;
 mod promoted;
 mod quantised;
+mod registers;
 mod sparse;
+mod split;
 mod stacked;
 pub mod warp;
 mod zero_points;
@@ -20,6 +23,7 @@ mod zero_points;
 pub use bits::XorByAnd;
 pub(crate) use bits::xor_from_and;
 pub use block_scaled::{BlockScaledWgmma, DynamicBlockScaled};
+pub use by_warps::ByWarps;
 pub use dense::Wgmma;
 pub use dynamic::DynamicWgmma;
 pub use dynamic_promoted::DynamicPromoted;
@@ -27,16 +31,18 @@ pub use formats::Formats;
 pub use gated::GatedWgmma;
 pub use promoted::Promoted;
 pub use quantised::QuantisedWgmma;
+pub use registers::TransposedWgmma;
 pub use sparse::SparseWgmma;
+pub use split::SplitTf32;
 pub use stacked::StackedWgmma;
 pub use zero_points::WithZeroPoints;
 
 use crate::{
     accumulator::Accumulator,
     block_scaled::Scaling,
-    options::BitOp,
+    options::{BitOp, OpClass},
     preparation::Preparation,
-    stage::{DenseStage, QuantisedStage, ScaledStage, SparseStage},
+    stage::{DenseStage, QuantisedStage, ScaledStage, SparseStage, TransposedStage},
     tile::Tile,
 };
 use falchion_arch::Param;
@@ -54,6 +60,10 @@ pub unsafe trait Math<Stage> {
     /// What the host works out for it.
     type Params: Copy + 'static;
 
+    /// The instructions that it multiplies with.
+    const OP_CLASS: OpClass = OpClass::Wgmma;
+    /// The warps that take turns along k for each sum, which the writer then adds up.
+    const K_SLICES: u32 = 1;
     /// Whether it leaves the sums of 8-bit floats in the tensor core, which keeps 14 bits of them.
     /// A plan takes such a kernel only if it is allowed to.
     const HAS_FAST_ACCUMULATION: bool = false;
@@ -111,4 +121,8 @@ defaults! {
 
 impl<const M: usize, const N: usize> DefaultMath for ScaledStage<M, N> {
     type Math = BlockScaledWgmma;
+}
+
+impl<const M: usize, const N: usize> DefaultMath for TransposedStage<M, N> {
+    type Math = TransposedWgmma;
 }

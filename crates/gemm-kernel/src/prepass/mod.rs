@@ -3,9 +3,14 @@
 mod gather;
 mod packed;
 mod repack;
+mod tiled;
 
 pub use gather::Gather;
 pub use packed::{CountBits, CountParams, RepackBits, WidenNibbles};
 #[cfg(not(target_arch = "nvptx64"))]
 pub(crate) use repack::THREADS;
 pub use repack::{Repack, RepackParams};
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) use tiled::SIDE;
+pub(crate) use tiled::SPLIT_DEPTH;
+pub use tiled::{RepackTiles, SplitLines};

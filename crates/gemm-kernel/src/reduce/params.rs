@@ -1,7 +1,7 @@
 //! The parameters of the kernels that add up a tile's slots.
 
 use crate::{
-    preparation::BitCounts, scheduler::PersistentParams, writer::Output, zero_points::ZeroPoints,
+    preparation::BitCounts, scheduler::TriangularParams, writer::Output, zero_points::ZeroPoints,
 };
 use core::ops::Range;
 use falchion_arch::thread;
@@ -11,7 +11,7 @@ use falchion_epilogue::{Epilogue, Position};
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct ReduceParams<E: Epilogue> {
-    pub(crate) tiles: PersistentParams,
+    pub(crate) tiles: TriangularParams,
     pub(crate) bit_counts: [BitCounts; 2],
     /// If the pieces are yet to be corrected for them, as they are if the total is wide.
     pub(crate) zero_points: ZeroPoints,
@@ -32,10 +32,10 @@ impl<E: Epilogue> ReduceParams<E> {
     /// This block's tile, which its z counts.
     #[inline(always)]
     pub(super) fn own_tile(&self) -> CutTile {
-        let (schedule, index) = (&self.tiles.schedule, thread::block_idx_z());
+        let (schedule, index) = (&self.tiles.whole.schedule, thread::block_idx_z());
         let (first, rest) = schedule.slots(index);
         CutTile {
-            origin: self.tiles.raster.origin(schedule.cut[0] + index, self.output.slots.tile),
+            origin: self.tiles.origin(schedule.cut[0] + index, self.output.slots.tile),
             first,
             rest,
         }

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     accumulator::{PATCH_COLUMNS, PATCH_ROWS, Staging},
+    description::Coverage,
     kernel::signature,
     math::xor_from_and,
     value::{EpilogueOf, Sum, Value},
@@ -75,7 +76,8 @@ where
                 stage_totals(params.get(), &tile, theirs, patch.second);
             }
             thread::sync_threads();
-            write_shared_patch(output, &patch, Self::TARGET, [warp::index(), THREADS / WARP_SIZE]);
+            let warps = [warp::index(), THREADS / WARP_SIZE];
+            write_shared_patch(output, &patch, Self::TARGET, warps, Coverage::Either);
             if const { reduces::<E>() } {
                 thread::sync_threads();
                 if warp::index() == 0 {

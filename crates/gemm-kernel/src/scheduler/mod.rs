@@ -5,6 +5,7 @@ mod persistent;
 mod ragged_k;
 mod ragged_rows;
 mod raster;
+mod triangular;
 mod whole_tiles;
 
 pub use listed_tiles::{ListedTiles, ListedTilesParams};
@@ -12,9 +13,12 @@ pub use persistent::{Persistent, PersistentParams};
 pub use ragged_k::{RaggedK, RaggedKParams};
 pub use ragged_rows::{RaggedRows, RaggedRowsParams};
 pub(crate) use raster::Raster;
+#[cfg(not(target_arch = "nvptx64"))]
+pub(crate) use triangular::TriangleOrder;
+pub use triangular::{Triangular, TriangularParams};
 pub use whole_tiles::{WholeTiles, WholeTilesParams};
 
-use crate::{preparation::Preparation, ragged::Ragged, tile::Tile};
+use crate::{description::Coverage, preparation::Preparation, ragged::Ragged, tile::Tile};
 use falchion_arch::{Param, grid};
 
 /// One of the clusters of a launch, or one of its blocks if it has none.
@@ -58,6 +62,8 @@ pub unsafe trait Scheduler {
     const CUTS_TILES: bool = false;
     /// Whether it gives every tile. One that it leaves out is not written, and a reduction needs all.
     const GIVES_EVERY_TILE: bool = false;
+    /// Whether it follows the launch's [triangle](Preparation::triangle), which it can do only by way of [`Triangular`].
+    const COVERAGE: Coverage = Coverage::Whole;
     /// Whether the workers take the tiles in turn, each with all the launch's steps. A writer that reduces
     /// in a cluster needs that.
     const IS_ROUND_ROBIN: bool = false;

@@ -7,6 +7,7 @@ use crate::{
     tile_schedule::{Piece, TileSchedule},
 };
 use falchion_arch::Param;
+use falchion_epilogue::Position;
 
 /// Each cluster stays resident, and takes every n-th tile or piece of one, as the launch's
 /// [`Schedule`](crate::Schedule) says. None ever waits for another.
@@ -47,14 +48,22 @@ unsafe impl Scheduler for Persistent {
 
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn tile(params: Param<'_, PersistentParams>, worker: Worker, id: u32) -> Tile {
-        let (_, Piece { tile, steps, slot }) = params.schedule.piece(id);
-        let TileSchedule { whole, share, equal_pieces, .. } = params.schedule;
+        params.piece(id, |index| params.raster.origin(index, worker.tile))
+    }
+}
+
+impl PersistentParams {
+    /// The piece with this `id`, given the `origin` of the tile of each index.
+    #[inline(always)]
+    pub(super) fn piece(&self, id: u32, origin: impl FnOnce(u32) -> Position) -> Tile {
+        let (_, Piece { tile, steps, slot }) = self.schedule.piece(id);
+        let TileSchedule { whole, share, equal_pieces, .. } = self.schedule;
         let first = if equal_pieces > 1 { share.divide(steps.start).0 } else { steps.start };
         Tile {
             steps: steps.end - steps.start,
             slot: (id >= whole).then_some(slot),
             interleaved: (first, equal_pieces),
-            ..Tile::new(params.raster.origin(tile, worker.tile), steps)
+            ..Tile::new(origin(tile), steps)
         }
     }
 }

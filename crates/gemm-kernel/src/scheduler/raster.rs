@@ -35,7 +35,8 @@ impl Raster {
         let height = height.clamp(1, rows);
         Self {
             columns,
-            per_matrix: Divisor::new(rows * columns),
+            // A triangle may have more, and then does not use it.
+            per_matrix: Divisor::new(rows.saturating_mul(columns).min(1 << 31)),
             per_band: Divisor::new(height * columns),
             whole_bands: rows / height,
             heights: [height, (rows % height).max(1)].map(Divisor::new),

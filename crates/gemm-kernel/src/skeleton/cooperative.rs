@@ -50,7 +50,10 @@ where
     const DESCRIPTION: Description = {
         let [rows, columns, _] = L::TILE;
         let description = BlockLayout::<L, M, S, W, STAGES, 1>::DESCRIPTION;
-        assert!(matches!(rows, 64 | 128 | 192), "a cooperative tile has 64, 128 or 192 rows");
+        assert!(
+            matches!(rows, 64 | 128 | 192) || description.loads_boxes(),
+            "a cooperative tile has 64, 128 or 192 rows"
+        );
         assert!(rows < 192 || columns <= 192, "a tile of 192 rows has at most 192 columns");
         assert!(description.team_rows == rows, "a cooperative warpgroup sums 64 rows");
         description

@@ -3,7 +3,7 @@
 use crate::{
     accumulator::{Accumulator, PATCH_ROWS},
     cluster_shape::ClusterShape,
-    description::Description,
+    description::{Description, Loading},
     load::Load,
     math::Math,
     options::OpClass,
@@ -93,12 +93,18 @@ where
 {
     const STAGES_BYTES: u32 = size_of::<[L::Stage; STAGES]>() as u32;
     const BARRIERS_BYTES: u32 = size_of::<AllBarriers<W::Barriers, STAGES, TEAMS>>() as u32;
-    pub(super) const TEAM_WARPS: u32 = L::TILE[0] / <AccumulatorOf<L, M>>::SHAPE[0] / SHARING;
+    /// The rows and columns of a warp's sums, and how many sets of 16 of those rows lie apart.
+    const OF_WARP: [u32; 2] = <AccumulatorOf<L, M>>::SHAPE;
+    const STACKED: u32 =
+        if <AccumulatorOf<L, M>>::IS_STACKED { Self::OF_WARP[0] / PATCH_ROWS } else { 1 };
+    pub(super) const TEAM_WARPS: u32 =
+        L::TILE[0] / Self::OF_WARP[0] * (L::TILE[1] / Self::OF_WARP[1]) * M::K_SLICES / SHARING;
     const STORE_WARPS: u32 = W::HAS_STORE_WARP as u32 * TEAMS as u32;
     /// Whether two blocks fit a multiprocessor, so that the next kernel is ready before this one ends.
     const FITS_TWICE: bool = TEAMS == 1
         && L::CLUSTER.is_some()
-        && L::TILE[0] == wgmma::ROWS
+        && L::TILE[0] <= wgmma::ROWS
+        && Self::TEAM_WARPS == WARPS_PER_GROUP
         && Self::STAGES_BYTES + (16 << 10) + Self::BARRIERS_BYTES <= SHARED_BYTES[1];
 
     pub(super) const ROLES: Roles = {
@@ -118,7 +124,17 @@ where
     };
     pub(super) const SHARED_BYTES: u32 = SHARED_BYTES[Self::FITS_TWICE as usize];
     pub(super) const DESCRIPTION: Description = {
-        assert!(<AccumulatorOf<L, M>>::SHAPE[1] == L::TILE[1], "a warp sums whole rows of a tile");
+        assert!(
+            Self::TEAM_WARPS > 0
+                && Self::TEAM_WARPS.is_multiple_of(WARPS_PER_GROUP)
+                && L::TILE[1].is_multiple_of(Self::OF_WARP[1]),
+            "a tile is the sums of whole warpgroups"
+        );
+        assert!(
+            matches!(M::OP_CLASS, OpClass::Wgmma)
+                || TEAMS == 1 && !W::HAS_STORE_WARP && !W::SCALES_OUTPUT,
+            "`ByWarps` goes with `Cooperative`, and with `Staged` or `SlicedReduce`"
+        );
         assert!(
             L::WARPS > 0 && L::WARPS + TEAMS as u32 <= 4,
             "a load has 1 or 2 warps, or 3 beside one team"
@@ -137,6 +153,14 @@ where
                     | (Some(Ragged::K), Some(Ragged::K))
             ) && (S::RAGGED.is_none() || !W::REDUCES_IN_CLUSTER && !W::SCALES_OUTPUT),
             "`RaggedTma` goes with `RaggedRows`, `RaggedKTma` with `RaggedK`, and either with `TmaStore`"
+        );
+        assert!(
+            !S::COVERAGE.has_triangle() || W::KEEPS_TO_TRIANGLE,
+            "a triangle needs a writer such as `Staged`"
+        );
+        assert!(
+            W::ADDS_SLICES == (M::K_SLICES > 1),
+            "a math in slices and `SlicedReduce` go together"
         );
         match (L::CLUSTER, M::COLUMN_STEP) {
             (Some(blocks), None) => Self::fixed(blocks),
@@ -184,7 +208,6 @@ where
 
     /// All that does not depend on the tiling.
     const PARTS: Description = Description {
-        operand: L::ELEMENT,
         is_sparse: L::IS_SPARSE,
         is_quantised: L::IS_QUANTISED,
         is_gated: L::IS_GATED,
@@ -193,26 +216,27 @@ where
         has_zero_points: M::HAS_ZERO_POINTS,
         ragged: S::RAGGED,
         gathers: L::GATHERS,
-        takes_list: false,
         has_fast_accumulation: M::HAS_FAST_ACCUMULATION,
         bit_ops: M::BIT_OPS,
-        op_class: OpClass::Wgmma,
-        tile: L::TILE,
         stages: STAGES as u32,
         stage_bytes: size_of::<L::Stage>() as u32,
-        shared_bytes: Self::SHARED_BYTES,
-        cluster: ClusterShape::ONE,
-        limits: None,
         blocks_per_sm: if Self::FITS_TWICE { 2 } else { 1 },
-        writes_columns: L::IS_SPARSE || L::IS_QUANTISED || L::TILE[1] < 64,
-        loading: L::LOADING,
+        // Where the operands differ in form, either may have to come first.
+        writes_columns: L::IS_SPARSE
+            || L::IS_QUANTISED
+            || L::TILE[1] < 64
+            || L::TILE[0] < 64
+            || matches!(L::LOADING, [Loading::TmaAcrossK, Loading::TmaAlongK]),
         teams: TEAMS as u32,
-        team_rows: Self::TEAM_WARPS * PATCH_ROWS,
-        stacked: <AccumulatorOf<L, M>>::SHAPE[0] / PATCH_ROWS,
+        team_rows: L::TILE[0] / SHARING / Self::STACKED,
+        stacked: Self::STACKED,
         staging_bytes: 0,
         stores_by_tma: W::HAS_STORE_WARP,
         cuts_tiles: S::CUTS_TILES,
         writes_every_tile: S::GIVES_EVERY_TILE,
+        coverage: S::COVERAGE,
+        k_slices: M::K_SLICES,
+        ..Description::plain(L::ELEMENT, M::OP_CLASS, L::TILE, L::LOADING, Self::SHARED_BYTES)
     };
 
     pub(super) fn prepare<E: EpilogueOf<SumOf<L, M>>>(

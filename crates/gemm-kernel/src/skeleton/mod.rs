@@ -2,6 +2,7 @@
 
 mod block;
 mod cooperative;
+mod gemv;
 mod layout;
 mod multistage;
 mod ping_pong;
@@ -9,14 +10,17 @@ mod problem_list;
 mod quantised_skinny;
 mod skinny;
 mod staggered;
+mod tiny;
 
 pub use cooperative::Cooperative;
+pub use gemv::Gemv;
 pub use multistage::Multistage;
 pub use ping_pong::PingPong;
 pub use problem_list::ProblemList;
 pub use quantised_skinny::QuantisedSkinny;
 pub use skinny::Skinny;
 pub use staggered::Staggered;
+pub use tiny::Tiny;
 
 use crate::{
     description::Described,

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     accumulator::Staging,
     config::{Stages, TileShape},
-    description::{Described, Description},
+    description::{Coverage, Described, Description},
     load::Operand,
     preparation::Preparation,
     quantised::{
@@ -108,7 +108,13 @@ where
                 (tile.origin.moved(warp % bands * BAND_ROWS, 0), staging.further(warp % bands));
             if output.is_inside(origin) {
                 let patch = Patch { staging, second: staging, origin, width: N as u32 };
-                write_shared_patch(output, &patch, Self::TARGET, [warp / bands, WARPS / bands]);
+                write_shared_patch(
+                    output,
+                    &patch,
+                    Self::TARGET,
+                    [warp / bands, WARPS / bands],
+                    Coverage::Whole,
+                );
             }
         }
     }

@@ -3,9 +3,8 @@
 use super::Skeleton;
 use crate::{
     accumulator::{PATCH_ROWS, Staging},
-    cluster_shape::ClusterShape,
     config::Stages,
-    description::{Described, Description, Loading},
+    description::{Coverage, Described, Description, Loading},
     load::Operand,
     options::OpClass,
     preparation::Preparation,
@@ -66,36 +65,14 @@ impl<T: TypeTraits, const N: usize, const WARPS: u32, const STAGES: usize, const
         assert!(matches!(N, 8 | 16 | 32), "a skinny tile has 8, 16 or 32 columns");
         assert!(matches!(WARPS, 4 | 8 | 16), "a skinny tile has 4, 8 or 16 warps");
         let shared_bytes = WARPS * PATCH_ROWS * STAGED_COLUMNS * 4;
+        let (tile, loading) =
+            ([PATCH_ROWS, N as u32, WARPS * CACHE_LINE_BYTES / 2], [Loading::UnitsAlongK; 2]);
         Description {
-            operand: T::TYPE,
-            is_sparse: false,
-            is_quantised: false,
-            is_gated: false,
-            scaling: None,
-            scales_output: false,
-            has_zero_points: false,
-            ragged: None,
-            gathers: false,
-            takes_list: false,
-            has_fast_accumulation: false,
-            bit_ops: &[],
-            op_class: OpClass::Mma,
-            tile: [PATCH_ROWS, N as u32, WARPS * CACHE_LINE_BYTES / 2],
             stages: STAGES as u32,
-            stage_bytes: 0,
-            shared_bytes,
-            cluster: ClusterShape::ONE,
-            limits: None,
             blocks_per_sm: 16 / WARPS,
             writes_columns: true,
-            loading: [Loading::UnitsAlongK; 2],
-            teams: 1,
-            team_rows: PATCH_ROWS,
-            stacked: 1,
-            staging_bytes: shared_bytes,
-            stores_by_tma: false,
-            cuts_tiles: false,
-            writes_every_tile: true,
+            k_slices: WARPS,
+            ..Description::plain(T::TYPE, OpClass::Mma, tile, loading, shared_bytes)
         }
     };
 }
@@ -151,7 +128,7 @@ where
                 thread::sync_threads();
                 let patch =
                     Patch { staging, second: staging, origin: tile.origin, width: N as u32 };
-                write_shared_patch(output, &patch, Self::TARGET, [warp, WARPS]);
+                write_shared_patch(output, &patch, Self::TARGET, [warp, WARPS], Coverage::Whole);
                 thread::sync_threads();
             }
         }

@@ -1,6 +1,6 @@
 //! Where a launch's results go, as the host sees it.
 
-use crate::view::View;
+use crate::{options::Triangle, view::View};
 use falchion_array::Shape;
 use falchion_epilogue::{Epilogue, Stored, Values};
 
@@ -15,6 +15,8 @@ pub struct Destination<E: Epilogue> {
     pub outputs: <Stored<E> as Values>::Each<View>,
     /// Those of the one output, if that is [block-scaled](crate::block_scaled) by rows.
     pub scales: Option<View>,
+    /// The part of the outputs that is written, if that is not all of them.
+    pub triangle: Option<Triangle>,
     /// The epilogue.
     pub epilogue: E,
     /// Whether that is the transpose of what the caller asked for.

@@ -8,7 +8,9 @@ mod cluster_reduce;
 mod destination;
 mod output;
 mod patch;
+mod registers;
 mod runs;
+mod sliced_reduce;
 mod slots;
 mod staged;
 mod tensor;
@@ -18,9 +20,12 @@ mod tma;
 pub use block_scaled::BlockScaledStore;
 pub use cluster_reduce::ClusterReduce;
 pub use destination::Destination;
+pub(crate) use output::Access;
 pub use output::Output;
 pub(crate) use patch::{Patch, output_of, patches_per_warp, spans};
+pub(crate) use registers::write_registers;
 pub(crate) use runs::write_shared_patch;
+pub use sliced_reduce::SlicedReduce;
 pub use staged::Staged;
 pub(crate) use tensor::{Runs, Tensor};
 #[cfg(not(target_arch = "nvptx64"))]
@@ -92,6 +97,10 @@ pub unsafe trait Writer<A: Accumulator> {
     const REDUCES_IN_CLUSTER: bool = false;
     /// Whether it stores codes and [their scales](Destination::scales). Its tiles are then whole, and not transposed.
     const SCALES_OUTPUT: bool = false;
+    /// Whether it stores nothing outside the [triangle](Destination::triangle).
+    const KEEPS_TO_TRIANGLE: bool = false;
+    /// Whether it adds up the sums of the warps that [slice](crate::Step) k. Its staging holds them all.
+    const ADDS_SLICES: bool = false;
 
     /// Its parameters for one launch.
     fn prepare<E: EpilogueOf<A::Sum>>(

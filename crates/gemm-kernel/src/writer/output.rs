@@ -1,9 +1,15 @@
 //! Where a launch's results go, as the kernel sees it.
 
-use super::{destination::Destination, patch::spans, slots::Slots, tensor::Tensor, terms::Terms};
-use crate::{description::Description, view::UNIT_BYTES};
+use super::{
+    destination::Destination,
+    patch::spans,
+    slots::Slots,
+    tensor::Tensor,
+    terms::{Terms, reduces},
+};
+use crate::{description::Description, options::Triangle, view::UNIT_BYTES};
 use falchion_arch::{GlobalPtr, Param, field};
-use falchion_epilogue::{Epilogue, Position, Stored, SumOf, Values, is_in_mode};
+use falchion_epilogue::{Epilogue, Position, Stored, SumOf, Sums, Values, is_in_mode};
 
 /// The widest accesses that all the matrices of a launch allow a lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +34,8 @@ pub struct Output<E: Epilogue> {
     pub(crate) is_transposed: bool,
     /// Whether the epilogue is in its first mode, and reads no input.
     pub(super) is_bare: bool,
+    /// 1 for an upper triangle, -1 for a lower one, and otherwise 0.
+    side: i8,
     pub(crate) slots: Slots,
     pub(crate) terms: Terms,
     pub(crate) outputs: <Stored<E> as Values>::Each<Tensor>,
@@ -37,6 +45,11 @@ pub struct Output<E: Epilogue> {
 /// Whether the first mode of `E` reads none of its inputs, and so needs few registers.
 pub(super) const fn has_bare_mode<E: Epilogue>() -> bool {
     matches!(E::MODES, [first, ..] if first.reads_nothing() && first.inputs.len() == E::Inputs::LEN)
+}
+
+/// Whether an output of `E` needs any sum but its own, or has a part in a reduction.
+const fn has_company<E: Epilogue>() -> bool {
+    E::Sums::COLUMNS > 1 || E::Sums::NEIGHBOUR > 0 || reduces::<E>()
 }
 
 impl<E: Epilogue> Output<E> {
@@ -63,6 +76,7 @@ impl<E: Epilogue> Output<E> {
             is_bare: has_bare_mode::<E>()
                 && destination.inputs_read().next().is_none()
                 && is_in_mode(&destination.epilogue, 0),
+            side: destination.triangle.map_or(0, |it| if it == Triangle::Upper { 1 } else { -1 }),
             slots: Slots { base: GlobalPtr::new(destination.slots), tile: kernel.cluster_tile() },
             terms: Terms::new(destination.terms, shape, is_transposed),
             outputs: Stored::<E>::each(|index| Tensor::of(&outputs[index])),
@@ -75,6 +89,26 @@ impl<E: Epilogue> Output<E> {
     #[inline(always)]
     pub(crate) fn is_inside(&self, at: Position) -> bool {
         at.row < self.rows && at.column < self.columns
+    }
+
+    /// Its epilogue with all that a bare one leaves out known to be so, if it is bare and all of the
+    /// output can be written in vectors.
+    #[inline(always)]
+    pub(crate) fn bare_in_vectors(&self) -> Option<E> {
+        let is_bare = const { has_bare_mode::<E>() && !has_company::<E>() } && self.is_bare;
+        (is_bare && self.has_only_vectors()).then(|| self.epilogue.in_mode(0))
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_only_vectors(&self) -> bool {
+        let run = (UNIT_BYTES / size_of::<SumOf<E>>()) as u32;
+        self.access == Access::Vectors && self.side == 0 && self.columns.is_multiple_of(run)
+    }
+
+    /// Whether a position is within the triangle, if there is one.
+    #[inline(always)]
+    pub(super) fn is_in_triangle(&self, at: Position) -> bool {
+        (at.column.wrapping_sub(at.row) as i32).wrapping_mul(self.side.into()) >= 0
     }
 
     /// The rows and columns of the sums that it takes.

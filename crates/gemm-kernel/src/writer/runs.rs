@@ -4,17 +4,19 @@
 use super::{
     output::{Access, Output, has_bare_mode},
     patch::{Patch, spans},
+    registers::RunFragment,
     tensor::Runs,
     terms::{reduces, stage_term},
 };
 use crate::{
     accumulator::PATCH_ROWS,
+    description::{Coverage, Description},
     value::{EpilogueOf, Sum},
     view::UNIT_BYTES,
 };
 use core::array::from_fn;
 use falchion_arch::{Param, Target, warp, warp::WARP_SIZE};
-use falchion_epilogue::{Epilogue, Fragment, Outputs, Position, Stored, Sums, Term, Values};
+use falchion_epilogue::{Epilogue, Stored, Sums, Term, Values};
 use falchion_tile::lane;
 
 /// Who writes a patch.
@@ -27,12 +29,13 @@ struct Lanes {
     by_columns: bool,
     /// Whether the several sums of each output lie one above the other.
     sums_go_down: bool,
+    coverage: Coverage,
 }
 
 impl Lanes {
     #[inline(always)]
-    fn new([warp, warps]: [u32; 2], target: Target) -> Self {
-        Self { warp, warps, target, by_columns: false, sums_go_down: false }
+    fn new([warp, warps]: [u32; 2], target: Target, coverage: Coverage) -> Self {
+        Self { warp, warps, target, by_columns: false, sums_go_down: false, coverage }
     }
 }
 
@@ -44,7 +47,7 @@ const fn has_room_for_two<E: Epilogue>() -> bool {
     held <= if E::INPUTS_AT_ONCE < E::Inputs::LEN { 8 } else { 5 }
 }
 
-/// Finishes a `patch` that is one warp's alone. It goes down columns only if it `may_go_down`.
+/// Finishes a `patch` that is one warp's alone. It goes down columns, or keeps to a triangle, only if the `kernel` may.
 ///
 /// The numbers below are the outputs of a run, the runs of a lane in one pass, and their product: as
 /// many as there are registers for. A mode that reads no input has room for more. That code is
@@ -57,16 +60,16 @@ pub(super) unsafe fn write_patch<S: Sum, E: EpilogueOf<S>, const HAS_TMA: bool>(
     output: Param<'_, Output<E>>,
     patch: &Patch<S>,
     target: Target,
-    may_go_down: bool,
+    kernel: &Description,
 ) {
-    let lanes = Lanes::new([0, 1], target);
+    let (lanes, may_go_down) = (Lanes::new([0, 1], target, kernel.coverage), kernel.writes_columns);
     let (epilogue, is_bare) =
         (&output.get().epilogue, const { has_bare_mode::<E>() } && output.is_bare);
     // SAFETY: runs longer than one are taken only where every matrix allows them.
     unsafe {
         if const { E::Sums::COLUMNS > 1 } && may_go_down && output.is_transposed {
             write_sums_down(output, patch, lanes);
-        } else if !has_vectors(output, patch) {
+        } else if const { size_of::<S>() == UNIT_BYTES } || !has_vectors(output, patch, lanes) {
             let by_columns = may_go_down && output.access == Access::ElementsByColumns;
             if const { HAS_TMA && has_bare_mode::<E>() } && is_bare && !by_columns {
                 write_runs::<S, E, 1, 16, 16>(output, &epilogue.in_mode(0), patch, lanes);
@@ -101,13 +104,14 @@ pub(crate) unsafe fn write_shared_patch<S: Sum, E: EpilogueOf<S>>(
     patch: &Patch<S>,
     target: Target,
     warps: [u32; 2],
+    coverage: Coverage,
 ) {
-    let lanes = Lanes::new(warps, target);
+    let lanes = Lanes::new(warps, target, coverage);
     // SAFETY: runs longer than one are taken only where every matrix allows them.
     unsafe {
         if const { E::Sums::COLUMNS > 1 } && output.is_transposed {
             write_sums_down(output, patch, lanes);
-        } else if !has_vectors(output, patch) {
+        } else if const { size_of::<S>() == UNIT_BYTES } || !has_vectors(output, patch, lanes) {
             let by_columns = output.access == Access::ElementsByColumns;
             write_runs::<S, E, 1, 4, 4>(
                 output,
@@ -140,9 +144,15 @@ unsafe fn write_sums_down<S: Sum, E: EpilogueOf<S>>(
 
 /// Whether `patch` can be written in whole vectors.
 #[inline(always)]
-fn has_vectors<S, E: Epilogue>(output: Param<'_, Output<E>>, patch: &Patch<S>) -> bool {
+fn has_vectors<S, E: Epilogue>(
+    output: Param<'_, Output<E>>,
+    patch: &Patch<S>,
+    lanes: Lanes,
+) -> bool {
     let run = (UNIT_BYTES / size_of::<S>()) as u32;
+    let corners = [patch.origin.moved(PATCH_ROWS - 1, 0), patch.origin.moved(0, patch.width - 1)];
     output.access == Access::Vectors
+        && (!lanes.coverage.has_triangle() || corners.iter().all(|&it| output.is_in_triangle(it)))
         && columns_inside(output, patch, E::Sums::COLUMNS as u32).is_multiple_of(run)
 }
 
@@ -171,7 +181,7 @@ unsafe fn write_runs<
     output: Param<'_, Output<E>>,
     epilogue: &E,
     patch: &Patch<S>,
-    Lanes { warp, warps, target, by_columns, sums_go_down }: Lanes,
+    Lanes { warp, warps, target, by_columns, sums_go_down, coverage }: Lanes,
 ) {
     const { assert!(ALL == RUNS * N) };
     let (run, [tall, span], origin) = (N as u32, spans::<E>(sums_go_down), patch.origin);
@@ -191,8 +201,12 @@ unsafe fn write_runs<
     for pass in 0..if takes_one_pass { 1 } else { warp::uniform(passes) } {
         let (row, column) = place_of((pass * warps + warp) * per_pass + lane());
         let offsets = from_fn(|index| place_of(index as u32 * WARP_SIZE));
-        let is_inside =
-            offsets.map(|(down, across)| row + down < rows && column + across < columns);
+        let is_wanted = |at| N > 1 || !coverage.has_triangle() || output.is_in_triangle(at);
+        let is_inside = offsets.map(|(down, across)| {
+            row + down < rows
+                && column + across < columns
+                && is_wanted(origin.moved(row + down, column + across))
+        });
         let runs = Runs::<RUNS> { first: origin.moved(row, column), offsets, is_inside };
         let place = |i: usize| (row + offsets[i / N].0, column + offsets[i / N].1 + (i % N) as u32);
 
@@ -221,14 +235,9 @@ unsafe fn write_runs<
                 patch.neighbour(masks, place(i).0, place(i).1).read()
             })
         });
-        let fragment = StagedFragment::<E, N, RUNS, ALL> { output, origin, runs, sums };
-        let results = epilogue.apply_fragment(&fragment).map(Outputs::split);
-
-        for (index, tensor) in output.outputs.as_ref().iter().enumerate() {
-            let values: [[_; N]; RUNS] = from_fn(|r| from_fn(|e| results[r * N + e].0.get(index)));
-            // SAFETY: each run of the patch is taken by one lane, once.
-            unsafe { tensor.store::<E, _, N, RUNS>(&runs, values, epilogue.is_exact(), target) };
-        }
+        let fragment = RunFragment::<E, N, RUNS, ALL> { output, origin, runs, sums };
+        // SAFETY: each run of the patch is taken by one lane, once.
+        let results = unsafe { fragment.finish(epilogue, target) };
         if const { reduces::<E>() } {
             for (i, &(_, term)) in results.iter().enumerate() {
                 if is_inside[i / N] {
@@ -237,39 +246,5 @@ unsafe fn write_runs<
                 }
             }
         }
-    }
-}
-
-/// A lane's runs in one pass of [`write_runs`], whose promise it relies on.
-struct StagedFragment<'a, E: Epilogue, const N: usize, const RUNS: usize, const ALL: usize> {
-    output: Param<'a, Output<E>>,
-    origin: Position,
-    runs: Runs<RUNS>,
-    sums: [E::Sums; ALL],
-}
-
-impl<S: Sum, E, const N: usize, const RUNS: usize, const ALL: usize> Fragment<E, ALL>
-    for StagedFragment<'_, E, N, RUNS, ALL>
-where
-    E: Epilogue<Sums: Sums<Item = S>> + EpilogueOf<S>,
-{
-    #[inline(always)]
-    fn sums(&self) -> [E::Sums; ALL] {
-        self.sums
-    }
-
-    #[inline(always)]
-    fn input(&self, index: usize) -> [S::Value; ALL] {
-        let tensor = Output::input(self.output, index, self.origin);
-        // SAFETY: every matrix allows runs of `N` here.
-        let runs: [[_; N]; RUNS] =
-            unsafe { tensor.load(&self.runs, self.output.epilogue.is_exact()) };
-        from_fn(|i| runs[i / N][i % N])
-    }
-
-    #[inline(always)]
-    fn position(&self, place: usize) -> Position {
-        let (down, across) = self.runs.offsets[place / N];
-        self.output.logical(self.runs.first.moved(down, across + (place % N) as u32))
     }
 }

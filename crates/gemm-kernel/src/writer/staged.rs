@@ -31,6 +31,8 @@ unsafe impl<A: Accumulator> Writer<A> for Staged {
     type Barriers = ();
     type State = ();
 
+    const KEEPS_TO_TRIANGLE: bool = true;
+
     fn prepare<E: EpilogueOf<A::Sum>>(
         launch: &Preparation,
         destination: &Destination<E>,
@@ -50,6 +52,17 @@ unsafe impl<A: Accumulator> Writer<A> for Staged {
         tile: &Tile,
         sums: &mut A,
     ) {
+        const {
+            let (kernel, [rows, columns]) = (K::DESCRIPTION, A::SHAPE);
+            let patches =
+                kernel.written_rows() / rows * (kernel.tile[1] / columns) * patches_per_warp::<E>();
+            assert!(
+                kernel.is_dynamic()
+                    || patches * PATCH_ROWS * PATCH_COLUMNS / 2 * size_of::<A::Sum>() as u32
+                        <= kernel.staging_bytes,
+                "the stages must leave room for 16 by 32 of each warp's sums: use fewer"
+            );
+        }
         // SAFETY: the trait has the whole team call this, with the staging and `output` its own.
         unsafe { write_staged::<A, E, (), false>(output, context, warp, tile, sums) }
     }
@@ -134,7 +147,7 @@ pub(super) unsafe fn write_staged<A: Accumulator, E: EpilogueOf<A::Sum>, B, cons
                 return Slots { tile: kernel.cluster_tile(), ..output.slots }
                     .store(slot, within, staging);
             }
-            write_patch::<_, E, HAS_TMA>(output, &patch, context.target, kernel.writes_columns);
+            write_patch::<_, E, HAS_TMA>(output, &patch, context.target, kernel);
             if const { reduces::<E>() } {
                 warp::sync();
                 fold_patch::<_, Term<E>>(&output.terms, &patch);

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     accumulator::{PATCH_COLUMNS, PATCH_ROWS, RegisterTiles, Sealed, Staging},
     block_scaled::{BlockScales, Scaling},
-    load::{Feed, Transfer},
+    load::Transfer,
     options::OpClass,
     preparation::Preparation,
 };
@@ -42,7 +42,7 @@ unsafe impl WarpMath for MmaBlockScaled {
     type OtherA = Usual;
     type OtherB = Usual;
     type RowOfA<const K: usize> = [e4m3; K];
-    type FeedOfA<X: Transfer> = Feed<X>;
+    type FeedOfA<X: Transfer> = X::Feed;
     type Params = [BlockScales; 2];
 
     const OP_CLASS: OpClass = OpClass::Mma;

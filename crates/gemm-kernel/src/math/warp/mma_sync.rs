@@ -6,8 +6,8 @@ use super::{
     variant::{HasVariants, Variant},
 };
 use crate::{
-    accumulator::{PATCH_COLUMNS, PATCH_ROWS, Staging},
-    load::{Feed, Transfer},
+    accumulator::{PATCH_ROWS, Staging},
+    load::Transfer,
     operand_type::packing,
     options::{BitOp, OpClass},
     preparation::Preparation,
@@ -19,16 +19,13 @@ use falchion_arch::{Target, matrix, warp, wgmma::Major};
 use falchion_numeric::{ElementType, Float, TypeTraits, tf32};
 use falchion_tile::{Banking, TileCursor};
 
-/// The instructions across a warp's part: all of them are 8 columns wide.
-const ACROSS: usize = PATCH_COLUMNS as usize / 8;
-
-/// A warp sums `DOWN` by 8 tiles of instruction `I`.
+/// A warp sums `DOWN` by `ACROSS` tiles of instruction `I`, all of which are 8 columns wide.
 #[derive(Debug)]
-pub struct MmaSync<I, const DOWN: usize>(PhantomData<I>);
+pub struct MmaSync<I, const DOWN: usize, const ACROSS: usize = 8>(PhantomData<I>);
 
-// SAFETY: its fragments cover the warp's rows of A and its 64 columns of B, and no more.
-unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMath
-    for MmaSync<I, DOWN>
+// SAFETY: its fragments cover the warp's rows of A and its columns of B, and no more.
+unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize, const ACROSS: usize>
+    WarpMath for MmaSync<I, DOWN, ACROSS>
 {
     type Element = I::A;
     type Sum = I::Sum;
@@ -38,7 +35,7 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
     type OtherA = <I::A as HasVariants>::Dense;
     type OtherB = <I::A as HasVariants>::Dense;
     type RowOfA<const K: usize> = [I::A; K];
-    type FeedOfA<X: Transfer> = Feed<X>;
+    type FeedOfA<X: Transfer> = X::Feed;
     type Params = ();
 
     const OP_CLASS: OpClass = OpClass::Mma;
@@ -52,11 +49,16 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
         assert!(size_of::<I::A>() != 2 || I::K >= 16, "16-bit operands need the m16n8k16 shape");
         DOWN as u32 * I::M
     };
+    const COLUMNS: u32 = {
+        assert!(matches!(ACROSS, 4 | 8), "a warp sums 32 or 64 columns");
+        ACROSS as u32 * I::N
+    };
     const DEPTH: u32 = I::K / Self::PACKING;
     // Those registers go to the copies on Turing, to the short sums of Ada's 8-bit floats, and to
     // rounding tf32.
     const LOADS_AHEAD: bool = !matches!(I::TARGET, Target::Sm75 | Target::Sm89)
-        && !matches!(I::A::TYPE, ElementType::Tf32);
+        && !matches!(I::A::TYPE, ElementType::Tf32)
+        && (size_of::<I::A>() < 8 || I::K == 4);
     const HOLDS_WARP_INDEX: bool = size_of::<I::A>() < 8;
     const COPY_SLICES: u32 = if size_of::<I::A>() == 8 { 2 } else { u32::MAX };
 
@@ -103,7 +105,7 @@ unsafe impl<I: Instruction<A: HasVariants, Sum: Sum>, const DOWN: usize> WarpMat
     }
 }
 
-impl<I: Instruction, const DOWN: usize> MmaSync<I, DOWN> {
+impl<I: Instruction, const DOWN: usize, const ACROSS: usize> MmaSync<I, DOWN, ACROSS> {
     const PACKING: u32 = packing(I::A::TYPE);
 
     /// # Safety

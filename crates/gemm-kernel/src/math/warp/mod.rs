@@ -1,7 +1,9 @@
 //! What one warp of [`Multistage`](crate::Multistage) does with a slice of k.
 
+mod fma;
 mod instruction;
 mod mma_block_scaled;
+mod mma_complex;
 mod mma_quantised;
 mod mma_sparse;
 mod mma_sync;
@@ -10,8 +12,10 @@ mod variant;
 mod wmma;
 mod wmma_bits;
 
+pub use fma::Fma;
 pub use instruction::{Instruction, Operation};
 pub use mma_block_scaled::MmaBlockScaled;
+pub use mma_complex::MmaComplex;
 pub use mma_quantised::MmaQuantised;
 pub use mma_sparse::MmaSparse;
 pub use mma_sync::MmaSync;
@@ -35,7 +39,7 @@ use falchion_epilogue::Position;
 use falchion_numeric::TypeTraits;
 use falchion_tile::{Banking, TileCursor};
 
-/// How one warp multiplies its part of a tile, which is 64 columns wide.
+/// How one warp multiplies its part of a tile.
 ///
 /// # Safety
 /// Its constants and types describe what it reads of a stage. It reads nothing else, and `stage` keeps
@@ -80,6 +84,10 @@ pub unsafe trait WarpMath {
     const BANKING: Banking;
     /// The rows of the warp's part.
     const ROWS: u32;
+    /// Its columns: 32 or 64.
+    const COLUMNS: u32 = PATCH_COLUMNS;
+    /// The registers that a lane's sums take.
+    const SUM_REGISTERS: u32 = size_of::<Self::Sums>() as u32 / 4;
     /// The k of one slice.
     const DEPTH: u32;
     /// Whether there are registers to load a slice while the one before it is multiplied.
@@ -160,7 +168,7 @@ pub struct WarpSums<W: WarpMath>(pub W::Sums);
 unsafe impl<W: WarpMath> Accumulator for WarpSums<W> {
     type Sum = W::Sum;
 
-    const SHAPE: [u32; 2] = [W::ROWS, PATCH_COLUMNS];
+    const SHAPE: [u32; 2] = [W::ROWS, W::COLUMNS];
     const SWIZZLES_STAGING: bool = W::SWIZZLES_STAGING;
 
     #[inline(always)]

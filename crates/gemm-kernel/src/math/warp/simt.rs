@@ -4,12 +4,7 @@ use super::{
     WarpMath,
     variant::{AlongMn, Variant},
 };
-use crate::{
-    accumulator::Staging,
-    load::{Feed, Transfer},
-    options::OpClass,
-    preparation::Preparation,
-};
+use crate::{accumulator::Staging, load::Transfer, options::OpClass, preparation::Preparation};
 use core::array::from_fn;
 use falchion_arch::{Target, warp};
 use falchion_numeric::math::fma;
@@ -40,7 +35,7 @@ unsafe impl WarpMath for Simt {
     type OtherA = AlongMn;
     type OtherB = AlongMn;
     type RowOfA<const K: usize> = [f32; K];
-    type FeedOfA<X: Transfer> = Feed<X>;
+    type FeedOfA<X: Transfer> = X::Feed;
     type Params = ();
 
     const OP_CLASS: OpClass = OpClass::Simt;

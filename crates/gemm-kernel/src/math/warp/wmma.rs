@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     accumulator::{PATCH_COLUMNS, Staging},
-    load::{Feed, Transfer},
+    load::Transfer,
     options::OpClass,
     preparation::Preparation,
 };
@@ -39,7 +39,7 @@ unsafe impl WarpMath for Wmma {
     type OtherA = AlongMn;
     type OtherB = AlongMn;
     type RowOfA<const K: usize> = [half_t; K];
-    type FeedOfA<X: Transfer> = Feed<X>;
+    type FeedOfA<X: Transfer> = X::Feed;
     type Params = ();
 
     const OP_CLASS: OpClass = OpClass::Wmma;

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     accumulator::{PATCH_COLUMNS, PATCH_ROWS, Staging},
-    load::{Feed, Transfer},
+    load::Transfer,
     options::{BitOp, OpClass},
     preparation::Preparation,
 };
@@ -42,7 +42,7 @@ unsafe impl<O: Operation> WarpMath for WmmaBits<O> {
     type OtherA = Usual;
     type OtherB = Usual;
     type RowOfA<const K: usize> = [bin1; K];
-    type FeedOfA<X: Transfer> = Feed<X>;
+    type FeedOfA<X: Transfer> = X::Feed;
     type Params = ();
 
     const OP_CLASS: OpClass = OpClass::Wmma;

@@ -4,7 +4,7 @@ mod ring;
 
 use super::Skeleton;
 use crate::{
-    accumulator::{PATCH_COLUMNS, PATCH_ROWS},
+    accumulator::PATCH_ROWS,
     block_scaled::BLOCK,
     cluster_shape::ClusterShape,
     config::{Stages, Step, TileShape},
@@ -47,8 +47,17 @@ pub struct Params<W, S, O> {
     writer: O,
 }
 
-impl<W, X, S, O, const M: usize, const N: usize, const K: usize, const STAGES: usize> Described
-    for Multistage<W, TileShape<M, N>, Step<K>, Stages<STAGES>, X, S, O>
+impl<
+    W,
+    X,
+    S,
+    O,
+    const M: usize,
+    const N: usize,
+    const K: usize,
+    const SLICES: u32,
+    const STAGES: usize,
+> Described for Multistage<W, TileShape<M, N>, Step<K, SLICES>, Stages<STAGES>, X, S, O>
 where
     W: WarpMath,
     X: Transfer,
@@ -62,16 +71,25 @@ where
             "a tile's rows are a power of two, of whole warps"
         );
         assert!(
-            N.is_power_of_two() && n >= PATCH_COLUMNS,
-            "a tile's columns are a power of two, from 64"
+            N.is_power_of_two() && n >= W::COLUMNS,
+            "a tile's columns are a power of two, of whole warps"
         );
         assert!(
-            Ring::<W, M, N, K, STAGES, X>::THREADS <= 256,
+            SLICES.is_power_of_two() && Self::THREADS <= 256,
             "a tile has at most 8 warps, since each needs 255 registers"
         );
         assert!(
-            K.is_power_of_two() && k >= 2 * W::DEPTH,
-            "a step is a power of two, of two or more slices"
+            K.is_power_of_two() && k >= 2 * W::DEPTH * SLICES,
+            "a step is a power of two, of two or more slices for each warp"
+        );
+        assert!(O::ADDS_SLICES == (SLICES > 1), "a step in slices and `SlicedReduce` go together");
+        assert!(
+            SLICES == 1 || size_of::<W::Element>() >= 4,
+            "only types of 32 bits or more are sliced"
+        );
+        assert!(
+            !S::COVERAGE.has_triangle() || O::KEEPS_TO_TRIANGLE,
+            "a triangle needs a writer such as `Staged`"
         );
         assert!(
             2 <= STAGES && STAGES <= X::MOST_STAGES,
@@ -85,10 +103,15 @@ where
         let lines = if W::BANKING.transposes() { k } else { if m < n { m } else { n } };
         let fits = match W::BANKING {
             Banking::Swizzled => true,
+            Banking::Squares => k * size_of::<W::Element>() as u32 >= 128,
             Banking::Slabs => k <= lines,
             _ => padding >= 16 * lines && padding >= 16 * k,
         };
-        assert!(fits, "the step is too deep for this tile");
+        assert!(fits, "the step is too deep for this tile, or too shallow for its math");
+        assert!(
+            X::IS_ALIGNED || size_of::<W::Element>() >= 4 && !W::BANKING.transposes(),
+            "`UnalignedCopy` is for `Fma`, and for tensor cores on 32 bits or more"
+        );
         assert!(
             !W::IS_SPARSE && !W::IS_QUANTISED || X::IS_ASYNC && K * size_of::<W::Element>() == 128,
             "a sparse or quantised step is 128 bytes of k, and needs cp.async"
@@ -96,6 +119,7 @@ where
         assert!(W::SCALING.is_none() || k == BLOCK, "a block-scaled step is 128 of k");
         assert!(!O::HAS_STORE_WARP, "this skeleton has no store warp");
         let loading = match (W::BANKING.transposes(), W::OtherB::MAJOR) {
+            _ if !X::IS_ALIGNED => Loading::Elements,
             (true, _) => Loading::UnitsOrElements,
             (false, Major::Mn) => Loading::Units,
             (false, Major::K) => Loading::UnitsAlongK,
@@ -114,46 +138,53 @@ where
                 "ragged rows need tensor cores, and ragged k dense operands of 16 bits or more too"
             ),
         };
+        let tile = [m, n, k * packing(W::Element::TYPE)];
+        // Beside its sums a thread needs about a hundred registers, for the epilogue or for fragments.
+        let most_threads = match W::SUM_REGISTERS {
+            ..=32 => 512,
+            _ if size_of::<W::Element>() < 4 => Self::THREADS,
+            _ => 256,
+        };
+        let [by_registers, by_memory] =
+            [most_threads / Self::THREADS, (228 << 10) / (Self::SHARED_BYTES + 1024)];
         Description {
-            operand: W::Element::TYPE,
             is_sparse: W::IS_SPARSE,
             is_quantised: W::IS_QUANTISED,
-            is_gated: false,
             scaling: W::SCALING,
             scales_output: O::SCALES_OUTPUT,
             has_zero_points: W::HAS_ZERO_POINTS,
             ragged: S::RAGGED,
-            gathers: false,
-            takes_list: false,
-            has_fast_accumulation: false,
             bit_ops: W::BIT_OPS,
-            op_class: W::OP_CLASS,
-            tile: [m, n, k * packing(W::Element::TYPE)],
             stages: STAGES as u32,
-            stage_bytes: Ring::<W, M, N, K, STAGES, X>::STAGE_BYTES,
-            shared_bytes: Self::SHARED_BYTES,
-            cluster: ClusterShape::ONE,
-            limits: None,
-            blocks_per_sm: 1,
+            stage_bytes: Ring::<W, M, N, K, SLICES, STAGES, X>::STAGE_BYTES,
+            blocks_per_sm: if by_registers < by_memory { by_registers } else { by_memory },
             writes_columns: W::IS_SPARSE
                 || W::IS_QUANTISED
-                || matches!(S::RAGGED, Some(Ragged::Rows)),
-            loading,
-            teams: 1,
-            team_rows: m,
-            stacked: 1,
-            staging_bytes: Self::SHARED_BYTES,
-            stores_by_tma: false,
+                || matches!(S::RAGGED, Some(Ragged::Rows))
+                || SLICES > 1 && M != N,
             cuts_tiles: S::CUTS_TILES,
             writes_every_tile: S::GIVES_EVERY_TILE,
+            coverage: S::COVERAGE,
+            k_slices: SLICES,
+            is_tiny: Self::THREADS == WARP_SIZE,
+            ..Description::plain(W::Element::TYPE, W::OP_CLASS, tile, loading, Self::SHARED_BYTES)
         }
     };
 }
 
 // SAFETY: its constants are the ring's, the staging lies within that, and only its parts touch global
 // memory.
-unsafe impl<W, X, S, O, const M: usize, const N: usize, const K: usize, const STAGES: usize>
-    Skeleton for Multistage<W, TileShape<M, N>, Step<K>, Stages<STAGES>, X, S, O>
+unsafe impl<
+    W,
+    X,
+    S,
+    O,
+    const M: usize,
+    const N: usize,
+    const K: usize,
+    const SLICES: u32,
+    const STAGES: usize,
+> Skeleton for Multistage<W, TileShape<M, N>, Step<K, SLICES>, Stages<STAGES>, X, S, O>
 where
     W: WarpMath,
     X: Transfer,
@@ -163,10 +194,11 @@ where
     type Sum = W::Sum;
     type Params<E: Epilogue> = Params<W::Params, S::Params, O::Params<E>>;
 
-    const TARGET: Target = if matches!(W::TARGET, Target::Sm75) { X::TARGET } else { W::TARGET };
-    const THREADS: u32 = Ring::<W, M, N, K, STAGES, X>::THREADS;
-    const SHARED_BYTES: u32 = Ring::<W, M, N, K, STAGES, X>::STAGE_BYTES * STAGES as u32;
-    const STARTS_EARLY: bool = false;
+    const TARGET: Target =
+        if (W::TARGET as u32) < X::TARGET as u32 { X::TARGET } else { W::TARGET };
+    const THREADS: u32 = Ring::<W, M, N, K, SLICES, STAGES, X>::THREADS;
+    const SHARED_BYTES: u32 = Ring::<W, M, N, K, SLICES, STAGES, X>::STAGE_BYTES * STAGES as u32;
+    const STARTS_EARLY: bool = X::STARTS_EARLY;
 
     fn prepare<E: EpilogueOf<W::Sum>>(
         launch: &Preparation,
@@ -188,13 +220,13 @@ where
     ) {
         // If the last stage has room for the staging, the others fill for the next tile meanwhile.
         let (fills_early, staging) = const {
-            let patch = PATCH_ROWS * PATCH_COLUMNS * size_of::<W::Sum>() as u32;
-            let needed = Self::THREADS / WARP_SIZE * patches_per_warp::<E>() * patch;
+            let rows = if O::ADDS_SLICES { W::ROWS } else { patches_per_warp::<E>() * PATCH_ROWS };
+            let needed = Self::THREADS / WARP_SIZE * rows * W::COLUMNS * size_of::<W::Sum>() as u32;
             assert!(
                 needed <= Self::SHARED_BYTES,
-                "the stages must have room for 16 rows of each warp's sums"
+                "the stages must have room for 16 rows of each warp's sums, or if k is sliced for all"
             );
-            let stage = Ring::<W, M, N, K, STAGES, X>::STAGE_BYTES;
+            let stage = Ring::<W, M, N, K, SLICES, STAGES, X>::STAGE_BYTES;
             if X::IS_ASYNC && needed <= stage {
                 (true, Self::SHARED_BYTES - stage)
             } else {
@@ -213,8 +245,11 @@ where
         let warp =
             if W::HOLDS_WARP_INDEX { warp::index() } else { thread::thread_idx_x() / WARP_SIZE };
         let writer = field!(params, Self::Params<E>, writer);
-        let ring =
-            Ring::<W, M, N, K, STAGES, X>::new(&params.get().operands, &params.get().math, shared);
+        let ring = Ring::<W, M, N, K, SLICES, STAGES, X>::new(
+            &params.get().operands,
+            &params.get().math,
+            shared,
+        );
         let worker = Worker {
             index: thread::block_idx_x(),
             count: thread::grid_dim_x(),
@@ -242,8 +277,8 @@ where
                     tile_ids.clone().take(1).for_each(|next| ring.fill(&tile(next)));
                 }
                 O::write::<Self, E>(writer, context, &mut state, warp, &tile(id), &mut sums);
-                // Otherwise the first step's barrier comes before the staging's stage is filled.
-                if !fills_early {
+                // Otherwise a barrier comes before the staging's stage is filled: the writer's, or the first step's.
+                if !fills_early && !O::ADDS_SLICES {
                     thread::sync_threads();
                 }
             }

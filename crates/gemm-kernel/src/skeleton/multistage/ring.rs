@@ -1,16 +1,15 @@
 //! The ring of stages, and the loop over k, in which copies and products alternate.
 
 use crate::{
-    accumulator::PATCH_COLUMNS,
-    load::{Feed, Feeder, Held, Operand, Transfer},
+    load::{Feeder, Held, Operand, Transfer},
     math::warp::{Choice, Usual, Variant, WarpMath},
     tile::Tile,
 };
 use bytemuck::Zeroable;
 use core::marker::PhantomData;
-use falchion_arch::{SharedPtr, field, hint, thread, warp::WARP_SIZE, wgmma::Major};
+use falchion_arch::{SharedPtr, field, grid, hint, thread, warp::WARP_SIZE, wgmma::Major};
 use falchion_epilogue::Position;
-use falchion_numeric::TypeTraits;
+use falchion_numeric::{TypeTraits, rolled};
 use falchion_tile::TileCursor;
 
 #[repr(C, align(128))]
@@ -46,6 +45,7 @@ pub(super) struct Ring<
     const M: usize,
     const N: usize,
     const K: usize,
+    const SLICES: u32,
     const STAGES: usize,
     X,
 > {
@@ -61,11 +61,14 @@ impl<
     const M: usize,
     const N: usize,
     const K: usize,
+    const SLICES: u32,
     const STAGES: usize,
     X: Transfer,
-> Ring<'a, W, M, N, K, STAGES, X>
+> Ring<'a, W, M, N, K, SLICES, STAGES, X>
 {
-    pub(super) const THREADS: u32 = M as u32 / W::ROWS * (N as u32 / PATCH_COLUMNS) * WARP_SIZE;
+    /// The warps that hold a tile's sums of one slice of k.
+    const WARPS: u32 = M as u32 / W::ROWS * (N as u32 / W::COLUMNS);
+    pub(super) const THREADS: u32 = Self::WARPS * SLICES * WARP_SIZE;
     pub(super) const STAGE_BYTES: u32 = size_of::<Stage<W, M, N, K>>() as u32;
 
     #[inline(always)]
@@ -114,7 +117,7 @@ impl<
 
     /// For `tile`, from this many steps `further` on.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn feeds<A: Variant, B: Variant>(&self, tile: &Tile, further: u32) -> (W::FeedOfA<X>, Feed<X>) {
+    fn feeds<A: Variant, B: Variant>(&self, tile: &Tile, further: u32) -> (W::FeedOfA<X>, X::Feed) {
         let Position { batch, row, column, .. } = tile.origin;
         let ((a, b), k) = (self.tiles::<A, B>(0), (tile.first_step + further) * K as u32);
         let groups = tile.part_of_k.map(|part| self.operands.map(|it| it.part_of_k(part)));
@@ -131,9 +134,14 @@ impl<
         &self,
         tile: &Tile,
         [held_a, held_b]: &mut [Held; 2],
-    ) -> (W::FeedOfA<X>, Feed<X>) {
+    ) -> (W::FeedOfA<X>, X::Feed) {
         let (mut feed_a, mut feed_b) = self.feeds::<A, B>(tile, 0);
-        for stage in 0..STAGES as u32 - 1 {
+        if X::STARTS_EARLY {
+            grid::wait_for_previous();
+            grid::let_next_start();
+        }
+        // Copies that come in two forms are too long to write out for each stage.
+        for stage in 0..if X::IS_ALIGNED { STAGES as u32 - 1 } else { rolled(STAGES as u32 - 1) } {
             let (a, b) = self.tiles::<A, B>(stage);
             // SAFETY: the stage is free, and is not read until these copies have landed.
             unsafe {
@@ -156,12 +164,12 @@ impl<
         warp: u32,
         is_filled: bool,
     ) -> W::Sums {
-        let (tiles, slices) = (|stage| self.tiles::<A, B>(stage), K as u32 / W::DEPTH);
-        let across = N as u32 / PATCH_COLUMNS;
+        let (tiles, slices) = (|stage| self.tiles::<A, B>(stage), K as u32 / (W::DEPTH * SLICES));
+        let across = N as u32 / W::COLUMNS;
         // Otherwise every variant's addresses in the stages would be held throughout, too.
         let warp = if W::HOLDS_WARP_INDEX { hint::computed_here(warp.into()) as u32 } else { warp };
-        let warp = warp % (Self::THREADS / WARP_SIZE);
-        let corner = (warp / across * W::ROWS, warp % across * PATCH_COLUMNS);
+        let (warp, own_k) = (warp % Self::WARPS, warp / Self::WARPS % SLICES * W::DEPTH);
+        let corner = (warp / across * W::ROWS, warp % across * W::COLUMNS);
         let (origin, mut held) = (tile.origin.moved(corner.0, corner.1), Zeroable::zeroed());
         let (mut sums, mut loaded) = (W::Sums::zeroed(), W::start::<A, B>(self.math));
         // SAFETY: a stage is filled only after the barrier that follows its last read, and is read
@@ -173,6 +181,7 @@ impl<
             };
             let [mut held_a, mut held_b] = held;
             let copy_slices = slices.min(match (A::MAJOR, B::MAJOR) {
+                _ if !X::IS_ALIGNED => 1,
                 (Major::Mn, Major::Mn) => W::COPY_SLICES_ALONG_MN,
                 _ => W::COPY_SLICES,
             });
@@ -183,9 +192,9 @@ impl<
                 feed_b.land(b, &held_b);
                 X::wait_for_oldest::<STAGES>();
                 thread::sync_threads();
-                let (a, b) = (a.moved(corner.0, 0), b.moved(corner.1, 0));
+                let (a, b) = (a.moved(corner.0, own_k), b.moved(corner.1, own_k));
                 for slice in 0..slices {
-                    let next = W::load::<A, B>(a, b, slice * W::DEPTH, &loaded);
+                    let next = W::load::<A, B>(a, b, slice * W::DEPTH * SLICES, &loaded);
                     feed_a.start(next_a, &mut held_a, slice, copy_slices);
                     feed_b.start(next_b, &mut held_b, slice, copy_slices);
                     W::multiply::<A, B>(if W::LOADS_AHEAD { &loaded } else { &next }, &mut sums);
