@@ -40,10 +40,11 @@ pub use falchion_epilogue::{
 };
 pub use falchion_gemm_kernel::{
     AsyncCopy, BlockScaled, BlockScaledStore, BlockScaledWgmma, Cluster, Cooperative,
-    DefaultKernels, GatedTma, GatedWgmma, Grouped, GroupedK, InList, ListedTiles, MmaBlockScaled,
-    MmaQuantised, MmaSparse, MmaSync, Multistage, PingPong, ProblemList, Promoted, Quantised,
-    QuantisedTma, QuantisedWgmma, RegisterCopy, ScaledTma, Simt, Skeleton, SparseTma, SparseWgmma,
-    StackedWgmma, Stages, Staggered, Step, TileShape, Tma, Wgmma, WholeTiles, WithZeroPoints, Wmma,
+    DefaultKernels, Fma, GatedTma, GatedWgmma, Gemv, Grouped, GroupedK, InList, ListedTiles,
+    MmaBlockScaled, MmaComplex, MmaQuantised, MmaSparse, MmaSync, Multistage, PingPong,
+    ProblemList, Promoted, Quantised, QuantisedTma, QuantisedWgmma, RegisterCopy, ScaledTma, Simt,
+    Skeleton, SlicedReduce, SparseTma, SparseWgmma, StackedWgmma, Staged, Stages, Staggered, Step,
+    TileShape, Tiny, Tma, Triangular, UnalignedCopy, Wgmma, WholeTiles, WithZeroPoints, Wmma,
     WmmaBits, gemm_kernels,
 };
 pub use falchion_numeric::{Overflow, Real, Rounding, math};

@@ -19,8 +19,8 @@ pub use falchion_arch::{Capability, Target};
 pub use falchion_array::{BatchAxis, Layout, Shape, Strides};
 pub use falchion_epilogue::{Activation, Gating};
 pub use falchion_numeric::{
-    Element, ElementType, Float, Number, SubByte, TypeTraits, bf16, bin1, e4m3, e5m2, half_t, s4,
-    tf32, u4,
+    Complex, Element, ElementType, Float, Number, SubByte, TypeTraits, bf16, bin1, e4m3, e5m2,
+    half_t, s4, tf32, u4,
 };
 #[cfg(all(feature = "cudarc", not(target_arch = "nvptx64")))]
 pub use falchion_runtime::CudarcSlice;
@@ -31,17 +31,17 @@ pub use {
     falchion_arch::Launch,
     falchion_arch::emulator::{Fault, FaultKind, Place},
     falchion_gemm_device::{
-        BitOp, BlockScaledMatrix, BlockScaledMut, BlockScaledRef, Choice, Codes, CustomEpilogue,
-        EpilogueArguments, Error, Gemm, GemmList, KernelInfo, MatrixMuts, MatrixRefs, Moe, MoePass,
-        Multiplicand, OpClass, Operand, Plan, QuantisedLayout, QuantisedMatrix, QuantisedRef,
-        ScaleBlock, Schedule, Scheme, SparseElement, SparseMatrix, SparseRef, StockEpilogue,
-        Tiling, kernels, longest_i32_k, tensor,
+        BitOp, BlockScaledMatrix, BlockScaledMut, BlockScaledRef, Choice, Codes, Coefficient,
+        CustomEpilogue, EpilogueArguments, Error, Gemm, GemmList, KernelInfo, MatrixMuts,
+        MatrixRefs, Moe, MoePass, Multiplicand, OpClass, Operand, Plan, QuantisedLayout,
+        QuantisedMatrix, QuantisedRef, ScaleBlock, Schedule, Scheme, SparseElement, SparseMatrix,
+        SparseRef, StockEpilogue, Tiling, Triangle, kernels, longest_i32_k, tensor,
     },
     falchion_gemm_kernel::Kernels,
     falchion_runtime::{
-        AnyElement, AnyMatrix, AnyMatrixMut, AnyMatrixRef, Backend, Device, DeviceError,
-        DeviceInfo, DriverVersion, Encoder, Function, Graph, LaunchList, Matrix, MatrixMut,
-        MatrixRef, PackedRef, PackedWord, Region, Stream, Submission, Timestamp, Workspace, pack,
-        pack_bools, pack_signs, sign_dot,
+        AnyElement, AnyMatrix, AnyMatrixMut, AnyMatrixRef, Backend, ConjugateRef, Device,
+        DeviceError, DeviceInfo, DriverVersion, Encoder, Function, Graph, LaunchList, Matrix,
+        MatrixMut, MatrixRef, PackedRef, PackedWord, Region, Stream, Submission, Timestamp,
+        Workspace, pack, pack_bools, pack_signs, sign_dot,
     },
 };

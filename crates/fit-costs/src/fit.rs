@@ -20,29 +20,32 @@ const STEP: f64 = 1e-5;
 
 struct Fit<'a> {
     shapes: &'a [Vec<Timing>],
-    /// The logarithm of each constant over its old value.
+    /// The names of the constants that may change.
+    free: &'a [&'a str],
+    /// The logarithm of each of those over its old value.
     changes: DVector<f64>,
 }
 
-/// The constants that best explain these timings, to three digits.
-pub(crate) fn fit(shapes: &[Vec<Timing>]) -> Result<Constants> {
-    let changes = DVector::zeros({ Constants::HOPPER }.each_mut().count());
+/// The constants that best explain these timings, to three digits, if only the `free` ones change.
+pub(crate) fn fit(shapes: &[Vec<Timing>], free: &[&str]) -> Result<Constants> {
+    let changes = DVector::zeros(free.len());
     let solver = LevenbergMarquardt::new().with_tol(1e-6).with_scale_diag(false);
-    let (fitted, report) = solver.minimize(Fit { shapes, changes });
+    let (fitted, report) = solver.minimize(Fit { shapes, free, changes });
     let ending = report.termination;
     // The model has steps, on which the solver may come to rest without converging.
     let is_at_rest = matches!(ending, TerminationReason::NoImprovementPossible(_));
     ensure!(ending.was_successful() || is_at_rest, "the fit failed: {ending:?}");
-    let mut constants = changed(&fitted.changes);
+    let mut constants = changed(free, &fitted.changes);
     for (_, value) in constants.each_mut() {
         *value = format!("{value:.2e}").parse()?;
     }
     Ok(constants)
 }
 
-fn changed(changes: &DVector<f64>) -> Constants {
+fn changed(free: &[&str], changes: &DVector<f64>) -> Constants {
     let mut constants = Constants::HOPPER;
-    constants.each_mut().zip(changes).for_each(|((_, value), change)| *value *= change.exp());
+    let values = constants.each_mut().filter(|(name, _)| free.contains(name));
+    values.zip(changes).for_each(|((_, value), change)| *value *= change.exp());
     constants
 }
 
@@ -57,7 +60,7 @@ fn log_error((choice, time): &Timing, constants: &Constants) -> f64 {
 
 impl Fit<'_> {
     fn residuals_at(&self, changes: &DVector<f64>) -> DVector<f64> {
-        let (constants, mut residuals) = (changed(changes), Vec::new());
+        let (constants, mut residuals) = (changed(self.free, changes), Vec::new());
         for timings in self.shapes {
             let best = fastest(timings);
             let weighted = |it: &Timing| ((best / it.1).powi(FOCUS), log_error(it, &constants));
@@ -170,14 +173,15 @@ mod tests {
         assert_eq!((shapes.len(), skipped), (100, 1));
 
         let (training, held_out) = shapes.split_at(70);
-        let mut fitted = fit(training).unwrap();
+        let all = truth.each_mut().map(|(name, _)| name).collect_vec();
+        let mut fitted = fit(training, &all).unwrap();
         let [before, after] = [Constants::HOPPER, fitted].map(|it| Score::of(held_out, &it));
         println!("{before}\n{after}");
         assert!(before.error > 0.05 && after.error < 0.02, "{before}, and then {after}");
         assert!(after.mean_regret < 1.01 && after.worst_regret < 1.05, "{after}");
 
         let unseen =
-            |it: &mut Constants| it.each_mut().find(|it| it.0 == "simt_rate").map(|it| *it.1);
+            |it: &mut Constants| it.each_mut().find(|it| it.0 == "wmma_rate").map(|it| *it.1);
         assert_eq!(unseen(&mut fitted), unseen(&mut { Constants::HOPPER }));
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct Problem {
     operand: String,
     #[serde(default)]
     weights: String,
+    #[serde(default)]
+    fast_f32: u8,
     output: String,
     layout: String,
     batch: usize,
@@ -85,8 +87,9 @@ impl Problem {
             Some(b'c') => Ok(Layout::column_major(matrix.shape())),
             _ => bail!("the layout must be rc, rr, cr or cc"),
         };
-        let a = zeros(&self.operand, (batch, m, k).into())?;
-        let b = zeros(&self.operand, (batch, k, n).into())?;
+        let is_tf32 = self.operand == ElementType::Tf32.name();
+        let stored = if is_tf32 { ElementType::F32.name() } else { &self.operand };
+        let (a, b) = (zeros(stored, (batch, m, k).into())?, zeros(stored, (batch, k, n).into())?);
         let d = zeros(&self.output, (batch, m, n).into())?;
         let bias = zeros(&self.output, (1, n).into())?;
         let c = (self.residual != 0).then(|| zeros(&self.output, d.shape())).transpose()?;
@@ -109,6 +112,8 @@ impl Problem {
                 BlockScaledRef::new(b.downcast()?, &scale),
             ),
         };
+        let gemm = if is_tf32 { gemm.tf32() } else { gemm };
+        let gemm = if self.fast_f32 != 0 { gemm.fast_f32() } else { gemm };
         let gemm = c.iter().fold(gemm, |gemm, c| gemm.c(c));
         let gemm = if self.bias != 0 { gemm.bias(&bias) } else { gemm };
         let gemm = match &*self.activation {
@@ -118,7 +123,9 @@ impl Problem {
             other => bail!("`falchion calibrate` times no activation that is named {other}"),
         };
         // A few short products are timed as a GPU without wgmma would do them.
-        let by_mma = (m <= 128).then(|| gemm.op_class(OpClass::Mma).choices(&d)).transpose()?;
+        let by_mma = (m <= 128 && a.element().bits() < 32)
+            .then(|| gemm.op_class(OpClass::Mma).choices(&d))
+            .transpose()?;
         Ok(gemm.choices(&d)?.into_iter().chain(by_mma.into_iter().flatten()).collect())
     }
 }

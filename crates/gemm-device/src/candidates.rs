@@ -5,13 +5,14 @@ use crate::{
     product::Product,
     request::{Request, Sharing},
     residency::Residency,
-    select::shortlist,
+    select::{Family, shortlist},
     tilings::{self, Extents},
 };
 use falchion_arch::{
     CACHE_LINE_BYTES,
     wgmma::{Descriptor, Major},
 };
+use falchion_array::Shape;
 use falchion_epilogue::{Epilogue, Sums};
 use falchion_gemm_kernel::{
     Description, Schedule,
@@ -22,6 +23,12 @@ use std::num::NonZeroU32;
 
 /// With more rows and more columns than this, a skinny kernel reads its operands too many times.
 const MOST_SKINNY: usize = 64;
+/// The same for one that takes a vector at a time.
+const MOST_VECTORS: usize = 4;
+/// The largest m, n and k of a tiny matrix.
+const MOST_TINY: [usize; 3] = [32, 32, 64];
+/// Over a shorter k, plain `f32` has so little error that split products would double it.
+const LEAST_SPLIT_K: usize = 256;
 
 /// A kernel in one orientation and tiling.
 pub(crate) struct Candidate<E: Epilogue> {
@@ -53,11 +60,7 @@ pub(crate) fn candidates<E: Epilogue>(
             return Err(Error::NeedsWideSums { kernel });
         }
     }
-    let is_tiled = |kernel: &&GemmEntry<E>| !kernel.description().is_skinny();
-    let is_wide = problem.shape.rows.min(problem.shape.columns) > MOST_SKINNY;
-    if is_wide {
-        prefer(&mut kernels, is_tiled);
-    }
+    prefer(&mut kernels, |kernel| is_plausible(kernel.description(), problem));
     let is_dynamic = |kernel: &&GemmEntry<E>| kernel.description().is_dynamic();
     if request.tiling.is_some() {
         prefer(&mut kernels, is_dynamic);
@@ -75,7 +78,9 @@ pub(crate) fn candidates<E: Epilogue>(
     let mut readings = None;
     let mut all = Vec::with_capacity(48);
     for kernel in kernels {
-        let orientations = || problem.orientations(kernel.description());
+        // So are the two products of an imaginary part. Its writer takes any strides.
+        let is_fixed = request.is_batch_invariant && product.types[0].is_complex();
+        let orientations = || problem.orientations(kernel.description()).map(|it| it && !is_fixed);
         let pinned = is_transposed.filter(|&it| orientations().any(|own| own == it));
         for is_transposed in orientations().filter(|&it| pinned.is_none_or(|pin| pin == it)) {
             let arrangement = Arrangement {
@@ -124,6 +129,20 @@ pub(crate) fn candidates<E: Epilogue>(
         }
     }
     Ok(all)
+}
+
+/// Whether `problem` has the sizes that `kernel` is for.
+fn is_plausible<E: Epilogue>(kernel: &Description, problem: &Problem<E>) -> bool {
+    let (Shape { batch, rows, columns }, k) = (problem.shape, problem.a.layout.shape().columns);
+    match Family::of(kernel) {
+        Family::Large | Family::Small => true,
+        Family::FastF32 => k >= LEAST_SPLIT_K,
+        Family::Skinny => rows.min(columns) <= MOST_SKINNY,
+        Family::Gemv => rows.min(columns) <= MOST_VECTORS,
+        Family::Tiny => {
+            batch > 1 && [rows, columns, k].iter().zip(&MOST_TINY).all(|(it, most)| it <= most)
+        }
+    }
 }
 
 /// Keeps only the `kernels` that suit, if any does.

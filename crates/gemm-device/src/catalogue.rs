@@ -2,8 +2,8 @@
 
 use falchion_arch::{Launch, Target};
 use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::{BitOp, Description, Kernels, OpClass, host::GemmEntry};
-use falchion_kernels::{F32_GEMMS, F64_GEMMS, INTEGER_GEMMS};
+use falchion_gemm_kernel::{BitOp, Coverage, Description, Kernels, OpClass, host::GemmEntry};
+use falchion_kernels::{C32_GEMMS, C64_GEMMS, F32_GEMMS, F64_GEMMS, INTEGER_GEMMS};
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::sync::LazyLock;
@@ -15,7 +15,7 @@ pub struct KernelInfo {
     description: Description,
 }
 
-/// Every shipped GEMM kernel, but those that need a [gate](crate::Gemm::gate), groups, a list, zero points or a block-scaled D.
+/// Every shipped GEMM kernel, but those that need a [gate](crate::Gemm::gate), groups, a list, zero points, a triangle or a block-scaled D.
 pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
     static ALL: LazyLock<Vec<KernelInfo>> = LazyLock::new(|| {
         fn list<E: Epilogue>(kernels: &Kernels<E>) -> Vec<KernelInfo> {
@@ -28,11 +28,19 @@ pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
                         || it.has_zero_points
                         || it.scales_output
                         || it.ragged.is_some()
+                        || it.coverage == Coverage::Triangle
                         || it.takes_list)
                 })
                 .collect()
         }
-        [list(&F32_GEMMS), list(&F64_GEMMS), list(&INTEGER_GEMMS)].concat()
+        [
+            list(&F32_GEMMS),
+            list(&F64_GEMMS),
+            list(&C32_GEMMS),
+            list(&C64_GEMMS),
+            list(&INTEGER_GEMMS),
+        ]
+        .concat()
     });
     ALL.iter()
 }
@@ -84,6 +92,16 @@ impl KernelInfo {
     /// Whether it needs [`Gemm::fast_accumulation`](crate::Gemm::fast_accumulation).
     pub fn has_fast_accumulation(&self) -> bool {
         self.description.has_fast_accumulation
+    }
+
+    /// Whether it needs [`Gemm::fast_f32`](crate::Gemm::fast_f32).
+    pub fn is_fast_f32(&self) -> bool {
+        self.description.splits_f32()
+    }
+
+    /// Whether it can write one [triangle](crate::Gemm::triangle) of D.
+    pub fn writes_triangle(&self) -> bool {
+        self.description.coverage.has_triangle()
     }
 
     /// What it can sum of bits, if those are its operands.

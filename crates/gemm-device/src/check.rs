@@ -40,6 +40,8 @@ pub(crate) struct Checked {
     pub(crate) bias: Option<View>,
     pub(crate) fusion: Fusion,
     pub(crate) bit_op: Option<BitOp>,
+    /// Whether B is A's own conjugate transpose.
+    pub(crate) is_hermitian: bool,
 }
 
 impl Checked {
@@ -66,6 +68,18 @@ pub(crate) fn check(
         (None, true) => Some(d),
         (c, false) => c,
     };
+    let (element, options) = (
+        product.types[0],
+        [gemm.activation.map(|_| "an activation"), gemm.limits.map(|_| "a clamp")],
+    );
+    if let Some(what) = options.into_iter().flatten().find(|_| element.is_complex()) {
+        return Err(Error::NotForComplex { what });
+    }
+    for (operand, scale) in [(Operand::Alpha, gemm.alpha), (Operand::Beta, gemm.beta)] {
+        if matches!(scale, Some(Scale::Complex(_))) && !element.is_complex() {
+            return Err(Error::ComplexFactor { operand, found: element });
+        }
+    }
     let beta = gemm.beta.unwrap_or(Scale::Value(if c.is_some() { 1.0 } else { 0.0 }));
     if c.is_none() && !matches!(beta, Scale::Value(0.0)) {
         return Err(Error::MissingC);
@@ -138,6 +152,8 @@ pub(crate) fn check(
         bias,
         fusion,
         bit_op,
+        is_hermitian: request.a.is_conjugated() != request.b.is_conjugated()
+            && (a.address, a.essential_layout()) == (bt.address, bt.essential_layout()),
     })
 }
 
@@ -182,6 +198,12 @@ impl<'a> Rules<'a> {
         let groups = groups::admit(request, d)?;
         let batch = groups.map_or(d.view.layout.shape().batch, |it| it.ends.layout.shape().columns);
         let output = Shape { batch, rows: a.rows, columns: b.columns / sums };
+        if request.triangle.is_some() && output.rows != output.columns {
+            return Err(Error::TriangleNotSquare { found: output });
+        }
+        if product.types[0].is_complex() && !d.view.element.is_complex() {
+            return Err(Error::ComplexIntoReal { found: d.view.element, needed: product.types[0] });
+        }
         Ok(Self { d, groups, output, stored: stored_types(product.types[0]) })
     }
 
@@ -360,6 +382,7 @@ impl<'a> Rules<'a> {
     fn admit_scale(&self, operand: Operand, scale: Scale<Argument>) -> Result<Scale<View>> {
         match scale {
             Scale::Value(value) => Ok(Scale::Value(value)),
+            Scale::Complex(value) => Ok(Scale::Complex(value)),
             Scale::Memory(it) => self.admit_spread(operand, it).map(Scale::Memory),
         }
     }

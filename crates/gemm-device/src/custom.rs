@@ -131,6 +131,8 @@ impl<E: Epilogue> CustomEpilogue<'_, E> {
         let problem = Problem {
             a,
             bt,
+            conjugates: product.conjugates,
+            triangle: product.triangle,
             gate,
             block_scales,
             zero_points,

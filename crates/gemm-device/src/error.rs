@@ -130,6 +130,25 @@ pub enum Error {
     )]
     #[non_exhaustive]
     NoListKernel { product: String },
+    #[error("D is {found}, and only a square one has a triangle")]
+    #[non_exhaustive]
+    TriangleNotSquare { found: Shape },
+    #[error(
+        "no kernel multiplies {product}: a triangle needs dense floats of 16 bits or more, and no gate, groups or list"
+    )]
+    #[non_exhaustive]
+    NoTriangleKernel { product: String },
+    #[error("the result is complex, and D is {found}, which is real: make it {needed}")]
+    #[non_exhaustive]
+    ComplexIntoReal { found: ElementType, needed: ElementType },
+    #[error("{what} is for real numbers, and A and B are complex")]
+    #[non_exhaustive]
+    NotForComplex { what: &'static str },
+    #[error("{operand} is complex, and A and B are {found}, which is real")]
+    #[non_exhaustive]
+    ComplexFactor { operand: Operand, found: ElementType },
+    #[error("`Gemm::tf32` and `Gemm::fast_f32` are two ways to multiply f32: choose one")]
+    Tf32WithFastF32,
     #[error("in problem {index} of the list: {cause}")]
     #[non_exhaustive]
     InList { index: usize, cause: Box<Error> },

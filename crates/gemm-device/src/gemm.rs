@@ -3,11 +3,13 @@
 use crate::{
     argument::Argument,
     choice::Choice,
+    coefficient::Coefficient,
     multiplicand::Multiplicand,
     request::{Request, Sharing},
 };
 use falchion_epilogue::{Activation, Gating};
-use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling, ragged::Ragged};
+use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling, Triangle, ragged::Ragged};
+use falchion_numeric::Complex;
 use falchion_runtime::MatrixRef;
 
 /// The inputs of D = activation(alpha·A·B + beta·C + bias).
@@ -19,6 +21,7 @@ use falchion_runtime::MatrixRef;
 /// |---|---|---|
 /// | `half_t`, `bf16` or `f32` | `f32` | `half_t`, `bf16` or `f32` |
 /// | `f64` | `f64` | `f64` |
+/// | `Complex<f32>` or `Complex<f64>`, each perhaps [conjugated](MatrixRef::conj) | That type, or wider | That type |
 /// | `e4m3` and `e5m2`, in any mix | `f32` | `half_t`, `bf16` or `f32` |
 /// | `i8`, `u8`, and [packed](MatrixRef::packed) `s4` and `u4`, in any mix | Exact | `i32`, `i8`, `u8`, `half_t`, `bf16` or `f32`; or `i64`, if D is |
 /// | Packed `bin1` | Exact | The same |
@@ -46,10 +49,17 @@ pub struct Gemm<'a, F = StockEpilogue<'a>> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Scale<M> {
     Value(f64),
+    /// Its imaginary part is not zero.
+    Complex(Complex<f64>),
     Memory(M),
 }
 
 impl<M> Scale<M> {
+    fn of(value: impl Coefficient) -> Self {
+        let value = value.to_complex();
+        if value.im == 0.0 { Self::Value(value.re) } else { Self::Complex(value) }
+    }
+
     pub(crate) fn in_memory(self) -> Option<M> {
         if let Self::Memory(matrix) = self { Some(matrix) } else { None }
     }
@@ -104,6 +114,8 @@ impl<'a> Gemm<'a> {
             bit_op: None,
             rounds_to_tf32: false,
             allows_fast_accumulation: false,
+            allows_fast_f32: false,
+            triangle: None,
             is_batch_invariant: false,
             op_class: None,
             kernel: None,
@@ -115,14 +127,14 @@ impl<'a> Gemm<'a> {
     }
 
     /// Scales A·B. If it is zero, A and B are not read.
-    pub fn alpha(mut self, alpha: impl Into<f64>) -> Self {
-        self.epilogue.alpha = Some(Scale::Value(alpha.into()));
+    pub fn alpha(mut self, alpha: impl Coefficient) -> Self {
+        self.epilogue.alpha = Some(Scale::of(alpha));
         self
     }
 
     /// Scales C, by 1 unless this is called. If it is zero, C is not read.
-    pub fn beta(mut self, beta: impl Into<f64>) -> Self {
-        self.epilogue.beta = Some(Scale::Value(beta.into()));
+    pub fn beta(mut self, beta: impl Coefficient) -> Self {
+        self.epilogue.beta = Some(Scale::of(beta));
         self
     }
 
@@ -250,6 +262,34 @@ impl<'a, F> Gemm<'a, F> {
     /// cores, several times faster. Without this, `f32` is multiplied in full.
     pub fn tf32(mut self) -> Self {
         self.request.rounds_to_tf32 = true;
+        self
+    }
+
+    /// Lets Hopper's tensor cores multiply `f32` operands, each as two tf32, where that is faster. The error is about that
+    /// of plain `f32`, and infinities and NaNs come out in the same places. Elements below 2⁻¹¹³ lose bits.
+    ///
+    /// Such a launch needs a workspace of twice the size of A and B.
+    pub fn fast_f32(mut self) -> Self {
+        self.request.allows_fast_f32 = true;
+        self
+    }
+
+    /// Computes only this triangle of a square D, with its diagonal, in about half the time. The rest of D is left
+    /// as it is, and that of C is not read. A and B are dense floats of 16 bits or more, or complex.
+    ///
+    /// With `a.t()` as B this is the BLAS's `syrk`. With `a.h()` it is `herk`, and the sums on the diagonal are real.
+    ///
+    /// ```
+    /// # use falchion_gemm_device::{Gemm, Triangle};
+    /// # let device = falchion_runtime::Device::emulator();
+    /// let a = device.upload(&[1.0, 2.0, 3.0, 4.0], (2, 2))?;
+    /// let mut gram = device.zeros::<f64>((2, 2))?;
+    /// Gemm::new(&a, a.t()).triangle(Triangle::Lower).run(&mut gram)?;
+    /// assert_eq!(gram.download()?, [5.0, 0.0, 11.0, 25.0]);
+    /// # Ok::<(), falchion_gemm_device::Error>(())
+    /// ```
+    pub fn triangle(mut self, triangle: Triangle) -> Self {
+        self.request.triangle = Some(triangle);
         self
     }
 

@@ -25,6 +25,7 @@ mod candidates;
 mod catalogue;
 mod check;
 mod choice;
+mod coefficient;
 mod cost;
 mod custom;
 mod error;
@@ -58,13 +59,14 @@ mod zero_points;
 pub use block_scaled::{BlockScaledMatrix, BlockScaledMut, BlockScaledRef, ScaleBlock};
 pub use catalogue::{KernelInfo, kernels};
 pub use choice::Choice;
+pub use coefficient::Coefficient;
 #[doc(hidden)]
 pub use cost::Constants;
 pub use custom::CustomEpilogue;
 pub use error::{Error, Operand};
 pub use falchion_epilogue::{Activation, Gating};
 pub use falchion_gemm_kernel::{
-    BitOp, OpClass, Schedule, SparseElement, Tiling, longest_i32_k,
+    BitOp, OpClass, Schedule, SparseElement, Tiling, Triangle, longest_i32_k,
     quantised::{BlockType, Codes, Encoding},
 };
 pub use gemm::{Gemm, StockEpilogue};

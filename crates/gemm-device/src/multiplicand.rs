@@ -6,7 +6,7 @@ use crate::{
 };
 use falchion_array::Shape;
 use falchion_gemm_kernel::host::{Storage, View};
-use falchion_runtime::{Matrix, MatrixMut, MatrixRef, PackedRef, Region};
+use falchion_runtime::{ConjugateRef, Matrix, MatrixMut, MatrixRef, PackedRef, Region};
 
 /// The A or B of a [`Gemm`](crate::Gemm): a dense, packed, sparse, quantised or block-scaled matrix, or a view of one.
 #[derive(Clone, Copy, Debug)]
@@ -18,17 +18,31 @@ pub struct Multiplicand<'a> {
     columns: Option<u32>,
     /// If it is block-scaled.
     scales: Option<Argument<'a>>,
+    is_conjugated: bool,
 }
 
 impl<'a> Multiplicand<'a> {
     pub(crate) fn dense(argument: Argument<'a>) -> Self {
-        Self { argument, only_as: None, columns: None, scales: None }
+        Self { argument, only_as: None, columns: None, scales: None, is_conjugated: false }
     }
 
     /// One that is packed, sparse or quantised along its rows, unless it `is_transposed`.
     pub(crate) fn one_way(argument: Argument<'a>, is_transposed: bool) -> Self {
         let only_as = Some(if is_transposed { Operand::B } else { Operand::A });
-        Self { argument, only_as, columns: None, scales: None }
+        Self { argument, only_as, columns: None, scales: None, is_conjugated: false }
+    }
+
+    /// Its complex conjugate. Real numbers stay as they are.
+    #[must_use]
+    pub fn conj(self) -> Self {
+        Self {
+            is_conjugated: !self.is_conjugated && self.argument.view.element.is_complex(),
+            ..self
+        }
+    }
+
+    pub(crate) fn is_conjugated(&self) -> bool {
+        self.is_conjugated
     }
 
     pub(crate) fn with_columns(self, columns: usize) -> Self {
@@ -76,6 +90,12 @@ impl<'a> Multiplicand<'a> {
 impl<'a, T> From<MatrixRef<'a, T>> for Multiplicand<'a> {
     fn from(matrix: MatrixRef<'a, T>) -> Self {
         Self::dense(Argument::new(matrix))
+    }
+}
+
+impl<'a, T> From<ConjugateRef<'a, T>> for Multiplicand<'a> {
+    fn from(matrix: ConjugateRef<'a, T>) -> Self {
+        Self::from(matrix.conj()).conj()
     }
 }
 

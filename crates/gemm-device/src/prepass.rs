@@ -9,7 +9,7 @@ use falchion_gemm_kernel::{
 };
 use falchion_kernels::{
     count_bits, gather, gather_sm90, repack_8, repack_8_sm90, repack_16, repack_16_sm90, repack_32,
-    repack_64, repack_bits, widen_nibbles,
+    repack_32_sm90, repack_64, repack_128, repack_bits, split_f32, widen_nibbles,
 };
 use falchion_runtime::{Device, Encoder, Function, Workspace};
 
@@ -33,7 +33,7 @@ struct Pass<Layout, Params: 'static> {
 /// What copies this `view` for `kernel`.
 pub(crate) fn copier(view: &View, kernel: &Description) -> &'static Entry<RepackParams> {
     let (element, is_gathered) = (view.element, matches!(view.storage, Storage::Gathered { .. }));
-    let starts_early = kernel.op_class == OpClass::Wgmma;
+    let starts_early = kernel.op_class == OpClass::Wgmma || kernel.loads_boxes();
     match element.bits() {
         _ if is_gathered && starts_early => &gather_sm90,
         _ if is_gathered => &gather,
@@ -41,10 +41,13 @@ pub(crate) fn copier(view: &View, kernel: &Description) -> &'static Entry<Repack
         ..8 => &repack_bits,
         8 if starts_early => &repack_8_sm90,
         16 if starts_early => &repack_16_sm90,
+        32 if kernel.splits_f32() => &split_f32,
+        32 if starts_early => &repack_32_sm90,
         8 => &repack_8,
         16 => &repack_16,
         32 => &repack_32,
-        _ => &repack_64,
+        64 => &repack_64,
+        _ => &repack_128,
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
 };
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
-    BitOp, Description,
+    BitOp, Coverage, Description, Triangle,
     block_scaled::{Scaling, has_squares},
     host::{Problem, Storage, View},
     longest_i32_k,
@@ -32,6 +32,10 @@ pub struct Product {
     pub(crate) gathers: bool,
     pub(crate) is_in_list: bool,
     pub(crate) allows_fast_accumulation: bool,
+    pub(crate) allows_fast_f32: bool,
+    /// Of A, and of B.
+    pub(crate) conjugates: [bool; 2],
+    pub(crate) triangle: Option<Triangle>,
     /// Present for bits, and for nothing else.
     pub(crate) bit_op: Option<BitOp>,
 }
@@ -88,10 +92,15 @@ impl Product {
         };
         let (found, has_bits) = (a.element, a.element == ElementType::B1);
         let is_fast = request.allows_fast_accumulation;
-        let may_be_gated = found.bits() >= 16 && !found.is_integer() || scaling.is_some();
+        let may_be_gated =
+            found.bits() >= 16 && !found.is_integer() && !found.is_complex() || scaling.is_some();
+        if request.rounds_to_tf32 && request.allows_fast_f32 {
+            return Err(Error::Tf32WithFastF32);
+        }
         for (is_wrong, option, needed) in [
             (request.bit_op.is_some() && !has_bits, "bit_op", "b1"),
             (is_fast && !both_in(FLOAT8S), "fast_accumulation", "e4m3 or e5m2"),
+            (request.allows_fast_f32 && found != ElementType::F32, "fast_f32", "f32"),
             (request.gate.is_some() && !may_be_gated, "gate", "f16, bf16, f32 or f64"),
         ] {
             if is_wrong {
@@ -127,6 +136,9 @@ impl Product {
             gathers: request.gather_index.is_some(),
             is_in_list: request.is_in_list,
             allows_fast_accumulation: request.allows_fast_accumulation,
+            allows_fast_f32: request.allows_fast_f32,
+            conjugates: [request.a, request.b].map(|it| it.is_conjugated()),
+            triangle: request.triangle,
             bit_op: has_bits.then(|| request.bit_op.unwrap_or_default()),
         })
     }
@@ -145,6 +157,9 @@ impl Product {
             gathers: kernel.gathers,
             is_in_list: kernel.takes_list,
             allows_fast_accumulation: kernel.has_fast_accumulation,
+            allows_fast_f32: kernel.splits_f32(),
+            conjugates: [false; 2],
+            triangle: (kernel.coverage == Coverage::Triangle).then_some(Triangle::Lower),
             bit_op: kernel.bit_ops.first().copied(),
         };
         product.to_string()
@@ -179,6 +194,9 @@ impl Product {
             && kernel.takes_list == self.is_in_list
             && self.types.iter().all(|&it| kernel.multiplies(it) || kernel.widens(it))
             && (self.allows_fast_accumulation || !kernel.has_fast_accumulation)
+            && (self.allows_fast_f32 || !kernel.splits_f32())
+            && kernel.coverage
+                != if self.triangle.is_some() { Coverage::Whole } else { Coverage::Triangle }
             && self.bit_op.is_none_or(|op| kernel.bit_ops.contains(&op))
     }
 }
@@ -218,7 +236,13 @@ impl fmt::Display for Product {
             (self.has_zero_points == [true, false], " with zero points of A"),
             (self.has_zero_points == [false, true], " with zero points of B"),
             (self.scales_output, " to a block-scaled D"),
+            (self.conjugates == [true; 2], " conjugated"),
+            (self.conjugates == [true, false], " with A conjugated"),
+            (self.conjugates == [false, true], " with B conjugated"),
+            (self.triangle == Some(Triangle::Lower), " to a lower triangle"),
+            (self.triangle == Some(Triangle::Upper), " to an upper triangle"),
             (self.is_in_list, " in a list"),
+            (self.allows_fast_f32, " (fast f32)"),
             (self.allows_fast_accumulation, " (fast accumulation)"),
         ];
         notes.iter().filter(|it| it.0).try_for_each(|it| f.write_str(it.1))

@@ -6,7 +6,7 @@ use crate::{
     multiplicand::Multiplicand,
 };
 use falchion_epilogue::Gating;
-use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling, ragged::Ragged};
+use falchion_gemm_kernel::{BitOp, OpClass, Schedule, Tiling, Triangle, ragged::Ragged};
 use std::num::NonZeroU32;
 
 /// What is multiplied, and how.
@@ -26,6 +26,8 @@ pub struct Request<'a> {
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) rounds_to_tf32: bool,
     pub(crate) allows_fast_accumulation: bool,
+    pub(crate) allows_fast_f32: bool,
+    pub(crate) triangle: Option<Triangle>,
     pub(crate) is_batch_invariant: bool,
     pub(crate) op_class: Option<OpClass>,
     pub(crate) kernel: Option<&'a str>,

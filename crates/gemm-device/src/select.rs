@@ -8,8 +8,8 @@ use crate::{
 };
 use falchion_arch::trace;
 use falchion_epilogue::Epilogue;
-use falchion_gemm_kernel::{Description, host::GemmEntry, ragged::Ragged};
-use falchion_kernels::{F32_GEMMS, F64_GEMMS};
+use falchion_gemm_kernel::{Description, Loading, OpClass, host::GemmEntry, ragged::Ragged};
+use falchion_kernels::{C32_GEMMS, C64_GEMMS, F32_GEMMS, F64_GEMMS};
 use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
 use std::sync::LazyLock;
@@ -20,10 +20,18 @@ pub(crate) fn check_supported(product: Product) -> Result<Product> {
         LazyLock::new(|| distinct(kernels().flat_map(|kernel| kernel.operand_types()).copied()));
     let (element, plain) =
         (product.types[0], Product { is_gated: false, gathers: false, ..product });
-    let suits = |product: Product| {
-        F32_GEMMS.list().iter().any(|it| product.suits(it.description()))
-            || F64_GEMMS.list().iter().any(|it| product.suits(it.description()))
+    fn has<E: Epilogue>(kernels: &[GemmEntry<E>], product: Product) -> bool {
+        kernels.iter().any(|it| product.suits(it.description()))
+    }
+    let suits = |it| {
+        has(F32_GEMMS.list(), it)
+            || has(F64_GEMMS.list(), it)
+            || has(C32_GEMMS.list(), it)
+            || has(C64_GEMMS.list(), it)
     };
+    if product.triangle.is_some() && !suits(product) {
+        return Err(Error::NoTriangleKernel { product: product.to_string() });
+    }
     if product.is_in_list && !suits(product) {
         return Err(Error::NoListKernel { product: product.to_string() });
     }
@@ -69,7 +77,7 @@ pub(crate) fn shortlist<E: Epilogue>(
     }
     if let Some(name) = request.kernel {
         let named = of_class().find(|kernel| kernel.entry().launch.name == name);
-        if request.is_batch_invariant && named.is_some_and(|it| it.description().is_skinny()) {
+        if request.is_batch_invariant && named.is_some_and(|it| it.description().k_slices > 1) {
             return Err(Error::NotBatchInvariant { cause: format!("kernel `{name}`") });
         }
         return named.map(|kernel| vec![kernel]).ok_or_else(|| {
@@ -101,27 +109,54 @@ pub(crate) fn shortlist<E: Epilogue>(
         let (product, found) = (product.to_string(), device.capability);
         return Err(Error::UnsupportedArchitecture { product, found, needed });
     }
-    // A skinny kernel waits for memory, so its instructions need not be the best.
-    let is_skinny = |kernel: &&GemmEntry<E>| kernel.description().is_skinny();
-    let best_of =
-        |skinny| fitting.iter().filter(|it| is_skinny(it) == skinny).map(instructions).max();
-    let best = [best_of(false), best_of(true)];
-    fitting.retain(|kernel| Some(instructions(kernel)) == best[usize::from(is_skinny(kernel))]);
+    let mut best = [None; Family::COUNT];
+    let family = |kernel: &&GemmEntry<E>| Family::of(kernel.description()) as usize;
+    fitting.iter().for_each(|it| best[family(it)] = best[family(it)].max(Some(instructions(it))));
+    fitting.retain(|it| it.description().is_tiny || Some(instructions(it)) == best[family(it)]);
     if request.is_batch_invariant {
         keep_alike(&mut fitting)?;
     }
     Ok(fitting)
 }
 
-/// Keeps those `kernels` that give the same bits as each other, whatever their tiles. A skinny one's
-/// warps take turns along k, and fast accumulation rounds in its own way.
+/// Kernels that serve the same sizes. Small products wait for memory, so their kernels' instructions need not be the best of all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Family {
+    Large,
+    FastF32,
+    Small,
+    Skinny,
+    Gemv,
+    Tiny,
+}
+
+impl Family {
+    const COUNT: usize = Self::Tiny as usize + 1;
+
+    pub(crate) fn of(kernel: &Description) -> Self {
+        match kernel.loading[0] {
+            _ if kernel.is_tiny => Self::Tiny,
+            _ if kernel.is_gemv() => Self::Gemv,
+            _ if kernel.is_skinny() => Self::Skinny,
+            Loading::Elements => Self::Small,
+            Loading::Split => Self::FastF32,
+            _ => Self::Large,
+        }
+    }
+}
+
+/// Keeps those `kernels` that give the same bits as each other, whatever their tiles. Slices take turns
+/// along k, boxes are read in another order of it, and fast accumulation and each class of instructions
+/// round in their own ways.
 fn keep_alike<E: Epilogue>(kernels: &mut Vec<&'static GemmEntry<E>>) -> Result<()> {
     let first = kernels[0].entry().launch.name;
-    let is_fast = kernels.iter().any(|it| it.description().has_fast_accumulation);
-    kernels.retain(|kernel| {
-        let description = kernel.description();
-        !description.is_skinny() && description.has_fast_accumulation == is_fast
-    });
+    let rounding = |it: &GemmEntry<E>| -> (bool, OpClass, bool) {
+        let kernel = it.description();
+        (kernel.has_fast_accumulation, kernel.op_class, kernel.loads_boxes())
+    };
+    kernels.retain(|it| it.description().k_slices == 1 && !it.description().is_tiny);
+    let fastest = kernels.iter().map(|it| rounding(it)).max();
+    kernels.retain(|it| Some(rounding(it)) == fastest);
     match kernels.is_empty() {
         true => Err(Error::NotBatchInvariant { cause: format!("kernel `{first}`") }),
         false => Ok(()),

@@ -14,15 +14,15 @@ use crate::{
 };
 use falchion_arch::Entry;
 use falchion_epilogue::{
-    Epilogue, Factor, FusedCombination, IntegerCombination, LinearCombination, Scalar, ScaleMode,
-    Stored, Values,
+    ComplexCombination, Epilogue, Factor, FusedCombination, IntegerCombination, LinearCombination,
+    Scalar, ScaleMode, Stored, Values,
 };
 use falchion_gemm_kernel::{
     BitOp, Kernels,
     host::{Problem, View},
     reduce::ReduceParams,
 };
-use falchion_numeric::{ElementType, Real};
+use falchion_numeric::{Complex, ElementType, Real};
 use falchion_runtime::{Device, Region};
 
 impl EpilogueArguments for StockEpilogue<'_> {
@@ -77,6 +77,12 @@ impl StockEpilogue<'_> {
             ElementType::F64 => {
                 go_on(&planner::<FusedCombination<f64>>(request, product, &checked, device)?)
             }
+            ElementType::C32 => {
+                go_on(&planner::<ComplexCombination<f32>>(request, product, &checked, device)?)
+            }
+            ElementType::C64 => {
+                go_on(&planner::<ComplexCombination<f64>>(request, product, &checked, device)?)
+            }
             element if element.is_integer() => {
                 go_on(&planner::<IntegerCombination>(request, product, &checked, device)?)
             }
@@ -122,6 +128,8 @@ fn planner<'a, E: Shipped>(
     let problem = Problem {
         a: checked.a,
         bt: checked.bt,
+        conjugates: product.conjugates,
+        triangle: product.triangle,
         gate: checked.gate,
         block_scales: checked.block_scales,
         zero_points: checked.zero_points,
@@ -156,16 +164,39 @@ trait Shipped: Epilogue {
     fn new(checked: &Checked) -> Result<Self>;
 }
 
+/// `value` as the nearest `S`, unless that would make it infinite or zero.
+fn rounded<S: Real>(operand: Operand, value: f64) -> Result<S> {
+    let rounded = S::round_from_f64(value);
+    let kind = |value: f64| (value.is_infinite(), value == 0.0);
+    if kind(rounded.as_f64()) != kind(value) {
+        return Err(Error::ScalarOutOfRange { operand, value, needed: S::TYPE });
+    }
+    Ok(rounded)
+}
+
+fn complex<S: Real>(checked: &Checked) -> Result<ComplexCombination<S>>
+where
+    Complex<S>: Scalar,
+{
+    let factor = |operand, scale| {
+        let Complex { re, im } = match scale {
+            Scale::Value(value) => value.into(),
+            Scale::Complex(value) => value,
+            Scale::Memory(_) => return Ok(Factor::Memory),
+        };
+        // The lesser part may vanish beside the greater.
+        rounded::<S>(operand, if re.abs() < im.abs() { im } else { re })?;
+        Ok::<_, Error>(Factor::Value(Complex::new(S::round_from_f64(re), S::round_from_f64(im))))
+    };
+    let factors = [factor(Operand::Alpha, checked.alpha)?, factor(Operand::Beta, checked.beta)?];
+    let epilogue = ComplexCombination::new(factors, &checked.fusion);
+    Ok(if checked.is_hermitian { epilogue.hermitian() } else { epilogue })
+}
+
 fn fused<S: Scalar + Real>(checked: &Checked) -> Result<FusedCombination<S>> {
     let factor = |operand, scale| match scale {
-        Scale::Value(value) => {
-            let rounded = S::round_from_f64(value);
-            let kind = |value: f64| (value.is_infinite(), value == 0.0);
-            if kind(rounded.as_f64()) != kind(value) {
-                return Err(Error::ScalarOutOfRange { operand, value, needed: S::TYPE });
-            }
-            Ok(Factor::Value(rounded))
-        }
+        Scale::Value(value) => rounded(operand, value).map(Factor::Value),
+        Scale::Complex(_) => unreachable!("the checks refuse it beside real operands"),
         Scale::Memory(_) => Ok(Factor::Memory),
     };
     let (alpha, beta) =
@@ -174,24 +205,25 @@ fn fused<S: Scalar + Real>(checked: &Checked) -> Result<FusedCombination<S>> {
     Ok(FusedCombination::new(linear, &checked.fusion))
 }
 
-impl Shipped for FusedCombination<f32> {
-    fn kernels() -> &'static Kernels<Self> {
-        &falchion_kernels::F32_GEMMS
-    }
+macro_rules! shipped {
+    ($($epilogue:ty: $kernels:ident, $new:ident;)*) => {$(
+        impl Shipped for $epilogue {
+            fn kernels() -> &'static Kernels<Self> {
+                &falchion_kernels::$kernels
+            }
 
-    fn new(checked: &Checked) -> Result<Self> {
-        fused(checked)
-    }
+            fn new(checked: &Checked) -> Result<Self> {
+                $new(checked)
+            }
+        }
+    )*};
 }
 
-impl Shipped for FusedCombination<f64> {
-    fn kernels() -> &'static Kernels<Self> {
-        &falchion_kernels::F64_GEMMS
-    }
-
-    fn new(checked: &Checked) -> Result<Self> {
-        fused(checked)
-    }
+shipped! {
+    FusedCombination<f32>: F32_GEMMS, fused;
+    FusedCombination<f64>: F64_GEMMS, fused;
+    ComplexCombination<f32>: C32_GEMMS, complex;
+    ComplexCombination<f64>: C64_GEMMS, complex;
 }
 
 impl Shipped for IntegerCombination {
@@ -209,6 +241,7 @@ impl Shipped for IntegerCombination {
             Scale::Value(value) => {
                 (f64::from(value as i32) == value).then_some(Factor::Value(value as i32))
             }
+            Scale::Complex(_) => None,
             Scale::Memory(view) => is_integer(view).then_some(Factor::Memory),
         };
         let only_integers = is_integer(checked.d)

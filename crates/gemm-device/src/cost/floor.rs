@@ -3,7 +3,7 @@
 //! A plan passes over what they rule out. So a new term of the model that only adds time needs
 //! nothing here, and one that saves time must be allowed for.
 
-use super::{Constants, Neighbours, narrowing, overlapped, row_bytes};
+use super::{Constants, Neighbours, narrowing, overlapped, row_bytes, scientific};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Schedule,
@@ -21,6 +21,7 @@ pub(crate) struct Floors {
     /// The least that is read of each.
     bytes: [f64; 2],
     k: u32,
+    has_triangle: bool,
     batch: f64,
     element_bytes: f64,
     multiprocessors: f64,
@@ -43,6 +44,7 @@ impl Floors {
             operands,
             bytes,
             k: problem.a.layout.shape().columns as u32,
+            has_triangle: problem.triangle.is_some(),
             batch: problem.shape.batch as f64,
             element_bytes: d.map_or(0.0, |d| d.element.bits() as f64 / 8.0),
             multiprocessors: device.multiprocessors.into(),
@@ -53,6 +55,10 @@ impl Floors {
     pub(crate) fn of(&self, arrangement: &Arrangement) -> Floor {
         let Arrangement { ref kernel, is_transposed, resident_clusters: resident, .. } =
             *arrangement;
+        // Such products have few candidates.
+        if scientific::is_wide(kernel) || kernel.is_tiny || self.has_triangle {
+            return Floor { whole: 0.0, cut: 0.0 };
+        }
         let [first, second] = [is_transposed, !is_transposed].map(usize::from);
         let [m, n] = [first, second].map(|it| self.operands[it].layout.shape().rows as u32);
         let ([rows, columns, depth], [height, width]) = (kernel.tile, kernel.cluster_tile());
@@ -120,6 +126,9 @@ impl Floors {
     /// How many operands are copied first, and the least time of that.
     pub(crate) fn copying(&self, arrangement: &Arrangement) -> (usize, f64) {
         let Arrangement { ref kernel, is_transposed, .. } = *arrangement;
+        if scientific::is_wide(kernel) || kernel.is_tiny {
+            return (0, 0.0);
+        }
         let is_copied = |&index: &usize| {
             Repacking::of(&self.operands[index], kernel, (index == 1) != is_transposed).is_some()
         };

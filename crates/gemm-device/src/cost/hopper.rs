@@ -2,7 +2,11 @@
 //!
 //! `cargo xtask fit-costs` rewrites the values. It keeps one that no timing depends on.
 
+use super::hopper_scientific::Scientific;
+
 constants! {
+    Constants with scientific: Scientific;
+
     /// From the end of one kernel to the first product of the next, if they can share a multiprocessor.
     start: 2.79,
     /// What is added to that if they cannot.
@@ -38,9 +42,7 @@ constants! {
     quantised_rate: 3.26e6,
     /// These are the speeds of large cubes.
     mma_rate: 1.91e6,
-    mma_f64_rate: 0.8e6,
     wmma_rate: 1.15e6,
-    simt_rate: 0.39e6,
     /// To read its A takes a wgmma as long as so many columns.
     narrowest: 39.6,
     /// The share that the arithmetic of a warpgroup alone takes longer.

@@ -2,20 +2,21 @@
 
 /// Declares each constant once: as a field, as a value, and as an unknown of the fit.
 macro_rules! constants {
-    ($($(#[$doc:meta])* $name:ident: $value:literal,)+) => {
+    ($type:ident $(with $part:ident: $part_type:ident)?; $($(#[$doc:meta])* $name:ident: $value:literal,)+) => {
         /// What the cost model knows of a GPU. Each is positive.
         #[derive(Clone, Copy, Debug, PartialEq)]
-        pub struct Constants {
+        pub struct $type {
             $($(#[$doc])* pub(super) $name: f64,)+
+            $(pub(super) $part: $part_type,)?
         }
 
-        impl Constants {
+        impl $type {
             /// Those that plans are made with.
-            pub const HOPPER: Self = Self { $($name: $value,)+ };
+            pub const HOPPER: Self = Self { $($name: $value,)+ $($part: $part_type::HOPPER)? };
 
             /// Each one's name and value.
             pub fn each_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut f64)> {
-                [$((stringify!($name), &mut self.$name),)+].into_iter()
+                [$((stringify!($name), &mut self.$name),)+].into_iter()$(.chain(self.$part.each_mut()))?
             }
         }
     };
@@ -23,6 +24,8 @@ macro_rules! constants {
 
 mod floor;
 mod hopper;
+mod hopper_scientific;
+mod scientific;
 mod skinny;
 
 pub(crate) use floor::Floors;
@@ -91,6 +94,7 @@ pub(crate) struct Model {
     writing: Writing,
     tile_counts: [f64; 2],
     sum_bytes: f64,
+    depth: f64,
     multiprocessors: u32,
 }
 
@@ -106,6 +110,7 @@ impl Model {
             writing: problem.writing(arrangement),
             tile_counts: problem.tile_counts(arrangement).map(f64::from),
             sum_bytes: size_of::<SumOf<E>>() as f64,
+            depth: problem.a.layout.shape().columns as f64,
             multiprocessors: device.multiprocessors,
         }
     }
@@ -116,6 +121,9 @@ impl Model {
 
     pub(crate) fn estimate(&self, sharing: &Sharing, gpu: &Constants) -> Estimate {
         let launch = Launch { model: self, gpu, sharing, load: sharing.load() };
+        if scientific::covers(&self.arrangement.kernel) {
+            return launch.scientific_estimate();
+        }
         if self.arrangement.kernel.is_skinny() {
             return launch.skinny_estimate();
         }
@@ -143,7 +151,7 @@ impl Estimate {
         self.copying + self.starting + self.summing + self.writing + self.reducing
     }
 
-    /// How many operands are copied first.
+    /// How many operands are copied first, if that is to be avoided at any cost.
     pub(crate) fn copies(&self) -> usize {
         self.copies
     }
@@ -193,11 +201,17 @@ impl Launch<'_> {
     }
 
     fn copies(&self) -> usize {
-        self.readings.iter().filter(|it| it.is_copied).count()
+        let is_avoided = !scientific::is_wide(&self.arrangement.kernel);
+        self.readings.iter().filter(|it| it.is_copied && is_avoided).count()
     }
 
     fn copying(&self) -> f64 {
-        self.readings.iter().filter(|it| it.is_copied).map(|it| self.gpu.copying(it.bytes)).sum()
+        let kernel = &self.arrangement.kernel;
+        let copying = |it: &Reading| match scientific::is_wide(kernel) {
+            true => self.gpu.scientific.copying(kernel, it.bytes),
+            false => self.gpu.copying(it.bytes),
+        };
+        self.readings.iter().filter(|it| it.is_copied).map(copying).sum()
     }
 
     /// Its time up to its last write, if memory kept up; and what limits a step.
@@ -209,6 +223,9 @@ impl Launch<'_> {
         let shortest = self.gpu.shortest_step(kernel);
         let step = overlapped([arithmetic, l2, latency, shortest]);
         let cut_step = match (self.sharing.schedule(), kernel.op_class) {
+            (Schedule::StreamK, _) if scientific::is_wide(kernel) => {
+                (1.0 + self.gpu.scientific.stream_k_wgmma) * step
+            }
             (Schedule::StreamK, OpClass::Wgmma) => (1.0 + self.gpu.stream_k_step) * step,
             _ => step,
         };
@@ -359,6 +376,7 @@ impl Constants {
             (kernel.is_dynamic(), self.start_dynamic),
             (kernel.op_class != OpClass::Wgmma, self.start_multistage),
             (kernel.is_quantised, self.start_quantised),
+            (scientific::is_wide(kernel), self.scientific.start_wgmma),
         ];
         extras.iter().filter(|it| it.0).fold(self.start, |total, it| total + it.1)
     }
@@ -374,6 +392,7 @@ impl Constants {
                 self.step_quantised + self.decode_row * f64::from(kernel.tile[0]) + staggered
             }
             _ if kernel.scaling.is_some() => self.step_scaled,
+            _ if scientific::is_wide(kernel) => self.scientific.step_wgmma,
             true => self.step_dynamic,
             false => self.step,
         }
@@ -395,12 +414,13 @@ impl Constants {
             (OpClass::Wgmma, ElementType::E4m3) if !kernel.has_fast_accumulation => {
                 self.promoted_fp8_rate
             }
+            (OpClass::Wgmma, ElementType::Tf32 | ElementType::F32) => {
+                self.scientific.wgmma_rate(kernel)
+            }
             (OpClass::Wgmma, _) if kernel.is_quantised => self.quantised_rate,
             (OpClass::Wgmma, _) => self.wgmma_rate,
-            (OpClass::Mma, ElementType::F64) => self.mma_f64_rate,
-            (OpClass::Mma, _) => self.mma_rate,
             (OpClass::Wmma, _) => self.wmma_rate,
-            _ => self.simt_rate,
+            _ => self.mma_rate,
         };
         let gain = if kernel.is_sparse { self.sparse_gain } else { 1.0 };
         let [rows, columns] = [kernel.summed_rows(), kernel.tile[1]].map(f64::from);
