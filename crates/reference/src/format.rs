@@ -1,11 +1,13 @@
 //! Element types as run-time values, so that the oracle and the testbed are compiled only once.
 
-use falchion_numeric::{ElementType, Number, bf16, bin1, e4m3, e5m2, half_t, s4, u4};
+use falchion_numeric::{ElementType, Number, bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
 
 /// How the values of one type are written as bits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Format {
+    /// Of a complex number, that of each of its two `parts`.
     pub(crate) element: ElementType,
+    pub(crate) parts: usize,
     pub(crate) is_integer: bool,
     /// The value of these bits. Any above the type's width are ignored.
     pub(crate) decode: fn(u64) -> f64,
@@ -19,6 +21,7 @@ impl Format {
     pub(crate) fn of<T: Number>() -> Self {
         Self {
             element: T::TYPE,
+            parts: 1,
             is_integer: T::EPSILON == 0.0,
             decode: |bits| from_bits::<T>(bits).convert(),
             encode: |value| to_bits(value.convert::<T>()),
@@ -26,8 +29,6 @@ impl Format {
         }
     }
 
-    /// # Panics
-    /// If no GEMM reads or writes `element`.
     pub(crate) fn named(element: ElementType) -> Self {
         match element {
             ElementType::S4 => Self::of::<s4>(),
@@ -43,7 +44,12 @@ impl Format {
             ElementType::U8 => Self::of::<u8>(),
             ElementType::S32 => Self::of::<i32>(),
             ElementType::S64 => Self::of::<i64>(),
-            other => panic!("the testbed cannot use {other}"),
+            ElementType::U32 => Self::of::<u32>(),
+            ElementType::U64 => Self::of::<u64>(),
+            ElementType::Tf32 => Self::of::<tf32>(),
+            ElementType::C32 => Self { parts: 2, ..Self::of::<f32>() },
+            ElementType::C64 => Self { parts: 2, ..Self::of::<f64>() },
+            other => panic!("the oracle does not know {other}"),
         }
     }
 }

@@ -2,17 +2,18 @@
 
 use crate::format::{Format, field};
 use falchion_array::{Layout, Shape, Strides};
-use falchion_numeric::{Element, Number, SubByte};
+use falchion_numeric::{Complex, Element, Number, SubByte, TypeTraits};
 
-/// A matrix of any real type, or a batch of them, in host memory. A batch of one serves any batch.
+/// A matrix of any type, or a batch of them, in host memory. A batch of one serves any batch.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) format: Format,
-    /// The bits that each element takes, which is the unit of `start` and of the strides.
+    /// The bits that each element takes, or each of its parts.
     pub(crate) width: usize,
     pub(crate) start: usize,
     pub(crate) layout: Layout,
+    pub(crate) is_conjugated: bool,
 }
 
 impl<'a> Operand<'a> {
@@ -20,10 +21,11 @@ impl<'a> Operand<'a> {
     ///
     /// # Panics
     /// If `layout` does not fit `elements`.
-    pub fn new<T: Number>(elements: &'a [T], layout: Layout) -> Self {
+    pub fn new<T: TypeTraits>(elements: &'a [T], layout: Layout) -> Self {
         assert!(layout.span().is_some_and(|span| span <= elements.len()), "{layout} does not fit");
-        let (bytes, width) = (bytemuck::cast_slice(elements), 8 * size_of::<T>());
-        Self { bytes, format: Format::of::<T>(), width, start: 0, layout }
+        let (bytes, format) = (bytemuck::cast_slice(elements), Format::named(T::TYPE));
+        let width = 8 * size_of::<T>() / format.parts;
+        Self { bytes, format, width, start: 0, layout, is_conjugated: false }
     }
 
     /// Reads each row of `words` as `columns` elements, least significant bits first. `layout` is
@@ -57,12 +59,28 @@ impl<'a> Operand<'a> {
         Self { layout: self.layout.transposed(), ..self }
     }
 
+    /// Its complex conjugate.
+    #[must_use]
+    pub fn conj(self) -> Self {
+        Self { is_conjugated: !self.is_conjugated, ..self }
+    }
+
     pub(crate) fn shape(&self) -> Shape {
         self.layout.shape()
     }
 
+    /// The real part.
+    pub(crate) fn get(&self, at: [usize; 3]) -> f64 {
+        self.part(at, 0)
+    }
+
+    pub(crate) fn get_complex(&self, at: [usize; 3]) -> Complex<f64> {
+        let im = if self.format.parts == 2 { self.part(at, 1) } else { 0.0 };
+        Complex::new(self.get(at), if self.is_conjugated { -im } else { im })
+    }
+
     /// An axis of one element is repeated as far as is asked.
-    pub(crate) fn get(&self, [batch, row, column]: [usize; 3]) -> f64 {
+    pub(crate) fn part(&self, [batch, row, column]: [usize; 3], part: usize) -> f64 {
         let shape = self.shape();
         let along = |index, extent| if extent == 1 { 0 } else { index };
         let offset = self.layout.offset(
@@ -70,7 +88,11 @@ impl<'a> Operand<'a> {
             along(row, shape.rows),
             along(column, shape.columns),
         );
-        (self.format.decode)(field(self.bytes, self.width, self.start + offset))
+        (self.format.decode)(field(
+            self.bytes,
+            self.width,
+            (self.start + offset) * self.format.parts + part,
+        ))
     }
 }
 

@@ -1,13 +1,20 @@
 //! Seeded test data.
 
 use crate::format::{Format, from_bits};
-use falchion_numeric::Number;
+use falchion_numeric::{Number, TypeTraits};
 use fastrand::Rng;
 use rayon::prelude::*;
 
-/// Values with a standard normal distribution.
-pub fn normal<T: Number>(len: usize, seed: u64) -> Vec<T> {
-    generate(len, seed, |random| draw_normal(random).convert())
+/// Values with a standard normal distribution, or complex numbers whose parts have that.
+pub fn normal<T: TypeTraits>(len: usize, seed: u64) -> Vec<T> {
+    let Format { parts, encode, .. } = Format::named(T::TYPE);
+    generate(len, seed, |random| {
+        let mut value = T::zeroed();
+        for part in bytemuck::bytes_of_mut(&mut value).chunks_exact_mut(size_of::<T>() / parts) {
+            part.copy_from_slice(&encode(draw_normal(random)).to_le_bytes()[..part.len()]);
+        }
+        value
+    })
 }
 
 /// Integers from -4 to 4, whose products every type sums exactly. A type that lacks some of them
@@ -36,7 +43,7 @@ pub(crate) fn small_integer_source(format: Format) -> impl Fn(&mut Rng) -> f64 {
     move |random| random.i8(least..=most).into()
 }
 
-fn generate<T: Number>(len: usize, seed: u64, draw: impl Fn(&mut Rng) -> T + Sync) -> Vec<T> {
+fn generate<T: TypeTraits>(len: usize, seed: u64, draw: impl Fn(&mut Rng) -> T + Sync) -> Vec<T> {
     let mut values = vec![T::zeroed(); len];
     let mut seeds = Rng::with_seed(seed);
     let chunks: Vec<_> = values.chunks_mut(1 << 16).map(|chunk| (chunk, seeds.fork())).collect();

@@ -3,25 +3,32 @@
 use super::{activation, sum::Arithmetic};
 use crate::{Operand, format::Format};
 use falchion_gemm_device::Activation;
+use falchion_numeric::Complex;
 
 /// What scales A·B or C.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Factor<'a> {
-    Value(f64),
+    Value(Complex<f64>),
     Memory(Operand<'a>),
 }
 
 impl Factor<'_> {
+    pub(super) const ZERO: Self = Self::Value(Complex::ZERO);
+
     fn get(&self, at: [usize; 3]) -> f64 {
+        self.get_complex(at).re
+    }
+
+    pub(super) fn get_complex(&self, at: [usize; 3]) -> Complex<f64> {
         match self {
             Self::Value(value) => *value,
-            Self::Memory(operand) => operand.get(at),
+            Self::Memory(operand) => operand.get_complex(at),
         }
     }
 
     fn is_integer(&self) -> bool {
         match self {
-            Self::Value(value) => f64::from(*value as i32) == *value,
+            Self::Value(value) => f64::from(value.re as i32) == value.re,
             Self::Memory(operand) => operand.format.is_integer,
         }
     }
@@ -50,11 +57,11 @@ pub(super) struct Epilogue<'a> {
 
 impl Epilogue<'_> {
     pub(super) const IDENTITY: Self = Self {
-        alpha: Factor::Value(1.0),
+        alpha: Factor::Value(Complex::ONE),
         scales: [None; 2],
-        beta: Factor::Value(0.0),
-        c: Factor::Value(0.0),
-        bias: Factor::Value(0.0),
+        beta: Factor::ZERO,
+        c: Factor::ZERO,
+        bias: Factor::ZERO,
         activation: None,
         limits: [f64::NEG_INFINITY, f64::INFINITY],
     };

@@ -1,6 +1,7 @@
 //! What each element of D may be.
 
 mod activation;
+mod complex;
 mod epilogue;
 mod sum;
 #[cfg(test)]
@@ -9,10 +10,11 @@ mod tests;
 use crate::Operand;
 use epilogue::{Epilogue, Factor, Route};
 use falchion_array::Shape;
-use falchion_gemm_device::{Activation, BitOp};
+use falchion_gemm_device::{Activation, BitOp, Coefficient, Triangle};
+use falchion_numeric::Complex;
 use rayon::prelude::*;
-use std::ops::RangeInclusive;
-use sum::{Arithmetic, Lines, Sum};
+use std::ops::{Range, RangeInclusive};
+use sum::{Arithmetic, Lines, Single};
 
 /// The fewest multiply-adds that are worth another thread.
 const TASK: usize = 1 << 16;
@@ -24,7 +26,7 @@ const TASK: usize = 1 << 16;
 pub struct Mismatch {
     /// Its matrix, row and column.
     pub at: [usize; 3],
-    /// What it is.
+    /// What it is, or the part of it that is wrong.
     pub found: f64,
     /// What it could have been.
     pub allowed: RangeInclusive<f64>,
@@ -46,6 +48,8 @@ fn describe(range: &RangeInclusive<f64>) -> String {
 /// | Whole floats, whose partial sums the accumulator holds | Not at all |
 /// | Other floats | k·ε times the largest sum of consecutive products, which bounds the error of adding them in order or in consecutive pieces |
 /// | Other fp8 | That, and for each run of 128 products up to 144·2⁻¹³ times the leading power of two of the largest such sum in the run |
+/// | `f32` in [split products](Self::fast_f32) | As other floats, and 6·ε times the sum of the products' magnitudes |
+/// | Complex | Each part as a real sum of 2k products. The epilogue may add 4·ε times the magnitudes of its terms, and where one of those is not finite, the element only has not to be |
 ///
 /// ε is 2⁻²³, a whole unit in the last place of `f32`, since tensor cores truncate. For `f64`
 /// operands it is 2⁻⁵¹, which allows for the rounding of the host's own sums too.
@@ -59,6 +63,8 @@ pub struct Expected<'a> {
     epilogue: Epilogue<'a>,
     /// The longest batch of the inputs.
     batch: usize,
+    /// With what D held before.
+    triangle: Option<(Triangle, Operand<'a>)>,
 }
 
 impl<'a> Expected<'a> {
@@ -69,12 +75,12 @@ impl<'a> Expected<'a> {
     pub fn new(a: Operand<'a>, b: Operand<'a>) -> Self {
         assert_eq!(a.shape().columns, b.shape().rows, "the inner extents differ");
         let (arithmetic, batch) = (Arithmetic::of(&a, &b), a.shape().batch.max(b.shape().batch));
-        Self { a, bt: b.t(), arithmetic, epilogue: Epilogue::IDENTITY, batch }
+        Self { a, bt: b.t(), arithmetic, epilogue: Epilogue::IDENTITY, batch, triangle: None }
     }
 
     /// Scales A·B. Zero drops it, NaNs and all.
-    pub fn alpha(mut self, alpha: f64) -> Self {
-        self.epilogue.alpha = Factor::Value(alpha);
+    pub fn alpha(mut self, alpha: impl Coefficient) -> Self {
+        self.epilogue.alpha = Factor::Value(alpha.to_complex());
         self
     }
 
@@ -97,9 +103,9 @@ impl<'a> Expected<'a> {
     }
 
     /// Adds `beta` times `c`. Zero drops it, NaNs and all.
-    pub fn c(mut self, c: Operand<'a>, beta: f64) -> Self {
+    pub fn c(mut self, c: Operand<'a>, beta: impl Coefficient) -> Self {
         assert_eq!([c.shape().rows, c.shape().columns], self.extents(), "C is not m by n");
-        (self.epilogue.c, self.epilogue.beta) = (self.admit(c), Factor::Value(beta));
+        (self.epilogue.c, self.epilogue.beta) = (self.admit(c), Factor::Value(beta.to_complex()));
         self
     }
 
@@ -132,8 +138,20 @@ impl<'a> Expected<'a> {
     /// # Panics
     /// If their sums are not `f32`.
     pub fn tf32(self) -> Self {
-        assert!(matches!(self.arithmetic, Arithmetic::Single { .. }), "A and B are not f32");
-        Self { arithmetic: Arithmetic::Single { rounds_to_tf32: true }, ..self }
+        self.multiplied_as(Single::Tf32)
+    }
+
+    /// Allows for the products of two tf32 halves of each element.
+    ///
+    /// # Panics
+    /// If the sums are not `f32`.
+    pub fn fast_f32(self) -> Self {
+        self.multiplied_as(Single::Split)
+    }
+
+    /// Outside this triangle, D must be what it was `before`.
+    pub fn triangle(self, triangle: Triangle, before: Operand<'a>) -> Self {
+        Self { triangle: Some((triangle, before)), ..self }
     }
 
     /// Combines the bits of A and B in this way.
@@ -169,12 +187,12 @@ impl<'a> Expected<'a> {
         }
         let (n, k) = (shape.columns, self.depth());
         let mismatch = (0..shape.batch).into_par_iter().find_map_first(|batch| {
-            let b = self.arithmetic.lines(&self.bt, batch, 0..n, k);
+            let b = self.columns(batch, 0..n);
             let rows = (0..shape.rows).into_par_iter().with_min_len(TASK.div_ceil(n * (k + 1)));
             rows.find_map_first(|row| {
-                let a = self.line(&self.a, batch, row);
+                let a = self.row(batch, row);
                 (0..n).find_map(|column| {
-                    self.judge(&d, route, [batch, row, column], self.arithmetic.sum(&a, &b, column))
+                    self.judge(&d, route, [batch, row, column], (&a, &b, column))
                 })
             })
         });
@@ -202,8 +220,8 @@ impl<'a> Expected<'a> {
             places.extend([inside, on_edge]);
         }
         let mismatch = places.into_par_iter().find_map_first(|at @ [batch, row, column]| {
-            let (a, b) = (self.line(&self.a, batch, row), self.line(&self.bt, batch, column));
-            self.judge(&d, route, at, self.arithmetic.sum(&a, &b, 0))
+            let (a, b) = (self.row(batch, row), self.columns(batch, column..column + 1));
+            self.judge(&d, route, at, (&a, &b, 0))
         });
         mismatch.map_or(Ok(()), Err)
     }
@@ -214,7 +232,11 @@ impl<'a> Expected<'a> {
 
     /// The products in each sum: none if alpha drops them.
     fn depth(&self) -> usize {
-        if matches!(self.epilogue.alpha, Factor::Value(0.0)) { 0 } else { self.a.shape().columns }
+        if matches!(self.epilogue.alpha, Factor::Value(Complex::ZERO)) {
+            0
+        } else {
+            self.a.shape().columns
+        }
     }
 
     fn admit(&mut self, input: Operand<'a>) -> Factor<'a> {
@@ -232,15 +254,54 @@ impl<'a> Expected<'a> {
         shape
     }
 
-    fn line(&self, operand: &Operand, batch: usize, row: usize) -> Lines {
-        self.arithmetic.lines(operand, batch, row..row + 1, self.depth())
+    fn multiplied_as(self, way: Single) -> Self {
+        assert!(matches!(self.arithmetic, Arithmetic::Single(_)), "A and B are not f32");
+        Self { arithmetic: Arithmetic::Single(way), ..self }
     }
 
-    fn judge(&self, d: &Operand, route: Route, at: [usize; 3], sum: Sum) -> Option<Mismatch> {
-        let ends = (self.depth() > 0).then_some([sum.value - sum.error, sum.value + sum.error]);
-        let [least, most] = self.epilogue.range(route, ends, at).map(d.format.round);
-        let (found, allowed) = (d.get(at), least..=most);
-        let is_right = allowed.contains(&found) || found.is_nan() && least.is_nan();
-        (!is_right).then_some(Mismatch { at, found, allowed })
+    fn is_complex(&self) -> bool {
+        self.a.format.parts == 2
+    }
+
+    fn row(&self, batch: usize, row: usize) -> Lines {
+        match self.is_complex() {
+            true => complex::row(&self.a, batch, row, self.depth()),
+            false => self.arithmetic.lines(&self.a, batch, row..row + 1, self.depth()),
+        }
+    }
+
+    fn columns(&self, batch: usize, columns: Range<usize>) -> Lines {
+        match self.is_complex() {
+            true => complex::columns(&self.bt, batch, columns, self.depth()),
+            false => self.arithmetic.lines(&self.bt, batch, columns, self.depth()),
+        }
+    }
+
+    /// The element `at`, which comes of a row of A and one line of some columns of B.
+    fn judge(
+        &self,
+        d: &Operand,
+        route: Route,
+        at: [usize; 3],
+        product: (&Lines, &Lines, usize),
+    ) -> Option<Mismatch> {
+        let judge = |part: usize, [least, most]: [f64; 2]| {
+            let (found, allowed) = (d.part(at, part), least..=most);
+            let is_right = allowed.contains(&found) || found.is_nan() && least.is_nan();
+            (!is_right).then_some(Mismatch { at, found, allowed })
+        };
+        if let Some((_, before)) = self.triangle.filter(|it| !it.0.contains(at[1], at[2])) {
+            return (0..d.format.parts).find_map(|part| judge(part, [before.part(at, part); 2]));
+        }
+        let product = (self.depth() > 0).then_some(product);
+        if self.is_complex() {
+            let ranges = complex::ranges((self.arithmetic, &self.epilogue), product, at);
+            let is_finite = ranges.as_flattened().iter().all(|it| it.is_finite());
+            let is_due = is_finite || d.get_complex(at).is_finite();
+            return (0..2).find_map(|part| judge(part, ranges[part])).filter(|_| is_due);
+        }
+        let sum = product.map(|(a, b, line)| self.arithmetic.sum(a, b, line));
+        let ends = sum.map(|sum| [sum.value - sum.error, sum.value + sum.error]);
+        judge(0, self.epilogue.range(route, ends, at).map(d.format.round))
     }
 }

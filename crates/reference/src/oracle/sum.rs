@@ -20,10 +20,17 @@ pub(super) enum Arithmetic {
         is_fast: bool,
         least_normals: [f64; 2],
     },
-    Single {
-        rounds_to_tf32: bool,
-    },
+    Single(Single),
     Double,
+}
+
+/// How operands are multiplied whose sums are `f32`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Single {
+    Whole,
+    Tf32,
+    /// As three products of two tf32.
+    Split,
 }
 
 /// A sum, and the most by which a device may miss it.
@@ -43,6 +50,17 @@ pub(super) struct Lines {
     largest_whole: Option<f64>,
 }
 
+impl Lines {
+    /// Each has this `depth`.
+    pub(super) fn new(reals: Vec<f64>, depth: usize) -> Self {
+        let largest_whole = reals.iter().try_fold(0.0, |largest: f64, &value| {
+            (value as i64 as f64 == value).then_some(largest.max(value.abs()))
+        });
+        let integers = reals.iter().map(|&value| value as i16).collect();
+        Self { depth, reals, integers, largest_whole }
+    }
+}
+
 impl Arithmetic {
     /// # Panics
     /// If no GEMM multiplies these two types.
@@ -57,12 +75,21 @@ impl Arithmetic {
                 Self::Float8 { is_fast: false, least_normals }
             }
             ElementType::F64 => Self::Double,
-            _ if !operand.format.is_integer => Self::Single { rounds_to_tf32: false },
+            _ if !operand.format.is_integer => Self::Single(Single::Whole),
             element if element.bits() <= 8 => Self::Integer,
             element => panic!("{element} is too wide to multiply"),
         };
-        assert!(kind(a) == kind(b), "{} cannot multiply {}", a.format.element, b.format.element);
+        assert!(
+            (kind(a), a.format.parts) == (kind(b), b.format.parts),
+            "{} cannot multiply {}",
+            a.format.element,
+            b.format.element
+        );
         kind(a)
+    }
+
+    pub(super) fn epsilon(self) -> f64 {
+        if self == Self::Double { 2.0 * f64::EPSILON } else { f32::EPSILON.into() }
     }
 
     pub(super) fn is_integer(self) -> bool {
@@ -79,24 +106,22 @@ impl Arithmetic {
     ) -> Lines {
         let enter = |value| match self {
             Self::Bits(BitOp::SignDot) => 2.0 * value - 1.0,
-            Self::Single { rounds_to_tf32: true } => tf32::round_from_f64(value).as_f64(),
+            Self::Single(Single::Tf32) => tf32::round_from_f64(value).as_f64(),
             _ => value,
         };
         let mut reals = Vec::with_capacity(rows.len() * depth);
         for row in rows {
             reals.extend((0..depth).map(|k| enter(operand.get([batch, row, k]))));
         }
-        let largest_whole = reals.iter().try_fold(0.0, |largest: f64, &value| {
-            (value as i64 as f64 == value).then_some(largest.max(value.abs()))
-        });
-        let integers = reals.iter().map(|&value| value as i16).collect();
-        Lines { depth, reals, integers, largest_whole }
+        Lines::new(reals, depth)
     }
 
     /// Of the one line of `a` with this line of `b`.
     pub(super) fn sum(self, a: &Lines, b: &Lines, line: usize) -> Sum {
         let (depth, line) = (a.depth, line * b.depth..(line + 1) * b.depth);
-        let largest = a.largest_whole.zip(b.largest_whole);
+        // The low halves of larger ones are not zero, and their product is left out.
+        let fits = |&(a, b): &(f64, f64)| self != Self::Single(Single::Split) || a.max(b) <= 2048.0;
+        let largest = a.largest_whole.zip(b.largest_whole).filter(fits);
         if self.is_integer() || largest.is_some_and(|(a, b)| self.holds_any_sum(a, b, depth)) {
             let pairs = a.integers.iter().zip(&b.integers[line]);
             let pairs = pairs.map(|(&a, &b)| (i32::from(a), i32::from(b)));
@@ -118,9 +143,12 @@ impl Arithmetic {
             Self::Float8 { is_fast, least_normals } => {
                 short_accumulator_error(a, b, is_whole, is_fast, least_normals)
             }
+            Self::Single(Single::Split) if !is_whole => {
+                6.0 * self.epsilon() * a.iter().zip(b).map(|(a, b)| (a * b).abs()).sum::<f64>()
+            }
             _ => 0.0,
         };
-        let epsilon = if self == Self::Double { 2.0 * f64::EPSILON } else { f32::EPSILON.into() };
+        let epsilon = self.epsilon();
         let is_exact = is_whole && truncation == 0.0 && walk.range() * epsilon <= 2.0;
         let rounding = depth as f64 * epsilon * (walk.range() + truncation);
         Sum { value: walk.total, error: if is_exact { 0.0 } else { truncation + rounding } }

@@ -40,8 +40,8 @@ impl<'a> Testbed<'a> {
         beta: i32,
     ) -> Result<(), Failure> {
         let odd = |[_, row, column]: [usize; 3]| ((row * n + column) % 1009) as f64 * 2.0 - 1009.0;
-        let case = Case::new(m, n, k).kernel(self.kernel.name()).alpha(alpha.into());
-        let case = case.c(beta.into(), Fill::With(&odd), Placement::ROWS);
+        let case = Case::new(m, n, k).kernel(self.kernel.name()).alpha(alpha);
+        let case = case.c(beta, Fill::With(&odd), Placement::ROWS);
         let bit_ops = match self.kernel.bit_ops() {
             [] => &[BitOp::Xor],
             bit_ops => bit_ops,

@@ -1,8 +1,8 @@
 //! The description of one GEMM to run and check.
 
 use super::{Fill, Placement, Side};
-use falchion_gemm_device::{Activation, BitOp, Choice, Schedule, Tiling};
-use falchion_numeric::ElementType;
+use falchion_gemm_device::{Activation, BitOp, Choice, Coefficient, Schedule, Tiling, Triangle};
+use falchion_numeric::{Complex, ElementType};
 
 /// Factors or a bias in device memory: their type, and what each matrix of the batch gets.
 #[derive(Clone, Copy, Debug)]
@@ -47,8 +47,10 @@ pub struct Case<'a> {
     /// With no placement, C is D.
     pub(super) c: Option<(Fill<'a>, Option<Placement>)>,
     pub(super) c_type: Option<ElementType>,
-    pub(super) alpha: f64,
-    pub(super) beta: f64,
+    pub(super) alpha: Complex<f64>,
+    pub(super) beta: Complex<f64>,
+    pub(super) conjugates: [bool; 2],
+    pub(super) triangle: Option<Triangle>,
     /// By [`Role`].
     pub(super) factors: [Option<Factors<'a>>; Role::ALL.len()],
     pub(super) activation: Option<Activation>,
@@ -60,6 +62,7 @@ pub struct Case<'a> {
     pub(super) bit_op: Option<BitOp>,
     pub(super) rounds_to_tf32: bool,
     pub(super) accumulates_fast: bool,
+    pub(super) is_fast_f32: bool,
     pub(super) seed: u64,
 }
 
@@ -74,8 +77,10 @@ impl<'a> Case<'a> {
             sparse: None,
             c: None,
             c_type: None,
-            alpha: 1.0,
-            beta: 0.0,
+            alpha: Complex::ONE,
+            beta: Complex::ZERO,
+            conjugates: [false; 2],
+            triangle: None,
             factors: [None; Role::ALL.len()],
             activation: None,
             limits: None,
@@ -86,6 +91,7 @@ impl<'a> Case<'a> {
             bit_op: None,
             rounds_to_tf32: false,
             accumulates_fast: false,
+            is_fast_f32: false,
             seed: 0,
         }
     }
@@ -110,14 +116,29 @@ impl<'a> Case<'a> {
         Self { sparse: Some(side), ..self }
     }
 
+    /// With A conjugated, or B, or both.
+    pub fn conjugate(self, a: bool, b: bool) -> Self {
+        Self { conjugates: [a, b], ..self }
+    }
+
+    /// With only this triangle of D written.
+    pub fn triangle(self, triangle: Triangle) -> Self {
+        Self { triangle: Some(triangle), ..self }
+    }
+
+    /// With split products allowed for `f32` operands.
+    pub fn fast_f32(self) -> Self {
+        Self { is_fast_f32: true, ..self }
+    }
+
     /// With A·B scaled.
-    pub fn alpha(self, alpha: f64) -> Self {
-        Self { alpha, ..self }
+    pub fn alpha(self, alpha: impl Coefficient) -> Self {
+        Self { alpha: alpha.to_complex(), ..self }
     }
 
     /// With `beta` times a C of its own.
-    pub fn c(self, beta: f64, fill: Fill<'a>, placement: Placement) -> Self {
-        Self { beta, c: Some((fill, Some(placement))), ..self }
+    pub fn c(self, beta: impl Coefficient, fill: Fill<'a>, placement: Placement) -> Self {
+        Self { beta: beta.to_complex(), c: Some((fill, Some(placement))), ..self }
     }
 
     /// With a C of its own in this type, not in D's.
@@ -126,8 +147,8 @@ impl<'a> Case<'a> {
     }
 
     /// With `beta` times a C that is D itself.
-    pub fn accumulate(self, beta: f64, fill: Fill<'a>) -> Self {
-        Self { beta, c: Some((fill, None)), ..self }
+    pub fn accumulate(self, beta: impl Coefficient, fill: Fill<'a>) -> Self {
+        Self { beta: beta.to_complex(), c: Some((fill, None)), ..self }
     }
 
     /// With these in place of alpha.

@@ -7,7 +7,7 @@ use crate::{
 use fastrand::Rng;
 use std::fmt;
 
-/// What a matrix holds. Each value is first rounded to the matrix's type.
+/// What a matrix holds. Each value is first rounded to the matrix's type. Each part of a complex number takes one.
 ///
 /// In a sparse operand, a random fill keeps a random two of each group of four, a constant keeps
 /// the first and the last, and a function must give the zeros itself.

@@ -59,7 +59,8 @@ impl Guarded {
     ) -> Self {
         let (format, layout) = (Format::named(element), placement.layout(shape));
         let bits = padding.bits(format).to_le_bytes();
-        let bytes = bits[..element.bits() / 8].repeat(guarded_len(placement, layout));
+        let bytes =
+            bits[..format.element.bits() / 8].repeat(guarded_len(placement, layout) * format.parts);
         Self {
             bytes,
             format,
@@ -103,36 +104,47 @@ impl Guarded {
         self.layout.shape()
     }
 
-    /// Gives each element the bits that `source` does, in row-major order.
+    /// Gives each element, or each part of one, the bits that `source` does, in row-major order.
     pub(super) fn fill(&mut self, mut source: impl FnMut([usize; 3]) -> u64) {
         let (shape, width) = (self.shape(), self.format.element.bits());
         for (batch, row) in (0..shape.batch * shape.rows).map(|i| (i / shape.rows, i % shape.rows))
         {
             for column in 0..shape.columns {
-                let index = self.start + self.layout.offset(batch, row, column);
-                set_field(&mut self.bytes, width, index, source([batch, row, column]));
+                let first =
+                    (self.start + self.layout.offset(batch, row, column)) * self.format.parts;
+                for index in first..first + self.format.parts {
+                    set_field(&mut self.bytes, width, index, source([batch, row, column]));
+                }
             }
         }
     }
 
     pub(super) fn operand(&self) -> Operand<'_> {
         let Self { format, start, layout, .. } = *self;
-        Operand { bytes: &self.bytes, format, width: format.element.bits(), start, layout }
+        Operand {
+            bytes: &self.bytes,
+            format,
+            width: format.element.bits(),
+            start,
+            layout,
+            is_conjugated: false,
+        }
     }
 
-    /// The elements in row-major order, if all else is still the sentinel.
+    /// The elements, or their parts, in row-major order, if all else is still the sentinel.
     pub(super) fn into_elements(mut self) -> Result<Vec<f64>, Failure> {
-        let (operand, shape) = (self.operand(), self.shape());
+        let (operand, shape, parts) = (self.operand(), self.shape(), self.format.parts);
         let mut elements = Vec::with_capacity(shape.elements().unwrap_or(0));
         for (batch, row) in (0..shape.batch * shape.rows).map(|i| (i / shape.rows, i % shape.rows))
         {
-            elements.extend((0..shape.columns).map(|column| operand.get([batch, row, column])));
+            let part = |index| operand.part([batch, row, index / parts], index % parts);
+            elements.extend((0..shape.columns * parts).map(part));
         }
         let (sentinel, width) = (Padding::Sentinel.bits(self.format), operand.width);
         self.fill(|_| sentinel);
         match (0..self.bytes.len() * 8 / width).find(|&i| field(&self.bytes, width, i) != sentinel)
         {
-            Some(index) => Err(Failure::Trampled(index as isize - self.start as isize)),
+            Some(index) => Err(Failure::Trampled((index / parts) as isize - self.start as isize)),
             None => Ok(elements),
         }
     }
@@ -175,6 +187,7 @@ impl Mirrored {
     }
 
     fn first_word(&self) -> usize {
-        self.host.start * self.host.format.element.bits() / self.host.word.bits()
+        let Format { element, parts, .. } = self.host.format;
+        self.host.start * element.bits() * parts / self.host.word.bits()
     }
 }

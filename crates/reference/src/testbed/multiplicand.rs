@@ -15,6 +15,7 @@ use fastrand::Rng;
 pub(super) struct StagedOperand {
     side: Side,
     dense: Mirrored,
+    is_conjugated: bool,
     /// Its rows run along k.
     compressed: Option<SparseMatrix<AnyElement>>,
 }
@@ -38,7 +39,12 @@ impl StagedOperand {
         let mut source = fill.source(host.format(), random.fork());
         if case.sparse != Some(side) {
             host.fill(source);
-            return Ok(Self { side, dense: host.upload(device)?, compressed: None });
+            return Ok(Self {
+                side,
+                dense: host.upload(device)?,
+                is_conjugated: case.conjugates[side as usize],
+                compressed: None,
+            });
         }
 
         let (lines, groups) = (if side == Side::A { m } else { n }, k.div_ceil(4));
@@ -52,11 +58,11 @@ impl StagedOperand {
         let dense = host.upload(device)?;
         let view = dense.view()?;
         let compressed = SparseMatrix::compress_any(if side == Side::A { view } else { view.t() })?;
-        Ok(Self { side, dense, compressed: Some(compressed) })
+        Ok(Self { side, dense, is_conjugated: false, compressed: Some(compressed) })
     }
 
     pub(super) fn operand(&self) -> Operand<'_> {
-        self.dense.host.operand()
+        Operand { is_conjugated: self.is_conjugated, ..self.dense.host.operand() }
     }
 
     pub(super) fn multiplicand(&self) -> Result<Multiplicand<'_>, DeviceError> {
@@ -66,7 +72,8 @@ impl StagedOperand {
         }
         let (element, shape) = (host.format().element, host.shape());
         if element.bits() >= 8 {
-            return Ok(self.dense.view()?.into());
+            let view = self.dense.view()?;
+            return Ok(if self.is_conjugated { view.conj().into() } else { view.into() });
         }
         let k = if is_a { shape.columns } else { shape.rows };
         let lines = self.dense.view()?.packed_as(element, k)?;

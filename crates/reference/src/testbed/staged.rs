@@ -39,7 +39,7 @@ impl<'a> Case<'a> {
         Ok(d.into_iter().map(f64::convert).collect())
     }
 
-    /// As [`run`](Self::run), with the `types` of A, B and D given as values.
+    /// As [`run`](Self::run), with the `types` of A, B and D given as values. A complex element is its two parts.
     pub fn run_as(&self, device: &Device, types: [ElementType; 3]) -> Result<Vec<f64>, Failure> {
         let mut staged = self.stage(device, types)?;
         staged.run()?;
@@ -182,6 +182,11 @@ impl<'a> Staged<'a> {
         if case.rounds_to_tf32 {
             expected = expected.tf32();
         }
+        if case.is_fast_f32 {
+            expected = expected.fast_f32();
+        }
+        expected =
+            case.triangle.map_or(expected, |it| expected.triangle(it, self.d.host.operand()));
         if case.accumulates_fast {
             expected = expected.fast_accumulation();
         }
@@ -219,6 +224,10 @@ impl Inputs<'_> {
         if case.rounds_to_tf32 {
             gemm = gemm.tf32();
         }
+        if case.is_fast_f32 {
+            gemm = gemm.fast_f32();
+        }
+        gemm = case.triangle.map_or(gemm, |it| gemm.triangle(it));
         if case.accumulates_fast {
             gemm = gemm.fast_accumulation();
         }
