@@ -59,6 +59,8 @@ dtypes! {
     Bf16: "bf16", 2, Some(ElementType::Bf16);
     F32: "f32", 4, Some(ElementType::F32);
     F64: "f64", 8, Some(ElementType::F64);
+    C32: "complex64", 8, Some(ElementType::C32);
+    C64: "complex128", 16, Some(ElementType::C64);
     /// NumPy saves most of ml_dtypes' types so. See [`Tensor::assume`](crate::Tensor::assume).
     Void8: "void8", 1, None;
     /// NumPy saves ml_dtypes' bfloat16 so.
@@ -70,6 +72,15 @@ impl Dtype {
     pub const fn is_integer(self) -> bool {
         use Dtype::*;
         matches!(self, Bool | I8 | I16 | I32 | I64 | U8 | U16 | U32 | U64)
+    }
+
+    /// The type of each of its two parts, if it is complex.
+    pub const fn part(self) -> Option<Self> {
+        match self {
+            Self::C32 => Some(Self::F32),
+            Self::C64 => Some(Self::F64),
+            _ => None,
+        }
     }
 
     /// The types that untyped entries may stand for. There are none if the file names the type.

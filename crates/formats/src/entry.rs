@@ -44,6 +44,7 @@ impl Entry {
             Dtype::Bf16 => decode!(bf16, real),
             Dtype::F32 => decode!(f32, real),
             Dtype::F64 => decode!(f64, real),
+            Dtype::C32 | Dtype::C64 => return Err(Error::Complex),
             Dtype::Void8 | Dtype::Void16 => return Err(Error::Untyped(dtype)),
         }
         Ok(())

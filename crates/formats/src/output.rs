@@ -5,7 +5,7 @@ use crate::{
     destination::{Draft, Replacement},
     format::{data_bytes, has_extension, npy, safetensors},
 };
-use falchion_numeric::{Number, bf16, half_t};
+use falchion_numeric::{Number, TypeTraits, bf16, half_t};
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +85,14 @@ impl Writer {
         }
     }
 
+    /// Appends values that have the file's own type, which may be complex.
+    pub fn write_verbatim<T: TypeTraits>(&mut self, values: &[T]) -> Result<()> {
+        match self.dtype.element_type() == Some(T::TYPE) {
+            true => self.append(values),
+            false => Err(Error::Unwritable(self.dtype)),
+        }
+    }
+
     /// Replaces the file, if all of the tensor has been given.
     pub fn finish(self) -> Result<()> {
         let Self { written: found, needed, .. } = self;
@@ -99,7 +107,7 @@ impl Writer {
         self.append(&values.iter().map(|value| value.convert()).collect::<Vec<U>>())
     }
 
-    fn append<T: Number>(&mut self, values: &[T]) -> Result<()> {
+    fn append<T: TypeTraits>(&mut self, values: &[T]) -> Result<()> {
         self.draft.write_all(bytemuck::cast_slice(values))?;
         self.written += values.len();
         Ok(())

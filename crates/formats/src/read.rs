@@ -8,7 +8,7 @@ use crate::{
     tensor::Source,
 };
 use bytemuck::{Zeroable, cast_slice_mut};
-use falchion_numeric::Number;
+use falchion_numeric::{Complex, Number, Real};
 use std::{
     fs::File,
     io::{self, Read, Seek, SeekFrom},
@@ -90,6 +90,27 @@ impl Tensor {
             take(first, part)?;
         }
         Ok(decoder.finish()?)
+    }
+
+    /// As [`read_parts`](Self::read_parts), for complex numbers. A real one gets an imaginary part of zero.
+    pub fn read_complex_parts<T: Real, E: From<Error>>(
+        &self,
+        mut take: impl FnMut(usize, &[Complex<T>]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut take = |first, values: &mut dyn Iterator<Item = [T; 2]>| {
+            take(first, &Vec::from_iter(values.map(|[re, im]| Complex::new(re, im))))
+        };
+        let Some(dtype) = self.dtype().part().filter(|_| self.scales().next().is_none()) else {
+            return self.read_parts(|first, reals| {
+                take(first, &mut reals.iter().map(|&it| [it, T::ZERO]))
+            });
+        };
+        // The two parts are one more axis, which varies fastest.
+        let mut reals = self.clone();
+        let axis = if self.order() == Order::RowMajor { self.shape().len() } else { 0 };
+        reals.header.dtype = dtype;
+        reals.header.shape.insert(axis, 2);
+        reals.read_parts(|first, parts| take(first / 2, &mut parts.as_chunks().0.iter().copied()))
     }
 }
 

@@ -15,11 +15,12 @@ pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u64 = u16::MAX as u64;
 
 /// NumPy's kind of each type that it has. The size is the type's own.
-const KINDS: [(TypeChar, &[Dtype]); 5] = [
+const KINDS: [(TypeChar, &[Dtype]); 6] = [
     (TypeChar::Bool, &[Dtype::Bool]),
     (TypeChar::Int, &[Dtype::I8, Dtype::I16, Dtype::I32, Dtype::I64]),
     (TypeChar::Uint, &[Dtype::U8, Dtype::U16, Dtype::U32, Dtype::U64]),
     (TypeChar::Float, &[Dtype::F16, Dtype::F32, Dtype::F64]),
+    (TypeChar::Complex, &[Dtype::C32, Dtype::C64]),
     (TypeChar::RawData, &[Dtype::Void8, Dtype::Void16]),
 ];
 
@@ -138,7 +139,7 @@ mod tests {
     fn what_is_no_array_of_numbers_is_refused_with_its_cause() {
         for (descr, shape, cause) in [
             ("'|O'", "(2,)", "pickled"),
-            ("'<c8'", "(2,)", "'<c8'"),
+            ("'<c32'", "(2,)", "'<c32'"),
             ("'<f16'", "(2,)", "'<f16'"),
             ("[('x', '<f4')]", "(2,)", "a record"),
             ("'<f4'", &"(".repeat(9999), "a record"),

@@ -12,7 +12,7 @@ const LENGTH_BYTES: u64 = 8;
 /// The name of the one tensor in a file that we write.
 const OUTPUT_NAME: &str = "D";
 
-const DTYPES: [(Dtype, tensor::Dtype); 15] = [
+const DTYPES: [(Dtype, tensor::Dtype); 16] = [
     (Dtype::Bool, tensor::Dtype::BOOL),
     (Dtype::I8, tensor::Dtype::I8),
     (Dtype::I16, tensor::Dtype::I16),
@@ -28,6 +28,7 @@ const DTYPES: [(Dtype, tensor::Dtype); 15] = [
     (Dtype::Bf16, tensor::Dtype::BF16),
     (Dtype::F32, tensor::Dtype::F32),
     (Dtype::F64, tensor::Dtype::F64),
+    (Dtype::C32, tensor::Dtype::C64),
 ];
 
 /// The header of a file. `SafeTensors` would need all of the file in memory.
