@@ -63,11 +63,12 @@ impl Preference {
         let Some(kernel) = self.kernel else { return Ok(self.op_class.unwrap_or(fastest)) };
         let (name, class) = (kernel.name(), kernel.op_class());
         ensure!(
-            Operation { fast_accumulation: true, ..operation }.suits(kernel),
+            Operation { fast_accumulation: true, fast_f32: true, ..operation }.suits(kernel),
             "kernel `{name}` takes {} operands, not {operation}",
             operation::abilities(kernel)
         );
-        ensure!(operation.suits(kernel), "kernel `{name}` needs --fast-accumulation");
+        let flag = if kernel.is_fast_f32() { "--fast-f32" } else { "--fast-accumulation" };
+        ensure!(operation.suits(kernel), "kernel `{name}` needs {flag}");
         ensure!(
             self.op_class.is_none_or(|wanted| wanted == class),
             "kernel `{name}` is of class {class}"

@@ -4,11 +4,11 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use falchion::ElementType::{self, *};
 
 /// The types that `--type` can name.
-pub(crate) const OPERANDS: [ElementType; 12] =
-    [F16, Bf16, Tf32, F32, F64, E4m3, E5m2, S8, U8, S4, U4, B1];
+pub(crate) const OPERANDS: [ElementType; 14] =
+    [F16, Bf16, Tf32, F32, F64, C32, C64, E4m3, E5m2, S8, U8, S4, U4, B1];
 
 /// The types that C and D can have. [`with_output`] covers the same ones.
-pub(crate) const OUTPUTS: [ElementType; 8] = [F16, Bf16, F32, F64, S64, S32, S8, U8];
+pub(crate) const OUTPUTS: [ElementType; 10] = [F16, Bf16, F32, F64, C32, C64, S64, S32, S8, U8];
 
 /// The type of the arrays that are multiplied as `operand`.
 pub(crate) fn stored(operand: ElementType) -> ElementType {
@@ -57,12 +57,24 @@ macro_rules! with_output {
     ($tag:expr, |$T:ident| $body:expr) => {
         $crate::element::with_type!(
             $tag,
-            [falchion::half_t, falchion::bf16, f32, f64, i64, i32, i8, u8],
+            [falchion::half_t, falchion::bf16, f32, f64, falchion::Complex<f32>, falchion::Complex<f64>, i64, i32, i8, u8],
             |$T| $body
         )
     };
 }
 pub(crate) use with_output;
+
+/// The same for those that are real.
+macro_rules! with_real_output {
+    ($tag:expr, |$T:ident| $body:expr) => {
+        $crate::element::with_type!(
+            $tag,
+            [falchion::half_t, falchion::bf16, f32, f64, i64, i32, i8, u8],
+            |$T| $body
+        )
+    };
+}
+pub(crate) use with_real_output;
 
 /// Parses the value of `--type`.
 pub(crate) fn operand_parser() -> impl TypedValueParser<Value = ElementType> {

@@ -67,6 +67,7 @@ fn nanoseconds_per_multiply_add(operand: ElementType, class: OpClass) -> f64 {
         (OpClass::Mma, ElementType::B1) => 0.7,
         (OpClass::Mma, _) if operand.is_integer() => 1.4,
         (OpClass::Mma, ElementType::F64) => 20.0,
+        (_, ElementType::C32 | ElementType::C64) => 80.0,
         (OpClass::Mma, ElementType::Tf32) => 8.0,
         (OpClass::Mma, _) => 4.0,
         _ => 10.0,

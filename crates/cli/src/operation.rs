@@ -27,6 +27,25 @@ impl From<BitOp> for falchion::BitOp {
     }
 }
 
+/// The value of `--triangle`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Triangle {
+    /// The diagonal and what is below it
+    Lower,
+    /// The diagonal and what is above it
+    Upper,
+}
+
+impl From<Triangle> for falchion::Triangle {
+    fn from(triangle: Triangle) -> Self {
+        match triangle {
+            Triangle::Lower => Self::Lower,
+            Triangle::Upper => Self::Upper,
+        }
+    }
+}
+
 /// The value of `--activation`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -121,6 +140,9 @@ pub(crate) struct Operation {
     pub(crate) bit_op: Option<BitOp>,
     /// Only for fp8.
     pub(crate) fast_accumulation: bool,
+    /// Only for f32.
+    pub(crate) fast_f32: bool,
+    pub(crate) triangle: Option<Triangle>,
     pub(crate) activation: Option<Activation>,
 }
 
@@ -131,6 +153,8 @@ pub(crate) struct Options {
     pub(crate) weights: Option<Weights>,
     pub(crate) bit_op: Option<BitOp>,
     pub(crate) fast_accumulation: bool,
+    pub(crate) fast_f32: bool,
+    pub(crate) triangle: Option<Triangle>,
     pub(crate) activation: Option<Activation>,
 }
 
@@ -145,6 +169,20 @@ impl Options {
         ensure!(
             !self.fast_accumulation || types.iter().copied().any(element::is_fp8),
             "--fast-accumulation is for e4m3 and e5m2 operands, not {found}"
+        );
+        ensure!(
+            !self.fast_f32 || types.contains(&ElementType::F32),
+            "--fast-f32 is for f32 operands, not {found}"
+        );
+        ensure!(
+            self.activation.is_none() || !types.iter().any(|it| it.is_complex()),
+            "an activation is for real numbers, and the operands are complex"
+        );
+        let is_dense_float =
+            |it: &ElementType| it.bits() >= 16 && !self.sparse && self.weights.is_none();
+        ensure!(
+            self.triangle.is_none() || types.iter().all(is_dense_float),
+            "--triangle is for dense floats of 16 bits or more, and for complex numbers"
         );
         if let Some(weights) = self.weights {
             let (needed, fits): (_, &[_]) = match weights.scheme() {
@@ -168,6 +206,8 @@ impl Options {
             weights: self.weights,
             bit_op: (a == ElementType::B1).then(|| self.bit_op.unwrap_or_default()),
             fast_accumulation: self.fast_accumulation && element::is_fp8(a),
+            fast_f32: self.fast_f32 && a == ElementType::F32,
+            triangle: self.triangle,
             activation: self.activation,
         }
     }
@@ -179,6 +219,11 @@ impl Operation {
         self.weights?.scheme()
     }
 
+    /// The real operations in each of its multiply-adds.
+    pub(crate) fn operations_per_product(self) -> u32 {
+        if self.a.is_complex() { 8 } else { 2 }
+    }
+
     /// Whether `kernel` can do it.
     pub(crate) fn suits(self, kernel: &KernelInfo) -> bool {
         [self.a, self.b].iter().all(|operand| kernel.operand_types().contains(operand))
@@ -187,10 +232,21 @@ impl Operation {
             && kernel.is_block_scaled() == self.is_block_scaled
             && self.bit_op.is_none_or(|op| kernel.bit_ops().contains(&op.into()))
             && (self.fast_accumulation || !kernel.has_fast_accumulation())
+            && (self.fast_f32 || !kernel.is_fast_f32())
+            && (self.triangle.is_none() || kernel.writes_triangle())
     }
 
     /// Refuses a type that D cannot have.
     pub(crate) fn check_output(self, output: ElementType) -> Result<()> {
+        ensure!(
+            output.is_complex() || !self.a.is_complex(),
+            "the result is complex, and D is {output}, which is real; make it {}",
+            self.a
+        );
+        ensure!(
+            !output.is_complex() || output == self.a,
+            "D is {output} only when the operands are, and they are {self}"
+        );
         ensure!(
             (self.a == ElementType::F64) == (output == ElementType::F64),
             "D is f64 when the operands are, and only then; here it is {output}, and they are {self}"
@@ -211,6 +267,8 @@ impl Operation {
     pub(crate) fn apply(self, gemm: Gemm<'_>) -> Gemm<'_> {
         let gemm = if self.a == ElementType::Tf32 { gemm.tf32() } else { gemm };
         let gemm = if self.fast_accumulation { gemm.fast_accumulation() } else { gemm };
+        let gemm = if self.fast_f32 { gemm.fast_f32() } else { gemm };
+        let gemm = self.triangle.map_or(gemm, |it| gemm.triangle(it.into()));
         let gemm = self.activation.map_or(gemm, |it| gemm.activation(it.into()));
         self.bit_op.map_or(gemm, |op| gemm.bit_op(op.into()))
     }
@@ -226,8 +284,16 @@ impl fmt::Display for Operation {
             None if self.is_quantised => format!("{types} by quantised"),
             None => types,
         };
-        let product =
-            words(self.sparse, &types, self.bit_op.map(Into::into), self.fast_accumulation);
+        let product = words(
+            self.sparse,
+            &types,
+            self.bit_op.map(Into::into),
+            self.fast_accumulation || self.fast_f32,
+        );
+        let product = self
+            .triangle
+            .iter()
+            .fold(product, |text, &it| format!("{text} {}", falchion::Triangle::from(it)));
         f.pad(&self.activation.iter().fold(product, |text, it| format!("{text} + {it}")))
     }
 }
@@ -240,7 +306,12 @@ pub(crate) fn abilities(kernel: &KernelInfo) -> String {
         (_, true) => types + " in blocks",
         _ => types,
     };
-    words(kernel.is_sparse(), &types, bit_ops.iter().copied(), kernel.has_fast_accumulation())
+    words(
+        kernel.is_sparse(),
+        &types,
+        bit_ops.iter().copied(),
+        kernel.has_fast_accumulation() || kernel.is_fast_f32(),
+    )
 }
 
 fn words(

@@ -59,6 +59,15 @@ impl Agenda {
             .collect()
         };
         agenda.select(&arguments.class)?;
+        if arguments.triangle.is_some() {
+            agenda
+                .cases
+                .retain(|Case { problem, .. }| problem.m == problem.n && !problem.is_ragged);
+            ensure!(
+                !agenda.cases.is_empty(),
+                "only a square D has a triangle, and no shape has an m that is its n"
+            );
+        }
         agenda.check_groups(arguments.shapes.is_some() || !arguments.class.is_empty())?;
         agenda
             .cases
@@ -130,7 +139,7 @@ impl Agenda {
 impl Arguments {
     /// Those of one type are neighbours, so that they share its random values.
     fn operations(&self) -> Result<Vec<Operation>> {
-        let Self { sparse, fast_accumulation, activation, .. } = *self;
+        let Self { sparse, fast_accumulation, fast_f32, triangle, activation, .. } = *self;
         let bit_ops = self.bit_op.iter().copied().map(Some).pad_using(1, |_| None);
         let weights = self.weights.iter().copied().map(Some).pad_using(1, |_| None);
         let options = iproduct!(bit_ops, weights).map(|(bit_op, weights)| Options {
@@ -138,6 +147,8 @@ impl Arguments {
             weights,
             bit_op,
             fast_accumulation,
+            fast_f32,
+            triangle,
             activation,
         });
         options.clone().try_for_each(|options| options.check(&self.types))?;

@@ -3,7 +3,7 @@
 use super::case::OperandOrders;
 use crate::{
     catalogue, element,
-    operation::{Activation, BitOp, Weights},
+    operation::{Activation, BitOp, Triangle, Weights},
 };
 use falchion::{ElementType, OpClass};
 use std::path::PathBuf;
@@ -29,6 +29,12 @@ pub(crate) struct Arguments {
     /// Let fp8 sums stay in the tensor core, for the peer too
     #[arg(long)]
     pub(super) fast_accumulation: bool,
+    /// Let the tensor cores multiply f32 by split products; the peer has only plain f32
+    #[arg(long)]
+    pub(super) fast_f32: bool,
+    /// Write this triangle of A by its own conjugate transpose, in the shapes that are square; the peer is syrk or herk
+    #[arg(long, value_enum, conflicts_with_all = ["models", "residual", "activation"])]
+    pub(super) triangle: Option<Triangle>,
     /// Add a bias to each row, and apply this; the peer fuses relu and gelu-tanh
     #[arg(long, value_name = "NAME", value_enum)]
     pub(super) activation: Option<Activation>,
@@ -56,6 +62,9 @@ pub(crate) struct Arguments {
     /// Give each row of D the same bits, whatever other rows A has; the peer does not
     #[arg(long)]
     pub(super) batch_invariant: bool,
+    /// Run a small kernel before each launch, as models and the class `everyday` always do
+    #[arg(long)]
+    pub(super) between: bool,
     /// Time Falchion alone
     #[arg(long)]
     pub(super) no_peer: bool,

@@ -41,6 +41,9 @@ pub(crate) struct Arguments {
     /// Draw them from this
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
+    /// Draw types of 32 bits or more, and batches of tiny matrices, in place of models' layers
+    #[arg(long)]
+    scientific: bool,
     /// Print the shapes and time nothing, which needs no GPU
     #[arg(long, conflicts_with = "output")]
     list: bool,
@@ -52,6 +55,7 @@ struct Timing {
     sms: u32,
     operand: &'static str,
     weights: Option<Weights>,
+    fast_f32: u8,
     output: &'static str,
     layout: String,
     batch: usize,
@@ -69,7 +73,8 @@ struct Timing {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let cases = draw(arguments.shapes.into(), arguments.seed).or_fail()?;
+    let case = if arguments.scientific { scientific_case } else { model_case };
+    let cases = draw(case, arguments.shapes.into(), arguments.seed).or_fail()?;
     let Some(path) = &arguments.output else {
         let line = |case: &Case| say!("{}, {}, {}", case.label(), case.operation, case.layout);
         return cases.iter().try_for_each(line);
@@ -123,6 +128,7 @@ impl Timing {
             sms,
             operand: job.operation.a.name(),
             weights: job.operation.weights,
+            fast_f32: job.operation.fast_f32.into(),
             output: job.output.name(),
             layout: case.layout.to_string(),
             batch: *batch,
@@ -153,7 +159,7 @@ fn plausible(mut choices: Vec<Choice>, most: usize, random: &mut Rng) -> Vec<Cho
 }
 
 /// None has the weights of a shape that `bench` is judged on, either way round.
-fn draw(count: usize, seed: u64) -> Result<Vec<Case>> {
+fn draw(case: fn(&mut Rng) -> Case, count: usize, seed: u64) -> Result<Vec<Case>> {
     let layers = models::load(None)?.into_iter().map(|it| [it.n, it.k]);
     let judged = layers.chain(suite::load(None)?.into_iter().map(|it| [it.n, it.k]));
     let judged: HashSet<_> = judged.flat_map(|[n, k]| [[n, k], [k, n]]).collect();
@@ -162,13 +168,58 @@ fn draw(count: usize, seed: u64) -> Result<Vec<Case>> {
         !judged.contains(&[n, k])
             && !judged.contains(&[m, n])
             && BYTES.contains(&case.bytes())
-            && case.problem.operations() <= MOST_OPERATIONS
+            && case.operations() * slowness(case.operation.a) <= MOST_OPERATIONS
     };
     let mut random = Rng::with_seed(seed);
     Ok(iter::repeat_with(|| case(&mut random)).filter(is_useful).take(count).collect_vec())
 }
 
-fn case(random: &mut Rng) -> Case {
+/// About how many times as long an operation takes as on 16 bits.
+fn slowness(operand: ElementType) -> f64 {
+    match operand {
+        ElementType::Tf32 => 2.0,
+        _ if operand.bits() >= 32 => 16.0,
+        _ => 1.0,
+    }
+}
+
+fn scientific_case(random: &mut Rng) -> Case {
+    use {ElementType::*, OperandOrders::*};
+    let (class, multiple) = (random.u8(..12), [1, 1, 4, 32][random.usize(..4)]);
+    let mut extent = |range| log_uniform(&range, random).next_multiple_of(multiple);
+    let (class, [batch, m, n, k]) = match class {
+        0 => ("tiny", [extent(256..=1 << 19), extent(2..=32), extent(2..=32), extent(2..=32)]),
+        1 => ("batched", [extent(2..=1024), extent(16..=256), extent(16..=256), extent(16..=256)]),
+        2 => ("deep", [1, extent(8..=256), extent(8..=256), extent(2048..=65536)]),
+        3 => {
+            let [length, depth] = [extent(64..=16384), extent(64..=16384)];
+            let few = [1, 1, 2, 4][random.usize(..4)];
+            (
+                "vector",
+                if random.bool() { [1, few, length, depth] } else { [1, length, few, depth] },
+            )
+        }
+        4 => ("large", [1, extent(1024..=4096), extent(1024..=4096), extent(256..=4096)]),
+        _ => ("general", [1, extent(16..=8192), extent(16..=8192), extent(16..=4096)]),
+    };
+    let operand =
+        match [F32, F32, F32, F64, F64, F64, Tf32, Tf32, Tf32, C32, C64][random.usize(..11)] {
+            _ if class == "tiny" && random.u8(..4) == 0 => Bf16,
+            drawn => drawn,
+        };
+    let fast_f32 = operand == F32 && random.u8(..4) == 0;
+    Case {
+        problem: Problem { class: class.into(), m, n, k, batch, is_ragged: false },
+        operation: Options { fast_f32, ..Options::default() }.operation([operand; 2]),
+        layout: [Rc, Rr, Cr, Cc][random.usize(..4)],
+        has_scales: false,
+        has_bias: false,
+        c: (random.u8(..6) == 0).then_some(Addend::Residual),
+        layer: Some(class.into()),
+    }
+}
+
+fn model_case(random: &mut Rng) -> Case {
     use OperandOrders::{Cr, Rc, Rr};
     let (class, [batch, m, n, k]) = shape(random);
     let operand = match random.u8(..10) {
@@ -260,13 +311,21 @@ mod tests {
 
     #[test]
     fn the_seed_decides_the_shapes_and_they_have_every_kind() {
-        let labels = |seed| draw(200, seed).unwrap().iter().map(Case::label).collect_vec();
+        let labels =
+            |seed| draw(model_case, 200, seed).unwrap().iter().map(Case::label).collect_vec();
         assert_eq!(labels(1), labels(1));
         assert_ne!(labels(1), labels(2));
-        let cases = draw(200, 1).unwrap();
+        let cases = draw(model_case, 200, 1).unwrap();
         assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 11);
         assert_eq!(cases.iter().map(|it| it.operation.a).unique().count(), 3);
         assert!(cases.iter().all(|it| [it.problem.n, it.problem.k] != [4096, 4096]));
+    }
+
+    #[test]
+    fn scientific_shapes_have_every_kind_and_type() {
+        let cases = draw(scientific_case, 400, 1).unwrap();
+        assert_eq!(cases.iter().map(|it| &it.problem.class).unique().count(), 6);
+        assert_eq!(cases.iter().map(|it| it.operation.a).unique().count(), 6);
     }
 
     #[test]

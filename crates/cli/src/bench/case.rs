@@ -80,6 +80,19 @@ impl Case {
         Job { has_scales, has_bias, beta, accumulates: c == Some(Addend::Itself), ..plain }
     }
 
+    /// Counts a real multiply-add as two.
+    pub(super) fn operations(&self) -> f64 {
+        let Problem { m, n, k, batch, .. } = self.problem;
+        let row = if self.operation.triangle.is_some() { (n + 1) as f64 / 2.0 } else { n as f64 };
+        let rest: f64 = [m, k, batch].map(|it| it as f64).iter().product();
+        row * rest * f64::from(self.operation.operations_per_product())
+    }
+
+    /// Whether it is always timed with a kernel between launches.
+    pub(super) fn stands_alone(&self) -> bool {
+        self.layer.is_some() || self.problem.class == "everyday"
+    }
+
     /// The size of one set of A, B, C and D.
     pub(super) fn bytes(&self) -> usize {
         let job = self.job();
@@ -112,12 +125,14 @@ pub(super) fn as_text<S: Serializer>(value: &impl fmt::Display, to: S) -> Result
 
 /// A and B have one type here.
 pub(super) fn as_fields<S: Serializer>(operation: &Operation, to: S) -> Result<S::Ok, S::Error> {
-    let mut fields = to.serialize_struct("Operation", 6)?;
+    let mut fields = to.serialize_struct("Operation", 8)?;
     fields.serialize_field("type", operation.a.name())?;
     fields.serialize_field("sparse", &operation.sparse)?;
     fields.serialize_field("weights", &operation.weights)?;
     fields.serialize_field("bit_op", &operation.bit_op)?;
     fields.serialize_field("fast_accumulation", &operation.fast_accumulation)?;
+    fields.serialize_field("fast_f32", &operation.fast_f32)?;
+    fields.serialize_field("triangle", &operation.triangle)?;
     fields.serialize_field("activation", &operation.activation)?;
     fields.end()
 }

@@ -60,9 +60,9 @@ pub(super) struct Speed {
 
 impl Speed {
     /// From the seconds that a launch took in each round.
-    pub(super) fn of(problem: &Problem, rounds: &[f64]) -> Self {
+    pub(super) fn of(case: &Case, rounds: &[f64]) -> Self {
         let seconds = median(rounds.iter().copied());
-        Self { microseconds: seconds * 1e6, tflops: problem.operations() / seconds / 1e12 }
+        Self { microseconds: seconds * 1e6, tflops: case.operations() / seconds / 1e12 }
     }
 }
 
@@ -392,7 +392,7 @@ mod tests {
     /// A launch takes us one second, and cuBLASLt `ratio` seconds.
     fn measured(case: &Case, ratio: Option<f64>) -> Measurement {
         let peer = |ratio| Comparison {
-            speed: Speed::of(&case.problem, &[ratio]),
+            speed: Speed::of(case, &[ratio]),
             heuristic: 0,
             ratio: Quartiles::of([ratio]),
             mismatch: None,
@@ -401,7 +401,7 @@ mod tests {
             kernel: "kernel",
             schedule: "whole tiles".into(),
             best: None,
-            speed: Speed::of(&case.problem, &[1.0]),
+            speed: Speed::of(case, &[1.0]),
             host_microseconds: 3.0,
             operand_sets: 2,
             launches_per_round: 20,
@@ -433,7 +433,8 @@ mod tests {
         }));
         let expected = json!([{
             "class": "a", "type": "bf16", "sparse": false, "bit_op": null, "activation": null,
-            "weights": null, "fast_accumulation": false, "layout": "rc", "shapes": 3, "compared": 2,
+            "weights": null, "fast_accumulation": false, "fast_f32": false, "triangle": null,
+            "layout": "rc", "shapes": 3, "compared": 2,
             "geometric_mean": 1.0, "worst_ratio": 0.5,
             "worst_shape": { "class": "a", "m": 3, "n": 1000, "k": 1000, "batch": 1 },
         }]);

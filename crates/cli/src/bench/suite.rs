@@ -46,7 +46,10 @@ mod tests {
     fn the_built_in_suite_has_every_class() {
         let problems = load(None).unwrap();
         let classes = problems.iter().map(|problem| &problem.class).dedup().collect_vec();
-        assert_eq!(classes, ["large", "mid", "skinny", "deep", "unaligned", "batched", "grouped"]);
+        assert_eq!(
+            classes,
+            ["large", "mid", "skinny", "deep", "unaligned", "batched", "grouped", "everyday"]
+        );
     }
 
     #[test]

@@ -2,9 +2,9 @@
 
 use crate::{
     backend, catalogue, element,
-    operation::{Activation, BitOp},
+    operation::{Activation, BitOp, Triangle},
 };
-use falchion::{ElementType, OpClass};
+use falchion::{Complex, ElementType, OpClass};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -31,19 +31,28 @@ pub(crate) struct Arguments {
     /// Apply this to each element, after C and the bias are added
     #[arg(long, value_name = "NAME", value_enum)]
     pub(super) activation: Option<Activation>,
-    /// The factor of A·B
-    #[arg(long, value_name = "X", default_value_t = 1.0)]
-    #[arg(allow_hyphen_values = true, value_parser = factor)]
-    pub(super) alpha: f64,
+    /// The factor of A·B, which may be complex, as in 1-2i
+    #[arg(long, value_name = "X", default_value = "1")]
+    #[arg(allow_hyphen_values = true, value_parser = complex_factor)]
+    pub(super) alpha: Complex<f64>,
     /// The factor of C [default: 1]
-    #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = factor)]
-    pub(super) beta: Option<f64>,
+    #[arg(long, value_name = "X", allow_hyphen_values = true, value_parser = complex_factor)]
+    pub(super) beta: Option<Complex<f64>>,
     /// The file holds A as k x m
     #[arg(long)]
     pub(super) transpose_a: bool,
     /// The file holds B as n x k, as a linear layer's weights are stored
     #[arg(long)]
     pub(super) transpose_b: bool,
+    /// Multiply by the complex conjugate of A; with --transpose-a that is its conjugate transpose
+    #[arg(long)]
+    pub(super) conjugate_a: bool,
+    /// The same for B
+    #[arg(long)]
+    pub(super) conjugate_b: bool,
+    /// Compute only this triangle of a square D; the rest of the file is zeros
+    #[arg(long, value_enum)]
+    pub(super) triangle: Option<Triangle>,
     /// Convert A and B to this type; tf32 keeps them as f32, and rounds as it multiplies [default: the narrowest that holds both]
     #[arg(long = "type", value_name = "T", value_parser = element::operand_parser())]
     pub(super) operand_type: Option<ElementType>,
@@ -62,6 +71,9 @@ pub(crate) struct Arguments {
     /// Let fp8 sums stay in the tensor core, which keeps about 14 bits of them
     #[arg(long)]
     pub(super) fast_accumulation: bool,
+    /// Let Hopper's tensor cores multiply f32 by split products, with about the error of plain f32
+    #[arg(long)]
+    pub(super) fast_f32: bool,
     /// Give each row of D the same bits, whatever other rows A has
     #[arg(long)]
     pub(super) batch_invariant: bool,
@@ -84,4 +96,10 @@ pub(crate) struct Arguments {
 
 pub(crate) fn factor(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value: &f64| value.is_finite()).ok_or("expected a finite number")
+}
+
+/// Python prints one within brackets.
+fn complex_factor(text: &str) -> Result<Complex<f64>, &'static str> {
+    let value = text.trim_matches(['(', ')']).parse().ok();
+    value.filter(|it: &Complex<f64>| it.is_finite()).ok_or("expected a finite number")
 }

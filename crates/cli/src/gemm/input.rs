@@ -1,10 +1,14 @@
 //! The arrays that the command line names.
 
 use super::Arguments;
-use crate::failure::{Failure, OrFailure};
+use crate::{
+    element::with_type,
+    failure::{Failure, OrFailure},
+};
 use anyhow::{Context, Result, anyhow, ensure};
 use falchion::{
-    Device, DeviceError, Element, ElementType, Matrix, Number,
+    AnyMatrix, Complex, Device, DeviceError, Element, ElementType, Matrix, Number, bf16, e4m3,
+    e5m2, half_t,
     tensor::{Axis, Strided},
 };
 use falchion_formats::{Dtype, Tensor};
@@ -46,9 +50,39 @@ impl Input {
         &self,
         device: &Device,
     ) -> Result<Matrix<T>, Failure> {
+        self.upload_by(device, |matrix| {
+            self.tensor.read_parts(|first, part| Ok(matrix.write_at(first, part)?))
+        })
+    }
+
+    /// The same as this type of `element`, which may be complex.
+    pub(super) fn upload_as(
+        &self,
+        device: &Device,
+        element: ElementType,
+    ) -> Result<AnyMatrix, Failure> {
+        if element.is_complex() {
+            let part =
+                if element == ElementType::C32 { ElementType::F32 } else { ElementType::F64 };
+            return with_type!(part, [f32, f64], |T| {
+                let copy = |matrix: &mut Matrix<Complex<T>>| {
+                    self.tensor.read_complex_parts(|first, part| Ok(matrix.write_at(first, part)?))
+                };
+                Ok(self.upload_by(device, copy)?.erase())
+            });
+        }
+        with_type!(element, [half_t, bf16, f32, f64, e4m3, e5m2, i64, i32, i8, u8], |T| {
+            Ok(self.upload::<T>(device)?.erase())
+        })
+    }
+
+    fn upload_by<T: Element>(
+        &self,
+        device: &Device,
+        copy: impl FnOnce(&mut Matrix<T>) -> Result<()>,
+    ) -> Result<Matrix<T>, Failure> {
         let mut matrix = device.zeros((1, self.tensor.len()))?;
-        let copied =
-            self.tensor.read_parts(|first, part| anyhow::Ok(matrix.write_at(first, part)?));
+        let copied = copy(&mut matrix);
         match copied.map_err(anyhow::Error::downcast::<DeviceError>) {
             Ok(()) => Ok(matrix),
             Err(Ok(of_device)) => Err(of_device.into()),
@@ -71,7 +105,7 @@ impl Inputs {
         let Arguments { a, b, c, bias, beta, operand_type, a_zero_point, b_zero_point, .. } =
             arguments;
         ensure!(
-            c.is_some() || beta.is_none_or(|beta| beta == 0.0),
+            c.is_some() || beta.is_none_or(|beta| beta == Complex::ZERO),
             "--beta scales C, so it needs --c FILE"
         );
         let open = |role, location: &Path| Input::open(role, location, *operand_type);

@@ -11,14 +11,14 @@ use super::{
 };
 use crate::{
     catalogue::{self, Preference},
-    element::{self, with_output},
+    element::{self, with_real_output},
     failure::{Failure, OrFailure, remark, say},
     limits,
     report_file::cannot_write,
 };
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use falchion::{
-    Choice, Device, Element, ElementType, Gemm, Matrix, Number, Shape, half_t,
+    Choice, Complex, Device, Element, ElementType, Gemm, Matrix, Number, Shape, half_t,
     tensor::{self, Strided},
 };
 use falchion_formats::Output;
@@ -64,6 +64,12 @@ impl<'a> Job<'a> {
             Factor { shape: a.tensor.shape(), transpose: arguments.transpose_a },
             Factor { shape: b.tensor.shape(), transpose: arguments.transpose_b },
         )?;
+        ensure!(
+            arguments.triangle.is_none() || shapes.d.rows == shapes.d.columns,
+            "D is {}x{}, and only a square one has a triangle",
+            shapes.d.rows,
+            shapes.d.columns
+        );
         let zero_points = |side: Side| {
             let input = inputs.zero_points[side as usize].as_ref();
             input.map(|it| shapes.spread_zero_points(side, it.strided())).transpose()
@@ -75,7 +81,7 @@ impl<'a> Job<'a> {
             zero_points(Side::B)?,
         ];
         // As in BLAS, such a C is not read.
-        inputs.c.take_if(|_| arguments.beta == Some(0.0));
+        inputs.c.take_if(|_| arguments.beta == Some(Complex::ZERO));
         let kernel = arguments.kernel.as_deref().map(catalogue::find).transpose()?;
         let preference = Preference {
             op_class: arguments.op_class,
@@ -118,7 +124,11 @@ impl<'a> Job<'a> {
             // Only wider sums can tell an overflow from an infinity among the inputs.
             element = ElementType::F32;
         }
-        with_output!(element, |D| self.finish(&self.compute::<D>(&arrays)?))
+        match element {
+            ElementType::C32 => self.finish_complex(&self.compute::<Complex<f32>>(&arrays)?),
+            ElementType::C64 => self.finish_complex(&self.compute::<Complex<f64>>(&arrays)?),
+            _ => with_real_output!(element, |D| self.finish(&self.compute::<D>(&arrays)?)),
+        }
     }
 
     fn upload(&self) -> Result<Arrays, Failure> {
@@ -160,7 +170,7 @@ impl<'a> Job<'a> {
                 terms.push(Term::addend(device, role, (input, strided), element)?);
             }
         }
-        for (role, factor) in [(Role::Alpha, arguments.alpha), (Role::Beta, self.beta())] {
+        for (role, factor) in [(Role::Alpha, arguments.alpha.re), (Role::Beta, self.beta().re)] {
             if types.needs_wide_factor(factor) {
                 terms.push(Term::factor(device, role, factor as i64)?);
             }
@@ -168,8 +178,11 @@ impl<'a> Job<'a> {
         Ok(Arrays { operands, terms })
     }
 
-    fn beta(&self) -> f64 {
-        self.inputs.c.as_ref().map_or(0.0, |_| self.arguments.beta.unwrap_or(1.0))
+    fn beta(&self) -> Complex<f64> {
+        self.inputs
+            .c
+            .as_ref()
+            .map_or(Complex::ZERO, |_| self.arguments.beta.unwrap_or(Complex::ONE))
     }
 
     fn compute<D: Element>(&self, arrays: &Arrays) -> Result<Computed<D>, Failure> {
@@ -185,7 +198,12 @@ impl<'a> Job<'a> {
         let compressed = (arguments.sparse || arguments.prune).then_some(&operands[0].strided);
         for launch in tensor::launches(&shapes.batch, &all, compressed) {
             let (a, b) = (operands[0].part(&launch)?, operands[1].part(&launch)?);
-            let gemm = self.steer(Gemm::new(a.multiplicand(), b.multiplicand()));
+            let [a, b] = [(&a, arguments.conjugate_a), (&b, arguments.conjugate_b)].map(
+                |(it, is_conjugated)| {
+                    if is_conjugated { it.multiplicand().conj() } else { it.multiplicand() }
+                },
+            );
+            let gemm = self.steer(Gemm::new(a, b));
             let gemm = terms.iter().try_fold(gemm, |gemm, term| term.attach(gemm, &launch))?;
             let (offset, layout) = strided.window(&launch);
             let d = computed.d.view_mut_as(offset, layout)?;
@@ -215,6 +233,12 @@ impl<'a> Job<'a> {
         let written = result::write(&computed.d, &self.file, element, &shapes.result);
         written.with_context(|| cannot_write(&arguments.output)).or_fail()?;
         self.report(computed.choice.as_ref(), &computed.weighed, element)
+    }
+
+    fn finish_complex<D: Element>(&self, computed: &Computed<D>) -> Result<(), Failure> {
+        let written = result::write_verbatim(&computed.d, &self.file, &self.shapes.result);
+        written.with_context(|| cannot_write(&self.arguments.output)).or_fail()?;
+        self.report(computed.choice.as_ref(), &computed.weighed, D::TYPE)
     }
 
     fn report(

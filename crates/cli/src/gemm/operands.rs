@@ -11,8 +11,8 @@ use crate::{
 use anyhow::anyhow;
 use falchion::{
     AnyElement, AnyMatrix, AnyMatrixRef, BlockScaledMatrix, Device, DeviceError, ElementType,
-    Matrix, Multiplicand, Number, QuantisedMatrix, ScaleBlock, SparseMatrix, SubByte, bf16, bin1,
-    e4m3, e5m2, half_t, s4,
+    Matrix, Multiplicand, Number, QuantisedMatrix, ScaleBlock, SparseMatrix, SubByte, bin1, e4m3,
+    e5m2, s4,
     tensor::{self, Strided},
     u4,
 };
@@ -95,12 +95,7 @@ impl Operand {
         let (matrix, strided) = if element::is_packed(element) {
             with_type!(element, [s4, u4, bin1], |T| pack::<T>(device, &input, orientation)?)
         } else {
-            let matrix = with_type!(
-                element::stored(element),
-                [half_t, bf16, f32, f64, e4m3, e5m2, i8, u8],
-                |T| input.upload::<T>(device)?.erase()
-            );
-            (matrix, input.strided())
+            (input.upload_as(device, element::stored(element))?, input.strided())
         };
         let (k, strided) = (input.tensor.shape()[orientation.k_axis()], orientation.apply(strided));
         let matrix = Uploaded::Elements(matrix);
@@ -213,6 +208,9 @@ fn split_scale(
     element: ElementType,
     of_other_operand: Option<&Scale>,
 ) -> falchion_formats::Result<Option<Scale>> {
+    if element.is_complex() {
+        return Ok(None);
+    }
     if element::is_fp8(element) && tensor.dtype().element_type() != Some(element) {
         // Conversion saturates.
         let largest = with_type!(element, [e4m3, e5m2], |T| f64::MAX.convert::<T>().convert());

@@ -1,6 +1,6 @@
 //! Brings D from the device to its file, a part at a time.
 
-use crate::element::with_output;
+use crate::element::with_real_output;
 use anyhow::{Context, Result};
 use falchion::{Element, ElementType, Matrix, Number};
 use falchion_formats::{Dtype, Output};
@@ -45,7 +45,7 @@ pub(super) fn widened<D: Element + Number>(
     }
     let largest = largest(d, |value| value.is_finite())?;
     let fits = |&element: &_| {
-        with_output!(element, |T| largest.convert::<T>().convert::<f64>().is_finite())
+        with_real_output!(element, |T| largest.convert::<T>().convert::<f64>().is_finite())
     };
     Ok([default, ElementType::F32].into_iter().find(fits).unwrap_or(D::TYPE))
 }
@@ -60,5 +60,16 @@ pub(super) fn write<D: Element + Number>(
     let dtype = Dtype::of(element).with_context(|| format!("no file holds {element}"))?;
     let mut writer = file.begin(dtype, shape)?;
     for_each_part(d, |part| Ok(writer.write(part)?))?;
+    Ok(writer.finish()?)
+}
+
+/// As [`write`], in the type that it has.
+pub(super) fn write_verbatim<D: Element>(
+    d: &Matrix<D>,
+    file: &Output,
+    shape: &[usize],
+) -> Result<()> {
+    let mut writer = file.begin(Dtype::of(D::TYPE).context("no file holds its type")?, shape)?;
+    for_each_part(d, |part| Ok(writer.write_verbatim(part)?))?;
     Ok(writer.finish()?)
 }

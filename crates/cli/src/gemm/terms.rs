@@ -4,7 +4,7 @@ use super::{
     input::Input,
     shapes::{Orientation, Side},
 };
-use crate::{element::with_output, failure::Failure};
+use crate::{element::with_real_output, failure::Failure};
 use falchion::{
     AnyMatrix, Device, DeviceError, ElementType, Gemm, Number,
     tensor::{Part, Strided},
@@ -38,8 +38,7 @@ impl Term {
         (input, strided): (&Input, Strided),
         element: ElementType,
     ) -> Result<Self, Failure> {
-        let matrix = with_output!(element, |T| input.upload::<T>(device)?.erase());
-        Ok(Self { role, strided, matrix })
+        Ok(Self { role, strided, matrix: input.upload_as(device, element)? })
     }
 
     /// The scale of the operand that has this `orientation`.
@@ -48,7 +47,7 @@ impl Term {
         (scale, orientation): (&Scale, Orientation),
         element: ElementType,
     ) -> Result<Self, DeviceError> {
-        let matrix = with_output!(element, |T| {
+        let matrix = with_real_output!(element, |T| {
             let values = scale.values().iter().map(|value| value.convert::<T>()).collect_vec();
             device.upload(&values, (1, values.len()))?.erase()
         });

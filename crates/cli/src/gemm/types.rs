@@ -11,7 +11,7 @@ use crate::{
     element,
     operation::{Activation, Operation, Options},
 };
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use falchion::ElementType::{self, *};
 use falchion_formats::{Dtype, Output, Tensor};
 
@@ -35,15 +35,35 @@ impl Types {
         shapes: &Shapes,
         (file, may_decode): (&Output, bool),
     ) -> Result<Self> {
-        let Arguments { operand_type, bit_op, fast_accumulation, activation, .. } = *arguments;
+        let Arguments {
+            operand_type,
+            bit_op,
+            fast_accumulation,
+            fast_f32,
+            triangle,
+            activation,
+            ..
+        } = *arguments;
         let sparse = arguments.sparse || arguments.prune;
-        let options = Options { sparse, weights: None, bit_op, fast_accumulation, activation };
+        let options = Options {
+            sparse,
+            weights: None,
+            bit_op,
+            fast_accumulation,
+            fast_f32,
+            triangle,
+            activation,
+        };
         // A scale that the epilogue cannot apply is part of the values.
         let dtypes = [0, 1].map(|side| match &inputs.operands[side].tensor {
             tensor if scale_varies_along_k(tensor, shapes.orientations[side]) => Dtype::F32,
             tensor => tensor.dtype(),
         });
-        let quantised = quantised(arguments, inputs, shapes).filter(|_| may_decode && !sparse);
+        let quantised = quantised(arguments, inputs, shapes)
+            .filter(|_| may_decode && !sparse && triangle.is_none());
+        if let Some(element) = complex_type(arguments, inputs)? {
+            return Self::complex(arguments, options, element, file);
+        }
         let operands = match (operand_type.or(quantised.map(|it| it.1)), dtypes) {
             (Some(named), _) => [named; 2],
             (None, [Dtype::Bool, Dtype::Bool]) if bit_op.is_some() => [B1; 2],
@@ -126,6 +146,23 @@ impl Types {
         Ok(Self { operation, output, quantised, is_exact: is_exact && operation.a != F64 })
     }
 
+    /// For operands of this complex `element` type, which D has too.
+    fn complex(
+        arguments: &Arguments,
+        options: Options,
+        element: ElementType,
+        file: &Output,
+    ) -> Result<Self> {
+        options.check(&[element])?;
+        let operation = options.operation([element; 2]);
+        operation.check_output(arguments.out_type.unwrap_or(element))?;
+        ensure!(
+            Dtype::of(element).is_some_and(|dtype| file.holds(dtype)),
+            "the output's format has no {element}; write a .npy file, or use --type c32"
+        );
+        Ok(Self { operation, output: element, quantised: None, is_exact: false })
+    }
+
     /// The type of D on the device.
     pub(super) fn computed(self) -> ElementType {
         if self.operation.a == F64 { F64 } else { self.output }
@@ -140,7 +177,7 @@ impl Types {
     pub(super) fn addend(self, addend: &Input) -> ElementType {
         let own = addend.tensor.dtype().element_type().filter(|_| addend.tensor.scale().is_none());
         match (own, self.computed()) {
-            (_, F64) => F64,
+            (_, wide @ (F64 | C32 | C64)) => wide,
             (Some(own @ (S8 | U8 | S32)), _) if self.is_exact => own,
             (_, S64) if self.is_exact => S64,
             _ if self.is_exact => S32,
@@ -160,9 +197,37 @@ impl Arguments {
     /// Whether a flag says how to multiply, so that the operands' type is not ours to widen.
     fn pins_kernel(&self) -> bool {
         let named = [self.operand_type.is_some(), self.kernel.is_some(), self.op_class.is_some()];
-        let forms = [self.sparse, self.prune, self.fast_accumulation, self.bit_op.is_some()];
+        let forms =
+            [self.sparse, self.prune, self.fast_accumulation, self.fast_f32, self.bit_op.is_some()];
         named.contains(&true) || forms.contains(&true)
     }
+}
+
+/// If anything in the request is complex, the narrowest such type that holds every array.
+fn complex_type(arguments: &Arguments, inputs: &Inputs) -> Result<Option<ElementType>> {
+    let factors = [("--alpha", Some(arguments.alpha)), ("--beta", arguments.beta)];
+    let factor = factors.into_iter().find(|(_, it)| it.is_some_and(|it| it.im != 0.0));
+    let array = inputs.iter().find(|it| it.tensor.dtype().part().is_some());
+    let cause = array.map(|it| &*it.label).or(factor.map(|it| it.0));
+    let named = arguments.operand_type.or(arguments.out_type.filter(|&it| it == C64));
+    let is_narrow = |it: &Input| {
+        matches!(it.tensor.dtype(), Dtype::F32 | Dtype::C32) || it.tensor.dtype().bytes() <= 2
+    };
+    let element = match (named, cause) {
+        (Some(named @ (C32 | C64)), _) => named,
+        (Some(named), Some(cause)) => {
+            bail!("{cause} is complex, and --type {named} is real; use c32 or c64")
+        }
+        (None, None) if arguments.out_type == Some(C32) && inputs.iter().all(is_narrow) => C32,
+        (_, None) => return Ok(None),
+        (None, Some(_)) if inputs.iter().all(is_narrow) => C32,
+        (None, Some(_)) => C64,
+    };
+    ensure!(
+        !inputs.has_zero_points(),
+        "a zero point needs operands of s8 or u8, and these are {element}"
+    );
+    Ok(Some(element))
 }
 
 /// The narrowest types that have a kernel together, and hold the values of both files.
@@ -234,12 +299,14 @@ fn whole_bound(
 ) -> Result<Option<u128>> {
     let is_scaled = inputs.operands.iter().any(|operand| operand.tensor.scale().is_some());
     let is_curved = arguments.activation.is_some_and(|it| it != Activation::Relu);
-    let Some(alpha) = bounds::of_factor(arguments.alpha).filter(|_| !is_scaled && !is_curved)
+    let Some(alpha) = bounds::of_factor(arguments.alpha.re).filter(|_| !is_scaled && !is_curved)
     else {
         return Ok(None);
     };
     let mut added = 0u128;
-    for (addend, factor) in [(&inputs.c, arguments.beta.unwrap_or(1.0)), (&inputs.bias, 1.0)] {
+    for (addend, factor) in
+        [(&inputs.c, arguments.beta.map_or(1.0, |it| it.re)), (&inputs.bias, 1.0)]
+    {
         let Some(addend) = addend else { continue };
         let Some((factor, largest)) = bounds::of_factor(factor).zip(bounds::of_addend(addend)?)
         else {

@@ -143,6 +143,7 @@ fn operation(kernel: &KernelInfo, types: [falchion::ElementType; 2]) -> Operatio
         sparse: kernel.is_sparse(),
         bit_op: only_and.then_some(crate::operation::BitOp::And),
         fast_accumulation: kernel.has_fast_accumulation(),
+        fast_f32: kernel.is_fast_f32(),
         ..Options::default()
     };
     options.operation(types)

@@ -56,14 +56,13 @@ impl Tensor {
         let text = text.trim().to_lowercase();
         let (name, layout) =
             text.split_once(':').map_or((&*text, None), |(name, it)| (name, Some(it)));
-        let element =
-            match name.strip_prefix("fe").map_or(name.to_owned(), |rest| format!("e{rest}")) {
-                any if any == "*" => None,
-                name => Some(*types.iter().find(|it| it.name() == name).ok_or_else(|| {
-                    let names: Vec<_> = types.iter().map(|it| it.name()).collect();
-                    format!("the type is one of {}, or *", names.join(", "))
-                })?),
-            };
+        let element = match name.replacen("fe", "e", 1).replacen("cf", "c", 1) {
+            any if any == "*" => None,
+            name => Some(*types.iter().find(|it| it.name() == name).ok_or_else(|| {
+                let names: Vec<_> = types.iter().map(|it| it.name()).collect();
+                format!("the type is one of {}, or *", names.join(", "))
+            })?),
+        };
         let orders: &[_] = match layout {
             None => &[],
             Some("row" | "t") => &[Order::RowMajor],

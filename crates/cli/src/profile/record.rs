@@ -95,7 +95,8 @@ impl Record {
         let outputs = bytes(m * n, *output) * if *beta == 0.0 { 1 } else { 2 };
         let bytes = batch * (bytes(stored_of_a, operation.a) + bytes(k * n, operation.b) + outputs);
         // The second term is the epilogue's, which cutlass_profiler counts too.
-        let flops = (2 * (m * n * k + m * n)).saturating_mul(batch);
+        let flops = (u128::from(operation.operations_per_product()) * (m * n * k + m * n))
+            .saturating_mul(batch);
         let seconds = outcome.runtime.map(|runtime| runtime.as_secs_f64());
         let rounded = |value: f64| (value * 1e6).round() / 1e6;
         Self {

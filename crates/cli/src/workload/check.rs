@@ -2,14 +2,14 @@
 
 use super::{Order, inputs::Inputs};
 use anyhow::{Result, bail};
-use falchion::{Layout, Number};
+use falchion::{Element, Layout, Triangle};
 use falchion_reference::{Mismatch, Operand};
 use fastrand::Rng;
 use itertools::{Itertools, iproduct};
 
 /// What D holds before a launch: a float that is a NaN or enormous, or an integer that few sums are.
 /// That of a byte is not the end of its range, where many saturate.
-pub(super) fn poison<T: Number>() -> T {
+pub(super) fn poison<T: Element>() -> T {
     let mut value = T::zeroed();
     bytemuck::bytes_of_mut(&mut value).fill(if size_of::<T>() == 1 { 0x55 } else { 0x7F });
     value
@@ -24,7 +24,7 @@ pub(super) struct Product<'a, D> {
     pub(super) d: &'a [D],
 }
 
-impl<D: Number> Product<'_, D> {
+impl<D: Element> Product<'_, D> {
     /// Checks that no element of D was left as [`poison`].
     pub(super) fn check_written(&self) -> Result<()> {
         /// How many of the elements that equal it are computed, since an integer may be any value.
@@ -39,7 +39,9 @@ impl<D: Number> Product<'_, D> {
                 Order::RowMajor => (place / n, place % n),
                 Order::ColumnMajor => (place % m, place / m),
             };
-            if self.check_grid(matrix, &[row], &[column]).is_err() {
+            let is_due =
+                job.operation.triangle.is_none_or(|it| Triangle::from(it).contains(row, column));
+            if is_due && self.check_grid(matrix, &[row], &[column]).is_err() {
                 bail!("D[{matrix}, {row}, {column}] was never written");
             }
         }
@@ -54,7 +56,9 @@ impl<D: Number> Product<'_, D> {
         let lines = (MULTIPLY_ADDS / problem.k).isqrt().clamp(4, 64);
         spread(problem.batch, MATRICES, random).into_iter().try_for_each(|matrix| {
             let [rows, columns] = [problem.m, problem.n].map(|all| spread(all, lines, random));
-            self.check_grid(matrix, &rows, &columns)
+            // With the same of both, the sample has the same triangle as D.
+            let has_triangle = self.inputs.job.operation.triangle.is_some();
+            self.check_grid(matrix, &rows, if has_triangle { &rows } else { &columns })
         })
     }
 
@@ -82,12 +86,15 @@ impl<D: Number> Product<'_, D> {
         };
         let (c, d) = (self.c.map(gather), gather(self.d));
         let bias = self.bias.map(|bias| columns.iter().map(|&column| bias[column]).collect_vec());
-        let mut verdict = Ok(());
+        let (mut verdict, before) = (Ok(()), vec![poison::<D>(); d.len()]);
         self.inputs.expect((self.set, matrices), [rows, columns], &mut |expected| {
             let mut expected =
                 c.as_ref().map_or(expected, |c| expected.c(Operand::new(c, shape), job.beta));
             if let Some(bias) = &bias {
                 expected = expected.bias(Operand::new(bias, Layout::row_major((1, bias.len()))));
+            }
+            if let Some(triangle) = job.operation.triangle {
+                expected = expected.triangle(triangle.into(), Operand::new(&before, shape));
             }
             verdict = expected.check(Operand::new(&d, shape));
         });

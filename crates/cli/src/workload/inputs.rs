@@ -9,7 +9,8 @@ use super::{
 use crate::element;
 use anyhow::Result;
 use falchion::{
-    AnyElement, Device, ElementType, Gemm, Layout, Matrix, QuantisedMatrix, SparseMatrix,
+    AnyElement, Device, ElementType, Gemm, Layout, Matrix, Multiplicand, QuantisedMatrix,
+    SparseMatrix,
 };
 use falchion_reference::{Expected, Operand, Side};
 use fastrand::Rng;
@@ -52,6 +53,8 @@ impl Inputs {
         let (a, mut b) =
             (Slots::new(a, word_bytes(operation.a)), Slots::new(b, word_bytes(operation.b)));
         b.first = a.offset(sets).next_multiple_of(Slots::ALIGNMENT_BYTES);
+        // A triangle is of A by its own conjugate transpose.
+        b.first = if operation.triangle.is_some() { 0 } else { b.first };
         let end = b.offset(if operation.is_quantised { 1 } else { sets });
         let mut values = pool.at_least(end, [operation.a, operation.b], device)?;
         let (mut compressed, mut quantised) = (Vec::new(), Vec::new());
@@ -105,6 +108,7 @@ impl Inputs {
             Some(weights) => weights.t().into(),
             None => dense(1, Side::B)?,
         };
+        let b = if self.job.operation.triangle.is_some() { Multiplicand::conj(b) } else { b };
         let gemm = self.job.operation.apply(Gemm::new(a, b)).alpha(self.job.alpha);
         let gemm = self.groups.as_ref().map_or(gemm, |it| gemm.ragged_rows(&it.on_device));
         Ok(match &self.scales {
@@ -141,6 +145,7 @@ impl Inputs {
         let scales = factors.map(|[down, across]| [pick(down, rows), pick(across, columns)]);
         self.values[0].gather((a, set), (of_a, rows), k, &mut |a| {
             self.values[1].gather((transposed, set), (of_b, columns), k, &mut |b| {
+                let b = if operation.triangle.is_some() { b.conj() } else { b };
                 let mut expected = Expected::new(a, b.t()).alpha(alpha);
                 if let Some([down, across]) = &scales {
                     expected = expected
@@ -149,6 +154,9 @@ impl Inputs {
                 }
                 if operation.a == ElementType::Tf32 {
                     expected = expected.tf32();
+                }
+                if operation.fast_f32 {
+                    expected = expected.fast_f32();
                 }
                 if operation.fast_accumulation {
                     expected = expected.fast_accumulation();

@@ -26,11 +26,6 @@ impl Problem {
         let Self { m, n, k, batch, .. } = *self;
         [(batch, m, k), (batch, k, n), (batch, m, n)].map(Shape::from)
     }
-
-    /// Counts a multiply-add as two.
-    pub(crate) fn operations(&self) -> f64 {
-        [2, self.m, self.n, self.k, self.batch].iter().map(|&factor| factor as f64).product()
-    }
 }
 
 impl fmt::Display for Problem {
@@ -121,6 +116,10 @@ pub(crate) fn check_orders(operation: Operation, [a, b]: [Order; 2]) -> Result<(
             "{operand} is packed along k, so an A of it is row-major, and a B column-major"
         );
     }
+    ensure!(
+        a != b || operation.triangle.is_none(),
+        "the B of a triangle is A's transpose, so one is row-major and the other column-major"
+    );
     ensure!(
         a == Order::RowMajor || !operation.sparse,
         "a sparse A is compressed row by row, so it is row-major"

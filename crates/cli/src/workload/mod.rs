@@ -59,7 +59,9 @@ impl Workload {
         limits::check_memory(device.info(), arrays.map(|(it, bytes)| (it.shape(), 8 * bytes)))?;
         let [a, b, d] = arrays.map(|(layout, bytes)| Slots::new(layout, 1).len * bytes);
         let read_of_a = if operation.sparse { a / 2 } else { a };
-        let sets = (2 * cache_bytes).div_ceil(read_of_a + job.read_of_b(b) + d).clamp(1, most);
+        let read =
+            if operation.triangle.is_some() { a + d / 2 } else { read_of_a + job.read_of_b(b) + d };
+        let sets = (2 * cache_bytes).div_ceil(read).clamp(1, most);
 
         let inputs = Inputs::new(device, job, sets, pool)?;
         let outputs: Box<dyn Outputs> =
@@ -126,10 +128,10 @@ mod tests {
     use super::*;
     use crate::{
         element::OPERANDS,
-        operation::{Activation, BitOp, Options, Weights},
+        operation::{Activation, BitOp, Operation, Options, Weights},
     };
     use Order::{ColumnMajor, RowMajor};
-    use falchion::ElementType::{F32, F64};
+    use falchion::ElementType::F32;
     use itertools::{Itertools, iproduct};
 
     /// Every operation that has a kernel, with a ragged k: plain, and in other orders with a C.
@@ -138,16 +140,28 @@ mod tests {
         let options = iproduct!([false, true], [BitOp::Xor, BitOp::And], [false, true], weights)
             .map(|(sparse, op, fast_accumulation, weights)| {
                 let activation = (op == BitOp::And).then_some(Activation::LeakyRelu);
-                Options { sparse, weights, bit_op: Some(op), fast_accumulation, activation }
+                Options {
+                    sparse,
+                    weights,
+                    bit_op: Some(op),
+                    fast_accumulation,
+                    activation,
+                    ..Options::default()
+                }
             });
         let operations = iproduct!(OPERANDS, options).map(|(tag, it)| it.operation([tag; 2]));
-        let operations = operations.unique().filter(|it| it.kernels().next().is_some());
+        let is_possible = |it: &Operation| {
+            it.kernels().next().is_some() && !(it.a.is_complex() && it.activation.is_some())
+        };
+        let operations = operations.unique().filter(is_possible);
         let problem =
             Problem { class: String::new(), m: 9, n: 11, k: 171, batch: 2, is_ragged: false };
         let jobs = operations.flat_map(move |operation| {
             let plain = Job::plain(problem.clone(), operation, [RowMajor, ColumnMajor, RowMajor]);
-            let (orders, output) =
-                ([ColumnMajor, RowMajor, ColumnMajor], if operation.a == F64 { F64 } else { F32 });
+            let (orders, output) = (
+                [ColumnMajor, RowMajor, ColumnMajor],
+                if operation.a.bits() > 32 { operation.a } else { F32 },
+            );
             [Job { orders, output, alpha: 0.5, beta: -2.0, ..plain.clone() }, plain]
         });
         jobs.filter(|job| check_orders(job.operation, [job.orders[0], job.orders[1]]).is_ok())

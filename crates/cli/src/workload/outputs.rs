@@ -6,7 +6,7 @@ use super::{
     inputs::Inputs,
 };
 use anyhow::{Context, Result};
-use falchion::{Choice, Device, Element, Gemm, Matrix, Number, Plan, Workspace};
+use falchion::{Choice, Device, Element, Gemm, Matrix, Plan, Workspace};
 use itertools::Itertools;
 
 const SEED: u64 = 1;
@@ -48,7 +48,7 @@ struct Addends<D> {
     bias: Option<(Vec<D>, Matrix<D>)>,
 }
 
-impl<D: Element + Number> Typed<D> {
+impl<D: Element> Typed<D> {
     pub(super) fn new(device: &Device, inputs: &Inputs, sets: usize) -> Result<Self> {
         let (job, random) = (&inputs.job, |len| -> Result<_> {
             let host = falchion_reference::normal(len, SEED);
@@ -77,7 +77,7 @@ impl<D: Element> Addends<D> {
     }
 }
 
-impl<D: Element + Number> Outputs for Typed<D> {
+impl<D: Element> Outputs for Typed<D> {
     fn plan(&self, gemm: Gemm) -> Result<Plan> {
         Ok(self.addends.add_to(gemm, self.slots, 0)?.plan(self.slots.view(&self.d, 0)?)?)
     }

@@ -4,9 +4,9 @@ use super::Slots;
 use crate::element;
 use anyhow::Result;
 use falchion::{
-    AnyElement, AnyMatrixRef, Device, DeviceError, Element, ElementType, Layout, Matrix, MatrixRef,
-    Multiplicand, Number, QuantisedMatrix, Scheme, SparseMatrix, bf16, bin1, e4m3, e5m2, half_t,
-    s4, u4,
+    AnyElement, AnyMatrixRef, Complex, Device, DeviceError, Element, ElementType, Layout, Matrix,
+    MatrixRef, Multiplicand, Number, QuantisedMatrix, Scheme, SparseMatrix, TypeTraits, bf16, bin1,
+    e4m3, e5m2, half_t, s4, u4,
 };
 use falchion_reference::{Operand, Side, normal, uniform};
 use itertools::{Itertools, iproduct};
@@ -35,7 +35,7 @@ impl Pool {
             }
             let values: Rc<dyn Values> = element::with_type!(
                 tag,
-                [half_t, bf16, f32, f64, e4m3, e5m2, i8, u8, s4, u4, bin1],
+                [half_t, bf16, f32, f64, Complex<f32>, Complex<f64>, e4m3, e5m2, i8, u8, s4, u4, bin1],
                 |T| Rc::new(Mirrored::<T>::new(T::random(len), device)?)
             );
             self.0.push((tag, values.clone()));
@@ -122,7 +122,10 @@ impl<T: Timed> Values for Mirrored<T> {
 
     fn prune(&self, slots: Slots, sets: usize, k: usize) -> Result<Weights> {
         let mut values = self.host[..slots.offset(sets)].to_vec();
-        values.chunks_mut(slots.step).for_each(|set| prune(&mut set[..slots.len], k));
+        element::with_type!(T::TYPE, [half_t, bf16, e4m3, e5m2, i8, u8], |U| {
+            let sets = bytemuck::cast_slice_mut::<_, U>(&mut values).chunks_mut(slots.step);
+            sets.for_each(|set| prune(&mut set[..slots.len], k));
+        });
         let pruned = Self::new(values, self.device.view().device())?;
         let compress =
             |set| Ok(SparseMatrix::compress_any(slots.view(&pruned.device, set)?.erase())?);
@@ -140,9 +143,9 @@ impl<T: Timed> Values for Mirrored<T> {
 }
 
 /// An operand type that can be timed.
-pub(super) trait Timed: Number {
+pub(super) trait Timed: TypeTraits {
     /// What memory holds: the type itself, or a `u32` that packs several along k.
-    type Word: Element + Number;
+    type Word: Element;
 
     /// Normal values for a float, and uniform bits for an integer.
     fn random(words: usize) -> Vec<Self::Word>;
@@ -188,6 +191,8 @@ whole_bytes! {
     bf16: normal;
     f32: normal;
     f64: normal;
+    Complex<f32>: normal;
+    Complex<f64>: normal;
     e4m3: normal;
     e5m2: normal;
     i8: uniform;

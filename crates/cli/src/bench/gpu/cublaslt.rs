@@ -21,8 +21,8 @@ use cudarc::cublaslt::{
 use falchion::{Device, ElementType, Matrix, Shape, Stream};
 use std::{ffi::c_void, mem::MaybeUninit, ptr};
 
-const WORKSPACE_BYTES: usize = 32 << 20;
-const HEURISTICS: usize = 4;
+pub(super) const WORKSPACE_BYTES: usize = 32 << 20;
+pub(super) const HEURISTICS: usize = 4;
 
 /// The library, with its workspace.
 pub(super) struct CublasLt {
@@ -124,13 +124,7 @@ impl matmul::Matmul for Matmul<'_> {
 impl Matmul<'_> {
     fn launch_with(&self, algorithm: &Algorithm, set: usize) -> Result<()> {
         let Addresses { a, b, c, d, .. } = self.sets[set];
-        let one: *const c_void = match self.operand {
-            ElementType::F64 => ptr::from_ref(&1f64).cast(),
-            ElementType::S8 => ptr::from_ref(&1i32).cast(),
-            _ => ptr::from_ref(&1f32).cast(),
-        };
-        // Zero in any of those types.
-        let beta = if c.is_some() { one } else { ptr::from_ref(&0f64).cast() };
+        let [one, beta] = matmul::factors(self.operand, c.is_some());
         // SAFETY: the descriptors are alive, the scalars have the operation's scale type, the
         // workspace has the size given, and `prepare`'s caller vouches for the matrices.
         unsafe {
@@ -189,6 +183,8 @@ fn data_type(element: ElementType) -> Result<sys::cudaDataType> {
         ElementType::Bf16 => sys::cudaDataType::CUDA_R_16BF,
         ElementType::Tf32 | ElementType::F32 => sys::cudaDataType::CUDA_R_32F,
         ElementType::F64 => sys::cudaDataType::CUDA_R_64F,
+        ElementType::C32 => sys::cudaDataType::CUDA_C_32F,
+        ElementType::C64 => sys::cudaDataType::CUDA_C_64F,
         ElementType::E4m3 => sys::cudaDataType::CUDA_R_8F_E4M3,
         ElementType::E5m2 => sys::cudaDataType::CUDA_R_8F_E5M2,
         ElementType::S8 => sys::cudaDataType::CUDA_R_8I,
@@ -210,6 +206,8 @@ fn operation(
     let raw = match element {
         ElementType::Tf32 => result::create_matmul_desc(CUBLAS_COMPUTE_32F_FAST_TF32, CUDA_R_32F),
         ElementType::F64 => result::create_matmul_desc(CUBLAS_COMPUTE_64F, CUDA_R_64F),
+        ElementType::C32 => result::create_matmul_desc(CUBLAS_COMPUTE_32F, CUDA_C_32F),
+        ElementType::C64 => result::create_matmul_desc(CUBLAS_COMPUTE_64F, CUDA_C_64F),
         ElementType::S8 => result::create_matmul_desc(CUBLAS_COMPUTE_32I, CUDA_R_32I),
         _ => result::create_matmul_desc(CUBLAS_COMPUTE_32F, CUDA_R_32F),
     }?;

@@ -1,6 +1,7 @@
 //! Measures one case on the GPU.
 
 mod between;
+mod cublas;
 mod cublaslt;
 mod cusparselt;
 mod matmul;
@@ -50,8 +51,9 @@ const HOST_BURST: usize = 21;
 pub(super) struct Gpu {
     /// Or why there is none.
     peer: Result<Peer, String>,
-    /// If the cases are a model's.
-    between: Option<Between>,
+    between: Between,
+    /// Whether that runs in every case.
+    is_always_between: bool,
     burst: bool,
     all_choices: bool,
     stream: Stream<'static>,
@@ -84,8 +86,16 @@ impl Gpu {
         };
         let super::Arguments { burst, all_choices, .. } = *arguments;
         let stream = device.stream()?;
-        let between = arguments.models.is_some().then(|| Between::new(&stream)).transpose()?;
-        Ok(Self { peer, between, burst, all_choices, stream, device })
+        let between = Between::new(&stream)?;
+        Ok(Self {
+            peer,
+            between,
+            is_always_between: arguments.between,
+            burst,
+            all_choices,
+            stream,
+            device,
+        })
     }
 
     pub(super) fn setting(&self, seed: Option<u64>) -> Setting {
@@ -132,14 +142,14 @@ impl Gpu {
         let host_seconds = host_cost(&plan, &mut workspace, operands)?;
         let sets = operands.sets();
         let launch = |set| operands.launch(&plan, set, &mut workspace);
-        let ours = self.capture(sets, launch)?;
+        let ours = self.capture(case, sets, launch)?;
 
         // Our figure is taken before the peer runs, since a fault there would end all use of the GPU.
         let alone = if self.burst { ours.bursts(BURSTS) } else { ours.time(ROUNDS) }?;
         let once =
             |it: &mut Workload| (0..sets).try_for_each(|set| it.launch(&plan, set, &mut workspace));
         Self::check(case, operands, &ours, once)?.context("wrong result")?;
-        let speed = Speed::of(&case.problem, &alone);
+        let speed = Speed::of(case, &alone);
         tracing::info!("{kernel} alone on {} {}: {speed:?}", case.operation, case.problem);
 
         let rival = rival.get_or_insert_with(|| self.rival(case, operands));
@@ -147,7 +157,7 @@ impl Gpu {
             rival.compare(case, &ours, alone).context("the race failed").map_err(describe)
         });
         let (speed, peer) = compared.unwrap_or_else(|reason| (speed, ByPeer::NoPeer(reason)));
-        let best = self.all_choices.then(|| self.best(preference, operands, &ours));
+        let best = self.all_choices.then(|| self.best(case, preference, operands, &ours));
         Ok(Measurement {
             kernel,
             schedule: describe_choice(choice),
@@ -163,6 +173,7 @@ impl Gpu {
     /// The fastest of all that the library weighs, beside the graph of its `chosen` one.
     fn best(
         &self,
+        case: &Case,
         preference: Preference,
         operands: &mut Workload,
         chosen: &Round,
@@ -189,7 +200,7 @@ impl Gpu {
 
         let sets = operands.sets();
         let capture = |&(_, plan, _): &(_, &Plan, _)| {
-            self.capture(sets, |set| operands.launch(plan, set, &mut workspace))
+            self.capture(case, sets, |set| operands.launch(plan, set, &mut workspace))
         };
         let finalists: Vec<_> = heats.iter().take(FINALISTS).map(capture).try_collect()?;
         let times = round::race(&finalists.iter().chain([chosen]).collect_vec(), HEATS)?;
@@ -212,7 +223,7 @@ impl Gpu {
             // the rival and its graphs, and is only ever touched in the order of this stream.
             let matmul = unsafe { peer.prepare(case, operands.addresses()?, &self.stream) }?;
             let capture = |&algorithm: &usize| {
-                self.capture(operands.sets(), |set| matmul.launch(algorithm, set))
+                self.capture(case, operands.sets(), |set| matmul.launch(algorithm, set))
             };
             let algorithms = matmul.algorithms();
             let mut graphs: Vec<_> = algorithms.iter().map(capture).try_collect()?;
@@ -247,14 +258,16 @@ impl Gpu {
     /// carries on unbroken from one replay to the next.
     fn capture(
         &self,
+        case: &Case,
         sets: usize,
         mut launch: impl FnMut(usize) -> Result<()>,
     ) -> Result<Round<'_>> {
+        let between = Some(&self.between).filter(|_| self.is_always_between || case.stands_alone());
         let mut capture = |launches: usize| {
             let launches = launches.next_multiple_of(sets);
-            let untimed = self.between.as_ref().map_or(0.0, |between| between.seconds);
+            let untimed = between.map_or(0.0, |between| between.seconds);
             Round::capture(&self.stream, launches, untimed, |index| {
-                self.between.iter().try_for_each(|between| between.launch(&self.stream))?;
+                between.iter().try_for_each(|between| between.launch(&self.stream))?;
                 launch(index % sets)
             })
         };
@@ -280,12 +293,12 @@ impl Rival<'_> {
         };
         let (ours, theirs) = (&times[0], &times[1]);
         let comparison = Comparison {
-            speed: Speed::of(&case.problem, theirs),
+            speed: Speed::of(case, theirs),
             heuristic: self.algorithm,
             ratio: Quartiles::of(theirs.iter().zip(ours).map(|(theirs, ours)| theirs / ours)),
             mismatch: self.mismatch.clone(),
         };
-        Ok((Speed::of(&case.problem, ours), self.peer.label(comparison)))
+        Ok((Speed::of(case, ours), self.peer.label(comparison)))
     }
 }
 

@@ -1,6 +1,11 @@
-//! NVIDIA's library for the same job: cuSPARSELt if A is sparse, and cuBLASLt otherwise.
+//! NVIDIA's library for the same job: cuSPARSELt if A is sparse, and otherwise cuBLASLt, beside any routine of cuBLAS for the case.
 
-use super::{cublaslt::CublasLt, cusparselt::CusparseLt, matmul::Matmul};
+use super::{
+    cublas::{Cublas, Routine},
+    cublaslt::CublasLt,
+    cusparselt::CusparseLt,
+    matmul::{Both, Matmul},
+};
 use crate::{
     bench::{case::Case, report::ByPeer},
     operation::Operation,
@@ -11,7 +16,8 @@ use falchion::{Device, ElementType, Stream};
 
 /// A loaded library.
 pub(super) enum Peer {
-    Dense(CublasLt),
+    /// With cuBLAS if any case has a routine there.
+    Dense(CublasLt, Option<Cublas>),
     Sparse(CusparseLt),
 }
 
@@ -24,14 +30,16 @@ impl Peer {
         let peer = if first.operation.sparse {
             CusparseLt::load().map(Self::Sparse)
         } else {
-            CublasLt::load(device).map(Self::Dense)
+            let has_routine = cases.iter().any(|it| Routine::of(it).is_some());
+            let routines = || has_routine.then(|| Cublas::load(device)).transpose();
+            CublasLt::load(device).and_then(|it| Ok(Self::Dense(it, routines()?)))
         };
         peer.with_context(|| format!("cannot load {}", name(first)))
     }
 
     pub(super) fn version(&self) -> String {
         match self {
-            Self::Dense(library) => library.version(),
+            Self::Dense(library, _) => library.version(),
             Self::Sparse(library) => library.version(),
         }
     }
@@ -39,7 +47,7 @@ impl Peer {
     /// Files `value` under this library's name.
     pub(super) fn label<T>(&self, value: T) -> ByPeer<T> {
         match self {
-            Self::Dense(_) => ByPeer::Cublaslt(value),
+            Self::Dense(..) => ByPeer::Cublaslt(value),
             Self::Sparse(_) => ByPeer::Cusparselt(value),
         }
     }
@@ -61,7 +69,21 @@ impl Peer {
         // SAFETY: the sets hold the case's matrices, outlive the result, and are used only on `stream`.
         Ok(unsafe {
             match self {
-                Self::Dense(it) => Box::new(it.prepare(case, sets, stream).with_context(failed)?),
+                Self::Dense(library, routines) => {
+                    let general =
+                        || library.prepare(case, sets.clone(), stream).with_context(failed);
+                    match routines.as_ref().zip(Routine::of(case)) {
+                        None => Box::new(general()?),
+                        Some((routines, routine)) => {
+                            let own = routines.prepare((case, routine), sets.clone(), stream);
+                            let own = Box::new(own.context("cuBLAS cannot do it")?);
+                            match routine {
+                                Routine::RankK(_) => own,
+                                _ => Box::new(Both([Box::new(general()?), own])),
+                            }
+                        }
+                    }
+                }
                 Self::Sparse(it) => Box::new(it.prepare(case, sets, stream).with_context(failed)?),
             }
         })
@@ -77,6 +99,8 @@ fn check_type(case: &Case) -> Result<()> {
     let element = case.operation.a;
     ensure!(!matches!(element, U8 | S4 | U4 | B1), "{} has no {element}", name(case));
     let Operation { sparse, is_quantised, activation, .. } = case.operation;
+    let has_routine = case.operation.triangle.is_none() || Routine::of(case).is_some();
+    ensure!(has_routine, "cuBLAS writes a triangle only of one matrix of 32 bits or more");
     ensure!(!is_quantised, "cuBLASLt has no quantised weights");
     ensure!(!sparse || activation.is_none(), "cuSPARSELt is timed only with no activation");
     Ok(())

@@ -7,14 +7,15 @@ use super::{
 };
 use crate::{
     bench::case::Case,
-    element::with_type,
+    element::{stored, with_type},
     statistics::median,
     workload::{BlockScales, Job},
 };
 use anyhow::Result;
+use bytemuck::cast_slice;
 use falchion::{
-    AnyMatrix, Choice, Device, ElementType, Gemm, Layout, OpClass, Plan, QuantisedMatrix, Stream,
-    Workspace, bf16, e4m3,
+    AnyMatrix, Choice, Complex, Device, ElementType, Gemm, Layout, OpClass, Plan, QuantisedMatrix,
+    Stream, Workspace, bf16, e4m3,
 };
 use falchion_reference::{normal, uniform};
 use itertools::Itertools;
@@ -56,7 +57,7 @@ impl Stopwatch {
         let needs = sets.flat_map(|sets| {
             let (Job { operation, output, .. }, [_, b, c, d]) =
                 (&sets.job, sets.offsets(sets.count));
-            [((true, operation.a), b), ((true, *output), c), ((false, *output), d)]
+            [((true, stored(operation.a)), b), ((true, *output), c), ((false, *output), d)]
         });
         for ((is_input, element), len) in needs.into_grouping_map().max() {
             match is_input {
@@ -135,7 +136,7 @@ impl<'a> Sets<'a> {
 
     fn gemm(&self, set: usize) -> Result<Gemm<'_>> {
         let Job { operation, output, beta, has_bias, problem, .. } = &self.job;
-        let (operands, addends) = (&self.inputs[&operation.a], &self.inputs[output]);
+        let (operands, addends) = (&self.inputs[&stored(operation.a)], &self.inputs[output]);
         let ([a, b, c, _], [of_a, of_b, of_c]) = (self.offsets(set), self.layouts);
         let (a, b) = (operands.view_as(a, of_a)?, operands.view_as(b, of_b)?);
         let mut gemm = match (self.quantised.get(set), &self.block_scales) {
@@ -156,11 +157,15 @@ impl<'a> Sets<'a> {
 /// At least `len` elements. Zeros would draw less power, and so run faster.
 fn random(device: &Device, element: ElementType, len: usize) -> Result<AnyMatrix> {
     const SEED: u64 = 1;
-    with_type!(element, [bf16, e4m3, i8, i32], |T| {
-        let pattern: Vec<T> =
-            if element.is_integer() { uniform(PATTERN, SEED) } else { normal(PATTERN, SEED) };
-        let mut pool = device.zeros((1, len.next_multiple_of(PATTERN)))?;
-        (0..len).step_by(PATTERN).try_for_each(|offset| pool.write_at(offset, &pattern))?;
-        Ok(pool.erase())
-    })
+    let pattern = match element.is_integer() {
+        true => {
+            with_type!(element, [i8, i32], |T| cast_slice(&uniform::<T>(PATTERN, SEED)).to_vec())
+        }
+        false => with_type!(element, [bf16, e4m3, f32, f64, Complex<f32>, Complex<f64>], |T| {
+            cast_slice::<_, u8>(&normal::<T>(PATTERN, SEED)).to_vec()
+        }),
+    };
+    let mut pool = device.zeros_of(element, (1, len.next_multiple_of(PATTERN)))?;
+    (0..len).step_by(PATTERN).try_for_each(|offset| pool.write_bytes_at(offset, &pattern))?;
+    Ok(pool)
 }
