@@ -71,7 +71,7 @@ pub(crate) struct Exported<'py> {
 impl DataType {
     /// Or else its name, for an error.
     pub(crate) fn element(self) -> Result<ElementType, String> {
-        use ElementType::{Bf16, E4m3, E5m2, F16, F32, F64, S8, S32, S64, U8, U32};
+        use ElementType::{Bf16, C32, C64, E4m3, E5m2, F16, F32, F64, S8, S32, S64, U8, U32};
         const KINDS: [&str; 7] = ["int", "uint", "float", "opaque", "bfloat", "complex", "bool"];
         let Self { code, bits, lanes } = self;
         Ok(match (code, bits, lanes) {
@@ -84,6 +84,8 @@ impl DataType {
             (2, 32, 1) => F32,
             (2, 64, 1) => F64,
             (4, 16, 1) => Bf16,
+            (5, 64, 1) => C32,
+            (5, 128, 1) => C64,
             (10, 8, 1) => E4m3,
             (12, 8, 1) => E5m2,
             (6, ..) => return Err("bool".into()),

@@ -106,6 +106,10 @@ impl Failure {
             | Error::WrongMoeType { .. }
             | Error::NoGroupedKernel { .. }
             | Error::GateUnlikeB { .. }
+            | Error::NoTriangleKernel { .. }
+            | Error::ComplexIntoReal { .. }
+            | Error::NotForComplex { .. }
+            | Error::ComplexFactor { .. }
             | Error::MixedTypes { .. }
             | Error::Tf32NeedsF32 { .. }
             | Error::NotForType { .. }

@@ -146,7 +146,10 @@ impl Job {
     /// As for [`launch`](Self::launch), if the result is launched. The `part` is one of its own.
     unsafe fn gemm<'a>(&'a self, device: &'a Device, part: &Part) -> Result<Gemm<'a>, Error> {
         // SAFETY: the part was made for their axes.
-        let mut gemm = unsafe { Gemm::new(self.a.view(device, part)?, self.b.view(device, part)?) };
+        let views = unsafe { [self.a.view(device, part)?, self.b.view(device, part)?] };
+        let [a, b] =
+            [0, 1].map(|it| if self.options.conjugates[it] { views[it].conj() } else { views[it] });
+        let mut gemm = Gemm::new(a, b);
         if let Some(gate) = &self.gate {
             // SAFETY: it has the axes of B.
             gemm = gemm.gate(unsafe { gate.view(device, part) }?, self.options.gating());

@@ -7,10 +7,10 @@ use crate::{
     job::{Job, Role},
     operand::Operand,
 };
-use falchion::{Activation, BitOp, Gating, Gemm, OpClass, Schedule, Tiling};
+use falchion::{Activation, BitOp, Complex, Gating, Gemm, OpClass, Schedule, Tiling, Triangle};
 use pyo3::{
     prelude::*,
-    types::{PyFloat, PyInt},
+    types::{PyComplex, PyFloat, PyInt},
 };
 
 const ACTIVATIONS: [(&str, Activation); 7] = [
@@ -26,6 +26,7 @@ const GATINGS: [(&str, Gating); 3] =
     [("silu", Gating::Silu), ("gelu", Gating::Gelu), ("gelu-tanh", Gating::GeluTanh)];
 const BIT_OPS: [(&str, BitOp); 3] =
     [("xor", BitOp::Xor), ("and", BitOp::And), ("sign-dot", BitOp::SignDot)];
+const TRIANGLES: [(&str, Triangle); 2] = [("lower", Triangle::Lower), ("upper", Triangle::Upper)];
 const OP_CLASSES: [(&str, OpClass); 4] = [
     ("simt", OpClass::Simt),
     ("wmma", OpClass::Wmma),
@@ -36,12 +37,16 @@ const OP_CLASSES: [(&str, OpClass); 4] = [
 /// Those that are not arrays.
 #[derive(Default)]
 pub(crate) struct Options {
-    alpha: Option<f64>,
-    beta: Option<f64>,
+    alpha: Option<Complex<f64>>,
+    beta: Option<Complex<f64>>,
+    /// Of A, and of B.
+    pub(crate) conjugates: [bool; 2],
+    pub(crate) triangle: Option<Triangle>,
     activation: Option<Activation>,
     gating: Option<Gating>,
     clamp: Option<[f64; 2]>,
     tf32: bool,
+    fast_f32: bool,
     fast_accumulation: bool,
     batch_invariant: bool,
     bit_op: Option<BitOp>,
@@ -75,14 +80,17 @@ pub(crate) fn set<'py>(
     value: &Object<'py>,
     loans: &mut Loans<'py>,
 ) -> PyResult<()> {
-    let is_number = value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyInt>();
+    let complex = value.cast::<PyComplex>().ok().map(|it| Complex::new(it.real(), it.imag()));
+    let is_number =
+        value.is_instance_of::<PyFloat>() || value.is_instance_of::<PyInt>() || complex.is_some();
     let (number, flag) = (|| parsed(key, value, "a number"), || parsed(key, value, "a bool"));
+    let factor = || complex.map_or_else(|| number().map(|it: f64| it.into()), Ok);
     let mut input = |role, name| loans.borrow(value, name).map(|it| job.inputs.push((role, it)));
     let options = &mut job.options;
     match key {
         _ if value.is_none() => (),
-        "alpha" if is_number => options.alpha = Some(number()?),
-        "beta" if is_number => options.beta = Some(number()?),
+        "alpha" if is_number => options.alpha = Some(factor()?),
+        "beta" if is_number => options.beta = Some(factor()?),
         "alpha" => input(Role::Alpha, "alpha")?,
         "beta" => input(Role::Beta, "beta")?,
         "row_scales" => input(Role::RowScales, "row_scales")?,
@@ -96,6 +104,10 @@ pub(crate) fn set<'py>(
             _ => return Err(value_error!("`slope` needs the `activation` 'leaky-relu'")),
         },
         "clamp" => options.clamp = Some(parsed(key, value, "the least and the most")?),
+        "conjugate_a" => options.conjugates[0] = flag()?,
+        "conjugate_b" => options.conjugates[1] = flag()?,
+        "triangle" => options.triangle = Some(one_of(&TRIANGLES, key, value)?),
+        "fast_f32" => options.fast_f32 = flag()?,
         "tf32" => options.tf32 = flag()?,
         "fast_accumulation" => options.fast_accumulation = flag()?,
         "batch_invariant" => options.batch_invariant = flag()?,
@@ -142,7 +154,7 @@ impl Options {
                 $(if self.$flag { gemm = gemm.$flag(); })*
             };
         }
-        given!(alpha, beta, activation, bit_op, op_class, split_k, schedule, tiling; tf32, fast_accumulation, batch_invariant);
+        given!(alpha, beta, triangle, activation, bit_op, op_class, split_k, schedule, tiling; tf32, fast_f32, fast_accumulation, batch_invariant);
         if let Some([least, most]) = self.clamp {
             gemm = gemm.clamp(least, most);
         }

@@ -30,7 +30,7 @@ fn described(array: &Array) -> String {
 /// Gives every array of `job` rows and columns, and all but B the result's batch. The B of a job that `is_linear`
 /// is a weight, and is transposed.
 pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
-    let Job { a, b, gate, out, inputs, .. } = job;
+    let Job { a, b, gate, out, inputs, options, .. } = job;
     if let Some(gate) = gate.as_ref().filter(|it| it.scales().is_some()) {
         return Err(value_error!(
             "`{}` cannot be block-scaled: give its activation as `alpha`",
@@ -136,7 +136,7 @@ pub(crate) fn align(job: &mut Job, is_linear: bool) -> PyResult<()> {
             || columns.stride == 0 && !matches!(role, Role::ColumnScales | Role::BZeroPoints)
             || outer.iter().chain([rows]).all(|axis| axis.extent == 1 || axis.stride == 0)
     };
-    if !has_fixed_rows && inputs.iter().all(stays_a_vector) {
+    if !has_fixed_rows && options.triangle.is_none() && inputs.iter().all(stays_a_vector) {
         let inputs = inputs.iter_mut().map(|it| &mut it.1.strided);
         fold_rows(
             b,

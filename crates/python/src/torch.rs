@@ -182,9 +182,10 @@ impl TorchLinear {
             || has_gradients && tensor.getattr(intern!(py, "requires_grad"))?.is_truthy()?
             || tensor.call_method0(intern!(py, "is_neg"))?.is_truthy()?;
         let described = if needs_more { None } else { self.describe(tensor) };
-        // One that is only noted as zeros has no memory.
+        // One that is only noted as zeros has no memory, and a complex one may be noted as conjugated.
         Ok(described.filter(|it| {
-            it.device_type == dlpack::CUDA && !it.data.is_null() && it.dtype.bits() > 8
+            let is_real = it.dtype.element().is_ok_and(|it| it.bits() > 8 && !it.is_complex());
+            it.device_type == dlpack::CUDA && !it.data.is_null() && is_real
         }))
     }
 

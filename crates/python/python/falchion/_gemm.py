@@ -22,7 +22,7 @@ class Options(TypedDict, total=False):
     dtype: Any
     """The result's. By default it is the operands', bfloat16 for fp8, and int32 for integers."""
     alpha: Any
-    """Scales the product. It is a number or an array."""
+    """Scales the product. It is a number, which may be complex, or an array."""
     beta: Any
     """Scales `c` or the residual, in the same way."""
     row_scales: Any
@@ -43,6 +43,14 @@ class Options(TypedDict, total=False):
     """The least and the most that an element may be, after the activation."""
     tf32: bool
     """Rounds float32 operands to 10 fraction bits, which is several times as fast."""
+    fast_f32: bool
+    """Lets Hopper's tensor cores multiply float32 by split products, with about the usual error."""
+    conjugate_a: bool
+    """Multiplies by the complex conjugate of `a` or `x`, with no copy. A tensor's `conj()` does so too."""
+    conjugate_b: bool
+    """The same for `b` or a weight."""
+    triangle: Literal["lower", "upper"]
+    """Computes only this triangle of each square matrix. The rest of `out` is kept, and that of a new result is zeros."""
     fast_accumulation: bool
     """Lets the sums of fp8 products keep only 14 bits."""
     batch_invariant: bool
@@ -101,7 +109,7 @@ class Gemm(NamedTuple):
             name
             for name in (*FACTORS, *ZERO_POINTS, "gate")
             if self.options.get(name) is not None
-            and not (name in ("alpha", "beta") and isinstance(self.options[name], (int, float)))
+            and not (name in ("alpha", "beta") and isinstance(self.options[name], (int, float, complex)))
         ]
 
     def map(self, change: Callable[[Any], Any]) -> Gemm:

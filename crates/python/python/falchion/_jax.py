@@ -89,4 +89,7 @@ def run(gemm: Gemm, out: Any, dtype: Any) -> Any:
     key = tuple(fields), tuple(options.items()), result, bool(on_cpu)
     # The cache would keep a sparse matrix's memory for good.
     has_sparse = any(isinstance(it, Sparse) for it in fields)
-    return (_compiled.__wrapped__ if has_sparse else _compiled)(*key)(*arrays.values())
+    product = (_compiled.__wrapped__ if has_sparse else _compiled)(*key)(*arrays.values())
+    # XLA's buffer starts with anything in it.
+    keep = {"lower": jax.numpy.tril, "upper": jax.numpy.triu}.get(options.get("triangle", ""))
+    return product if keep is None else keep(product)

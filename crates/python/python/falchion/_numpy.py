@@ -20,8 +20,10 @@ def _is_on_gpu(array: Any) -> bool:
 
 def _is_shareable(array: Any) -> bool:
     strides = (it for it, extent in zip(array.strides, array.shape, strict=True) if extent > 1)
+    # NumPy aligns a complex number only to its parts.
+    address = array.data.ptr if _is_on_gpu(array) else array.__array_interface__["data"][0]
     return bool(array.dtype.isnative) and all(
-        it >= 0 and it % array.itemsize == 0 for it in strides
+        it >= 0 and it % array.itemsize == 0 for it in (address, *strides)
     )
 
 
@@ -87,11 +89,10 @@ def run(gemm: Gemm, out: Any, dtype: Any) -> Any:
         # The copies live until the launch is queued.
         gemm = gemm.map(_readable)
         if out is None:
-            result = library.empty(gemm.shape(), _dtype(gemm, dtype))
+            allocate = library.zeros if "triangle" in gemm.options else library.empty
+            result = allocate(gemm.shape(), _dtype(gemm, dtype))
         else:
-            result = (
-                out if _is_shareable(out) else library.empty(out.shape, out.dtype.newbyteorder("="))
-            )
+            result = _readable(out)
         gemm.launch(result, _retyped, _stream(first), _workspace)
         if out is None or out is result:
             return result

@@ -18,6 +18,7 @@ from ._direct import PLAIN, is_observed
 share, uploader, empty = _launch.share, _launch.uploader, _launch.empty
 
 AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)
+_FOR_F32 = ("tf32", "fast_f32")
 
 
 def _autocast(gemm: Gemm, device: str) -> Gemm:
@@ -31,7 +32,7 @@ def _autocast(gemm: Gemm, device: str) -> Gemm:
         for it in (gemm.a, gemm.b, gemm.options.get("gate"))
     )
     is_cast = getattr(a, "dtype", None) == dtype
-    options = {name: it for name, it in gemm.options.items() if name != "tf32" or not is_cast}
+    options = {name: it for name, it in gemm.options.items() if name not in _FOR_F32 or not is_cast}
     return gemm._replace(a=a, b=b, options=options if gate is None else options | {"gate": gate})
 
 
@@ -46,6 +47,7 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     for name, it in gemm.arrays().items():
         if it.is_nested:
             raise TypeError(f"`{name}` is a nested tensor, and needs to be a dense one")
+    gemm = _with_conjugates_as_views(gemm)
     device = next(iter(gemm.arrays().values())).device.type
     gemm = _autocast(gemm, device) if out is None and device != "meta" else gemm
     if out is not None or dtype is None:
@@ -69,6 +71,10 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     has_gradients = is_dual or (is_grad_enabled() and any(it.requires_grad for it in tensors))
     if "gate" in gemm.options and are_dense and (has_gradients or uses_operator):
         return run(_with_gate_as_alpha(gemm, dtype), out, dtype)
+    if has_gradients or uses_operator:
+        if "triangle" in gemm.options:
+            return _triangle_of_whole(gemm, out, dtype)
+        gemm = _with_complex_factors_as_tensors(gemm, dtype)
     if has_gradients:
         return _with_gradients(gemm, out, dtype, uses_operator, is_dual)
     if uses_operator:
@@ -85,6 +91,40 @@ def run(gemm: Gemm, out: Tensor | None, dtype: Any) -> Tensor:
     return out
 
 
+def _with_conjugates_as_views(gemm: Gemm) -> Gemm:
+    """PyTorch then knows of them, in gradients and in traces."""
+    options = dict(gemm.options)
+    a, b = (
+        it.conj() if options.pop(name, False) and isinstance(it, Tensor) else it
+        for name, it in (("conjugate_a", gemm.a), ("conjugate_b", gemm.b))
+    )
+    return gemm._replace(a=a, b=b, options=options)
+
+
+def _with_complex_factors_as_tensors(gemm: Gemm, dtype: torch.dtype) -> Gemm:
+    """The operator's numbers are real."""
+    factors = {name: it for name, it in gemm.options.items() if isinstance(it, complex)}
+    if factors and not dtype.is_complex:
+        raise TypeError(f"`{next(iter(factors))}` is complex, and the result is {dtype}")
+    tensors = {name: gemm.a.new_full((), it) for name, it in factors.items()}
+    return gemm._replace(options=gemm.options | tensors)
+
+
+def _triangle_of_whole(gemm: Gemm, out: Tensor | None, dtype: torch.dtype) -> Tensor:
+    """For a gradient or a trace, PyTorch takes the triangle of the whole product."""
+    options = dict(gemm.options)
+    triangle, shape = options.pop("triangle"), gemm.shape()
+    if min(gemm.a.dim(), gemm.b.dim()) < 2 or shape[-1] != shape[-2]:
+        raise ValueError(f"the result has shape {shape}, and only a square one has a triangle")
+    whole = run(gemm._replace(options=options), None, dtype)
+    keep = torch.tril if triangle == "lower" else torch.triu
+    if out is None:
+        return keep(whole)
+    if whole.requires_grad or out.shape != whole.shape:
+        raise ValueError(f"`out` needs the shape {shape}, and cannot have a gradient")
+    return out.copy_(torch.where(keep(torch.ones_like(whole, dtype=torch.bool)), whole, out))
+
+
 def _with_gate_as_alpha(gemm: Gemm, dtype: torch.dtype) -> Gemm:
     """The gradients need the gate's own product, and the operator takes no gate."""
     options = dict(gemm.options)
@@ -95,7 +135,7 @@ def _with_gate_as_alpha(gemm: Gemm, dtype: torch.dtype) -> Gemm:
         raise ValueError(f"`gate` has shape {tuple(gate.shape)}, and needs {tuple(gemm.b.shape)}")
     if gate.dtype != gemm.b.dtype or gate.itemsize < 2:
         raise TypeError(f"`gate` is {gate.dtype}, and needs the weight's type, of 16 bits or more")
-    shared = {name: it for name, it in options.items() if name in ("tf32", "batch_invariant")}
+    shared = {name: it for name, it in options.items() if name in (*_FOR_F32, "batch_invariant")}
     alpha = run(Gemm(gemm.a, gate, gemm.is_linear, None, None, gating, shared), None, dtype)
     return gemm._replace(options=options | {"alpha": alpha})
 

@@ -11,7 +11,7 @@ from .._gemm import Gemm
 
 Gradient: TypeAlias = torch.Tensor | None
 
-_PRECISION = ("alpha", "tf32", "batch_invariant")
+_PRECISION = ("alpha", "tf32", "fast_f32", "batch_invariant")
 """The options that hold for the backward products too."""
 
 
@@ -29,7 +29,8 @@ def save(context: Any, gemm: Gemm) -> None:
 
 def backward(context: Any, gradient: torch.Tensor, needs: tuple[bool, ...]) -> list[Gradient]:
     """Those of a, b, c and the bias, as far as the caller `needs` each."""
-    a, b = context.saved_tensors
+    # That of a complex operand is conjugated, as PyTorch defines it.
+    a, b = (it if it is None else it.conj() for it in context.saved_tensors)
     options = {name: it for name, it in context.options.items() if name in _PRECISION}
     dtype = _type_of_products(context.kinds[0][1], gradient.dtype)
 

@@ -14,8 +14,8 @@ def workspace(size: int, like: torch.Tensor) -> torch.Tensor:
 
 
 def _is_lazy(tensor: torch.Tensor) -> bool:
-    """DLPack cannot say that a tensor is negated or all zeros, which PyTorch may only note."""
-    return bool(tensor.is_neg() or tensor._is_zerotensor())
+    """DLPack cannot say that a tensor is negated, conjugated or all zeros, which PyTorch may only note."""
+    return bool(tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor())
 
 
 def _resolved(tensor: torch.Tensor) -> torch.Tensor:
@@ -42,7 +42,18 @@ def empty(like: torch.Tensor, dtype: str, shape: tuple[int, ...]) -> torch.Tenso
 
 
 def result_of(gemm: Gemm, dtype: torch.dtype) -> torch.Tensor:
-    return next(iter(gemm.arrays().values())).new_empty(gemm.shape(), dtype=dtype)
+    like = next(iter(gemm.arrays().values()))
+    allocate = like.new_zeros if "triangle" in gemm.options else like.new_empty
+    return allocate(gemm.shape(), dtype=dtype)
+
+
+def _with_conjugates_as_options(gemm: Gemm) -> Gemm:
+    """The kernel conjugates an operand as it reads it."""
+    operands, options = {"a": gemm.a, "b": gemm.b}, dict(gemm.options)
+    for name, it in operands.items():
+        if isinstance(it, torch.Tensor) and it.is_conj():
+            operands[name], options[f"conjugate_{name}"] = it.conj(), True
+    return gemm._replace(a=operands["a"], b=operands["b"], options=options)
 
 
 def launch(gemm: Gemm, out: torch.Tensor) -> torch.Tensor:
@@ -56,7 +67,7 @@ def launch(gemm: Gemm, out: torch.Tensor) -> torch.Tensor:
         ):
             raise ValueError(f"`{name}` has no memory")
     result = _resolved(out)
-    gemm.map(_resolved).launch(result, lambda it: it, None, workspace)
+    _with_conjugates_as_options(gemm).map(_resolved).launch(result, lambda it: it, None, workspace)
     return out if result is out else out.copy_(result)
 
 

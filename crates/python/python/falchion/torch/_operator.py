@@ -18,7 +18,7 @@ torch.library.define(
     " float? alpha=None, float? beta=None, float? slope=None, bool tf32=False,"
     " bool fast_accumulation=False, bool batch_invariant=False, str? op_class=None,"
     " str? kernel=None, int? split_k=None, int? cluster_split_k=None, bool stream_k=False,"
-    " int[]? tiling=None) -> Tensor",
+    " int[]? tiling=None, bool fast_f32=False) -> Tensor",
     tags=[torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout],
 )
 
