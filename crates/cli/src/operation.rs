@@ -233,7 +233,11 @@ impl Operation {
             && self.bit_op.is_none_or(|op| kernel.bit_ops().contains(&op.into()))
             && (self.fast_accumulation || !kernel.has_fast_accumulation())
             && (self.fast_f32 || !kernel.is_fast_f32())
-            && (self.triangle.is_none() || kernel.writes_triangle())
+            && if self.triangle.is_some() {
+                kernel.writes_triangle()
+            } else {
+                !kernel.needs_triangle()
+            }
     }
 
     /// Refuses a type that D cannot have.

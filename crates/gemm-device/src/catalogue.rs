@@ -104,6 +104,11 @@ impl KernelInfo {
         self.description.coverage.has_triangle()
     }
 
+    /// Whether it writes nothing else.
+    pub fn needs_triangle(&self) -> bool {
+        self.description.coverage == Coverage::Triangle
+    }
+
     /// What it can sum of bits, if those are its operands.
     pub fn bit_ops(&self) -> &'static [BitOp] {
         self.description.bit_ops

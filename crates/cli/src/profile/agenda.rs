@@ -49,6 +49,7 @@ pub(super) fn agenda(arguments: &Arguments, device: &DeviceInfo) -> Result<Vec<I
     for ((number, (m, n, k, batch, &alpha, &beta)), form) in iproduct!((1..).zip(problems), &forms)
     {
         let [m, n, k, batch] = [m, n, k, batch].map(|extent| extent as usize);
+        let m = if arguments.triangle().is_some() { n } else { m };
         let problem = Problem { class: String::new(), m, n, k, batch, is_ragged: false };
         let runs = iproduct!(form.kernels.iter().copied(), splits.clone()).collect();
         items.push(Item { number, job: Job { problem, alpha, beta, ..form.job.clone() }, runs });
@@ -68,6 +69,7 @@ fn forms(arguments: &Arguments, device: &DeviceInfo) -> Result<Vec<Form>> {
     for (kernel, (a, b, c)) in iproduct!(kernels(arguments, device)?, tensors) {
         let first = a.element.or(b.element).unwrap_or(kernel.operand_types()[0]);
         let operation = operation(kernel, [first, b.element.unwrap_or(first)]);
+        let operation = Operation { triangle: arguments.triangle(), ..operation };
         if !operation.suits(kernel) {
             continue;
         }
@@ -114,6 +116,11 @@ fn kernels(arguments: &Arguments, device: &DeviceInfo) -> Result<Vec<&'static Ke
         patterns.iter().any(|pattern| selects(pattern, kernel))
             && (op_class.is_empty() || op_class.iter().any(|class| class.has(kernel.op_class())))
             && kernel.is_sparse() == (*operation == Kind::Spgemm)
+            && if *operation == Kind::RankK {
+                kernel.writes_triangle()
+            } else {
+                !kernel.needs_triangle()
+            }
             && !kernel.is_quantised()
             && !kernel.is_block_scaled()
     };

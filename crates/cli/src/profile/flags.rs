@@ -1,6 +1,6 @@
 //! The values of cutlass_profiler's flags, in its spelling.
 
-use crate::workload::Order;
+use crate::{operation::Operation, workload::Order};
 use falchion::{ElementType, OpClass};
 use std::iter::StepBy;
 use std::ops::RangeInclusive;
@@ -82,13 +82,25 @@ pub(super) enum Kind {
     /// A is 2:4 sparse, and is compressed before the timing
     #[value(alias = "sparsegemm")]
     Spgemm,
+    /// One triangle of A by its own conjugate transpose, which is n by n
+    #[value(name = "rank_k", alias = "rank-k")]
+    RankK,
 }
 
 impl Kind {
+    pub(super) fn of(operation: Operation) -> Self {
+        match operation.triangle {
+            Some(_) => Self::RankK,
+            None if operation.sparse => Self::Spgemm,
+            None => Self::Gemm,
+        }
+    }
+
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Gemm => "gemm",
             Self::Spgemm => "spgemm",
+            Self::RankK => "rank_k",
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::{
     element,
     failure::{Failure, OrFailure, remark, say},
     gemm::factor,
+    operation::Triangle,
     report_file::ReportFile,
     statistics::median,
     workload::{Pool, Workload},
@@ -33,6 +34,15 @@ pub(crate) struct Arguments {
     /// The kind of kernel
     #[arg(long, value_enum, ignore_case = true, default_value = "gemm")]
     operation: Kind,
+    /// The triangle that rank_k writes
+    #[arg(
+        long = "fill_mode",
+        alias = "fill-mode",
+        value_enum,
+        ignore_case = true,
+        default_value = "lower"
+    )]
+    fill_mode: Triangle,
     /// The rows of D: numbers, or ranges such as 128:4096:128, with commas between them
     #[arg(long, value_name = "SWEEP", value_delimiter = ',', default_value = "1024", value_parser = Sweep::parse)]
     m: Vec<Sweep>,
@@ -110,6 +120,12 @@ pub(crate) struct Arguments {
     /// Where to compute; the emulator verifies, and times nothing
     #[arg(long, value_enum, default_value_t = backend::Choice::Auto)]
     backend: backend::Choice,
+}
+
+impl Arguments {
+    fn triangle(&self) -> Option<Triangle> {
+        (self.operation == Kind::RankK).then_some(self.fill_mode)
+    }
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<(), Failure> {

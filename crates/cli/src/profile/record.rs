@@ -92,17 +92,19 @@ impl Record {
         let bytes =
             |elements: u128, of| (elements * crate::element::stored(of).bits() as u128).div_ceil(8);
         let stored_of_a = if operation.sparse { m * k.div_ceil(2) } else { m * k };
-        let outputs = bytes(m * n, *output) * if *beta == 0.0 { 1 } else { 2 };
-        let bytes = batch * (bytes(stored_of_a, operation.a) + bytes(k * n, operation.b) + outputs);
+        let (of_b, of_d) =
+            if operation.triangle.is_some() { (0, n * (n + 1) / 2) } else { (k * n, m * n) };
+        let outputs = bytes(of_d, *output) * if *beta == 0.0 { 1 } else { 2 };
+        let bytes = batch * (bytes(stored_of_a, operation.a) + bytes(of_b, operation.b) + outputs);
         // The second term is the epilogue's, which cutlass_profiler counts too.
-        let flops = (u128::from(operation.operations_per_product()) * (m * n * k + m * n))
-            .saturating_mul(batch);
+        let flops =
+            (u128::from(operation.operations_per_product()) * of_d * (k + 1)).saturating_mul(batch);
         let seconds = outcome.runtime.map(|runtime| runtime.as_secs_f64());
         let rounded = |value: f64| (value * 1e6).round() / 1e6;
         Self {
             problem: number,
             provider: "Falchion",
-            operation_kind: if operation.sparse { Kind::Spgemm } else { Kind::Gemm }.name(),
+            operation_kind: Kind::of(*operation).name(),
             operation: kernel.name(),
             disposition: outcome.disposition,
             status: if outcome.disposition == Disposition::Failed { "error" } else { "success" },

@@ -60,8 +60,19 @@ fn without_types_every_kernel_is_verified_in_its_own() {
     let all = [dense, rows(&format!("{flags} --operation=spgemm"), "all.spgemm.csv")].concat();
     let names = all.iter().map(|row| &*row["Operation"]).sorted();
     let expected = falchion::kernels().filter(|it| !it.is_quantised() && !it.is_block_scaled());
+    let expected = expected.filter(|it| !it.needs_triangle());
     itertools::assert_equal(names, expected.map(|kernel| kernel.name()).sorted());
     assert!(all.iter().all(|row| row["Disposition"] == "passed"));
+}
+
+#[test]
+fn rank_k_verifies_every_kernel_that_writes_a_triangle() {
+    let flags = "--operation=rank_k --fill_mode=upper --n=7 --k=40 --output=all.csv";
+    let all = rows(flags, "all.rank_k.csv");
+    let expected = falchion::kernels().filter(|it| it.writes_triangle()).map(|it| it.name());
+    itertools::assert_equal(all.iter().map(|row| &*row["Operation"]).sorted(), expected.sorted());
+    assert!(all.iter().all(|row| row["Disposition"] == "passed" && row["m"] == "7"));
+    assert_eq!(all[0]["Flops"], (2 * 28 * 41).to_string());
 }
 
 #[test]

@@ -7,7 +7,8 @@ use crate::{
 use fastrand::Rng;
 use std::fmt;
 
-/// What a matrix holds. Each value is first rounded to the matrix's type. Each part of a complex number takes one.
+/// What a matrix holds. Each value is first rounded to the matrix's type. In a complex matrix, a random
+/// fill draws both parts, and the others give real numbers.
 ///
 /// In a sparse operand, a random fill keeps a random two of each group of four, a constant keeps
 /// the first and the last, and a function must give the zeros itself.
@@ -27,10 +28,15 @@ pub enum Fill<'a> {
 }
 
 impl Fill<'_> {
-    /// Gives the bits of each element.
-    pub(super) fn source(self, format: Format, mut random: Rng) -> impl FnMut([usize; 3]) -> u64 {
+    /// Gives the bits of each part of each element.
+    pub(super) fn source(
+        self,
+        format: Format,
+        mut random: Rng,
+    ) -> impl FnMut([usize; 3], usize) -> u64 {
         let small_integer = small_integer_source(format);
-        move |at| match self {
+        move |at, part| match self {
+            Self::Constant(_) | Self::With(_) if part > 0 => (format.encode)(0.0),
             Self::Constant(value) => (format.encode)(value),
             Self::SmallIntegers => (format.encode)(small_integer(&mut random)),
             Self::Normal => (format.encode)(draw_normal(&mut random)),

@@ -105,15 +105,20 @@ impl Guarded {
     }
 
     /// Gives each element, or each part of one, the bits that `source` does, in row-major order.
-    pub(super) fn fill(&mut self, mut source: impl FnMut([usize; 3]) -> u64) {
+    pub(super) fn fill(&mut self, mut source: impl FnMut([usize; 3], usize) -> u64) {
         let (shape, width) = (self.shape(), self.format.element.bits());
         for (batch, row) in (0..shape.batch * shape.rows).map(|i| (i / shape.rows, i % shape.rows))
         {
             for column in 0..shape.columns {
                 let first =
                     (self.start + self.layout.offset(batch, row, column)) * self.format.parts;
-                for index in first..first + self.format.parts {
-                    set_field(&mut self.bytes, width, index, source([batch, row, column]));
+                for part in 0..self.format.parts {
+                    set_field(
+                        &mut self.bytes,
+                        width,
+                        first + part,
+                        source([batch, row, column], part),
+                    );
                 }
             }
         }
@@ -141,7 +146,7 @@ impl Guarded {
             elements.extend((0..shape.columns * parts).map(part));
         }
         let (sentinel, width) = (Padding::Sentinel.bits(self.format), operand.width);
-        self.fill(|_| sentinel);
+        self.fill(|_, _| sentinel);
         match (0..self.bytes.len() * 8 / width).find(|&i| field(&self.bytes, width, i) != sentinel)
         {
             Some(index) => Err(Failure::Trampled((index / parts) as isize - self.start as isize)),

@@ -50,10 +50,10 @@ impl StagedOperand {
         let (lines, groups) = (if side == Side::A { m } else { n }, k.div_ceil(4));
         let patterns = (0..host.shape().batch * lines * groups).map(|_| fill.pattern(random));
         let patterns: Vec<_> = patterns.collect();
-        host.fill(|at @ [batch, row, column]| {
+        host.fill(|at @ [batch, row, column], part| {
             let (line, k) = if side == Side::A { (row, column) } else { (column, row) };
             let pattern = patterns[(batch * lines + line) * groups + k / 4];
-            if pattern >> (k % 4) & 1 == 1 { source(at) } else { 0 }
+            if pattern >> (k % 4) & 1 == 1 { source(at, part) } else { 0 }
         });
         let dense = host.upload(device)?;
         let view = dense.view()?;
