@@ -44,7 +44,7 @@ pub use falchion_gemm_kernel::{
     MmaBlockScaled, MmaComplex, MmaQuantised, MmaSparse, MmaSync, Multistage, PingPong,
     ProblemList, Promoted, Quantised, QuantisedTma, QuantisedWgmma, RegisterCopy, ScaledTma, Simt,
     Skeleton, SlicedReduce, SparseTma, SparseWgmma, StackedWgmma, Staged, Stages, Staggered, Step,
-    TileShape, Tiny, Tma, Triangular, UnalignedCopy, Wgmma, WholeTiles, WithZeroPoints, Wmma,
-    WmmaBits, gemm_kernels,
+    TileShape, Tiny, TinyMma, Tma, Triangular, UnalignedCopy, Wgmma, WholeTiles, WithZeroPoints,
+    Wmma, WmmaBits, gemm_kernels,
 };
 pub use falchion_numeric::{Overflow, Real, Rounding, math};

@@ -142,7 +142,7 @@ pub struct Description {
     pub coverage: Coverage,
     /// The warps, or threads, that take turns along k for one sum of a tile.
     pub k_slices: u32,
-    /// Whether a block takes several tiles at once, as [`Tiny`](crate::Tiny)'s do.
+    /// Whether it is for batches of tiny matrices: a tile has one warp, or as few threads as it needs.
     pub is_tiny: bool,
 }
 

@@ -2,7 +2,7 @@
 //!
 //! | Trait | Decides | Shipped |
 //! |---|---|---|
-//! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`], [`Skinny`], [`Gemv`], [`Tiny`], [`ProblemList`] |
+//! | [`Skeleton`] | The warps' roles, and the pipeline | [`Cooperative`], [`Staggered`], [`PingPong`], [`Multistage`], [`Skinny`], [`Gemv`], [`Tiny`], [`TinyMma`], [`ProblemList`] |
 //! | [`Load`](load::Load) | How operands reach shared memory | [`Tma`], [`SparseTma`], [`QuantisedTma`], [`ScaledTma`], [`GatedTma`], [`RaggedTma`], [`RaggedKTma`], [`GatherTma`], [`TransposedTma`], [`SplitTma`], [`BoxTma`] |
 //! | [`Math`](math::Math) | The loop over k | [`Wgmma`], [`StackedWgmma`], [`SparseWgmma`], [`QuantisedWgmma`], [`Promoted`], [`BlockScaledWgmma`], [`GatedWgmma`], [`WithZeroPoints`], [`XorByAnd`], [`TransposedWgmma`], [`SplitTf32`], [`ByWarps`] |
 //! | [`Scheduler`](scheduler::Scheduler) | Who sums which tile | [`Persistent`], [`WholeTiles`], [`Triangular`], [`RaggedRows`], [`RaggedK`], [`ListedTiles`] |
@@ -93,7 +93,7 @@ pub use scheduler::{ListedTiles, Persistent, RaggedK, RaggedRows, Triangular, Wh
 pub use set::{BlockScaled, DefaultKernels, Grouped, GroupedK, InList, Quantised, check_types};
 pub use skeleton::{
     Cooperative, Gemv, Multistage, PingPong, ProblemList, QuantisedSkinny, Skeleton, Skinny,
-    Staggered, Tiny,
+    Staggered, Tiny, TinyMma,
 };
 pub use sparse::SparseElement;
 pub use tile::Tile;

@@ -36,6 +36,14 @@ pub(crate) struct Squares<T> {
 #[derive(Clone, Copy)]
 pub(crate) struct Loaded([Line; MOST]);
 
+impl Loaded {
+    /// The first eight bytes of a `line`.
+    #[inline(always)]
+    pub(crate) fn first_words(&self, line: usize) -> [u32; 2] {
+        bytemuck::cast(self.0[line][0])
+    }
+}
+
 /// Room for the longest.
 type Line = [u64; MOST];
 

@@ -11,6 +11,7 @@ mod quantised_skinny;
 mod skinny;
 mod staggered;
 mod tiny;
+mod tiny_mma;
 
 pub use cooperative::Cooperative;
 pub use gemv::Gemv;
@@ -21,6 +22,7 @@ pub use quantised_skinny::QuantisedSkinny;
 pub use skinny::Skinny;
 pub use staggered::Staggered;
 pub use tiny::Tiny;
+pub use tiny_mma::TinyMma;
 
 use crate::{
     description::Described,

@@ -159,7 +159,7 @@ unsafe fn write<T: FmaElement, E: EpilogueOf<T::Sum>>(
 /// # Safety
 /// As for [`write_registers`].
 #[inline(always)]
-unsafe fn write_columns<
+pub(super) unsafe fn write_columns<
     S: Sum,
     E: EpilogueOf<S>,
     const N: usize,

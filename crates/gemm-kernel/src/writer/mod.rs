@@ -20,7 +20,6 @@ mod tma;
 pub use block_scaled::BlockScaledStore;
 pub use cluster_reduce::ClusterReduce;
 pub use destination::Destination;
-pub(crate) use output::Access;
 pub use output::Output;
 pub(crate) use patch::{Patch, output_of, patches_per_warp, spans};
 pub(crate) use registers::write_registers;
