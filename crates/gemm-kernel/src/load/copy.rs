@@ -179,6 +179,12 @@ impl Pattern {
         (Self { major, transposes, pass, passes }, [me / across, me % across * per_copy])
     }
 
+    /// The lines and the elements from one step's `tile` to the next one's.
+    #[inline(always)]
+    pub(super) fn step(self, tile: TileCursor) -> [u32; 2] {
+        lines_first(self.major, [0, tile.extents[1]])
+    }
+
     #[inline(always)]
     fn copies(self) -> u32 {
         self.passes[0] * self.passes[1]
@@ -272,7 +278,7 @@ unsafe impl<X: Transfer> Feeder for Feed<X> {
             }
         }
         if part + 1 == parts {
-            self.advance(tile);
+            self.advance(pattern.step(tile), tile.element_bytes);
         }
     }
 
@@ -314,12 +320,11 @@ impl<X> Feed<X> {
         Self { pattern, first, source, line_stride, left, transfer: PhantomData }
     }
 
-    /// Goes on to the next step.
+    /// Goes on by so many `lines`, and `elements` of each.
     #[inline(always)]
-    pub(super) fn advance(&mut self, tile: TileCursor) {
-        let [lines, elements] = lines_first(self.pattern.major, [0, tile.extents[1]]);
-        let bytes = u64::from(lines) * u64::from(self.line_stride)
-            + u64::from(elements * tile.element_bytes);
+    pub(super) fn advance(&mut self, [lines, elements]: [u32; 2], element_bytes: u32) {
+        let bytes =
+            u64::from(lines) * u64::from(self.line_stride) + u64::from(elements * element_bytes);
         self.source = self.source.add(bytes);
         self.left = [self.left[0] - lines as i32, self.left[1] - elements as i32];
     }

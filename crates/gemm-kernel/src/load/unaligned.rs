@@ -82,6 +82,6 @@ unsafe impl Feeder for UnalignedFeed {
                 }
             }
         }
-        self.feed.advance(tile);
+        self.feed.advance(self.feed.pattern.step(tile), tile.element_bytes);
     }
 }
