@@ -55,7 +55,7 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
             gemm.tf32(),
             "A and B are bf16: to multiply as tf32 they need to be f32, with `Gemm::tf32` set",
         ),
-        (gemm.op_class(OpClass::Simt), "no simt kernel multiplies bf16; use wgmma or mma"),
+        (gemm.op_class(OpClass::Wmma), "no wmma kernel multiplies bf16; use wgmma, mma or simt"),
         (gemm.split_k(0), "k is to be split into 0 parts: give at least 1, which leaves it whole"),
         (gemm.alpha(1e60), "alpha is 1e60, which is outside the range of f32"),
         (gemm.accumulate().beta(1e-60), "beta is 1e-60, which is outside the range of f32"),
@@ -120,7 +120,8 @@ fn lines_of_four_gibibytes_can_be_planned(device: &Device) -> Outcome {
     let a =
         one.view_as(0, Layout::strided((2, 1 << 30), Strides { batch: 0, row: 0, column: 0 }))?;
     // Each copy has lines of 2 elements, padded to 16 bytes.
-    assert_eq!(Gemm::new(a, a.t()).split_k(1).plan(&d)?.workspace_size(), 2 * (16 << 30));
+    let gemm = Gemm::new(a, a.t()).split_k(1).kernel("simt_f32_128x128");
+    assert_eq!(gemm.plan(&d)?.workspace_size(), 2 * (16 << 30));
     Ok(())
 }
 

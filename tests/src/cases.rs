@@ -1,5 +1,6 @@
 //! The ways in which GEMM libraries go wrong, crossed with every kernel in the catalogue.
 
+mod complex;
 mod epilogue;
 mod extents;
 mod floats;
@@ -13,6 +14,7 @@ mod sparse;
 mod splits;
 mod sweeps;
 mod tilings;
+mod triangles;
 mod workspace;
 
 use crate::{
@@ -25,9 +27,12 @@ use falchion::{BitOp, Device, ElementType};
 struct Need(fn(Usage) -> bool, &'static str);
 
 const FLOATS: Need = Need(
-    |it| it.family() == Family::Float,
+    |it| matches!(it.family(), Family::Float | Family::Complex),
     "skipped: operands of 8 bits or fewer are never rounded",
 );
+const REALS: Need = Need(|it| it.family() != Family::Complex, "skipped: its operands are complex");
+const TRIANGLES: Need = Need(|it| it.kernel.writes_triangle(), "skipped: it writes no triangle");
+const COMPLEX: Need = Need(|it| it.family() == Family::Complex, "skipped: its operands are real");
 const NARROWER_OUTPUT: Need =
     Need(|it| it.outputs().len() > 1, "skipped: it has no narrower output to round to");
 const FP8: Need = Need(|it| it.family() == Family::Float8, "skipped: its operands are not fp8");
@@ -39,7 +44,7 @@ const LARGE_TERMS: Need = Need(
     "skipped: only 8-bit integers reach 2³¹ in a short k",
 );
 const NARROW_OPERANDS: Need =
-    Need(|it| it.family() != Family::Float, "skipped: it has one operand type");
+    Need(|it| it.operands[0].bits() < 16, "skipped: it has one operand type");
 const NIBBLES: Need =
     Need(|it| it.kernel.operand_types().contains(&ElementType::S4), "skipped: it takes no nibbles");
 const BITS: Need = Need(|it| it.family() == Family::Bits, "skipped: its operands are not bits");
@@ -93,8 +98,8 @@ const ROWS: &[Row] = rows! {
     epilogue::every_output_type;
     epilogue::rounding if NARROWER_OUTPUT;
     fusion::a_bias_keeps_to_its_axis;
-    fusion::every_activation;
-    fusion::an_infinity_gives_the_limit;
+    fusion::every_activation if REALS;
+    fusion::an_infinity_gives_the_limit if REALS;
     fusion::each_tile_meets_its_own_bias;
     fusion::every_fast_path;
     workspace::workspace_is_only_scratch;
@@ -110,6 +115,10 @@ const ROWS: &[Row] = rows! {
     tilings::pieces_add_up_in_a_cluster if DYNAMIC;
     floats::precision_is_kept_unless_waived if FLOATS;
     floats::fp8_sums if FP8 && PROMOTION;
+    complex::no_conjugate_is_dropped if COMPLEX;
+    complex::factors_are_complex if COMPLEX;
+    triangles::the_other_triangle_is_untouched if TRIANGLES;
+    triangles::any_triangle_agrees_with_the_oracle if TRIANGLES;
     integers::saturation_by_path if INTEGER_SUMS;
     integers::integers_through_a_float if INTEGER_SUMS;
     integers::fractions_dropped if INTEGER_SUMS;
@@ -125,8 +134,8 @@ const ROWS: &[Row] = rows! {
     sweeps::every_pair_over_its_full_range if NARROW_OPERANDS;
     properties::any_problem_agrees_with_the_oracle;
     sweeps::real_values_repeat_their_bits;
-    gigabytes::offsets_past_32_bits, not emulated: "skipped: needs gigabytes";
-    gigabytes::strides_past_32_bits, not emulated: "skipped: needs gigabytes";
+    gigabytes::offsets_past_32_bits if REALS, not emulated: "skipped: needs gigabytes";
+    gigabytes::strides_past_32_bits if REALS, not emulated: "skipped: needs gigabytes";
     graphs::a_graph_holds_every_pass;
 };
 
@@ -156,6 +165,9 @@ pub(crate) fn add(suite: &mut Suite) {
 
 fn add_column(suite: &mut Suite, column: &str, usage: Usage) {
     for row in ROWS {
+        if usage.kernel.needs_triangle() && !row.name.contains("triangle") {
+            continue;
+        }
         let name = format!("cases::{}::{column}", row.name);
         if let Some(Need(_, reason)) = row.needs.iter().find(|Need(is_met, _)| !is_met(usage)) {
             suite.skip(&name, reason);

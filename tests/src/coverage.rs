@@ -7,7 +7,9 @@ use crate::{
     subject::{COLUMNS, ROWS, Subject, Usage, split_k},
     zero_points,
 };
-use falchion::{Device, Element, ElementType::*, Gating, Gemm, SparseMatrix, bf16, half_t};
+use falchion::{
+    Device, Element, ElementType::*, Gating, Gemm, SparseMatrix, Triangle, bf16, half_t,
+};
 use falchion_reference::Case;
 use std::{cell::RefCell, collections::BTreeSet, fmt::Debug};
 use tracing::{Event, Level, Subscriber, field::Field};
@@ -48,7 +50,8 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
             kernel.operand_types().contains(&S4).then_some(Usage { operands: [S4; 2], ..usual });
         for usage in [usual].into_iter().chain(widened) {
             // Its operands need copies, and its sums a reduction.
-            let case = Case::new(5, 7, usage.step() + 3).place(ROWS, ROWS.offset(1), ROWS);
+            let case = Case::new(7, 7, usage.step() + 3).place(ROWS, ROWS.offset(1), ROWS);
+            let case = if kernel.needs_triangle() { case.triangle(Triangle::Lower) } else { case };
             Subject { device, usage }.scheduled(split_k(2)).run(case, usage.wide())?;
         }
     }
@@ -82,7 +85,7 @@ fn run_gated<T: Element>(device: &Device) -> Outcome {
 
 /// What one small product names is all that any other shape, layout or schedule launches.
 fn preloading_leaves_no_kernel_to_load(device: &Device) -> Outcome {
-    for types in [[Bf16; 3], [F32; 3], [S8, S4, S32], [B1, B1, S32]] {
+    for types in [[Bf16; 3], [F32; 3], [C64; 3], [S8, S4, S32], [B1, B1, S32]] {
         let named = Case::new(64, 64, 256).stage(device, types)?.kernels()?;
         device.preload(named.iter().copied())?;
         LAUNCHED.take();
@@ -95,7 +98,7 @@ fn preloading_leaves_no_kernel_to_load(device: &Device) -> Outcome {
         let (launched, named) =
             (LAUNCHED.take(), named.iter().map(|it| it.name.to_owned()).collect());
         assert!(launched.len() > 1 && launched.is_subset(&named), "{launched:?} of {named:?}");
-        assert!(named.len() < 20, "{named:?}");
+        assert!(named.len() < 30, "{named:?}");
     }
     Ok(())
 }

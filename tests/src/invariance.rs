@@ -67,8 +67,10 @@ fn a_row_has_the_same_bits_at_any_m(device: &Device) -> Outcome {
         })?,
         first_to_differ::<f32, f32>(device, shape, |it| it.batch_invariant().tf32())?,
         first_to_differ::<f32, f32>(device, shape, plain)?,
+        first_to_differ::<f32, f32>(device, shape, |it| it.batch_invariant().fast_f32())?,
+        first_to_differ::<f64, f64>(device, shape, plain)?,
     ];
-    assert_eq!(firsts, [None; 7]);
+    assert_eq!(firsts, [None; 9]);
     Ok(())
 }
 

@@ -34,7 +34,7 @@ const LOAD: Source = source!("gemm-kernel/src/load/source.rs");
 const DENSE: Source = source!("gemm-kernel/src/math/dense.rs");
 const DYNAMIC: Source = source!("gemm-kernel/src/math/dynamic.rs");
 const STACKED: Source = source!("gemm-kernel/src/math/stacked.rs");
-const SPARSE: Source = source!("gemm-kernel/src/math/sparse.rs");
+const REGISTERS: Source = source!("gemm-kernel/src/math/registers.rs");
 const PROMOTED: Source = source!("gemm-kernel/src/math/promoted.rs");
 const RELEASE: Source = source!("gemm-kernel/src/writer/tma/consumer.rs", "release");
 const OUTPUTS: Source = source!("gemm-kernel/src/writer/tma/consumer.rs", "write_outputs");
@@ -117,11 +117,11 @@ pub(crate) fn add(suite: &mut Suite) {
         ("dynamic_wgmma_wait", DYNAMIC, "flight.wait::<1>()", fitted),
         ("stacked_full_wait", STACKED, "stages.wait_full()", in_turns),
         ("stacked_wgmma_wait", STACKED, "upper.wait::<2>()", in_turns),
-        ("sparse_full_wait", SPARSE, "stages.wait_full()", sparse),
-        ("sparse_wgmma_wait", SPARSE, "flight.finish()", sparse),
+        ("sparse_full_wait", REGISTERS, "stages.wait_full()", sparse),
+        ("sparse_wgmma_wait", REGISTERS, "flight.finish()", sparse),
         ("promoted_full_wait", PROMOTED, "stages.wait_full()", promoted),
         ("promoted_wgmma_wait", PROMOTED, "flight.finish()", promoted),
-        ("barrier_after_sparse_fragments", SPARSE, "warp::sync()", sparse),
+        ("barrier_after_sparse_fragments", REGISTERS, "warp::sync()", sparse),
         ("barrier_set_up", PIPELINE, "publish_to_cluster()", by_tma),
         ("wait_before_writing", BLOCK, "wait_for_previous()", no_steps),
         ("outliving_the_cluster", BLOCK, "stages.finish(", by_tma),

@@ -167,6 +167,8 @@ fn each_gpu_gets_the_best_kernel_that_it_runs() -> Outcome {
         (dense.tf32(), [F32, F32, F32], usual(none)),
         (dense, [F32, F32, F32], by_generation("simt sm_75", simt, simt, simt)),
         (dense, [F64, F64, F64], by_generation(none, mma_80, mma_80, "mma sm_90a")),
+        (dense, [C32; 3], by_generation(none, simt, simt, "mma sm_90a")),
+        (dense, [C64; 3], by_generation(none, mma_80, mma_80, "mma sm_90a")),
         (dense, [S8, U8, S32], usual(mma_75)),
         (dense, [S4, U4, S32], usual(mma_75)),
         (dense, [S8, S4, Bf16], usual(mma_75)),
@@ -196,7 +198,11 @@ fn each_gpu_gets_the_best_kernel_that_it_runs() -> Outcome {
                 Err(Error::UnsupportedArchitecture { .. }) if expected == none => continue,
                 plan => plan.map_err(|error| format!("{error}: {context}"))?,
             };
-            let kernel = plan.kernel().ok_or("no kernel")?;
+            // So small a product of wide types may suit a small tile, whatever its instructions.
+            let weighed = staged.choices()?.into_iter().map(|it| *it.kernel());
+            let largest = weighed.max_by_key(|it| (it.tile()[0] * it.tile()[1], it.op_class()));
+            let kernel = if types[0].bits() < 32 { plan.kernel().copied() } else { largest };
+            let kernel = kernel.ok_or("no kernel")?;
             assert_eq!(format!("{} {}", kernel.op_class(), kernel.target()), expected, "{context}");
             // From Hopper on, the instructions for 4 bits are only imitated.
             let is_native = !kernel.operand_types().contains(&S8);

@@ -1,7 +1,9 @@
 //! One kernel of the catalogue, in one of the ways in which it can be used.
 
 use crate::harness::Outcome;
-use falchion::{Backend, BitOp, Device, ElementType, ElementType::*, KernelInfo, Number, Schedule};
+use falchion::{
+    Activation, Backend, BitOp, Device, ElementType, ElementType::*, KernelInfo, Number, Schedule,
+};
 use falchion_reference::{Case, Fill, Placement, Side, Staged};
 use fastrand::Rng;
 
@@ -12,6 +14,7 @@ pub(crate) const COLUMNS: Placement = Placement::COLUMNS;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
     Float,
+    Complex,
     Float8,
     Integer,
     Bits,
@@ -56,6 +59,7 @@ impl Usage {
     pub(crate) fn family(self) -> Family {
         match self.operands[0] {
             F16 | Bf16 | F32 | F64 => Family::Float,
+            C32 | C64 => Family::Complex,
             E4m3 | E5m2 => Family::Float8,
             S8 | U8 | S4 | U4 => Family::Integer,
             B1 => Family::Bits,
@@ -79,6 +83,8 @@ impl Usage {
     pub(crate) fn outputs(self) -> &'static [ElementType] {
         match self.operands[0] {
             F64 => &[F64],
+            C32 => &[C32],
+            C64 => &[C64],
             _ if self.sums_integers() => &[S32, S8, U8, F16, Bf16, F32],
             _ => &[F16, Bf16, F32],
         }
@@ -92,7 +98,7 @@ impl Usage {
     /// The output that is most like the operands.
     pub(crate) fn narrow(self) -> ElementType {
         match self.family() {
-            Family::Float => self.operands[0],
+            Family::Float | Family::Complex => self.operands[0],
             Family::Float8 => Bf16,
             Family::Integer | Family::Bits => S8,
         }
@@ -117,7 +123,7 @@ impl Usage {
 
     /// The widest float that it reads or writes.
     pub(crate) fn float(self) -> ElementType {
-        if self.operands[0] == F64 { F64 } else { F32 }
+        if self.operands[0].bits() > 32 { self.operands[0] } else { F32 }
     }
 
     /// The elements in 16 bytes of an operand.
@@ -176,9 +182,15 @@ impl Usage {
         let case = if self.is_tf32() { case.tf32() } else { case };
         let case =
             if self.kernel.has_fast_accumulation() { case.fast_accumulation() } else { case };
+        let case = if self.kernel.is_fast_f32() { case.fast_f32() } else { case };
         let case = self.bit_op.map_or(case, |bit_op| case.bit_op(bit_op));
         let case = self.schedule.map_or(case, |schedule| case.schedule(schedule));
         self.sparse.map_or(case, |side| case.sparse(side))
+    }
+
+    /// `case` with an `activation`, if the operands can have one.
+    pub(crate) fn activated(self, case: Case, activation: Activation) -> Case {
+        if self.family() == Family::Complex { case } else { case.activation(activation) }
     }
 }
 
@@ -233,11 +245,13 @@ impl Subject<'_> {
         Ok(self.pin(case).stage(self.device, [a, b, output])?)
     }
 
-    /// Runs `case` against the oracle, and gives D in row-major order.
+    /// Runs `case` against the oracle, and gives the real parts of D in row-major order.
     pub(crate) fn run(self, case: Case, output: ElementType) -> Outcome<Vec<f64>> {
         let ([a, b], case) = (self.operands, self.pin(case));
         let d = case.run_as(self.device, [a, b, output]);
-        Ok(d.map_err(|failure| format!("{failure}\nwith {a} by {b} to {output}, in {case:?}"))?)
+        let d =
+            d.map_err(|failure| format!("{failure}\nwith {a} by {b} to {output}, in {case:?}"))?;
+        Ok(real_parts(d, output))
     }
 
     /// Runs `case` with the narrow output, and with the wide one, which it gives.
@@ -254,6 +268,10 @@ impl Subject<'_> {
         assert_all(&self.check(case)?, value);
         Ok(())
     }
+}
+
+pub(crate) fn real_parts(parts: Vec<f64>, element: ElementType) -> Vec<f64> {
+    if element.is_complex() { parts.into_iter().step_by(2).collect() } else { parts }
 }
 
 pub(crate) fn split_k(parts: u32) -> Schedule {

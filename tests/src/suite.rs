@@ -31,6 +31,7 @@ mod quantised;
 mod refusals;
 mod row_epilogues;
 mod scheduling;
+mod scientific;
 mod selection;
 mod sparsity;
 mod streams;
@@ -51,6 +52,7 @@ fn main() -> std::process::ExitCode {
     gated::add(&mut suite);
     quantised::add(&mut suite);
     block_scaled::add(&mut suite);
+    scientific::add(&mut suite);
     zero_points::add(&mut suite);
     grouped::add(&mut suite);
     batch_axes::add(&mut suite);

@@ -86,6 +86,7 @@ fn compare<T: Float>(found: &[T], tolerance: f64, expected: impl Fn(usize) -> f6
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/grouped.md")]
 #[doc = include_str!("../../../docs/runtime.md")]
+#[doc = include_str!("../../../docs/scientific.md")]
 #[doc = include_str!("../../../docs/toolchain.md")]
 #[doc = include_str!("../../../docs/writing-kernels.md")]
 struct Pages;

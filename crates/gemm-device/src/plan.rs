@@ -84,8 +84,9 @@ impl<E> Plan<E> {
     /// bit counts of an XOR.
     ///
     /// Operands without gaps, whose extents are multiples of 16 bytes and below 2²⁹, need no copy if
-    /// k is their contiguous axis; those of 16 bits or more, but for tf32 on Hopper, need none either
-    /// way, unless a kernel is named. From Hopper on, 4-bit operands are always widened to a copy.
+    /// k is their contiguous axis; those of 16 bits need none either way, unless a kernel is named. Wider
+    /// ones are copied only where that saves time. From Hopper on, 4-bit operands are always widened to a
+    /// copy, and [`Gemm::fast_f32`](crate::Gemm::fast_f32) may split both operands into one.
     pub fn workspace_size(&self) -> usize {
         self.prepared.as_ref().map_or(0, |prepared| prepared.workspace_size)
     }

@@ -18,7 +18,7 @@ use falchion_tile::{Consumer, OperandTile, WARPS_PER_GROUP, lane};
 /// A type that wgmma multiplies.
 #[diagnostic::on_unimplemented(
     message = "wgmma does not multiply `{Self}`",
-    note = "it multiplies half_t, bf16, tf32, e4m3, e5m2, i8, u8 and bin1; f32 and f64 need `Multistage`"
+    note = "it multiplies half_t, bf16, tf32, e4m3, e5m2, i8, u8 and bin1; f32, f64 and complex numbers need `Multistage` or `BoxTma`"
 )]
 pub trait WgmmaElement:
     Operand<Sum: Sum>

@@ -28,7 +28,7 @@ REFUSALS = [
         "`out` has shape (2, 4), and needs to have the result's, (5, 4)",
     ),
     ({"b": ones(3, 4, dtype="f2")}, TypeError, "`a` is f32 and `b` is f16"),
-    ({"a": ones(2, 3, dtype="c8")}, TypeError, "`a` is complex64"),
+    ({"a": ones(2, 3, dtype="c8")}, TypeError, "`a` is c32 and `b` is f32"),
     ({"a": ones(2, 3, dtype="?")}, TypeError, "`a` is bool"),
     ({"a": ones(2, 3, dtype="O")}, TypeError, "`a` cannot be shared through DLPack"),
     ({"a": ones(2, 3, dtype="i8"), "b": ones(3, 4, dtype="i8")}, TypeError, "`a` and `b` are s64"),

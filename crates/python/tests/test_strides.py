@@ -20,27 +20,35 @@ def test_every_other_column(xp):
     assert falchion.matmul(x[:, ::2], xp.array([1, 10], "f4")).tolist() == [20, 64, 108]
 
 
-def test_random_views(xp, integers):
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8", "c16"])
+def test_random_views(xp, integers, dtype):
     random = numpy.random.default_rng(3)
+    # A GPU has time for the shapes of every family of kernels.
+    longest = 10 if xp is numpy else 200
+
+    def numbers(shape):
+        real = integers(*shape, dtype=dtype)
+        return real + 1j * integers(*shape, dtype=dtype) if real.dtype.kind == "c" else real
 
     def view(shape):
         order, steps = random.permutation(len(shape)), random.choice([1, 1, 2, -1], len(shape))
-        stored = xp.asarray(integers(*(2 * shape[axis] + 1 for axis in order), dtype="f2"))
+        stored = xp.asarray(numbers([2 * shape[axis] + 1 for axis in order]))
         whole = stored.transpose(*numpy.argsort(order).tolist())
         stepped = whole[tuple(slice(None, None, int(step)) for step in steps)]
         return stored, stepped[tuple(slice(1, extent + 1) for extent in shape)]
 
     for _ in range(40):
-        batch, (m, n, k) = random.integers(1, 3, random.integers(5)), random.integers(1, 10, 3)
+        batch = random.integers(1, 3, random.integers(5))
+        m, n, k = (int(longest**it) for it in random.random(3))
         own = [[it if random.random() < 0.7 else 1 for it in batch] for _ in "ab"]
         (_, a), (_, b) = view((*own[0], m, k)), view((*own[1], k, n))
         (_, c), (stored, out) = (view((*numpy.broadcast_shapes(*own), m, n)) for _ in "cd")
-        before = stored.copy()
-        expected = out.copy(), (a.astype("f4") @ b.astype("f4") + c).tolist()
+        before = stored.copy(), out.copy()
+        on_host = [it if xp is numpy else it.get() for it in (a, b, c)]
         assert falchion.matmul(a, b, c=c, out=out) is out
-        assert out.tolist() == expected[1]
-        out[...] = expected[0]
-        assert stored.tolist() == before.tolist()
+        assert out.tolist() == (on_host[0] @ on_host[1] + on_host[2]).tolist()
+        out[...] = before[1]
+        assert bool((stored == before[0]).all())
 
 
 def test_out_may_be_c(xp):

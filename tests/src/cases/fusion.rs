@@ -64,7 +64,7 @@ pub(super) fn every_activation(subject: Subject) -> Outcome {
 
 /// The next tile's bias is loaded while one is still being stored.
 pub(super) fn each_tile_meets_its_own_bias(subject: Subject) -> Outcome {
-    let (n, batch) = (subject.kernel.tile()[1] as usize - 8, subject.sized(400, 5));
+    let (n, batch) = (subject.kernel.tile()[1].max(16) as usize - 8, subject.sized(400, 5));
     // A B for each matrix, more rows or twelve steps of bits would keep the oracle busy for minutes.
     let m = if subject.is_packed() { 2 } else { 8 };
     let layer = |k| {
@@ -74,7 +74,7 @@ pub(super) fn each_tile_meets_its_own_bias(subject: Subject) -> Outcome {
     let steps = subject.sized(768 / subject.step(), 3).clamp(2, 12);
     let depths = [0, subject.unit(), steps * subject.step()];
     for (k, curve) in subject.share(crossed(depths, [Relu, GeluTanh, Silu])) {
-        subject.run(layer(k).activation(curve), subject.usual())?;
+        subject.run(subject.activated(layer(k), curve), subject.usual())?;
     }
     Ok(())
 }
@@ -97,8 +97,8 @@ pub(super) fn every_fast_path(subject: Subject) -> Outcome {
             ),
             (with_bias, usual),
             (plain, single),
-            (with_bias.alpha(0.5).activation(Relu), usual),
-            (with_bias.activation(GeluTanh), usual),
+            (subject.activated(with_bias.alpha(0.5), Relu), usual),
+            (subject.activated(with_bias, GeluTanh), usual),
             (plain.c(1.0, SmallIntegers, d).alpha(2.0), usual),
             (plain.c(-2.0, SmallIntegers, d), usual),
             (with_bias.accumulate(1.0, SmallIntegers), usual),

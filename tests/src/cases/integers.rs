@@ -100,7 +100,7 @@ pub(super) fn outputs_of_64_bits(subject: Subject) -> Outcome {
     let cases = [
         case,
         case.batch(2).place(ROWS, COLUMNS, COLUMNS.offset(1)),
-        case.alpha(i32::MAX.into()).c(-3.0, huge, COLUMNS).activation(Activation::Relu),
+        case.alpha(i32::MAX).c(-3.0, huge, COLUMNS).activation(Activation::Relu),
         case.alpha_from(PerRow(S64, Fill::Constant(2f64.powi(62)))),
         case.alpha(0.5).c(1.0, huge, ROWS).bias(PerColumn(Bf16, Fill::Normal)),
         case.alpha(0.0).c(1.0, huge, ROWS),

@@ -2,9 +2,11 @@
 
 use crate::{
     harness::Outcome,
-    subject::{COLUMNS, ROWS, Subject, Usage, split_k},
+    subject::{COLUMNS, Family, ROWS, Subject, Usage, split_k},
 };
-use falchion::{Activation::*, Backend, Device, ElementType, EmulatorOptions, Schedule};
+use falchion::{
+    Activation::*, Backend, Complex, Device, ElementType, EmulatorOptions, Schedule, Triangle,
+};
 use falchion_reference::{Case, Factors, Fill::SmallIntegers, Placement, Side};
 use fastrand::Rng;
 use std::env;
@@ -14,13 +16,22 @@ const CASES_ON_A_GPU: u64 = 330;
 const CASES_ON_THE_EMULATOR: u64 = 10;
 
 pub(super) fn any_problem_agrees_with_the_oracle(subject: Subject) -> Outcome {
+    agrees_with_the_oracle(subject, subject.sized(CASES_ON_A_GPU, CASES_ON_THE_EMULATOR), &[None])
+}
+
+/// In the `usual` number of problems, each of which writes one of `triangles`.
+pub(super) fn agrees_with_the_oracle(
+    subject: Subject,
+    usual: u64,
+    triangles: &[Option<Triangle>],
+) -> Outcome {
     let number = |name| env::var(name).ok().map(|text| text.parse::<u64>()).transpose();
     let first = number("FALCHION_TEST_SEED")?.unwrap_or(0);
-    let usual = subject.sized(CASES_ON_A_GPU, CASES_ON_THE_EMULATOR);
     for seed in first..first + number("FALCHION_TEST_CASES")?.unwrap_or(usual) {
         // Each kernel gets problems of its own, so that between them they try many more.
         let mut draw = Draw { random: Rng::with_seed(subject.random().u64(..) ^ seed), subject };
-        let (device, usage, case) = (draw.device(), draw.usage(), draw.case());
+        let triangle = draw.one_of(triangles);
+        let (device, usage, case) = (draw.device(), draw.usage(), draw.case(triangle));
         let any_output = draw.one_of(subject.outputs());
         let output = draw.one_of(&[subject.usual(), subject.wide(), any_output]);
         let subject = Subject { device: &device, usage };
@@ -78,15 +89,28 @@ impl Draw<'_> {
         Usage { sparse, schedule, ..self.one_of(&self.subject.variants()) }
     }
 
-    fn case(&mut self) -> Case<'static> {
+    fn case(&mut self, triangle: Option<Triangle>) -> Case<'static> {
         let [rows, columns, step] = self.subject.kernel.tile().map(|extent| extent as usize);
-        let (m, n) = (self.extent(360, rows), self.extent(360, columns));
+        let m = self.extent(360, rows);
+        let n = if triangle.is_some() { m } else { self.extent(360, columns) };
         let k = self.extent(self.subject.sized(8, 3) * step.max(60), step);
         // The oracle's time grows with all four.
         let batch = if m * n * k > 1 << 22 { 1 } else { self.one_of(&[1, 1, 2, 3]) };
         let (a, b, d) = (self.input([m, k]), self.input([k, n]), self.placement([m, n]));
         let case = Case::new(m, n, k).batch(batch).place(a, b, d).seed(self.random.u64(..));
+        let case = triangle.map_or(case, |it| case.triangle(it));
+        let case = case.conjugate(self.has_imaginary_part(), self.has_imaginary_part());
         if self.one_in(4) { case } else { self.epilogue(case, [m, n]) }
+    }
+
+    /// Half of the time, for complex operands.
+    fn has_imaginary_part(&mut self) -> bool {
+        self.subject.family() == Family::Complex && self.one_in(2)
+    }
+
+    fn factor(&mut self, reals: &[f64]) -> Complex<f64> {
+        let im = if self.has_imaginary_part() { self.one_of(reals) } else { 0.0 };
+        Complex::new(self.one_of(reals), im)
     }
 
     /// Log-uniform up to `most`, or else at the edge of a `tile`, or of a vector, or zero.
@@ -94,7 +118,9 @@ impl Draw<'_> {
         let any = (most as f32).powf(self.random.f32()) as usize;
         match self.random.u32(..40) {
             0 => 0,
-            1..8 => any.next_multiple_of(tile).min(most / tile * tile) + self.random.usize(..3) - 1,
+            1..8 if tile <= most => {
+                any.next_multiple_of(tile).min(most / tile * tile) + self.random.usize(..3) - 1
+            }
             8..24 => any.next_multiple_of(16),
             _ => any,
         }
@@ -120,7 +146,7 @@ impl Draw<'_> {
     }
 
     fn epilogue(&mut self, case: Case<'static>, extents: [usize; 2]) -> Case<'static> {
-        let (beta, c) = (self.one_of(&[0.0, 1.0, 3.0, -0.5]), self.input(extents));
+        let (beta, c) = (self.factor(&[0.0, 1.0, 3.0, -0.5]), self.input(extents));
         let (own, c_type) = (case.c(beta, SmallIntegers, c), self.stored_type());
         let mut case = match self.random.u32(..6) {
             0 => own.c_type(c_type),
@@ -130,7 +156,7 @@ impl Draw<'_> {
         };
         case = match self.one_in(6) {
             true => case.alpha_from(self.factors()),
-            false => case.alpha(self.one_of(&[1.0, 1.0, -2.0, 0.25, 0.0])),
+            false => case.alpha(self.factor(&[1.0, 1.0, -2.0, 0.25, 0.0])),
         };
         if self.one_in(4) {
             case = case.row_scales(Factors::PerRow(self.stored_type(), SmallIntegers));
@@ -140,6 +166,9 @@ impl Draw<'_> {
         }
         if self.one_in(2) {
             case = case.bias(self.factors());
+        }
+        if self.subject.family() == Family::Complex {
+            return case;
         }
         if self.one_in(2) {
             let curves = [Relu, Relu, LeakyRelu(0.25), Gelu, GeluTanh, Sigmoid, Silu, Tanh];

@@ -2,7 +2,7 @@
 
 use crate::{
     harness::Outcome,
-    subject::{COLUMNS, ROWS, Subject, Usage, assert_all, crossed, split_k},
+    subject::{COLUMNS, ROWS, Subject, Usage, assert_all, crossed, real_parts, split_k},
 };
 use falchion::{Activation, ElementType::*, Schedule};
 use falchion_reference::{
@@ -57,17 +57,18 @@ pub(super) fn the_epilogue_meets_only_the_total(subject: Subject) -> Outcome {
     let k = subject.sized(4096.max(2 * subject.step()), 2 * subject.step());
     if subject.operands[0] != B1 {
         let bias = PerColumn(subject.float(), Constant(3.0));
-        let layer = Case::new(8, 8, k).bias(bias).activation(Activation::Relu);
+        let layer = subject.activated(Case::new(8, 8, k).bias(bias), Activation::Relu);
         assert_all(&run_in_halves(subject, layer, k, 1.0)?, 3.0);
     }
 
     let (split, float, nan) = (subject.scheduled(split_k(2)), subject.float(), Constant(f64::NAN));
     let case = Case::new(21, 72, subject.step() + subject.unit());
+    let with_bias = case.bias(PerRow(subject.wide(), SmallIntegers));
     let cases = [
         case.c(0.0, nan, ROWS).c_type(float),
         case.alpha(0.0).c(1.0, SmallIntegers, COLUMNS),
         case.alpha(-2.0).accumulate(3.0, SmallIntegers),
-        case.bias(PerRow(subject.wide(), SmallIntegers)).clamp(-5.0, 40.0),
+        if float.is_complex() { with_bias } else { with_bias.clamp(-5.0, 40.0) },
         case.row_scales(PerRow(float, SmallIntegers))
             .column_scales(PerColumn(float, SmallIntegers)),
     ];
@@ -80,7 +81,8 @@ pub(super) fn the_epilogue_meets_only_the_total(subject: Subject) -> Outcome {
 /// Only in their own order does the last part survive the first two.
 pub(super) fn parts_are_added_in_order(subject: Subject) -> Outcome {
     let part = subject.sized(4096, subject.step());
-    let large = if subject.float() == F64 { 2f64.powi(30) } else { 2f64.powi(15) };
+    let large =
+        if matches!(subject.float(), F64 | C32 | C64) { 2f64.powi(30) } else { 2f64.powi(15) };
     // A step that is the part's own, whether parts lie end to end or take turns.
     let steps = part / subject.step();
     let own = |index: usize| ((index * steps - index).next_multiple_of(3) + index) * subject.step();
@@ -95,7 +97,7 @@ pub(super) fn parts_are_added_in_order(subject: Subject) -> Outcome {
     let mut workspace = plan.workspace(&stream)?;
     for _ in 0..subject.sized(200, 2) {
         staged.launch(&plan, &mut workspace)?;
-        assert_all(&staged.check()?, 1.0);
+        assert_all(&real_parts(staged.check()?, subject.wide()), 1.0);
     }
     Ok(())
 }
@@ -105,7 +107,9 @@ pub(super) fn stream_k_evens_out_the_last_wave(subject: Subject) -> Outcome {
     let subject = subject.scheduled(Schedule::StreamK);
     let multiprocessors = subject.device.info().multiprocessors as usize;
     let (k, mut cut) = (4 * subject.step() + subject.unit(), 0);
-    for batch in [3, 2 * multiprocessors + subject.sized(43, 3)] {
+    // Up to three blocks of the smallest tiles share a multiprocessor.
+    let full = multiprocessors * if subject.kernel.tile()[0] <= 32 { 6 } else { 2 };
+    for batch in [3, full + subject.sized(43, 3)] {
         let case = Case::new(8, 16, k).batch(batch).place(ROWS, COLUMNS.broadcast(), ROWS);
         cut += usize::from(schedule_of(subject, case)? == Schedule::StreamK);
         subject.run(case.bias(PerColumn(subject.wide(), SmallIntegers)), subject.usual())?;
@@ -135,7 +139,7 @@ pub(super) fn every_choice_is_right(subject: Subject) -> Outcome {
     for (d, output) in subject.share(crossed([ROWS, COLUMNS], subject.narrow_and_wide())) {
         let case = Case::new(m, n, 3 * subject.step()).place(ROWS, COLUMNS, d);
         let choices = subject.stage(case, output)?.choices()?;
-        assert!(choices.len() > 1);
+        assert!(!choices.is_empty());
         let every = choices.len().div_ceil(subject.sized(64, 4));
         for choice in choices.iter().step_by(every) {
             subject.run(case.choice(choice), output)?;

@@ -9,7 +9,7 @@ use falchion_reference::Case;
 
 pub(super) fn workspace_is_only_scratch(subject: Subject) -> Outcome {
     let (device, subject) = (subject.device, subject.scheduled(split_k(2)));
-    // It holds partial sums, and a copy of B, which no kernel for the tensor cores reads in place.
+    // It holds partial sums, and a copy of B, which few kernels read in place.
     let case = Case::new(9, 7, subject.step() + 13).place(ROWS, ROWS.offset(1), ROWS);
     let stage = |seed| subject.stage(case.seed(seed), subject.wide());
     let plan = stage(0)?.plan()?;
@@ -25,8 +25,12 @@ pub(super) fn workspace_is_only_scratch(subject: Subject) -> Outcome {
         staged.launch(&plan, &mut workspace)?;
         staged.check()?;
     }
-    let refusal = stage(0)?.launch(&plan, &mut borrow(size - 1)?);
-    assert!(matches!(refusal, Err(Error::WorkspaceTooSmall { needed, .. }) if needed == size));
+    if let Some(less) = size.checked_sub(1) {
+        let refusal = stage(0)?.launch(&plan, &mut borrow(less)?);
+        assert!(matches!(refusal, Err(Error::WorkspaceTooSmall { needed, .. }) if needed == size));
+    } else {
+        assert!(subject.kernel.name().contains("tiny"), "only those neither copy nor cut");
+    }
 
     let mut staged = [stage(4)?, stage(5)?];
     let mut workspaces = [plan.workspace(&streams[0])?, plan.workspace(&streams[1])?];

@@ -68,6 +68,12 @@ impl Array {
         Self::from_fn(self.extents.len(), [batch, columns, rows], |b, i, j| self.at(b, j, i))
     }
 
+    pub(crate) fn lower_triangle(&self) -> Self {
+        Self::from_fn(self.extents.len(), self.dimensions(), |b, i, j| {
+            if j <= i { self.at(b, i, j) } else { 0.0 }
+        })
+    }
+
     pub(crate) fn times(&self, other: &Self) -> Self {
         self.sums_of(other, |a, b| a * b)
     }

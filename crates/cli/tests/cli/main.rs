@@ -18,6 +18,7 @@ mod profile;
 mod quantised;
 mod refusals;
 mod sandbox;
+mod scientific;
 mod sparse;
 mod tracing;
 mod types;

@@ -1,7 +1,7 @@
 //! What each operand type keeps, and which instructions multiply it.
 
 use crate::{array::Array, sandbox::Sandbox};
-use falchion::{BitOp, ElementType};
+use falchion::{BitOp, Complex, ElementType};
 use itertools::Itertools;
 use npyz::Order;
 
@@ -45,7 +45,7 @@ fn every_kernel_is_reached_by_the_flags_for_what_it_can_do() {
     let sandbox = Sandbox::new();
     // Zeros and ones fit every type, and the AND of two is their product.
     let a = Array::random_in(0..=1, &[3, 9], 1).two_of_four();
-    let b = Array::random_in(0..=1, &[9, 4], 2);
+    let b = Array::random_in(0..=1, &[9, 3], 2);
     sandbox.save("a.npy", &a);
     sandbox.save("b.npy", &b);
     for kernel in falchion::kernels().filter(|it| !it.is_quantised() && !it.is_block_scaled()) {
@@ -54,6 +54,8 @@ fn every_kernel_is_reached_by_the_flags_for_what_it_can_do() {
         let flags = [
             (kernel.is_sparse(), "--sparse"),
             (kernel.has_fast_accumulation(), "--fast-accumulation"),
+            (kernel.is_fast_f32(), "--fast-f32"),
+            (kernel.needs_triangle(), "--triangle lower"),
             (has_and, "--bit-op and"),
         ];
         let flags =
@@ -62,8 +64,18 @@ fn every_kernel_is_reached_by_the_flags_for_what_it_can_do() {
             sandbox.gemm(&format!("a.npy b.npy -o d.npy --type {operand} --kernel {name} {flags}"));
         assert!(run.stdout.contains(&format!("kernel   {name}\n")), "{run:?}");
         let is_xor = operand == ElementType::B1 && !has_and;
-        let expected = if is_xor { a.sums_of(&b, |a, b| (a - b).abs()) } else { a.times(&b) };
-        assert_eq!(sandbox.load("d.npy").1, expected, "{name}");
+        let whole = if is_xor { a.sums_of(&b, |a, b| (a - b).abs()) } else { a.times(&b) };
+        let expected = if kernel.needs_triangle() { whole.lower_triangle() } else { whole };
+        let found = match operand {
+            ElementType::C32 => {
+                sandbox.load_as("d.npy").iter().map(|it: &Complex<f32>| it.re).collect()
+            }
+            ElementType::C64 => {
+                sandbox.load_as("d.npy").iter().map(|it: &Complex<f64>| it.re as f32).collect()
+            }
+            _ => sandbox.load("d.npy").1.values,
+        };
+        assert_eq!(found, expected.values, "{name}");
     }
 }
 

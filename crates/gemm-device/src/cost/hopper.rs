@@ -5,7 +5,7 @@
 use super::hopper_scientific::Scientific;
 
 constants! {
-    Constants with scientific: Scientific;
+    pub Constants with scientific: Scientific;
 
     /// From the end of one kernel to the first product of the next, if they can share a multiprocessor.
     start: 2.79,

@@ -2,20 +2,20 @@
 
 /// Declares each constant once: as a field, as a value, and as an unknown of the fit.
 macro_rules! constants {
-    ($type:ident $(with $part:ident: $part_type:ident)?; $($(#[$doc:meta])* $name:ident: $value:literal,)+) => {
+    ($vis:vis $type:ident $(with $part:ident: $part_type:ident)?; $($(#[$doc:meta])* $name:ident: $value:literal,)+) => {
         /// What the cost model knows of a GPU. Each is positive.
         #[derive(Clone, Copy, Debug, PartialEq)]
-        pub struct $type {
+        $vis struct $type {
             $($(#[$doc])* pub(super) $name: f64,)+
             $(pub(super) $part: $part_type,)?
         }
 
         impl $type {
             /// Those that plans are made with.
-            pub const HOPPER: Self = Self { $($name: $value,)+ $($part: $part_type::HOPPER)? };
+            $vis const HOPPER: Self = Self { $($name: $value,)+ $($part: $part_type::HOPPER)? };
 
             /// Each one's name and value.
-            pub fn each_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut f64)> {
+            $vis fn each_mut(&mut self) -> impl Iterator<Item = (&'static str, &mut f64)> {
                 [$((stringify!($name), &mut self.$name),)+].into_iter()$(.chain(self.$part.each_mut()))?
             }
         }

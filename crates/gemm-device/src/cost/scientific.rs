@@ -141,23 +141,25 @@ impl Launch<'_> {
         /// Of a block, at most.
         const THREADS: f64 = 256.0;
         let (kernel, steps) = (&self.arrangement.kernel, f64::from(self.sharing.steps()));
-        let side = kernel.tile[2];
-        let per_tile: f64 = (0..2)
-            .map(|it| {
-                self.readings[it].rows.min(kernel.tile[it] as usize).div_ceil(side as usize) as f64
-            })
-            .product();
+        // On the tensor cores a tile has a warp, whose lanes load four elements of a line.
+        let is_mma = kernel.op_class == OpClass::Mma;
+        let side = if is_mma { 4 } else { kernel.tile[2] };
+        let squares = |it: usize| {
+            self.readings[it].rows.min(kernel.tile[it] as usize).div_ceil(side as usize)
+        };
+        let per_tile = if is_mma { 32.0 } else { (squares(0) * squares(1)) as f64 };
         let per_block = (THREADS / per_tile).floor();
         let blocks = (f64::from(self.sharing.tiles()) / per_block).ceil();
         let waves = (blocks / f64::from(self.blocks())).ceil();
         let threads = (blocks / f64::from(self.multiprocessors)).ceil() * per_block * per_tile;
-        let line_bytes = row_bytes(kernel).min(16.0) as u64;
+        let line_bytes = (u64::from(side) * kernel.operand.bits() as u64 / 8).min(16);
         let longer =
             |alignment: u64| if alignment < line_bytes { 1.0 + gpu.tiny_elements } else { 1.0 };
         let load = if side == 2 { gpu.tiny_load_narrow } else { gpu.tiny_load };
         let loads = self.readings.iter().map(|it| longer(it.alignment)).sum::<f64>() / 2.0;
-        let issuing =
-            threads * (steps * load * loads + gpu.tiny_store * longer(self.writing.alignment));
+        let issuing = threads
+            * if is_mma { gpu.tiny_mma } else { 1.0 }
+            * (steps * load * loads + gpu.tiny_store * longer(self.writing.alignment));
         let waiting = waves * (steps * gpu.tiny_round + gpu.tiny_wave);
         Times {
             starting: gpu.tiny_start,

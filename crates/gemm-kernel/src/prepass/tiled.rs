@@ -70,9 +70,13 @@ impl Kernel for SplitLines {
 #[inline(always)]
 fn split(value: f32) -> [f32; 2] {
     let with_sign = |bits: u32| f32::from_bits(value.to_bits() & 1 << 31 | bits);
+    let truncated = |it: f32| tf32::from_bits(it.to_bits()).as_f32();
     let high = match tf32::round_from(value).as_f32() {
         _ if !value.is_finite() => with_sign(1f32.to_bits()),
-        high if high.is_infinite() => tf32::from_bits(value.to_bits()).as_f32(),
+        // Rounded up, the halves of the largest values would add up to an infinity.
+        high if high.is_infinite() => {
+            return [truncated(value), truncated(value - truncated(value))];
+        }
         0.0 if value != 0.0 => with_sign(1 << 13),
         high => high,
     };

@@ -74,7 +74,9 @@ def _checked(gemm: Gemm) -> Gemm:
     if gating is not None and (gating not in _GATINGS or gemm.options.get("gate") is None):
         raise ValueError(f"`gating` is {gating!r}, and needs a `gate` and to be one of {_GATINGS}")
     if gemm.options.get("triangle") not in (None, "lower", "upper"):
-        raise ValueError(f"`triangle` is {gemm.options['triangle']!r}, and needs to be 'lower' or 'upper'")
+        raise ValueError(
+            f"`triangle` is {gemm.options['triangle']!r}, and needs to be 'lower' or 'upper'"
+        )
     given = ((name, it) for name, it in gemm.options.items() if it is not None)
     return gemm._replace(
         options={name: it.item() if _is_a(it, "numpy", "number") else it for name, it in given}

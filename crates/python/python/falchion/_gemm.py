@@ -109,7 +109,9 @@ class Gemm(NamedTuple):
             name
             for name in (*FACTORS, *ZERO_POINTS, "gate")
             if self.options.get(name) is not None
-            and not (name in ("alpha", "beta") and isinstance(self.options[name], (int, float, complex)))
+            and not (
+                name in ("alpha", "beta") and isinstance(self.options[name], (int, float, complex))
+            )
         ]
 
     def map(self, change: Callable[[Any], Any]) -> Gemm:

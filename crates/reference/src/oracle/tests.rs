@@ -71,7 +71,7 @@ fn integer_sums_wrap_and_outputs_saturate() {
     assert!(allows(dot(&most, &most), 2_601_000_000_i64));
     assert_only(dot(&most[..3], &least), -97920);
     assert!(allows(dot(&most[..3], &least), i8::MIN) && allows(dot(&most[..3], &least), 0u8));
-    assert!(allows(dot(&least, &least).alpha(i32::MAX.into()), i32::MAX));
+    assert!(allows(dot(&least, &least).alpha(i32::MAX), i32::MAX));
 }
 
 #[test]

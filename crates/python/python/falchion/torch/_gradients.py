@@ -30,7 +30,8 @@ def save(context: Any, gemm: Gemm) -> None:
 def backward(context: Any, gradient: torch.Tensor, needs: tuple[bool, ...]) -> list[Gradient]:
     """Those of a, b, c and the bias, as far as the caller `needs` each."""
     # That of a complex operand is conjugated, as PyTorch defines it.
-    a, b = (it if it is None else it.conj() for it in context.saved_tensors)
+    saved: list[Any] = [it if it is None else it.conj() for it in context.saved_tensors]
+    a, b = saved
     options = {name: it for name, it in context.options.items() if name in _PRECISION}
     dtype = _type_of_products(context.kinds[0][1], gradient.dtype)
 
