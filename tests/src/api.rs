@@ -55,7 +55,7 @@ fn wrong_arguments_are_named(device: &Device) -> Outcome {
             gemm.tf32(),
             "A and B are bf16: to multiply as tf32 they need to be f32, with `Gemm::tf32` set",
         ),
-        (gemm.op_class(OpClass::Wmma), "no wmma kernel multiplies bf16; use wgmma, mma or simt"),
+        (gemm.op_class(OpClass::Wmma), "no wmma kernel multiplies bf16; use wgmma or mma or simt"),
         (gemm.split_k(0), "k is to be split into 0 parts: give at least 1, which leaves it whole"),
         (gemm.alpha(1e60), "alpha is 1e60, which is outside the range of f32"),
         (gemm.accumulate().beta(1e-60), "beta is 1e-60, which is outside the range of f32"),

@@ -10,7 +10,7 @@ use crate::{
 use falchion::{
     Device, Element, ElementType::*, Gating, Gemm, SparseMatrix, Triangle, bf16, half_t,
 };
-use falchion_reference::Case;
+use falchion_reference::{Case, Placement};
 use std::{cell::RefCell, collections::BTreeSet, fmt::Debug};
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, filter::Targets, layer::Context, prelude::*};
@@ -62,6 +62,9 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
     run_gated::<bf16>(device)?;
     run_gated::<half_t>(device)?;
     Case::new(5, 7, 16).run::<i8, i64>(device)?;
+    // Its elements are whole units, so it is copied only if no axis is contiguous.
+    let gaps = Case::new(7, 7, 9).place(Placement::strided(0, 20, 2), ROWS, ROWS);
+    gaps.kernel("mma_tma_c64_64x64").run_as(device, [C64; 3])?;
     let ones = device.upload(&[bf16::ONE; 2], (1, 2))?;
     assert_eq!(SparseMatrix::compress(&ones)?.expand()?.download()?, [bf16::ONE; 2]);
     let bytes = device.upload(&[3i8; 2], (1, 2))?;

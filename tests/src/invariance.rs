@@ -10,7 +10,7 @@ use falchion::{
 use falchion_reference::normal;
 
 pub(crate) fn add(suite: &mut Suite) {
-    add_tests!(suite.on_hopper: a_row_has_the_same_bits_at_any_m, by_default_it_does_not);
+    add_tests!(suite.on_hopper: a_row_has_the_same_bits_at_any_m, equal_rows_have_equal_bits_in_a_column_major_d, by_default_it_does_not);
     add_tests!(suite.on_host: what_cuts_k_is_refused);
 }
 
@@ -71,6 +71,17 @@ fn a_row_has_the_same_bits_at_any_m(device: &Device) -> Outcome {
         first_to_differ::<f64, f64>(device, shape, plain)?,
     ];
     assert_eq!(firsts, [None; 9]);
+    Ok(())
+}
+
+/// With a column-major D, the kernel's columns are D's rows.
+fn equal_rows_have_equal_bits_in_a_column_major_d(device: &Device) -> Outcome {
+    let (m, n, k) = (40, 24, 96);
+    let x = device.upload(&normal::<f32>(k, 1).repeat(m), (m, k))?;
+    let w = device.upload(&normal::<f32>(n * k, 2), (n, k))?;
+    let mut columns = device.zeros::<f32>((n, m))?;
+    Gemm::new(&x, w.t()).batch_invariant().run(columns.view_mut().t())?;
+    assert!(columns.download()?.chunks(m).all(|it| it == vec![it[0]; m]));
     Ok(())
 }
 

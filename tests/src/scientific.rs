@@ -71,8 +71,10 @@ fn fast_f32_is_within_twice_the_error_of_plain(device: &Device) -> Outcome {
 }
 
 fn fast_f32_puts_infinities_and_nans_where_plain_does(device: &Device) -> Outcome {
-    // Some have a low half of zero, and some one of the other sign. The largest would round up to an infinity.
-    let finite = [0.0, 1.0, -1.0, 0.3, -0.7, 1.0 - f32::EPSILON, 1e-30, f32::MAX];
+    // Some have a low half of zero, and some one of the other sign. The largest would round up to an infinity,
+    // and so would the square of the one before it.
+    let finite =
+        [0.0, 1.0, -1.0, 0.3, -0.7, 1.0 - f32::EPSILON, 1e-30, 1e-45, 1e30, 1.8446e19, f32::MAX];
     let values =
         [&finite[..], &[f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::from_bits(0x7F80_0001)]]
             .concat();
@@ -133,6 +135,8 @@ fn each_size_gets_a_kernel_of_its_own_kind() -> Outcome {
         let [rows, columns, _] = best(Case::new(200, 200, 200))?.tile();
         assert!(rows * columns <= 64 * 32, "{rows}x{columns} in {element}");
     }
+    let large = Case::new(3000, 3000, 1000).stage(&device, [F32; 3])?.choices()?;
+    assert!(large[0].kernel().name().starts_with("simt_f32_128x"), "{}", large[0]);
     Ok(())
 }
 

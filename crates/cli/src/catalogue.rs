@@ -54,14 +54,22 @@ impl Preference {
             format!("no kernel takes {operation} operands; use {}", type_flag(operation.sparse))
         })?;
         if let Some(class) = self.op_class {
+            let work = operation.triangle.map_or("", |_| " to a triangle");
+            let operation = Operation { triangle: None, ..operation };
             ensure!(
                 classes.contains(&class),
-                "no {class} kernel takes {operation} operands; use {}",
+                "no {class} kernel takes {operation} operands{work}; use {}",
                 classes.iter().join(" or ")
             );
         }
         let Some(kernel) = self.kernel else { return Ok(self.op_class.unwrap_or(fastest)) };
         let (name, class) = (kernel.name(), kernel.op_class());
+        match operation.triangle {
+            Some(_) => {
+                ensure!(kernel.writes_triangle(), "kernel `{name}` does not write a triangle")
+            }
+            None => ensure!(!kernel.needs_triangle(), "kernel `{name}` needs --triangle"),
+        }
         ensure!(
             Operation { fast_accumulation: true, fast_f32: true, ..operation }.suits(kernel),
             "kernel `{name}` takes {} operands, not {operation}",

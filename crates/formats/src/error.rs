@@ -44,7 +44,9 @@ pub enum Error {
     /// Only [`read_complex_parts`](crate::Tensor::read_complex_parts) takes such a tensor.
     #[error("it is complex, and real numbers are needed")]
     Complex,
-    #[error("its type is {0}, not bool, an integer, e4m3, e5m2, f16, bf16, f32 or f64")]
+    #[error(
+        "its type is {0}, not bool, an integer, e4m3, e5m2, f16, bf16, f32, f64, complex64 or complex128"
+    )]
     UnsupportedType(String),
     #[error("it holds untyped entries ({0}), which may be {types}", types = .0.candidates().iter().join(" or "))]
     Untyped(Dtype),

@@ -66,6 +66,15 @@ impl Tensor {
     /// file's own [`order`](Self::order). With each part comes the position of its first.
     pub fn read_parts<T: Number, E: From<Error>>(
         &self,
+        take: impl FnMut(usize, &[T]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.read_parts_of(self, take)
+    }
+
+    /// An error gives an index of the `whole`, each of whose elements is one of these or two.
+    fn read_parts_of<T: Number, E: From<Error>>(
+        &self,
+        whole: &Self,
         mut take: impl FnMut(usize, &[T]) -> Result<(), E>,
     ) -> Result<(), E> {
         let is_verbatim =
@@ -82,7 +91,9 @@ impl Tensor {
                 for (position, (value, entry)) in (first..).zip(part.iter_mut().zip(entries)) {
                     *value = entry.convert().ok_or_else(|| Error::DoesNotFit {
                         value: entry.to_string(),
-                        index: self.order().index(self.shape(), position),
+                        index: whole
+                            .order()
+                            .index(whole.shape(), position / (self.len() / whole.len())),
                         element: T::TYPE,
                     })?;
                 }
@@ -110,7 +121,9 @@ impl Tensor {
         let axis = if self.order() == Order::RowMajor { self.shape().len() } else { 0 };
         reals.header.dtype = dtype;
         reals.header.shape.insert(axis, 2);
-        reals.read_parts(|first, parts| take(first / 2, &mut parts.as_chunks().0.iter().copied()))
+        reals.read_parts_of(self, |first, parts| {
+            take(first / 2, &mut parts.as_chunks().0.iter().copied())
+        })
     }
 }
 

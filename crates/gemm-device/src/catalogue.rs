@@ -15,7 +15,7 @@ pub struct KernelInfo {
     description: Description,
 }
 
-/// Every shipped GEMM kernel, but those that need a [gate](crate::Gemm::gate), groups, a list, zero points, a triangle or a block-scaled D.
+/// Every shipped GEMM kernel, but those that need a [gate](crate::Gemm::gate), groups, a list, zero points or a block-scaled D.
 pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
     static ALL: LazyLock<Vec<KernelInfo>> = LazyLock::new(|| {
         fn list<E: Epilogue>(kernels: &Kernels<E>) -> Vec<KernelInfo> {
@@ -28,7 +28,6 @@ pub fn kernels() -> impl Iterator<Item = &'static KernelInfo> {
                         || it.has_zero_points
                         || it.scales_output
                         || it.ragged.is_some()
-                        || it.coverage == Coverage::Triangle
                         || it.takes_list)
                 })
                 .collect()

@@ -266,7 +266,7 @@ impl<'a, F> Gemm<'a, F> {
     }
 
     /// Lets Hopper's tensor cores multiply `f32` operands, each as two tf32, where that is faster. The error is about that
-    /// of plain `f32`, and infinities and NaNs come out in the same places. Elements below 2⁻¹¹³ lose bits.
+    /// of plain `f32`, and infinities and NaNs come out in the same places. Elements below 2⁻¹¹², and sums below 2⁻¹²⁴, lose bits.
     ///
     /// Such a launch needs a workspace of twice the size of A and B.
     pub fn fast_f32(mut self) -> Self {

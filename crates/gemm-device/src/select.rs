@@ -77,13 +77,14 @@ pub(crate) fn shortlist<E: Epilogue>(
     }
     if let Some(name) = request.kernel {
         let named = of_class().find(|kernel| kernel.entry().launch.name == name);
-        if request.is_batch_invariant && named.is_some_and(|it| it.description().k_slices > 1) {
-            return Err(Error::NotBatchInvariant { cause: format!("kernel `{name}`") });
-        }
-        return named.map(|kernel| vec![kernel]).ok_or_else(|| {
+        let mut named = vec![named.ok_or_else(|| {
             let available = of_class().map(|kernel| kernel.entry().launch.name).collect();
             Error::UnknownKernel { name: name.to_owned(), product: product.to_string(), available }
-        });
+        })?];
+        if request.is_batch_invariant {
+            keep_alike(&mut named)?;
+        }
+        return Ok(named);
     }
     let fits = |kernel: &&GemmEntry<E>| {
         let launch = &kernel.entry().launch;
@@ -139,6 +140,8 @@ impl Family {
             _ if kernel.is_gemv() => Self::Gemv,
             _ if kernel.is_skinny() => Self::Skinny,
             Loading::Elements => Self::Small,
+            // On the CUDA cores only small tiles gain from TMA, so those must not rule out the large.
+            _ if kernel.loads_boxes() && kernel.op_class == OpClass::Simt => Self::Small,
             Loading::Split => Self::FastF32,
             _ => Self::Large,
         }
@@ -146,15 +149,19 @@ impl Family {
 }
 
 /// Keeps those `kernels` that give the same bits as each other, whatever their tiles. Slices take turns
-/// along k, boxes are read in another order of it, and fast accumulation and each class of instructions
-/// round in their own ways.
+/// along k. Boxes are read in another order of it, which on the CUDA cores depends on the column. Split products, fast
+/// accumulation and each class of instructions round in their own ways.
 fn keep_alike<E: Epilogue>(kernels: &mut Vec<&'static GemmEntry<E>>) -> Result<()> {
     let first = kernels[0].entry().launch.name;
     let rounding = |it: &GemmEntry<E>| -> (bool, OpClass, bool) {
         let kernel = it.description();
         (kernel.has_fast_accumulation, kernel.op_class, kernel.loads_boxes())
     };
-    kernels.retain(|it| it.description().k_slices == 1 && !it.description().is_tiny);
+    kernels.retain(|it| {
+        let kernel = it.description();
+        let varies = kernel.loads_boxes() && kernel.op_class == OpClass::Simt;
+        kernel.k_slices == 1 && !(kernel.is_tiny || kernel.splits_f32() || varies)
+    });
     let fastest = kernels.iter().map(|it| rounding(it)).max();
     kernels.retain(|it| Some(rounding(it)) == fastest);
     match kernels.is_empty() {

@@ -219,6 +219,9 @@ fn complex_type(arguments: &Arguments, inputs: &Inputs) -> Result<Option<Element
             bail!("{cause} is complex, and --type {named} is real; use c32 or c64")
         }
         (None, None) if arguments.out_type == Some(C32) && inputs.iter().all(is_narrow) => C32,
+        (_, None) if matches!(arguments.out_type, Some(C32 | C64)) => {
+            bail!("D is complex only when the operands are; use --type c32 or c64")
+        }
         (_, None) => return Ok(None),
         (None, Some(_)) if inputs.iter().all(is_narrow) => C32,
         (None, Some(_)) => C64,

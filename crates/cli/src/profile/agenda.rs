@@ -106,6 +106,10 @@ fn forms(arguments: &Arguments, device: &DeviceInfo) -> Result<Vec<Form>> {
 /// Those that the flags choose, and that run on the device.
 fn kernels(arguments: &Arguments, device: &DeviceInfo) -> Result<Vec<&'static KernelInfo>> {
     let Arguments { kernels: patterns, op_class, operation, .. } = arguments;
+    ensure!(
+        arguments.fill_mode.is_none() || *operation == Kind::RankK,
+        "--fill_mode is for --operation=rank_k"
+    );
     for pattern in patterns {
         ensure!(
             falchion::kernels().any(|kernel| flags::matches(pattern, kernel.name())),

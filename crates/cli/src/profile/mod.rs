@@ -34,15 +34,9 @@ pub(crate) struct Arguments {
     /// The kind of kernel
     #[arg(long, value_enum, ignore_case = true, default_value = "gemm")]
     operation: Kind,
-    /// The triangle that rank_k writes
-    #[arg(
-        long = "fill_mode",
-        alias = "fill-mode",
-        value_enum,
-        ignore_case = true,
-        default_value = "lower"
-    )]
-    fill_mode: Triangle,
+    /// The triangle that rank_k writes [default: lower]
+    #[arg(long = "fill_mode", alias = "fill-mode", value_enum, ignore_case = true)]
+    fill_mode: Option<Triangle>,
     /// The rows of D: numbers, or ranges such as 128:4096:128, with commas between them
     #[arg(long, value_name = "SWEEP", value_delimiter = ',', default_value = "1024", value_parser = Sweep::parse)]
     m: Vec<Sweep>,
@@ -124,7 +118,7 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     fn triangle(&self) -> Option<Triangle> {
-        (self.operation == Kind::RankK).then_some(self.fill_mode)
+        (self.operation == Kind::RankK).then(|| self.fill_mode.unwrap_or(Triangle::Lower))
     }
 }
 

@@ -106,7 +106,7 @@ fn a_run_that_fails_is_recorded_and_the_rest_go_on() {
 fn bad_requests_are_refused_before_any_run() {
     let sandbox = Sandbox::new();
     for (flags, cause) in [
-        ("--A=f32 --op_class=tensorop", "f32 is called tf32"),
+        ("--A=f32 --op_class=mma", "f32 is called tf32"),
         ("--A=f16 --B=bf16", "takes those types"),
         ("--A=f16 --C=s32", "only when the operands are integers"),
         ("--A=b1:column", "packed along k"),
@@ -127,7 +127,7 @@ fn bad_values_are_usage_errors() {
         ("--m=0", "from 1 to"),
         ("--k=512:128", "the range is empty"),
         ("--A=f16:diagonal", "the layout is row"),
-        ("--A=cf32:row", "the type is one of"),
+        ("--A=cf16:row", "the type is one of"),
     ] {
         let run = Sandbox::new().run(&format!("{PROFILE} {flags}"));
         assert!(run.status == Some(2) && run.stderr.contains(cause), "{run:?}");

@@ -70,16 +70,27 @@ fn the_rest_of_a_triangle_is_zeros() {
 #[test]
 fn what_has_no_meaning_is_refused() {
     let sandbox = with_complex_operands();
+    sandbox.save_as("huge.npy", "<c16", Order::C, &[1, 2], complex(&[[0.0; 2], [1.0, 1e300]]));
     sandbox.save("wide.npy", &Array::filled(&[2, 3], 1.0));
     sandbox.save("square.npy", &Array::filled(&[2, 2], 1.0));
     for (line, cause) in [
         ("a.npy b.npy --out-type f32", "the result is complex, and D is f32"),
         ("a.npy b.npy --type f32", "is complex, and --type f32 is real"),
         ("a.npy b.npy --activation relu", "an activation is for real numbers"),
+        (
+            "square.npy square.npy --type f64 --out-type c32",
+            "D is complex only when the operands are",
+        ),
+        ("huge.npy b.npy --type c32", "at [0, 1]"),
+        (
+            "square.npy square.npy --type f32 --triangle lower --kernel simt_gemv_f32",
+            "does not write a triangle",
+        ),
+        ("square.npy square.npy --kernel wgmma_triangle_f16_128x256_c2", "needs --triangle"),
         ("square.npy wide.npy --triangle lower", "D is 2x3, and only a square one has a triangle"),
         ("square.npy square.npy --type s8 --triangle lower", "--triangle is for dense floats"),
         ("square.npy square.npy --fast-f32", "--fast-f32 is for f32 operands, not f16"),
     ] {
-        sandbox.refuse_gemm(&format!("{line} -o d.npy"), cause);
+        sandbox.refuse_gemm(line, cause);
     }
 }

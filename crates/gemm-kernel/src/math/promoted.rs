@@ -12,7 +12,7 @@ use crate::{
 use core::ops::Range;
 use falchion_arch::{
     Param, SharedPtr, hint, warp,
-    wgmma::{Accumulator, Columns, Descriptor, InFlight, Left, Major, Operand, Width},
+    wgmma::{Accumulator, Columns, Major, Operand, Width},
 };
 use falchion_tile::Consumer;
 
@@ -20,21 +20,7 @@ use falchion_tile::Consumer;
 pub(super) const PART: usize = 128;
 
 /// How the partial sums of a step join the tile's.
-pub(super) trait Promotion<Stage: LeftOperand> {
-    /// Starts the groups that make them.
-    ///
-    /// # Safety
-    /// As for [`InFlight::multiply`].
-    #[inline(always)]
-    unsafe fn multiply<A, B, W: Width>(flight: &mut InFlight<W>, a: &[Left; 4], b: Descriptor)
-    where
-        A: Operand<Sum = f32>,
-        B: Operand<Sum = f32, Family = A::Family>,
-    {
-        // SAFETY: the requirements are the same.
-        unsafe { flight.multiply::<A, B>(&a[..Stage::SLICES], b, false) }
-    }
-
+pub(super) trait Promotion<Stage> {
     /// What adds the partial sums of these `columns`. It is made while the tensor cores are at work on those.
     ///
     /// # Safety
@@ -49,7 +35,7 @@ pub(super) trait Promotion<Stage: LeftOperand> {
 /// As they are.
 pub(super) struct Unscaled;
 
-impl<Stage: LeftOperand> Promotion<Stage> for Unscaled {
+impl<Stage> Promotion<Stage> for Unscaled {
     #[inline(always)]
     unsafe fn adder(_: SharedPtr<Stage>, _: u32, _: Range<u32>) -> impl FnOnce(&mut [f32], &[f32]) {
         |sums, partial| sums.iter_mut().zip(partial).for_each(|(sum, partial)| *sum += partial)
@@ -153,7 +139,7 @@ pub(super) unsafe fn sum<
             let (mut flight, is_last) = (partial.begin(), part + 1 == (N / WIDTH) as u32);
             // SAFETY: the stage is held until the last part's wait, which also frees `a`.
             unsafe {
-                P::multiply::<A, B, _>(&mut flight, &a, b);
+                flight.multiply::<A, B>(&a[..Stage::<L, T, N>::SLICES], b, false);
                 // The other warpgroup's part is all the time that there is between this one's
                 // groups, so whatever can be is done while a group runs.
                 if part == 0 && step > 0 {

@@ -1,51 +1,28 @@
 //! `f32` on the tensor cores, as three products of tf32.
 
-use super::{
-    Math,
-    promoted::{PART, Promotion, Unscaled, sum},
+use super::Math;
+use crate::{
+    preparation::Preparation,
+    prepass::SPLIT_SCALE,
+    stage::{DenseStage, LeftOperand},
+    tile::Tile,
 };
-use crate::{preparation::Preparation, stage::DenseStage, tile::Tile};
-use core::ops::Range;
 use falchion_arch::{
-    Param, SharedPtr,
-    wgmma::{Accumulator, Columns, Descriptor, InFlight, Left, Major, Operand, Width},
+    Param, hint,
+    wgmma::{Accumulator, Columns, Major, Width},
 };
 use falchion_numeric::tf32;
 use falchion_tile::Consumer;
 
-/// With each operand [split](crate::prepass::SplitLines) into a high and a low tf32, a product is low·high + high·low +
-/// high·high. Its load is [`SplitTma`](crate::SplitTma).
+/// With each operand [split](crate::prepass::SplitLines) into a high and a low tf32, a product is high·high + low·high +
+/// high·low. Its load is [`SplitTma`](crate::SplitTma).
 ///
-/// Tensor cores truncate, so a step's small terms go first, and its sums are then added to a true `f32`.
+/// Tensor cores truncate, so each step's sums of the first are added to a true `f32`. The other two are too small
+/// for that to matter, and stay in an accumulator of their own.
 #[derive(Debug)]
 pub struct SplitTf32;
 
-impl<const M: usize, const N: usize> Promotion<DenseStage<tf32, M, N>> for SplitTf32 {
-    #[inline(always)]
-    unsafe fn multiply<A, B, W: Width>(flight: &mut InFlight<W>, a: &[Left; 4], b: Descriptor)
-    where
-        A: Operand<Sum = f32>,
-        B: Operand<Sum = f32, Family = A::Family>,
-    {
-        // SAFETY: the requirements are the same. A row has two slices of high halves, and then the low.
-        unsafe {
-            flight.multiply::<A, B>(&[a[2], a[3], a[0], a[1]], b, false);
-            flight.multiply::<A, B>(&a[..2], b, true);
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn adder(
-        stage: SharedPtr<DenseStage<tf32, M, N>>,
-        warp: u32,
-        columns: Range<u32>,
-    ) -> impl FnOnce(&mut [f32], &[f32]) {
-        // SAFETY: the requirements are the same.
-        unsafe { Unscaled::adder(stage, warp, columns) }
-    }
-}
-
-// SAFETY: each stage is released once, after the wait for its last part's groups.
+// SAFETY: each stage is released once, after the wait for both its groups.
 unsafe impl<const M: usize, const N: usize> Math<DenseStage<tf32, M, N>> for SplitTf32
 where
     Columns<N>: Width,
@@ -64,11 +41,32 @@ where
         sums: &mut Self::Accumulator,
         last_issued: impl Fn(),
     ) {
-        const { assert!(N.is_multiple_of(PART), "a tile of split products has 128 columns or 256") };
+        const { assert!(N <= 128, "three accumulators of more than 128 columns would spill") };
         *sums = Accumulator::zero();
-        let (majors, sums) = ([Major::K; 2], sums.registers_mut());
-        // SAFETY: both operands are tf32.
-        unsafe { sum::<tf32, tf32, _, _, Self, N, PART>(majors, tile.steps, warp, stages, sums) };
+        let (mut partial, mut small) = (Self::Accumulator::zero(), Self::Accumulator::zero());
+        for _ in 0..tile.steps {
+            let stage = stages.wait_full();
+            let (mut of_highs, mut of_lows) = (partial.begin(), small.begin());
+            // SAFETY: the stage is full, and is held until both groups are over.
+            unsafe {
+                // A row has two slices of high halves, and then the low.
+                let a = DenseStage::a(stages, stage, warp, Major::K);
+                let b = DenseStage::b(stages, stage, 0, Major::K);
+                of_lows.multiply::<tf32, tf32>(&[a[2], a[3], a[0], a[1]], b, true);
+                of_highs.multiply::<tf32, tf32>(&a[..2], b, false);
+                of_lows.finish();
+                of_highs.finish();
+                stages.release();
+            }
+            let sums = sums.registers_mut();
+            sums.iter_mut().zip(partial.registers()).for_each(|(sum, partial)| *sum += partial);
+            // Otherwise the additions sink into the next step.
+            hint::pin(sums);
+        }
         last_issued();
+        for (sum, &small) in sums.registers_mut().iter_mut().zip(small.registers()) {
+            // Beside an infinity the small terms mean nothing, and may have overflowed the other way.
+            *sum = (*sum + if sum.is_finite() { small } else { 0.0 }) / (SPLIT_SCALE * SPLIT_SCALE);
+        }
     }
 }

@@ -12,5 +12,5 @@ pub(crate) use repack::THREADS;
 pub use repack::{Repack, RepackParams};
 #[cfg(not(target_arch = "nvptx64"))]
 pub(crate) use tiled::SIDE;
-pub(crate) use tiled::SPLIT_DEPTH;
 pub use tiled::{RepackTiles, SplitLines};
+pub(crate) use tiled::{SPLIT_DEPTH, SPLIT_SCALE};

@@ -7,6 +7,9 @@ use falchion_numeric::{Float, tf32};
 
 /// The elements of a line whose high halves lie together, before their low ones.
 pub(crate) const SPLIT_DEPTH: u32 = 16;
+/// What an element is multiplied by as it is split. High parts that round up then cannot overflow, nor can their product
+/// where the true one does not.
+pub(crate) const SPLIT_SCALE: f32 = 0.5;
 /// A block copies so many lines, and so many elements of each.
 pub(crate) const SIDE: u32 = 64;
 
@@ -15,7 +18,7 @@ pub(crate) const SIDE: u32 = 64;
 #[derive(Debug)]
 pub struct RepackTiles<const STARTS_EARLY: bool>;
 
-/// The same for `f32`, each of which becomes two tf32 whose sum is within 2⁻²² of it.
+/// The same for `f32`, each of which becomes two tf32 whose sum is within 2⁻²² of half of it.
 #[derive(Debug)]
 pub struct SplitLines;
 
@@ -64,23 +67,15 @@ impl Kernel for SplitLines {
 }
 
 /// The high half and the low one, whose product with another low one is left out.
-///
-/// An infinity is its own low half, beside a 1 of its sign. So it meets only the other operand's high half, which has the sign of the
-/// whole, and is zero only if that is.
 #[inline(always)]
 fn split(value: f32) -> [f32; 2] {
-    let with_sign = |bits: u32| f32::from_bits(value.to_bits() & 1 << 31 | bits);
-    let truncated = |it: f32| tf32::from_bits(it.to_bits()).as_f32();
-    let high = match tf32::round_from(value).as_f32() {
-        _ if !value.is_finite() => with_sign(1f32.to_bits()),
-        // Rounded up, the halves of the largest values would add up to an infinity.
-        high if high.is_infinite() => {
-            return [truncated(value), truncated(value - truncated(value))];
-        }
-        0.0 if value != 0.0 => with_sign(1 << 13),
+    let scaled = value * SPLIT_SCALE;
+    let high = match tf32::round_from(scaled).as_f32() {
+        // A zero would make a NaN of an infinity.
+        0.0 if value != 0.0 => f32::from_bits(value.to_bits() & 1 << 31 | 1 << 13),
         high => high,
     };
-    [high, tf32::round_from(value - high).as_f32()]
+    [high, tf32::round_from(scaled - high).as_f32()]
 }
 
 /// Has this thread `store` its units, given each one's line of the copy and its index in the source's. The copy has so many
