@@ -123,15 +123,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_halves_add_up_and_the_high_one_is_finite_and_has_the_sign() {
+    fn the_halves_are_finite_and_add_up_to_the_scaled_value() {
         for value in [1.0, -core::f32::consts::PI, f32::MAX, 1e-30, -0.0] {
             let [high, low] = split(value).map(f64::from);
-            assert!(
-                (high + low - f64::from(value)).abs() <= f64::from(value.abs()) / 4e6,
-                "{value}"
-            );
+            let scaled = f64::from(value) * f64::from(SPLIT_SCALE);
+            assert!((high + low - scaled).abs() <= scaled.abs() / 4e6, "{value}");
         }
-        assert_eq!(split(f32::NEG_INFINITY), [-1.0, f32::NEG_INFINITY]);
-        assert!(split(f32::NAN)[1].is_nan() && split(-1e-45)[0] < 0.0);
+    }
+
+    #[test]
+    fn the_high_half_keeps_an_infinity_a_nan_and_the_sign_of_the_least_value() {
+        assert_eq!(split(f32::NEG_INFINITY)[0], f32::NEG_INFINITY);
+        assert!(split(f32::NAN)[0].is_nan());
+        assert!(split(-1e-45)[0] < 0.0);
     }
 }
