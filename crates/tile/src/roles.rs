@@ -191,7 +191,7 @@ impl Turn {
 pub enum TeamBarrier {
     /// They are the whole block.
     Block,
-    /// They are the arrivals that this barrier expects.
+    /// Their threads are the arrivals that this barrier expects.
     Warps(SharedPtr<Mbarrier>),
 }
 
@@ -205,10 +205,10 @@ impl TeamBarrier {
     pub unsafe fn around(self, between: impl FnOnce()) {
         let sync = |phase| match self {
             Self::Block => thread::sync_threads(),
-            // SAFETY: each warp arrives once in a phase, and only after it has seen the last end.
+            // One lane could arrive for its warp, but racecheck would see no order for the others' stores.
+            // SAFETY: each thread arrives once in a phase, and only after it has seen the last end.
             Self::Warps(barrier) => unsafe {
-                warp::sync();
-                barrier.arrive_for_warp();
+                barrier.arrive();
                 barrier.wait(phase);
             },
         };

@@ -11,7 +11,10 @@ use crate::{
     value::EpilogueOf,
     writer::{Context, Writer},
 };
-use falchion_arch::{Param, SharedPtr, Target, field, grid, hint, thread, warp};
+use falchion_arch::{
+    Param, SharedPtr, Target, field, grid, hint, thread,
+    warp::{self, WARP_SIZE},
+};
 use falchion_epilogue::Epilogue;
 use falchion_tile::{Consumer, OrderBarrier, Pipeline, Role, Roles, TeamBarrier, publish_barriers};
 
@@ -223,7 +226,8 @@ where
             let consumers = self.geometry().cluster.own_plane().count * SHARING * Self::TEAM_WARPS;
             self.pipeline().init(L::ARRIVALS, consumers);
             if warp::elect() {
-                (0..TEAMS as u32).for_each(|team| teams.at(team).init(Self::TEAM_WARPS));
+                (0..TEAMS as u32)
+                    .for_each(|team| teams.at(team).init(Self::TEAM_WARPS * WARP_SIZE));
                 if TEAMS > 1 {
                     OrderBarrier::init(self.turns());
                 }
