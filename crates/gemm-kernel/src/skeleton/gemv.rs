@@ -157,20 +157,22 @@ unsafe impl<T: FmaElement, const IN_FLIGHT: usize, const EARLY: bool> Skeleton
                     if warp::index() == 0 {
                         let of_slices = (1..Self::SLICES).map(|it| staged(it, lane).read());
                         let total = of_slices.fold(staged(0, lane).read(), Sum::plus);
-                        match tile.slot {
-                            Some(slot) => {
+                        let (at, sum) = ((tile.origin.moved(down, lane), 1), |_, _| total);
+                        let write = |epilogue: &E| {
+                            write_registers::<_, E, 1, 1, 1>(
+                                output,
+                                epilogue,
+                                at,
+                                sum,
+                                Self::TARGET,
+                            )
+                        };
+                        match (tile.slot, output.bare()) {
+                            (Some(slot), _) => {
                                 output.slots.at(Position::new(slot, down, lane)).write(total)
                             }
-                            None => {
-                                let at = tile.origin.moved(down, lane);
-                                write_registers::<_, E, 1, 1, 1>(
-                                    output,
-                                    &output.get().epilogue,
-                                    (at, 1),
-                                    |_, _| total,
-                                    Self::TARGET,
-                                );
-                            }
+                            (_, Some(bare)) => write(&bare),
+                            _ => write(&output.epilogue),
                         }
                     }
                     thread::sync_threads();

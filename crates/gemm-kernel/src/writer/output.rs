@@ -91,12 +91,24 @@ impl<E: Epilogue> Output<E> {
         at.row < self.rows && at.column < self.columns
     }
 
-    /// Its epilogue with all that a bare one leaves out known to be so, if it is bare and all of the
-    /// output can be written in vectors.
+    /// Its epilogue with all that a bare one leaves out known to be so, if it is bare and each output
+    /// needs only its own sum.
+    #[inline(always)]
+    pub(crate) fn bare(&self) -> Option<E> {
+        let is_bare = const { has_bare_mode::<E>() && !has_company::<E>() } && self.is_bare;
+        is_bare.then(|| self.epilogue.in_mode(0))
+    }
+
+    /// The same, if all of the output can also be written in vectors.
     #[inline(always)]
     pub(crate) fn bare_in_vectors(&self) -> Option<E> {
-        let is_bare = const { has_bare_mode::<E>() && !has_company::<E>() } && self.is_bare;
-        (is_bare && self.has_only_vectors()).then(|| self.epilogue.in_mode(0))
+        self.bare().filter(|_| self.has_only_vectors())
+    }
+
+    /// Whether lanes that go along a row may store all that is inside.
+    #[inline(always)]
+    pub(super) fn has_whole_rows(&self) -> bool {
+        self.access != Access::ElementsByColumns && self.side == 0
     }
 
     #[inline(always)]

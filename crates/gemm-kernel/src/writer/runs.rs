@@ -51,7 +51,8 @@ const fn has_room_for_two<E: Epilogue>() -> bool {
 ///
 /// The numbers below are the outputs of a run, the runs of a lane in one pass, and their product: as
 /// many as there are registers for. A mode that reads no input has room for more. That code is
-/// written out for vectors, or for elements if the kernel `HAS_TMA` to take the vectors' place.
+/// written out for vectors, unless the kernel `HAS_TMA` to take their place, and for elements,
+/// unless its operands are so narrow that its sums leave too few registers.
 ///
 /// # Safety
 /// The whole warp calls it. The patch is staged, and starts inside the output, which is live.
@@ -71,8 +72,13 @@ pub(super) unsafe fn write_patch<S: Sum, E: EpilogueOf<S>, const HAS_TMA: bool>(
             write_sums_down(output, patch, lanes);
         } else if const { size_of::<S>() == UNIT_BYTES } || !has_vectors(output, patch, lanes) {
             let by_columns = may_go_down && output.access == Access::ElementsByColumns;
-            if const { HAS_TMA && has_bare_mode::<E>() } && is_bare && !by_columns {
-                write_runs::<S, E, 1, 16, 16>(output, &epilogue.in_mode(0), patch, lanes);
+            if is_bare && !by_columns && (HAS_TMA || kernel.operand.bits() >= 32) {
+                let bare = &epilogue.in_mode(0);
+                match const { size_of::<S>() } {
+                    4 if HAS_TMA => write_runs::<S, E, 1, 16, 16>(output, bare, patch, lanes),
+                    4 | 8 => write_runs::<S, E, 1, 8, 8>(output, bare, patch, lanes),
+                    _ => write_runs::<S, E, 1, 4, 4>(output, bare, patch, lanes),
+                }
             } else {
                 write_runs::<S, E, 1, 4, 4>(output, epilogue, patch, Lanes { by_columns, ..lanes });
             }
@@ -107,22 +113,36 @@ pub(crate) unsafe fn write_shared_patch<S: Sum, E: EpilogueOf<S>>(
     coverage: Coverage,
 ) {
     let lanes = Lanes::new(warps, target, coverage);
+    // SAFETY: the requirements are the same.
+    unsafe {
+        // A short launch waits for each piece of code that it jumps to, and the bare code has few.
+        match output.bare() {
+            Some(bare) => write_in_short_passes(output, &bare, patch, lanes),
+            None => write_in_short_passes(output, &output.epilogue, patch, lanes),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`write_shared_patch`].
+#[inline(always)]
+unsafe fn write_in_short_passes<S: Sum, E: EpilogueOf<S>>(
+    output: Param<'_, Output<E>>,
+    epilogue: &E,
+    patch: &Patch<S>,
+    lanes: Lanes,
+) {
     // SAFETY: runs longer than one are taken only where every matrix allows them.
     unsafe {
         if const { E::Sums::COLUMNS > 1 } && output.is_transposed {
             write_sums_down(output, patch, lanes);
         } else if const { size_of::<S>() == UNIT_BYTES } || !has_vectors(output, patch, lanes) {
             let by_columns = output.access == Access::ElementsByColumns;
-            write_runs::<S, E, 1, 4, 4>(
-                output,
-                &output.epilogue,
-                patch,
-                Lanes { by_columns, ..lanes },
-            );
+            write_runs::<S, E, 1, 4, 4>(output, epilogue, patch, Lanes { by_columns, ..lanes });
         } else if const { size_of::<S>() == 8 } {
-            write_runs::<S, E, 2, 1, 2>(output, &output.epilogue, patch, lanes);
+            write_runs::<S, E, 2, 1, 2>(output, epilogue, patch, lanes);
         } else {
-            write_runs::<S, E, 4, 1, 4>(output, &output.epilogue, patch, lanes);
+            write_runs::<S, E, 4, 1, 4>(output, epilogue, patch, lanes);
         }
     }
 }

@@ -12,6 +12,8 @@ use crate::{
     value::{EpilogueOf, Sum},
     view::UNIT_BYTES,
 };
+use bytemuck::Pod;
+use core::array::from_fn;
 use falchion_arch::{Param, SharedPtr, warp::WARP_SIZE};
 use falchion_epilogue::Epilogue;
 use falchion_numeric::rolled;
@@ -56,6 +58,10 @@ unsafe impl<A: Accumulator> Writer<A> for SlicedReduce {
                 "each thread needs 32 bytes of a tile"
             );
             assert!(
+                kernel.tile[1] <= threads::<A>(&kernel),
+                "each column of a tile needs a thread"
+            );
+            assert!(
                 bytes * kernel.k_slices <= kernel.staging_bytes,
                 "the stages must leave room for every warp's sums"
             );
@@ -66,22 +72,21 @@ unsafe impl<A: Accumulator> Writer<A> for SlicedReduce {
             columns: A::SHAPE[1],
             is_swizzled: A::SWIZZLES_STAGING,
         };
-        let (me, bare) =
-            (warp * WARP_SIZE + lane(), output.bare_in_vectors().filter(|_| tile.slot.is_none()));
+        let own = (first, warp * WARP_SIZE + lane());
+        let bare = output.bare().filter(|_| tile.slot.is_none() && output.has_whole_rows());
         // SAFETY: the staging is free and holds every warp's patches, and barriers part its writes from its reads.
         unsafe {
             (0..each).for_each(|it| sums.stage(it as usize, first.further(warp * each + it)));
-            context.team.around(|| match (&bare, const { size_of::<A::Sum>() }) {
-                (Some(bare), 4) => {
-                    write_totals::<A, E, 4, 8>(output, bare, context, (first, me), tile)
+            context.team.around(|| {
+                let Some(bare) = &bare else { return add_up::<A>(first.start, kernel, own.1) };
+                let (to, has_vectors) = ((output, bare), output.has_only_vectors());
+                match const { size_of::<A::Sum>() } {
+                    4 if has_vectors => write_totals::<A, E, 4, 2, 8>(to, context, own, tile),
+                    4 => write_totals::<A, E, 1, 8, 8>(to, context, own, tile),
+                    8 if has_vectors => write_totals::<A, E, 2, 2, 4>(to, context, own, tile),
+                    8 => write_totals::<A, E, 1, 4, 4>(to, context, own, tile),
+                    _ => write_totals::<A, E, 1, 2, 2>(to, context, own, tile),
                 }
-                (Some(bare), 8) => {
-                    write_totals::<A, E, 2, 4>(output, bare, context, (first, me), tile)
-                }
-                (Some(bare), _) => {
-                    write_totals::<A, E, 1, 2>(output, bare, context, (first, me), tile)
-                }
-                (None, _) => add_up::<A>(first.start, kernel, me),
             });
             if bare.is_none() {
                 context.team.around(|| write_patches::<A, E>(output, context, (first, warp), tile));
@@ -133,17 +138,17 @@ unsafe fn write_patches<A: Accumulator, E: EpilogueOf<A::Sum>>(
     }
 }
 
-/// The total of the vector at `first` in the first slice's sums of a tile of `kernel`, and of those in the others'.
+/// The total of the run `R` at `first` in the first slice's sums of a tile of `kernel`, and of those in the others'.
 ///
 /// # Safety
-/// They are staged.
+/// They are staged, and aligned.
 #[inline(always)]
-unsafe fn total<S: Sum>(first: SharedPtr<S>, kernel: &Description) -> S::Vector {
+unsafe fn total<S: Sum, R: Pod + AsMut<[S]>>(first: SharedPtr<S>, kernel: &Description) -> R {
     let bytes = kernel.tile[0] * kernel.tile[1] * size_of::<S>() as u32;
     // SAFETY: the slices follow each other.
-    let of_slice = |slice: u32| unsafe { first.byte_add(slice * bytes).cast::<S::Vector>().read() };
-    (1..kernel.k_slices).map(of_slice).fold(of_slice(0), |mut total, mut vector| {
-        let pairs = total.as_mut().iter_mut().zip(vector.as_mut());
+    let of_slice = |slice: u32| unsafe { first.byte_add(slice * bytes).cast::<R>().read() };
+    (1..kernel.k_slices).map(of_slice).fold(of_slice(0), |mut total, mut run| {
+        let pairs = total.as_mut().iter_mut().zip(run.as_mut());
         pairs.for_each(|(total, sum)| *total = total.plus(*sum));
         total
     })
@@ -160,18 +165,23 @@ unsafe fn add_up<A: Accumulator>(first: SharedPtr<A::Sum>, kernel: &Description,
     for turn in 0..bytes / (threads * UNIT_BYTES as u32) {
         let own = first.byte_add((turn * threads + me) * UNIT_BYTES as u32);
         // SAFETY: each thread has its own vector of every slice.
-        unsafe { own.cast().write(total(own, kernel)) };
+        unsafe { own.cast::<<A::Sum as Sum>::Vector>().write(total(own, kernel)) };
     }
 }
 
-/// Finishes a `tile` in pairs of vectors of `N` totals, which are `ALL`.
+/// Finishes a `tile` in `RUNS` runs of `N` totals at a time, which are `ALL`.
 ///
 /// # Safety
-/// As for [`add_up`]. The sums are staged from `first` on, and the output allows vectors.
+/// As for [`add_up`]. The sums are staged from `first` on, and the output allows runs of `N`.
 #[inline(always)]
-unsafe fn write_totals<A: Accumulator, E: EpilogueOf<A::Sum>, const N: usize, const ALL: usize>(
-    output: Param<'_, Output<E>>,
-    epilogue: &E,
+unsafe fn write_totals<
+    A: Accumulator,
+    E: EpilogueOf<A::Sum>,
+    const N: usize,
+    const RUNS: usize,
+    const ALL: usize,
+>(
+    (output, epilogue): (Param<'_, Output<E>>, &E),
     Context { kernel, target, .. }: Context<()>,
     (first, me): (Staging<A::Sum>, u32),
     tile: &Tile,
@@ -179,17 +189,25 @@ unsafe fn write_totals<A: Accumulator, E: EpilogueOf<A::Sum>, const N: usize, co
     let ([height, width, _], [rows, columns]) = (kernel.tile, A::SHAPE);
     let per_row = width / N as u32;
     let (apart, column) = (threads::<A>(kernel) / per_row, me % per_row * N as u32);
-    for turn in (0..height / apart).step_by(2) {
+    for turn in (0..height / apart).step_by(RUNS) {
         let row = turn * apart + me / per_row;
-        let totals = [row, row + apart].map(|row| {
+        let totals: [[A::Sum; N]; RUNS] = from_fn(|run| {
+            let row = row + run as u32 * apart;
             let owner = row / rows * (width / columns) + column / columns;
             let patch = first.further((owner * rows + row % rows) / PATCH_ROWS);
-            // SAFETY: the place is within the tile.
-            unsafe { total(patch.at(row % PATCH_ROWS, column % columns), kernel) }
+            let at = patch.at(row % PATCH_ROWS, column % columns);
+            // SAFETY: the place is within the tile, and a run is one sum or an aligned vector.
+            unsafe {
+                match N {
+                    1 => [total::<_, [_; 1]>(at, kernel)[0]; N],
+                    _ => bytemuck::cast(total::<_, <A::Sum as Sum>::Vector>(at, kernel)),
+                }
+            }
         });
-        let sum = |run: usize, place: usize| { totals[run] }.as_mut()[place];
-        let at = (tile.origin.moved(row, column), apart);
-        // SAFETY: each vector of the tile has one thread.
-        unsafe { write_registers::<_, E, N, 2, ALL>(output, epilogue, at, sum, target) };
+        let (at, sum) = (tile.origin.moved(row, column), |run: usize, it: usize| totals[run][it]);
+        // SAFETY: each run of the tile has one thread.
+        unsafe {
+            write_registers::<_, E, N, RUNS, ALL>(output, epilogue, (at, apart), sum, target)
+        };
     }
 }
