@@ -140,13 +140,15 @@ impl<
             grid::wait_for_previous();
             grid::let_next_start();
         }
-        // Copies that come in two forms are too long to write out for each stage.
+        // Copies that come in two forms are too long to write out for each stage, or to make for no step.
         for stage in 0..if X::IS_ALIGNED { STAGES as u32 - 1 } else { rolled(STAGES as u32 - 1) } {
             let (a, b) = self.tiles::<A, B>(stage);
-            // SAFETY: the stage is free, and is not read until these copies have landed.
-            unsafe {
-                feed_a.start(a, held_a, 0, 1);
-                feed_b.start(b, held_b, 0, 1);
+            if X::IS_ALIGNED || stage < tile.steps {
+                // SAFETY: the stage is free, and is not read until these copies have landed.
+                unsafe {
+                    feed_a.start(a, held_a, 0, 1);
+                    feed_b.start(b, held_b, 0, 1);
+                }
             }
             X::commit();
         }
@@ -195,8 +197,10 @@ impl<
                 let (a, b) = (a.moved(corner.0, own_k), b.moved(corner.1, own_k));
                 for slice in 0..slices {
                     let next = W::load::<A, B>(a, b, slice * W::DEPTH * SLICES, &loaded);
-                    feed_a.start(next_a, &mut held_a, slice, copy_slices);
-                    feed_b.start(next_b, &mut held_b, slice, copy_slices);
+                    if X::IS_ALIGNED || step + STAGES as u32 <= tile.steps().end {
+                        feed_a.start(next_a, &mut held_a, slice, copy_slices);
+                        feed_b.start(next_b, &mut held_b, slice, copy_slices);
+                    }
                     W::multiply::<A, B>(if W::LOADS_AHEAD { &loaded } else { &next }, &mut sums);
                     loaded = next;
                 }
