@@ -37,10 +37,10 @@ pub(crate) struct Squares<T> {
 pub(crate) struct Loaded([Line; MOST]);
 
 impl Loaded {
-    /// The first eight bytes of a `line`.
+    /// The pair of words of this `index` in a `line`.
     #[inline(always)]
-    pub(crate) fn first_words(&self, line: usize) -> [u32; 2] {
-        bytemuck::cast(self.0[line][0])
+    pub(crate) fn words(&self, line: usize, index: usize) -> [u32; 2] {
+        bytemuck::cast(self.0[line][index])
     }
 }
 

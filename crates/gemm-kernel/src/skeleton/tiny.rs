@@ -43,7 +43,11 @@ pub struct Params<T, E: Epilogue> {
 impl<T: FmaElement> Described for Tiny<T> {
     const DESCRIPTION: Description = {
         let (tile, loading) = ([TILE, TILE, side::<T>()], [Loading::Strided; 2]);
-        let blocks_per_sm = if size_of::<T::Sum>() == 8 { 4 } else { 2 };
+        let blocks_per_sm = match (size_of::<T>(), size_of::<T::Sum>()) {
+            (_, 8) => 4,
+            (2, _) => 3,
+            _ => 2,
+        };
         let plain = Description::plain(T::TYPE, OpClass::Simt, tile, loading, 0);
         Description { blocks_per_sm, is_tiny: true, ..plain }
     };

@@ -1,6 +1,6 @@
-//! The skeleton for batches of tiny 16-bit matrices that would keep the CUDA cores too busy.
+//! The skeleton for batches of tiny matrices that would keep the CUDA cores too busy.
 
-use super::{Skeleton, skinny::Instruction, tiny::write_columns};
+use super::{Skeleton, tiny::write_columns};
 use crate::{
     description::{Described, Description, Loading},
     fma_element::FmaElement,
@@ -14,23 +14,27 @@ use crate::{
 use core::{array::from_fn, marker::PhantomData};
 use falchion_arch::{
     Param, SharedPtr, Target, field,
-    mma::Atom,
+    mma::{Atom, Mma},
     thread,
     warp::{self, WARP_SIZE},
     wgmma::Major,
 };
 use falchion_epilogue::{Epilogue, Position};
-use falchion_numeric::rolled;
+use falchion_numeric::{ElementType, Float, rolled, tf32};
 
 const WARPS: u32 = 8;
 const TILE: u32 = 16;
 /// Of a lane: the neighbouring rows that it loads of each operand, and holds of D.
 const ROWS: usize = 2;
 
-/// Each warp sums 16 by 16 of D, from 16-bit operands `T` that it loads straight to `mma.sync`'s registers.
+type Instruction<T, const K: u32> = Mma<T, T, f32, 16, 8, K>;
+
+/// Each warp sums 16 by 16 of D, from operands `T` that it loads straight to `mma.sync`'s registers. The
+/// instruction's `K` is 16 for 16 bits, and 8 for `tf32`.
+///
 /// Like [`Tiny`](crate::Tiny), it has no barrier and no shared memory.
 #[derive(Debug)]
-pub struct TinyMma<T>(PhantomData<T>);
+pub struct TinyMma<T, const K: u32 = 16>(PhantomData<T>);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -40,7 +44,7 @@ pub struct Params<T, E: Epilogue> {
     output: Output<E>,
 }
 
-impl<T: FmaElement> Described for TinyMma<T> {
+impl<T: FmaElement, const K: u32> Described for TinyMma<T, K> {
     const DESCRIPTION: Description = {
         let plain = Description::plain(T::TYPE, OpClass::Mma, [TILE; 3], [Loading::Strided; 2], 0);
         // Only more warps hide the wait for memory, and a sixth block would spill.
@@ -49,9 +53,9 @@ impl<T: FmaElement> Described for TinyMma<T> {
 }
 
 // SAFETY: each tile has one warp, whose lanes load and store only inside the matrices.
-unsafe impl<T: FmaElement> Skeleton for TinyMma<T>
+unsafe impl<T: FmaElement, const K: u32> Skeleton for TinyMma<T, K>
 where
-    Instruction<T>: Atom<FragmentA = [u32; 4], FragmentB = [u32; 2], Sums = [f32; 4]>,
+    Instruction<T, K>: Atom<FragmentA = [u32; 4], FragmentB = [u32; 2], Sums = [f32; 4]>,
 {
     type Sum = f32;
     type Params<E: Epilogue> = Params<T, E>;
@@ -82,7 +86,7 @@ where
             let (first, epilogue) = (origin.moved(own[0], own[1]), &output.get().epilogue);
             // SAFETY: the matrices are live, and runs longer than one are taken only where all allow them.
             unsafe {
-                let sums = sum(&params.get().operands, origin, own);
+                let sums = sum::<T, K>(&params.get().operands, origin, own);
                 match (output.bare_in_vectors(), output.has_only_vectors()) {
                     (Some(bare), _) => {
                         write_columns::<_, E, 4, ROWS, 8>(output, &bare, first, 4, sums)
@@ -103,13 +107,13 @@ where
 /// # Safety
 /// The whole warp calls it, and the operands are live.
 #[inline(always)]
-unsafe fn sum<T: FmaElement>(
+unsafe fn sum<T: FmaElement, const K: u32>(
     operands: &[Squares<T>; 2],
     origin: Position,
     [own_row, own_k]: [u32; 2],
 ) -> [[f32; MOST]; MOST]
 where
-    Instruction<T>: Atom<FragmentA = [u32; 4], FragmentB = [u32; 2], Sums = [f32; 4]>,
+    Instruction<T, K>: Atom<FragmentA = [u32; 4], FragmentB = [u32; 2], Sums = [f32; 4]>,
 {
     let [a, b] = operands.map(|it| it.along(Major::K));
     let (row, column) = (origin.row + own_row, origin.column + own_row);
@@ -123,11 +127,22 @@ where
                 b.load::<ROWS>((columns, column), [k + own_k, end]),
             ]
         };
-        let a = from_fn(|it| a.first_words(it % ROWS)[it / ROWS]);
-        for (line, sums) in sums.iter_mut().enumerate() {
-            Instruction::<T>::multiply(&a, &b.first_words(line), sums);
+        for turn in 0..(TILE / K) as usize {
+            let a = from_fn(|it| rounded::<T>(a.words(it % ROWS, turn)[it / ROWS]));
+            for (line, sums) in sums.iter_mut().enumerate() {
+                Instruction::<T, K>::multiply(&a, &b.words(line, turn).map(rounded::<T>), sums);
+            }
         }
         k += TILE;
     }
     from_fn(|row| from_fn(|column| sums[column % ROWS][row % ROWS * 2 + column / ROWS]))
+}
+
+/// The instruction would only cut off the low bits of a `tf32`.
+#[inline(always)]
+fn rounded<T: FmaElement>(word: u32) -> u32 {
+    match T::TYPE {
+        ElementType::Tf32 => bytemuck::cast(tf32::round_from(f32::from_bits(word))),
+        _ => word,
+    }
 }
