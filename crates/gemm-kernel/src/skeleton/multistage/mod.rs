@@ -141,6 +141,8 @@ where
         let tile = [m, n, k * packing(W::Element::TYPE)];
         // Beside its sums a thread needs about a hundred registers, for the epilogue or for fragments.
         let most_threads = match W::SUM_REGISTERS {
+            // Copies of single elements need some more.
+            ..=32 if !X::IS_ALIGNED && size_of::<W::Element>() == 4 => 384,
             ..=32 => 512,
             _ if size_of::<W::Element>() < 4 => Self::THREADS,
             _ => 256,
