@@ -65,7 +65,11 @@ impl Launch<'_> {
             true => lines * depth * gpu.single_element,
             false => lines * row_bytes(kernel) * per_byte,
         };
-        let issuing = rows * columns * depth / gpu.rate(kernel)
+        // Kernels that copy elements skip the zeros past the end of k.
+        let steps = f64::from(self.sharing.steps()).max(1.0);
+        let summed =
+            if kernel.loading[0] == Loading::Elements { self.depth / steps } else { depth };
+        let issuing = rows * columns * summed / gpu.rate(kernel)
             + [rows, columns].into_iter().zip(&self.readings).map(copying).sum::<f64>();
         let lone = if crowd == 1.0 && kernel.blocks_per_sm > 1 { gpu.lone_block } else { 1.0 };
         let arithmetic = crowd * issuing * lone + gpu.barrier / crowd;

@@ -21,7 +21,7 @@ unsafe impl<const EARLY: bool> Transfer for UnalignedCopy<EARLY> {
 }
 
 /// The copies of single elements that are written out together.
-const AT_ONCE: u32 = 4;
+const AT_ONCE: u32 = 16;
 
 /// The [`Feeder`] of [`UnalignedCopy`].
 pub struct UnalignedFeed {

@@ -195,6 +195,19 @@ impl<
                 X::wait_for_oldest::<STAGES>();
                 thread::sync_threads();
                 let (a, b) = (a.moved(corner.0, own_k), b.moved(corner.1, own_k));
+                let left = self.operands[0].extents[1].wrapping_sub(step * K as u32);
+                if !X::IS_ALIGNED && left <= K as u32 - W::DEPTH * SLICES {
+                    // Small products are the unaligned copy's, and half of such a one may be this last step's zeros.
+                    for slice in 0..rolled(left.div_ceil(W::DEPTH * SLICES)) {
+                        let next = W::load::<A, B>(a, b, slice * W::DEPTH * SLICES, &loaded);
+                        W::multiply::<A, B>(
+                            if W::LOADS_AHEAD { &loaded } else { &next },
+                            &mut sums,
+                        );
+                        loaded = next;
+                    }
+                    break;
+                }
                 for slice in 0..slices {
                     let next = W::load::<A, B>(a, b, slice * W::DEPTH * SLICES, &loaded);
                     if X::IS_ALIGNED || step + STAGES as u32 <= tile.steps().end {
