@@ -102,6 +102,30 @@ pub fn exchange(value: u32, mask: u32) -> u32 {
     shuffle(value, lane_id() ^ mask)
 }
 
+/// Whether the `vote` of any lane is true. The assembler knows that the lanes agree on that.
+#[inline(always)]
+#[track_caller]
+pub fn any(vote: bool) -> bool {
+    by_target! {
+        gpu: {
+            let any: u32 = ptx!(
+                reg32 = "{{ .reg .pred p; setp.ne.b32 p, {1}, 0; vote.sync.any.pred p, p, -1; selp.b32 {0}, 1, 0, p; }}",
+                in(reg32) u32::from(vote)
+            );
+            any != 0
+        },
+        cpu: {
+            let mut vote = vote;
+            rendezvous(Group::Warp, "its warp", &mut vote, |_, lanes| {
+                let any = lanes.iter().any(|lane| **lane);
+                lanes.iter_mut().for_each(|lane| **lane = any);
+                Ok(())
+            });
+            vote
+        },
+    }
+}
+
 /// The warp's index in its block, as a [`uniform`] value.
 #[inline(always)]
 #[track_caller]

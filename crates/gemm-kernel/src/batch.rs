@@ -1,7 +1,7 @@
 //! From the index of a matrix in a batch to where it lies.
 
-use crate::divisor::Divisor;
 use falchion_array::Layout;
+use falchion_tile::Divisor;
 
 /// The strides of a batch of up to three axes.
 ///

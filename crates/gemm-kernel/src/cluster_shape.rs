@@ -1,8 +1,8 @@
 //! How the blocks of a cluster divide its tile.
 
-use crate::divisor::Divisor;
 use core::hint::select_unpredictable;
 use falchion_arch::{cluster::Ranks, thread};
+use falchion_tile::Divisor;
 
 /// The most blocks of a cluster that every Hopper GPU runs.
 pub const MAX_CLUSTER: u32 = 8;

@@ -35,7 +35,6 @@ pub mod block_scaled;
 mod cluster_shape;
 mod config;
 mod description;
-mod divisor;
 mod fma_element;
 #[cfg(not(target_arch = "nvptx64"))]
 pub mod host;

@@ -1,7 +1,7 @@
 //! Which tiles of a launch are summed whole, and how the others are cut along k.
 
-use crate::divisor::Divisor;
 use core::ops::Range;
+use falchion_tile::Divisor;
 
 /// The work of one launch: some tiles whole, and then some cut along k.
 ///

@@ -39,6 +39,7 @@ pub struct Roles {
 #[derive(Clone, Copy, Debug)]
 enum Registers {
     All,
+    Fewest,
     Few,
     Roomy,
 }
@@ -61,6 +62,13 @@ impl Roles {
     pub const fn roomy_producers(self) -> Self {
         // Only a whole warpgroup can give its registers away.
         Self { producers: WARPS_PER_GROUP, registers: Registers::Roomy, ..self }
+    }
+
+    /// The same with as few for each producer as can be. Two consumer groups then have 240, and three 160.
+    #[must_use]
+    pub const fn lean_producers(self) -> Self {
+        assert!(self.groups > 1, "one consumer group has all the registers that it can use");
+        Self { registers: Registers::Fewest, ..self }
     }
 
     /// The warps of all the consumer groups.
@@ -91,6 +99,8 @@ impl Roles {
     pub fn become_producer(self) {
         match self.registers {
             Registers::All => (),
+            Registers::Fewest if self.groups == 2 => shrink_registers::<24>(),
+            Registers::Fewest => shrink_registers::<32>(),
             Registers::Few => shrink_registers::<40>(),
             Registers::Roomy => shrink_registers::<56>(),
         }
@@ -101,6 +111,8 @@ impl Roles {
     pub fn become_consumer(self) {
         match (self.registers, self.groups) {
             (Registers::All, _) => (),
+            (Registers::Fewest, 2) => grow_registers::<240>(),
+            (Registers::Fewest, _) => grow_registers::<160>(),
             (Registers::Few, _) => grow_registers::<232>(),
             (Registers::Roomy, 1) => grow_registers::<200>(),
             (Registers::Roomy, 2) => grow_registers::<224>(),
@@ -109,10 +121,10 @@ impl Roles {
     }
 }
 
-/// The barriers by which two warpgroups take turns.
+/// The barriers by which two warpgroups, or more `GROUPS`, take turns.
 #[repr(C)]
-pub struct OrderBarrier {
-    may_start: [Mbarrier; 2],
+pub struct OrderBarrier<const GROUPS: usize = 2> {
+    may_start: [Mbarrier; GROUPS],
 }
 
 /// One warp's place in the [`OrderBarrier`].
@@ -122,14 +134,14 @@ pub struct Turn {
     phase: Phase,
 }
 
-impl OrderBarrier {
+impl<const GROUPS: usize> OrderBarrier<GROUPS> {
     /// Sets them up.
     ///
     /// # Safety
     /// One thread calls it, and the block then publishes its barriers.
     #[inline(always)]
     pub unsafe fn init(turns: SharedPtr<Self>) {
-        for group in 0..2 {
+        for group in 0..GROUPS as u32 {
             // SAFETY: no thread uses a barrier until it is published.
             unsafe { field!(turns, Self, may_start).at(group).init(WARPS_PER_GROUP) };
         }
@@ -138,14 +150,15 @@ impl OrderBarrier {
     /// The place of a warp of this `group`. Group 0 has the first turn.
     ///
     /// # Safety
-    /// The barriers are published. Every warp of both groups takes its place once, and then waits
+    /// The barriers are published. Every warp of each group takes its place once, and then waits
     /// and passes by turns.
     #[inline(always)]
     pub unsafe fn join(turns: SharedPtr<Self>, group: u32) -> Turn {
         let barriers = field!(turns, Self, may_start);
         // The phase before the first counts as over.
         let phase = if group == 0 { Phase::FIRST.flipped() } else { Phase::FIRST };
-        Turn { own: barriers.at(group), other: barriers.at(1 - group), phase }
+        let next = if GROUPS == 2 { 1 - group } else { (group + 1) % GROUPS as u32 };
+        Turn { own: barriers.at(group), other: barriers.at(next), phase }
     }
 }
 

@@ -14,6 +14,7 @@ pub(super) fn add(suite: &mut Suite) {
     only(&kernels::fences).add(suite, "thread::fences", fences);
     only(&kernels::masked_barriers).add(suite, "warp::sync_warp", masked_barriers);
     only(&kernels::exchanges).add(suite, "warp::exchange", exchanges);
+    only(&kernels::warp_votes).add(suite, "warp::any", warp_votes);
     only(&kernels::minima).add(suite, "global::lower_to", minima);
     suite.on_gpu("instructions::trace_evaluates_nothing", move |gpu| {
         check_each(only(&kernels::traces).run(gpu, [1; 3], &[0u32], &[0u32])?, |_| 0)
@@ -68,6 +69,11 @@ fn masked_barriers(device: &Device, subject: Subject) -> Outcome {
 fn exchanges(device: &Device, subject: Subject) -> Outcome {
     let found = subject.run(device, [1; 3], &[0u32], &[[u32::MAX; 32]; 64])?;
     check_each(found, |thread| std::array::from_fn(|mask| thread ^ mask as u32))
+}
+
+fn warp_votes(device: &Device, subject: Subject) -> Outcome {
+    let found = subject.run(device, [1; 3], &[0u32], &[[u32::MAX; 40]; 64])?;
+    check_each(found, |thread| std::array::from_fn(|it| u32::from(it as u32 / 32 == thread / 32)))
 }
 
 /// Half of the values have their top bit set, which a signed comparison would take for the least.

@@ -78,6 +78,20 @@ test_kernel! {
 }
 
 test_kernel! {
+    /// Each thread writes whether its warp has the thread of each index below 40.
+    warp_votes: WarpVotes {
+        const TARGET: Target = Target::Sm75;
+        const THREADS: u32 = 64;
+    }
+    |choice: Choice, _: ()| {
+        let me = thread::thread_idx_x();
+        for index in 0..40 {
+            choice.io.output.add((40 * me + index).into()).write(warp::any(me == index).into());
+        }
+    }
+}
+
+test_kernel! {
     /// Each thread lowers one of four 64-bit words to its own word of the input.
     minima: Minima {
         const TARGET: Target = Target::Sm75;

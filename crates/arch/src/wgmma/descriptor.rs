@@ -38,7 +38,13 @@ impl Descriptor {
     /// Describes `tile`, which must be aligned to 1024 bytes.
     #[inline(always)]
     pub fn new<T>(tile: SharedPtr<T>, major: Major) -> Self {
-        let between_slabs = field(Self::SLAB_ROWS * Self::ROW_BYTES) << 16;
+        Self::with_slabs(tile, major, Self::SLAB_ROWS)
+    }
+
+    /// The same for a tile whose slabs have so many `rows`, a multiple of 8.
+    #[inline(always)]
+    pub fn with_slabs<T>(tile: SharedPtr<T>, major: Major, rows: u32) -> Self {
+        let between_slabs = field(rows * Self::ROW_BYTES) << 16;
         Self { low: field(tile.address()) | between_slabs, major }
     }
 

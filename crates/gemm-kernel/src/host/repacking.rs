@@ -62,6 +62,11 @@ impl Repacking {
         Some(if is_readable { natural } else { Self::with_lines(source, element, !by_columns) })
     }
 
+    /// The copy of a dense `source` whose lines are its rows.
+    pub fn of_rows(source: &View) -> Self {
+        Self::with_lines(source, source.element, false)
+    }
+
     /// The type of the copy's elements.
     pub fn element(&self) -> ElementType {
         self.element

@@ -1,6 +1,7 @@
 //! From a schedule to the shares of each launch.
 
-use crate::{divisor::Divisor, options::Schedule, tile_schedule::TileSchedule};
+use crate::{options::Schedule, tile_schedule::TileSchedule};
+use falchion_tile::Divisor;
 
 /// The kernel counts the steps of all of a launch's cut tiles in 31 bits.
 const MOST_STEPS: u32 = (1 << 31) - 1;

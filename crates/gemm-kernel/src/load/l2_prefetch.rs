@@ -1,12 +1,13 @@
 //! Fetching the operands' first steps into L2 while a block sets out, when memory is idle.
 
-use crate::{divisor::Divisor, preparation::Preparation, quantised::Bands, view::View};
+use crate::{preparation::Preparation, quantised::Bands, view::View};
 use falchion_arch::{
     GlobalPtr, thread,
     warp::{self, WARP_SIZE},
     wgmma::Major,
 };
 use falchion_numeric::rolled;
+use falchion_tile::Divisor;
 
 /// About what memory delivers before the first loads. Any more holds those up.
 const BUDGET_BYTES: u64 = 2 << 20;

@@ -2,7 +2,6 @@
 
 use super::{NO_EXPERT, RUN, WARPS, has_vectors, runs, store, warp_in_grid};
 use crate::{
-    divisor::Divisor,
     view::View,
     writer::{Runs, Tensor},
 };
@@ -13,6 +12,7 @@ use falchion_arch::{
 };
 use falchion_epilogue::Position;
 use falchion_numeric::{math::fma, rolled};
+use falchion_tile::Divisor;
 
 /// A lane's loads that are in flight together.
 const RUNS: usize = 4;

@@ -1,11 +1,11 @@
 //! Sorts the slots by their experts.
 
 use super::NO_EXPERT;
-use crate::{divisor::Divisor, view::View};
+use crate::view::View;
 use core::array::from_fn;
 use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, Target, thread, warp::WARP_SIZE};
 use falchion_numeric::ElementType;
-use falchion_tile::BlockScan;
+use falchion_tile::{BlockScan, Divisor};
 
 const THREADS: u32 = 512;
 /// The slots whose loads a thread has in flight together.

@@ -2,7 +2,6 @@
 
 use super::{NO_EXPERT, RUN, WARPS, has_vectors, runs, store, warp_in_grid};
 use crate::{
-    divisor::Divisor,
     view::View,
     writer::{Runs, Tensor},
 };
@@ -12,7 +11,7 @@ use falchion_arch::{
     warp::{self, WARP_SIZE},
 };
 use falchion_epilogue::{Activation, Position};
-use falchion_tile::shuffle_xor;
+use falchion_tile::{Divisor, shuffle_xor};
 
 /// A lane's loads of each matrix that are in flight together.
 const RUNS: usize = 2;

@@ -2,7 +2,6 @@
 
 use crate::{
     batch::BatchStrides,
-    divisor::Divisor,
     view::View,
     writer::{read_term, write_term},
 };
@@ -13,7 +12,7 @@ use falchion_arch::{
     warp::{self, WARP_SIZE},
 };
 use falchion_epilogue::{Reduction, Term};
-use falchion_tile::shuffle_xor;
+use falchion_tile::{Divisor, shuffle_xor};
 
 const WARPS: u32 = 8;
 /// The terms that a thread reads at once.

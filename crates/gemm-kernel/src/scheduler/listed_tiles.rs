@@ -1,8 +1,9 @@
 //! The scheduler for one problem of a list.
 
 use super::{Scheduler, WholeTiles, WholeTilesParams, Worker};
-use crate::{divisor::Divisor, preparation::Preparation, tile::Tile};
+use crate::{preparation::Preparation, tile::Tile};
 use falchion_arch::{Param, field};
+use falchion_tile::Divisor;
 
 /// As [`WholeTiles`], where the workers that a problem was prepared for are a run of a larger grid, as in a
 /// [`ProblemList`](crate::ProblemList).

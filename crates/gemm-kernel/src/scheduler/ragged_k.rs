@@ -2,12 +2,12 @@
 
 use super::{Scheduler, WholeTiles, WholeTilesParams, Worker};
 use crate::{
-    divisor::Divisor,
     preparation::Preparation,
     ragged::{Listed, Ragged},
     tile::Tile,
 };
 use falchion_arch::{GlobalPtr, Param, field, warp};
+use falchion_tile::Divisor;
 
 /// As [`WholeTiles`], where each matrix of the batch is the sum over its own part of k, as
 /// [`ListGroups`](crate::ragged::ListGroups) has listed that.

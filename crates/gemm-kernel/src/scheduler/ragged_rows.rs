@@ -2,13 +2,13 @@
 
 use super::{Scheduler, Worker};
 use crate::{
-    divisor::Divisor,
     preparation::Preparation,
     ragged::{Listed, Ragged},
     tile::Tile,
 };
 use falchion_arch::{GlobalPtr, Param, warp};
 use falchion_epilogue::Position;
+use falchion_tile::Divisor;
 
 /// Each cluster takes every n-th tile of those that [`ListTiles`](crate::ragged::ListTiles) has listed. Half of them go
 /// backwards, so that narrow tiles, which wait for memory, run beside wide ones, which do not.

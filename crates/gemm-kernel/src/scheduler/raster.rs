@@ -1,7 +1,8 @@
 //! The order of a launch's tiles.
 
-use crate::{divisor::Divisor, preparation::Preparation};
+use crate::preparation::Preparation;
 use falchion_epilogue::Position;
+use falchion_tile::Divisor;
 
 /// About so many blocks in a row have their requests for the same lines merged, unless those are multicast.
 const MERGING_BLOCKS: u32 = 16;

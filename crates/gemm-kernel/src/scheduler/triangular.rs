@@ -1,13 +1,11 @@
 //! The scheduler that skips the tiles outside a triangle.
 
 use super::{Persistent, PersistentParams, Scheduler, Worker};
-use crate::{
-    description::Coverage, divisor::Divisor, options::Triangle, preparation::Preparation,
-    tile::Tile,
-};
+use crate::{description::Coverage, options::Triangle, preparation::Preparation, tile::Tile};
 use falchion_arch::{Param, field};
 use falchion_epilogue::Position;
 use falchion_numeric::rolled;
+use falchion_tile::Divisor;
 
 /// As [`Persistent`], over the tiles that have an element of the launch's [`Triangle`]. If it is `OPTIONAL`, the
 /// kernel serves whole products too. One side of a cluster's tile is a multiple of the other.

@@ -3,7 +3,6 @@
 use super::Skeleton;
 use crate::{
     description::{Described, Description, Loading},
-    divisor::Divisor,
     fma_element::FmaElement,
     load::squares::{MOST, Squares, side},
     options::OpClass,
@@ -17,6 +16,7 @@ use core::{array::from_fn, marker::PhantomData};
 use falchion_arch::{Param, SharedPtr, Target, field, thread, wgmma::Major};
 use falchion_epilogue::{Epilogue, Position};
 use falchion_numeric::rolled;
+use falchion_tile::Divisor;
 
 const THREADS: u32 = 256;
 const TILE: u32 = 32;

@@ -3,7 +3,7 @@
 /// A divisor, with the reciprocal that makes a division one multiplication.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
-pub(crate) struct Divisor {
+pub struct Divisor {
     value: u32,
     /// 2 to the power of `shift` over the value, rounded up.
     reciprocal: u32,
@@ -11,25 +11,29 @@ pub(crate) struct Divisor {
 }
 
 impl Divisor {
-    pub(crate) const ONE: Self = Self::new(1);
+    /// One that leaves a number as it is.
+    pub const ONE: Self = Self::new(1);
 
+    /// The divisor of this `value`.
+    ///
     /// # Panics
     /// Unless `value` is from 1 to 2³¹.
-    pub(crate) const fn new(value: u32) -> Self {
+    pub const fn new(value: u32) -> Self {
         assert!(1 <= value && value <= 1 << 31);
         // Rounding then adds less than 1/value to any quotient.
         let shift = 31 + value.next_power_of_two().ilog2();
         Self { value, reciprocal: (1u64 << shift).div_ceil(value as u64) as u32, shift }
     }
 
+    /// Its value.
     #[inline(always)]
-    pub(crate) const fn get(self) -> u32 {
+    pub const fn get(self) -> u32 {
         self.value
     }
 
     /// The quotient and remainder of a `number` below 2³¹.
     #[inline(always)]
-    pub(crate) fn divide(self, number: u32) -> (u32, u32) {
+    pub fn divide(self, number: u32) -> (u32, u32) {
         let product = u64::from(number) * u64::from(self.reciprocal);
         // SAFETY: it is below 64. Masking it would take a register for each divisor.
         let quotient = unsafe { product.unchecked_shr(self.shift) } as u32;
