@@ -3,6 +3,7 @@
 mod elementwise;
 
 use falchion_arch::mma::{self, And, Mma, Product, Xor};
+use falchion_attention::{Append, ListSequences, Merge, Unchanged, attention_kernels};
 use falchion_epilogue::{ComplexCombination, FusedCombination, IntegerCombination};
 use falchion_gemm_kernel::{
     AsyncCopy, BlockScaledStore, BlockScaledWgmma, BoxTma, ByWarps, Cluster, ClusterReduce,
@@ -192,7 +193,6 @@ gemm_kernels! {
         mma_bf16_64x128: Copying<SmallMma16<bf16>, TileShape<64, 128>, Step<64>, 4>,
         mma_bf16_16x16: Skinny<bf16, 16, 8, Stages<2>, false>,
         mma_tf32_128x128: Copying<MmaTf32<4, 8>, TileShape<128, 128>, Step<32>, 3>,
-        mma_tf32_64x64_sm90: Copying<MmaTf32<2, 4>, TileShape<64, 64>, Step<32>, 4, Early>,
         mma_tf32_32x32_sm90: Sliced<MmaTf32<2, 4>, TileShape<32, 32>, Step<64, 4>>,
         wmma_f16_256x128: Multistage<Wmma, TileShape<256, 128>, Step<32>, Stages<2>, RegisterCopy>,
         simt_f32_128x256: Copying<Simt, TileShape<128, 256>, Step<16>, 3>,
@@ -201,7 +201,9 @@ gemm_kernels! {
         simt_tma_f32_64x128: BoxedSlices<Fma<f32, 32, 64>, TileShape<64, 128>, 32, 2, 6>,
         simt_tma_f32_64x64: Boxed<Fma<f32, 32, 32>, TileShape<64, 64>, Step<32>, 6>,
         simt_f32_64x64_sm90: Copying<Fma<f32, 32, 32>, TileShape<64, 64>, Step<32>, 4, Early>,
-        simt_f32_32x32_sm90: Sliced<Fma<f32, 32, 32>, TileShape<32, 32>, Step<64, 4>>,
+        simt_f32_64x32_sm90: Copying<Fma<f32, 16, 32>, TileShape<64, 32>, Step<32>, 3, Early>,
+        simt_f32_32x32x64_sm90: Sliced<Fma<f32, 32, 32>, TileShape<32, 32>, Step<64, 4>>,
+        simt_f32_32x32_sm90: Sliced<Fma<f32, 32, 32>, TileShape<32, 32>, Step<32, 4>>,
         simt_f32_32x32: Sliced<Fma<f32, 32, 32>, TileShape<32, 32>, Step<32, 4>, UnalignedCopy>,
         simt_gemv_f32_sm90: Gemv<f32, 4, true>,
         simt_gemv_f32: Gemv<f32, 4, false>,
@@ -279,6 +281,7 @@ gemm_kernels! {
         mma_tma_f64_32x32: BoxedSlices<MmaF64<8, 1>, TileShape<32, 32>, 32, 2, 6>,
         mma_tma_f64_16x32: BoxedSlices<MmaF64<4, 1>, TileShape<16, 32>, 64, 4, 4>,
         mma_f64_64x64_sm90: Copying<MmaF64<4, 2>, TileShape<64, 64>, Step<32>, 3, Early>,
+        mma_f64_32x32_sm90: Sliced<MmaF64<4, 1>, TileShape<32, 32>, Step<32, 2>>,
         mma_f64_16x32_sm90: Sliced<MmaF64<4, 1>, TileShape<16, 32>, Step<32, 4>>,
         mma_f64_64x128: Copying<AmpereF64<8>, TileShape<64, 128>, Step<16>, 4>,
         mma_f64_32x32: Sliced<AmpereF64<4>, TileShape<32, 32>, Step<32, 4>, UnalignedCopy>,
@@ -343,6 +346,13 @@ gemm_kernels! {
     }
 }
 
+attention_kernels!(pub attention_f16_64: Unchanged, half_t, 64);
+attention_kernels!(pub attention_f16_128: Unchanged, half_t, 128);
+attention_kernels!(pub attention_f16_256: Unchanged, half_t, 256);
+attention_kernels!(pub attention_bf16_64: Unchanged, bf16, 64);
+attention_kernels!(pub attention_bf16_128: Unchanged, bf16, 128);
+attention_kernels!(pub attention_bf16_256: Unchanged, bf16, 256);
+
 falchion_arch::entry! {
     pub increment: elementwise::Increment;
     pub compress_8: Compress<u8>;
@@ -360,6 +370,11 @@ falchion_arch::entry! {
     pub list_tiles_sm90: ListTiles<true>;
     pub list_groups: ListGroups;
     pub list_groups_sm90: ListGroups<true>;
+    pub attention_list: ListSequences;
+    pub attention_append: Append<false>;
+    pub attention_append_sm90: Append<true>;
+    pub attention_merge: Merge<false>;
+    pub attention_merge_sm90: Merge<true>;
     pub moe_route: Route;
     pub moe_dispatch: Dispatch;
     pub moe_combine: Combine;

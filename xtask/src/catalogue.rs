@@ -16,9 +16,10 @@ use crate::workspace::{root, scratch};
 pub(crate) const HOPPER: u32 = 90;
 
 /// What the PTX is made from.
-const SOURCES: [&str; 9] = [
+const SOURCES: [&str; 10] = [
     "crates/arch/src",
     "crates/array/src",
+    "crates/attention/src",
     "crates/build/src",
     "crates/epilogue/src",
     "crates/gemm-kernel/src",

@@ -10,11 +10,12 @@ use crate::error::{Error, IoContext, Result};
 use crate::{flags, process};
 
 /// The packages that a kernel's source file may name.
-const GPU_PACKAGES: [&str; 8] = [
+const GPU_PACKAGES: [&str; 9] = [
     "bytemuck",
     "falchion",
     "falchion-arch",
     "falchion-array",
+    "falchion-attention",
     "falchion-epilogue",
     "falchion-gemm-kernel",
     "falchion-numeric",
