@@ -1,7 +1,7 @@
 //! Every module of the shipped PTX is launched, the passes and reducers too.
 
 use crate::{
-    block_scaled, grouped,
+    attention, block_scaled, grouped,
     harness::{Outcome, Suite, add_tests},
     quantised,
     subject::{COLUMNS, ROWS, Subject, Usage, split_k},
@@ -59,6 +59,7 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
     block_scaled::run_once(device)?;
     zero_points::run_once(device)?;
     grouped::run_once(device)?;
+    attention::run_once(device)?;
     run_gated::<bf16>(device)?;
     run_gated::<half_t>(device)?;
     Case::new(5, 7, 16).run::<i8, i64>(device)?;

@@ -16,6 +16,8 @@ pub(crate) mod numbers;
 pub(crate) mod parts;
 #[path = "kernels/row_epilogues.rs"]
 pub(crate) mod row_epilogues;
+#[path = "kernels/scores.rs"]
+pub(crate) mod scores;
 #[path = "kernels/threads.rs"]
 pub(crate) mod threads;
 #[path = "kernels/wgmma.rs"]

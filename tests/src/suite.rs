@@ -1,6 +1,7 @@
 //! Tests across the layers. Each runs on the emulator, on the GPU, or on both.
 
 mod api;
+mod attention;
 mod batch_axes;
 mod block_scaled;
 mod cases;
@@ -55,6 +56,7 @@ fn main() -> std::process::ExitCode {
     scientific::add(&mut suite);
     zero_points::add(&mut suite);
     grouped::add(&mut suite);
+    attention::add(&mut suite);
     batch_axes::add(&mut suite);
     invariance::add(&mut suite);
     long_sums::add(&mut suite);

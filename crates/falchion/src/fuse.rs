@@ -1,4 +1,4 @@
-//! What an epilogue of your own is written with. This module, the element types and
+//! What an epilogue of your own is written with, or a change to attention's scores. This module, the element types and
 //! [`Activation`](crate::Activation) are there when `falchion-build` compiles it for the GPU too.
 //!
 //! ```
@@ -34,6 +34,7 @@
 //! ```
 
 pub use falchion_arch::mma::{And, Mma, Sparse as SparseProduct, Xor};
+pub use falchion_attention::{ScoreMod, ScorePosition, Unchanged, attention_kernels};
 pub use falchion_epilogue::{
     Epilogue, Fragment, InputShape, IntOrFloat, Max, Mode, Outputs, Position, Reduced, Reduction,
     Sums, Total, Values, WithNeighbour,

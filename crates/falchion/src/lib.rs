@@ -30,12 +30,14 @@ pub use falchion_runtime::EmulatorOptions;
 pub use {
     falchion_arch::Launch,
     falchion_arch::emulator::{Fault, FaultKind, Place},
+    falchion_attention::host::AttentionKernels,
     falchion_gemm_device::{
-        BitOp, BlockScaledMatrix, BlockScaledMut, BlockScaledRef, Choice, Codes, Coefficient,
-        CustomEpilogue, EpilogueArguments, Error, Gemm, GemmList, KernelInfo, MatrixMuts,
-        MatrixRefs, Moe, MoePass, Multiplicand, OpClass, Operand, Plan, QuantisedLayout,
-        QuantisedMatrix, QuantisedRef, ScaleBlock, Schedule, Scheme, SparseElement, SparseMatrix,
-        SparseRef, StockEpilogue, Tiling, Triangle, kernels, longest_i32_k, tensor,
+        Attention, BitOp, BlockScaledMatrix, BlockScaledMut, BlockScaledRef, Choice, Codes,
+        Coefficient, CustomEpilogue, EpilogueArguments, Error, Gemm, GemmList, KernelInfo,
+        MatrixMuts, MatrixRefs, Moe, MoePass, Multiplicand, OpClass, Operand, Plan,
+        QuantisedLayout, QuantisedMatrix, QuantisedRef, ScaleBlock, Schedule, Scheme,
+        SparseElement, SparseMatrix, SparseRef, StockEpilogue, Tiling, Triangle, kernels,
+        longest_i32_k, tensor,
     },
     falchion_gemm_kernel::Kernels,
     falchion_runtime::{

@@ -156,10 +156,16 @@ pub enum Error {
     ReductionOfRaggedRows,
     #[error("`{name}` is {found}, and needs to be {needed}")]
     #[non_exhaustive]
-    WrongMoeShape { name: &'static str, found: Shape, needed: String },
+    WrongShapeOf { name: &'static str, found: Shape, needed: String },
     #[error("`{name}` is {found}, and needs to be {needed}")]
     #[non_exhaustive]
-    WrongMoeType { name: &'static str, found: String, needed: String },
+    WrongTypeOf { name: &'static str, found: String, needed: String },
+    #[error("`{name}` is {found}, and needs to be {needed}")]
+    #[non_exhaustive]
+    WrongValueOf { name: &'static str, found: String, needed: String },
+    #[error("`{first}` cannot go with `{second}`")]
+    #[non_exhaustive]
+    Exclusive { first: &'static str, second: &'static str },
     #[error("beta is given, and there is no C for it to scale")]
     MissingC,
     #[error("C is given, and D is to be accumulated into: only one of them can be added")]

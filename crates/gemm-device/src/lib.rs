@@ -19,6 +19,7 @@
 //! ```
 
 mod argument;
+mod attention;
 mod block_scaled;
 mod cache;
 mod candidates;
@@ -48,6 +49,7 @@ mod request;
 mod residency;
 mod select;
 mod sparse;
+mod steps;
 mod stock;
 pub mod tensor;
 mod tilings;
@@ -56,6 +58,7 @@ mod uses;
 mod verbs;
 mod zero_points;
 
+pub use attention::Attention;
 pub use block_scaled::{BlockScaledMatrix, BlockScaledMut, BlockScaledRef, ScaleBlock};
 pub use catalogue::{KernelInfo, kernels};
 pub use choice::Choice;

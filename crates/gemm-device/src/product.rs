@@ -248,3 +248,12 @@ impl fmt::Display for Product {
         notes.iter().filter(|it| it.0).try_for_each(|it| f.write_str(it.1))
     }
 }
+
+/// Checks that the argument of this `name` is dense, and has one of these `types`.
+pub(crate) fn check_type(name: &'static str, view: &View, types: &[ElementType]) -> Result<()> {
+    if view.storage == Storage::Dense && types.contains(&view.element) {
+        return Ok(());
+    }
+    let needed = Vec::from_iter(types.iter().map(|it| it.name())).join(" or ");
+    Err(Error::WrongTypeOf { name, found: kind_of(view), needed })
+}

@@ -81,6 +81,11 @@ pub enum DeviceError {
     #[error("matrices {range:?} of {layout} straddle its batch axes: take whole steps of one axis")]
     #[non_exhaustive]
     UnevenSlice { range: Range<usize>, layout: Layout },
+    #[error(
+        "the columns of {layout} cannot be {parts} matrices: that needs to divide them, and to leave at most three batch axes"
+    )]
+    #[non_exhaustive]
+    UnevenColumns { parts: usize, layout: Layout },
     #[error("a view of {layout} may hold an element twice, so it cannot be written")]
     #[non_exhaustive]
     Overlapping { layout: Layout },

@@ -5,7 +5,7 @@ use crate::{
     error::{DeviceError, Result},
     region::{Owner, Region},
 };
-use falchion_array::{Layout, Shape};
+use falchion_array::{BatchAxis, Layout, Shape, Strides};
 use falchion_numeric::{Element, ElementType};
 use std::{
     marker::PhantomData,
@@ -213,6 +213,24 @@ impl<'a, T> MatrixRef<'a, T> {
         }
     }
 
+    /// Each matrix as so many `parts` of the batch, which lie side by side in it. So the tokens of a projection become
+    /// a matrix for each head.
+    pub fn split_columns(self, parts: usize) -> Result<Self> {
+        let (Shape { rows, columns, .. }, Strides { row, column, .. }) =
+            (self.shape(), self.layout.strides());
+        let ([first, second, third], each) = (self.layout.batch_axes(), columns / parts.max(1));
+        let axes = [
+            first,
+            second,
+            third,
+            BatchAxis { extent: parts, stride: each.saturating_mul(column) },
+        ];
+        match self.layout.with_matrices([rows, each], [row, column]).batched(&axes) {
+            Some(layout) if parts > 0 && each * parts == columns => Ok(Self { layout, ..self }),
+            _ => Err(DeviceError::UnevenColumns { parts, layout: self.layout }),
+        }
+    }
+
     /// The part of it that has this `layout`, from this matrix, row and column on.
     fn part(self, layout: Layout, [batch, row, column]: [usize; 3]) -> Self {
         if layout.shape().is_empty() {
@@ -333,6 +351,11 @@ impl<'a, T> MatrixMut<'a, T> {
     /// These matrices of the batch.
     pub fn slice_batch(self, matrices: impl RangeBounds<usize>) -> Result<Self> {
         self.0.slice_batch(matrices).map(Self)
+    }
+
+    /// As [`MatrixRef::split_columns`].
+    pub fn split_columns(self, parts: usize) -> Result<Self> {
+        self.0.split_columns(parts).map(Self)
     }
 
     /// The rows of each matrix before `row`, and the rest. Either part may be written or read while

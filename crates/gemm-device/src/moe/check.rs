@@ -5,10 +5,10 @@ use crate::{
     argument::Argument,
     error::{Error, Result},
     multiplicand::Multiplicand,
-    product::kind_of,
+    product::{check_type, kind_of},
 };
 use falchion_array::Shape;
-use falchion_gemm_kernel::host::{Storage, View};
+use falchion_gemm_kernel::host::Storage;
 use falchion_numeric::ElementType::{self, Bf16, F16, F32, S32, S64};
 use falchion_runtime::DeviceError;
 
@@ -76,7 +76,7 @@ fn check_dense(name: &'static str, weight: &Multiplicand) -> Result<()> {
         return Ok(());
     }
     let (found, needed) = (kind_of(&weight.argument().view), "dense for a gradient".into());
-    Err(Error::WrongMoeType { name, found, needed })
+    Err(Error::WrongTypeOf { name, found, needed })
 }
 
 pub(super) fn is_dense(weight: &Multiplicand) -> bool {
@@ -94,7 +94,7 @@ fn layer<'a>(moe: &Moe<'a>) -> Result<Layer<'a>> {
     for (name, weight, [rows, columns]) in weights {
         let (view, needed) = (weight.argument().view, Shape { batch: experts, rows, columns });
         if weight.shape() != needed {
-            return Err(Error::WrongMoeShape {
+            return Err(Error::WrongShapeOf {
                 name,
                 found: weight.shape(),
                 needed: needed.to_string(),
@@ -107,7 +107,7 @@ fn layer<'a>(moe: &Moe<'a>) -> Result<Layer<'a>> {
     let slots = tokens.saturating_mul(per_token);
     if !(1..=MOST).contains(&experts) || n == 0 || d == 0 || n.max(d) > MOST / 2 {
         let needed = "1 to 2^30 experts, each with 1 to 2^29 rows and columns".into();
-        return Err(Error::WrongMoeShape { name: "down", found: down, needed });
+        return Err(Error::WrongShapeOf { name: "down", found: down, needed });
     }
     if per_token == 0 || slots > MOST || slots.saturating_mul(d.max(2 * n)) > MOST_ACTIVATIONS {
         let (found, needed) = (
@@ -115,7 +115,7 @@ fn layer<'a>(moe: &Moe<'a>) -> Result<Layer<'a>> {
             "at least one slot for each token, and at most 2^30 in all with 2^36 activations"
                 .into(),
         );
-        return Err(Error::WrongMoeShape { name: "chosen", found, needed });
+        return Err(Error::WrongShapeOf { name: "chosen", found, needed });
     }
     Ok(Layer { moe: *moe, experts, slots, per_token, d, n })
 }
@@ -132,16 +132,8 @@ fn admit(
     }
     match argument.view.layout.shape() {
         found if found != needed => {
-            Err(Error::WrongMoeShape { name, found, needed: needed.to_string() })
+            Err(Error::WrongShapeOf { name, found, needed: needed.to_string() })
         }
         _ => check_type(name, &argument.view, types),
     }
-}
-
-fn check_type(name: &'static str, view: &View, types: &[ElementType]) -> Result<()> {
-    if view.storage == Storage::Dense && types.contains(&view.element) {
-        return Ok(());
-    }
-    let needed = Vec::from_iter(types.iter().map(|it| it.name())).join(" or ");
-    Err(Error::WrongMoeType { name, found: kind_of(view), needed })
 }

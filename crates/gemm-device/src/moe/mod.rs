@@ -3,7 +3,6 @@
 mod check;
 mod pass;
 mod routing;
-mod steps;
 
 use crate::{
     argument::Argument,

@@ -1,10 +1,11 @@
 //! The launches of a layer, or of one half of it in either direction.
 
-use super::{Moe, check, routing::Routing, steps::Steps};
+use super::{Moe, check, routing::Routing};
 use crate::{
     argument::Argument,
     error::{Error, Result},
     multiplicand::Multiplicand,
+    steps::Steps,
     uses::{Encode, Uses},
 };
 use falchion_gemm_kernel::moe::SwigluGradients;

@@ -1,15 +1,13 @@
 //! The slots of a layer in the order of their experts, and the launches that go by that order.
 
-use super::{
-    check::{Layer, is_dense},
-    steps::Steps,
-};
+use super::check::{Layer, is_dense};
 use crate::{
     argument::Argument,
     block_scaled::{ScaleBlock, quantiser},
     error::Result,
     gemm::Gemm,
     multiplicand::Multiplicand,
+    steps::Steps,
 };
 use falchion_arch::Target;
 use falchion_array::{Layout, Strides};

@@ -34,15 +34,19 @@ impl FromIterator<Axis> for Strided {
 }
 
 impl Strided {
-    /// The layout of all of it, if it has two axes or three. Unlike a [window](Self::window), it keeps the batch of an empty matrix.
+    /// The layout of all of it, if it has two to four axes. Unlike a [window](Self::window), it keeps the batch of an empty matrix.
     ///
     /// # Panics
-    /// If it has any other number.
+    /// If it has any other number, or more matrices than a `usize` counts.
     pub fn whole(&self) -> Layout {
         let (outer, rows, columns) = match self[..] {
             [rows, columns] => (Axis { extent: 1, stride: 0 }, rows, columns),
             [outer, rows, columns] => (outer, rows, columns),
-            _ => panic!("it needs two axes or three"),
+            [first, second, rows, columns] => {
+                let matrix = Self::from_iter([rows, columns]).whole();
+                return matrix.batched(&[first, second]).expect("its matrices can be counted");
+            }
+            _ => panic!("it needs two to four axes"),
         };
         let strides = falchion_array::Strides {
             batch: outer.stride,

@@ -11,7 +11,7 @@ use falchion_runtime::{Device, Encoder, Region, Workspace};
 const ROW_MULTIPLE: usize = 64;
 
 /// Without an encoder it only checks, plans, loads and measures.
-pub(super) struct Steps<'a> {
+pub(crate) struct Steps<'a> {
     /// Stands for the workspace's, which only gives an argument its device.
     region: Region<'a>,
     encoder: Option<&'a Encoder<'a>>,
@@ -23,14 +23,14 @@ pub(super) struct Steps<'a> {
 
 impl<'a> Steps<'a> {
     /// On the device of any `region`.
-    pub(super) fn sizing(region: Region<'a>) -> Self {
+    pub(crate) fn sizing(region: Region<'a>) -> Self {
         Self { region, encoder: None, workspace: 1 << 40, taken: 0, bytes: 0 }
     }
 
     /// # Safety
     /// It is given the steps that were sized, and the `workspace` has their bytes. The encoder's submission names that and their
     /// other matrices, of which none that is written overlaps another.
-    pub(super) unsafe fn launching(
+    pub(crate) unsafe fn launching(
         region: Region<'a>,
         encoder: &'a Encoder<'a>,
         workspace: u64,
@@ -38,16 +38,16 @@ impl<'a> Steps<'a> {
         Self { encoder: Some(encoder), workspace, ..Self::sizing(region) }
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 
-    pub(super) fn device(&self) -> &'a Device {
+    pub(crate) fn device(&self) -> &'a Device {
         self.region.device()
     }
 
     /// A new one, which may hold anything.
-    pub(super) fn matrix(
+    pub(crate) fn matrix(
         &mut self,
         element: ElementType,
         [rows, columns]: [usize; 2],
@@ -56,21 +56,32 @@ impl<'a> Steps<'a> {
             columns.next_multiple_of(if columns < 4 * ROW_MULTIPLE { 16 } else { ROW_MULTIPLE });
         let layout =
             Layout::strided(Shape::from((rows, columns)), Strides { batch: 0, row, column: 1 });
-        let view = View::dense(self.workspace + self.taken as u64, layout, element);
-        self.taken += (rows * row * element.bits() / 8).next_multiple_of(Workspace::ALIGNMENT);
+        let address = self.reserve(rows * row * element.bits() / 8);
+        Argument::of(self.region, View::dense(address, layout, element))
+    }
+
+    /// The address of so many `bytes`, likewise.
+    pub(crate) fn reserve(&mut self, bytes: usize) -> u64 {
+        let address = self.workspace + self.taken as u64;
+        self.taken += bytes.next_multiple_of(Workspace::ALIGNMENT);
         self.bytes = self.bytes.max(self.taken);
-        Argument::of(self.region, view)
+        address
+    }
+
+    /// Whether it has an encoder.
+    pub(crate) fn launches(&self) -> bool {
+        self.encoder.is_some()
     }
 
     /// Takes back the matrices that `work` makes.
-    pub(super) fn scope(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub(crate) fn scope(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let taken = self.taken;
         work(self)?;
         self.taken = taken;
         Ok(())
     }
 
-    pub(super) fn multiply(&mut self, gemm: Gemm, d: Argument) -> Result<()> {
+    pub(crate) fn multiply(&mut self, gemm: Gemm, d: Argument) -> Result<()> {
         let (encoder, workspace) = (self.encoder, self.workspace + self.taken as u64);
         let bytes = gemm.with_kept_plan(&[d], |bytes, encode| {
             encoder.map_or(Ok(()), |it| encode(it, workspace)).map(|()| bytes)
@@ -81,7 +92,7 @@ impl<'a> Steps<'a> {
 
     /// # Safety
     /// The `params` are of its own matrices and the submission's, whose shapes and values are as `kernel` needs them.
-    pub(super) unsafe fn launch<P: Copy>(
+    pub(crate) unsafe fn launch<P: Copy>(
         &self,
         kernel: &'static Entry<P>,
         (params, blocks): (P, u32),

@@ -1,0 +1,151 @@
+//! The launches of one call: copies, the list of sequences, the kernel, and the merge.
+
+use super::{
+    Attention,
+    check::{INPUTS, NEW, heads_of, wrong_value},
+    choose::{Choice, choose},
+};
+use crate::{
+    argument::Argument,
+    error::Result,
+    steps::Steps,
+    uses::{Encode, Uses},
+};
+use falchion_arch::{Entry, Target};
+use falchion_attention::{
+    AppendParams, MergeParams, ScoreMod,
+    host::{AnyKernel, Extents, Heads, Problem, Sharing},
+};
+use falchion_gemm_kernel::host::{MAX_REPACKED_BYTES, Repacking, View};
+use falchion_kernels::{
+    attention_append, attention_append_sm90, attention_list, attention_merge, attention_merge_sm90,
+    repack_16,
+};
+use falchion_runtime::{Device, MatrixMut, MatrixRef, Region};
+
+type Memory<'a> = Uses<'a, std::vec::IntoIter<Region<'a>>>;
+
+pub(super) fn merger(device: &Device) -> &'static Entry<MergeParams> {
+    if Target::Sm90.runs_on(device.info().capability) {
+        &attention_merge_sm90
+    } else {
+        &attention_merge
+    }
+}
+
+pub(super) fn appender(device: &Device) -> &'static Entry<AppendParams> {
+    if Target::Sm90.runs_on(device.info().capability) {
+        &attention_append_sm90
+    } else {
+        &attention_append
+    }
+}
+
+impl<S: ScoreMod> Attention<'_, S> {
+    /// Goes through its steps once to check and size them, and gives `submit` what goes through them again to launch.
+    pub(super) fn submit<O, R>(
+        &self,
+        o: MatrixMut<O>,
+        submit: impl FnOnce(Memory, usize, Encode) -> R,
+    ) -> Result<R> {
+        let (request, set, o) = (&self.request, self.set()?, Argument::new(MatrixRef::from(o)));
+        let problem = request.check(o)?;
+        let choice = (problem.rows() > 0).then(|| choose(request, &problem, set)).transpose()?;
+        let go_through = |steps: &mut Steps| {
+            choice.as_ref().map_or(Ok(()), |it| self.go_through(problem, it, steps))
+        };
+        let mut sizing = Steps::sizing(o.region);
+        go_through(&mut sizing)?;
+
+        let reads =
+            request.inputs.into_iter().chain(request.indices().into_iter().filter_map(|it| it.1));
+        let reads =
+            Vec::from_iter(reads.chain(request.new.into_iter().flatten()).map(|it| it.region))
+                .into_iter();
+        let cache = request.new.iter().flat_map(|_| [request.inputs[1], request.inputs[2]]);
+        let writes = Vec::from_iter([o].into_iter().chain(request.log_sum_exp).chain(cache));
+        Ok(submit(
+            Uses { device: o.device(), reads, writes: &writes },
+            sizing.bytes(),
+            &|encoder, workspace| {
+                // SAFETY: the workspace has that size, and the submission names it and all the arguments.
+                go_through(&mut unsafe { Steps::launching(o.region, encoder, workspace) })
+            },
+        ))
+    }
+
+    fn go_through(
+        &self,
+        mut problem: Problem,
+        choice: &Choice<S>,
+        steps: &mut Steps,
+    ) -> Result<()> {
+        let (&Choice { kernel, shape, splits, resident }, device) = (choice, steps.device());
+        for (index, extents) in
+            [problem.queries, problem.keys, problem.keys].into_iter().enumerate()
+        {
+            let (name, view) = (INPUTS[index], &self.request.inputs[index].view);
+            if index > 0 && self.request.new.is_some() && in_place(view, extents).is_none() {
+                return Err(wrong_value(
+                    name,
+                    view.layout,
+                    "contiguous along its rows, and aligned to 16 bytes, to be appended to",
+                ));
+            }
+            problem.inputs[index] = readable(name, view, extents, steps)?;
+        }
+        let workspace = steps.reserve(problem.workspace_bytes(splits));
+        let (params, tiles) = problem.params(Sharing { shape, splits, workspace }, self.score_mod);
+        let (listing, merging) = (problem.listing(&params), problem.merging(&params));
+        // SAFETY: the problem is checked, and the parameters are for this kernel's shape.
+        unsafe {
+            if listing.1 > 0 {
+                steps.launch(&attention_list, listing)?;
+            }
+            if let Some([k, v]) = &self.request.new {
+                let extents = Extents { heads: problem.keys.heads, ..problem.queries };
+                let new = [
+                    readable(NEW[0], &k.view, extents, steps)?,
+                    readable(NEW[1], &v.view, extents, steps)?,
+                ];
+                steps.launch(appender(device), problem.appending(&params, new))?;
+            }
+            match kernel {
+                _ if !steps.launches() => (),
+                AnyKernel::Mma(entry) => steps.launch(entry, (params, tiles))?,
+                AnyKernel::Wgmma(entry) => steps.launch(
+                    entry,
+                    problem
+                        .tma_params((params, shape), resident, |it| device.encode_tensor_map(it))?,
+                )?,
+            }
+            if merging.1 > 0 { steps.launch(merger(device), merging) } else { Ok(()) }
+        }
+    }
+}
+
+/// The input of this `name` where kernels can read it, which may be a copy.
+fn readable(name: &'static str, view: &View, extents: Extents, steps: &mut Steps) -> Result<Heads> {
+    if let Some(heads) = in_place(view, extents) {
+        return Ok(heads);
+    }
+    let copy = Repacking::of_rows(view);
+    if copy.bytes() > MAX_REPACKED_BYTES {
+        return Err(wrong_value(
+            name,
+            view.layout,
+            "contiguous along its rows, and aligned to 16 bytes, or else under 32 GiB",
+        ));
+    }
+    let address = steps.reserve(copy.bytes());
+    // SAFETY: it reads the view, and writes the room that was reserved for it.
+    unsafe { steps.launch(&repack_16, copy.prepare(view, address)) }?;
+    Ok(in_place(&copy.copy(address), extents).expect("a copy is dense"))
+}
+
+fn in_place(view: &View, extents: Extents) -> Option<Heads> {
+    match view.layout.shape().is_empty() {
+        true => Some(Heads::default()),
+        false => heads_of(view, extents).filter(|it| it.planes(extents).is_some()),
+    }
+}
