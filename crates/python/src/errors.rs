@@ -103,7 +103,7 @@ impl Failure {
             Error::UnsupportedOpClass { .. } => value_error!("`op_class`: {message}"),
             Error::NotBatchInvariant { .. } => value_error!("`batch_invariant`: {message}"),
             Error::WrongType { .. }
-            | Error::WrongMoeType { .. }
+            | Error::WrongTypeOf { .. }
             | Error::NoGroupedKernel { .. }
             | Error::GateUnlikeB { .. }
             | Error::NoTriangleKernel { .. }

@@ -3,11 +3,13 @@
 //! The Python package allocates the result, and knows each framework's streams and gradients.
 
 mod array;
+mod attention;
 mod checkpoint;
 mod dlpack;
 mod errors;
 mod grouped;
 mod job;
+mod matrices;
 mod operand;
 mod options;
 mod place;
@@ -132,6 +134,7 @@ fn check<'py>(
 mod _native {
     #[pymodule_export]
     use super::{
+        attention::attention,
         check,
         checkpoint::Checkpoint,
         gemm,

@@ -11,6 +11,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from ._attention import attention
 from ._emulator import emulator
 from ._functions import linear, matmul
 from ._gemm import Activation, Gating, Options
@@ -32,6 +33,7 @@ __all__ = [
     "Quantised",
     "Scheme",
     "Sparse",
+    "attention",
     "compress",
     "emulator",
     "grouped_matmul",

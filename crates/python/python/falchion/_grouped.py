@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from . import _native
-from ._emulator import is_emulating
-from ._frameworks import Framework, framework_of, imported
+from ._arguments import check_shape, common_framework, queue, shared
+from ._frameworks import Framework, imported
 from ._gemm import Gemm
 from ._operands import Operand
 
@@ -28,15 +28,15 @@ def grouped_matmul(a: Any, b: Any, ends: Any, *, bias: Any = None) -> Any:
     Returns:
         (rows, n), with zeros in the rows past the last end; or (groups, m, n).
     """
-    framework = _common(a=a, b=b, ends=ends, **({} if bias is None else {"bias": bias}))
-    _check_shape("a", a, ("rows", "k"))
-    _check_shape("ends", ends, ("groups",))
+    framework = common_framework(a=a, b=b, ends=ends, **({} if bias is None else {"bias": bias}))
+    check_shape("a", a, ("rows", "k"))
+    check_shape("ends", ends, ("groups",))
     if str(ends.dtype).removeprefix("torch.") != "int32":
         raise TypeError(f"`ends` is {ends.dtype}, and needs to be int32")
     (groups,), k = ends.shape, a.shape[1]
-    _check_shape("b", b, (k, "n") if len(b.shape) == 2 else (groups, k, "n"), "`ends` and `a`")
+    check_shape("b", b, (k, "n") if len(b.shape) == 2 else (groups, k, "n"), "`ends` and `a`")
     if bias is not None:
-        _check_shape("bias", bias, (groups, b.shape[-1])[len(bias.shape) == 1 :], "`ends` and `b`")
+        check_shape("bias", bias, (groups, b.shape[-1])[len(bias.shape) == 1 :], "`ends` and `b`")
     if isinstance(ends, imported("torch", "Tensor")):
         from .torch import _grouped
 
@@ -57,16 +57,16 @@ def moe(x: Any, gate_up: Any, down: Any, chosen: Any, weights: Any) -> Any:
         chosen: (tokens, top), of int32 or int64. A number that is no expert's means none.
         weights: (tokens, top), in float16, bfloat16 or float32.
     """
-    framework = _common(x=x, gate_up=gate_up, down=down, chosen=chosen, weights=weights)
+    framework = common_framework(x=x, gate_up=gate_up, down=down, chosen=chosen, weights=weights)
     for name, it in (("x", x), ("chosen", chosen), ("weights", weights)):
         if isinstance(it, Operand):
             raise TypeError(f"`{name}` is a {type(it).__name__}, which only a weight can be")
-    _check_shape("x", x, ("tokens", "d"))
-    _check_shape("down", down, ("experts", x.shape[1], "n"), "`x`")
+    check_shape("x", x, ("tokens", "d"))
+    check_shape("down", down, ("experts", x.shape[1], "n"), "`x`")
     experts, d, n = down.shape
-    _check_shape("gate_up", gate_up, (experts, 2 * n, d), "`down`")
-    _check_shape("chosen", chosen, (x.shape[0], "top"), "`x`")
-    _check_shape("weights", weights, tuple(chosen.shape), "`chosen`")
+    check_shape("gate_up", gate_up, (experts, 2 * n, d), "`down`")
+    check_shape("chosen", chosen, (x.shape[0], "top"), "`x`")
+    check_shape("weights", weights, tuple(chosen.shape), "`chosen`")
     if isinstance(x, imported("torch", "Tensor")):
         from .torch import _moe
 
@@ -74,45 +74,8 @@ def moe(x: Any, gate_up: Any, down: Any, chosen: Any, weights: Any) -> Any:
     return launch_moe(framework, x, gate_up, down, chosen, weights)
 
 
-def arrays(argument: Any) -> list[Any]:
-    """Those of its arrays that are in the framework's memory."""
-    return [*argument._arrays().values()] if isinstance(argument, Operand) else [argument]
-
-
-def _common(**arguments: Any) -> Framework:
-    named = [(name, array) for name, it in arguments.items() for array in arrays(it)]
-    framework = framework_of(named[0][1], named[0][0])
-    for name, array in named:
-        if framework_of(array, name) is not framework:
-            raise TypeError(f"`{named[0][0]}` and `{name}` are arrays of different frameworks")
-        if isinstance(array, imported("jax", "Array")) or hasattr(array, "mask"):
-            raise TypeError(f"`{name}` needs to be a plain array of PyTorch, CuPy or NumPy")
-    return framework
-
-
-def _check_shape(name: str, array: Any, needed: tuple[int | str, ...], others: str = "") -> None:
-    """An axis that is `needed` by name may have any extent. The `others` give the rest."""
-    found = tuple(array.shape)
-    pairs = zip(found, needed, strict=False)
-    if len(found) != len(needed) or any(not isinstance(it, str) and own != it for own, it in pairs):
-        extents, reason = ", ".join(map(str, needed)), others and f" to go with {others}"
-        raise ValueError(f"`{name}` has shape {found}, and needs ({extents}){reason}")
-
-
 def _transposed(weight: Any) -> Any:
     return weight.swapaxes(1, 2) if hasattr(weight, "swapaxes") else weight.T
-
-
-def _shared(framework: Framework, *arguments: Any) -> list[Any]:
-    def share(it: Any) -> Any:
-        return None if it is None else framework.share(it)[0]
-
-    return [it._shared(share) if isinstance(it, Operand) else share(it) for it in arguments]
-
-
-def _queue(framework: Framework, like: Any) -> tuple[Callable[[int], Any], int | None, bool]:
-    stream = framework.share(like)[1]
-    return lambda size: framework.empty(like, "uint8", (size,)), stream, is_emulating.get()
 
 
 def empty_product(framework: Framework, a: Any, b: Any, ends: Any) -> Any:
@@ -125,8 +88,8 @@ def launch_grouped(framework: Framework, a: Any, b: Any, ends: Any, bias: Any) -
     """`grouped_matmul`, with no regard to gradients or tracing."""
     out = empty_product(framework, a, b, ends)
     bias = None if bias is None else bias[..., None, :]
-    result, *arguments, bias = _shared(framework, out, a, b, ends[None], bias)
-    _native.grouped_matmul(result, arguments, bias, len(b.shape) == 3, _queue(framework, out))
+    result, *arguments, bias = shared(framework, out, a, b, ends[None], bias)
+    _native.grouped_matmul(result, arguments, bias, len(b.shape) == 3, queue(framework, out))
     return out
 
 
@@ -146,11 +109,11 @@ def launch_moe_stage(
 ) -> None:
     """Queues a method of Rust's `Moe`, for the arguments of a `layer`, with the method's own."""
 
-    def shared(arrays: Sequence[Any], count: int) -> list[Any]:
+    def padded(arrays: Sequence[Any], count: int) -> list[Any]:
         # Only the experts' weights, and the gradients of those, have three axes.
         turned = [it if it is None or len(it.shape) == 2 else _transposed(it) for it in arrays]
-        return _shared(framework, *turned) + [None] * (count - len(arrays))
+        return shared(framework, *turned) + [None] * (count - len(arrays))
 
     _native.moe(
-        stage, shared(layer, 5), shared(reads, 2), shared(writes, 3), _queue(framework, layer[0])
+        stage, padded(layer, 5), padded(reads, 2), padded(writes, 3), queue(framework, layer[0])
     )

@@ -30,6 +30,9 @@ def check(
 
 _Queue: TypeAlias = tuple[Callable[[int], Any], int | None, bool]
 
+def attention(
+    reads: list[Any], writes: list[Any], settings: dict[str, Any], queue: _Queue
+) -> None: ...
 def grouped_matmul(
     out: Any, arguments: list[Any], bias: Any, has_ragged_rows: bool, queue: _Queue
 ) -> None: ...

@@ -1,5 +1,6 @@
 """Falchion in a PyTorch model: `model = falchion.torch.convert(model)`."""
 
+from . import _attention as _attention
 from . import _dispatch as _dispatch
 from . import _grouped as _grouped
 from . import _moe as _moe

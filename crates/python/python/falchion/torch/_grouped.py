@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _grouped
+from .._arguments import arrays
 from . import _dispatch
 from ._direct import PLAIN, is_observed
 
@@ -24,10 +25,10 @@ def autocast(device: str, *arguments: Any) -> list[Any]:
 
 def are_dense(*arguments: Any) -> bool:
     """If not, it raises unless the call can do without an operator."""
-    tensors = [array for it in arguments if it is not None for array in _grouped.arrays(it)]
+    tensors = [array for it in arguments if it is not None for array in arrays(it)]
     # An operator would drop the tangent, and say nothing.
     if _dispatch.has_tangent(tensors):
-        raise NotImplementedError("groups and experts have no derivative in forward mode")
+        raise NotImplementedError("groups, experts and attention have no derivative in forward mode")
     if all(it is None or isinstance(it, Tensor) for it in arguments):
         return True
     if torch.is_grad_enabled() and any(it.requires_grad for it in tensors):
