@@ -2,17 +2,20 @@
 
 use crate::{
     heads::Heads,
-    sequences::{Keys, Queries},
+    rotary::Rotary,
+    sequences::{Keys, Queries, Span},
 };
 use falchion_arch::{
     Kernel, Param, SharedPtr, Target, grid, thread,
     warp::{self, WARP_SIZE},
 };
+use falchion_numeric::{ElementType, bf16, half_t};
 use falchion_tile::Divisor;
 
 pub(crate) const WARPS: u32 = 4;
 
-/// Each warp copies one head of one token, in K and in V, to its query's place among the keys.
+/// Each warp copies one head of one token, in K and in V, to its query's place among the keys. With a rotary embedding it turns
+/// the key, and further warps each turn a head of Q.
 #[derive(Debug)]
 pub struct Append<const STARTS_EARLY: bool>;
 
@@ -22,12 +25,15 @@ pub struct Append<const STARTS_EARLY: bool>;
 pub struct AppendParams {
     pub(crate) queries: Queries,
     pub(crate) keys: Keys,
-    /// K and V, whose rows are all vectors.
-    pub(crate) new: [Heads; 2],
-    pub(crate) cache: [Heads; 2],
+    /// Q, K and V, and where each goes. Their rows are all vectors.
+    pub(crate) from: [Heads; 3],
+    pub(crate) to: [Heads; 3],
+    pub(crate) rotary: Rotary,
+    pub(crate) element: ElementType,
+    pub(crate) key_heads: u32,
     pub(crate) width: u32,
     pub(crate) warps: u32,
-    /// The tiles of one row that a head has, and the heads of a matrix.
+    /// The tiles of one row that a head has, and the heads of a matrix: those of the keys, and then any of the queries.
     pub(crate) extents: [Divisor; 2],
 }
 
@@ -41,8 +47,18 @@ impl<const STARTS_EARLY: bool> Kernel for Append<STARTS_EARLY> {
 
     #[inline(always)]
     unsafe fn run(params: Param<'_, AppendParams>, _: SharedPtr<()>) {
-        let AppendParams { queries, keys, new, cache, width, warps, extents: [tiles, heads] } =
-            params.get();
+        let AppendParams {
+            queries,
+            keys,
+            from,
+            to,
+            rotary,
+            element,
+            key_heads,
+            width,
+            warps,
+            extents: [tiles, heads],
+        } = params.get();
         let (index, lane) = (thread::block_idx_x() * WARPS + warp::index(), warp::lane_id());
         let (rest, tile) = tiles.divide(index);
         let (matrix, head) = heads.divide(rest);
@@ -53,22 +69,32 @@ impl<const STARTS_EARLY: bool> Kernel for Append<STARTS_EARLY> {
         if index >= *warps || 8 * lane >= *width {
             return;
         }
-        // SAFETY: only a sequence's own tokens are read, and only rows that the cache has are written.
+        // SAFETY: only a matrix's own tokens are read, and only rows that the cache has are written.
         unsafe {
             let (sequence, own, query) = queries.find(matrix, tile, [1, 1]);
-            if sequence >= queries.sequences || query >= own.len {
+            if query >= own.len {
                 return;
             }
-            let from = [own.matrix, head, own.first + query];
-            let vectors = new.map(|it| it.row::<[u32; 4]>(from).add(lane.into()).read());
+            let span =
+                if sequence < queries.sequences { keys.of(sequence) } else { Span::default() };
             // A place before the first key wraps round to one that does not exist.
-            let span = keys.of(sequence);
-            if let (true, [matrix, row]) =
-                keys.locate(span, (query + span.len).wrapping_sub(own.len))
-            {
-                for (cache, &vector) in cache.iter().zip(&vectors) {
-                    cache.row([matrix, head, row]).add(lane.into()).write(vector);
-                }
+            let (place, is_query) = ((query + span.len).wrapping_sub(own.len), head >= *key_heads);
+            let at =
+                [own.matrix, if is_query { head - key_heads } else { head }, own.first + query];
+            let (row, part) =
+                (if is_query { from[0].row(at) } else { from[1].row(at) }, [lane, width / 8]);
+            let vector = match element {
+                _ if rotary.address == 0 => row.add(lane.into()).read(),
+                ElementType::F16 => rotary.turned::<half_t>(row, part, place as i32),
+                _ => rotary.turned::<bf16>(row, part, place as i32),
+            };
+            if is_query {
+                return to[0].row(at).add(lane.into()).write(vector);
+            }
+            let value: [u32; 4] = from[2].row(at).add(lane.into()).read();
+            if let (true, [matrix, row]) = keys.locate(span, place) {
+                to[1].row([matrix, head, row]).add(lane.into()).write(vector);
+                to[2].row([matrix, head, row]).add(lane.into()).write(value);
             }
         }
     }

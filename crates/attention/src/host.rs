@@ -2,16 +2,20 @@
 
 use crate::{
     append::{self, AppendParams},
+    heads::Heads,
+    indices::Indices,
+    mask::Mask,
     merge::{self, MergeParams},
     output::Output,
     params::Params,
-    schedule::Schedule,
+    rotary::{Rotary, RotaryPairs},
+    schedule::{Schedule, TileShape},
     score::ScoreMod,
     sequences::{Keys, ListParams, Queries},
-    softmax::{self, Normaliser},
+    softmax::Normaliser,
     wgmma::{Source, TmaParams},
 };
-pub use crate::{heads::Heads, indices::Indices, mask::Mask, schedule::TileShape};
+use core::f32::consts::LOG2_E;
 use falchion_arch::{
     Entry, GlobalPtr, Launch,
     tma::{TensorMap, TensorMapSpec},
@@ -256,7 +260,12 @@ impl Problem {
                 o: self.o,
                 log_sum_exp: self.log_sum_exp,
                 width: self.width,
-                slope: softmax::slope::<S>(self.scale),
+                // A hidden score is negative infinity, which zero would make a NaN.
+                slope: if S::IS_IDENTITY {
+                    (self.scale * LOG2_E).max(f32::MIN_POSITIVE)
+                } else {
+                    LOG2_E
+                },
                 extents: [self.queries.heads, rows, splits],
                 partial_sums: self.part(sharing, 0),
                 normalisers: self.part(sharing, 1),
@@ -310,18 +319,31 @@ impl Problem {
         )
     }
 
-    /// The launch that comes next, if there are `new` keys and values, which have the extents of Q but for their heads.
-    pub fn appending<S>(&self, params: &Params<S>, new: [Heads; 2]) -> (AppendParams, u32) {
+    /// The launch that comes next, if there are `new` tokens: their Q, K and V, with the extents of Q but for their heads. With a
+    /// `rotary` embedding it writes the Q of the `params`.
+    pub fn appending<S>(
+        &self,
+        params: &Params<S>,
+        new: [Heads; 3],
+        rotary: Option<Rotary>,
+    ) -> (AppendParams, u32) {
         let [_, tiles] = self.tiles(TileShape { rows: 1, keys: 1, packs_heads: false });
-        let (warps, extents) = (
-            self.queries.matrices * self.keys.heads * tiles,
-            [tiles, self.keys.heads].map(Divisor::new),
-        );
-        let (&Params { queries, keys, k, v, .. }, width) = (params, self.width);
-        (
-            AppendParams { queries, keys, new, cache: [k, v], width, warps, extents },
-            warps.div_ceil(append::WARPS),
-        )
+        let heads = self.keys.heads + rotary.map_or(0, |_| self.queries.heads);
+        let (&Params { queries, keys, q, k, v, .. }, warps) =
+            (params, self.queries.matrices * heads * tiles);
+        let params = AppendParams {
+            queries,
+            keys,
+            from: new,
+            to: [q, k, v],
+            rotary: rotary.unwrap_or(Rotary { address: 0, stride: 0, pairs: RotaryPairs::Halves }),
+            element: self.element,
+            key_heads: self.keys.heads,
+            width: self.width,
+            warps,
+            extents: [tiles, heads].map(Divisor::new),
+        };
+        (params, warps.div_ceil(append::WARPS))
     }
 
     /// The launch that comes after the kernel. It has no blocks if there is none.

@@ -2,9 +2,10 @@
 
 use crate::wgmma::WgmmaAttention;
 
-/// A head of at most `WIDTH` columns, as a type.
+/// A head of at most `WIDTH` columns, as a type. Unless it `IS_PLAIN`, its steps are shorter, which leaves registers for the change
+/// to its scores.
 #[derive(Debug)]
-pub struct Head<const WIDTH: usize>;
+pub struct Head<const WIDTH: usize, const IS_PLAIN: bool>;
 
 /// The [`Head`]s that there are kernels for.
 #[diagnostic::on_unimplemented(
@@ -16,16 +17,21 @@ pub trait DefaultTiles {
     type Wgmma<T, S>;
 }
 
-impl DefaultTiles for Head<64> {
-    type Wgmma<T, S> = WgmmaAttention<T, S, 64, 192, 128, 3, 2>;
+macro_rules! default_tiles {
+    ($($width:literal, $is_plain:literal: $rows:literal by $keys:literal in $stages:literal and $of_q:literal stages;)*) => {$(
+        impl DefaultTiles for Head<$width, $is_plain> {
+            type Wgmma<T, S> = WgmmaAttention<T, S, $width, $rows, $keys, $stages, $of_q>;
+        }
+    )*};
 }
 
-impl DefaultTiles for Head<128> {
-    type Wgmma<T, S> = WgmmaAttention<T, S, 128, 128, 128, 2, 2>;
-}
-
-impl DefaultTiles for Head<256> {
-    type Wgmma<T, S> = WgmmaAttention<T, S, 256, 128, 64, 2, 1>;
+default_tiles! {
+    64, true: 192 by 128 in 3 and 2 stages;
+    64, false: 192 by 64 in 6 and 2 stages;
+    128, true: 128 by 128 in 2 and 2 stages;
+    128, false: 128 by 96 in 3 and 2 stages;
+    256, true: 128 by 64 in 2 and 1 stages;
+    256, false: 128 by 32 in 4 and 1 stages;
 }
 
 /// Names the attention kernels of a [`ScoreMod`](crate::ScoreMod), for `half_t` or `bf16` and for heads of up to 64, 128 or 256
@@ -43,7 +49,9 @@ impl DefaultTiles for Head<256> {
 macro_rules! attention_kernels {
     ($(#[$attribute:meta])* $visibility:vis $set:ident: $score_mod:ty, $element:ty, $width:literal $(,)?) => {
         $crate::named_attention_kernels!($(#[$attribute])* $visibility $set: $score_mod, $element, $width {
-            "_wgmma" => <$crate::Head<$width> as $crate::DefaultTiles>::Wgmma<$element, $score_mod>;
+            "_wgmma" => <
+                $crate::Head<$width, { <$score_mod as $crate::ScoreMod>::IS_IDENTITY }> as $crate::DefaultTiles
+            >::Wgmma<$element, $score_mod>;
             "_decode_sm90" => $crate::MmaAttention<$element, $score_mod, $width, true, true>,
             "_decode" => $crate::MmaAttention<$element, $score_mod, $width, true>,
             "_mma" => $crate::MmaAttention<$element, $score_mod, $width, false>

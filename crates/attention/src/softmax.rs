@@ -5,7 +5,7 @@ use crate::{
     schedule::Tile,
     score::{ScoreMod, ScorePosition},
 };
-use core::{array::from_fn, f32::consts::LOG2_E, ops::Add};
+use core::{array::from_fn, ops::Add};
 use falchion_arch::warp;
 use falchion_numeric::math::{
     abs,
@@ -63,12 +63,6 @@ fn finite(reference: f32) -> f32 {
     if reference == f32::NEG_INFINITY { 0.0 } else { reference }
 }
 
-/// The factor from a kernel's scores to exponents of two, if they are changed by `S` and have this `scale`.
-#[inline(always)]
-pub(crate) fn slope<S: ScoreMod>(scale: f32) -> f32 {
-    if S::IS_IDENTITY { (scale * LOG2_E).max(f32::MIN_POSITIVE) } else { LOG2_E }
-}
-
 /// The state of a warp's 16 rows of a tile.
 pub(crate) struct Softmax<'a, S> {
     params: &'a Params<S>,
@@ -108,16 +102,26 @@ impl<'a, S: ScoreMod> Softmax<'a, S> {
         self.score(&mut products, first as i32);
         let (slope, most) = (self.params.output.slope, products.fold(f32::max));
         let mut offsets = self.rows.map(|it| it.reference * slope);
-        let is_far = |row: usize| {
-            (fma(most[row], slope, -offsets[row]) > HEADROOM) | (abs(offsets[row]) > LARGE)
+        let are_far = |most: [f32; 2]| -> [bool; 2] {
+            from_fn(|row| {
+                (fma(most[row], slope, -offsets[row]) > HEADROOM) | (abs(offsets[row]) > LARGE)
+            })
         };
-        let (rescales, mut factors) = (warp::any(is_far(0) | is_far(1)), [1.0; 2]);
+        let [upper, lower] = are_far(most);
+        let (rescales, mut factors) = (warp::any(upper | lower), [1.0; 2]);
         if rescales {
+            // Other rows are left as they are, so that no row's bits depend on its neighbours.
             let most = across_quad(most, f32::max);
-            let references: [_; 2] = from_fn(|row| most[row].max(self.rows[row].reference));
-            factors = from_fn(|row| self.rows[row].raise(references[row], slope));
-            products.update(|score, row, _| score - finite(references[row]));
-            offsets = [0.0; 2];
+            let (moves, mut shifts) = (are_far(most), [0.0; 2]);
+            for row in 0..2 {
+                let own = &mut self.rows[row];
+                let reference =
+                    if moves[row] { most[row].max(own.reference) } else { own.reference };
+                factors[row] = own.raise(reference, slope);
+                (shifts[row], offsets[row]) =
+                    if moves[row] { (finite(reference), 0.0) } else { (0.0, offsets[row]) };
+            }
+            products.update(|score, row, _| score - shifts[row]);
         }
         products.update(|score, row, _| exp2(fma(score, slope, -offsets[row])));
         let totals = products.fold(Add::add);

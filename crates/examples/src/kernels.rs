@@ -10,6 +10,7 @@ pub(crate) mod gate;
 pub(crate) mod pre_activation;
 pub(crate) mod residual_norm;
 pub(crate) mod rotary;
+pub(crate) mod soft_cap;
 pub(crate) mod softmax;
 #[path = "../swiglu/src/kernels.rs"]
 pub(crate) mod swiglu;

@@ -18,6 +18,7 @@ mod pre_activation;
 mod raw_graph;
 mod reductions;
 mod rotary;
+mod soft_cap;
 mod softmax;
 mod swiglu;
 #[cfg(feature = "cuda")]
@@ -42,6 +43,7 @@ pub const OWN_KERNELS: &[Example] = &[
     ("arg-max", reductions::arg_max),
     ("fp8-output", reductions::fp8_output),
     ("triangle", triangle::run),
+    ("soft-cap", soft_cap::run),
     ("softmax", softmax::run),
 ];
 
@@ -84,6 +86,7 @@ fn compare<T: Float>(found: &[T], tolerance: f64, expected: impl Fn(usize) -> f6
 /// Compiles and runs the code of these pages. That of `epilogues.md` is held to files that are built.
 #[cfg(all(doctest, not(feature = "cuda")))]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/attention.md")]
 #[doc = include_str!("../../../docs/grouped.md")]
 #[doc = include_str!("../../../docs/runtime.md")]
 #[doc = include_str!("../../../docs/scientific.md")]

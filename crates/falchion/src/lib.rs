@@ -19,8 +19,8 @@ pub use falchion_arch::{Capability, Target};
 pub use falchion_array::{BatchAxis, Layout, Shape, Strides};
 pub use falchion_epilogue::{Activation, Gating};
 pub use falchion_numeric::{
-    Complex, Element, ElementType, Float, Number, SubByte, TypeTraits, bf16, bin1, e4m3, e5m2,
-    half_t, s4, tf32, u4,
+    Complex, Element, ElementType, Float, Float16, Number, SubByte, TypeTraits, bf16, bin1, e4m3,
+    e5m2, half_t, s4, tf32, u4,
 };
 #[cfg(all(feature = "cudarc", not(target_arch = "nvptx64")))]
 pub use falchion_runtime::CudarcSlice;
@@ -35,7 +35,7 @@ pub use {
         Attention, BitOp, BlockScaledMatrix, BlockScaledMut, BlockScaledRef, Choice, Codes,
         Coefficient, CustomEpilogue, EpilogueArguments, Error, Gemm, GemmList, KernelInfo,
         MatrixMuts, MatrixRefs, Moe, MoePass, Multiplicand, OpClass, Operand, Plan,
-        QuantisedLayout, QuantisedMatrix, QuantisedRef, ScaleBlock, Schedule, Scheme,
+        QuantisedLayout, QuantisedMatrix, QuantisedRef, RotaryPairs, ScaleBlock, Schedule, Scheme,
         SparseElement, SparseMatrix, SparseRef, StockEpilogue, Tiling, Triangle, kernels,
         longest_i32_k, tensor,
     },

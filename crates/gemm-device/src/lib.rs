@@ -67,6 +67,7 @@ pub use coefficient::Coefficient;
 pub use cost::Constants;
 pub use custom::CustomEpilogue;
 pub use error::{Error, Operand};
+pub use falchion_attention::RotaryPairs;
 pub use falchion_epilogue::{Activation, Gating};
 pub use falchion_gemm_kernel::{
     BitOp, OpClass, Schedule, SparseElement, Tiling, Triangle, longest_i32_k,

@@ -4,7 +4,7 @@ use crate::{
     harness::{Outcome, Suite, add_tests, assert_refused},
     kernels::scores::{TELLING, Telling},
 };
-use falchion::{Attention, BatchAxis, Device, Layout, Strides, bf16, half_t};
+use falchion::{Attention, BatchAxis, Device, Layout, RotaryPairs, Strides, bf16, half_t};
 
 pub(super) fn add(suite: &mut Suite) {
     add_tests!(suite.on_emulator: each_argument_is_checked, columns_split_into_heads);
@@ -29,11 +29,11 @@ fn each_argument_is_checked(device: &Device) -> Outcome {
         (Attention::new(&floats, &k, &k), "`q` is f32, and needs to be f16 or bf16"),
         (
             Attention::new(&wide, &k, &k),
-            "`q` is 4x3x264, and needs to be 8 to 256 wide, in steps of 8",
+            "`q` is 264 wide, and needs to be 8 to 256 wide, in steps of 8",
         ),
         (
             Attention::new(q.t(), &k, &k),
-            "`q` is 4x8x3, and needs to be 8 to 256 wide, in steps of 8",
+            "`q` is 3 wide, and needs to be 8 to 256 wide, in steps of 8",
         ),
         (Attention::new(&q, &k, &halves), "`v` is f16, and needs to be bf16"),
         (Attention::new(&q, &k, &q), "`v` is 4x3x8, and needs to be 2x5x8"),
@@ -45,6 +45,10 @@ fn each_argument_is_checked(device: &Device) -> Outcome {
         (
             usual().heads(4, 3),
             "`heads` is 4 of queries on 3 of keys, and needs to be at least one of keys, and a multiple of that of queries",
+        ),
+        (
+            usual().rotary(&list, RotaryPairs::Adjacent),
+            "`rotary` is given, and needs to be with `appending`, and for halves with a width in steps of 16",
         ),
         (usual().window(0), "`window` is 0, and needs to be at least 1"),
         (usual().scale(f32::NAN), "`scale` is NaN, and needs to be from 0 to 1e38"),

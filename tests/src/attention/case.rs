@@ -2,7 +2,7 @@
 
 use crate::{
     harness::Outcome,
-    kernels::scores::{TELLING, Telling},
+    kernels::scores::{TELLING, Telling, WIDE_TELLING},
 };
 use falchion::{
     Attention, BatchAxis, Device, Element, Float, Layout, Matrix, MatrixRef, Strides,
@@ -228,7 +228,10 @@ impl Case {
         attention = self.scale.into_iter().fold(attention, Attention::scale);
         attention = self.splits.into_iter().fold(attention, Attention::split_keys);
         match self.cap {
-            Some(cap) => self.launch(attention.score_mod(&TELLING, Telling { cap }), &mut o)?,
+            Some(cap) => {
+                let kernels = if self.width > 64 { &WIDE_TELLING } else { &TELLING };
+                self.launch(attention.score_mod(kernels, Telling { cap }), &mut o)?
+            }
             None => self.launch(attention, &mut o)?,
         }
 

@@ -3,20 +3,21 @@
 use super::KERNELS;
 use crate::harness::{Outcome, Suite, add_tests};
 use falchion::{Attention, Device, Matrix, Shape, bf16};
+use falchion_reference::normal;
 
 pub(super) fn add(suite: &mut Suite) {
     add_tests!(suite.on_hopper:
-        the_causal_corner, an_unused_cache_may_hold_anything, heads_are_shared, no_number_on_the_device_leads_out_of_bounds);
-    add_tests!(suite.on_both: one_graph_serves_every_step, new_tokens_go_to_their_places);
+        the_causal_corner, an_unused_cache_may_hold_anything, heads_are_shared, a_rows_bits_are_its_own, no_number_on_the_device_leads_out_of_bounds);
+    add_tests!(suite.on_both: one_graph_serves_every_step);
 }
 
 /// So many `matrices`, in which each row has one of the `values` in all its eight columns.
-fn rows(device: &Device, values: &[f32], matrices: usize) -> Outcome<Matrix<bf16>> {
+pub(super) fn rows(device: &Device, values: &[f32], matrices: usize) -> Outcome<Matrix<bf16>> {
     let elements = Vec::from_iter(values.iter().flat_map(|&it| [bf16::from_f32(it); 8]));
     Ok(device.upload(&elements, (matrices, values.len() / matrices, 8))?)
 }
 
-fn firsts(o: &Matrix<bf16>) -> Outcome<Vec<f32>> {
+pub(super) fn firsts(o: &Matrix<bf16>) -> Outcome<Vec<f32>> {
     Ok(o.download()?.chunks(8).map(|it| it[0].to_f32()).collect())
 }
 
@@ -76,6 +77,28 @@ fn heads_are_shared(device: &Device) -> Outcome {
     )
 }
 
+/// Every second query is far larger in one run, which has its warp rescale at other steps.
+fn a_rows_bits_are_its_own(device: &Device) -> Outcome {
+    let (usual, k) =
+        (normal::<bf16>(16 * 8, 1), device.upload(&normal::<bf16>(700 * 8, 2), (700, 8))?);
+    for kernel in KERNELS.map(|it| format!("attention_bf16_64{it}")) {
+        let mut results = Vec::new();
+        for factor in [1.0, 300.0] {
+            let scaled = |(at, it): (usize, &bf16)| {
+                it * bf16::from_f32(if at / 8 % 2 == 1 { factor } else { 1.0 })
+            };
+            let (q, mut o) = (
+                device.upload(&Vec::from_iter(usual.iter().enumerate().map(scaled)), (16, 8))?,
+                device.zeros::<bf16>((16, 8))?,
+            );
+            Attention::new(&q, &k, &k).kernel(&kernel).split_keys(1).run(&mut o)?;
+            results.push(Vec::from_iter(o.download()?.chunks(8).step_by(2).flatten().copied()));
+        }
+        assert_eq!(results[0], results[1], "{kernel}");
+    }
+    Ok(())
+}
+
 fn no_number_on_the_device_leads_out_of_bounds(device: &Device) -> Outcome {
     let (q, v) = (device.zeros::<bf16>((4, 1, 8))?, rows(device, &[2.0, 6.0, 10.0, 14.0], 2)?);
     let lengths = device.upload(&[i64::MAX, -1, (1 << 32) + 1, 4], (4, 1))?;
@@ -110,41 +133,5 @@ fn one_graph_serves_every_step(device: &Device) -> Outcome {
         graph.launch(&stream)?;
         assert_eq!(firsts(&o)?, [expected]);
     }
-    Ok(())
-}
-
-/// The second sequence has a token more than its length, and the third a page that is none.
-pub(super) fn new_tokens_go_to_their_places(device: &Device) -> Outcome {
-    let (q, mut o) = (device.zeros::<bf16>((6, 8))?, device.zeros::<bf16>((6, 8))?);
-    let (k, v) = (
-        rows(device, &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], 1)?,
-        rows(device, &[10.0, 16.0, 30.0, 40.0, 50.0, 60.0], 1)?,
-    );
-    let (offsets, lengths) =
-        (device.upload(&[0, 2, 4, 5], (1, 4))?, device.upload(&[3, 1, 1], (1, 3))?);
-    let table = device.upload(&[2, 0, 1, 9, 3, 9], (3, 2))?;
-    let (mut keys, mut values) = (rows(device, &[-1.0; 6], 3)?, rows(device, &[-2.0; 6], 3)?);
-    let attention = Attention::appending(&q, [&k, &v], [&mut keys, &mut values]).causal(true);
-    attention.query_offsets(&offsets).page_table(&table).key_lengths(&lengths).run(&mut o)?;
-    assert_eq!(firsts(&keys)?, [2.0, -1.0, 4.0, -1.0, -1.0, 1.0]);
-    assert_eq!(firsts(&values)?, [16.0, -2.0, 40.0, -2.0, -2.0, 10.0]);
-    assert_eq!(firsts(&o)?, [4.0, 8.0, 0.0, 40.0, 0.0, 0.0]);
-
-    // Two heads of two sequences, without pages.
-    let (q, mut o, new) = (
-        device.zeros::<bf16>((4, 1, 8))?,
-        device.zeros::<bf16>((4, 1, 8))?,
-        rows(device, &[2.0, 4.0, 6.0, 8.0], 4)?,
-    );
-    let (mut keys, mut values, lengths) =
-        (rows(device, &[0.0; 8], 4)?, rows(device, &[0.0; 8], 4)?, device.upload(&[2, 1], (1, 2))?);
-    Attention::appending(&q, [&new, &new], [&mut keys, &mut values])
-        .heads(2, 2)
-        .key_lengths(&lengths)
-        .run(&mut o)?;
-    assert_eq!(
-        (firsts(&keys)?, firsts(&o)?),
-        (vec![0.0, 2.0, 0.0, 4.0, 6.0, 0.0, 8.0, 0.0], vec![1.0, 2.0, 6.0, 8.0])
-    );
     Ok(())
 }

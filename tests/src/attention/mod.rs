@@ -1,5 +1,6 @@
 //! Attention: each kernel on chosen and on random problems.
 
+mod appending;
 mod arguments;
 mod case;
 mod exact;
@@ -23,6 +24,7 @@ pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_both: the_bits_repeat, the_default_choice_serves_any_lengths);
     add_tests!(suite.on_host: without_wgmma);
     add_tests!(suite.on_gpu: there_may_be_131072_keys);
+    appending::add(suite);
     arguments::add(suite);
     exact::add(suite);
 }
@@ -37,7 +39,7 @@ pub(crate) fn run_once(device: &Device) -> Outcome {
         };
         case.run::<bf16>(device).and_then(|_| case.run::<half_t>(device))?;
     }
-    exact::new_tokens_go_to_their_places(device)
+    appending::new_tokens_go_to_their_places(device)
 }
 
 fn random_problems(device: &Device, kernel: &'static str) -> Outcome {
@@ -75,7 +77,7 @@ fn draw(random: &mut Rng, most: usize) -> Case {
     );
     let (key_heads, group) = (random.usize(1..3), [1, 1, 2, 3][random.usize(..4)]);
     let cap = (random.u8(..6) == 0).then_some(3.0);
-    let width = if cap.is_some() { 64 } else { [64, 64, 128, 256][random.usize(..4)] };
+    let width = [64, 64, 128, 256][random.usize(..4)];
     let page = [1, 5, 16, 48, 64, 256][random.usize(..6)];
     let orders = [
         Order::HeadsOutside,

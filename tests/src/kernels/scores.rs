@@ -23,3 +23,4 @@ impl ScoreMod for Telling {
 }
 
 attention_kernels!(pub(crate) TELLING: Telling, bf16, 64);
+attention_kernels!(pub(crate) WIDE_TELLING: Telling, bf16, 256);

@@ -115,7 +115,7 @@ impl<T: Multiplies, S: ScoreMod, const WIDTH: usize, const IS_SLICED: bool, cons
                 async_copy::commit();
             };
             (0..STAGES - 1).for_each(|stage| fill(stage, tile.steps().start + stage));
-            let queries = Queries::<T, WIDTH>::load(params, &tile, first_row);
+            let queries = Queries::<T, S, WIDTH>::load(params, &tile, first_row);
             let (mut softmax, mut sums) = (Softmax::new(params, &tile, first_row), [0.0; MOST]);
             let (sums, mut reading, mut filling) = (&mut sums[..WIDTH / 2], 0, STAGES - 1);
             for step in tile.steps() {

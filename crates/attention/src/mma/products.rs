@@ -1,9 +1,13 @@
 //! A warp's two products in each step.
 
-use crate::{params::Params, schedule::Tile};
+use crate::{
+    params::Params,
+    schedule::{Row, Tile},
+    score::ScoreMod,
+};
 use core::{array::from_fn, marker::PhantomData};
 use falchion_arch::{
-    matrix,
+    GlobalPtr, matrix,
     mma::{Atom, Mma},
     warp,
 };
@@ -35,24 +39,40 @@ macro_rules! multiplies {
 multiplies!(half_t bf16);
 
 /// A lane's part of 16 rows of Q, as the A of an instruction for each 16 columns.
-pub(super) struct Queries<T, const WIDTH: usize>([[u32; 4]; MOST / 8], PhantomData<T>);
+pub(super) struct Queries<T, S, const WIDTH: usize> {
+    /// Where the lane's first pair of each row is, and how many columns the row has.
+    rows: [(GlobalPtr<u32>, u32); 2],
+    held: [[u32; 4]; MOST / 8],
+    types: PhantomData<(T, S)>,
+}
 
-impl<T: Multiplies, const WIDTH: usize> Queries<T, WIDTH> {
+impl<T: Multiplies, S: ScoreMod, const WIDTH: usize> Queries<T, S, WIDTH> {
+    /// The widest heads leave no registers for a change to the scores, so each step loads the rest of those again.
+    const HELD: usize = if WIDTH > 128 && !S::IS_IDENTITY { 8 } else { WIDTH / 16 };
+
     /// The rows of `tile` from the `first` on, with zeros past the edges.
     ///
     /// # Safety
-    /// Q is live.
+    /// Q is live for as long as this is.
     #[inline(always)]
-    pub(super) unsafe fn load<S>(params: &Params<S>, tile: &Tile, first: u32) -> Self {
-        let rows = WarpRows::own().map(|it| tile.row(first + it));
-        let starts = rows.map(|it| params.q.row::<u16>(it.at).add(WarpRows::first_column().into()));
-        let pair = |row: usize, column: usize| {
-            let is_inside =
-                column < WIDTH && rows[row].is_inside && (column as u32) < params.output.width;
-            // SAFETY: a row is whole groups of eight columns.
-            if is_inside { unsafe { starts[row].add(column as u64).cast().read() } } else { 0 }
-        };
-        Self(from_fn(|index| from_fn(|it| pair(it % 2, 16 * index + 8 * (it / 2)))), PhantomData)
+    pub(super) unsafe fn load(params: &Params<S>, tile: &Tile, first: u32) -> Self {
+        let rows =
+            WarpRows::own().map(|it| tile.row(first + it)).map(|Row { is_inside, at, .. }| {
+                let start = params.q.row::<u16>(at).add(WarpRows::first_column().into());
+                (start.cast(), if is_inside { params.output.width } else { 0 })
+            });
+        let mut queries = Self { rows, held: Default::default(), types: PhantomData };
+        (0..Self::HELD).for_each(|index| queries.held[index] = queries.fetch(index));
+        queries
+    }
+
+    #[inline(always)]
+    fn fetch(&self, index: usize) -> [u32; 4] {
+        from_fn(|it| {
+            let ((start, width), column) = (self.rows[it % 2], 16 * index + 8 * (it / 2));
+            // SAFETY: Q is live, and a row is whole groups of eight columns.
+            if (column as u32) < width { unsafe { start.add(column as u64 / 2).read() } } else { 0 }
+        })
     }
 
     /// Adds their `products` with as many of the `keys` as those have room for.
@@ -64,10 +84,11 @@ impl<T: Multiplies, const WIDTH: usize> Queries<T, WIDTH> {
         let lane = warp::lane_id();
         let keys = keys.moved(lane % 8 + lane / 16 * 8, lane / 8 % 2 * 8);
         for index in 0..WIDTH / 16 {
+            let queries = if index < Self::HELD { self.held[index] } else { self.fetch(index) };
             for (key, products) in products.as_chunks_mut().0.iter_mut().enumerate() {
                 let square = keys.moved(16 * key as u32, 16 * index as u32).pointer();
                 // SAFETY: the square is within the stage.
-                T::multiply(&self.0[index], unsafe { matrix::load(square) }, products);
+                T::multiply(&queries, unsafe { matrix::load(square) }, products);
             }
         }
     }

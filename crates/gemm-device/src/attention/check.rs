@@ -7,8 +7,9 @@ use crate::{
     product::check_type,
 };
 use falchion_array::{BatchAxis, Layout, Shape};
-use falchion_attention::host::{
-    AttentionKernels, Extents, Heads, Indices, KeyLayout, Mask, Problem,
+use falchion_attention::{
+    Heads, Indices, Mask, Rotary, RotaryPairs,
+    host::{AttentionKernels, Extents, KeyLayout, Problem},
 };
 use falchion_gemm_kernel::host::View;
 use falchion_numeric::ElementType::{F32, S32, S64};
@@ -29,18 +30,18 @@ impl<S> Attention<'_, S> {
         let is_whole = found.columns > 0 && found.columns.is_multiple_of(8);
         sets().find(|it| is_whole && it.width() >= found.columns).ok_or_else(|| {
             let most = sets().map(AttentionKernels::width).max().unwrap_or(0);
-            Error::WrongShapeOf {
-                name: "q",
-                found,
-                needed: format!("8 to {most} wide, in steps of 8"),
-            }
+            wrong_value(
+                "q",
+                format!("{} wide", found.columns),
+                &format!("8 to {most} wide, in steps of 8"),
+            )
         })
     }
 }
 
 impl<'a> Request<'a> {
     /// Its lengths, offsets and table, by name.
-    pub(super) fn indices(&self) -> [(&'static str, Option<Argument<'a>>); 5] {
+    fn indices(&self) -> [(&'static str, Option<Argument<'a>>); 5] {
         [
             ("query_offsets", self.query_offsets),
             ("key_offsets", self.key_offsets),
@@ -50,16 +51,34 @@ impl<'a> Request<'a> {
         ]
     }
 
+    pub(super) fn reads(&self) -> impl Iterator<Item = Argument<'a>> {
+        let others =
+            self.indices().map(|it| it.1).into_iter().chain([self.rotary.map(|it| it.0)]).flatten();
+        self.inputs.into_iter().chain(self.new.into_iter().flatten()).chain(others)
+    }
+
+    pub(super) fn rotary(&self, width: u32) -> Result<Option<Rotary>> {
+        let Some((frequencies, pairs)) = self.rotary else { return Ok(None) };
+        if self.new.is_none() || pairs == RotaryPairs::Halves && !width.is_multiple_of(16) {
+            return Err(wrong_value(
+                "rotary",
+                "given",
+                "with `appending`, and for halves with a width in steps of 16",
+            ));
+        }
+        let view = column("frequencies", frequencies, width as usize / 2)?;
+        check_type("frequencies", &view, &[F32])?;
+        Ok(Some(Rotary {
+            address: view.address,
+            stride: view.layout.strides().row as u64 * 4,
+            pairs,
+        }))
+    }
+
     /// The problem of writing `o`, but for where its inputs lie. The type and the columns of Q are checked.
     pub(super) fn check(&self, o: Argument) -> Result<Problem> {
         let ([q, k, v], [query_heads, key_heads]) = (self.inputs, self.heads);
-        let others = self
-            .indices()
-            .into_iter()
-            .filter_map(|it| it.1)
-            .chain(self.log_sum_exp)
-            .chain(self.new.into_iter().flatten());
-        if [k, v, o].into_iter().chain(others).any(|it| it.device() != q.device()) {
+        if self.reads().chain(self.log_sum_exp).chain([o]).any(|it| it.device() != q.device()) {
             return Err(DeviceError::Foreign { what: "matrix" }.into());
         }
         if query_heads == 0 || !query_heads.is_multiple_of(key_heads) || query_heads > Problem::MOST
@@ -249,12 +268,16 @@ fn indices(name: &'static str, view: &View) -> Result<Indices> {
     Ok(Indices { address: view.address, strides, is_wide: view.element == S64 })
 }
 
-/// One row or one column of so many items, if it is given.
+/// So many of those, if they are given.
 fn list(name: &'static str, argument: Option<Argument>, count: usize) -> Result<Indices> {
-    let Some(argument) = argument else { return Ok(Indices::default()) };
+    argument.map_or(Ok(Indices::default()), |it| indices(name, &column(name, it, count)?))
+}
+
+/// One row or one column of so many items, as a column.
+fn column(name: &'static str, argument: Argument, count: usize) -> Result<View> {
     match shape(&argument) {
-        found if found == (count, 1).into() => indices(name, &argument.view),
-        found if found == (1, count).into() => indices(name, &argument.view.transposed()),
+        found if found == (count, 1).into() => Ok(argument.view),
+        found if found == (1, count).into() => Ok(argument.view.transposed()),
         found => Err(Error::WrongShapeOf {
             name,
             found,

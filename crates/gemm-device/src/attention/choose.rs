@@ -3,7 +3,10 @@
 use super::{Request, check::wrong_value};
 use crate::error::{Error, Result};
 use falchion_arch::Target;
-use falchion_attention::host::{AnyKernel, AttentionKernels, Problem, TileShape};
+use falchion_attention::{
+    TileShape,
+    host::{AnyKernel, AttentionKernels, Problem},
+};
 use falchion_runtime::Device;
 
 /// More would only lengthen the merge.

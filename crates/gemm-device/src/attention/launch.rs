@@ -12,9 +12,10 @@ use crate::{
     uses::{Encode, Uses},
 };
 use falchion_arch::{Entry, Target};
+use falchion_array::Layout;
 use falchion_attention::{
-    AppendParams, MergeParams, ScoreMod,
-    host::{AnyKernel, Extents, Heads, Problem, Sharing},
+    AppendParams, Heads, MergeParams, ScoreMod,
+    host::{AnyKernel, Extents, Problem, Sharing},
 };
 use falchion_gemm_kernel::host::{MAX_REPACKED_BYTES, Repacking, View};
 use falchion_kernels::{
@@ -50,6 +51,7 @@ impl<S: ScoreMod> Attention<'_, S> {
     ) -> Result<R> {
         let (request, set, o) = (&self.request, self.set()?, Argument::new(MatrixRef::from(o)));
         let problem = request.check(o)?;
+        request.rotary(problem.width)?;
         let choice = (problem.rows() > 0).then(|| choose(request, &problem, set)).transpose()?;
         let go_through = |steps: &mut Steps| {
             choice.as_ref().map_or(Ok(()), |it| self.go_through(problem, it, steps))
@@ -57,11 +59,7 @@ impl<S: ScoreMod> Attention<'_, S> {
         let mut sizing = Steps::sizing(o.region);
         go_through(&mut sizing)?;
 
-        let reads =
-            request.inputs.into_iter().chain(request.indices().into_iter().filter_map(|it| it.1));
-        let reads =
-            Vec::from_iter(reads.chain(request.new.into_iter().flatten()).map(|it| it.region))
-                .into_iter();
+        let reads = Vec::from_iter(request.reads().map(|it| it.region)).into_iter();
         let cache = request.new.iter().flat_map(|_| [request.inputs[1], request.inputs[2]]);
         let writes = Vec::from_iter([o].into_iter().chain(request.log_sum_exp).chain(cache));
         Ok(submit(
@@ -94,6 +92,14 @@ impl<S: ScoreMod> Attention<'_, S> {
             }
             problem.inputs[index] = readable(name, view, extents, steps)?;
         }
+        let (q, rotary) = (problem.inputs[0], self.request.rotary(problem.width)?);
+        if rotary.is_some() {
+            let Argument { view, .. } = self.request.inputs[0];
+            let layout = Layout::row_major(view.layout.shape());
+            let address = steps.reserve(problem.rows() as usize * problem.width as usize * 2);
+            let turned = in_place(&View::dense(address, layout, view.element), problem.queries);
+            problem.inputs[0] = turned.expect("it is dense");
+        }
         let workspace = steps.reserve(problem.workspace_bytes(splits));
         let (params, tiles) = problem.params(Sharing { shape, splits, workspace }, self.score_mod);
         let (listing, merging) = (problem.listing(&params), problem.merging(&params));
@@ -105,10 +111,11 @@ impl<S: ScoreMod> Attention<'_, S> {
             if let Some([k, v]) = &self.request.new {
                 let extents = Extents { heads: problem.keys.heads, ..problem.queries };
                 let new = [
+                    q,
                     readable(NEW[0], &k.view, extents, steps)?,
                     readable(NEW[1], &v.view, extents, steps)?,
                 ];
-                steps.launch(appender(device), problem.appending(&params, new))?;
+                steps.launch(appender(device), problem.appending(&params, new, rotary))?;
             }
             match kernel {
                 _ if !steps.launches() => (),

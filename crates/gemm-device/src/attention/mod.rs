@@ -9,7 +9,7 @@ use crate::{
     error::{Error, Result},
 };
 use falchion_arch::Launch;
-use falchion_attention::{ScoreMod, Unchanged, host::AttentionKernels};
+use falchion_attention::{RotaryPairs, ScoreMod, Unchanged, host::AttentionKernels};
 use falchion_kernels as shipped;
 use falchion_runtime::{MatrixMut, MatrixRef, Stream, Workspace};
 use smallvec::{SmallVec, smallvec};
@@ -47,6 +47,7 @@ struct Request<'a> {
     inputs: [Argument<'a>; 3],
     /// The keys and values to write to K and V first.
     new: Option<[Argument<'a>; 2]>,
+    rotary: Option<(Argument<'a>, RotaryPairs)>,
     heads: [usize; 2],
     is_causal: bool,
     window: Option<usize>,
@@ -75,6 +76,7 @@ impl<'a> Attention<'a> {
         let request = Request {
             inputs: [Argument::new(q.into()), Argument::new(k.into()), Argument::new(v.into())],
             new: None,
+            rotary: None,
             heads: [1; 2],
             is_causal: false,
             window: None,
@@ -178,9 +180,20 @@ impl<'a, S: ScoreMod> Attention<'a, S> {
         self
     }
 
-    /// K and V likewise have all the sequences in one matrix, between these `offsets`.
+    /// K and V likewise have sequence i from `offsets[i]` up to `offsets[i + 1]`. It has no keys if that falls.
     pub fn key_offsets<I>(mut self, offsets: impl Into<MatrixRef<'a, I>>) -> Self {
         self.request.key_offsets = Some(Argument::new(offsets.into()));
+        self
+    }
+
+    /// Turns the queries and the [new keys](Self::appending) by their places, on their way. The `frequencies` are `f32`: for each
+    /// of these `pairs` of columns, its radians from one place to the next. The device lends it a copy of Q.
+    pub fn rotary<F>(
+        mut self,
+        frequencies: impl Into<MatrixRef<'a, F>>,
+        pairs: RotaryPairs,
+    ) -> Self {
+        self.request.rotary = Some((Argument::new(frequencies.into()), pairs));
         self
     }
 
