@@ -9,7 +9,7 @@ use candle_core::{
 };
 use std::sync::Mutex;
 
-pub(crate) struct Computed(Storage, Shape);
+pub(crate) struct Computed(pub(crate) Storage, pub(crate) Shape);
 
 struct Op<Backward> {
     result: Mutex<Option<Computed>>,
@@ -51,7 +51,7 @@ macro_rules! forward {
 
 impl<B: Fn([&Tensor; 3], &Tensor) -> Result<[Option<Tensor>; 3]>> CustomOp3 for Op<B> {
     fn name(&self) -> &'static str {
-        "falchion-grouped"
+        "falchion"
     }
 
     forward! {

@@ -32,6 +32,8 @@ pub(crate) enum Error {
     OutOfBounds(Name),
     #[error("a result of shape {0:?} is too large")]
     TooLarge(Shape),
+    #[error("attention has no gradient: detach its inputs, or train with candle's own operations")]
+    NoAttentionGradient,
     #[error("cannot read {0}: {1}")]
     Unreadable(String, #[source] Box<falchion_formats::WeightError>),
     #[error(transparent)]

@@ -2,8 +2,8 @@
 
 use crate::{
     computed::Computed,
-    error::{Error, Name},
-    matrices::{self, like},
+    error::Name,
+    matrices::{self, extents, like},
 };
 use candle_core::{Result, Tensor};
 use falchion::{AnyMatrixRef, Gemm, Moe};
@@ -149,19 +149,4 @@ fn moe_of<'a>(read: &[AnyMatrixRef<'a>]) -> Moe<'a> {
 /// Its gradient, if that may be asked for.
 fn tracked(tensor: &Tensor) -> matrices::Wanted {
     like(tensor).filter(|_| tensor.track_op())
-}
-
-/// Those of `tensor`, if they are as `needed`.
-fn extents<const RANK: usize>(
-    name: Name,
-    tensor: &Tensor,
-    needed: [Option<usize>; RANK],
-) -> Result<[usize; RANK]> {
-    let suits = |found: &[usize; RANK]| {
-        found.iter().zip(needed).all(|(&it, needed)| needed.is_none_or(|own| own == it))
-    };
-    tensor.dims().try_into().ok().filter(suits).ok_or_else(|| {
-        let needed = needed.map(|it| it.map_or("any".into(), |it| it.to_string()));
-        Error::WrongShape(name, tensor.shape().clone(), needed.join(", ")).into()
-    })
 }

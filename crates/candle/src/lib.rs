@@ -1,6 +1,6 @@
 //! Falchion's GEMMs on [candle](candle_core)'s tensors: [`matmul`], and a [`Linear`] layer that fuses its
 //! bias, a residual and an activation. A [`QuantisedLinear`] does so with a weight of 4 or 8 bits.
-//! [`grouped_matmul`] and [`moe`] are for mixtures of experts.
+//! [`grouped_matmul`] and [`moe`] are for mixtures of experts, and [`Attention`] for inference.
 //!
 //! ```
 //! use candle_core::{DType, Device, Module, Tensor};
@@ -24,6 +24,7 @@
 // With neither feature nothing can launch, and each call is an error that names the one it needs.
 #![cfg_attr(not(any(feature = "cuda", feature = "emulator")), allow(unused))]
 
+mod attention;
 mod call;
 mod computed;
 #[cfg(feature = "cuda")]
@@ -40,6 +41,7 @@ mod op;
 mod quantised;
 mod work;
 
+pub use attention::Attention;
 #[cfg(feature = "emulator")]
 pub use emulator::with_emulator;
 pub use falchion::{Activation, Codes, Scheme};

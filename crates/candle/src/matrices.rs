@@ -1,4 +1,4 @@
-//! Work on whole tensors of two or three axes, whose shapes and types the library itself checks.
+//! Work on whole tensors of two to four axes, whose shapes and types the library itself checks.
 
 use crate::{
     error::{Error, Name},
@@ -22,6 +22,21 @@ pub(crate) type Wanted = Option<(DType, Shape)>;
 /// One that is like `tensor`.
 pub(crate) fn like(tensor: &Tensor) -> Wanted {
     Some((tensor.dtype(), tensor.shape().clone()))
+}
+
+/// Those of `tensor`, if they are as `needed`.
+pub(crate) fn extents<const RANK: usize>(
+    name: Name,
+    tensor: &Tensor,
+    needed: [Option<usize>; RANK],
+) -> candle_core::Result<[usize; RANK]> {
+    let suits = |found: &[usize; RANK]| {
+        found.iter().zip(needed).all(|(&it, needed)| needed.is_none_or(|own| own == it))
+    };
+    tensor.dims().try_into().ok().filter(suits).ok_or_else(|| {
+        let needed = needed.map(|it| it.map_or("any".into(), |it| it.to_string()));
+        Error::WrongShape(name, tensor.shape().clone(), needed.join(", ")).into()
+    })
 }
 
 struct Matrices<'q> {

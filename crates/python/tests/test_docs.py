@@ -9,7 +9,7 @@ MANUAL = Path(__file__).parents[3] / "docs"
 
 
 @pytest.mark.outside_emulator
-@pytest.mark.parametrize("page", ["python.md", "grouped.md"])
+@pytest.mark.parametrize("page", ["python.md", "grouped.md", "attention.md"])
 def test_the_manual(page):
     programs = re.findall(r"```python\n(.*?)```", (MANUAL / page).read_text(), re.DOTALL)
     assert programs

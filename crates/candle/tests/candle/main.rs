@@ -1,5 +1,6 @@
 //! The binding against candle's own operations: on the emulator, and with the feature `cuda` on a GPU.
 
+mod attention;
 mod errors;
 mod gradients;
 mod grouped;

@@ -66,8 +66,9 @@ def attention(
     }
     given = {"q": q, "k": k, "v": v} | {name: it for name, it in indices.items() if it is not None}
     for name, it in given.items():
-        if isinstance(it, Operand):
-            raise TypeError(f"`{name}` is a {type(it).__name__}, and needs to be an array")
+        if isinstance(it, Operand) or not hasattr(it, "shape"):
+            kind = type(it).__name__
+            raise TypeError(f"`{name}` is a {kind}, and needs to be of PyTorch, CuPy or NumPy")
     framework = common_framework(**given)
     _check_shapes(given)
     settings = (
@@ -117,9 +118,9 @@ def _check_shapes(given: dict[str, Any]) -> None:
         "page_table": (batch, "pages of each"),
         "key_offsets": (batch + 1,),
     }
-    for name in needed:
+    for name, shape in needed.items():
         if name in given:
-            check_shape(name, given[name], needed[name], "the batch")
+            check_shape(name, given[name], shape, "the batch")
 
 
 def empty_results(framework: Framework, q: Any, log_sum_exp: bool) -> list[Any]:

@@ -7,6 +7,15 @@ from . import _moe as _moe
 from ._convert import Report, convert, report
 from ._experts import register_experts
 from ._layers import Linear
+from ._masks import register_attention
 from ._quantised import QuantisedLinear
 
-__all__ = ["Linear", "QuantisedLinear", "Report", "convert", "register_experts", "report"]
+__all__ = [
+    "Linear",
+    "QuantisedLinear",
+    "Report",
+    "convert",
+    "register_attention",
+    "register_experts",
+    "report",
+]

@@ -15,6 +15,8 @@ def attention(arrays: list[Any], settings: _attention.Settings) -> list[Tensor]:
     arrays[:3] = autocast(arrays[0].device.type, *arrays[:3])
     are_dense(*arrays)
     is_tracked = torch.is_grad_enabled() and any(it.requires_grad for it in arrays[:3])
+    if is_tracked and torch._C._are_functorch_transforms_active():
+        _refuse()
     is_plain = all(it is None or (type(it) in PLAIN and not it.is_meta) for it in arrays)
     if torch.compiler.is_compiling() or is_tracked or is_observed() or not is_plain:
         results: list[Tensor] = _operator(*arrays, *settings)

@@ -28,7 +28,9 @@ def are_dense(*arguments: Any) -> bool:
     tensors = [array for it in arguments if it is not None for array in arrays(it)]
     # An operator would drop the tangent, and say nothing.
     if _dispatch.has_tangent(tensors):
-        raise NotImplementedError("groups, experts and attention have no derivative in forward mode")
+        raise NotImplementedError(
+            "groups, experts and attention have no derivative in forward mode"
+        )
     if all(it is None or isinstance(it, Tensor) for it in arguments):
         return True
     if torch.is_grad_enabled() and any(it.requires_grad for it in tensors):
