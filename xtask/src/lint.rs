@@ -29,6 +29,7 @@ pub(crate) fn run() -> Result<()> {
     eprintln!("Running clippy for the GPU target.");
     catalogue::build(&toolchain).clippy()?;
     toolchain.build("crates/examples", "src/kernels.rs").clippy()?;
+    toolchain.build("crates/llama", "src/kernels.rs").clippy()?;
     toolchain.build("tests", "src/kernels.rs").clippy()?;
 
     let environment = [&toolchain.environment()[..], &[driver::link_variable()?]].concat();
