@@ -92,6 +92,8 @@ pub(crate) struct Model {
     arrangement: Arrangement,
     readings: [Reading; 2],
     writing: Writing,
+    /// Whether the rows of a tile lie down the columns of D's memory.
+    writes_across: bool,
     tile_counts: [f64; 2],
     sum_bytes: f64,
     depth: f64,
@@ -108,6 +110,8 @@ impl Model {
             arrangement: *arrangement,
             readings: problem.readings(arrangement),
             writing: problem.writing(arrangement),
+            writes_across: (problem.outputs.as_ref().first())
+                .is_some_and(|d| d.runs_down_columns() != arrangement.is_transposed),
             tile_counts: problem.tile_counts(arrangement).map(f64::from),
             sum_bytes: size_of::<SumOf<E>>() as f64,
             depth: problem.a.layout.shape().columns as f64,

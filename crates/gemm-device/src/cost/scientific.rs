@@ -92,6 +92,7 @@ impl Launch<'_> {
         let (writing, slices) = (self.writing, f64::from(kernel.k_slices));
         let is_cut = matches!(self.sharing.schedule(), Schedule::SplitK(_));
         let each = match writing.alignment {
+            _ if self.writes_across && !is_cut => gpu.written_across,
             ..16 if !is_cut => gpu.written_element,
             _ => gpu.written_byte * self.sum_bytes,
         };
@@ -101,8 +102,11 @@ impl Launch<'_> {
         } else {
             0.0
         };
-        let tile = crowd
-            * (self.elements_of([kernel.tile[0], kernel.tile[1]]) * each * (1.0 + input) + adding);
+        // Each of a warp's patches waits for its input in turn.
+        let patches =
+            if input > 0.0 && slices == 1.0 { (rows * columns / 2048.0).min(4.0) } else { 0.0 };
+        let elements = self.elements_of([kernel.tile[0], kernel.tile[1]]);
+        let tile = crowd * (elements * each * (1.0 + input) + adding) + patches * gpu.input_patch;
         let next_tile =
             tile + if slices > 1.0 { gpu.next_tile_sliced } else { gpu.next_tile_staged };
         let limit = match arithmetic.max(l2).max(latency) {
@@ -182,6 +186,7 @@ impl Scientific {
     fn rate(&self, kernel: &Description) -> f64 {
         let real = match (kernel.op_class, kernel.operand) {
             (OpClass::Simt, _) if kernel.loading[0] == Loading::UnitsOrElements => self.simt_rate,
+            (OpClass::Simt, _) if kernel.loads_boxes() => self.boxed_fma_rate,
             (OpClass::Simt, _) => self.fma_rate,
             (_, ElementType::F64) => self.mma_f64_rate,
             (_, ElementType::C32) => self.mma_c32_rate,
