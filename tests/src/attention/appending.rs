@@ -21,12 +21,13 @@ pub(super) fn new_tokens_go_to_their_places(device: &Device) -> Outcome {
     let table = device.upload(&[2, 0, 1, 9, 3, 9], (3, 2))?;
     let (mut keys, mut values) = (rows(device, &[-1.0; 6], 3)?, rows(device, &[-2.0; 6], 3)?);
     let attention = Attention::appending(&q, [&k, &v], [&mut keys, &mut values]).causal(true);
-    attention.query_offsets(&offsets).page_table(&table).key_lengths(&lengths).run(&mut o)?;
+    let attention = attention.query_offsets(&offsets).page_table(&table).key_lengths(&lengths);
+    attention.kernel("attention_bf16_64_mma").run(&mut o)?;
     assert_eq!(firsts(&keys)?, [2.0, -1.0, 4.0, -1.0, -1.0, 1.0]);
     assert_eq!(firsts(&values)?, [16.0, -2.0, 40.0, -2.0, -2.0, 10.0]);
     assert_eq!(firsts(&o)?, [4.0, 8.0, 0.0, 40.0, 0.0, 0.0]);
 
-    // Two heads of two sequences, without pages.
+    // Two heads of two sequences, without pages, and with the kernel that it chooses.
     let (q, mut o, new) = (
         device.zeros::<bf16>((4, 1, 8))?,
         device.zeros::<bf16>((4, 1, 8))?,

@@ -304,7 +304,8 @@ impl Case {
                 // A score has the error of sums in `f32`.
                 let (exact, slack) =
                     (most + total.ln(), if total > 0.0 { 2e-5 * (1.0 + most.abs()) } else { 0.0 });
-                if found != exact && !((found - exact).abs() <= slack) {
+                let agrees = found == exact || (found - exact).abs() <= slack;
+                if !agrees {
                     return Err(format!(
                         "the log-sum-exp of head {head} at {at:?} is {found}, not {exact}"
                     )

@@ -11,7 +11,7 @@ use crate::{
     steps::Steps,
     uses::{Encode, Uses},
 };
-use falchion_arch::{Entry, Target};
+use falchion_arch::{Entry, Launch};
 use falchion_array::Layout;
 use falchion_attention::{
     AppendParams, Heads, MergeParams, ScoreMod,
@@ -22,24 +22,17 @@ use falchion_kernels::{
     attention_append, attention_append_sm90, attention_list, attention_merge, attention_merge_sm90,
     repack_16,
 };
-use falchion_runtime::{Device, MatrixMut, MatrixRef, Region};
+use falchion_runtime::{MatrixMut, MatrixRef, Region};
 
 type Memory<'a> = Uses<'a, std::vec::IntoIter<Region<'a>>>;
 
-pub(super) fn merger(device: &Device) -> &'static Entry<MergeParams> {
-    if Target::Sm90.runs_on(device.info().capability) {
-        &attention_merge_sm90
-    } else {
-        &attention_merge
-    }
+/// What adds up the splits of `kernel`. It starts early if that does, as does the appender.
+pub(super) fn merger(kernel: &Launch) -> &'static Entry<MergeParams> {
+    if kernel.starts_early { &attention_merge_sm90 } else { &attention_merge }
 }
 
-pub(super) fn appender(device: &Device) -> &'static Entry<AppendParams> {
-    if Target::Sm90.runs_on(device.info().capability) {
-        &attention_append_sm90
-    } else {
-        &attention_append
-    }
+pub(super) fn appender(kernel: &Launch) -> &'static Entry<AppendParams> {
+    if kernel.starts_early { &attention_append_sm90 } else { &attention_append }
 }
 
 impl<S: ScoreMod> Attention<'_, S> {
@@ -115,7 +108,7 @@ impl<S: ScoreMod> Attention<'_, S> {
                     readable(NEW[0], &k.view, extents, steps)?,
                     readable(NEW[1], &v.view, extents, steps)?,
                 ];
-                steps.launch(appender(device), problem.appending(&params, new, rotary))?;
+                steps.launch(appender(kernel.launch()), problem.appending(&params, new, rotary))?;
             }
             match kernel {
                 _ if !steps.launches() => (),
@@ -126,7 +119,7 @@ impl<S: ScoreMod> Attention<'_, S> {
                         .tma_params((params, shape), resident, |it| device.encode_tensor_map(it))?,
                 )?,
             }
-            if merging.1 > 0 { steps.launch(merger(device), merging) } else { Ok(()) }
+            if merging.1 > 0 { steps.launch(merger(kernel.launch()), merging) } else { Ok(()) }
         }
     }
 }

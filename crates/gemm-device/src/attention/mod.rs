@@ -241,13 +241,12 @@ impl<'a, S: ScoreMod> Attention<'a, S> {
     /// Every kernel that it may launch on its device, at any lengths, for [`Device::preload`](falchion_runtime::Device::preload).
     pub fn kernels(&self) -> Result<Vec<&'static Launch>> {
         let device = self.request.inputs[0].device();
-        let own = choose::runnable(self.set()?, device)?.map(|it| it.0.launch());
-        let others = [
-            &shipped::attention_list.launch,
-            &launch::merger(device).launch,
-            &launch::appender(device).launch,
-            &shipped::repack_16.launch,
-        ];
-        Ok(own.chain(others).collect())
+        let mut all = vec![&shipped::attention_list.launch, &shipped::repack_16.launch];
+        for own in choose::runnable(self.set()?, device)?.map(|it| it.0.launch()) {
+            all.extend([own, &launch::merger(own).launch, &launch::appender(own).launch]);
+        }
+        all.sort_by_key(|it| it.name);
+        all.dedup_by_key(|it| it.name);
+        Ok(all)
     }
 }
