@@ -107,8 +107,8 @@ pub(super) fn stream_k_evens_out_the_last_wave(subject: Subject) -> Outcome {
     let subject = subject.scheduled(Schedule::StreamK);
     let multiprocessors = subject.device.info().multiprocessors as usize;
     let (k, mut cut) = (4 * subject.step() + subject.unit(), 0);
-    // Up to three blocks of the smallest tiles share a multiprocessor.
-    let full = multiprocessors * if subject.kernel.tile()[0] <= 32 { 6 } else { 2 };
+    // Up to four blocks of small tiles share a multiprocessor.
+    let full = multiprocessors * if subject.kernel.tile()[0] <= 64 { 12 } else { 2 };
     for batch in [3, full + subject.sized(43, 3)] {
         let case = Case::new(8, 16, k).batch(batch).place(ROWS, COLUMNS.broadcast(), ROWS);
         cut += usize::from(schedule_of(subject, case)? == Schedule::StreamK);

@@ -9,9 +9,12 @@ use falchion_reference::{Case, Fill, Testbed};
 
 pub(super) fn cutlass_sweep(subject: Subject) -> Outcome {
     let a = if subject.kernel.op_class() == OpClass::Simt { 1 } else { subject.unit() };
+    // Hundreds of rows would take the emulator minutes with a kernel that is meant for one.
+    let [rows, columns, _] =
+        subject.kernel.tile().map(|it| subject.sized(512, (32 * it as usize).min(512)));
     for corner in 0..8 {
         let pick = |axis: u32, large| if corner >> axis & 1 == 1 { large } else { a };
-        let (m, n) = (pick(0, 512 - 3 * a), pick(1, 512 - 2 * a));
+        let (m, n) = (pick(0, rows - 3 * a), pick(1, columns - 2 * a));
         let case = Case::new(m, n, pick(2, subject.past_the_pipeline() - a));
         let case = case.c(2.0, Fill::SmallIntegers, ROWS);
         // A k of one step is never cut.
