@@ -19,7 +19,7 @@ use falchion_gemm_kernel::{
     math::warp::WarpMath,
     moe::{Combine, Dispatch, Route, Swiglu},
     prepass::{CountBits, Gather, Repack, RepackBits, RepackTiles, SplitLines, WidenNibbles},
-    quantised::{self, Blocks, Fields, Prepare, Rounded},
+    quantised::{self, Fields, GgmlBlocks, Prepare, Rounded},
     ragged::{ListGroups, ListTiles},
     reduce::WideReduce,
     sparse::{Compress, Expand},
@@ -116,7 +116,7 @@ type TinyMma16<T> = OneWarp<MmaSync<Mma<T, T, f32, 16, 8, 16>, 1, 4>, 16, 32, 3>
 type MmaFp8 = MmaSync<Mma<e4m3, e4m3, f32, 16, 8, 32>, 2>;
 type MmaInt<T, const K: u32, Operation = Product> = MmaSync<Mma<T, T, i32, 16, 8, K, Operation>, 4>;
 type TuringInt<T, const K: u32> = MmaSync<Mma<T, T, i32, 8, 8, K>, 8>;
-type MmaSp<T, Sum, const K: u32> = MmaSparse<Mma<T, T, Sum, 16, 8, K, mma::Sparse>, 4>;
+type MmaSp<T, Sum, const K: u32> = MmaSparse<Mma<T, T, Sum, 16, 8, K, mma::SparseProduct>, 4>;
 
 gemm_kernels! {
     /// The kernels that sum in `f32`, the preferred one first where two would take the same time.
@@ -360,7 +360,7 @@ falchion_arch::entry! {
     pub expand_8: Expand<u8>;
     pub expand_16: Expand<u16>;
     pub prepare_fields: Prepare<Fields>;
-    pub prepare_blocks: Prepare<Blocks>;
+    pub prepare_blocks: Prepare<GgmlBlocks>;
     pub prepare_rounded: Prepare<Rounded>;
     pub expand_quantised: quantised::Expand;
     pub quantise_blocks: Quantise;

@@ -4,7 +4,7 @@ use crate::harness::Outcome;
 use falchion::{
     Activation, Backend, BitOp, Device, ElementType, ElementType::*, KernelInfo, Number, Schedule,
 };
-use falchion_reference::{Case, Fill, Placement, Side, Staged};
+use falchion_reference::{Case, Fill, Placement, Side, StagedCase};
 use fastrand::Rng;
 
 pub(crate) const ROWS: Placement = Placement::ROWS;
@@ -240,7 +240,7 @@ impl Subject<'_> {
         (m, n)
     }
 
-    pub(crate) fn stage(self, case: Case, output: ElementType) -> Outcome<Staged> {
+    pub(crate) fn stage(self, case: Case, output: ElementType) -> Outcome<StagedCase> {
         let [a, b] = self.operands;
         Ok(self.pin(case).stage(self.device, [a, b, output])?)
     }

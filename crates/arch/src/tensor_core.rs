@@ -15,7 +15,7 @@ pub struct Xor;
 
 /// A [`Product`] whose A is [2:4 sparse](crate::sparse).
 #[derive(Clone, Copy, Debug)]
-pub struct Sparse;
+pub struct SparseProduct;
 
 /// A type that tensor cores read or write.
 #[allow(unreachable_pub, reason = "it seals the public traits that it bounds")]

@@ -9,7 +9,7 @@ use crate::{
     output::Output,
     params::Params,
     rotary::{Rotary, RotaryPairs},
-    schedule::{Schedule, TileShape},
+    schedule::{AttentionTile, Schedule},
     score::ScoreMod,
     sequences::{Keys, ListParams, Queries},
     softmax::Normaliser,
@@ -29,8 +29,8 @@ use falchion_tile::Divisor;
 pub struct AttentionKernels<S: 'static> {
     element: ElementType,
     width: usize,
-    wgmma: (Entry<TmaParams<S>>, TileShape),
-    mma: [(Entry<Params<S>>, TileShape); 3],
+    wgmma: (Entry<TmaParams<S>>, AttentionTile),
+    mma: [(Entry<Params<S>>, AttentionTile); 3],
 }
 
 impl<S> AttentionKernels<S> {
@@ -39,8 +39,8 @@ impl<S> AttentionKernels<S> {
     #[doc(hidden)]
     pub const unsafe fn new<T: TypeTraits>(
         width: usize,
-        wgmma: (Entry<TmaParams<S>>, TileShape),
-        mma: [(Entry<Params<S>>, TileShape); 3],
+        wgmma: (Entry<TmaParams<S>>, AttentionTile),
+        mma: [(Entry<Params<S>>, AttentionTile); 3],
     ) -> Self {
         Self { element: T::TYPE, width, wgmma, mma }
     }
@@ -56,7 +56,7 @@ impl<S> AttentionKernels<S> {
     }
 
     /// Each of them, with the preferred one first where two would do as well.
-    pub fn list(&'static self) -> impl Iterator<Item = (AnyKernel<S>, TileShape)> {
+    pub fn list(&'static self) -> impl Iterator<Item = (AnyKernel<S>, AttentionTile)> {
         let mma = self.mma.iter().map(|(entry, shape)| (AnyKernel::Mma(entry), *shape));
         [(AnyKernel::Wgmma(&self.wgmma.0), self.wgmma.1)].into_iter().chain(mma)
     }
@@ -82,7 +82,7 @@ impl<S> AnyKernel<S> {
 
 /// The extents of a tensor of [`Heads`], but for its columns.
 #[derive(Clone, Copy, Debug)]
-pub struct Extents {
+pub struct HeadExtents {
     /// Its sequences or its pages, or 1 if the sequences are packed.
     pub matrices: u32,
     /// The heads of each.
@@ -108,15 +108,15 @@ pub enum KeyLayout {
 /// tiles and of the splits of all rows too.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
-pub struct Problem {
+pub struct AttentionProblem {
     pub element: ElementType,
     /// Q, K and V, which TMA [can read](Heads::planes).
     pub inputs: [Heads; 3],
     pub o: Heads,
     pub log_sum_exp: Heads,
     /// Of Q and O, and of K and V.
-    pub queries: Extents,
-    pub keys: Extents,
+    pub queries: HeadExtents,
+    pub keys: HeadExtents,
     pub width: u32,
     pub sequences: u32,
     /// Those of packed queries.
@@ -126,14 +126,14 @@ pub struct Problem {
     pub scale: f32,
 }
 
-/// How a launch shares out a [`Problem`].
+/// How a launch shares out an [`AttentionProblem`].
 #[derive(Clone, Copy, Debug)]
-pub struct Sharing {
+pub struct AttentionSharing {
     /// Its kernel's.
-    pub shape: TileShape,
+    pub shape: AttentionTile,
     /// The blocks that share each tile's keys.
     pub splits: u32,
-    /// The address of [`Problem::workspace_bytes`], which is aligned to 16.
+    /// The address of [`AttentionProblem::workspace_bytes`], which is aligned to 16.
     pub workspace: u64,
 }
 
@@ -146,7 +146,7 @@ impl Heads {
 
     /// The bytes between evenly spaced planes, among which are all its heads, and the count of those. It is `None` if TMA cannot
     /// read it.
-    pub fn planes(&self, extents: Extents) -> Option<(u64, u32)> {
+    pub fn planes(&self, extents: HeadExtents) -> Option<(u64, u32)> {
         let ([matrix, head, row, _], mut pair) = (self.strides, [self.strides[0], self.strides[1]]);
         while pair[1] > 0 {
             pair = [pair[1], pair[0] % pair[1]];
@@ -160,7 +160,7 @@ impl Heads {
     }
 }
 
-impl Problem {
+impl AttentionProblem {
     /// The limit on its counts.
     pub const MOST: usize = 1 << 28;
 
@@ -183,7 +183,7 @@ impl Problem {
     }
 
     /// The heads that have tiles of this `shape` to themselves, and the tiles of each in one matrix.
-    pub fn tiles(&self, shape: TileShape) -> [u32; 2] {
+    pub fn tiles(&self, shape: AttentionTile) -> [u32; 2] {
         let each = if shape.packs_heads { self.group() } else { 1 };
         let (heads, rows) = (self.queries.heads / each, self.queries.rows * each);
         match self.query_offsets.is_given() {
@@ -209,7 +209,7 @@ impl Problem {
     }
 
     /// The part of the workspace of this `index`, or null if that is empty.
-    fn part<T>(&self, sharing: Sharing, index: usize) -> GlobalPtr<T> {
+    fn part<T>(&self, sharing: AttentionSharing, index: usize) -> GlobalPtr<T> {
         let offsets = self.workspace(sharing.splits);
         GlobalPtr::new(if offsets[index] < offsets[index + 1] {
             sharing.workspace + offsets[index]
@@ -219,10 +219,10 @@ impl Problem {
     }
 
     /// The parameters of a kernel that has a block for each tile, and the count of those.
-    pub fn params<S: ScoreMod>(&self, sharing: Sharing, score_mod: S) -> (Params<S>, u32) {
-        let (Sharing { shape, splits, .. }, [q, k, v], none) =
+    pub fn params<S: ScoreMod>(&self, sharing: AttentionSharing, score_mod: S) -> (Params<S>, u32) {
+        let (AttentionSharing { shape, splits, .. }, [q, k, v], none) =
             (sharing, self.inputs, Indices::default());
-        let ([heads, row_tiles], Extents { matrices, rows, .. }) =
+        let ([heads, row_tiles], HeadExtents { matrices, rows, .. }) =
             (self.tiles(shape), self.queries);
         let (starts, ends, table) = match self.key_layout {
             KeyLayout::Padded { starts, ends } => (starts, ends, none),
@@ -278,11 +278,11 @@ impl Problem {
     /// Those `params` for Hopper's kernel, of which so many blocks are `resident`, and the count of its blocks. K is not empty.
     pub fn tma_params<S, E>(
         &self,
-        (mut params, shape): (Params<S>, TileShape),
+        (mut params, shape): (Params<S>, AttentionTile),
         resident: u32,
         encode: impl Fn(&TensorMapSpec) -> Result<TensorMap, E>,
     ) -> Result<(TmaParams<S>, u32), E> {
-        let source = |heads: Heads, extents: Extents, box_rows| {
+        let source = |heads: Heads, extents: HeadExtents, box_rows| {
             let (stride, planes) = heads.planes(extents).expect("TMA can read the inputs");
             let map = encode(&TensorMapSpec {
                 address: heads.address,
@@ -327,7 +327,7 @@ impl Problem {
         new: [Heads; 3],
         rotary: Option<Rotary>,
     ) -> (AppendParams, u32) {
-        let [_, tiles] = self.tiles(TileShape { rows: 1, keys: 1, packs_heads: false });
+        let [_, tiles] = self.tiles(AttentionTile { rows: 1, keys: 1, packs_heads: false });
         let heads = self.keys.heads + rotary.map_or(0, |_| self.queries.heads);
         let (&Params { queries, keys, q, k, v, .. }, warps) =
             (params, self.queries.matrices * heads * tiles);

@@ -8,7 +8,7 @@ use crate::{
     sequences::{Keys, Queries},
 };
 
-/// The parameters of a kernel whose scores are changed by `S`. [`Problem`](crate::host::Problem) prepares them.
+/// The parameters of a kernel whose scores are changed by `S`. [`AttentionProblem`](crate::host::AttentionProblem) prepares them.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Params<S> {

@@ -7,7 +7,7 @@ use falchion_tile::Divisor;
 
 /// What a kernel's block takes at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TileShape {
+pub struct AttentionTile {
     /// The rows of queries.
     pub rows: u32,
     /// The keys of one step.
@@ -35,7 +35,7 @@ pub(crate) struct Schedule {
 /// Some rows of queries, and the steps along their keys that one block takes.
 #[derive(Clone, Copy)]
 pub(crate) struct Tile {
-    shape: TileShape,
+    shape: AttentionTile,
     group: Divisor,
     pub(crate) sequence: u32,
     pub(crate) queries: Span,
@@ -77,7 +77,7 @@ impl Tile {
     /// # Safety
     /// The parameters were prepared for this `shape`, and the previous kernel has ended.
     #[inline(always)]
-    pub(crate) unsafe fn new<S>(params: &Params<S>, shape: TileShape, id: u32) -> Self {
+    pub(crate) unsafe fn new<S>(params: &Params<S>, shape: AttentionTile, id: u32) -> Self {
         let Schedule { row_tiles, splits, heads, group, .. } = params.schedule;
         let (rest, turn) = row_tiles.divide(id);
         let (rest, split) = splits.divide(rest);

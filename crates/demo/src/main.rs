@@ -1,7 +1,7 @@
 //! Multiplies activations by weights, and checks every element of the result.
 
 use falchion::{Backend, Device, Gemm, Layout, bf16};
-use falchion_reference::{Expected, Operand, normal};
+use falchion_reference::{Expected, HostMatrix, normal};
 use std::{error::Error, time::Instant};
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -21,9 +21,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     gemm.run(&mut d)?;
     let elapsed = started.elapsed();
 
-    let a = Operand::new(&activations, Layout::row_major((m, k)));
-    let b = Operand::new(&weights, Layout::column_major((k, n)));
-    Expected::new(a, b).check(Operand::new(&d.download()?, Layout::row_major((m, n))))?;
+    let a = HostMatrix::new(&activations, Layout::row_major((m, k)));
+    let b = HostMatrix::new(&weights, Layout::column_major((k, n)));
+    Expected::new(a, b).check(HostMatrix::new(&d.download()?, Layout::row_major((m, n))))?;
     let plan = gemm.plan(&d)?;
     let (name, kernel) =
         (&device.info().name, plan.kernel().map_or("none", |kernel| kernel.name()));

@@ -33,7 +33,7 @@
 //! # Ok::<(), falchion::Error>(())
 //! ```
 
-pub use falchion_arch::mma::{And, Mma, Sparse as SparseProduct, Xor};
+pub use falchion_arch::mma::{And, Mma, SparseProduct, Xor};
 pub use falchion_attention::{ScoreMod, ScorePosition, Unchanged, attention_kernels};
 pub use falchion_epilogue::{
     Epilogue, Fragment, InputShape, IntOrFloat, Max, Mode, Outputs, Position, Reduced, Reduction,

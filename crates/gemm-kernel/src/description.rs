@@ -45,7 +45,7 @@ impl Loading {
     }
 
     /// Whether it needs m or n to be.
-    pub const fn is_across_k(self) -> bool {
+    pub(crate) const fn is_across_k(self) -> bool {
         matches!(self, Self::TmaAcrossK | Self::UnitsAcrossK)
     }
 }
@@ -275,7 +275,7 @@ impl Description {
     }
 
     /// Whether its operands have forms that it could not exchange.
-    pub const fn has_fixed_order(&self) -> bool {
+    pub(crate) const fn has_fixed_order(&self) -> bool {
         self.is_sparse || self.is_quantised || self.is_gated || self.has_ragged_rows()
     }
 

@@ -10,7 +10,7 @@ use core::array::from_fn;
 use falchion_arch::{
     SharedPtr, field, sparse,
     warp::WARP_SIZE,
-    wgmma::{self, Descriptor, Left, Major, Operand},
+    wgmma::{self, Descriptor, InputType, Left, Major},
 };
 use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
 use falchion_tile::{Consumer, OperandTile, WARPS_PER_GROUP, lane};
@@ -21,9 +21,12 @@ use falchion_tile::{Consumer, OperandTile, WARPS_PER_GROUP, lane};
     note = "it multiplies half_t, bf16, tf32, e4m3, e5m2, i8, u8 and bin1; f32, f64 and complex numbers need `Multistage` or `BoxTma`"
 )]
 pub trait WgmmaElement:
-    Operand<Sum: Sum>
+    InputType<Sum: Sum>
     + OperandType<
-        OtherFormat: Operand<Sum = <Self as Operand>::Sum, Family = <Self as Operand>::Family>,
+        OtherFormat: InputType<
+            Sum = <Self as InputType>::Sum,
+            Family = <Self as InputType>::Family,
+        >,
     >
 {
 }

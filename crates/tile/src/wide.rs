@@ -21,7 +21,7 @@ pub struct WideTile<T, const ROWS: usize, const COLUMNS: usize> {
 
 impl<T, const ROWS: usize, const COLUMNS: usize> WideTile<T, ROWS, COLUMNS> {
     /// The columns of a slab, and so of a tensor map's box.
-    pub const SLAB_COLUMNS: u32 = ROW_BYTES / 2;
+    const SLAB_COLUMNS: u32 = ROW_BYTES / 2;
     /// How many slabs it has.
     pub const SLABS: u32 = {
         assert!(size_of::<T>() == 2 && ROWS.is_multiple_of(8) && COLUMNS.is_multiple_of(64));

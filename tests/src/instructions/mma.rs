@@ -11,7 +11,7 @@ use crate::{
 };
 use falchion::Device;
 use falchion_arch::{
-    mma::{And, Atom, Mma, Product, Sparse, Xor},
+    mma::{And, Atom, Mma, Product, SparseProduct, Xor},
     sparse::pair_position,
 };
 use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
@@ -64,7 +64,7 @@ where
         },
         positions: [I::a_position, I::b_position, I::sum_position],
         sizes: [size_of::<I::FragmentA>(), size_of::<I::FragmentB>(), size_of::<I::Sums>()],
-        is_sparse: words.ends_with("Sparse"),
+        is_sparse: words.ends_with("SparseProduct"),
     };
     // The build holds each kernel to its target, so this shows that `TARGET` is enough.
     assert_eq!(I::TARGET, subject.kernel.launch.target, "{words}");

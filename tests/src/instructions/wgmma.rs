@@ -11,7 +11,7 @@ use crate::{
 };
 use bytemuck::{Zeroable, bytes_of_mut};
 use falchion::{Device, Target};
-use falchion_arch::wgmma::{Major, Operand, a_position, accumulator_position};
+use falchion_arch::wgmma::{InputType, Major, a_position, accumulator_position};
 use falchion_array::Swizzle;
 use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
 use fastrand::Rng;
@@ -43,7 +43,7 @@ struct Instruction {
 impl Instruction {
     fn of<A, B>(n: usize, source: Source, major: Major) -> Self
     where
-        A: Number + Operand<Sum: Number>,
+        A: Number + InputType<Sum: Number>,
         B: Number,
     {
         let (formats, k) = ([A::FORMAT, B::FORMAT, A::Sum::FORMAT], 128 * 8 / A::FORMAT.bits);

@@ -4,7 +4,7 @@ use super::{Choice, Io, test_kernel};
 use bytemuck::{Pod, Zeroable};
 use falchion_arch::{
     GlobalPtr, SharedPtr, Target, matrix,
-    mma::{And, Atom, Mma, Product, Sparse, Xor},
+    mma::{And, Atom, Mma, Product, SparseProduct, Xor},
     thread, warp,
 };
 use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
@@ -35,12 +35,12 @@ macro_rules! every_mma {
                 bin1 * bin1 => i32, And: [8 8 128] [16 8 128] [16 8 256];
             }
             mma_sparse: MmaSparse for Sm80 {
-                half_t * half_t => f32, Sparse: [16 8 32];
-                bf16 * bf16 => f32, Sparse: [16 8 32];
-                i8 * i8 => i32, Sparse: [16 8 64];
-                i8 * u8 => i32, Sparse: [16 8 64];
-                u8 * i8 => i32, Sparse: [16 8 64];
-                u8 * u8 => i32, Sparse: [16 8 64];
+                half_t * half_t => f32, SparseProduct: [16 8 32];
+                bf16 * bf16 => f32, SparseProduct: [16 8 32];
+                i8 * i8 => i32, SparseProduct: [16 8 64];
+                i8 * u8 => i32, SparseProduct: [16 8 64];
+                u8 * i8 => i32, SparseProduct: [16 8 64];
+                u8 * u8 => i32, SparseProduct: [16 8 64];
             }
             mma_sm89: MmaSm89 for Sm89 {
                 e4m3 * e4m3 => f32, Product: [16 8 32];

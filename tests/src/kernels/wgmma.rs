@@ -7,7 +7,7 @@ use falchion_arch::{
     GlobalPtr, SharedPtr, Target,
     sparse::Fragment,
     thread, tma,
-    wgmma::{Accumulator, Columns, Descriptor, Left, Major, Operand, Width},
+    wgmma::{Accumulator, Columns, Descriptor, InputType, Left, Major, Width},
 };
 use falchion_numeric::{bf16, bin1, e4m3, e5m2, half_t, tf32};
 
@@ -82,8 +82,8 @@ unsafe fn multiply<A, B, const N: usize>(
     source: Source,
     major: Major,
 ) where
-    A: Operand,
-    B: Operand<Sum = A::Sum, Family = A::Family>,
+    A: InputType,
+    B: InputType<Sum = A::Sum, Family = A::Family>,
     Columns<N>: Width,
 {
     let (me, block) = (u64::from(thread::thread_idx_x()), thread::block_idx_x());

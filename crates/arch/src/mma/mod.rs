@@ -13,8 +13,8 @@
 //! | `e4m3`, `e5m2`, mixed | `f32` | | 16x8x32, from sm_89 | |
 //! | `bin1`, [`Xor`] | `i32` | 8x8x128 | 16x8x128, 16x8x256 | |
 //! | `bin1`, [`And`] | `i32` | | 8x8x128, 16x8x128, 16x8x256 | |
-//! | `half_t` or `bf16`, [`Sparse`] | `f32` | | 16x8x32 | |
-//! | `i8`, `u8`, mixed, [`Sparse`] | `i32` | | 16x8x64 | |
+//! | `half_t` or `bf16`, [`SparseProduct`] | `f32` | | 16x8x32 | |
+//! | `i8`, `u8`, mixed, [`SparseProduct`] | `i32` | | 16x8x64 | |
 //!
 //! On Ada the sums of 8-bit floats keep only 14 bits, and the model does the same.
 //!
@@ -39,14 +39,14 @@
 mod model;
 mod table;
 
-pub use crate::tensor_core::{And, Product, Sparse, Xor};
+pub use crate::tensor_core::{And, Product, SparseProduct, Xor};
 
 use crate::{Target, tensor_core::Packed};
 use bytemuck::Pod;
 use core::marker::PhantomData;
 
 /// The instruction that adds the product of an `M`x`K` matrix of `A` and a `K`x`N` matrix of `B` to
-/// `M`x`N` sums. The `Operation` may also be [`Xor`] or [`Sparse`].
+/// `M`x`N` sums. The `Operation` may also be [`Xor`] or [`SparseProduct`].
 #[derive(Clone, Copy, Debug)]
 pub struct Mma<A, B, Sum, const M: u32, const N: u32, const K: u32, Operation = Product>(
     PhantomData<(A, B, Sum, Operation)>,
@@ -72,7 +72,7 @@ pub trait Atom: sealed::Sealed + 'static {
     type Sum: Packed;
     /// What holds elements of A and B: `f64` for `f64`, and otherwise `u32`.
     type Register: Pod;
-    /// One lane's part of A. With [`Sparse`] it is a [`sparse::Fragment`](crate::sparse::Fragment).
+    /// One lane's part of A. With [`SparseProduct`] it is a [`sparse::Fragment`](crate::sparse::Fragment).
     type FragmentA: Pod + AsRef<[Self::Register]> + AsMut<[Self::Register]>;
     /// One lane's part of B.
     type FragmentB: Pod + AsRef<[Self::Register]> + AsMut<[Self::Register]>;
@@ -89,7 +89,7 @@ pub trait Atom: sealed::Sealed + 'static {
     const TARGET: Target;
 
     /// The row and the k of this `element` of a lane's [`FragmentA`](Self::FragmentA). With
-    /// [`Sparse`], k counts only the elements that are kept.
+    /// [`SparseProduct`], k counts only the elements that are kept.
     #[inline(always)]
     fn a_position(lane: u32, element: u32) -> (u32, u32) {
         let (packing, bands) = (packing::<Self>(), Self::M / 8);

@@ -1,12 +1,12 @@
 //! Every `mma.sync` instruction.
 
-use super::{And, Atom, Mma, Product, Sparse, Xor, sealed::Sealed};
+use super::{And, Atom, Mma, Product, SparseProduct, Xor, sealed::Sealed};
 use crate::Target;
 use falchion_numeric::{bf16, bin1, by_target, e4m3, e5m2, half_t, s4, tf32, u4};
 
 #[cfg(target_arch = "nvptx64")]
 macro_rules! issue {
-    (Sparse, $form:expr, $class:ident, $d:ident, $a:ident[..5], $b:ident[..$in_b:tt],
+    (SparseProduct, $form:expr, $class:ident, $d:ident, $a:ident[..5], $b:ident[..$in_b:tt],
      $c:ident[..$in_sums:tt]) => {
         vector_ptx!(
             concat!(
@@ -33,7 +33,7 @@ macro_rules! issue {
 /// The model of an operation on a type of A, in a shape.
 #[cfg(not(target_arch = "nvptx64"))]
 macro_rules! model {
-    (Sparse $a:ident $($extent:literal)*) => { super::model::multiply_sparse::<Self, _, $($extent),*> };
+    (SparseProduct $a:ident $($extent:literal)*) => { super::model::multiply_sparse::<Self, _, $($extent),*> };
     ($operation:ident bin1 $m:literal $n:literal $k:literal) => {
         super::model::multiply_bits::<Self, on_words!($operation), $m, $n, { $k / 32 }>
     };
@@ -134,10 +134,10 @@ atoms! {
     e4m3 * e4m3, e4m3 * e5m2, e5m2 * e4m3, e5m2 * e5m2 => (f32, Product, "", u32: reg32) {
         (16, 8, 32) in [4, 2, 4] from Sm89;
     }
-    half_t * half_t, bf16 * bf16 => (f32, Sparse, "", u32: reg32) {
+    half_t * half_t, bf16 * bf16 => (f32, SparseProduct, "", u32: reg32) {
         (16, 8, 32) in [5, 4, 4] from Sm80;
     }
-    i8 * i8, i8 * u8, u8 * i8, u8 * u8 => (i32, Sparse, "", u32: reg32) {
+    i8 * i8, i8 * u8, u8 * i8, u8 * u8 => (i32, SparseProduct, "", u32: reg32) {
         (16, 8, 64) in [5, 4, 4] from Sm80;
     }
     bin1 * bin1 => (i32, Xor, ".xor.popc", u32: reg32) {

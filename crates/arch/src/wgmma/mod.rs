@@ -44,7 +44,7 @@ pub const fn a_position(thread: u32, register: u32) -> (u32, u32) {
 }
 
 /// A type that wgmma multiplies.
-pub trait Operand: TypeTraits + Packed + sealed::Modelled<<Self as Operand>::Sum> {
+pub trait InputType: TypeTraits + Packed + sealed::Modelled<<Self as InputType>::Sum> {
     /// The type of its sums.
     type Sum: Pod;
     /// What it has in common with the types that it can be multiplied by.
@@ -60,7 +60,7 @@ mod sealed {
 
 macro_rules! operands {
     ($($($type:ty),+: $family:ty, $sum:ty, $model:ident;)*) => {$($(
-        impl Operand for $type {
+        impl InputType for $type {
             type Sum = $sum;
             type Family = $family;
         }
@@ -170,8 +170,8 @@ impl<W: Width, S: Pod> InFlight<'_, W, S> {
     #[track_caller]
     pub unsafe fn multiply<A, B>(&mut self, a: &[Left], b: Descriptor, accumulate: bool)
     where
-        A: Operand<Sum = S>,
-        B: Operand<Sum = S, Family = A::Family>,
+        A: InputType<Sum = S>,
+        B: InputType<Sum = S, Family = A::Family>,
     {
         let operands = (0..).zip(a).map(|(index, &a)| (a, b.slice(index * a.slices())));
         by_target! {
@@ -200,8 +200,8 @@ impl<W: Width, S: Pod> InFlight<'_, W, S> {
         [a, b]: [Descriptor; 2],
         accumulate: bool,
     ) where
-        A: Operand<Sum = S>,
-        B: Operand<Sum = S, Family = A::Family>,
+        A: InputType<Sum = S>,
+        B: InputType<Sum = S, Family = A::Family>,
     {
         by_target! {
             gpu: {
@@ -230,7 +230,7 @@ impl<W: Width, S: Pod> InFlight<'_, W, S> {
     /// As for `multiply_first`.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn multiply_first_held<T: Operand<Sum = S>, const COLUMNS: u32>(
+    pub unsafe fn multiply_first_held<T: InputType<Sum = S>, const COLUMNS: u32>(
         &mut self,
         columns: FirstColumns<COLUMNS>,
         a: &[[u32; 4]; Descriptor::SLICES as usize],

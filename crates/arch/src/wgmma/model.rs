@@ -2,7 +2,7 @@
 //! rules allow.
 
 use super::{
-    Descriptor, Left, Major, Operand, ROWS, a_position, accumulator_position, column_step,
+    Descriptor, InputType, Left, Major, ROWS, a_position, accumulator_position, column_step,
 };
 use crate::{
     sparse,
@@ -26,7 +26,7 @@ const WHAT: &str = "its warpgroup";
 type Rows<S> = sparse::model::Rows<S>;
 
 /// How the elements of one type make sums of type `S`.
-#[allow(unreachable_pub, reason = "the trait that seals `Operand` holds it")]
+#[allow(unreachable_pub, reason = "the trait that seals `InputType` holds it")]
 pub struct Arithmetic<S> {
     /// The bytes that it takes as one element.
     bytes: usize,
@@ -137,7 +137,7 @@ pub(super) fn begin<S: Pod>(registers: &[S]) -> Handle<S> {
 }
 
 #[track_caller]
-pub(super) fn multiply<A: Operand, B: Operand<Sum = A::Sum>>(
+pub(super) fn multiply<A: InputType, B: InputType<Sum = A::Sum>>(
     sums: &Handle<A::Sum>,
     operands: Vec<(Left, Descriptor)>,
     columns: Option<u32>,

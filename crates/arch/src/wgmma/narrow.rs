@@ -1,11 +1,11 @@
 //! Groups of wgmma instructions for the first columns of an accumulator, in every width.
 
-use super::Operand;
+use super::InputType;
 #[cfg(target_arch = "nvptx64")]
 use {super::Descriptor, falchion_numeric::ElementType};
 
 /// What the widths of wgmma are multiples of, for operands of type `T`.
-pub const fn column_step<T: Operand>() -> u32 {
+pub const fn column_step<T: InputType>() -> u32 {
     if T::TYPE.is_integer() { 16 } else { 8 }
 }
 
@@ -98,7 +98,7 @@ macro_rules! by_kind {
 macro_rules! groups {
     ($widths:tt { $($a:ident * $b:ident: ($($kind:tt)*);)* } held { $($held:ident: $form:literal;)* }) => {
         #[inline(always)]
-        pub(super) unsafe fn issue<A: Operand, B: Operand, const COLUMNS: u32, const IS_A_MN: u32, const IS_B_MN: u32>(
+        pub(super) unsafe fn issue<A: InputType, B: InputType, const COLUMNS: u32, const IS_A_MN: u32, const IS_B_MN: u32>(
             sums: &mut [f32],
             [a, b]: [Descriptor; 2],
             accumulate: bool,
@@ -117,7 +117,7 @@ macro_rules! groups {
         }
 
         #[inline(always)]
-        pub(super) unsafe fn issue_held<T: Operand, const COLUMNS: u32>(
+        pub(super) unsafe fn issue_held<T: InputType, const COLUMNS: u32>(
             sums: &mut [f32],
             a: &[[u32; 4]; Descriptor::SLICES as usize],
             b: Descriptor,

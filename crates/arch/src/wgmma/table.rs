@@ -4,7 +4,7 @@ use super::{Columns, Width};
 use bytemuck::Pod;
 #[cfg(target_arch = "nvptx64")]
 use {
-    super::{Descriptor, Left, Major, Operand},
+    super::{Descriptor, InputType, Left, Major},
     falchion_numeric::ElementType,
 };
 
@@ -13,7 +13,7 @@ pub trait Instruction {
     type Registers<S: Pod>: Pod + AsRef<[S]> + AsMut<[S]>;
 
     #[cfg(target_arch = "nvptx64")]
-    unsafe fn issue<A: Operand, B: Operand>(
+    unsafe fn issue<A: InputType, B: InputType>(
         sums: &mut Self::Registers<A::Sum>,
         a: Left,
         b: Descriptor,
@@ -105,7 +105,7 @@ macro_rules! instructions {
 
             #[cfg(target_arch = "nvptx64")]
             #[inline(always)]
-            unsafe fn issue<A: Operand, B: Operand>(
+            unsafe fn issue<A: InputType, B: InputType>(
                 sums: &mut [A::Sum; $registers],
                 a: Left,
                 b: Descriptor,

@@ -5,7 +5,7 @@ mod stage;
 
 use crate::{
     params::Params,
-    schedule::{Tile, TileShape},
+    schedule::{AttentionTile, Tile},
     score::ScoreMod,
     softmax::{Normaliser, Softmax},
 };
@@ -38,7 +38,7 @@ impl<T, S, const WIDTH: usize, const IS_SLICED: bool, const EARLY: bool>
     MmaAttention<T, S, WIDTH, IS_SLICED, EARLY>
 {
     /// What a block takes at once.
-    pub const SHAPE: TileShape = TileShape {
+    pub const SHAPE: AttentionTile = AttentionTile {
         rows: if IS_SLICED { 16 } else { 128 },
         keys: Stage::<WIDTH>::KEYS,
         packs_heads: true,

@@ -5,7 +5,7 @@ use crate::{score::ScoreMod, softmax::Softmax};
 use core::{array::from_fn, ops::Range};
 use falchion_arch::{
     SharedPtr, grid, hint, warp,
-    wgmma::{self, Accumulator, Columns, InFlight, Left, Operand, Width},
+    wgmma::{self, Accumulator, Columns, InFlight, InputType, Left, Width},
 };
 use falchion_numeric::Float16;
 use falchion_tile::{
@@ -18,7 +18,7 @@ type Weights = [Left; 16];
 impl<T, S, const WIDTH: usize, const ROWS: usize, const KEYS: usize>
     Block<'_, T, S, WIDTH, ROWS, KEYS>
 where
-    T: Float16 + Operand<Sum = f32>,
+    T: Float16 + InputType<Sum = f32>,
     S: ScoreMod,
     Columns<WIDTH>: Width,
     Columns<KEYS>: Width,
@@ -75,7 +75,7 @@ where
 
 impl<T, const WIDTH: usize, const ROWS: usize, const KEYS: usize> Group<T, WIDTH, ROWS, KEYS>
 where
-    T: Float16 + Operand<Sum = f32>,
+    T: Float16 + InputType<Sum = f32>,
     Columns<WIDTH>: Width,
     Columns<KEYS>: Width,
 {

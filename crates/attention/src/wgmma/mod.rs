@@ -5,7 +5,7 @@ mod producer;
 
 use crate::{
     params::Params,
-    schedule::{Tile, TileShape},
+    schedule::{AttentionTile, Tile},
     score::ScoreMod,
 };
 use core::marker::PhantomData;
@@ -14,7 +14,7 @@ use falchion_arch::{
     mbarrier::Mbarrier,
     tma::TensorMap,
     warp,
-    wgmma::{self, Columns, Operand, Width},
+    wgmma::{self, Columns, InputType, Width},
 };
 use falchion_numeric::Float16;
 use falchion_tile::{Barriers, OrderBarrier, Pipeline, Role, Roles, WideTile};
@@ -83,7 +83,8 @@ struct Block<'a, T, S, const WIDTH: usize, const ROWS: usize, const KEYS: usize>
 impl<T, S, const WIDTH: usize, const ROWS: usize, const KEYS: usize>
     Block<'_, T, S, WIDTH, ROWS, KEYS>
 {
-    const SHAPE: TileShape = TileShape { rows: ROWS as u32, keys: KEYS as u32, packs_heads: false };
+    const SHAPE: AttentionTile =
+        AttentionTile { rows: ROWS as u32, keys: KEYS as u32, packs_heads: false };
     const GROUPS: u32 = ROWS as u32 / wgmma::ROWS;
     const ROLES: Roles = Roles::new(Self::GROUPS, 3).lean_producers();
 
@@ -111,7 +112,7 @@ impl<
 > WgmmaAttention<T, S, WIDTH, ROWS, KEYS, STAGES, QUERY_STAGES>
 {
     /// What a block takes at once.
-    pub const SHAPE: TileShape = Block::<T, S, WIDTH, ROWS, KEYS>::SHAPE;
+    pub const SHAPE: AttentionTile = Block::<T, S, WIDTH, ROWS, KEYS>::SHAPE;
 }
 
 impl<
@@ -124,7 +125,7 @@ impl<
     const QUERY_STAGES: usize,
 > Kernel for WgmmaAttention<T, S, WIDTH, ROWS, KEYS, STAGES, QUERY_STAGES>
 where
-    T: Float16 + Operand<Sum = f32>,
+    T: Float16 + InputType<Sum = f32>,
     S: ScoreMod,
     Columns<WIDTH>: Width,
     Columns<KEYS>: Width,

@@ -3,7 +3,7 @@
 use super::{Order, inputs::Inputs};
 use anyhow::{Result, bail};
 use falchion::{Element, Layout, Triangle};
-use falchion_reference::{Mismatch, Operand};
+use falchion_reference::{HostMatrix, Mismatch};
 use fastrand::Rng;
 use itertools::{Itertools, iproduct};
 
@@ -89,14 +89,14 @@ impl<D: Element> Product<'_, D> {
         let (mut verdict, before) = (Ok(()), vec![poison::<D>(); d.len()]);
         self.inputs.expect((self.set, matrices), [rows, columns], &mut |expected| {
             let mut expected =
-                c.as_ref().map_or(expected, |c| expected.c(Operand::new(c, shape), job.beta));
+                c.as_ref().map_or(expected, |c| expected.c(HostMatrix::new(c, shape), job.beta));
             if let Some(bias) = &bias {
-                expected = expected.bias(Operand::new(bias, Layout::row_major((1, bias.len()))));
+                expected = expected.bias(HostMatrix::new(bias, Layout::row_major((1, bias.len()))));
             }
             if let Some(triangle) = job.operation.triangle {
-                expected = expected.triangle(triangle.into(), Operand::new(&before, shape));
+                expected = expected.triangle(triangle.into(), HostMatrix::new(&before, shape));
             }
-            verdict = expected.check(Operand::new(&d, shape));
+            verdict = expected.check(HostMatrix::new(&d, shape));
         });
         verdict.map_err(|mut mismatch| {
             mismatch.at = [matrix, rows[mismatch.at[1]], columns[mismatch.at[2]]];

@@ -12,7 +12,7 @@ use falchion::{
     AnyElement, Device, ElementType, Gemm, Layout, Matrix, Multiplicand, QuantisedMatrix,
     SparseMatrix,
 };
-use falchion_reference::{Expected, Operand, Side};
+use falchion_reference::{Expected, HostMatrix, Side};
 use fastrand::Rng;
 use itertools::Itertools;
 use std::rc::Rc;
@@ -149,8 +149,11 @@ impl Inputs {
                 let mut expected = Expected::new(a, b.t()).alpha(alpha);
                 if let Some([down, across]) = &scales {
                     expected = expected
-                        .row_scales(Operand::new(down, Layout::row_major((down.len(), 1))))
-                        .column_scales(Operand::new(across, Layout::row_major((1, across.len()))));
+                        .row_scales(HostMatrix::new(down, Layout::row_major((down.len(), 1))))
+                        .column_scales(HostMatrix::new(
+                            across,
+                            Layout::row_major((1, across.len())),
+                        ));
                 }
                 if operation.a == ElementType::Tf32 {
                     expected = expected.tf32();

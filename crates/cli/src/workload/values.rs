@@ -8,7 +8,7 @@ use falchion::{
     MatrixRef, Multiplicand, Number, QuantisedMatrix, Scheme, SparseMatrix, TypeTraits, bf16, bin1,
     e4m3, e5m2, half_t, s4, u4,
 };
-use falchion_reference::{Operand, Side, normal, uniform};
+use falchion_reference::{HostMatrix, Side, normal, uniform};
 use itertools::{Itertools, iproduct};
 use rayon::prelude::*;
 use std::rc::Rc;
@@ -59,7 +59,7 @@ pub(super) trait Values {
         at: (Slots, usize),
         rows: (usize, &[usize]),
         k: usize,
-        then: &mut dyn FnMut(Operand),
+        then: &mut dyn FnMut(HostMatrix),
     );
 
     /// A pruned copy of this many `sets`, and the library's form of each.
@@ -112,7 +112,7 @@ impl<T: Timed> Values for Mirrored<T> {
         (slots, set): (Slots, usize),
         (matrix, rows): (usize, &[usize]),
         k: usize,
-        then: &mut dyn FnMut(Operand),
+        then: &mut dyn FnMut(HostMatrix),
     ) {
         let (all, words) = (slots.slice(&self.host, set), slots.layout.shape().columns);
         let word = |(&row, word)| all[slots.layout.offset(matrix, row, word)];
@@ -151,7 +151,7 @@ pub(super) trait Timed: TypeTraits {
     fn random(words: usize) -> Vec<Self::Word>;
 
     /// The oracle's form of rows of `k` elements, from the matrix of their words.
-    fn operand(words: &[Self::Word], layout: Layout, k: usize) -> Operand<'_>;
+    fn operand(words: &[Self::Word], layout: Layout, k: usize) -> HostMatrix<'_>;
 
     /// The library's form of an operand, from the matrix of its words.
     fn multiplicand(
@@ -170,8 +170,8 @@ macro_rules! whole_bytes {
                 $random(words, SEED)
             }
 
-            fn operand(words: &[Self], layout: Layout, _: usize) -> Operand<'_> {
-                Operand::new(words, layout)
+            fn operand(words: &[Self], layout: Layout, _: usize) -> HostMatrix<'_> {
+                HostMatrix::new(words, layout)
             }
 
             fn multiplicand(
@@ -208,8 +208,8 @@ macro_rules! packed {
                 uniform(words, SEED)
             }
 
-            fn operand(words: &[u32], layout: Layout, k: usize) -> Operand<'_> {
-                Operand::packed::<Self>(words, layout, k)
+            fn operand(words: &[u32], layout: Layout, k: usize) -> HostMatrix<'_> {
+                HostMatrix::packed::<Self>(words, layout, k)
             }
 
             fn multiplicand(

@@ -9,7 +9,7 @@ use crate::{
 use falchion_array::{BatchAxis, Layout, Shape};
 use falchion_attention::{
     Heads, Indices, Mask, Rotary, RotaryPairs,
-    host::{AttentionKernels, Extents, KeyLayout, Problem},
+    host::{AttentionKernels, AttentionProblem, HeadExtents, KeyLayout},
 };
 use falchion_gemm_kernel::host::View;
 use falchion_numeric::ElementType::{F32, S32, S64};
@@ -76,12 +76,14 @@ impl<'a> Request<'a> {
     }
 
     /// The problem of writing `o`, but for where its inputs lie. The type and the columns of Q are checked.
-    pub(super) fn check(&self, o: Argument) -> Result<Problem> {
+    pub(super) fn check(&self, o: Argument) -> Result<AttentionProblem> {
         let ([q, k, v], [query_heads, key_heads]) = (self.inputs, self.heads);
         if self.reads().chain(self.log_sum_exp).chain([o]).any(|it| it.device() != q.device()) {
             return Err(DeviceError::Foreign { what: "matrix" }.into());
         }
-        if query_heads == 0 || !query_heads.is_multiple_of(key_heads) || query_heads > Problem::MOST
+        if query_heads == 0
+            || !query_heads.is_multiple_of(key_heads)
+            || query_heads > AttentionProblem::MOST
         {
             let found = format!("{query_heads} of queries on {key_heads} of keys");
             return Err(wrong_value(
@@ -117,14 +119,14 @@ impl<'a> Request<'a> {
             }
         };
         // A sequence without queries has a tile too.
-        if (sequences + 2).saturating_mul(query_heads) > Problem::MOST {
+        if (sequences + 2).saturating_mul(query_heads) > AttentionProblem::MOST {
             return Err(wrong_value(
                 "heads",
                 query_heads,
                 "at most 2^28 in all sequences together",
             ));
         }
-        Ok(Problem {
+        Ok(AttentionProblem {
             element: q.view.element,
             inputs: Default::default(),
             o: output("o", &o.view, queries)?,
@@ -152,7 +154,7 @@ impl<'a> Request<'a> {
         Ok(Mask { before, after: if self.is_causal { 0 } else { before } })
     }
 
-    fn key_layout(&self, sequences: usize, keys: Extents) -> Result<KeyLayout> {
+    fn key_layout(&self, sequences: usize, keys: HeadExtents) -> Result<KeyLayout> {
         let [_, offsets, lengths, padding, table] = self.indices();
         for ((first, one), (second, other)) in
             [(offsets, lengths), (offsets, padding), (offsets, table), (padding, table)]
@@ -179,7 +181,7 @@ impl<'a> Request<'a> {
         if self.key_lengths.is_none() {
             return Err(wrong_value("key_lengths", "not given", "given with a `page_table`"));
         }
-        let (found, most) = (shape(&table), Problem::MOST / keys.rows.max(1) as usize);
+        let (found, most) = (shape(&table), AttentionProblem::MOST / keys.rows.max(1) as usize);
         check_shape("page_table", &table, (sequences, found.columns.min(most)).into())?;
         Ok(KeyLayout::Paged {
             table: indices("page_table", &table.view)?,
@@ -188,18 +190,21 @@ impl<'a> Request<'a> {
         })
     }
 
-    fn log_sum_exp(&self, Extents { matrices, heads, rows }: Extents) -> Result<Heads> {
+    fn log_sum_exp(&self, HeadExtents { matrices, heads, rows }: HeadExtents) -> Result<Heads> {
         let Some(it) = self.log_sum_exp else { return Ok(Heads::default()) };
         check_type("log_sum_exp", &it.view, &[F32])?;
         check_shape("log_sum_exp", &it, (matrices as usize, heads as usize, rows as usize).into())?;
         let Heads { address, strides: [matrix, _, head, row] } =
-            output("log_sum_exp", &it.view, Extents { matrices, heads: 1, rows })?;
+            output("log_sum_exp", &it.view, HeadExtents { matrices, heads: 1, rows })?;
         Ok(Heads { address, strides: [matrix, head, row, 0] })
     }
 }
 
 /// A `view` of these `extents`, unless its sequences or its heads are unevenly spaced.
-pub(super) fn heads_of(view: &View, Extents { matrices, heads, .. }: Extents) -> Option<Heads> {
+pub(super) fn heads_of(
+    view: &View,
+    HeadExtents { matrices, heads, .. }: HeadExtents,
+) -> Option<Heads> {
     let (layout, size) = (view.layout, view.element.bits() / 8);
     let (Shape { batch, rows, columns }, strides) = (layout.shape(), layout.strides());
     let axis = |extent: u32, next: u32| {
@@ -221,7 +226,7 @@ pub(super) fn heads_of(view: &View, Extents { matrices, heads, .. }: Extents) ->
         .then_some(Heads { address: view.address, strides: strides.map(|it| (it * size) as u64) })
 }
 
-fn output(name: &'static str, view: &View, extents: Extents) -> Result<Heads> {
+fn output(name: &'static str, view: &View, extents: HeadExtents) -> Result<Heads> {
     heads_of(view, extents).ok_or_else(|| {
         wrong_value(name, view.layout, "evenly spaced along its sequences, and along its heads")
     })
@@ -242,16 +247,16 @@ fn check_shape(name: &'static str, argument: &Argument, needed: Shape) -> Result
     }
 }
 
-fn extents(name: &'static str, argument: &Argument, heads: usize) -> Result<Extents> {
+fn extents(name: &'static str, argument: &Argument, heads: usize) -> Result<HeadExtents> {
     let found @ Shape { batch, rows, .. } = shape(argument);
     let counted = if name == "q" { batch.saturating_mul(rows).max(batch) } else { batch };
     let needed = match batch.is_multiple_of(heads) {
         false => format!("a batch of {heads} heads for each sequence or page"),
-        true if counted.max(rows) > Problem::MOST => {
+        true if counted.max(rows) > AttentionProblem::MOST => {
             "smaller, since attention counts up to 2^28".into()
         }
         true => {
-            return Ok(Extents {
+            return Ok(HeadExtents {
                 matrices: (batch / heads) as u32,
                 heads: heads as u32,
                 rows: rows as u32,

@@ -4,8 +4,8 @@ use super::{Request, check::wrong_value};
 use crate::error::{Error, Result};
 use falchion_arch::Target;
 use falchion_attention::{
-    TileShape,
-    host::{AnyKernel, AttentionKernels, Problem},
+    AttentionTile,
+    host::{AnyKernel, AttentionKernels, AttentionProblem},
 };
 use falchion_runtime::Device;
 
@@ -17,7 +17,7 @@ const MERGE_STEPS: u32 = 3;
 
 pub(super) struct Choice<S: 'static> {
     pub(super) kernel: AnyKernel<S>,
-    pub(super) shape: TileShape,
+    pub(super) shape: AttentionTile,
     pub(super) splits: u32,
     /// The blocks that the device holds at once.
     pub(super) resident: u32,
@@ -27,7 +27,7 @@ pub(super) struct Choice<S: 'static> {
 pub(super) fn runnable<S>(
     set: &'static AttentionKernels<S>,
     device: &Device,
-) -> Result<impl Iterator<Item = (AnyKernel<S>, TileShape)>> {
+) -> Result<impl Iterator<Item = (AnyKernel<S>, AttentionTile)>> {
     let (info, found) = (device.info(), device.info().capability);
     let mut kernels = set.list().filter(|it| info.check_runs(it.0.launch()).is_ok()).peekable();
     match kernels.peek() {
@@ -42,7 +42,7 @@ pub(super) fn runnable<S>(
 
 pub(super) fn choose<S: Copy>(
     request: &Request,
-    problem: &Problem,
+    problem: &AttentionProblem,
     set: &'static AttentionKernels<S>,
 ) -> Result<Choice<S>> {
     let (device, mut kernels) = (request.inputs[0].device(), Vec::new());
@@ -72,7 +72,7 @@ pub(super) fn choose<S: Copy>(
 
     let [heads, row_tiles] = problem.tiles(shape);
     let tiles = problem.queries.matrices * heads * row_tiles;
-    let most = (Problem::MOST as u32 / problem.rows().max(tiles)).clamp(1, MOST_SPLITS);
+    let most = (AttentionProblem::MOST as u32 / problem.rows().max(tiles)).clamp(1, MOST_SPLITS);
     let splits = match request.splits {
         Some(splits) if (1..=most as usize).contains(&splits) => splits as u32,
         Some(splits) => {
@@ -85,7 +85,11 @@ pub(super) fn choose<S: Copy>(
 }
 
 /// What the tiles of an average sequence take for each key of a head, in no particular unit.
-fn time_for_a_key<S>(problem: &Problem, kernel: AnyKernel<S>, shape: TileShape) -> u32 {
+fn time_for_a_key<S>(
+    problem: &AttentionProblem,
+    kernel: AnyKernel<S>,
+    shape: AttentionTile,
+) -> u32 {
     let (queries, group) = (problem.queries.matrices * problem.queries.rows, problem.group());
     let queries = queries.div_ceil(problem.sequences.max(1));
     let tiles = if shape.packs_heads {
@@ -103,7 +107,12 @@ fn time_for_a_key<S>(problem: &Problem, kernel: AnyKernel<S>, shape: TileShape) 
 }
 
 /// The count, of at `most`, with which so many `tiles` end the soonest, if so many blocks are `resident`.
-fn splits(problem: &Problem, shape: TileShape, [tiles, resident]: [u32; 2], most: u32) -> u32 {
+fn splits(
+    problem: &AttentionProblem,
+    shape: AttentionTile,
+    [tiles, resident]: [u32; 2],
+    most: u32,
+) -> u32 {
     let window = (problem.mask.before + shape.rows).saturating_add(problem.mask.after);
     let steps = problem.most_keys().min(window).div_ceil(shape.keys);
     let time = |&splits: &u32| {

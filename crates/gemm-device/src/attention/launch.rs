@@ -15,7 +15,7 @@ use falchion_arch::{Entry, Launch};
 use falchion_array::Layout;
 use falchion_attention::{
     AppendParams, Heads, MergeParams, ScoreMod,
-    host::{AnyKernel, Extents, Problem, Sharing},
+    host::{AnyKernel, AttentionProblem, AttentionSharing, HeadExtents},
 };
 use falchion_gemm_kernel::host::{MAX_REPACKED_BYTES, Repacking, View};
 use falchion_kernels::{
@@ -67,7 +67,7 @@ impl<S: ScoreMod> Attention<'_, S> {
 
     fn go_through(
         &self,
-        mut problem: Problem,
+        mut problem: AttentionProblem,
         choice: &Choice<S>,
         steps: &mut Steps,
     ) -> Result<()> {
@@ -94,7 +94,8 @@ impl<S: ScoreMod> Attention<'_, S> {
             problem.inputs[0] = turned.expect("it is dense");
         }
         let workspace = steps.reserve(problem.workspace_bytes(splits));
-        let (params, tiles) = problem.params(Sharing { shape, splits, workspace }, self.score_mod);
+        let (params, tiles) =
+            problem.params(AttentionSharing { shape, splits, workspace }, self.score_mod);
         let (listing, merging) = (problem.listing(&params), problem.merging(&params));
         // SAFETY: the problem is checked, and the parameters are for this kernel's shape.
         unsafe {
@@ -102,7 +103,7 @@ impl<S: ScoreMod> Attention<'_, S> {
                 steps.launch(&attention_list, listing)?;
             }
             if let Some([k, v]) = &self.request.new {
-                let extents = Extents { heads: problem.keys.heads, ..problem.queries };
+                let extents = HeadExtents { heads: problem.keys.heads, ..problem.queries };
                 let new = [
                     q,
                     readable(NEW[0], &k.view, extents, steps)?,
@@ -125,7 +126,12 @@ impl<S: ScoreMod> Attention<'_, S> {
 }
 
 /// The input of this `name` where kernels can read it, which may be a copy.
-fn readable(name: &'static str, view: &View, extents: Extents, steps: &mut Steps) -> Result<Heads> {
+fn readable(
+    name: &'static str,
+    view: &View,
+    extents: HeadExtents,
+    steps: &mut Steps,
+) -> Result<Heads> {
     if let Some(heads) = in_place(view, extents) {
         return Ok(heads);
     }
@@ -143,7 +149,7 @@ fn readable(name: &'static str, view: &View, extents: Extents, steps: &mut Steps
     Ok(in_place(&copy.copy(address), extents).expect("a copy is dense"))
 }
 
-fn in_place(view: &View, extents: Extents) -> Option<Heads> {
+fn in_place(view: &View, extents: HeadExtents) -> Option<Heads> {
     match view.layout.shape().is_empty() {
         true => Some(Heads::default()),
         false => heads_of(view, extents).filter(|it| it.planes(extents).is_some()),

@@ -17,7 +17,7 @@ use falchion_arch::GlobalPtr;
 use falchion_array::{Layout, Shape};
 use falchion_gemm_kernel::{
     host::{MAX_EXTENT, Storage, View},
-    quantised::{Bands, Codes, ExpandParams, Format, MAX_QUANTISED_COLUMNS, Target},
+    quantised::{BandTarget, Bands, Codes, ExpandParams, Format, MAX_QUANTISED_COLUMNS},
 };
 use falchion_numeric::{Element, ElementType};
 use falchion_runtime::{AnyMatrix, Encoder, Matrix, MatrixRef, Submission};
@@ -99,9 +99,9 @@ impl QuantisedLayout {
     }
 
     /// For words at this `address`, unless there is no value.
-    fn target(&self, address: u64) -> Option<Target> {
+    fn target(&self, address: u64) -> Option<BandTarget> {
         let order = address + 8 * self.band_words() as u64;
-        Some(Target {
+        Some(BandTarget {
             start: GlobalPtr::new(address),
             order: GlobalPtr::new(if self.format.is_reordered { order } else { 0 }),
             bands: self.bands(),

@@ -4,7 +4,9 @@ use super::{FLOATS, QuantisedLayout, QuantisedMatrix, grouping::Grouping, prepar
 use crate::error::{Error, Result};
 use falchion_arch::GlobalPtr;
 use falchion_array::Shape;
-use falchion_gemm_kernel::quantised::{BlockType, Blocks, Codes, Encoding, Field, Fields, Shift};
+use falchion_gemm_kernel::quantised::{
+    BlockType, Codes, Encoding, Field, Fields, GgmlBlocks, Shift,
+};
 use falchion_numeric::{ElementType, Float, e2m1_value, e4m3};
 use falchion_runtime::Device;
 use std::num::NonZeroU32;
@@ -190,7 +192,7 @@ impl QuantisedMatrix {
         let grouping = Grouping::regular(columns, format.group() as usize)?;
         let layout = grouping.layout(shape, format.codes, format.shift)?;
         let extents = [rows as u32, columns as u32];
-        let source = |[start]: [u64; 1]| Blocks { start: GlobalPtr::new(start), extents, kind };
+        let source = |[start]: [u64; 1]| GgmlBlocks { start: GlobalPtr::new(start), extents, kind };
         let kernel = &falchion_kernels::prepare_blocks;
         // SAFETY: the bytes are the blocks of that shape.
         unsafe { Preparation { device, layout, grouping }.run(kernel, ([bytes], None), source) }

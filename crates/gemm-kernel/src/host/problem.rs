@@ -143,7 +143,7 @@ impl<E: Epilogue> Problem<E> {
     }
 
     /// That of the kernel's second operand, as it reads that.
-    pub fn second_major(&self, arrangement: &Arrangement) -> Major {
+    fn second_major(&self, arrangement: &Arrangement) -> Major {
         let (kernel, view) =
             (&arrangement.kernel, if arrangement.is_transposed { &self.a } else { &self.bt });
         let of_copy = || Repacking::of(view, kernel, true)?.copy(0).major(kernel.loading[1]);

@@ -74,7 +74,7 @@ impl Sharing {
 
     /// As [`new`](Self::new), but every tile goes through slots, in pieces of at most `longest` steps.
     /// If there is no `room` for the pieces of one tile, it takes more.
-    pub fn always_cut(
+    pub(crate) fn always_cut(
         schedule: Schedule,
         longest: u32,
         [tiles, steps]: [u32; 2],

@@ -1,6 +1,6 @@
 //! One thread's share of copying a 2:4 sparse matrix.
 
-use super::copy::{Feeder, Held, Operand};
+use super::copy::{Feeder, GlobalOperand, Held};
 use crate::{sparse::Format, view::UNIT_BYTES};
 use falchion_arch::{GlobalPtr, async_copy, hint, sparse, thread, wgmma::Major};
 use falchion_tile::TileCursor;
@@ -19,7 +19,7 @@ pub struct BandFeed {
 unsafe impl Feeder for BandFeed {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn new(
-        operand: &Operand,
+        operand: &GlobalOperand,
         _: Major,
         tile: TileCursor,
         threads: u32,

@@ -14,7 +14,7 @@ use falchion_tile::{TileCursor, lines_first};
 /// A or B, for threads that copy it.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Operand {
+pub struct GlobalOperand {
     /// Its first element.
     pub base: GlobalPtr<u8>,
     /// In bytes.
@@ -31,7 +31,7 @@ pub struct Operand {
     pub bands: Bands,
 }
 
-impl Operand {
+impl GlobalOperand {
     /// The launch's operand of this `index`, which is empty if it is not read.
     pub fn prepare(launch: &Preparation, index: usize) -> Self {
         let (major, element) = (launch.major(index), launch.kernel.operand);
@@ -204,7 +204,7 @@ impl Pattern {
 pub unsafe trait Feeder {
     /// Feeds tiles like `tile` from `operand`, starting at this matrix, index of m or n, and k.
     fn new(
-        operand: &Operand,
+        operand: &GlobalOperand,
         major: Major,
         tile: TileCursor,
         threads: u32,
@@ -242,7 +242,13 @@ pub struct Feed<X> {
 // SAFETY: each unit of the tile has one thread, and those past the operand's edge are not read.
 unsafe impl<X: Transfer> Feeder for Feed<X> {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn new(operand: &Operand, major: Major, tile: TileCursor, threads: u32, at: [u32; 3]) -> Self {
+    fn new(
+        operand: &GlobalOperand,
+        major: Major,
+        tile: TileCursor,
+        threads: u32,
+        at: [u32; 3],
+    ) -> Self {
         let (pattern, first) = Pattern::new(major, tile, threads);
         Self::from_first(operand, (pattern, first), tile, at)
     }
@@ -303,7 +309,7 @@ impl<X> Feed<X> {
     /// As [`Feeder::new`], for a thread whose `first` copy is at this line and element of a tile.
     #[inline(always)]
     pub(super) fn from_first(
-        operand: &Operand,
+        operand: &GlobalOperand,
         (pattern, first): (Pattern, [u32; 2]),
         tile: TileCursor,
         [batch, index, k]: [u32; 3],

@@ -22,12 +22,12 @@ mod tma;
 mod transposed_tma;
 mod unaligned;
 
-pub use bands::BandFeed;
+pub(crate) use bands::BandFeed;
 pub use box_tma::BoxTma;
-pub use copy::{AsyncCopy, Feed, Feeder, Held, Operand, RegisterCopy, Transfer};
+pub use copy::{AsyncCopy, Feed, Feeder, GlobalOperand, Held, RegisterCopy, Transfer};
 pub use gated_tma::GatedTma;
 pub use gather_tma::GatherTma;
-pub use quantised_feed::QuantisedFeed;
+pub(crate) use quantised_feed::QuantisedFeed;
 pub use quantised_tma::QuantisedTma;
 pub use ragged_k_tma::RaggedKTma;
 pub use ragged_tma::RaggedTma;
@@ -37,7 +37,7 @@ pub use sparse_tma::SparseTma;
 pub use split_tma::SplitTma;
 pub use tma::{Tma, TmaParams};
 pub use transposed_tma::TransposedTma;
-pub use unaligned::{UnalignedCopy, UnalignedFeed};
+pub use unaligned::UnalignedCopy;
 
 use crate::{description::Loading, preparation::Preparation, ragged::Ragged, tile::Tile};
 use falchion_arch::Param;

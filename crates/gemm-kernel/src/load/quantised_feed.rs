@@ -1,6 +1,6 @@
 //! One thread's share of copying a quantised matrix.
 
-use super::copy::{Feeder, Held, Operand};
+use super::copy::{Feeder, GlobalOperand, Held};
 use crate::{
     quantised::{BAND_ROWS, Bands, PLANE_BYTES, STEP_DEPTH},
     view::UNIT_BYTES,
@@ -29,7 +29,7 @@ impl QuantisedFeed {
 unsafe impl Feeder for QuantisedFeed {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     fn new(
-        operand: &Operand,
+        operand: &GlobalOperand,
         _: Major,
         tile: TileCursor,
         threads: u32,

@@ -1,6 +1,6 @@
 //! Copying an operand whose lines may start anywhere.
 
-use super::copy::{AsyncCopy, Feed, Feeder, Held, Operand, Pattern, Transfer};
+use super::copy::{AsyncCopy, Feed, Feeder, GlobalOperand, Held, Pattern, Transfer};
 use falchion_arch::{Target, async_copy, thread, wgmma::Major};
 use falchion_numeric::rolled;
 use falchion_tile::{TileCursor, lines_first};
@@ -35,7 +35,13 @@ pub struct UnalignedFeed {
 // the tile has one thread, and those past the operand's edge are not read.
 unsafe impl Feeder for UnalignedFeed {
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
-    fn new(operand: &Operand, major: Major, tile: TileCursor, threads: u32, at: [u32; 3]) -> Self {
+    fn new(
+        operand: &GlobalOperand,
+        major: Major,
+        tile: TileCursor,
+        threads: u32,
+        at: [u32; 3],
+    ) -> Self {
         let ([_, length], [_, whole]) =
             (lines_first(major, tile.extents), lines_first(major, operand.extents));
         assert!(length <= threads, "a line of a tile has more elements than the block has threads");

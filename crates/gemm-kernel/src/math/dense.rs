@@ -12,7 +12,7 @@ use crate::{
 };
 use falchion_arch::{
     Param,
-    wgmma::{self, Accumulator, Columns, Descriptor, Major, Operand, Width},
+    wgmma::{self, Accumulator, Columns, Descriptor, InputType, Major, Width},
 };
 use falchion_tile::Consumer;
 
@@ -29,7 +29,7 @@ unsafe impl<T: WgmmaElement, const M: usize, const N: usize> Math<DenseStage<T, 
 where
     Columns<N>: Width,
 {
-    type Accumulator = Accumulator<Columns<N>, <T as Operand>::Sum>;
+    type Accumulator = Accumulator<Columns<N>, <T as InputType>::Sum>;
     type Params = Formats;
 
     const HAS_FAST_ACCUMULATION: bool = loses_bits(T::TYPE);
@@ -73,8 +73,8 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
     last_issued: &impl Fn(),
 ) where
     Columns<N>: Width,
-    A: Operand,
-    B: Operand<Sum = A::Sum, Family = A::Family>,
+    A: InputType,
+    B: InputType<Sum = A::Sum, Family = A::Family>,
 {
     let is_alone = const { M as u32 == wgmma::ROWS } || stages.takes_turns();
     let mut flight = sums.begin();

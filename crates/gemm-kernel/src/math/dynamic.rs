@@ -12,7 +12,7 @@ use crate::{
 use falchion_arch::{
     Param, in_width,
     wgmma::{
-        self, Accumulator, Columns, FirstColumns, InFlight, Major, Operand, Width, column_step,
+        self, Accumulator, Columns, FirstColumns, InFlight, InputType, Major, Width, column_step,
     },
 };
 use falchion_tile::{Consumer, WARPS_PER_GROUP};
@@ -28,7 +28,7 @@ unsafe impl<T: WgmmaElement, const M: usize, const N: usize> Math<DenseStage<T, 
 where
     Columns<N>: Width,
 {
-    type Accumulator = Accumulator<Columns<N>, <T as Operand>::Sum>;
+    type Accumulator = Accumulator<Columns<N>, <T as InputType>::Sum>;
     type Params = Formats;
 
     const HAS_FAST_ACCUMULATION: bool = loses_bits(T::TYPE);
@@ -72,8 +72,8 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
     last_issued: &impl Fn(),
 ) where
     Columns<N>: Width,
-    A: Operand,
-    B: Operand<Sum = A::Sum, Family = A::Family>,
+    A: InputType,
+    B: InputType<Sum = A::Sum, Family = A::Family>,
 {
     // Unless it sees that they start from zero, the assembler serialises groups that stay in flight.
     *sums = Accumulator::zero();
@@ -109,8 +109,8 @@ unsafe fn steps<A, B, T, const M: usize, const N: usize, const COLUMNS: u32>(
     flight: &mut InFlight<'_, Columns<N>, A::Sum>,
 ) where
     Columns<N>: Width,
-    A: Operand,
-    B: Operand<Sum = A::Sum, Family = A::Family>,
+    A: InputType,
+    B: InputType<Sum = A::Sum, Family = A::Family>,
 {
     let lags = stages.takes_turns() || keeps_one_in_flight(M, columns.count());
     for step in 0..count {

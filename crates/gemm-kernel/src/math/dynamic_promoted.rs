@@ -12,7 +12,7 @@ use crate::{
 };
 use falchion_arch::{
     Param, hint, in_width, warp,
-    wgmma::{Accumulator, Columns, FirstColumns, Major, Operand, Width},
+    wgmma::{Accumulator, Columns, FirstColumns, InputType, Major, Width},
 };
 use falchion_tile::{Consumer, WARPS_PER_GROUP};
 
@@ -24,7 +24,7 @@ pub(super) const COLUMN_STEP: u32 = 16;
 pub struct DynamicPromoted;
 
 // SAFETY: each step releases its stage once its group is over.
-unsafe impl<T: WgmmaElement + Operand<Sum = f32>, const M: usize, const N: usize>
+unsafe impl<T: WgmmaElement + InputType<Sum = f32>, const M: usize, const N: usize>
     Math<DenseStage<T, M, N>> for DynamicPromoted
 where
     Columns<N>: Width,
@@ -69,8 +69,8 @@ unsafe fn sum<A, B, T, const M: usize, const N: usize>(
     sums: &mut [f32],
 ) where
     Columns<N>: Width,
-    A: Operand<Sum = f32>,
-    B: Operand<Sum = f32, Family = A::Family>,
+    A: InputType<Sum = f32>,
+    B: InputType<Sum = f32, Family = A::Family>,
 {
     // SAFETY: a tile has one of these widths, and the stages hold that many columns.
     unsafe {
@@ -102,8 +102,8 @@ pub(super) unsafe fn steps<
     sums: &mut [f32],
 ) where
     Columns<N>: Width,
-    A: Operand<Sum = f32>,
-    B: Operand<Sum = f32, Family = A::Family>,
+    A: InputType<Sum = f32>,
+    B: InputType<Sum = f32, Family = A::Family>,
 {
     let mut partial = Accumulator::<Columns<N>, f32>::zero();
     let mut stage = stages.wait_full();

@@ -9,7 +9,7 @@ use crate::{
 use falchion_arch::{
     Param, field, in_width,
     wgmma::{
-        self, Accumulator, Columns, FirstColumns, InFlight, Major, Operand, Width, column_step,
+        self, Accumulator, Columns, FirstColumns, InFlight, InputType, Major, Width, column_step,
     },
 };
 use falchion_epilogue::{Activation, Gating};
@@ -24,7 +24,7 @@ pub struct GatedWgmma;
 // SAFETY: each stage is released once, after a wait has covered both groups that read it.
 unsafe impl<T, const M: usize, const N: usize> Math<GatedStage<T, M, N>> for GatedWgmma
 where
-    T: WgmmaElement + Operand<Sum = f32>,
+    T: WgmmaElement + InputType<Sum = f32>,
     Columns<N>: Width,
 {
     type Accumulator = Accumulator<Columns<N>>;
@@ -85,7 +85,7 @@ where
 /// # Safety
 /// As for [`Math::sum`], and the tile has these `columns`.
 #[inline(always)]
-unsafe fn steps<T: Operand<Sum = f32>, const M: usize, const N: usize, const COLUMNS: u32>(
+unsafe fn steps<T: InputType<Sum = f32>, const M: usize, const N: usize, const COLUMNS: u32>(
     columns: FirstColumns<COLUMNS>,
     count: u32,
     row: u32,

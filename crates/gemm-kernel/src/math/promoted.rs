@@ -12,7 +12,7 @@ use crate::{
 use core::ops::Range;
 use falchion_arch::{
     Param, SharedPtr, hint, warp,
-    wgmma::{Accumulator, Columns, Major, Operand, Width},
+    wgmma::{Accumulator, Columns, InputType, Major, Width},
 };
 use falchion_tile::Consumer;
 
@@ -48,7 +48,7 @@ impl<Stage> Promotion<Stage> for Unscaled {
 pub struct Promoted;
 
 // SAFETY: each stage is released once, after the wait for its last part's group.
-unsafe impl<L, T: WgmmaElement + Operand<Sum = f32>, const N: usize> Math<Stage<L, T, N>>
+unsafe impl<L, T: WgmmaElement + InputType<Sum = f32>, const N: usize> Math<Stage<L, T, N>>
     for Promoted
 where
     Stage<L, T, N>: LeftOperand,
@@ -125,8 +125,8 @@ pub(super) unsafe fn sum<
 ) where
     Stage<L, T, N>: LeftOperand,
     Columns<WIDTH>: Width,
-    A: Operand<Sum = f32>,
-    B: Operand<Sum = f32, Family = A::Family>,
+    A: InputType<Sum = f32>,
+    B: InputType<Sum = f32, Family = A::Family>,
 {
     let mut partial = Accumulator::<Columns<WIDTH>, f32>::zero();
     let mut stage = stages.wait_full();

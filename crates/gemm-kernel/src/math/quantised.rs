@@ -2,7 +2,7 @@
 
 use super::Math;
 use crate::{
-    load::Operand,
+    load::GlobalOperand,
     preparation::Preparation,
     quantised::{
         Activations, BAND_ROWS, Codes, Decode, Format, Int4, STEP_DEPTH, Scaling, StagedBand,
@@ -29,21 +29,21 @@ pub struct QuantisedWgmma<const STEP: usize = 0>;
 unsafe impl<T, const M: usize, const N: usize, const STEP: usize> Math<QuantisedStage<T, M, N>>
     for QuantisedWgmma<STEP>
 where
-    T: WgmmaElement + wgmma::Operand<Sum = f32> + Activations,
+    T: WgmmaElement + wgmma::InputType<Sum = f32> + Activations,
     Columns<N>: Width,
 {
     type Accumulator = Accumulator<Columns<N>, f32>;
-    type Params = Operand;
+    type Params = GlobalOperand;
 
     const COLUMN_STEP: Option<u32> = if STEP > 0 { Some(STEP as u32) } else { None };
 
-    fn prepare(launch: &Preparation) -> Operand {
-        Operand::prepare(launch, 0)
+    fn prepare(launch: &Preparation) -> GlobalOperand {
+        GlobalOperand::prepare(launch, 0)
     }
 
     #[inline(always)]
     unsafe fn sum(
-        a: Param<'_, Operand>,
+        a: Param<'_, GlobalOperand>,
         tile: &Tile,
         warp: u32,
         stages: &mut Consumer<QuantisedStage<T, M, N>>,
@@ -81,7 +81,7 @@ unsafe fn steps<T, const M: usize, const N: usize, const COLUMNS: u32>(
     stages: &mut Consumer<QuantisedStage<T, M, N>>,
     sums: &mut Accumulator<Columns<N>, f32>,
 ) where
-    T: wgmma::Operand<Sum = f32> + Activations,
+    T: wgmma::InputType<Sum = f32> + Activations,
     Columns<N>: Width,
 {
     let band = |stages: &Consumer<_>, index| {
@@ -144,7 +144,7 @@ unsafe fn multiply<T, const M: usize, const N: usize, const COLUMNS: u32>(
     sums: &mut Accumulator<Columns<N>, f32>,
     meanwhile: impl FnOnce(),
 ) where
-    T: wgmma::Operand<Sum = f32>,
+    T: wgmma::InputType<Sum = f32>,
     Columns<N>: Width,
 {
     hint::pin(a.as_flattened_mut());

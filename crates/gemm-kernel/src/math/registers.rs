@@ -8,7 +8,7 @@ use crate::{
 };
 use falchion_arch::{
     Param, warp,
-    wgmma::{Accumulator, Columns, Major, Operand, Width},
+    wgmma::{Accumulator, Columns, InputType, Major, Width},
 };
 use falchion_numeric::tf32;
 use falchion_tile::Consumer;
@@ -55,8 +55,8 @@ pub(super) unsafe fn sum<A, B, L, T, const N: usize>(
 ) where
     Stage<L, T, N>: LeftOperand,
     Columns<N>: Width,
-    A: Operand,
-    B: Operand<Sum = A::Sum, Family = A::Family>,
+    A: InputType,
+    B: InputType<Sum = A::Sum, Family = A::Family>,
 {
     let mut stage = stages.wait_full();
     // SAFETY: a stage is full when it is read, and is held until its group is over.

@@ -13,7 +13,7 @@ use crate::{
 };
 use falchion_arch::{
     Param,
-    wgmma::{Accumulator, Columns, Descriptor, Operand, Width},
+    wgmma::{Accumulator, Columns, Descriptor, InputType, Width},
 };
 use falchion_tile::Consumer;
 
@@ -28,7 +28,7 @@ unsafe impl<T: WgmmaElement + SparseElement, const M: usize, const N: usize>
 where
     Columns<N>: Width,
 {
-    type Accumulator = Accumulator<Columns<N>, <T as Operand>::Sum>;
+    type Accumulator = Accumulator<Columns<N>, <T as InputType>::Sum>;
     type Params = Formats;
 
     const HAS_FAST_ACCUMULATION: bool = loses_bits(T::TYPE);

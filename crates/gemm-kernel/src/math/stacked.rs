@@ -13,7 +13,7 @@ use crate::{
 };
 use falchion_arch::{
     Param,
-    wgmma::{Columns, Descriptor, Major, Operand, Width},
+    wgmma::{Columns, Descriptor, InputType, Major, Width},
 };
 use falchion_tile::{Consumer, WARPS_PER_GROUP};
 
@@ -27,7 +27,7 @@ unsafe impl<T: WgmmaElement, const N: usize> Math<DenseStage<T, 128, N>> for Sta
 where
     Columns<N>: Width,
 {
-    type Accumulator = Stacked<N, <T as Operand>::Sum>;
+    type Accumulator = Stacked<N, <T as InputType>::Sum>;
     type Params = Formats;
 
     const HAS_FAST_ACCUMULATION: bool = loses_bits(T::TYPE);
@@ -65,8 +65,8 @@ unsafe fn sum<A, B, T, const N: usize>(
     last_issued: &impl Fn(),
 ) where
     Columns<N>: Width,
-    A: Operand,
-    B: Operand<Sum = A::Sum, Family = A::Family>,
+    A: InputType,
+    B: InputType<Sum = A::Sum, Family = A::Family>,
 {
     let (mut upper, mut lower) = (upper.begin(), lower.begin());
     for step in 0..steps {

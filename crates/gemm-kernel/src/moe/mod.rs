@@ -6,7 +6,7 @@ mod permute;
 mod route;
 mod swiglu;
 
-pub use permute::{Combine, Dispatch, Permute, PermuteParams};
+pub use permute::{Combine, Dispatch, PermuteParams};
 pub use route::{Route, RouteParams};
 pub use swiglu::{Swiglu, SwigluGradients, SwigluParams};
 

@@ -26,7 +26,7 @@ pub type Combine = Permute<true>;
 #[derive(Debug)]
 pub struct Permute<const COMBINES: bool>;
 
-/// The parameters of [`Permute`].
+/// The parameters of [`Dispatch`] and [`Combine`].
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct PermuteParams {

@@ -3,9 +3,9 @@
 use super::{
     decode::{Activations, Decode, in_codes},
     format::BAND_ROWS,
-    prepare::{Affine, Target},
+    prepare::{Affine, BandTarget},
 };
-use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, thread};
+use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, Target, thread};
 use falchion_numeric::{ElementType, Float, bf16, half_t, math};
 
 const THREADS: u32 = 256;
@@ -19,7 +19,7 @@ pub struct Expand;
 #[repr(C)]
 pub struct ExpandParams {
     /// What is read.
-    pub quantised: Target,
+    pub quantised: BandTarget,
     /// Row-major matrices, one after another.
     pub dense: GlobalPtr<u8>,
     /// Their columns.
@@ -37,7 +37,7 @@ impl Kernel for Expand {
     type Params = ExpandParams;
     type Shared = ();
 
-    const TARGET: falchion_arch::Target = falchion_arch::Target::Sm80;
+    const TARGET: Target = Target::Sm80;
     const THREADS: u32 = THREADS;
 
     #[inline(always)]

@@ -136,7 +136,7 @@ fn nibble(block: impl Fn(u32) -> u8, first: u32, half: u32, index: u32) -> u8 {
 /// Row-major matrices on the device, whose rows are whole blocks.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Blocks {
+pub struct GgmlBlocks {
     /// The first block.
     pub start: GlobalPtr<u8>,
     /// The rows and the columns of each.
@@ -145,7 +145,7 @@ pub struct Blocks {
     pub kind: BlockType,
 }
 
-impl Blocks {
+impl GgmlBlocks {
     /// The bytes of the block that has this element, and its index there.
     ///
     /// # Safety
@@ -161,7 +161,7 @@ impl Blocks {
     }
 }
 
-impl Source for Blocks {
+impl Source for GgmlBlocks {
     #[inline(always)]
     unsafe fn affine(&self, [matrix, row, group]: [u32; 3]) -> Affine {
         // SAFETY: the group's first element is inside.

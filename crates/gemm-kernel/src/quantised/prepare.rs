@@ -2,7 +2,7 @@
 
 use super::format::{BAND_ROWS, Bands, Codes, NO_COLUMN, PLANE_BYTES, STEP_DEPTH, Shift};
 use core::{marker::PhantomData, num::NonZeroU32};
-use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, thread, warp};
+use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, Target, thread, warp};
 use falchion_numeric::{Float, Rounding, e4m3, half_t, math};
 
 /// The threads that share a row's groups.
@@ -35,7 +35,7 @@ pub trait Source: Copy + 'static {
 /// The bands of a batch of matrices, and which of the matrices' columns they hold.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Target {
+pub struct BandTarget {
     /// The first band.
     pub start: GlobalPtr<u8>,
     /// The column at each place along the bands, or [`NO_COLUMN`]. It is null if they are in order.
@@ -55,7 +55,7 @@ pub struct PrepareParams<S> {
     /// What is read.
     pub source: S,
     /// What is written, which starts as zeros.
-    pub target: Target,
+    pub target: BandTarget,
     /// The source's group for each of the target's, if that has an order.
     pub groups: GlobalPtr<u32>,
     /// The columns of the source's groups, if it has none.
@@ -71,13 +71,13 @@ pub struct Prepare<S>(PhantomData<S>);
 /// The band of one block.
 #[derive(Clone, Copy)]
 pub(super) struct Band<'a> {
-    target: &'a Target,
+    target: &'a BandTarget,
     start: GlobalPtr<u8>,
     pub(super) matrix: u32,
     pub(super) first_row: u32,
 }
 
-impl Target {
+impl BandTarget {
     /// The blocks of a kernel that has one for each band, of a `batch` of matrices.
     pub fn blocks(&self, batch: u32) -> u32 {
         batch * self.rows.get().div_ceil(BAND_ROWS)
@@ -142,7 +142,7 @@ impl<S: Source> Kernel for Prepare<S> {
     type Params = PrepareParams<S>;
     type Shared = ();
 
-    const TARGET: falchion_arch::Target = falchion_arch::Target::Sm80;
+    const TARGET: Target = Target::Sm80;
     const THREADS: u32 = THREADS;
 
     #[inline(always)]
@@ -161,7 +161,7 @@ impl<S: Source> Kernel for Prepare<S> {
 /// The whole block calls it, and the memory of `params` is live.
 #[inline(always)]
 unsafe fn write_scales<S: Source>(params: &PrepareParams<S>, band: Band) {
-    let (Target { bands, places, .. }, me) = (params.target, thread::thread_idx_x());
+    let (BandTarget { bands, places, .. }, me) = (params.target, thread::thread_idx_x());
     let (format, row) = (bands.format, me / ACROSS);
     let count = if band.has(row) { format.group_of(places - 1) + 1 } else { 0 };
     let own_groups = || (me % ACROSS..count).step_by(ACROSS as usize);

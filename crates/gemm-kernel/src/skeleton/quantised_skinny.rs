@@ -8,7 +8,7 @@ use crate::{
     accumulator::Staging,
     config::{Stages, TileShape},
     description::{Coverage, Described, Description},
-    load::Operand,
+    load::GlobalOperand,
     preparation::Preparation,
     quantised::{
         Activations, BAND_ROWS, Bands, Codes, Decode, Int4, PLANE_BYTES, SCALES_BYTES, STEP_DEPTH,
@@ -126,7 +126,7 @@ where
 /// The whole warp calls it, and the operands are live.
 #[inline(always)]
 unsafe fn sum<T: Activations, const M: usize, const N: usize, const WARPS: u32>(
-    operands @ [a, _]: &[Operand; 2],
+    operands @ [a, _]: &[GlobalOperand; 2],
     tile: &Tile,
 ) -> Sums
 where
@@ -155,7 +155,7 @@ unsafe fn turns<
     const WARPS: u32,
     const STEPS: u32,
 >(
-    [a, b]: &[Operand; 2],
+    [a, b]: &[GlobalOperand; 2],
     tile: &Tile,
 ) -> Sums
 where
@@ -255,7 +255,7 @@ unsafe fn stage<const M: usize, const N: usize>(sums: &Sums, staging: Staging<f3
 /// # Safety
 /// A is live.
 #[inline(always)]
-unsafe fn factor<const M: usize, const N: usize>(a: &Operand, tile: &Tile) -> f32 {
+unsafe fn factor<const M: usize, const N: usize>(a: &GlobalOperand, tile: &Tile) -> f32 {
     let row = tile.origin.row + 4 * thread::thread_idx_x() / N as u32 % M as u32;
     let own =
         a.line(tile.origin.batch, row / BAND_ROWS).add(a.bands.factor(row % BAND_ROWS).into());

@@ -5,7 +5,7 @@ use crate::{
     accumulator::{PATCH_ROWS, Staging},
     config::Stages,
     description::{Coverage, Described, Description, Loading},
-    load::Operand,
+    load::GlobalOperand,
     options::OpClass,
     preparation::Preparation,
     scheduler::{Scheduler, WholeTiles, WholeTilesParams, Worker},
@@ -44,7 +44,7 @@ pub struct Skinny<T, const COLUMNS: usize, const WARPS: u32, Depth, const STARTS
 #[repr(C)]
 pub struct Params<E: Epilogue> {
     pub(super) scheduler: WholeTilesParams,
-    pub(super) operands: [Operand; 2],
+    pub(super) operands: [GlobalOperand; 2],
     pub(super) output: Output<E>,
 }
 
@@ -52,7 +52,7 @@ impl<E: Epilogue> Params<E> {
     pub(super) fn new(launch: &Preparation, to: &Destination<E>) -> Self {
         Self {
             scheduler: WholeTiles::prepare(launch),
-            operands: [0, 1].map(|index| Operand::prepare(launch, index)),
+            operands: [0, 1].map(|index| GlobalOperand::prepare(launch, index)),
             output: Output::new(to, launch.kernel),
         }
     }
@@ -144,7 +144,7 @@ pub(super) struct Rows<const COUNT: usize> {
 
 impl<const COUNT: usize> Rows<COUNT> {
     #[inline(always)]
-    pub(super) fn new(operand: &Operand, [batch, first, count]: [u32; 3]) -> Self {
+    pub(super) fn new(operand: &GlobalOperand, [batch, first, count]: [u32; 3]) -> Self {
         let row = first + warp::lane_id() / 4;
         let offset = operand.batch_strides.offset(batch) + u64::from(row) * operand.line_stride;
         let is_inside = |it: u32| 8 * it < count && row + 8 * it < operand.extents[0];
@@ -182,7 +182,7 @@ impl<const COUNT: usize> Rows<COUNT> {
 /// The whole warp calls it, and the operands are live.
 #[inline(always)]
 unsafe fn sum<T, const N: usize, const WARPS: u32, const STAGES: usize>(
-    [a, b]: &[Operand; 2],
+    [a, b]: &[GlobalOperand; 2],
     tile: &Tile,
     before: impl Fn(),
     meanwhile: impl Fn(),

@@ -4,7 +4,7 @@ use super::{
     epilogue::Epilogue,
     sum::{Arithmetic, Lines},
 };
-use crate::Operand;
+use crate::HostMatrix;
 use falchion_numeric::Complex;
 use std::ops::Range;
 
@@ -12,13 +12,13 @@ use std::ops::Range;
 const ROUNDINGS: f64 = 8.0;
 
 /// A row of A as one real line, twice its `depth` long.
-pub(super) fn row(a: &Operand, batch: usize, row: usize, depth: usize) -> Lines {
+pub(super) fn row(a: &HostMatrix, batch: usize, row: usize, depth: usize) -> Lines {
     let values = (0..depth).map(|k| a.get_complex([batch, row, k]));
     Lines::new(values.flat_map(|it| [it.re, it.im]).collect(), 2 * depth)
 }
 
 /// Each of these `columns` of B as two lines, which by that give the real and the imaginary part.
-pub(super) fn columns(bt: &Operand, batch: usize, columns: Range<usize>, depth: usize) -> Lines {
+pub(super) fn columns(bt: &HostMatrix, batch: usize, columns: Range<usize>, depth: usize) -> Lines {
     let mut reals = Vec::with_capacity(4 * depth * columns.len());
     for column in columns {
         let values = (0..depth).map(|k| bt.get_complex([batch, column, k]));

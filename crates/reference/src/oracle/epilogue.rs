@@ -1,7 +1,7 @@
 //! From a sum to an element of D.
 
 use super::{activation, sum::Arithmetic};
-use crate::{Operand, format::Format};
+use crate::{HostMatrix, format::Format};
 use falchion_gemm_device::Activation;
 use falchion_numeric::Complex;
 
@@ -9,7 +9,7 @@ use falchion_numeric::Complex;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Factor<'a> {
     Value(Complex<f64>),
-    Memory(Operand<'a>),
+    Memory(HostMatrix<'a>),
 }
 
 impl Factor<'_> {

@@ -7,7 +7,7 @@ mod sum;
 #[cfg(test)]
 mod tests;
 
-use crate::Operand;
+use crate::HostMatrix;
 use epilogue::{Epilogue, Factor, Route};
 use falchion_array::Shape;
 use falchion_gemm_device::{Activation, BitOp, Coefficient, Triangle};
@@ -56,15 +56,15 @@ fn describe(range: &RangeInclusive<f64>) -> String {
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Expected<'a> {
-    a: Operand<'a>,
+    a: HostMatrix<'a>,
     /// Bᵀ, so that k runs along the rows of both.
-    bt: Operand<'a>,
+    bt: HostMatrix<'a>,
     arithmetic: Arithmetic,
     epilogue: Epilogue<'a>,
     /// The longest batch of the inputs.
     batch: usize,
     /// With what D held before.
-    triangle: Option<(Triangle, Operand<'a>)>,
+    triangle: Option<(Triangle, HostMatrix<'a>)>,
 }
 
 impl<'a> Expected<'a> {
@@ -72,7 +72,7 @@ impl<'a> Expected<'a> {
     ///
     /// # Panics
     /// If A does not have as many columns as B has rows, or their types do not go together.
-    pub fn new(a: Operand<'a>, b: Operand<'a>) -> Self {
+    pub fn new(a: HostMatrix<'a>, b: HostMatrix<'a>) -> Self {
         assert_eq!(a.shape().columns, b.shape().rows, "the inner extents differ");
         let (arithmetic, batch) = (Arithmetic::of(&a, &b), a.shape().batch.max(b.shape().batch));
         Self { a, bt: b.t(), arithmetic, epilogue: Epilogue::IDENTITY, batch, triangle: None }
@@ -85,38 +85,38 @@ impl<'a> Expected<'a> {
     }
 
     /// Scales each element of A·B by that of `alpha`, in which one row or column serves for all.
-    pub fn alpha_from(mut self, alpha: Operand<'a>) -> Self {
+    pub fn alpha_from(mut self, alpha: HostMatrix<'a>) -> Self {
         self.epilogue.alpha = self.admit(alpha);
         self
     }
 
     /// Scales A·B further, by one factor or by an m by 1 matrix of them.
-    pub fn row_scales(mut self, scales: Operand<'a>) -> Self {
+    pub fn row_scales(mut self, scales: HostMatrix<'a>) -> Self {
         self.epilogue.scales[0] = Some(self.admit(scales));
         self
     }
 
     /// Scales A·B further, by one factor or by a 1 by n matrix of them.
-    pub fn column_scales(mut self, scales: Operand<'a>) -> Self {
+    pub fn column_scales(mut self, scales: HostMatrix<'a>) -> Self {
         self.epilogue.scales[1] = Some(self.admit(scales));
         self
     }
 
     /// Adds `beta` times `c`. Zero drops it, NaNs and all.
-    pub fn c(mut self, c: Operand<'a>, beta: impl Coefficient) -> Self {
+    pub fn c(mut self, c: HostMatrix<'a>, beta: impl Coefficient) -> Self {
         assert_eq!([c.shape().rows, c.shape().columns], self.extents(), "C is not m by n");
         (self.epilogue.c, self.epilogue.beta) = (self.admit(c), Factor::Value(beta.to_complex()));
         self
     }
 
     /// Scales the C that was given as [`alpha_from`](Self::alpha_from) does A·B.
-    pub fn beta_from(mut self, beta: Operand<'a>) -> Self {
+    pub fn beta_from(mut self, beta: HostMatrix<'a>) -> Self {
         self.epilogue.beta = self.admit(beta);
         self
     }
 
     /// Adds a bias, in which one row or column serves for all.
-    pub fn bias(mut self, bias: Operand<'a>) -> Self {
+    pub fn bias(mut self, bias: HostMatrix<'a>) -> Self {
         self.epilogue.bias = self.admit(bias);
         self
     }
@@ -150,7 +150,7 @@ impl<'a> Expected<'a> {
     }
 
     /// Outside this triangle, D must be what it was `before`.
-    pub fn triangle(self, triangle: Triangle, before: Operand<'a>) -> Self {
+    pub fn triangle(self, triangle: Triangle, before: HostMatrix<'a>) -> Self {
         Self { triangle: Some((triangle, before)), ..self }
     }
 
@@ -180,7 +180,7 @@ impl<'a> Expected<'a> {
     ///
     /// # Panics
     /// If `d` is not m by n, or not as long as the batch.
-    pub fn check(&self, d: Operand<'_>) -> Result<(), Mismatch> {
+    pub fn check(&self, d: HostMatrix<'_>) -> Result<(), Mismatch> {
         let (shape, route) = (self.shape_of(&d), self.epilogue.route(self.arithmetic, d.format));
         if shape.is_empty() {
             return Ok(());
@@ -204,7 +204,7 @@ impl<'a> Expected<'a> {
     ///
     /// # Panics
     /// If `d` is not m by n, or not as long as the batch.
-    pub fn check_sample(&self, d: Operand<'_>, count: usize, seed: u64) -> Result<(), Mismatch> {
+    pub fn check_sample(&self, d: HostMatrix<'_>, count: usize, seed: u64) -> Result<(), Mismatch> {
         let (shape, route) = (self.shape_of(&d), self.epilogue.route(self.arithmetic, d.format));
         if shape.is_empty() {
             return Ok(());
@@ -239,7 +239,7 @@ impl<'a> Expected<'a> {
         }
     }
 
-    fn admit(&mut self, input: Operand<'a>) -> Factor<'a> {
+    fn admit(&mut self, input: HostMatrix<'a>) -> Factor<'a> {
         let (shape, [m, n]) = (input.shape(), self.extents());
         let spreads = [1, m].contains(&shape.rows) && [1, n].contains(&shape.columns);
         assert!(spreads, "{shape} cannot be spread over {m}x{n}");
@@ -247,7 +247,7 @@ impl<'a> Expected<'a> {
         Factor::Memory(input)
     }
 
-    fn shape_of(&self, d: &Operand<'_>) -> Shape {
+    fn shape_of(&self, d: &HostMatrix<'_>) -> Shape {
         let shape = d.shape();
         assert_eq!([shape.rows, shape.columns], self.extents(), "D is not m by n");
         assert!(self.batch <= 1 || self.batch == shape.batch, "D is not as long as the batch");
@@ -280,7 +280,7 @@ impl<'a> Expected<'a> {
     /// The element `at`, which comes of a row of A and one line of some columns of B.
     fn judge(
         &self,
-        d: &Operand,
+        d: &HostMatrix,
         route: Route,
         at: [usize; 3],
         product: (&Lines, &Lines, usize),

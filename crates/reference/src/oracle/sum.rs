@@ -1,6 +1,6 @@
 //! The sum of products behind an element of D, and how far a device's may be from it.
 
-use crate::Operand;
+use crate::HostMatrix;
 use falchion_gemm_device::BitOp;
 use falchion_numeric::{ElementType, Float, tf32};
 use std::ops::Range;
@@ -64,8 +64,8 @@ impl Lines {
 impl Arithmetic {
     /// # Panics
     /// If no GEMM multiplies these two types.
-    pub(super) fn of(a: &Operand, b: &Operand) -> Self {
-        let kind = |operand: &Operand| match operand.format.element {
+    pub(super) fn of(a: &HostMatrix, b: &HostMatrix) -> Self {
+        let kind = |operand: &HostMatrix| match operand.format.element {
             ElementType::B1 => Self::Bits(BitOp::Xor),
             ElementType::E4m3 | ElementType::E5m2 => {
                 let least_normals = [a, b].map(|operand| match operand.format.element {
@@ -99,7 +99,7 @@ impl Arithmetic {
     /// The first `depth` elements of these `rows` of one matrix.
     pub(super) fn lines(
         self,
-        operand: &Operand,
+        operand: &HostMatrix,
         batch: usize,
         rows: Range<usize>,
         depth: usize,

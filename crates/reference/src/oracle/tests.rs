@@ -5,8 +5,8 @@ use crate::{normal, uniform};
 use falchion_array::Layout;
 use falchion_numeric::{Number, bf16, bin1, e4m3, s4};
 
-fn row<T: Number>(values: &[T]) -> Operand<'_> {
-    Operand::new(values, Layout::row_major((1, values.len())))
+fn row<T: Number>(values: &[T]) -> HostMatrix<'_> {
+    HostMatrix::new(values, Layout::row_major((1, values.len())))
 }
 
 fn dot<'a>(a: &'a [impl Number], b: &'a [impl Number]) -> Expected<'a> {
@@ -91,14 +91,14 @@ fn one_fraction_float_or_scale_sends_integers_through_f32() {
 #[test]
 fn packed_operands_start_at_the_least_significant_bit() {
     let words = Layout::row_major((1, 16));
-    let bits = |words_of_a_row, k| Operand::packed::<bin1>(words_of_a_row, words, k);
+    let bits = |words_of_a_row, k| HostMatrix::packed::<bin1>(words_of_a_row, words, k);
     let pair = |k| Expected::new(bits(&[0x0F_u8; 16], k), bits(&[0x01; 16], k).t());
     assert_only(pair(128), 48);
     assert_only(pair(128).bit_op(BitOp::And), 16);
     assert_only(pair(128).bit_op(BitOp::SignDot), 128 - 2 * 48);
     assert_only(pair(4), 3);
 
-    let nibbles = |words_of_a_row, k| Operand::packed::<s4>(words_of_a_row, words, k);
+    let nibbles = |words_of_a_row, k| HostMatrix::packed::<s4>(words_of_a_row, words, k);
     let pair = |k| Expected::new(nibbles(&[0xF1_u8; 16], k), nibbles(&[0x32; 16], k).t());
     assert_only(pair(16), -8);
     assert_only(pair(1), 2);
@@ -129,7 +129,7 @@ fn the_first_wrong_element_is_named() {
     for (index, element) in d.iter_mut().enumerate() {
         *element = i32::from(a[index / 3]) * i32::from(a[index % 3]) + i32::from(index >= 5);
     }
-    let d_as_operand = Operand::new(&d, Layout::row_major((3, 3)));
+    let d_as_operand = HostMatrix::new(&d, Layout::row_major((3, 3)));
     let mismatch = Expected::new(row(&a).t(), row(&a)).check(d_as_operand).unwrap_err();
     assert_eq!(mismatch.to_string(), format!("D[0, 1, 2] is {}, not {}", d[5], d[5] - 1));
 }

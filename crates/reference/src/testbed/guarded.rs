@@ -2,9 +2,9 @@
 
 use super::{Failure, Placement, Side};
 use crate::{
-    Operand,
+    HostMatrix,
     format::{Format, field, set_field},
-    operand::unpacked,
+    host_matrix::unpacked,
 };
 use falchion_array::{Layout, Shape};
 use falchion_numeric::ElementType;
@@ -124,9 +124,9 @@ impl Guarded {
         }
     }
 
-    pub(super) fn operand(&self) -> Operand<'_> {
+    pub(super) fn operand(&self) -> HostMatrix<'_> {
         let Self { format, start, layout, .. } = *self;
-        Operand {
+        HostMatrix {
             bytes: &self.bytes,
             format,
             width: format.element.bits(),

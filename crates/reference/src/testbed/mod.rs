@@ -12,7 +12,7 @@ pub use binary::Testbed;
 pub use case::{Case, Factors};
 pub use fill::Fill;
 pub use placement::Placement;
-pub use staged::Staged;
+pub use staged::StagedCase;
 
 use crate::Mismatch;
 use falchion_gemm_device::Error;

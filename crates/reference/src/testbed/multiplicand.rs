@@ -4,7 +4,7 @@ use super::{
     Case, Failure, Side,
     guarded::{Guarded, Mirrored, Padding},
 };
-use crate::Operand;
+use crate::HostMatrix;
 use falchion_array::Shape;
 use falchion_gemm_device::{Multiplicand, SparseMatrix};
 use falchion_numeric::ElementType;
@@ -61,8 +61,8 @@ impl StagedOperand {
         Ok(Self { side, dense, is_conjugated: false, compressed: Some(compressed) })
     }
 
-    pub(super) fn operand(&self) -> Operand<'_> {
-        Operand { is_conjugated: self.is_conjugated, ..self.dense.host.operand() }
+    pub(super) fn operand(&self) -> HostMatrix<'_> {
+        HostMatrix { is_conjugated: self.is_conjugated, ..self.dense.host.operand() }
     }
 
     pub(super) fn multiplicand(&self) -> Result<Multiplicand<'_>, DeviceError> {

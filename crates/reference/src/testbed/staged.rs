@@ -16,7 +16,7 @@ use fastrand::Rng;
 
 /// A [`Case`] whose matrices are on a device.
 #[derive(Debug)]
-pub struct Staged<'a> {
+pub struct StagedCase<'a> {
     inputs: Inputs<'a>,
     d: Mirrored,
 }
@@ -51,12 +51,16 @@ impl<'a> Case<'a> {
     ///
     /// # Panics
     /// If no GEMM has a matrix of one of its types.
-    pub fn stage(&self, device: &Device, types: [ElementType; 3]) -> Result<Staged<'a>, Failure> {
-        Staged::new(*self, device, types)
+    pub fn stage(
+        &self,
+        device: &Device,
+        types: [ElementType; 3],
+    ) -> Result<StagedCase<'a>, Failure> {
+        StagedCase::new(*self, device, types)
     }
 }
 
-impl<'a> Staged<'a> {
+impl<'a> StagedCase<'a> {
     fn new(
         case: Case<'a>,
         device: &Device,

@@ -3,7 +3,7 @@
 use super::variant::Variant;
 use crate::{operand_type::OperandType, options::BitOp};
 use bytemuck::{Zeroable, cast, cast_slice, cast_slice_mut};
-use falchion_arch::mma::{Atom, Mma, Product, Sparse, Xor};
+use falchion_arch::mma::{Atom, Mma, Product, SparseProduct, Xor};
 use falchion_numeric::ElementType;
 
 /// An [`Atom`] whose A and B have one type.
@@ -29,7 +29,7 @@ pub trait Operation {
 }
 
 impl Operation for Product {}
-impl Operation for Sparse {}
+impl Operation for SparseProduct {}
 impl Operation for Xor {
     const IS_XOR: bool = true;
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     accumulator::Staging,
-    load::{Operand, QuantisedFeed, Transfer},
+    load::{GlobalOperand, QuantisedFeed, Transfer},
     options::OpClass,
     preparation::Preparation,
     quantised::{Activations, BAND_ROWS, Format, StagedBand},
@@ -44,7 +44,7 @@ where
     type OtherB = Usual;
     type RowOfA<const K: usize> = QuantisedTile<1>;
     type FeedOfA<X: Transfer> = QuantisedFeed;
-    type Params = Operand;
+    type Params = GlobalOperand;
 
     const OP_CLASS: OpClass = OpClass::Mma;
     const TARGET: Target = Target::Sm80;
@@ -53,12 +53,12 @@ where
     const ROWS: u32 = Dense::<T, DOWN>::ROWS;
     const DEPTH: u32 = 32;
 
-    fn prepare(launch: &Preparation) -> Operand {
-        Operand::prepare(launch, 0)
+    fn prepare(launch: &Preparation) -> GlobalOperand {
+        GlobalOperand::prepare(launch, 0)
     }
 
     #[inline(always)]
-    fn start<A: Variant, B: Variant>(a: &Operand) -> Self::Fragments<A, B> {
+    fn start<A: Variant, B: Variant>(a: &GlobalOperand) -> Self::Fragments<A, B> {
         (Zeroable::zeroed(), a.bands.format)
     }
 
@@ -94,7 +94,7 @@ where
     }
 
     #[inline(always)]
-    unsafe fn finish(a: &Operand, origin: Position, _: &Tile, sums: &mut Self::Sums) {
+    unsafe fn finish(a: &GlobalOperand, origin: Position, _: &Tile, sums: &mut Self::Sums) {
         for (band, sums) in (0..).zip(sums) {
             // SAFETY: A is quantised, and live.
             let factors = unsafe { a.factors(origin.batch, origin.row + band * BAND_ROWS) };

@@ -21,7 +21,7 @@ use falchion_tile::{Banking, TileCursor};
 /// The instructions across half of a warp's part.
 const HALF: usize = PATCH_COLUMNS as usize / 16;
 
-/// As [`MmaSync`], for an instruction `I` that is [sparse](mma::Sparse). A step is 128 bytes of k.
+/// As [`MmaSync`], for an instruction `I` that is [sparse](mma::SparseProduct). A step is 128 bytes of k.
 ///
 /// B's fragments are twice the size of dense ones, and two slices of them do not fit the registers.
 /// So what it calls a slice is the left or the right half of the columns of a true one.
@@ -34,7 +34,7 @@ where
     I: Instruction<
             A: SparseElement + HasVariants,
             Sum: Sum,
-            Operation = mma::Sparse,
+            Operation = mma::SparseProduct,
             FragmentA = sparse::Fragment,
         >,
 {

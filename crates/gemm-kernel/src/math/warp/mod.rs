@@ -20,7 +20,7 @@ pub use mma_quantised::MmaQuantised;
 pub use mma_sparse::MmaSparse;
 pub use mma_sync::MmaSync;
 pub use simt::Simt;
-pub use variant::{AlongMn, Choice, HasVariants, OtherFormat, Usual, Variant};
+pub use variant::{AlongMn, HasVariants, OtherFormat, Usual, Variant, VariantChoice};
 pub use wmma::Wmma;
 pub use wmma_bits::WmmaBits;
 

@@ -1,6 +1,6 @@
 //! What an operand may be at run time that changes the instructions of the loop.
 
-use crate::load::Operand;
+use crate::load::GlobalOperand;
 use falchion_arch::{wgmma::Major, wmma};
 use falchion_numeric::{ElementType, bf16, bin1, e4m3, e5m2, half_t, s4, tf32, u4};
 
@@ -17,11 +17,13 @@ pub trait Variant {
 
     /// Whether `operand` needs this variant or the [`Usual`] one, in a kernel for this `element`.
     #[inline(always)]
-    fn choose(operand: &Operand, element: ElementType) -> Choice {
+    fn choose(operand: &GlobalOperand, element: ElementType) -> VariantChoice {
         match (Self::MAJOR, operand.major) {
-            (Major::K, _) if Self::IS_OTHER_FORMAT && operand.element != element => Choice::Other,
-            (Major::K, _) | (Major::Mn, Major::K) => Choice::Usual,
-            (Major::Mn, Major::Mn) => Choice::Other,
+            (Major::K, _) if Self::IS_OTHER_FORMAT && operand.element != element => {
+                VariantChoice::Other
+            }
+            (Major::K, _) | (Major::Mn, Major::K) => VariantChoice::Usual,
+            (Major::Mn, Major::Mn) => VariantChoice::Other,
         }
     }
 }
@@ -29,7 +31,7 @@ pub trait Variant {
 /// Which of a kernel's two variants an operand needs.
 #[derive(Clone, Copy)]
 #[repr(u32)]
-pub enum Choice {
+pub enum VariantChoice {
     /// [`Usual`].
     Usual,
     /// The other one.

@@ -9,7 +9,7 @@ use crate::{
     cluster_shape::ClusterShape,
     config::{Stages, Step, TileShape},
     description::{Described, Description, Loading},
-    load::{AsyncCopy, Operand, Transfer},
+    load::{AsyncCopy, GlobalOperand, Transfer},
     math::warp::{Variant, WarpMath, WarpSums},
     operand_type::packing,
     preparation::Preparation,
@@ -41,7 +41,7 @@ pub struct Multistage<W, Shape, K, Depth, X = AsyncCopy, S = Persistent, O = Sta
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Params<W, S, O> {
-    operands: [Operand; 2],
+    operands: [GlobalOperand; 2],
     math: W,
     scheduler: S,
     writer: O,
@@ -206,7 +206,7 @@ where
         launch: &Preparation,
         to: &Destination<E>,
     ) -> Self::Params<E> {
-        let operands = [0, 1].map(|index| Operand::prepare(launch, index));
+        let operands = [0, 1].map(|index| GlobalOperand::prepare(launch, index));
         Params {
             operands,
             math: W::prepare(launch),

@@ -1,8 +1,8 @@
 //! The ring of stages, and the loop over k, in which copies and products alternate.
 
 use crate::{
-    load::{Feeder, Held, Operand, Transfer},
-    math::warp::{Choice, Usual, Variant, WarpMath},
+    load::{Feeder, GlobalOperand, Held, Transfer},
+    math::warp::{Usual, Variant, VariantChoice, WarpMath},
     tile::Tile,
 };
 use bytemuck::Zeroable;
@@ -30,10 +30,10 @@ macro_rules! with_variants {
     ($ring:ident.$method:ident $arguments:tt) => {{
         let [a, b] = $ring.operands;
         match (W::OtherA::choose(a, W::Element::TYPE), W::OtherB::choose(b, W::Element::TYPE)) {
-            (Choice::Usual, Choice::Usual) => $ring.$method::<Usual, Usual> $arguments,
-            (Choice::Usual, Choice::Other) => $ring.$method::<Usual, W::OtherB> $arguments,
-            (Choice::Other, Choice::Usual) => $ring.$method::<W::OtherA, Usual> $arguments,
-            (Choice::Other, Choice::Other) => $ring.$method::<W::OtherA, W::OtherB> $arguments,
+            (VariantChoice::Usual, VariantChoice::Usual) => $ring.$method::<Usual, Usual> $arguments,
+            (VariantChoice::Usual, VariantChoice::Other) => $ring.$method::<Usual, W::OtherB> $arguments,
+            (VariantChoice::Other, VariantChoice::Usual) => $ring.$method::<W::OtherA, Usual> $arguments,
+            (VariantChoice::Other, VariantChoice::Other) => $ring.$method::<W::OtherA, W::OtherB> $arguments,
         }
     }};
 }
@@ -49,7 +49,7 @@ pub(super) struct Ring<
     const STAGES: usize,
     X,
 > {
-    operands: &'a [Operand; 2],
+    operands: &'a [GlobalOperand; 2],
     math: &'a W::Params,
     stages: SharedPtr<[Stage<W, M, N, K>; STAGES]>,
     transfer: PhantomData<X>,
@@ -73,7 +73,7 @@ impl<
 
     #[inline(always)]
     pub(super) fn new(
-        operands: &'a [Operand; 2],
+        operands: &'a [GlobalOperand; 2],
         math: &'a W::Params,
         shared: SharedPtr<u8>,
     ) -> Self {

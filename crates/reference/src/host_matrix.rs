@@ -6,7 +6,7 @@ use falchion_numeric::{Complex, Element, Number, SubByte, TypeTraits};
 
 /// A matrix of any type, or a batch of them, in host memory. A batch of one serves any batch.
 #[derive(Clone, Copy, Debug)]
-pub struct Operand<'a> {
+pub struct HostMatrix<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) format: Format,
     /// The bits that each element takes, or each of its parts.
@@ -16,7 +16,7 @@ pub struct Operand<'a> {
     pub(crate) is_conjugated: bool,
 }
 
-impl<'a> Operand<'a> {
+impl<'a> HostMatrix<'a> {
     /// With one value in each of the `elements`, even of a type of less than a byte.
     ///
     /// # Panics
@@ -34,11 +34,11 @@ impl<'a> Operand<'a> {
     /// ```
     /// use falchion_array::Layout;
     /// use falchion_numeric::bin1;
-    /// use falchion_reference::{Expected, Operand};
+    /// use falchion_reference::{Expected, HostMatrix};
     ///
-    /// let row = |words| Operand::packed::<bin1>(words, Layout::row_major((1, 1)), 4);
+    /// let row = |words| HostMatrix::packed::<bin1>(words, Layout::row_major((1, 1)), 4);
     /// let distance = Expected::new(row(&[0x0F_u32]), row(&[0xF1]).t());
-    /// assert!(distance.check(Operand::new(&[3], Layout::row_major((1, 1)))).is_ok());
+    /// assert!(distance.check(HostMatrix::new(&[3], Layout::row_major((1, 1)))).is_ok());
     /// ```
     ///
     /// # Panics
