@@ -55,6 +55,10 @@ pub(crate) fn emulated_minutes(operand: ElementType, class: OpClass, d: Shape, k
 
 /// The emulator's measured pace. The less one instruction does, the more time goes to emulating
 /// each thread's loads.
+///
+/// It is fitted to the CPU time of `falchion gemm --backend emulator`, in a release build on one core of
+/// an AMD EPYC: on 512x512x512 and 2048x2048x8 for the wider floats, and on 256x256x2048 for the rest
+/// (k = 16384 for b1). A complex product counts as four in f64.
 fn nanoseconds_per_multiply_add(operand: ElementType, class: OpClass) -> f64 {
     match (class, operand) {
         (OpClass::Wgmma, ElementType::B1) => 0.1,

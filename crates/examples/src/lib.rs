@@ -86,10 +86,11 @@ fn compare<T: Float>(found: &[T], tolerance: f64, expected: impl Fn(usize) -> f6
 /// Compiles and runs the code of these pages. That of `epilogues.md` is held to files that are built.
 #[cfg(all(doctest, not(feature = "cuda")))]
 #[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/architecture.md")]
 #[doc = include_str!("../../../docs/attention.md")]
-#[doc = include_str!("../../../docs/grouped.md")]
+#[doc = include_str!("../../../docs/numerics.md")]
+#[doc = include_str!("../../../docs/parts.md")]
+#[doc = include_str!("../../../docs/quantised.md")]
 #[doc = include_str!("../../../docs/runtime.md")]
-#[doc = include_str!("../../../docs/scientific.md")]
-#[doc = include_str!("../../../docs/toolchain.md")]
 #[doc = include_str!("../../../docs/writing-kernels.md")]
 struct Pages;
