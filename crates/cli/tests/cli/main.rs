@@ -13,6 +13,7 @@ mod fp8;
 mod gemm;
 mod integers;
 mod listings;
+mod manual;
 mod outputs;
 mod profile;
 mod quantised;

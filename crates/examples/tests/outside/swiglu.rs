@@ -80,7 +80,16 @@ fn the_guide_shows_its_files() {
         (include_str!("../../swiglu/build.rs"), include_str!("../../swiglu/src/main.rs"));
     let distance = include_str!("../../src/kernels/distance.rs");
     let list = &distance[distance.find("gemm_kernels!(").unwrap()..];
-    for file in [manifest, script, include_str!("../../swiglu/src/kernels.rs"), main, list] {
+    let files = [manifest, script, include_str!("../../swiglu/src/kernels.rs"), main, list];
+    for file in files {
         assert!(guide.contains(file), "docs/epilogues.md should hold:\n{file}");
     }
+
+    // The page is no doctest, so each of its blocks comes from a file that is built.
+    let built = files.concat() + include_str!("../../src/kernels/residual_norm.rs");
+    for block in guide.split("```rust").skip(1) {
+        let (code, _) = block.trim_start().split_once("```").unwrap();
+        assert!(built.contains(code), "no example holds:\n{code}");
+    }
+    assert!(include_str!("../../../../docs/writing-kernels.md").contains(script));
 }
