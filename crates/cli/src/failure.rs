@@ -1,6 +1,6 @@
 //! How a command ends badly: one message and an exit status.
 
-use falchion::DeviceError;
+use falchion::{DeviceError, ErrorKind};
 use std::{io, process::ExitCode};
 
 /// Why a command did not finish.
@@ -42,8 +42,8 @@ impl From<falchion::Error> for Failure {
 
 impl From<DeviceError> for Failure {
     fn from(error: DeviceError) -> Self {
-        match error {
-            DeviceError::OutOfMemory { .. } | DeviceError::TooLarge { .. } => {
+        match error.kind() {
+            ErrorKind::OutOfMemory => {
                 Self::Refused(anyhow::Error::new(error).context("the arrays do not fit in memory"))
             }
             _ => Self::Failed(error.into()),

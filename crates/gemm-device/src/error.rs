@@ -58,7 +58,7 @@ impl fmt::Display for Operand {
     }
 }
 
-/// Why a GEMM was refused, or failed.
+/// Why a GEMM or attention was refused, or failed. Its [`kind`](Self::kind) says what can be done about that.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]

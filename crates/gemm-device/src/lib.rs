@@ -30,6 +30,7 @@ mod coefficient;
 mod cost;
 mod custom;
 mod error;
+mod error_kind;
 mod gemm;
 mod groups;
 mod in_turn;

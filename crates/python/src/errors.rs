@@ -1,6 +1,6 @@
 //! The library's errors as Python's exceptions, with the names that the caller gave its arguments.
 
-use falchion::{DeviceError, Error};
+use falchion::{DeviceError, Error, ErrorKind};
 use pyo3::{
     PyErr, PyResult,
     exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError},
@@ -44,7 +44,9 @@ impl Names {
         let message = message
             .replace("the bias", "bias")
             .replace("the gate", "gate")
-            .replace("the matrix", "A");
+            .replace("the matrix", "A")
+            .replace("`new[", "`appending[")
+            .replace("`frequencies`", "`rotary`");
         Vec::from_iter(message.split(' ').map(word)).join(" ")
     }
 }
@@ -75,7 +77,6 @@ impl From<PyErr> for Failure {
 
 impl Failure {
     pub(crate) fn explained(self, names: Names) -> PyErr {
-        use DeviceError::{Foreign, Misaligned, NotPackable, OutOfMemory, WrongPacking};
         let error = match self {
             Self::Raised(error) => return error,
             Self::Refused(error) => error,
@@ -102,32 +103,14 @@ impl Failure {
             Error::UnknownKernel { .. } => value_error!("`kernel`: {message}"),
             Error::UnsupportedOpClass { .. } => value_error!("`op_class`: {message}"),
             Error::NotBatchInvariant { .. } => value_error!("`batch_invariant`: {message}"),
-            Error::WrongType { .. }
-            | Error::WrongTypeOf { .. }
-            | Error::NoGroupedKernel { .. }
-            | Error::GateUnlikeB { .. }
-            | Error::NoTriangleKernel { .. }
-            | Error::ComplexIntoReal { .. }
-            | Error::NotForComplex { .. }
-            | Error::ComplexFactor { .. }
-            | Error::MixedTypes { .. }
-            | Error::Tf32NeedsF32 { .. }
-            | Error::NotForType { .. }
-            | Error::NoSparseForm { .. }
-            | Error::NoQuantisedForm { .. }
-            | Error::WrongActivations { .. }
-            | Error::NotBlockScaled { .. }
-            | Error::ZeroPointsNeedBytes { .. }
-            | Error::WrongZeroPointType { .. }
-            | Error::Device(WrongPacking { .. }) => PyTypeError::new_err(message),
-            Error::Device(OutOfMemory { .. }) => PyMemoryError::new_err(message),
-            Error::Device(Foreign { .. } | Misaligned { .. } | NotPackable { .. }) => {
-                PyValueError::new_err(message)
-            }
-            Error::Device(_) | Error::UnsupportedArchitecture { .. } => {
-                PyRuntimeError::new_err(message)
-            }
-            _ => PyValueError::new_err(message),
+            // No argument is at fault.
+            Error::Device(DeviceError::Capturing { .. }) => PyRuntimeError::new_err(message),
+            _ => match error.kind() {
+                ErrorKind::WrongArgument | ErrorKind::TooLarge => PyValueError::new_err(message),
+                ErrorKind::WrongType | ErrorKind::Unsupported => PyTypeError::new_err(message),
+                ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
+                _ => PyRuntimeError::new_err(message),
+            },
         }
     }
 }

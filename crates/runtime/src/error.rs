@@ -8,7 +8,7 @@ use std::ops::Range;
 
 pub(crate) type Result<T> = std::result::Result<T, DeviceError>;
 
-/// Why a device, a matrix or a launch could not be had.
+/// Why a device, a matrix or a launch could not be had. Its [`kind`](Self::kind) says what can be done about that.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message says what its fields are")]

@@ -35,6 +35,7 @@ mod driver;
 #[cfg(feature = "emulator")]
 mod emulated;
 mod error;
+mod error_kind;
 mod function;
 mod graph;
 mod info;
@@ -60,6 +61,7 @@ pub use device::Device;
 #[cfg(feature = "emulator")]
 pub use emulated::EmulatorOptions;
 pub use error::DeviceError;
+pub use error_kind::ErrorKind;
 pub use function::Function;
 pub use graph::Graph;
 pub use info::{Backend, DeviceInfo};

@@ -22,7 +22,7 @@ const LIBRARY: &str = "libcuda.so.1";
 /// A `CUresult`. It is not an enum, since each release of the driver brings new ones.
 pub(super) mod code {
     pub(crate) const INVALID_VALUE: u32 = 1;
-    pub(crate) const OUT_OF_MEMORY: u32 = 2;
+    pub(crate) const OUT_OF_MEMORY: u32 = crate::error_kind::CUDA_OUT_OF_MEMORY;
     pub(crate) const NO_DEVICE: u32 = 100;
     pub(crate) const CAPTURE_IMPLICIT: u32 = 906;
 }
