@@ -46,7 +46,9 @@ def _calls_interface(config: type) -> bool:
     if not isinstance(model, type):
         return False
     if not (model._supports_sdpa and model._can_set_attn_implementation()):  # type: ignore[attr-defined]
-        raise NotImplementedError(f"{model.__name__} has an attention of its own: {_ADVICE}")
+        raise NotImplementedError(
+            f"{model.__name__} has an attention of its own, or a soft cap or the like: {_ADVICE}"
+        )
     return True
 
 
