@@ -6,6 +6,7 @@ use crate::{
     matrices::{self, extents},
 };
 use candle_core::{DType, Result, Shape, Tensor};
+use falchion::RotaryPairs;
 use std::iter::zip;
 
 type Inner<'a> = falchion::Attention<'a>;
@@ -30,6 +31,8 @@ type Setter = for<'a> fn(Inner<'a>, falchion::AnyMatrixRef<'a>) -> Inner<'a>;
 #[must_use = "nothing is computed until `forward`"]
 pub struct Attention<'a> {
     inputs: [&'a Tensor; 3],
+    new: Option<[&'a Tensor; 2]>,
+    rotary: Option<(&'a Tensor, RotaryPairs)>,
     indices: Vec<(Name, &'a Tensor, Setter)>,
     is_causal: bool,
     window: Option<usize>,
@@ -49,7 +52,28 @@ macro_rules! indices {
 impl<'a> Attention<'a> {
     /// Each is (batch, heads, length, width), in f16 or bf16 and with any strides. The heads of `k` and `v` divide those of `q`.
     pub fn new(q: &'a Tensor, k: &'a Tensor, v: &'a Tensor) -> Self {
-        Self { inputs: [q, k, v], indices: Vec::new(), is_causal: false, window: None, scale: None }
+        Self {
+            inputs: [q, k, v],
+            new: None,
+            rotary: None,
+            indices: Vec::new(),
+            is_causal: false,
+            window: None,
+            scale: None,
+        }
+    }
+
+    /// The same for a step of generation, which first writes its tokens' `new` keys and values to the `cache`, in place, as
+    /// [`Tensor::slice_set`] does. They have the shape of `q` with the cache's heads, and go to the end of each sequence, whose
+    /// [length](Self::key_lengths) includes them. The cache's rows are contiguous, and aligned to 16 bytes.
+    pub fn appending(q: &'a Tensor, new: [&'a Tensor; 2], cache: [&'a Tensor; 2]) -> Self {
+        Self { new: Some(new), ..Self::new(q, cache[0], cache[1]) }
+    }
+
+    /// Turns the queries and the [new keys](Self::appending) by their places. The `frequencies` are (width / 2,), in f32: for each
+    /// of these `pairs` of columns, its radians from one place to the next.
+    pub fn rotary(self, frequencies: &'a Tensor, pairs: RotaryPairs) -> Self {
+        Self { rotary: Some((frequencies, pairs)), ..self }
     }
 
     /// Whether a query sees no later key. The last query has the last key's place.
@@ -101,8 +125,22 @@ impl<'a> Attention<'a> {
             _ => extents(name, it, [None]).and_then(|_| it.unsqueeze(0)),
         };
         let indices: Vec<_> = self.indices.iter().map(as_matrix).collect::<Result<_>>()?;
-        let mut tensors = vec![("q", q), ("k", k), ("v", v)];
+        let as_row =
+            |(it, _)| extents("frequencies", it, [Some(width / 2)]).and_then(|_| it.unsqueeze(0));
+        let frequencies = self.rotary.map(as_row).transpose()?;
+        let (mut tensors, mut cache) = (vec![("q", q), ("k", k), ("v", v)], Vec::new());
+        if let Some(new) = self.new {
+            if k.track_op() || v.track_op() {
+                return Err(Error::NoAttentionGradient.into());
+            }
+            cache = tensors.split_off(1);
+            for (name, it) in zip(["new[0]", "new[1]"], new) {
+                extents(name, it, [batch, key_heads, length, width].map(Some))?;
+                tensors.push((name, it));
+            }
+        }
         tensors.extend(zip(self.indices.iter().map(|it| it.0), &indices));
+        tensors.extend(frequencies.as_ref().map(|it| ("frequencies", it)));
 
         let wanted = [
             Some((q.dtype(), Shape::from((batch, length, heads, width)))),
@@ -113,11 +151,17 @@ impl<'a> Attention<'a> {
         let written = [Some((q.dtype(), tokens)), wanted[1].clone(), None];
         let storages = matrices::storages(
             &tensors,
+            &cache,
             &written,
-            &|read, [o, log_sum_exp, _], stream, allocate| {
-                let mut attention = Inner::new(read[0], read[1], read[2])
-                    .heads(heads, key_heads)
-                    .causal(self.is_causal);
+            &|read, [o, log_sum_exp, _, k, v], stream, allocate| {
+                let mut attention = match k.zip(v) {
+                    Some((k, v)) => Inner::appending(read[0], [read[1], read[2]], [k, v]),
+                    None => Inner::new(read[0], read[1], read[2]),
+                };
+                attention = attention.heads(heads, key_heads).causal(self.is_causal);
+                if let Some((_, pairs)) = self.rotary {
+                    attention = attention.rotary(read[3 + self.indices.len()], pairs);
+                }
                 attention = self.window.into_iter().fold(attention, Inner::window);
                 attention = self.scale.into_iter().fold(attention, Inner::scale);
                 attention = log_sum_exp.into_iter().fold(attention, |all, it| all.log_sum_exp(it));
@@ -130,8 +174,9 @@ impl<'a> Attention<'a> {
                 )
             },
         )?;
+        let inputs = [0, 1, 2].map(|it| tensors[it].1);
         let tracked = |(storage, (_, shape))| {
-            Computed(storage, shape).of(self.inputs, |_, _| Err(Error::NoAttentionGradient.into()))
+            Computed(storage, shape).of(inputs, |_, _| Err(Error::NoAttentionGradient.into()))
         };
         let mut results: Vec<_> =
             zip(storages, wanted.into_iter().flatten()).map(tracked).collect::<Result<_>>()?;

@@ -24,7 +24,7 @@ impl Computed {
         queue: Queue,
     ) -> Result<Self> {
         let wanted = [Some((dtype, shape.clone())), None, None];
-        Ok(Self(matrices::storages(tensors, &wanted, queue)?.remove(0), shape))
+        Ok(Self(matrices::storages(tensors, &[], &wanted, queue)?.remove(0), shape))
     }
 
     /// As a function of these `inputs`, to which `backward` takes its gradient.

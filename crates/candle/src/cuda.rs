@@ -72,6 +72,7 @@ fn launch_on(
         outputs.push(address);
         guards.push(guard);
     }
+    let mut owners_of_updated = Vec::new();
     for (input, storage) in zip(work.inputs(), storages) {
         let (address, guard) = with_type!(input.dtype, |T| {
             let slice = storage.as_cuda_slice::<T>()?;
@@ -83,6 +84,7 @@ fn launch_on(
             let is_foreign = slice.stream().cu_stream() != theirs.cu_stream();
             if is_foreign && theirs.context().is_event_tracking() {
                 theirs.join(slice.stream()).w()?;
+                owners_of_updated.extend(input.is_updated.then(|| slice.stream()));
             }
             slice.device_ptr(theirs)
         });
@@ -101,5 +103,7 @@ fn launch_on(
     // its stream, and of the guards' events.
     unsafe { work.launch(ours, [&inputs, &outputs], allocate) }?;
     drop(guards);
+    // No event marks our writes to an input either.
+    owners_of_updated.into_iter().try_for_each(|it| it.join(theirs).w())?;
     Ok(results)
 }

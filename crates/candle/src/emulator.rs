@@ -4,7 +4,7 @@ use crate::{
     error::{Error, Name},
     work::{Few, Work, with_type},
 };
-use candle_core::{CpuStorage, WithDType};
+use candle_core::{CpuStorage, InplaceOp1, Layout, Tensor, WithDType};
 use falchion::{AnyMatrix, Device, Workspace};
 use std::{cell::Cell, iter::zip, sync::LazyLock};
 
@@ -35,6 +35,7 @@ pub(crate) fn device(name: Name) -> Result<&'static Device, Error> {
     if IS_ALLOWED.get() { Ok(&DEVICE) } else { Err(Error::OnCpu(name)) }
 }
 
+/// The results, and then the `elements` of each updated input, for [`write_back`].
 pub(crate) fn run(work: &impl Work, storages: &[&CpuStorage]) -> Result<Few<CpuStorage>, Error> {
     let device = device(work.inputs().next().expect("it has an input").name)?;
     let mut copies = Few::new();
@@ -54,8 +55,38 @@ pub(crate) fn run(work: &impl Work, storages: &[&CpuStorage]) -> Result<Few<CpuS
     // SAFETY: each copy holds its input's elements, and each result is a matrix of its own. Their addresses have
     // been taken, so their downloads and drops wait for the default stream.
     unsafe { work.launch(&stream, [&addresses(&copies), &addresses(&results)], allocate) }?;
-    let download = |(result, (dtype, _)): (AnyMatrix, _)| {
+    let download = |(result, dtype): (AnyMatrix, _)| {
         with_type!(dtype, |T| Ok(T::to_cpu_storage_owned(result.downcast::<T>()?.download()?)))
     };
-    zip(results, work.results()).map(download).collect()
+    let updated = zip(copies, work.inputs()).filter(|it| it.1.is_updated);
+    let results = zip(results, work.results().map(|it| it.0));
+    results.chain(updated.map(|(copy, input)| (copy, input.dtype))).map(download).collect()
+}
+
+/// Gives `tensor` its values from a `copy` of all between its first element and its last.
+pub(crate) fn write_back(tensor: &Tensor, copy: &CpuStorage) -> candle_core::Result<()> {
+    struct WriteBack<'a>(&'a Tensor, &'a CpuStorage);
+
+    impl InplaceOp1 for WriteBack<'_> {
+        fn name(&self) -> &'static str {
+            "falchion"
+        }
+
+        fn cpu_fwd(&self, storage: &mut CpuStorage, layout: &Layout) -> candle_core::Result<()> {
+            // What lies between its elements may be another tensor's.
+            let (places, start) = (self.0.strided_index(), layout.start_offset());
+            match (storage, self.1) {
+                (CpuStorage::F16(to), CpuStorage::F16(from)) => {
+                    places.for_each(|it| to[it] = from[it - start])
+                }
+                (CpuStorage::BF16(to), CpuStorage::BF16(from)) => {
+                    places.for_each(|it| to[it] = from[it - start])
+                }
+                _ => unreachable!("only attention's cache is updated, which has 16 bits"),
+            }
+            Ok(())
+        }
+    }
+
+    tensor.inplace_op1(&WriteBack(tensor, copy))
 }

@@ -30,6 +30,10 @@ pub(crate) enum Error {
     NoBroadcast(Name, Shape, Shape),
     #[error("the shape of `{0}` reaches past the end of its storage")]
     OutOfBounds(Name),
+    #[error("`{0}` may hold an element twice, so it cannot be written")]
+    Repeats(Name),
+    #[error("`{0}` is written, and overlaps `{1}`")]
+    Overlaps(Name, Name),
     #[error("a result of shape {0:?} is too large")]
     TooLarge(Shape),
     #[error("attention has no gradient: detach its inputs, or train with candle's own operations")]

@@ -44,7 +44,7 @@ mod work;
 pub use attention::Attention;
 #[cfg(feature = "emulator")]
 pub use emulator::with_emulator;
-pub use falchion::{Activation, Codes, Scheme};
+pub use falchion::{Activation, Codes, RotaryPairs, Scheme};
 pub use falchion_formats::Checkpoint;
 pub use grouped::{grouped_matmul, moe};
 pub use linear::Linear;

@@ -8,10 +8,11 @@ use candle_core::{DType, Shape, Storage, Tensor, op::BackpropOp};
 use falchion::{AnyMatrixMut, AnyMatrixRef, ElementType, Stream, tensor::Strided};
 use std::iter::zip;
 
-/// Queues launches that read the first matrices, and write those of the second that are wanted.
-pub(crate) type Queue<'q> = &'q dyn for<'s> Fn(
+/// Queues launches that read the first matrices, and write those of the second that are wanted. After three results, those
+/// are the tensors that it updates.
+pub(crate) type Queue<'q, const WRITTEN: usize = 3> = &'q dyn for<'s> Fn(
     &[AnyMatrixRef],
-    [Option<AnyMatrixMut>; 3],
+    [Option<AnyMatrixMut>; WRITTEN],
     &'s Stream,
     Allocate<'_, 's>,
 ) -> Result<(), Error>;
@@ -39,10 +40,10 @@ pub(crate) fn extents<const RANK: usize>(
     })
 }
 
-struct Matrices<'q> {
+struct Matrices<'q, const WRITTEN: usize> {
     inputs: Vec<Input>,
     wanted: &'q [Wanted; 3],
-    queue: Queue<'q>,
+    queue: Queue<'q, WRITTEN>,
 }
 
 /// The `wanted` results of `queue` on these `tensors`. No gradient reaches them.
@@ -51,7 +52,7 @@ pub(crate) fn compute(
     wanted: [Wanted; 3],
     queue: Queue,
 ) -> Result<[Option<Tensor>; 3], Error> {
-    let mut storages = storages(tensors, &wanted, queue)?.into_iter();
+    let mut storages = storages(tensors, &[], &wanted, queue)?.into_iter();
     Ok(wanted.map(|it| {
         Some(Tensor::from_storage(
             it.as_ref().and_then(|_| storages.next())?,
@@ -62,12 +63,14 @@ pub(crate) fn compute(
     }))
 }
 
-/// The same as storages, of only those that are wanted.
-pub(crate) fn storages(
-    tensors: &[(Name, &Tensor)],
+/// The same as storages, of only those that are wanted. The `updated` are written where they lie.
+pub(crate) fn storages<const WRITTEN: usize>(
+    read: &[(Name, &Tensor)],
+    updated: &[(Name, &Tensor)],
     wanted: &[Wanted; 3],
-    queue: Queue,
+    queue: Queue<WRITTEN>,
 ) -> Result<Few<Storage>, Error> {
+    let tensors = &[read, updated].concat();
     let (first, place) = (tensors[0].0, tensors[0].1.device().location());
     for &(name, tensor) in tensors {
         if tensor.device().location() != place {
@@ -79,19 +82,28 @@ pub(crate) fn storages(
         .iter()
         .flatten()
         .try_for_each(|(dtype, shape)| length(shape.dims(), *dtype).map(drop))?;
-    let inputs = tensors.iter().map(|&(name, it)| Input::of(name, it)).collect::<Result<_, _>>()?;
-    let work = Matrices { inputs, wanted, queue };
+    let mut inputs: Vec<_> =
+        tensors.iter().map(|&(name, it)| Input::of(name, it)).collect::<Result<_, _>>()?;
     let locks = Vec::from_iter(tensors.iter().map(|it| it.1.storage_and_layout().0));
+    for index in read.len()..inputs.len() {
+        let sharers =
+            zip(&inputs[..index], &locks).filter(|it| std::ptr::eq(&**it.1, &*locks[index]));
+        check_updated(&inputs[index], sharers.map(|it| it.0))?;
+        inputs[index].is_updated = true;
+    }
+    let work = Matrices { inputs, wanted, queue };
     match &*locks[0] {
         #[cfg(feature = "emulator")]
         Storage::Cpu(_) => {
             let all = locks
                 .iter()
                 .filter_map(|it| if let Storage::Cpu(it) = &**it { Some(it) } else { None });
-            Ok(crate::emulator::run(&work, &Vec::from_iter(all))?
-                .into_iter()
-                .map(Storage::Cpu)
-                .collect())
+            let mut results = crate::emulator::run(&work, &Vec::from_iter(all))?;
+            drop(locks);
+            for (copy, (_, tensor)) in zip(results.drain(work.results().count()..), updated) {
+                crate::emulator::write_back(tensor, &copy)?;
+            }
+            Ok(results.into_iter().map(Storage::Cpu).collect())
         }
         #[cfg(feature = "cuda")]
         Storage::Cuda(_) => {
@@ -109,6 +121,20 @@ pub(crate) fn storages(
     }
 }
 
+/// Checks that writing `input` changes none of the `others` in its storage.
+fn check_updated<'a>(
+    input: &Input,
+    mut others: impl Iterator<Item = &'a Input>,
+) -> Result<(), Error> {
+    if !input.strided.is_disjoint() {
+        return Err(Error::Repeats(input.name));
+    }
+    let is_apart = |it: &Input| {
+        input.strided.is_apart_from(&it.strided, [input.elements.start, it.elements.start])
+    };
+    others.find(|it| !is_apart(it)).map_or(Ok(()), |it| Err(Error::Overlaps(input.name, it.name)))
+}
+
 /// candle's indices have no sign. Read with one, those that are in range stay so.
 fn element(dtype: DType) -> Option<ElementType> {
     Some(match dtype {
@@ -122,7 +148,7 @@ fn element(dtype: DType) -> Option<ElementType> {
     })
 }
 
-impl Work for Matrices<'_> {
+impl<const WRITTEN: usize> Work for Matrices<'_, WRITTEN> {
     fn inputs(&self) -> impl Iterator<Item = &Input> {
         self.inputs.iter()
     }
@@ -140,15 +166,17 @@ impl Work for Matrices<'_> {
         let (device, mut results) = (stream.device(), results.iter());
         let element = |dtype| element(dtype).expect("each is that of an input");
         // SAFETY: its layout spans the input's elements, which the caller keeps for the stream.
-        let read = zip(&self.inputs, inputs).map(|(input, &address)| unsafe {
-            AnyMatrixRef::from_raw_parts_of(
-                device,
-                address,
-                input.strided.whole(),
-                element(input.dtype),
-            )
-        });
-        let mut written = [const { None }; 3];
+        let read = zip(&self.inputs, inputs).filter(|it| !it.0.is_updated).map(
+            |(input, &address)| unsafe {
+                AnyMatrixRef::from_raw_parts_of(
+                    device,
+                    address,
+                    input.strided.whole(),
+                    element(input.dtype),
+                )
+            },
+        );
+        let mut written = [const { None }; WRITTEN];
         for (view, (dtype, shape)) in
             zip(&mut written, self.wanted).filter_map(|(view, it)| Some((view, it.as_ref()?)))
         {
@@ -157,6 +185,18 @@ impl Work for Matrices<'_> {
             // SAFETY: that is all of a result, which overlaps nothing.
             *view = Some(unsafe {
                 AnyMatrixMut::from_raw_parts_of(device, address, layout, element(*dtype))
+            }?);
+        }
+        let updated = zip(&self.inputs, inputs).filter(|it| it.0.is_updated);
+        for (view, (input, &address)) in zip(&mut written[self.wanted.len()..], updated) {
+            // SAFETY: as for those that are read, and `check_updated` has seen that it overlaps none.
+            *view = Some(unsafe {
+                AnyMatrixMut::from_raw_parts_of(
+                    device,
+                    address,
+                    input.strided.whole(),
+                    element(input.dtype),
+                )
             }?);
         }
         (self.queue)(&read.collect::<Result<Vec<_>, _>>()?, written, stream, allocate)

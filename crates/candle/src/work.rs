@@ -21,6 +21,8 @@ pub(crate) struct Input {
     pub(crate) strided: Strided,
     /// From its first element to its last.
     pub(crate) elements: Range<usize>,
+    /// Whether the work also writes it, where it lies.
+    pub(crate) is_updated: bool,
 }
 
 impl Input {
@@ -31,7 +33,7 @@ impl Input {
         // An empty view may start past the end of its storage.
         let start = if span == 0 { 0 } else { tensor.layout().start_offset() };
         let end = start.checked_add(span).ok_or(Error::OutOfBounds(name))?;
-        Ok(Self { name, dtype: tensor.dtype(), strided, elements: start..end })
+        Ok(Self { name, dtype: tensor.dtype(), strided, elements: start..end, is_updated: false })
     }
 }
 
@@ -52,7 +54,7 @@ pub(crate) trait Work {
     /// Queues it on `stream`. It calls `allocate` for each launch that needs a workspace.
     ///
     /// # Safety
-    /// The `addresses` are those of each input's `elements`, and of each result, which overlaps nothing.
+    /// The `addresses` are those of each input's `elements`, and of each result, which overlaps nothing, as an updated input does not.
     /// Other work uses and frees that memory only in order with `stream`.
     unsafe fn launch<'s>(
         &self,

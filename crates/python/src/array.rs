@@ -132,7 +132,30 @@ unsafe fn axes(tensor: &Tensor) -> Option<Strided> {
 
 impl Array {
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let starts = || [self, other].map(|it| it.bytes.start as usize / (it.element.bits() / 8));
         self.bytes.start.max(other.bytes.start) < self.bytes.end.min(other.bytes.end)
+            && !(self.element == other.element
+                && self.strided.is_apart_from(&other.strided, starts()))
+    }
+
+    /// Checks that it can be written, and that this changes none of the `others`.
+    pub(crate) fn check_written<'a>(
+        &self,
+        mut others: impl Iterator<Item = &'a Self>,
+    ) -> PyResult<()> {
+        let name = self.name;
+        if !self.is_writable {
+            return Err(value_error!("`{name}` is read-only"));
+        }
+        if !self.strided.is_disjoint() {
+            return Err(value_error!(
+                "`{name}` may hold an element twice, so it cannot be written"
+            ));
+        }
+        match others.find(|it| self.overlaps(it)) {
+            Some(other) => Err(value_error!("`{name}` overlaps `{}`", other.name)),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn address_of(&self, offset: usize) -> u64 {

@@ -1,12 +1,6 @@
 //! One call, and its launches.
 
-use crate::{
-    array::Array,
-    errors::{Failure, value_error},
-    operand::Operand,
-    options::Options,
-    place::Place,
-};
+use crate::{array::Array, errors::Failure, operand::Operand, options::Options, place::Place};
 use falchion::{
     AnyMatrixMut, Device, DeviceError, Error, Gemm, Layout, Stream, Strides, Submission, Workspace,
     tensor::{self, Part, Strided},
@@ -60,12 +54,6 @@ impl Job {
     /// Checks that writing `out` changes nothing that is still to be read. It may be C itself.
     pub(crate) fn check_overlaps(&mut self) -> PyResult<()> {
         let out = &self.out;
-        if !out.is_writable {
-            return Err(value_error!("`out` is read-only"));
-        }
-        if !out.strided.is_disjoint() {
-            return Err(value_error!("`out` may hold an element twice, so it cannot be written"));
-        }
         let is_out = |it: &Array| {
             (&it.bytes, it.element, &it.strided) == (&out.bytes, out.element, &out.strided)
         };
@@ -73,10 +61,7 @@ impl Job {
             self.inputs.remove(c);
             self.accumulates = true;
         }
-        match self.reads().find(|it| it.overlaps(out)) {
-            Some(Array { name, .. }) => Err(value_error!("`out` overlaps `{name}`")),
-            None => Ok(()),
-        }
+        out.check_written(self.reads())
     }
 
     /// Gives the library's verdict on its types and options.

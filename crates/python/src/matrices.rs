@@ -21,7 +21,7 @@ pub(crate) struct Views<'a, const OPERANDS: usize, const READ: usize, const WRIT
     pub(crate) written: [Option<AnyMatrixMut<'a>>; WRITTEN],
 }
 
-/// Has `work` queue its launches on the views of these arrays, or on the host on those of copies. The `written` are new.
+/// Has `work` queue its launches on the views of these arrays, or on the host on those of copies.
 pub(crate) fn launch<'py, const OPERANDS: usize, const READ: usize, const WRITTEN: usize>(
     operands: [(&'static str, Object<'py>); OPERANDS],
     read: [(&'static str, Option<Object<'py>>); READ],
@@ -52,9 +52,12 @@ pub(crate) fn launch<'py, const OPERANDS: usize, const READ: usize, const WRITTE
             return Err(value_error!("`{name}` needs two to four axes"));
         }
         let place = place::common(all().map(|it| (it.name, it.place)), emulates)?;
+        for written in arrays[READ..].iter().flatten() {
+            written.check_written(all().filter(|&it| !std::ptr::eq(it, written)))?;
+        }
         let (stream, allocate, mut workspace) = (loans.stream(place)?, allocate.as_unbound(), None);
         // SAFETY: the stream is the arrays' framework's, which uses and frees them and the workspace in its order. Those that are written
-        // are new, and any copies outlive the work.
+        // overlap no other, and any copies outlive the work.
         let launch = || unsafe {
             let device = place.device()?;
             let (read, written) = arrays.split_at_mut(READ);

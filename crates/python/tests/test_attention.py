@@ -57,6 +57,72 @@ def test_packed_queries_on_a_paged_cache(arrays):
         numpy.testing.assert_allclose(found[:, :, rows], expected, atol=3e-3)
 
 
+def turned(x, first_place, frequencies, pairs):
+    angles = (first_place + numpy.arange(x.shape[-2]))[:, None] * frequencies
+    half, result = len(frequencies), x.astype("float64")
+    a, b = numpy.s_[:half, half:] if pairs == "halves" else numpy.s_[::2, 1::2]
+    points = (result[..., a] + 1j * result[..., b]) * numpy.exp(1j * angles)
+    result[..., a], result[..., b] = points.real, points.imag
+    return result
+
+
+@pytest.mark.parametrize("pairs", [None, "halves", "adjacent"])
+def test_appending_writes_only_the_new_places(arrays, pairs):
+    (there, back), lengths = arrays, numpy.array([2, 6])
+    # Each sequence's values follow its keys in one array.
+    q, k, v, cache = normal((2, 4, 2, 16), (2, 2, 2, 16), (2, 2, 2, 16), (2, 2, 2, 7, 16))
+    frequencies = (0.5 ** numpy.arange(8) * bool(pairs)).astype("float32")
+    options = {"rotary": there(frequencies), "rotary_pairs": pairs} if pairs else {}
+    options |= {"appending": (there(k), there(v)), "key_lengths": there(lengths), "causal": True}
+    written = there(cache)
+    found = back(falchion.attention(there(q), written[:, 0], written[:, 1], **options))
+    for index, end in enumerate(lengths):
+        own_q, own_k = (turned(it[index], end - 2, frequencies, pairs) for it in (q, k))
+        cache[index, :, :, end - 2 : end] = own_k, v[index]
+        expected, _ = exact(own_q[None], *cache[index, :, None, :, :end], causal=True)
+        numpy.testing.assert_allclose(found[index], expected[0], atol=5e-3)
+    numpy.testing.assert_allclose(back(written), cache, atol=3e-3)
+
+
+def test_packed_tokens_are_appended_to_their_pages(arrays):
+    there, back = arrays
+    q, k, v, keys, values = normal(*[(1, 1, 3, 8)] * 3, *[(3, 1, 2, 8)] * 2)
+    indices = {"query_offsets": [0, 1, 3], "page_table": [[1, -1], [2, 0]], "key_lengths": [1, 3]}
+    indices = {name: there(numpy.array(it)) for name, it in indices.items()}
+    cache = there(keys), there(values)
+    found = falchion.attention(there(q), *cache, appending=(there(k), there(v)), **indices)
+    for written, expected, new in zip(cache, (keys, values), (k, v), strict=True):
+        expected[[1, 2, 0], 0, [0, 1, 0]] = new[0, 0]
+        numpy.testing.assert_array_equal(back(written), expected)
+    expected = falchion.attention(there(q), *cache, **indices)
+    numpy.testing.assert_array_equal(back(found), back(expected))
+
+
+def test_a_refused_append_says_why_and_writes_nothing():
+    new, frequencies = numpy.ones((1, 1, 1, 8), "float16"), numpy.ones(4, "float32")
+    k, v, frozen = cache = numpy.zeros((3, 1, 1, 4, 8), "float16")
+    frozen.flags.writeable = False
+    for change, error, message in [
+        ({"appending": new}, TypeError, "a pair of arrays"),
+        ({"appending": (new, None)}, TypeError, r"`appending\[1\]` is a NoneType"),
+        ({"appending": (new, v)}, ValueError, r"`appending\[1\]` has shape"),
+        ({"appending": (new.astype("float32"), new)}, TypeError, r"`appending\[0\]` is f32"),
+        ({"v": k}, ValueError, "`k` overlaps `v`"),
+        ({"q": k[:, :, :1]}, ValueError, "`k` overlaps `q`"),
+        ({"v": frozen}, ValueError, "`v` is read-only"),
+        ({"v": v[:, :, ::-1]}, ValueError, "`v` cannot be written where it lies"),
+        ({"v": v.reshape(1, 1, 8, 4).swapaxes(2, 3)}, ValueError, "contiguous along its rows"),
+        ({"rotary": frequencies, "appending": None}, ValueError, "`rotary` needs `appending`"),
+        ({"rotary": frequencies}, ValueError, "a width in steps of 16"),
+        ({"rotary": frequencies[:3]}, ValueError, "`rotary` has shape"),
+        ({"rotary": numpy.ones(4), "rotary_pairs": "adjacent"}, TypeError, "`rotary` is f64"),
+        ({"rotary_pairs": "neox"}, ValueError, "`rotary_pairs` is 'neox'"),
+    ]:
+        with pytest.raises(error, match=message):
+            falchion.attention(**{"q": new, "k": k, "v": v, "appending": (new, new)} | change)
+    assert not cache.any()
+
+
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [

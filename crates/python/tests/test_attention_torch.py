@@ -26,6 +26,36 @@ def test_only_running_the_backward_pass_is_refused(is_compiled):
         torch.func.grad(lambda it: falchion.attention(it, k, v).sum())(q.detach())
 
 
+@pytest.mark.parametrize("log_sum_exp", [False, True])
+def test_a_compiled_step_appends_to_its_cache(log_sum_exp):
+    q, k, v = inputs()
+    frequencies = torch.linspace(1, 0, 8, device=DEVICE)
+
+    def step(keys, values):
+        options = {"appending": (k, v), "rotary": frequencies, "log_sum_exp": log_sum_exp}
+        return falchion.attention(q, keys, values, causal=True, **options), keys + values
+
+    caches = [[k.new_zeros(2, 2, 8, 16) for _ in "kv"] for _ in range(2)]
+    found = torch.compile(step, backend="aot_eager", fullgraph=True)(*caches[0])
+    torch.testing.assert_close((found, caches[0]), (step(*caches[1]), caches[1]), atol=0, rtol=0)
+    assert torch.equal(caches[0][1][:, :, 3:], v)
+
+
+def test_autocast_and_autograd_know_that_a_cache_is_written():
+    q, k, v = inputs(torch.float32)
+    keys, values = k.new_zeros(2, *k.shape, dtype=torch.bfloat16)
+    earlier = (torch.ones_like(keys, requires_grad=True) * keys).sum()
+    with torch.autocast(DEVICE, torch.bfloat16):
+        falchion.attention(q, keys, values, appending=(k, v))
+        with pytest.raises(TypeError, match="`k` is f32"):
+            falchion.attention(q, keys.float(), values.float(), appending=(k, v))
+        with pytest.raises(NotImplementedError, match="has no gradient"):
+            falchion.attention(q, keys, values, appending=(v.requires_grad_(), k))
+    assert torch.equal(keys, k.bfloat16())
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        earlier.backward()
+
+
 def test_autocast_casts_its_inputs():
     with torch.autocast(DEVICE, torch.bfloat16):
         found = falchion.attention(*inputs(torch.float32))

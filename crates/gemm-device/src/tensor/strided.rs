@@ -88,6 +88,18 @@ impl Strided {
         self.span() == Some(0) || axes.iter().try_fold(0, clears).is_some()
     }
 
+    /// Whether it is sure to share no element with `other`, where the two have these `starts` in one buffer. Arrays of the same
+    /// axes may interleave, as keys and values do in some caches.
+    pub fn is_apart_from(&self, other: &Self, starts: [usize; 2]) -> bool {
+        let (first, distance) =
+            (if starts[0] <= starts[1] { self } else { other }, starts[0].abs_diff(starts[1]));
+        let both =
+            || Self::from_iter(self.iter().copied().chain([Axis { extent: 2, stride: distance }]));
+        [self.span(), other.span()].contains(&Some(0))
+            || first.span().is_some_and(|span| span <= distance)
+            || self == other && both().is_disjoint()
+    }
+
     /// Gives it an axis of one element, which then has this `index`.
     pub fn unsqueeze(&mut self, index: usize) {
         self.0.insert(index, REPEATED);
@@ -181,6 +193,18 @@ mod tests {
         assert_eq!(common(&[5, 1, 2, 8], &[0, 8, 4]), Some(vec![5, 0]));
         assert_eq!(common(&[8], &[3, 8, 4]), Some(vec![3]));
         assert_eq!(common(&[2, 2, 8], &[3, 8, 4]), None);
+    }
+
+    #[test]
+    fn arrays_are_apart_if_they_follow_each_other_or_interleave() {
+        let (gapped, dense) = (strided(&[(3, 8), (4, 1)]), Strided::dense(&[5]));
+        let apart = |other, start| gapped.is_apart_from(other, [10, start]);
+        assert_eq!(
+            [10, 13, 14, 15, 30].map(|it| apart(&gapped, it)),
+            [false, false, true, false, true]
+        );
+        assert_eq!([5, 6, 29, 30].map(|it| apart(&dense, it)), [true, false, false, true]);
+        assert!(gapped.is_apart_from(&Strided::dense(&[0]), [10, 12]));
     }
 
     #[test]

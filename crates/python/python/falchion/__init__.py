@@ -11,7 +11,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ._attention import attention
+from ._attention import RotaryPairs, attention
 from ._emulator import emulator
 from ._functions import linear, matmul
 from ._gemm import Activation, Gating, Options
@@ -31,6 +31,7 @@ __all__ = [
     "Options",
     "Packed",
     "Quantised",
+    "RotaryPairs",
     "Scheme",
     "Sparse",
     "attention",

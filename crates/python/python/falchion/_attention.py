@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 from . import _native
 from ._arguments import check_shape, common_framework, queue, shared
 from ._frameworks import Framework, imported
 from ._operands import Operand
+
+RotaryPairs = Literal["halves", "adjacent"]
+"""Which columns turn together: those half a head apart, as in transformers, or neighbours."""
+
+_ROTARY_PAIRS = get_args(RotaryPairs)
 
 
 def attention(
@@ -25,6 +30,9 @@ def attention(
     page_table: Any = None,
     query_offsets: Any = None,
     key_offsets: Any = None,
+    appending: tuple[Any, Any] | None = None,
+    rotary: Any = None,
+    rotary_pairs: RotaryPairs = "halves",
     log_sum_exp: bool = False,
     split_keys: int | None = None,
     kernel: str | None = None,
@@ -49,6 +57,12 @@ def attention(
         query_offsets: (batch + 1,). `q` then has a batch of 1, in which the sequences follow each
             other between these offsets.
         key_offsets: The same for `k` and `v`.
+        appending: The keys and the values of these queries, each (batch, key heads, queries,
+            width). They are first written to `k` and `v`, in place, at the end of each sequence,
+            whose length includes them. Those need contiguous rows that are aligned to 16 bytes.
+        rotary: (width / 2,) of float32: the radians by which each pair of columns turns from one
+            place to the next. It turns the queries and the appended keys on their way.
+        rotary_pairs: Which columns are a pair. "halves" needs a width that is a multiple of 16.
         log_sum_exp: Also gives that of each query's scores, as (batch, heads, queries) of float32.
         split_keys: How many blocks share a query's keys. By default that follows from the shapes.
         kernel: The name of the one to use.
@@ -57,14 +71,23 @@ def attention(
         An array like `q`, with zeros for a query that sees no key. Its heads lie side by side in
         memory, so `transpose(1, 2)` makes it contiguous.
     """
-    indices = {
+    if appending is not None and not (isinstance(appending, tuple | list) and len(appending) == 2):
+        raise TypeError("`appending` needs to be a pair of arrays: the new keys and values")
+    if rotary_pairs not in _ROTARY_PAIRS:
+        raise ValueError(
+            f"`rotary_pairs` is {rotary_pairs!r}, and needs to be one of {_ROTARY_PAIRS}"
+        )
+    new = {} if appending is None else {"appending[0]": appending[0], "appending[1]": appending[1]}
+    optional = {
         "key_lengths": key_lengths,
         "left_padding": left_padding,
         "page_table": page_table,
         "query_offsets": query_offsets,
         "key_offsets": key_offsets,
+        "rotary": rotary,
     }
-    given = {"q": q, "k": k, "v": v} | {name: it for name, it in indices.items() if it is not None}
+    given = {"q": q, "k": k, "v": v} | new
+    given |= {name: it for name, it in optional.items() if it is not None}
     for name, it in given.items():
         if isinstance(it, Operand) or not hasattr(it, "shape"):
             kind = type(it).__name__
@@ -78,17 +101,19 @@ def attention(
         bool(log_sum_exp),
         _count("split_keys", split_keys),
         kernel,
+        rotary_pairs,
     )
+    arrays = [q, k, v, *optional.values(), *(appending or (None, None))]
     if isinstance(q, imported("torch", "Tensor")):
         from .torch import _attention
 
-        results = _attention.attention([q, k, v, *indices.values()], settings)
+        results = _attention.attention(arrays, settings)
     else:
-        results = launch(framework, [q, k, v, *indices.values()], settings)
+        results = launch(framework, arrays, settings)
     return tuple(results) if log_sum_exp else results[0]
 
 
-Settings = tuple[bool, float | None, int | None, bool, int | None, str | None]
+Settings = tuple[bool, float | None, int | None, bool, int | None, str | None, RotaryPairs]
 """The arguments that are not arrays, in their order."""
 
 
@@ -112,6 +137,13 @@ def _check_shapes(given: dict[str, Any]) -> None:
         raise ValueError(
             f"`q` has {q.shape[1]} heads, and needs a multiple of the {k.shape[1]} that `k` has"
         )
+    for name in ("appending[0]", "appending[1]"):
+        if name in given:
+            check_shape(name, given[name], (q.shape[0], k.shape[1], *q.shape[2:]), "`q` and `k`")
+    if "rotary" in given:
+        if "appending[0]" not in given:
+            raise ValueError("`rotary` needs `appending`: the keys in a cache are turned already")
+        check_shape("rotary", given["rotary"], (q.shape[3] // 2,), "the width")
     needed: dict[str, tuple[int | str, ...]] = {
         "key_lengths": (batch,),
         "left_padding": (batch,),
@@ -132,9 +164,16 @@ def empty_results(framework: Framework, q: Any, log_sum_exp: bool) -> list[Any]:
 
 def launch(framework: Framework, arrays: Sequence[Any], settings: Settings) -> list[Any]:
     """`attention`, with no regard to gradients or tracing."""
-    (q, k, *_), (causal, scale, window, log_sum_exp, split_keys, kernel) = arrays, settings
+    q, k, v, *_, new_values = arrays
+    causal, scale, window, log_sum_exp, split_keys, kernel, rotary_pairs = settings
     results = empty_results(framework, q, log_sum_exp)
-    matrices = [it[None] if it is not None and len(it.shape) == 1 else it for it in arrays]
+    reads = [it[None] if it is not None and len(it.shape) == 1 else it for it in arrays]
+    writes = [results[0], results[1] if log_sum_exp else None, None, None]
+    if new_values is not None:
+        for name, it in (("k", k), ("v", v)):
+            if not framework.is_writable(it):
+                raise ValueError(f"`{name}` cannot be written where it lies: append to a copy")
+        reads[1:3], writes[2:] = (None, None), (k, v)
     others = {
         "heads": (q.shape[1], k.shape[1]),
         "causal": causal,
@@ -142,7 +181,8 @@ def launch(framework: Framework, arrays: Sequence[Any], settings: Settings) -> l
         "window": window,
         "split_keys": split_keys,
         "kernel": kernel,
+        "has_adjacent_pairs": rotary_pairs == "adjacent",
     }
-    writes = shared(framework, *results, None)[:2]
-    _native.attention(shared(framework, *matrices), writes, others, queue(framework, q))
+    reads, writes = shared(framework, *reads), shared(framework, *writes)
+    _native.attention(reads, writes, others, queue(framework, q))
     return results

@@ -20,6 +20,9 @@ class Framework(Protocol):
     def share(self, array: Any) -> tuple[Any, int | None]:
         """The extension's form of an array to read, and the stream for work on it."""
 
+    def is_writable(self, array: Any) -> bool:
+        """Whether a write to what `share` gives would reach the array, and not a copy."""
+
     def uploader(self, like: Any, dtype: str | None) -> Upload:
         """For arrays on the device of `like`, which it does not keep. They have this type, or else that of `like`."""
 

@@ -34,6 +34,10 @@ def share(array: Any) -> tuple[Any, int | None]:
     return array.block_until_ready(), 0
 
 
+def is_writable(array: Any) -> bool:
+    return False
+
+
 def uploader(like: Any, dtype: str | None) -> Upload:
     element, sharding = dtype or like.dtype, like.sharding
     return lambda it, shape: jax.device_put(numpy.frombuffer(it, element).reshape(shape), sharding)

@@ -57,6 +57,10 @@ def share(array: Any) -> tuple[Any, int | None]:
     return _retyped(_readable(array)), _stream(array)
 
 
+def is_writable(array: Any) -> bool:
+    return _is_shareable(array)
+
+
 def _home(like: Any) -> tuple[Any, Any]:
     """Its library, and what makes its device the current one."""
     return (sys.modules["cupy"], like.device) if _is_on_gpu(like) else (numpy, nullcontext())

@@ -12,34 +12,72 @@ from ._grouped import are_dense, autocast
 
 
 def attention(arrays: list[Any], settings: _attention.Settings) -> list[Tensor]:
-    arrays[:3] = autocast(arrays[0].device.type, *arrays[:3])
+    appends = arrays[-1] is not None
+    # To cast a cache would copy it, and lose what is appended.
+    for index in (0, -2, -1) if appends else (0, 1, 2):
+        [arrays[index]] = autocast(arrays[0].device.type, arrays[index])
     are_dense(*arrays)
-    is_tracked = torch.is_grad_enabled() and any(it.requires_grad for it in arrays[:3])
-    if is_tracked and torch._C._are_functorch_transforms_active():
+    is_tracked = torch.is_grad_enabled() and any(
+        it is not None and it.requires_grad for it in arrays
+    )
+    # An operator that writes to its arguments can have no backward pass to refuse in.
+    if is_tracked and (appends or torch._C._are_functorch_transforms_active()):
         _refuse()
     is_plain = all(it is None or (type(it) in PLAIN and not it.is_meta) for it in arrays)
     if torch.compiler.is_compiling() or is_tracked or is_observed() or not is_plain:
-        results: list[Tensor] = _operator(*arrays, *settings)
-        return results
-    return _attention.launch(_dispatch, arrays, settings)
+        arguments = (*arrays, *settings)
+        results = list((_appending if appends else _operator)(*arguments))
+        return results if arguments[_LOG_SUM_EXP] else results[:1]
+    results = _attention.launch(_dispatch, arrays, settings)
+    if appends:
+        torch.autograd.graph.increment_version(arrays[1:3])
+    return results
 
 
-_SCHEMA = (
-    "(Tensor q, Tensor k, Tensor v, Tensor? key_lengths, Tensor? left_padding, Tensor? page_table, "
-    "Tensor? query_offsets, Tensor? key_offsets, bool causal, float? scale, int? window, "
-    "bool log_sum_exp, int? split_keys, str? kernel) -> Tensor[]"
+_OPTIONAL = (
+    "Tensor? key_lengths, Tensor? left_padding, Tensor? page_table, Tensor? query_offsets, "
+    "Tensor? key_offsets, Tensor? rotary, Tensor? new_keys, Tensor? new_values, bool causal, "
+    "float? scale, int? window, bool log_sum_exp, int? split_keys, str? kernel, str rotary_pairs"
 )
+_ARRAYS = 11
+_LOG_SUM_EXP = _ARRAYS + 3
 
 
-@torch.library.custom_op("falchion::attention", mutates_args=(), schema=_SCHEMA)
+@torch.library.custom_op(
+    "falchion::attention",
+    mutates_args=(),
+    schema=f"(Tensor q, Tensor k, Tensor v, {_OPTIONAL}) -> Tensor[]",
+)
 def _operator(*arguments: Any) -> list[Tensor]:
-    settings: Any = arguments[8:]
-    return _attention.launch(_dispatch, arguments[:8], settings)
+    return _launch(arguments)
 
 
 @_operator.register_fake
 def _(*arguments: Any) -> list[Tensor]:
-    return _attention.empty_results(_dispatch, arguments[0], arguments[11])
+    return _attention.empty_results(_dispatch, arguments[0], arguments[_LOG_SUM_EXP])
+
+
+# The compiler takes no list from an operator that writes, so an unwanted log-sum-exp is empty.
+@torch.library.custom_op(
+    "falchion::attention_appending",
+    mutates_args=("k", "v"),
+    schema=f"(Tensor q, Tensor(a!) k, Tensor(b!) v, {_OPTIONAL}) -> (Tensor, Tensor)",
+)
+def _appending(*arguments: Any) -> tuple[Tensor, Tensor]:
+    return _pair(_launch(arguments))
+
+
+@_appending.register_fake
+def _(*arguments: Any) -> tuple[Tensor, Tensor]:
+    return _pair(_attention.empty_results(_dispatch, arguments[0], arguments[_LOG_SUM_EXP]))
+
+
+def _launch(arguments: Any) -> list[Tensor]:
+    return _attention.launch(_dispatch, arguments[:_ARRAYS], arguments[_ARRAYS:])
+
+
+def _pair(results: list[Tensor]) -> tuple[Tensor, Tensor]:
+    return results[0], results[1] if len(results) == 2 else results[0].new_empty(0)
 
 
 # An operator of its own, so that only running the backward pass raises, and not compiling it.
@@ -61,10 +99,11 @@ def _refuse() -> NoReturn:
 
 def _keep_shapes(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
     ctx.shapes = [it.shape for it in inputs[:3]]
+    ctx.others = len(inputs) - 3
 
 
 def _backward(ctx: Any, gradients: list[Tensor]) -> tuple[Tensor | None, ...]:
-    return *(_refusal(gradients[0], it) for it in ctx.shapes), *[None] * 11
+    return *(_refusal(gradients[0], it) for it in ctx.shapes), *[None] * ctx.others
 
 
 _operator.register_autograd(_backward, setup_context=_keep_shapes)

@@ -16,6 +16,7 @@ from . import _autograd, _launch, _operator
 from ._direct import PLAIN, is_observed
 
 share, uploader, empty = _launch.share, _launch.uploader, _launch.empty
+is_writable = _launch.is_writable
 
 AUTOCAST = (torch.float32, torch.float16, torch.bfloat16)
 _FOR_F32 = ("tf32", "fast_f32")

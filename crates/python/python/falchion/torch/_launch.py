@@ -26,6 +26,10 @@ def share(array: torch.Tensor) -> tuple[Any, int | None]:
     return _resolved(array), None
 
 
+def is_writable(array: torch.Tensor) -> bool:
+    return not _is_lazy(array)
+
+
 def uploader(like: torch.Tensor, dtype: str | None) -> Upload:
     element, device = like.dtype if dtype is None else getattr(torch, dtype), like.device
 
