@@ -5,6 +5,8 @@ use std::fs;
 use std::process::Command;
 
 const README: &str = include_str!("../../../../README.md");
+/// What crates.io takes.
+const MOST_PACKAGE_BYTES: u64 = 10_000_000;
 
 /// The first block of code in this `language` on a `page`.
 fn code(page: &'static str, language: &str) -> &'static str {
@@ -57,9 +59,8 @@ fn for_a_release_from_the_packages() {
     }
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args("package --workspace --no-verify --allow-dirty".split(' '));
-    let unpublished =
-        ["falchion-demo", "falchion-examples", "falchion-fit-costs", "falchion-tests", "xtask"];
-    cargo.args(unpublished.map(|it| format!("--exclude={it}")));
+    let unpublished = ["demo", "examples", "fit-costs", "llama", "python", "tests"];
+    cargo.args(unpublished.map(|it| format!("--exclude=falchion-{it}"))).arg("--exclude=xtask");
     succeed(cargo.arg("--target-dir").arg(&packed).current_dir(root()));
 
     let version = env!("CARGO_PKG_VERSION");
@@ -68,6 +69,8 @@ fn for_a_release_from_the_packages() {
         let Some(stem) = file.file_name().unwrap().to_str().unwrap().strip_suffix(".crate") else {
             continue;
         };
+        let bytes = fs::metadata(&file).unwrap().len();
+        assert!(bytes < MOST_PACKAGE_BYTES, "{stem} has {bytes} bytes");
         succeed(Command::new("tar").arg("-xf").arg(&file).current_dir(&unpacked));
         let (name, folder) = (stem.rsplit_once('-').unwrap().0, unpacked.join(stem));
         for needed in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
@@ -91,4 +94,26 @@ fn for_a_release_the_program_installs() {
     let mut program = Command::new(prefix.join("bin/falchion"));
     program.args("profile --m=8 --n=8 --k=8 --kernels=wgmma_bf16_64x64_deep".split(' '));
     assert!(succeed(&mut program).contains("passed"));
+}
+
+#[test]
+#[ignore = "for a release: takes minutes, and needs Python"]
+fn for_a_release_from_the_wheel() {
+    let (wheels, environment) = (scratch("wheels"), scratch("python"));
+    _ = fs::remove_dir_all(&wheels);
+    succeed(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&environment));
+    let python = |arguments: &str| {
+        let mut python = Command::new(environment.join("bin/python"));
+        python.args(arguments.split(' ')).current_dir(&environment);
+        python.env("CARGO_TARGET_DIR", scratch("target"));
+        python
+    };
+    succeed(python("-I -m pip wheel --wheel-dir").arg(&wheels).arg(root().join("crates/python")));
+    let wheel = fs::read_dir(&wheels).unwrap().next().unwrap().unwrap().path();
+    succeed(python("-I -m pip install numpy").arg(wheel));
+    let program = "import falchion, numpy
+x = numpy.ones((8, 64), 'float16')
+with falchion.emulator():
+    assert (falchion.matmul(x, x.T) == 64).all()";
+    succeed(python("-I -c").arg(program));
 }
