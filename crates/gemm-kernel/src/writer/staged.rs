@@ -12,6 +12,7 @@ use super::{
 use crate::{
     accumulator::{Accumulator, PATCH_COLUMNS, PATCH_ROWS, Staging},
     description::Described,
+    options::OpClass,
     preparation::Preparation,
     tile::Tile,
     value::EpilogueOf,
@@ -61,6 +62,13 @@ unsafe impl<A: Accumulator> Writer<A> for Staged {
                     || patches * PATCH_ROWS * PATCH_COLUMNS / 2 * size_of::<A::Sum>() as u32
                         <= kernel.staging_bytes,
                 "the stages must leave room for 16 by 32 of each warp's sums: use fewer"
+            );
+            // Only wgmma's accumulators can be staged in halves.
+            assert!(
+                matches!(kernel.op_class, OpClass::Wgmma)
+                    || patches * PATCH_ROWS * columns * size_of::<A::Sum>() as u32
+                        <= kernel.staging_bytes,
+                "the stages must leave room for 16 whole rows of each warp's sums: use fewer, or a narrower math"
             );
         }
         // SAFETY: the trait has the whole team call this, with the staging and `output` its own.
