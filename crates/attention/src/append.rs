@@ -75,23 +75,25 @@ impl<const STARTS_EARLY: bool> Kernel for Append<STARTS_EARLY> {
             if query >= own.len {
                 return;
             }
+            let is_query = head >= *key_heads;
+            let at =
+                [own.matrix, if is_query { head - key_heads } else { head }, own.first + query];
+            // The rows and the length are asked for together, so that their waits overlap.
+            let row = if is_query { from[0].row(at) } else { from[1].row(at) };
+            let row = rotary.load(row, [lane, width / 8]);
+            let value = if is_query { [0u32; 4] } else { from[2].row(at).add(lane.into()).read() };
             let span =
                 if sequence < queries.sequences { keys.of(sequence) } else { Span::default() };
             // A place before the first key wraps round to one that does not exist.
-            let (place, is_query) = ((query + span.len).wrapping_sub(own.len), head >= *key_heads);
-            let at =
-                [own.matrix, if is_query { head - key_heads } else { head }, own.first + query];
-            let (row, part) =
-                (if is_query { from[0].row(at) } else { from[1].row(at) }, [lane, width / 8]);
+            let place = (query + span.len).wrapping_sub(own.len);
             let vector = match element {
-                _ if rotary.address == 0 => row.add(lane.into()).read(),
-                ElementType::F16 => rotary.turned::<half_t>(row, part, place as i32),
-                _ => rotary.turned::<bf16>(row, part, place as i32),
+                _ if rotary.address == 0 => row.own,
+                ElementType::F16 => row.turned::<half_t>(place as i32),
+                _ => row.turned::<bf16>(place as i32),
             };
             if is_query {
                 return to[0].row(at).add(lane.into()).write(vector);
             }
-            let value: [u32; 4] = from[2].row(at).add(lane.into()).read();
             if let (true, [matrix, row]) = keys.locate(span, place) {
                 to[1].row([matrix, head, row]).add(lane.into()).write(vector);
                 to[2].row([matrix, head, row]).add(lane.into()).write(value);

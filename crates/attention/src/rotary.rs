@@ -29,18 +29,26 @@ pub struct Rotary {
     pub pairs: RotaryPairs,
 }
 
+/// Eight columns of a row, with all that turns them but their place.
+pub(crate) struct Unturned {
+    pub(crate) own: [u32; 4],
+    others: [u32; 4],
+    frequencies: [f32; 8],
+    is_adjacent: bool,
+    is_second: bool,
+}
+
 impl Rotary {
-    /// The eight columns of this `index` in a `row` of so many `vectors`, turned to a `place`.
+    /// The eight columns of this `index` in a `row` of so many `vectors`. If nothing turns, only they are read.
     ///
     /// # Safety
     /// The row and the frequencies are live.
     #[inline(always)]
-    pub(crate) unsafe fn turned<T: Float16>(
+    pub(crate) unsafe fn load(
         &self,
         row: GlobalPtr<[u32; 4]>,
         [index, vectors]: [u32; 2],
-        place: i32,
-    ) -> [u32; 4] {
+    ) -> Unturned {
         let (is_adjacent, half) = (self.pairs == RotaryPairs::Adjacent, vectors / 2);
         let is_second = !is_adjacent && index >= half;
         let (first, other) =
@@ -48,22 +56,32 @@ impl Rotary {
         let pair =
             |column: u32| if is_adjacent { 4 * index + column / 2 } else { 8 * first + column };
         // SAFETY: both vectors are within the row, and there is a frequency for each pair.
-        let (own, others, frequencies): (_, _, [f32; 8]) = unsafe {
+        unsafe {
             let frequency = |column| {
                 GlobalPtr::new(self.address + u64::from(pair(column as u32)) * self.stride).read()
             };
-            (
-                row.add(index.into()).read(),
-                row.add(if is_adjacent { index } else { other }.into()).read(),
-                from_fn(frequency),
-            )
-        };
+            let own = row.add(index.into()).read();
+            let (others, frequencies) = match self.address {
+                0 => Default::default(),
+                _ => (
+                    row.add(if is_adjacent { index } else { other }.into()).read(),
+                    from_fn(frequency),
+                ),
+            };
+            Unturned { own, others, frequencies, is_adjacent, is_second }
+        }
+    }
+}
+
+impl Unturned {
+    #[inline(always)]
+    pub(crate) fn turned<T: Float16>(&self, place: i32) -> [u32; 4] {
         from_fn(|word| {
-            let ([a, b], own) = (T::widen_pair(others[word]), T::widen_pair(own[word]));
-            let sign = if is_second { 1.0 } else { -1.0 };
-            let others = if is_adjacent { [-b, a] } else { [sign * a, sign * b] };
+            let ([a, b], own) = (T::widen_pair(self.others[word]), T::widen_pair(self.own[word]));
+            let sign = if self.is_second { 1.0 } else { -1.0 };
+            let others = if self.is_adjacent { [-b, a] } else { [sign * a, sign * b] };
             let [low, high] = from_fn(|it| {
-                let angle = reduced(place as f32 * frequencies[2 * word + it]);
+                let angle = reduced(place as f32 * self.frequencies[2 * word + it]);
                 fma(own[it], fast::cos(angle), others[it] * fast::sin(angle))
             });
             T::round_pair(low, high)
