@@ -12,7 +12,7 @@ use falchion_reference::small_integers;
 const GATINGS: [Gating; 3] = [Gating::Silu, Gating::Gelu, Gating::GeluTanh];
 
 pub(crate) fn add(suite: &mut Suite) {
-    add_tests!(suite.on_hopper: every_width, every_cluster, a_gate_is_copied_if_it_must_be);
+    add_tests!(suite.on_hopper: every_width, every_cluster, a_gate_is_copied_if_it_must_be, one_token);
     add_tests!(suite.on_both: any_weights_and_the_rest_of_the_epilogue, a_plan_takes_other_gates, no_terms);
     add_tests!(suite.on_emulator: each_argument_is_checked, a_refusal_of_the_second_launch_leaves_d, preloading_serves_either_layout);
 }
@@ -102,6 +102,31 @@ fn every_width(device: &Device) -> Outcome {
 fn every_cluster(device: &Device) -> Outcome {
     let planes = [[2, 1], [1, 2], [2, 2], [4, 1], [1, 4], [4, 2], [2, 4]];
     run_all(device, planes.into_iter().map(|plane| Tiling::new(24, plane).stages(2)))
+}
+
+/// With rows that end within a tile, and a k within the first loads, at their end and past it.
+fn one_token(device: &Device) -> Outcome {
+    fn run<T: Float + Element>(
+        device: &Device,
+        shape: (usize, usize, usize),
+        gating: Gating,
+    ) -> Outcome {
+        let layer = Layer::<T>::new(device, 1, Layout::column_major(shape), 1)?;
+        let (c, mut d) = (layer.output(device, true)?, layer.output(device, true)?);
+        let gemm = layer.gemm(gating)?.c(c.view()?);
+        let name = format!("mma_gated_matvec_{}", T::TYPE.name());
+        assert_eq!(gemm.choices(d.view()?)?[0].kernel().name(), name);
+        gemm.run(d.view_mut()?)?;
+        d.check_within(|at| {
+            let (value, error) = layer.expected(gating, at);
+            (value + c.get(at), error + 2.0 * f32::EPSILON * c.get(at).abs())
+        })
+    }
+    for (k, gating) in [8, 1536, 1800].into_iter().zip(GATINGS) {
+        run::<bf16>(device, (1, k, 37), gating)?;
+        run::<half_t>(device, (2, k, 6), gating)?;
+    }
+    Ok(())
 }
 
 fn a_gate_is_copied_if_it_must_be(device: &Device) -> Outcome {

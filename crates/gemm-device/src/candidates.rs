@@ -138,6 +138,8 @@ fn is_plausible<E: Epilogue>(kernel: &Description, problem: &Problem<E>) -> bool
         Family::Large | Family::Small => true,
         Family::FastF32 => k >= LEAST_SPLIT_K,
         Family::Skinny => rows.min(columns) <= MOST_SKINNY,
+        // A second column would load all the weights again.
+        Family::Gemv if kernel.is_matvec() => rows.min(columns) == 1,
         Family::Gemv => rows.min(columns) <= MOST_VECTORS,
         Family::Tiny => {
             batch > 1 && [rows, columns, k].iter().zip(&MOST_TINY).all(|(it, most)| it <= most)

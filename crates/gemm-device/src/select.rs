@@ -137,7 +137,7 @@ impl Family {
     pub(crate) fn of(kernel: &Description) -> Self {
         match kernel.loading[0] {
             _ if kernel.is_tiny => Self::Tiny,
-            _ if kernel.is_gemv() => Self::Gemv,
+            _ if kernel.is_gemv() || kernel.is_matvec() => Self::Gemv,
             _ if kernel.is_skinny() => Self::Skinny,
             Loading::Elements => Self::Small,
             // On the CUDA cores only small tiles gain from TMA, so those must not rule out the large.

@@ -238,6 +238,11 @@ impl Description {
         self.stage_bytes == 0
     }
 
+    /// Whether it is a [`Matvec`](crate::Matvec), with a gate or without.
+    pub const fn is_matvec(&self) -> bool {
+        self.tile[1] == 1
+    }
+
     /// Whether it is a [`Gemv`](crate::Gemv).
     pub const fn is_gemv(&self) -> bool {
         matches!(self.loading[0], Loading::Strided) && !self.is_tiny
@@ -255,7 +260,7 @@ impl Description {
 
     /// Whether a block goes on to other tiles. If not, a launch has one for each.
     pub const fn is_persistent(&self) -> bool {
-        !(self.is_skinny() && self.is_quantised)
+        !(self.is_skinny() && self.is_quantised || self.is_matvec())
     }
 
     /// The rows that it loads and multiplies for a tile.

@@ -91,8 +91,8 @@ pub use reduce::longest_i32_k;
 pub use scheduler::{ListedTiles, Persistent, RaggedK, RaggedRows, Triangular, WholeTiles};
 pub use set::{BlockScaled, DefaultKernels, Grouped, GroupedK, InList, Quantised, check_types};
 pub use skeleton::{
-    Cooperative, Gemv, Multistage, PingPong, ProblemList, QuantisedSkinny, Skeleton, Skinny,
-    Staggered, Tiny, TinyMma,
+    Cooperative, GatedMatvec, Gemv, Matvec, Multistage, PingPong, ProblemList, QuantisedSkinny,
+    Skeleton, Skinny, Staggered, Tiny, TinyMma,
 };
 pub use sparse::SparseElement;
 pub use tile::Tile;

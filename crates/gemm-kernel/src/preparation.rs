@@ -63,6 +63,17 @@ impl Preparation<'_> {
     pub fn encode(&self, spec: &TensorMapSpec) -> TensorMap {
         (self.encoder)(spec)
     }
+
+    /// The same launch, with its gate as the first operand.
+    pub(crate) fn of_gate(&self) -> Self {
+        let operands = self.operands.zip(self.gate).map(|([_, b], gate)| [gate.view, b]);
+        Self { operands, ..*self }
+    }
+
+    /// Its gate's. Any will do if the operands are not read.
+    pub(crate) fn gating(&self) -> Gating {
+        self.gate.map_or(Gating::Silu, |gate| gate.gating)
+    }
 }
 
 /// A second matrix of weights, with the shape and type of the first. The activation of each of its sums

@@ -56,7 +56,8 @@ impl Floors {
         let Arrangement { ref kernel, is_transposed, resident_clusters: resident, .. } =
             *arrangement;
         // Such products have few candidates.
-        if scientific::is_wide(kernel) || kernel.is_tiny || self.has_triangle {
+        if scientific::is_wide(kernel) || kernel.is_tiny || kernel.is_matvec() || self.has_triangle
+        {
             return Floor { whole: 0.0, cut: 0.0 };
         }
         let [first, second] = [is_transposed, !is_transposed].map(usize::from);

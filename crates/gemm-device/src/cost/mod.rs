@@ -128,6 +128,9 @@ impl Model {
         if scientific::covers(&self.arrangement.kernel) {
             return launch.scientific_estimate();
         }
+        if self.arrangement.kernel.is_matvec() {
+            return launch.matvec_estimate();
+        }
         if self.arrangement.kernel.is_skinny() {
             return launch.skinny_estimate();
         }

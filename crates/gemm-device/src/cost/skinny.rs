@@ -3,6 +3,11 @@
 use super::{Constants, Estimate, Launch, Limit, narrowing, overlapped, row_bytes};
 use falchion_gemm_kernel::Description;
 
+/// The start of a [`Matvec`](falchion_gemm_kernel::Matvec) in microseconds, and its bytes from memory in each. They are from
+/// `falchion bench --between --kernel` on layers of 1 to 235 MB.
+const MATVEC_START: f64 = 1.2;
+const MATVEC_MEMORY_RATE: f64 = 3.15e6;
+
 impl Launch<'_> {
     pub(super) fn skinny_estimate(&self) -> Estimate {
         let (kernel, gpu, steps) = (&self.arrangement.kernel, self.gpu, self.sharing.steps());
@@ -32,6 +37,27 @@ impl Launch<'_> {
             writing: tiles * (tile + input),
             reducing: 0.0,
             limit: if memory > latency.max(filling) { Limit::Memory } else { Limit::Latency },
+            blocks: self.blocks(),
+            steps: self.load.steps(),
+        }
+    }
+
+    /// Its blocks are short, so one's start and end hide under the others' loads.
+    pub(super) fn matvec_estimate(&self) -> Estimate {
+        let (gpu, tiles) = (self.gpu, self.sharing.tiles());
+        let waves = (f64::from(tiles) / f64::from(self.arrangement.resident_clusters)).max(1.0);
+        let latency = (waves * f64::from(self.sharing.steps()) + 1.0) * gpu.skinny_round;
+        // The wrong way round, half of each warp's loads are for no row.
+        let waste = if self.readings[0].rows < self.readings[1].rows { 2.0 } else { 1.0 };
+        let memory = waste * self.operand_bytes() / MATVEC_MEMORY_RATE;
+        Estimate {
+            copies: self.copies(),
+            copying: self.copying(),
+            starting: MATVEC_START,
+            summing: overlapped([latency, memory]),
+            writing: 0.0,
+            reducing: 0.0,
+            limit: if memory > latency { Limit::Memory } else { Limit::Latency },
             blocks: self.blocks(),
             steps: self.load.steps(),
         }

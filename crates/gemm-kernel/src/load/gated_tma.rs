@@ -46,7 +46,7 @@ unsafe impl<T: WgmmaElement, const M: usize, const N: usize> Load for GatedTma<T
     fn prepare(launch: &Preparation) -> GatedTmaParams {
         let given = launch.operands.zip(launch.gate);
         GatedTmaParams {
-            gate: Source::of_gate(launch),
+            gate: Source::prepare(&launch.of_gate()),
             a: Source::prepare(launch),
             b: Source::prepare(launch),
             prefetched: given

@@ -62,7 +62,7 @@ unsafe impl<T: WgmmaElement> Load for GatherTma<T> {
     fn prepare(launch: &Preparation) -> GatherTmaParams {
         let b = launch.operands.map(|[_, b]| b);
         GatherTmaParams {
-            gate: Source::of_gate(launch),
+            gate: Source::prepare(&launch.of_gate()),
             a: Source::prepare(launch),
             b: GlobalPtr::new(b.map_or(0, |it| it.address)),
             index: GlobalPtr::new(launch.gather_index),

@@ -96,12 +96,6 @@ impl<const OPERAND: usize> Source<OPERAND> {
         }
     }
 
-    /// For the gate of one launch.
-    pub(super) fn of_gate(launch: &Preparation) -> Self {
-        let operands = launch.operands.zip(launch.gate).map(|([_, b], gate)| [gate.view, b]);
-        Self::prepare(&Preparation { operands, ..*launch })
-    }
-
     /// Starts fetching each map that a first step may use, since finding out which would take longer.
     #[cfg_attr(target_arch = "nvptx64", inline(always))]
     pub fn prefetch_maps(source: Param<'_, Self>) {

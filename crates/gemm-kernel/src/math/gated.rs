@@ -39,7 +39,7 @@ where
     };
 
     fn prepare(launch: &Preparation) -> Gating {
-        launch.gate.map_or(Gating::Silu, |gate| gate.gating)
+        launch.gating()
     }
 
     #[inline(always)]

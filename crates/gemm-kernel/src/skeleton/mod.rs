@@ -4,6 +4,7 @@ mod block;
 mod cooperative;
 mod gemv;
 mod layout;
+mod matvec;
 mod multistage;
 mod ping_pong;
 mod problem_list;
@@ -15,6 +16,7 @@ mod tiny_mma;
 
 pub use cooperative::Cooperative;
 pub use gemv::Gemv;
+pub use matvec::{GatedMatvec, Matvec};
 pub use multistage::Multistage;
 pub use ping_pong::PingPong;
 pub use problem_list::ProblemList;

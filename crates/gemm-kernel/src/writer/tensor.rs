@@ -155,7 +155,23 @@ impl Tensor {
         is_exact: bool,
         target: Target,
     ) {
-        let (at, element) = (self.pointers(runs), self.element);
+        // SAFETY: the requirements are the same.
+        unsafe { self.store_at::<E, V, N, RUNS>(self.pointers(runs), values, is_exact, target) }
+    }
+
+    /// The same, given the [`pointers`](Self::pointers) of the runs.
+    ///
+    /// # Safety
+    /// As for [`store`](Self::store).
+    #[inline(always)]
+    pub(super) unsafe fn store_at<E: Epilogue, V: Value, const N: usize, const RUNS: usize>(
+        &self,
+        at: Pointers<RUNS>,
+        values: [[V; N]; RUNS],
+        is_exact: bool,
+        target: Target,
+    ) {
+        let element = self.element;
         // SAFETY: only runs inside are stored, each as a type of the element's size.
         unsafe {
             if const { E::STORES_FP8 } && matches!(element, ElementType::E4m3 | ElementType::E5m2) {
