@@ -1,5 +1,6 @@
 //! A model's `config.json`.
 
+use crate::kernels::MOST_COLUMNS;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
@@ -46,7 +47,10 @@ impl Config {
             it.hidden_act == "silu" && !it.attention_bias && !it.mlp_bias,
             "it has biases, or no SiLU"
         );
-        ensure!(it.hidden_size.is_multiple_of(8), "its `hidden_size` is no multiple of 8");
+        ensure!(
+            it.hidden_size.is_multiple_of(8) && it.hidden_size <= MOST_COLUMNS,
+            "its `hidden_size` is no multiple of 8, or above {MOST_COLUMNS}"
+        );
         ensure!(
             it.num_hidden_layers > 0 && it.num_attention_heads > 0,
             "it has no layers, or no heads"

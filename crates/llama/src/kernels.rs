@@ -1,18 +1,24 @@
 //! What the model needs beside GEMMs and attention. It is compiled for the GPU.
 
 use bytemuck::{Pod, Zeroable};
+use core::array::from_fn;
 use falchion::fuse::{
     Cooperative, DefaultKernels, Epilogue, Mma, MmaSync, Multistage, Position, Quantised, Reduced,
-    Reduction, Stages, Step, TileShape, Tma, gemm_kernels, math,
+    Reduction, Stages, Step, TileShape, Tma, gemm_kernels,
+    math::{self, fast::reciprocal},
 };
 use falchion::{Float16, bf16};
 use falchion_arch::{GlobalPtr, Kernel, Param, SharedPtr, Target, entry, grid, thread, warp};
 
 /// Eight of a row's values.
 type Vector = [u32; 4];
-const WARPS: u32 = 4;
+const WARPS: u32 = 8;
+/// The most vectors of a thread. It holds them, since a small layer's time is that of its trips to memory.
+const HELD: usize = 4;
+pub(crate) const MOST_COLUMNS: usize = 8 * HELD * 32 * WARPS as usize;
 
-/// A block normalises a row of `x` into one of `y`. If there are `tokens`, it first fetches that row of `x` from the `embeddings`.
+/// A block normalises a row of `x` into one of `y`. If there are `tokens`, it first fetches that row of `x` from the `embeddings`,
+/// and the grid adds them to the sequence's `length`.
 ///
 /// Fused into the GEMM before, the sum of squares would take a launch of its own too.
 pub(crate) struct RmsNorm<const STARTS_EARLY: bool>;
@@ -21,6 +27,7 @@ pub(crate) struct RmsNorm<const STARTS_EARLY: bool>;
 #[repr(C)]
 pub(crate) struct Norm {
     pub(crate) tokens: GlobalPtr<u32>,
+    pub(crate) length: GlobalPtr<i32>,
     pub(crate) embeddings: GlobalPtr<Vector>,
     pub(crate) x: GlobalPtr<Vector>,
     pub(crate) weight: GlobalPtr<Vector>,
@@ -38,47 +45,49 @@ impl<const STARTS_EARLY: bool> Kernel for RmsNorm<STARTS_EARLY> {
     const STARTS_EARLY: bool = STARTS_EARLY;
 
     unsafe fn run(norm: Param<'_, Norm>, totals: SharedPtr<Self::Shared>) {
-        let Norm { tokens, embeddings, x, weight, y, vectors, epsilon } = *norm;
-        let own = (thread::thread_idx_x()..vectors).step_by(Self::THREADS as usize).map(u64::from);
-        let row = |index: u32| u64::from(index) * u64::from(vectors);
-        let (x, y) = (x.add(row(thread::block_idx_x())), y.add(row(thread::block_idx_x())));
-        own.clone().for_each(|it| weight.add(it).prefetch());
+        let Norm { tokens, length, embeddings, x, weight, y, vectors, epsilon } = *norm;
+        let (block, me) = (thread::block_idx_x(), thread::thread_idx_x());
+        let row = |index: u32| u64::from(index) * u64::from(vectors) + u64::from(me);
+        let further = |turn: usize| turn as u64 * u64::from(Self::THREADS);
+        let turns = vectors.saturating_sub(me).div_ceil(Self::THREADS) as usize;
+        let weight = weight.add(me.into());
+        weight.prefetch();
         if STARTS_EARLY {
             grid::let_next_start();
             grid::wait_for_previous();
         }
         // SAFETY: each token has an embedding, each vector has one thread, and a barrier parts the totals' writes from their reads.
         unsafe {
-            let token =
-                (tokens.address() != 0).then(|| tokens.add(thread::block_idx_x().into()).read());
-            let mut squares = 0.0;
-            for index in own.clone() {
-                let vector = token.map_or(x, |it| embeddings.add(row(it))).add(index).read();
-                x.add(index).write(vector);
-                squares += vector
-                    .map(bf16::widen_pair)
-                    .as_flattened()
-                    .iter()
-                    .map(|it| it * it)
-                    .sum::<f32>();
-            }
+            let token = (tokens.address() != 0).then(|| tokens.add(block.into()).read());
+            let source = token.map_or(x.add(row(block)), |it| embeddings.add(row(it)));
+            let load = |turn| [source, weight].map(|it| it.add(further(turn)).read());
+            let held: [_; HELD] = from_fn(|it| if it < turns { load(it) } else { [[0; 4]; 2] });
+            let values = held.map(|[it, _]| it.map(bf16::widen_pair));
+            let square = |it: [[f32; 2]; 4]| {
+                it.as_flattened().iter().fold(0.0, |sum, &it| math::fma(it, it, sum))
+            };
+            let mut squares: f32 = values.map(square).iter().sum();
             (0..5).for_each(|level| {
                 squares += f32::from_bits(warp::exchange(squares.to_bits(), 1 << level))
             });
             if warp::lane_id() == 0 {
-                totals.at(thread::thread_idx_x() / 32).write(squares);
+                totals.at(me / 32).write(squares);
             }
             thread::sync_threads();
-            let mean =
-                (0..WARPS).map(|it| totals.at(it).read()).sum::<f32>() / (8 * vectors) as f32;
-            let scale = 1.0 / math::sqrt(mean + epsilon);
-            for index in own {
-                let [values, weights] =
-                    [x, weight].map(|it| it.add(index).read().map(bf16::widen_pair));
+            let total = (0..WARPS).map(|it| totals.at(it).read()).sum::<f32>();
+            let scale = reciprocal(math::sqrt(total * reciprocal((8 * vectors) as f32) + epsilon));
+            let write = |turn: usize| {
+                let (values, weights) = (values[turn], held[turn][1].map(bf16::widen_pair));
                 let scaled = |pair: usize, it: usize| values[pair][it] * scale * weights[pair][it];
-                y.add(index).write(core::array::from_fn(|it| {
-                    bf16::round_pair(scaled(it, 0), scaled(it, 1))
-                }));
+                let at = row(block) + further(turn);
+                y.add(at).write(from_fn(|it| bf16::round_pair(scaled(it, 0), scaled(it, 1))));
+                if token.is_some() {
+                    x.add(at).write(held[turn][0]);
+                }
+            };
+            let _: [_; HELD] = from_fn(|turn| (turn < turns).then(|| write(turn)));
+            if token.is_some() && (block, me) == (0, 0) {
+                length.write(length.read() + thread::grid_dim_x() as i32);
             }
         }
     }
