@@ -7,11 +7,17 @@ use crate::{
 use falchion::{OpClass, Schedule};
 use falchion_reference::{Case, Fill, Testbed};
 
+/// About the most multiply-adds of one emulated case.
+const SWEPT_TERMS: usize = 1 << 25;
+
 pub(super) fn cutlass_sweep(subject: Subject) -> Outcome {
     let a = if subject.kernel.op_class() == OpClass::Simt { 1 } else { subject.unit() };
     // Hundreds of rows would take the emulator minutes with a kernel that is meant for one.
-    let [rows, columns, _] =
-        subject.kernel.tile().map(|it| subject.sized(512, (32 * it as usize).min(512)));
+    let most = (SWEPT_TERMS / subject.past_the_pipeline()).isqrt().clamp(4 * a, 512);
+    let [rows, columns, _] = subject
+        .kernel
+        .tile()
+        .map(|it| subject.sized(512, (32 * it as usize).clamp(4 * a, most) / a * a));
     for corner in 0..8 {
         let pick = |axis: u32, large| if corner >> axis & 1 == 1 { large } else { a };
         let (m, n) = (pick(0, rows - 3 * a), pick(1, columns - 2 * a));
