@@ -15,6 +15,7 @@ pub(crate) fn add(suite: &mut Suite) {
     add_tests!(suite.on_host:
         an_old_driver_or_gpu_is_told_what_is_needed,
         the_choice_fits_the_shape,
+        only_a_lone_token_takes_the_matvec,
         a_requested_cut_gets_a_kernel_that_makes_it,
         the_tiling_suits_the_alignment,
         the_workspace_of_every_choice_is_bounded,
@@ -52,6 +53,18 @@ fn choices([m, n, k]: [usize; 3]) -> Outcome<Vec<Choice>> {
     let device = emulated_h100();
     let [a, b, d] = [(m, k), (n, k), (m, n)].map(|shape| device.zeros::<bf16>(shape));
     Ok(Gemm::new(&a?, b?.t()).choices(&d?)?)
+}
+
+/// A second token would load the weights again, whether it is a row or a matrix of a batch.
+fn only_a_lone_token_takes_the_matvec() -> Outcome {
+    let device = emulated_h100();
+    let w = device.zeros::<bf16>((4096, 4096))?;
+    for (batch, tokens, takes) in [(1, 1, true), (1, 2, false), (32, 1, false)] {
+        let x = device.zeros::<bf16>((batch, tokens, 4096))?;
+        let best = Gemm::new(&x, w.t()).choices(&x)?[0];
+        assert_eq!(best.kernel().name() == "mma_matvec_bf16", takes, "{best}");
+    }
+    Ok(())
 }
 
 fn the_choice_fits_the_shape() -> Outcome {

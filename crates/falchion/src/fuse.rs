@@ -41,11 +41,11 @@ pub use falchion_epilogue::{
 };
 pub use falchion_gemm_kernel::{
     AsyncCopy, BlockScaled, BlockScaledStore, BlockScaledWgmma, Cluster, Cooperative,
-    DefaultKernels, Fma, GatedTma, GatedWgmma, Gemv, Grouped, GroupedK, InList, ListedTiles,
-    MmaBlockScaled, MmaComplex, MmaQuantised, MmaSparse, MmaSync, Multistage, PingPong,
-    ProblemList, Promoted, Quantised, QuantisedTma, QuantisedWgmma, RegisterCopy, ScaledTma, Simt,
-    Skeleton, SlicedReduce, SparseTma, SparseWgmma, StackedWgmma, Staged, Stages, Staggered, Step,
-    TileShape, Tiny, TinyMma, Tma, Triangular, UnalignedCopy, Wgmma, WholeTiles, WithZeroPoints,
-    Wmma, WmmaBits, gemm_kernels,
+    DefaultKernels, Fma, GatedMatvec, GatedTma, GatedWgmma, Gemv, Grouped, GroupedK, InList,
+    ListedTiles, Matvec, MmaBlockScaled, MmaComplex, MmaQuantised, MmaSparse, MmaSync, Multistage,
+    PingPong, ProblemList, Promoted, Quantised, QuantisedTma, QuantisedWgmma, RegisterCopy,
+    ScaledTma, Simt, Skeleton, SlicedReduce, SparseTma, SparseWgmma, StackedWgmma, Staged, Stages,
+    Staggered, Step, TileShape, Tiny, TinyMma, Tma, Triangular, UnalignedCopy, Wgmma, WholeTiles,
+    WithZeroPoints, Wmma, WmmaBits, gemm_kernels,
 };
 pub use falchion_numeric::{Overflow, Real, Rounding, math};

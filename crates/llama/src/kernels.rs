@@ -85,6 +85,7 @@ impl<const STARTS_EARLY: bool> Kernel for RmsNorm<STARTS_EARLY> {
                     x.add(at).write(held[turn][0]);
                 }
             };
+            // A `for` would stay rolled, and registers cannot be indexed at run time.
             let _: [_; HELD] = from_fn(|turn| (turn < turns).then(|| write(turn)));
             if token.is_some() && (block, me) == (0, 0) {
                 length.write(length.read() + thread::grid_dim_x() as i32);

@@ -55,6 +55,7 @@ impl Model {
             (device.upload(prompt, (prompt.len(), 1))?, self.step(prompt.len())?);
         self.forward((&tokens, &mut even), &mut step, &mut sequence, &stream)?;
         // Two graphs take turns, so that the host reads one's token while the other works on it.
+        // They keep the step's and the sequence's memory alive.
         step = self.step(1)?;
         let mut capture = |tokens: (&_, &mut _)| {
             stream.capture(|it| self.forward(tokens, &mut step, &mut sequence, it))

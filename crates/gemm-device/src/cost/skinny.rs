@@ -47,9 +47,9 @@ impl Launch<'_> {
         let (gpu, tiles) = (self.gpu, self.sharing.tiles());
         let waves = (f64::from(tiles) / f64::from(self.arrangement.resident_clusters)).max(1.0);
         let latency = (waves * f64::from(self.sharing.steps()) + 1.0) * gpu.skinny_round;
-        // The wrong way round, half of each warp's loads are for no row.
-        let waste = if self.readings[0].rows < self.readings[1].rows { 2.0 } else { 1.0 };
-        let memory = waste * self.operand_bytes() / MATVEC_MEMORY_RATE;
+        // L2 gives its rows up first, so each tile has them from memory, even if a batch shares them.
+        let rows = f64::from(tiles) * f64::from(self.arrangement.kernel.summed_rows());
+        let memory = (2.0 * rows * self.depth).max(self.operand_bytes()) / MATVEC_MEMORY_RATE;
         Estimate {
             copies: self.copies(),
             copying: self.copying(),

@@ -183,6 +183,7 @@ where
         })
     };
 
+    // A chain of short kernels then sets out several ahead. Only hints may come before the wait: a line for each lane.
     grid::let_next_start();
     if lane * CACHE_LINE_BYTES < end {
         rows.iter().for_each(|it| it.add((lane * CACHE_LINE_BYTES).into()).prefetch());
@@ -205,6 +206,7 @@ where
     }
 
     let sums: [f32; 4] = from_fn(|it| sums[0][it] + sums[1][it]);
+    // A quad has one row of each half, and its diagonal element is in lane 4·row + row / 2.
     let mut totals = match (lane / 8 == lane % 4, lane / 4 % 2) {
         (false, _) => [0.0; 2],
         (true, 0) => [sums[0], sums[2]],
