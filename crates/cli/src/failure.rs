@@ -43,7 +43,7 @@ impl From<falchion::Error> for Failure {
 impl From<DeviceError> for Failure {
     fn from(error: DeviceError) -> Self {
         match error.kind() {
-            ErrorKind::OutOfMemory => {
+            ErrorKind::OutOfMemory | ErrorKind::TooLarge => {
                 Self::Refused(anyhow::Error::new(error).context("the arrays do not fit in memory"))
             }
             _ => Self::Failed(error.into()),

@@ -163,6 +163,12 @@ pub enum Error {
     #[error("`{name}` is {found}, and needs to be {needed}")]
     #[non_exhaustive]
     WrongValueOf { name: &'static str, found: String, needed: String },
+    #[error("`{name}` is {found}, and needs to be {needed}")]
+    #[non_exhaustive]
+    TooLargeOf { name: &'static str, found: String, needed: &'static str },
+    #[error("`q` is {found} wide, and needs to be 8 to {most} wide, in steps of 8")]
+    #[non_exhaustive]
+    UnsupportedWidth { found: usize, most: usize },
     #[error("`{first}` cannot go with `{second}`")]
     #[non_exhaustive]
     Exclusive { first: &'static str, second: &'static str },

@@ -25,12 +25,10 @@ impl Error {
             | Self::NotBatchInvariant { .. }
             | Self::NeedsWideSums { .. }
             | Self::NotWithGate { .. }
-            | Self::SparseWithGate
             | Self::WrongEnds { .. }
             | Self::WrongGroups { .. }
             | Self::TriangleNotSquare { .. }
             | Self::Tf32WithFastF32
-            | Self::ReductionOfRaggedRows
             | Self::WrongShapeOf { .. }
             | Self::WrongValueOf { .. }
             | Self::Exclusive { .. }
@@ -40,15 +38,12 @@ impl Error {
             | Self::FactorTooWide { .. }
             | Self::NotPackedAlongK { .. }
             | Self::NotSparseAlongK { .. }
-            | Self::BothSparse
-            | Self::SparseByPacked
             | Self::NotQuantisedAlongK { .. }
             | Self::GroupTooSmall { .. }
             | Self::ZeroPointsOfFloats { .. }
             | Self::BadStoredWeight { .. }
             | Self::WrongWords { .. }
             | Self::WrongBlockScales { .. }
-            | Self::BlockScaledDWithGate
             | Self::WrongScales { .. }
             | Self::WrongBias { .. }
             | Self::EmptyClamp { .. }
@@ -61,6 +56,8 @@ impl Error {
             | Self::AnotherProduct { .. }
             | Self::NotSparse { .. }
             | Self::UnknownKernel { .. }
+            | Self::UnsupportedOpClass { .. }
+            | Self::NotAmongKernels { .. }
             | Self::NotAsPlanned { .. }
             | Self::WorkspaceTooSmall { .. } => ErrorKind::WrongArgument,
             Self::WrongType { .. }
@@ -78,16 +75,21 @@ impl Error {
             | Self::WrongZeroPointType { .. }
             | Self::WrongResultType { .. } => ErrorKind::WrongType,
             Self::UnsupportedType { .. }
-            | Self::UnsupportedOpClass { .. }
+            | Self::UnsupportedWidth { .. }
+            | Self::SparseWithGate
+            | Self::ReductionOfRaggedRows
+            | Self::BothSparse
+            | Self::SparseByPacked
+            | Self::BlockScaledDWithGate
             | Self::NoGroupedKernel { .. }
             | Self::NoListKernel { .. }
             | Self::NoTriangleKernel { .. }
             | Self::NoSparseForm { .. }
-            | Self::NoQuantisedForm { .. }
-            | Self::NotAmongKernels { .. } => ErrorKind::Unsupported,
+            | Self::NoQuantisedForm { .. } => ErrorKind::Unsupported,
             Self::UnsupportedArchitecture { .. } => ErrorKind::Unavailable,
             Self::ExtentTooLarge { .. }
             | Self::TooManyTiles { .. }
+            | Self::TooLargeOf { .. }
             | Self::TooLargeToCopy { .. }
             | Self::TooLargeToQuantise { .. }
             | Self::TooLargeToReduce { .. }
@@ -115,7 +117,11 @@ mod tests {
         let long =
             a.view_as(0, Layout::strided((1, 1 << 40), Strides { batch: 0, row: 0, column: 0 }))?;
         let mut o = device.zeros::<f32>((1, 1))?;
+        let (wide, mut as_wide) =
+            (device.zeros::<bf16>((1, 512))?, device.zeros::<bf16>((1, 512))?);
         for (refusal, kind) in [
+            (Attention::new(&wide, &wide, &wide).run(&mut as_wide).err(), Unsupported),
+            (device.zeros::<f32>((1 << 31, 1 << 31)).err().map(Error::from), TooLarge),
             (Gemm::new(&a, &a).beta(2).plan(&d).err(), WrongArgument),
             (Gemm::new(&a, &on_turing).plan(&d).err(), WrongArgument),
             (Gemm::new(&a, &d).plan(&d).err(), WrongType),

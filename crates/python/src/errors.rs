@@ -105,6 +105,12 @@ impl Failure {
             Error::NotBatchInvariant { .. } => value_error!("`batch_invariant`: {message}"),
             // No argument is at fault.
             Error::Device(DeviceError::Capturing { .. }) => PyRuntimeError::new_err(message),
+            // Of what no kernel computes, these are not for their types.
+            Error::UnsupportedWidth { .. }
+            | Error::SparseWithGate
+            | Error::BothSparse
+            | Error::SparseByPacked
+            | Error::BlockScaledDWithGate => PyValueError::new_err(message),
             _ => match error.kind() {
                 ErrorKind::WrongArgument | ErrorKind::TooLarge => PyValueError::new_err(message),
                 ErrorKind::WrongType | ErrorKind::Unsupported => PyTypeError::new_err(message),

@@ -53,9 +53,10 @@ impl DeviceError {
             | Self::WrongArchitecture { .. }
             | Self::TooLittleSharedMemory { .. }
             | Self::NoPtx { .. } => ErrorKind::Unavailable,
-            Self::OutOfMemory { .. }
-            | Self::TooLarge { .. }
-            | Self::Cuda { code: CUDA_OUT_OF_MEMORY, .. } => ErrorKind::OutOfMemory,
+            Self::TooLarge { .. } => ErrorKind::TooLarge,
+            Self::OutOfMemory { .. } | Self::Cuda { code: CUDA_OUT_OF_MEMORY, .. } => {
+                ErrorKind::OutOfMemory
+            }
             Self::Driver { .. } | Self::Cuda { .. } | Self::Fault { .. } => ErrorKind::Failed,
         }
     }

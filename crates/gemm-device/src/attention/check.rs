@@ -30,11 +30,7 @@ impl<S> Attention<'_, S> {
         let is_whole = found.columns > 0 && found.columns.is_multiple_of(8);
         sets().find(|it| is_whole && it.width() >= found.columns).ok_or_else(|| {
             let most = sets().map(AttentionKernels::width).max().unwrap_or(0);
-            wrong_value(
-                "q",
-                format!("{} wide", found.columns),
-                &format!("8 to {most} wide, in steps of 8"),
-            )
+            Error::UnsupportedWidth { found: found.columns, most }
         })
     }
 }
@@ -120,11 +116,7 @@ impl<'a> Request<'a> {
         };
         // A sequence without queries has a tile too.
         if (sequences + 2).saturating_mul(query_heads) > AttentionProblem::MOST {
-            return Err(wrong_value(
-                "heads",
-                query_heads,
-                "at most 2^28 in all sequences together",
-            ));
+            return Err(too_large("heads", query_heads, "at most 2^28 in all sequences together"));
         }
         Ok(AttentionProblem {
             element: q.view.element,
@@ -236,6 +228,10 @@ pub(super) fn wrong_value(name: &'static str, found: impl ToString, needed: &str
     Error::WrongValueOf { name, found: found.to_string(), needed: needed.into() }
 }
 
+pub(super) fn too_large(name: &'static str, found: impl ToString, needed: &'static str) -> Error {
+    Error::TooLargeOf { name, found: found.to_string(), needed }
+}
+
 fn shape(argument: &Argument) -> Shape {
     argument.view.layout.shape()
 }
@@ -253,7 +249,7 @@ fn extents(name: &'static str, argument: &Argument, heads: usize) -> Result<Head
     let needed = match batch.is_multiple_of(heads) {
         false => format!("a batch of {heads} heads for each sequence or page"),
         true if counted.max(rows) > AttentionProblem::MOST => {
-            "smaller, since attention counts up to 2^28".into()
+            return Err(too_large(name, found, "smaller, since attention counts up to 2^28"));
         }
         true => {
             return Ok(HeadExtents {

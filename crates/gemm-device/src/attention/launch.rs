@@ -2,7 +2,7 @@
 
 use super::{
     Attention,
-    check::{INPUTS, NEW, heads_of, wrong_value},
+    check::{INPUTS, NEW, heads_of, too_large, wrong_value},
     choose::{Choice, choose},
 };
 use crate::{
@@ -137,7 +137,7 @@ fn readable(
     }
     let copy = Repacking::of_rows(view);
     if copy.bytes() > MAX_REPACKED_BYTES {
-        return Err(wrong_value(
+        return Err(too_large(
             name,
             view.layout,
             "contiguous along its rows, and aligned to 16 bytes, or else under 32 GiB",

@@ -172,7 +172,10 @@ def launch(framework: Framework, arrays: Sequence[Any], settings: Settings) -> l
     if new_values is not None:
         for name, it in (("k", k), ("v", v)):
             if not framework.is_writable(it):
-                raise ValueError(f"`{name}` cannot be written where it lies: append to a copy")
+                raise ValueError(
+                    f"`{name}` cannot be written where it lies: append to a copy, "
+                    "or in JAX update the cache before the call"
+                )
         reads[1:3], writes[2:] = (None, None), (k, v)
     others = {
         "heads": (q.shape[1], k.shape[1]),
