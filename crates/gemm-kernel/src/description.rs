@@ -45,7 +45,7 @@ impl Loading {
     }
 
     /// Whether it needs m or n to be.
-    pub(crate) const fn is_across_k(self) -> bool {
+    pub const fn is_across_k(self) -> bool {
         matches!(self, Self::TmaAcrossK | Self::UnitsAcrossK)
     }
 }

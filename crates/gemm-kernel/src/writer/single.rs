@@ -19,6 +19,7 @@ impl<'a, E: EpilogueOf<f32>> Pending<'a, E> {
     /// # Safety
     /// The output is live, and no other thread owns that position.
     #[inline(always)]
+    #[allow(clippy::get_first, reason = "the index is a macro's")]
     pub(crate) unsafe fn load(output: Param<'a, Output<E>>, at: Position, is_own: bool) -> Self {
         let is_inside = [is_own && output.is_inside(at)];
         let (runs, is_exact) =
