@@ -82,9 +82,13 @@ fn every_shipped_kernel_is_run(device: &Device) -> Outcome {
 }
 
 fn run_gated<T: Element>(device: &Device) -> Outcome {
-    let (w, mut d) = (device.zeros::<T>((8, 72))?, device.zeros::<T>((8, 8))?);
-    let gemm = Gemm::new(&w, w.t()).gate(w.t(), Gating::Silu);
-    Ok(gemm.choices(&d)?.iter().try_for_each(|it| gemm.choice(it).run(&mut d))?)
+    let w = device.zeros::<T>((8, 72))?;
+    for tokens in [1, 8] {
+        let (x, mut d) = (device.zeros::<T>((tokens, 72))?, device.zeros::<T>((tokens, 8))?);
+        let gemm = Gemm::new(&x, w.t()).gate(w.t(), Gating::Silu);
+        gemm.choices(&d)?.iter().try_for_each(|it| gemm.choice(it).run(&mut d))?;
+    }
+    Ok(())
 }
 
 /// What one small product names is all that any other shape, layout or schedule launches.

@@ -32,6 +32,9 @@ def test_samples(name, dtype):
     assert len(samples) > 5
     for sample in samples + [it.noncontiguous() for it in samples]:
         tensors = [sample.input, *sample.args]
+        if dtype == torch.float64:
+            # The reference is then no more precise than we are, so its sums must not round.
+            tensors = [it.mul_(1024).round_().div_(1024) for it in tensors]
         exact = result_and_gradients(theirs.op, [it.double() for it in tensors], sample.kwargs)
         found = result_and_gradients(OURS[name], tensors, sample.kwargs)
         for one, other in zip(
