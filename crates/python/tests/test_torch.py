@@ -1,6 +1,8 @@
 """PyTorch's own features: gradients, autocast, compilation, streams and graphs."""
 
 import itertools
+import subprocess
+import sys
 
 import pytest
 
@@ -302,3 +304,14 @@ def test_a_device_that_is_not_current():
     assert torch.cuda.current_device() == 0
     with pytest.raises(ValueError, match="`x` is on GPU 0, and `weight` is on GPU 1"):
         falchion.linear(a, a.cuda(1))
+
+
+def test_a_first_call_does_not_wait_for_the_compiler_to_be_imported():
+    program = f"""
+import sys, torch, falchion
+x = torch.ones(1, 1, 8, 64, dtype=torch.float16, device="{DEVICE}")
+with falchion.emulator():
+    falchion.linear(x, x[0, 0]), falchion.attention(x, x, x)
+assert "torch._dynamo" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,7 +1,8 @@
 """Which framework an array is of."""
 
 import sys
-from typing import Any, Protocol, get_args
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar, get_args
 
 from ._gemm import Activation, Gating, Gemm, Options
 from ._operands import Operand, Upload
@@ -9,6 +10,7 @@ from ._operands import Operand, Upload
 _OPTIONS = tuple(Options.__annotations__)
 _ACTIVATIONS = get_args(Activation)
 _GATINGS = get_args(Gating)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Framework(Protocol):
@@ -30,14 +32,17 @@ class Framework(Protocol):
         """A new array on the device of `like`, to be written."""
 
 
+def constant_when_compiled(function: _Function) -> _Function:
+    """As `torch.compiler.assume_constant_result`, which takes seconds to import the compiler."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
+
+
+# To trace it, the compiler would walk the table of modules, and fail if any thread imported one.
+@constant_when_compiled
 def imported(module: str, kind: str) -> Any:
     """That class, for `isinstance`. A framework that has not been imported has no arrays."""
     return getattr(sys.modules.get(module), kind, ())
-
-
-# As `torch.compiler.assume_constant_result`. To trace it, the compiler would walk the table of
-# modules, and fail if any thread imported one meanwhile.
-vars(imported)["_dynamo_marked_constant"] = True
 
 
 def _is_a(array: Any, module: str, kind: str) -> bool:

@@ -11,6 +11,13 @@ from ._direct import PLAIN, is_observed
 from ._grouped import are_dense, autocast
 
 
+def register_attention() -> None:
+    """Lets a model of transformers be loaded or set with `attn_implementation="falchion"`."""
+    from . import _masks
+
+    _masks.register()
+
+
 def attention(arrays: list[Any], settings: _attention.Settings) -> list[Tensor]:
     appends = arrays[-1] is not None
     # To cast a cache would copy it, and lose what is appended.

@@ -17,7 +17,7 @@ from torch._C import (
 )
 from torch._C._dynamo.guards import _empty_strided_cuda
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 from torch.nn import Parameter
 from torch.utils import _python_dispatch
 
@@ -42,14 +42,14 @@ _MODES: list[tuple[Any, object]] = [
 ]
 # A build of PyTorch for the CPU has only the slower.
 _current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
-launch = _native.TorchLinear(
+_launch = _native.TorchLinear(
     PLAIN, _MODES, _empty_strided_cuda, _current_gpu, is_grad_enabled, workspace
 ).run
 
 
-@torch.compiler.substitute_in_graph(launch, skip_signature_check=True)
-def _when_compiled(*_: Any) -> None:
-    return None
+def launch(*arguments: Any) -> Any:
+    # `substitute_in_graph` would save this frame, but takes seconds to import the compiler.
+    return None if is_dynamo_compiling() else _launch(*arguments)
 
 
 def is_observed() -> bool:

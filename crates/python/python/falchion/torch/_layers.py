@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from .._frameworks import constant_when_compiled
 from .._functions import linear
 
 
@@ -26,6 +27,6 @@ def apply(layer: Any, x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     return linear(x, weight, layer.bias)
 
 
-@torch.compiler.assume_constant_result
+@constant_when_compiled
 def _allows_tf32() -> bool:
     return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")

@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import MODEL_MAPPING, AttentionInterface, AttentionMaskInterface
+from transformers.masking_utils import eager_mask, sdpa_mask
 
 from .._attention import attention
 
@@ -20,17 +22,12 @@ _UNSUPPORTED = {
 }
 
 
-def register_attention() -> None:
-    """Lets a model of transformers be loaded or set with `attn_implementation="falchion"`."""
-    from transformers import AttentionInterface, AttentionMaskInterface
-
+def register() -> None:
     AttentionInterface.register("falchion", _forward)
     AttentionMaskInterface.register("falchion", _mask)
 
 
 def _mask(*arguments: Any, config: Any = None, **options: Any) -> Tensor | None:
-    from transformers.masking_utils import eager_mask, sdpa_mask
-
     # An attention that is the model's own would get this mask too, and takes only the eager form.
     make = sdpa_mask if _calls_interface(type(config)) else eager_mask
     mask: Tensor | None = make(*arguments, config=config, **options)
@@ -40,8 +37,6 @@ def _mask(*arguments: Any, config: Any = None, **options: Any) -> Tensor | None:
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator, unused-ignore]
 def _calls_interface(config: type) -> bool:
     """Whether its model is sure to. It raises for one that is known not to."""
-    from transformers import MODEL_MAPPING
-
     model = MODEL_MAPPING.get(config, None)
     if not isinstance(model, type):
         return False
