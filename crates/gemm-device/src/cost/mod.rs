@@ -22,69 +22,28 @@ macro_rules! constants {
     };
 }
 
+mod estimate;
 mod floor;
 mod hopper;
 mod hopper_scientific;
+mod kernel;
 mod scientific;
 mod skinny;
+mod sustained;
 
+pub(crate) use estimate::Estimate;
 pub(crate) use floor::Floors;
 pub use hopper::Constants;
 
+use estimate::Limit;
 use falchion_epilogue::{Epilogue, SumOf};
 use falchion_gemm_kernel::{
-    Description, OpClass, Schedule,
-    block_scaled::Scaling,
+    OpClass, Schedule,
     host::{Arrangement, Problem, Reading, Sharing, Workload, WritePath, Writing},
 };
-use falchion_numeric::ElementType;
 use falchion_runtime::DeviceInfo;
-use std::{fmt, ops::Deref};
-
-/// How many times as long a dynamic kernel's steps take as a fixed one's, once the card is at its power limit. The
-/// timings that are fitted are too short to show that, so it is from `falchion bench --kernel` on launches of several waves.
-const SUSTAINED_DYNAMIC: f64 = 1.02;
-
-/// The parts of one launch among many, in microseconds.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Estimate {
-    copies: usize,
-    copying: f64,
-    starting: f64,
-    summing: f64,
-    /// Of the last tiles. The others' is a part of `summing`.
-    writing: f64,
-    reducing: f64,
-    limit: Limit,
-    blocks: u32,
-    steps: u64,
-}
-
-/// What holds up the summing most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Limit {
-    Arithmetic,
-    L2,
-    Latency,
-    Memory,
-}
-
-/// What blocks that are near each other work on.
-#[derive(Clone, Copy)]
-enum Neighbours {
-    /// A square of tiles, in a launch of one wave.
-    Square,
-    /// A column of tiles, in a launch of several.
-    Column,
-    /// The same piece of several tiles.
-    Pieces,
-}
-
-impl Neighbours {
-    fn of(is_one_wave: bool) -> Self {
-        if is_one_wave { Self::Square } else { Self::Column }
-    }
-}
+use kernel::{Neighbours, narrowing, row_bytes, takes_turns};
+use std::ops::Deref;
 
 /// All that is known of one kernel on one problem, before its tiles are shared out.
 #[derive(Clone, Copy, Debug)]
@@ -153,17 +112,6 @@ impl Model {
     }
 }
 
-impl Estimate {
-    pub(crate) fn total(&self) -> f64 {
-        self.copying + self.starting + self.summing + self.writing + self.reducing
-    }
-
-    /// How many operands are copied first, if that is to be avoided at any cost.
-    pub(crate) fn copies(&self) -> usize {
-        self.copies
-    }
-}
-
 /// A model with one sharing of its tiles.
 struct Launch<'a> {
     model: &'a Model,
@@ -226,6 +174,8 @@ impl Launch<'_> {
         let (kernel, load) = (&self.arrangement.kernel, self.load);
         let arithmetic = self.blocks_per_sm() * self.gpu.multiplying(kernel);
         let l2 = overlapped([self.step_of_l2(), self.step_of_filling()]);
+        let has_turns = takes_turns(kernel);
+        let l2 = if has_turns && load.pieces > 1 { sustained::L2_IN_TURNS * l2 } else { l2 };
         let latency = self.gpu.step_of_latency(kernel);
         let shortest = self.gpu.shortest_step(kernel);
         let step = overlapped([arithmetic, l2, latency, shortest]);
@@ -239,15 +189,23 @@ impl Launch<'_> {
         let step =
             if kernel.cluster.pieces() > 1 { (1.0 + self.gpu.cluster_step) * step } else { step };
         let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
-        let steps =
-            if kernel.is_dynamic() && load.pieces > 1 { SUSTAINED_DYNAMIC * steps } else { steps };
+        let steps = if kernel.is_dynamic() && load.pieces > 1 {
+            sustained::DYNAMIC_STEPS * steps
+        } else {
+            steps
+        };
         let [exposed, exposed_epilogue] = self.gpu.exposed(kernel, self.blocks_per_sm() > 1.0);
+        let exposed_epilogue = match self.writing.path {
+            WritePath::LongMode if kernel.is_staggered() => {
+                sustained::LONG_MODE_STAGGERED * exposed_epilogue
+            }
+            _ => exposed_epilogue,
+        };
         let writing = self.gpu.earlier_element * self.tile_to_write()
             + self.beyond_staging() / self.gpu.staging_rate;
         let dynamic = if kernel.is_dynamic() { self.gpu.next_tile_dynamic } else { 0.0 };
         let between = self.gpu.next_tile + dynamic + writing + self.waiting_for_input();
         // A warpgroup that writes for longer than the other sums is late for its turn.
-        let has_turns = kernel.teams > 1 && !kernel.is_staggered();
         let late =
             if has_turns { between + self.epilogue() - steps / load.pieces as f64 } else { 0.0 };
         let next_tile = exposed * between
@@ -375,156 +333,7 @@ impl Launch<'_> {
     }
 }
 
-impl Constants {
-    fn starting(&self, kernel: &Description) -> f64 {
-        let extras = [
-            (kernel.blocks_per_sm == 1, self.start_alone),
-            (kernel.cluster.blocks() > 1, self.start_cluster),
-            (kernel.is_dynamic(), self.start_dynamic),
-            (kernel.op_class != OpClass::Wgmma, self.start_multistage),
-            (kernel.is_quantised, self.start_quantised),
-            (scientific::is_wide(kernel), self.scientific.start_wgmma),
-        ];
-        extras.iter().filter(|it| it.0).fold(self.start, |total, it| total + it.1)
-    }
-
-    fn step_of_latency(&self, kernel: &Description) -> f64 {
-        self.latency / (f64::from(kernel.stages) - self.stages_in_use).max(1.0)
-    }
-
-    fn shortest_step(&self, kernel: &Description) -> f64 {
-        match kernel.is_dynamic() {
-            _ if kernel.is_quantised => {
-                let staggered = if kernel.is_staggered() { self.decode_staggered } else { 0.0 };
-                self.step_quantised + self.decode_row * f64::from(kernel.tile[0]) + staggered
-            }
-            _ if kernel.scaling.is_some() => self.step_scaled,
-            _ if scientific::is_wide(kernel) => self.scientific.step_wgmma,
-            true => self.step_dynamic,
-            false => self.step,
-        }
-    }
-
-    /// To add up the pieces in a cluster of `kernel`, if it has several.
-    fn reducing_in(&self, kernel: &Description) -> f64 {
-        let ([rows, columns, _], pieces) = (kernel.tile, kernel.cluster.pieces());
-        let each = self.cluster_reduce_piece * f64::from(pieces)
-            + self.cluster_reduce_element * f64::from(rows * (columns - columns / pieces));
-        if pieces > 1 { self.cluster_reduce + each } else { 0.0 }
-    }
-
-    /// The arithmetic of one step of a block, on a card that is busy throughout.
-    fn multiplying(&self, kernel: &Description) -> f64 {
-        let rate = match (kernel.op_class, kernel.operand) {
-            (OpClass::Wgmma, _) if kernel.scaling == Some(Scaling::Any) => self.scaled_columns_rate,
-            (OpClass::Wgmma, _) if kernel.scaling.is_some() => self.scaled_squares_rate,
-            (OpClass::Wgmma, ElementType::E4m3) if !kernel.has_fast_accumulation => {
-                self.promoted_fp8_rate
-            }
-            (OpClass::Wgmma, ElementType::Tf32 | ElementType::F32) => {
-                self.scientific.wgmma_rate(kernel)
-            }
-            (OpClass::Wgmma, _) if kernel.is_quantised => self.quantised_rate,
-            (OpClass::Wgmma, _) => self.wgmma_rate,
-            (OpClass::Wmma, _) => self.wmma_rate,
-            _ => self.mma_rate,
-        };
-        let gain = if kernel.is_sparse { self.sparse_gain } else { 1.0 };
-        let [rows, columns] = [kernel.summed_rows(), kernel.tile[1]].map(f64::from);
-        let column = rows * row_bytes(kernel) / (2.0 * rate * gain);
-        if kernel.op_class != OpClass::Wgmma {
-            return columns * column;
-        }
-        let is_lone = kernel.teams == 1 && kernel.team_rows == 64;
-        let is_promoted = kernel.operand == ElementType::E4m3 && !kernel.has_fast_accumulation;
-        let given = |is_so: bool, value: f64| if is_so { value } else { 0.0 };
-        let longer = given(is_lone, self.lone_arithmetic);
-        overlapped([columns, self.narrowest]) * column * (1.0 + longer)
-            + given(is_lone && is_promoted, self.step_promoted)
-    }
-
-    /// The share of the time between two tiles in which the tensor cores have no other to work on, and the same of
-    /// what the epilogue adds.
-    fn exposed(&self, kernel: &Description, is_crowded: bool) -> [f64; 2] {
-        match (kernel.teams > 1, is_crowded) {
-            _ if kernel.is_staggered() => [self.next_tile_staggered, self.epilogue_staggered],
-            (true, _) => [self.next_tile_in_turns, self.epilogue_in_turns],
-            (false, true) => [self.next_tile_crowded, self.epilogue_crowded],
-            (false, false) => [1.0; 2],
-        }
-    }
-
-    /// The share of its requests for this `operand` that reach L2, beside that of one which is multicast. So many
-    /// `readers` need each part of it.
-    fn merging(
-        &self,
-        kernel: &Description,
-        operand: usize,
-        neighbours: Neighbours,
-        readers: f64,
-    ) -> f64 {
-        let least = match neighbours {
-            _ if kernel.cluster.plane()[1 - operand] > 1 => 1.0,
-            _ if kernel.cluster.blocks() > 1 => self.merged_in_cluster,
-            Neighbours::Pieces => self.merged_in_pieces,
-            Neighbours::Square => self.merged_in_square,
-            Neighbours::Column => [self.merged_a, self.merged_b][operand],
-        };
-        least + (1.0 - least).max(0.0) / readers
-    }
-
-    /// How much longer L2 takes over lines that start at multiples of only this many bytes.
-    fn misalignment(&self, alignment: u64) -> f64 {
-        match alignment {
-            ..32 => 1.0 + self.off_sector,
-            32..128 => 1.0 + self.off_line,
-            _ => 1.0,
-        }
-    }
-
-    fn copying(&self, bytes: f64) -> f64 {
-        self.copy + bytes / self.copy_rate
-    }
-}
-
-/// What one step takes of a row of an operand.
-fn row_bytes(kernel: &Description) -> f64 {
-    f64::from(kernel.tile[2] * kernel.operand.bits() as u32) / 8.0
-}
-
-/// What a row of its first operand has of those, at least.
-fn narrowing(kernel: &Description) -> f64 {
-    if kernel.is_quantised { 0.25 } else { 1.0 }
-}
-
 /// The time of things that go on at once. It is the longest's, and more as the others come near that.
 fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
     times.iter().map(|time| time.powi(4)).sum::<f64>().sqrt().sqrt()
-}
-
-impl fmt::Display for Estimate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { blocks, steps, .. } = self;
-        let limit = match self.limit {
-            Limit::Arithmetic => "arithmetic",
-            Limit::L2 => "L2",
-            Limit::Latency => "latency",
-            Limit::Memory => "memory",
-        };
-        write!(
-            f,
-            "{:.1} µs, limited by {limit} (blocks: {blocks}, steps: {steps}; ",
-            self.total()
-        )?;
-        let parts = [
-            (self.copying, "copy"),
-            (self.starting, "start"),
-            (self.summing, "sum"),
-            (self.writing, "write"),
-            (self.reducing, "add up"),
-        ];
-        let parts = parts.iter().filter(|(time, _)| *time >= 0.05);
-        let parts: Vec<_> = parts.map(|(time, what)| format!("{time:.1} to {what}")).collect();
-        write!(f, "{})", parts.join(", "))
-    }
 }
