@@ -3,8 +3,11 @@
 use crate::project::{Project, git_url, root};
 use std::fs;
 
+const PARTS: &str =
+    "use falchion::fuse::*; use falchion_gemm_kernel::{BoxTma, ByWarps, Persistent};";
+
 /// An edit of the kernel file, and the rule that the compiler must then state.
-const MISTAKES: [(&str, &str, &str); 13] = [
+const MISTAKES: [(&str, &str, &str); 14] = [
     ("type Outputs = f32", "type Outputs = falchion::e4m3", "cannot take or give `e4m3`"),
     (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<192, 256>>, Stages<3>> });", "has at most 192 columns"),
     (", bf16);", " { it: Cooperative<Tma<bf16, TileShape<128, 200>>, Stages<4>> });", "multiples of 32 up to 256"),
@@ -23,6 +26,11 @@ const MISTAKES: [(&str, &str, &str); 13] = [
         ", bf16);",
         " { it: Multistage<MmaSync<Mma<bf16, bf16, f32, 8, 8, 4>, 4>, TileShape<128, 128>, Step<32>, Stages<4>> });",
         "no `mma.sync` instruction is",
+    ),
+    (
+        ", bf16);",
+        " { it: Cooperative<BoxTma<f32, TileShape<64, 256>, Step<32>>, Stages<5>, ByWarps<Fma<f32, 32, 64>>, Persistent, Staged> });",
+        "room for 16 whole rows",
     ),
     (
         "Activation::Silu.apply(gate) * up\n    }\n}\n\ngemm_kernels!(pub(crate) SWIGLU: SwiGlu, bf16);",
@@ -55,9 +63,12 @@ fn it_builds_by_git_url_and_each_mistake_is_told() {
     let (passed, output) = project.cargo("test");
     assert!(!passed && output.contains("1 failed"), "{output}");
 
+    let manifest = fs::read_to_string(project.path("Cargo.toml")).unwrap();
+    let parts = format!("[dependencies.falchion-gemm-kernel]\ngit = {}\n", git_url());
+    fs::write(project.path("Cargo.toml"), manifest + &parts).unwrap();
     for (right, wrong, rule) in MISTAKES {
         assert!(source.contains(right), "{right}");
-        let edited = source.replace(right, wrong) + "use falchion::fuse::*;";
+        let edited = source.replace(right, wrong) + PARTS;
         fs::write(&kernels, edited).unwrap();
         let (passed, output) = project.cargo("build");
         assert!(!passed && output.contains(rule), "{wrong}\n{output}");
