@@ -223,6 +223,11 @@ impl Subject<'_> {
         if self.device.info().backend == Backend::Cuda { full } else { shrunk }
     }
 
+    /// `rows`, or for an emulated `gemv` the few that it is meant for. Each costs it a pass of the whole block.
+    pub(crate) fn rows(self, rows: usize) -> usize {
+        if self.kernel.name().contains("gemv") { self.sized(rows, 4) } else { rows }
+    }
+
     /// All the `cases` on a GPU, or with `FALCHION_TEST_ALL` set. Otherwise a third of them, to
     /// save the emulator's time: another third for each kernel, so that none goes untried.
     pub(crate) fn share<T>(self, cases: impl IntoIterator<Item = T>) -> Vec<T> {

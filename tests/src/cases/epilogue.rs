@@ -95,7 +95,7 @@ pub(super) fn scales_per_tensor_row_and_column(subject: Subject) -> Outcome {
         (both(large).alpha(0.3), brain),
     ];
     // TMA can store this in either layout, in any type, and both of its edges cut a patch.
-    let aligned = both(sized(80, 144).batch(2)).alpha(0.3);
+    let aligned = both(sized(subject.rows(80), 144).batch(2)).alpha(0.3);
     let cases = cases.into_iter().chain(subject.outputs().iter().map(|&output| (aligned, output)));
     for ((case, output), d) in subject.share(crossed(cases, [ROWS, COLUMNS])) {
         subject.run(case.place(ROWS, COLUMNS, d), output)?;

@@ -20,7 +20,7 @@ pub(super) fn precision_is_kept_unless_waived(subject: Subject) -> Outcome {
     // The identity is 2:4, and the values are not.
     let orders = [(identity, values), (values, identity)];
     for &(a, b) in &orders[..if subject.sparse.is_some() { 1 } else { 2 }] {
-        let d = subject.run(Case::new(128, 128, 128).fill(a, b), subject.wide())?;
+        let d = subject.run(Case::new(subject.rows(128), 128, 128).fill(a, b), subject.wide())?;
         for (row, d) in d.chunks(128).enumerate() {
             assert_all(d, expected[row % 4]);
         }

@@ -30,7 +30,8 @@ pub(super) fn a_bias_keeps_to_its_axis(subject: Subject) -> Outcome {
 /// Each on the writer's paths: by TMA to the usual type and to another, and staged in two ways.
 pub(super) fn every_activation(subject: Subject) -> Outcome {
     let [half, single] = [F16, F32].map(|it| subject.stored(it));
-    let layer = Case::new(24, 160, subject.unit()).alpha(0.05).bias(PerColumn(half, Normal));
+    let layer =
+        Case::new(subject.rows(24), 160, subject.unit()).alpha(0.05).bias(PerColumn(half, Normal));
     let curves = [Relu, LeakyRelu(-0.3), Gelu, GeluTanh, Sigmoid, Silu, Tanh];
     let cases = curves.map(|curve| layer.activation(curve)).into_iter().chain([
         layer.clamp(-0.25, 0.75),
@@ -81,7 +82,7 @@ pub(super) fn each_tile_meets_its_own_bias(subject: Subject) -> Outcome {
 
 /// Each of the stock epilogue's modes, either way round, over more tiles than there are blocks.
 pub(super) fn every_fast_path(subject: Subject) -> Outcome {
-    let ((m, n), batch) = (subject.sized((200, 328), (24, 72)), subject.sized(70, 5));
+    let ((m, n), batch) = (subject.sized((200, 328), (subject.rows(24), 72)), subject.sized(70, 5));
     let (half, single) = (subject.stored(Bf16), subject.float());
     let cases = [ROWS, COLUMNS].into_iter().flat_map(|d| {
         let plain =

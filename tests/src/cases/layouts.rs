@@ -66,6 +66,7 @@ pub(super) fn stride_of_an_axis_of_one(subject: Subject) -> Outcome {
 pub(super) fn m_and_n_are_not_mixed_up(subject: Subject) -> Outcome {
     let (bias, along_a_row) = (Fill::With(&|[.., j]| j as f64), Placement::strided(0, 0, 1));
     for ((m, n), d) in subject.share(crossed([(128, 256), (256, 128)], [ROWS, COLUMNS])) {
+        let m = subject.rows(m);
         let case = subject.ones(m, n, 64).place(ROWS, COLUMNS, d).c(1.0, bias, along_a_row);
         let row: Vec<_> = (0..n).map(|j| subject.sum_of_ones(64) + j as f64).collect();
         assert!(subject.run(case, subject.wide())? == row.repeat(m));

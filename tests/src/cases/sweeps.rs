@@ -12,15 +12,14 @@ const SWEPT_TERMS: usize = 1 << 25;
 
 pub(super) fn cutlass_sweep(subject: Subject) -> Outcome {
     let a = if subject.kernel.op_class() == OpClass::Simt { 1 } else { subject.unit() };
-    // Hundreds of rows would take the emulator minutes with a kernel that is meant for one.
     let most = (SWEPT_TERMS / subject.past_the_pipeline()).isqrt().clamp(4 * a, 512);
     let [rows, columns, _] = subject
         .kernel
         .tile()
-        .map(|it| subject.sized(512, (32 * it as usize).clamp(4 * a, most) / a * a));
+        .map(|it| subject.sized(512, (8 * it as usize).clamp(4 * a, most) / a * a));
     for corner in 0..8 {
         let pick = |axis: u32, large| if corner >> axis & 1 == 1 { large } else { a };
-        let (m, n) = (pick(0, rows - 3 * a), pick(1, columns - 2 * a));
+        let (m, n) = (pick(0, subject.rows(rows - 3 * a)), pick(1, columns - 2 * a));
         let case = Case::new(m, n, pick(2, subject.past_the_pipeline() - a));
         let case = case.c(2.0, Fill::SmallIntegers, ROWS);
         // A k of one step is never cut.
@@ -73,7 +72,7 @@ pub(super) fn every_pair_over_its_full_range(subject: Subject) -> Outcome {
 pub(super) fn real_values_repeat_their_bits(subject: Subject) -> Outcome {
     let (m, n, k) = subject.sized((264, 264, 2052), (72, 72, 520));
     let fill = if subject.sums_integers() { Fill::FullRange } else { Fill::Normal };
-    let case = Case::new(m, n, k).fill(fill, fill).alpha(0.3);
+    let case = Case::new(subject.rows(m), n, k).fill(fill, fill).alpha(0.3);
     if !subject.sums_integers() {
         subject.run(case, subject.narrow())?;
     }
