@@ -18,8 +18,11 @@ const HOST_CONFIGURATIONS: [&str; 5] = [
     "--package falchion-cli --no-default-features",
 ];
 
-const DOCUMENTED: [&str; 2] =
-    ["--workspace --exclude falchion-candle --features cuda", "--package falchion-candle"];
+/// The examples' own `cuda` adds nothing public, and would compile their kernels again.
+const DOCUMENTED: [&str; 2] = [
+    "--workspace --exclude falchion-candle --features falchion/cudarc,falchion/cust",
+    "--package falchion-candle",
+];
 
 pub(crate) fn run() -> Result<()> {
     cargo("fmt --all --check").run()?;
