@@ -300,6 +300,11 @@ impl Description {
         self.written_rows() < self.tile[0]
     }
 
+    /// Whether its warpgroups take turns, each with tiles of its own.
+    pub const fn is_ping_pong(&self) -> bool {
+        self.teams > 1 && !self.is_staggered()
+    }
+
     /// The rows and columns of a cluster's tile.
     pub const fn cluster_tile(&self) -> [u32; 2] {
         let [down, across] = self.cluster.plane();

@@ -133,11 +133,6 @@ impl Constants {
     }
 }
 
-/// Whether it is a ping-pong kernel.
-pub(super) fn takes_turns(kernel: &Description) -> bool {
-    kernel.teams > 1 && !kernel.is_staggered()
-}
-
 /// What one step takes of a row of an operand.
 pub(super) fn row_bytes(kernel: &Description) -> f64 {
     f64::from(kernel.tile[2] * kernel.operand.bits() as u32) / 8.0

@@ -42,7 +42,7 @@ use falchion_gemm_kernel::{
     host::{Arrangement, Problem, Reading, Sharing, Workload, WritePath, Writing},
 };
 use falchion_runtime::DeviceInfo;
-use kernel::{Neighbours, narrowing, row_bytes, takes_turns};
+use kernel::{Neighbours, narrowing, row_bytes};
 use std::ops::Deref;
 
 /// All that is known of one kernel on one problem, before its tiles are shared out.
@@ -174,7 +174,7 @@ impl Launch<'_> {
         let (kernel, load) = (&self.arrangement.kernel, self.load);
         let arithmetic = self.blocks_per_sm() * self.gpu.multiplying(kernel);
         let l2 = overlapped([self.step_of_l2(), self.step_of_filling()]);
-        let has_turns = takes_turns(kernel);
+        let has_turns = kernel.is_ping_pong();
         let l2 = if has_turns && load.pieces > 1 { sustained::L2_IN_TURNS * l2 } else { l2 };
         let latency = self.gpu.step_of_latency(kernel);
         let shortest = self.gpu.shortest_step(kernel);

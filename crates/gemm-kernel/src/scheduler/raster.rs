@@ -6,6 +6,8 @@ use falchion_tile::Divisor;
 
 /// About so many blocks in a row have their requests for the same lines merged, unless those are multicast.
 const MERGING_BLOCKS: u32 = 16;
+/// The rows of a band whose neighbouring tiles mostly lie side by side.
+const LOW_BAND: u32 = 2;
 
 /// Tiles are numbered in bands of a few rows, so that those in progress at one time form a near
 /// square and share their operands in L2. Bands run in alternate directions, so that a band starts
@@ -56,6 +58,11 @@ impl Raster {
         let has_whole_rows = is_one_wave && columns.saturating_mul(height) <= MERGING_BLOCKS;
         // A cluster's blocks are pieces of one tile, and share nothing.
         let is_cut = launch.kernel.cluster.pieces() > 1;
+        // A ping-pong cluster multicasts B and is limited by L2, so its neighbours had better share A. Low bands read B
+        // more often, which costs more than that if one band would do, or if they are too long for L2 to keep it.
+        let shares_a = launch.kernel.is_ping_pong() && launch.kernel.cluster.blocks() > 1;
+        let is_low = shares_a && rows > height && columns <= 2 * launch.clusters;
+        let height = if is_low { LOW_BAND } else { height };
         Self::new([rows, columns], if has_whole_rows || is_cut { 1 } else { height })
     }
 
