@@ -141,9 +141,16 @@ impl fmt::Display for Score {
 mod tests {
     use super::*;
     use crate::timings::{self, Problem};
+    use falchion::Choice;
     use fastrand::Rng;
 
     const PROBLEM: &str = "sms,operand,output,layout,batch,m,n,k,bias,activation,residual";
+
+    fn choices(cells: &str) -> Vec<Choice> {
+        let text = format!("{PROBLEM}\n{cells}");
+        let mut rows = csv::Reader::from_reader(text.as_bytes()).into_deserialize::<Problem>();
+        rows.next().unwrap().unwrap().choices().unwrap()
+    }
 
     /// The table of a GPU that follows the model with these constants, give or take 1%.
     fn table(truth: &Constants, random: &mut Rng) -> String {
@@ -152,9 +159,7 @@ mod tests {
             let [m, n, k] = [(); 3].map(|()| 16 * 256f64.powf(random.f64()) as usize);
             let [bias, residual] = [random.u8(..2), random.u8(..2)];
             let cells = format!("132,bf16,bf16,rc,1,{m},{n},{k},{bias},,{residual}");
-            let text = format!("{PROBLEM}\n{cells}");
-            let mut rows = csv::Reader::from_reader(text.as_bytes()).into_deserialize::<Problem>();
-            for it in rows.next().unwrap().unwrap().choices().unwrap().iter().take(16) {
+            for it in choices(&cells).iter().take(16) {
                 let time = it.estimate_with(truth) * (0.99 + 0.02 * random.f64());
                 let (kernel, transposed) = (it.kernel().name(), u8::from(it.is_transposed()));
                 let tiling = it.tiling().iter().join("");
@@ -163,6 +168,17 @@ mod tests {
             }
         }
         table + "132,bf16,bf16,rc,1,64,64,64,0,,0,withdrawn,0,,whole,1.0\n"
+    }
+
+    #[test]
+    fn a_fit_does_not_see_the_factors_of_a_sustained_load() {
+        let planned_over_fitted = |extents: &str| {
+            let choices = choices(&format!("132,bf16,bf16,rc,1,{extents},0,,0"));
+            let it = choices.iter().find(|it| it.kernel().name().contains("pingpong")).unwrap();
+            it.estimate().as_secs_f64() * 1e6 / it.estimate_with(&Constants::HOPPER)
+        };
+        let [one_wave, many] = ["1024,1024,4096", "8192,8192,4096"].map(planned_over_fitted);
+        assert!((one_wave - 1.0).abs() < 1e-3 && many < 0.995, "{one_wave}, {many}");
     }
 
     #[test]

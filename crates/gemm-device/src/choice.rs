@@ -2,7 +2,7 @@
 
 use crate::{
     catalogue::KernelInfo,
-    cost::{Constants, Estimate, Model},
+    cost::{Constants, Estimate, Factors, Model},
 };
 use falchion_gemm_kernel::{Schedule, Tiling, host::Sharing};
 use std::{fmt, time::Duration};
@@ -48,11 +48,11 @@ impl Choice {
         Duration::from_secs_f64(self.estimate.total() * 1e-6)
     }
 
-    /// Its estimate in microseconds, had the model these `constants`. It is for fitting them.
+    /// Its time in a short burst, in microseconds, had the model these `constants`. It is for fitting them.
     #[doc(hidden)]
     pub fn estimate_with(&self, constants: &Constants) -> f64 {
         let (model, sharing) = &self.basis;
-        model.estimate(sharing, constants).total()
+        model.estimate(sharing, constants, &Factors::BURST).total()
     }
 
     /// The time of one launch, if it was [tuned](crate::Gemm::tune) on a GPU.

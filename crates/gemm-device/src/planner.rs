@@ -4,7 +4,7 @@ use crate::{
     candidates::{Candidate, candidates},
     catalogue::KernelInfo,
     choice::Choice,
-    cost::{Constants, Floors, Model},
+    cost::{Constants, Factors, Floors, Model},
     error::{Error, Result},
     groups,
     job::{Job, Key, ListEntry, ListedJob, MatrixKey, Prepared},
@@ -301,7 +301,7 @@ impl<E: Epilogue> Planner<'_, E> {
                     kernel: KernelInfo::of(kernel).tiled(own.kernel),
                     is_transposed: own.is_transposed,
                     schedule,
-                    estimate: model.estimate(&sharing, &Constants::HOPPER),
+                    estimate: model.estimate(&sharing, &Constants::HOPPER, &Factors::SUSTAINED),
                     basis: (model, sharing),
                     measured: None,
                 });

@@ -3,7 +3,7 @@
 //! A plan passes over what they rule out. So a new term of the model that only adds time needs
 //! nothing here, and one that saves time must be allowed for.
 
-use super::{Constants, Neighbours, narrowing, overlapped, row_bytes, scientific, sustained};
+use super::{Constants, Factors, Neighbours, narrowing, overlapped, row_bytes, scientific};
 use falchion_epilogue::Epilogue;
 use falchion_gemm_kernel::{
     Schedule,
@@ -83,7 +83,8 @@ impl Floors {
                 * narrowing(kernel);
             let of_b = GPU.merging(kernel, 1, neighbours, down) * f64::from(n) * down;
             let bytes = self.batch * (of_a + of_b) * f64::from(pieces) * row_bytes(kernel);
-            bytes / GPU.l2_rate * if kernel.is_ping_pong() { sustained::L2_IN_TURNS } else { 1.0 }
+            let factor = if kernel.is_ping_pong() { Factors::SUSTAINED.l2_in_turns } else { 1.0 };
+            bytes / GPU.l2_rate * factor
         };
         let whole_l2 = l2(Neighbours::of(per_cluster <= 1.0));
         let (multiplying, latency) = (GPU.multiplying(kernel), GPU.step_of_latency(kernel));

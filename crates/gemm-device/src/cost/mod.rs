@@ -34,6 +34,7 @@ mod sustained;
 pub(crate) use estimate::Estimate;
 pub(crate) use floor::Floors;
 pub use hopper::Constants;
+pub(crate) use sustained::Factors;
 
 use estimate::Limit;
 use falchion_epilogue::{Epilogue, SumOf};
@@ -82,8 +83,13 @@ impl Model {
         &self.arrangement
     }
 
-    pub(crate) fn estimate(&self, sharing: &Sharing, gpu: &Constants) -> Estimate {
-        let launch = Launch { model: self, gpu, sharing, load: sharing.load() };
+    pub(crate) fn estimate(
+        &self,
+        sharing: &Sharing,
+        gpu: &Constants,
+        factors: &Factors,
+    ) -> Estimate {
+        let launch = Launch { model: self, gpu, factors, sharing, load: sharing.load() };
         if scientific::covers(&self.arrangement.kernel) {
             return launch.scientific_estimate();
         }
@@ -116,6 +122,7 @@ impl Model {
 struct Launch<'a> {
     model: &'a Model,
     gpu: &'a Constants,
+    factors: &'a Factors,
     sharing: &'a Sharing,
     load: Workload,
 }
@@ -175,7 +182,7 @@ impl Launch<'_> {
         let arithmetic = self.blocks_per_sm() * self.gpu.multiplying(kernel);
         let l2 = overlapped([self.step_of_l2(), self.step_of_filling()]);
         let has_turns = kernel.is_ping_pong();
-        let l2 = if has_turns && load.pieces > 1 { sustained::L2_IN_TURNS * l2 } else { l2 };
+        let l2 = if has_turns && load.pieces > 1 { self.factors.l2_in_turns * l2 } else { l2 };
         let latency = self.gpu.step_of_latency(kernel);
         let shortest = self.gpu.shortest_step(kernel);
         let step = overlapped([arithmetic, l2, latency, shortest]);
@@ -190,14 +197,14 @@ impl Launch<'_> {
             if kernel.cluster.pieces() > 1 { (1.0 + self.gpu.cluster_step) * step } else { step };
         let steps = load.whole_steps as f64 * step + load.cut_steps as f64 * cut_step;
         let steps = if kernel.is_dynamic() && load.pieces > 1 {
-            sustained::DYNAMIC_STEPS * steps
+            self.factors.dynamic_steps * steps
         } else {
             steps
         };
         let [exposed, exposed_epilogue] = self.gpu.exposed(kernel, self.blocks_per_sm() > 1.0);
         let exposed_epilogue = match self.writing.path {
             WritePath::LongMode if kernel.is_staggered() => {
-                sustained::LONG_MODE_STAGGERED * exposed_epilogue
+                self.factors.long_mode_staggered * exposed_epilogue
             }
             _ => exposed_epilogue,
         };
