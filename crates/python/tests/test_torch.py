@@ -315,3 +315,26 @@ with falchion.emulator():
 assert "torch._dynamo" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "linear(x, x)",
+        "matmul(x, x)",
+        "attention(*[x[None, None] * 64] * 3)",
+        "grouped_matmul(x, x[None], ends)",
+    ],
+)
+def test_a_first_call_can_be_a_compiled_one(call):
+    program = f"""
+import torch, falchion
+x = torch.ones(64, 64, dtype=torch.float16, device="{DEVICE}")
+ends = torch.tensor([64], dtype=torch.int32, device="{DEVICE}")
+compiled = torch.compile(lambda x: falchion.{call}, fullgraph=True, backend="aot_eager")
+with falchion.emulator():
+    assert (compiled(x) == 64).all()
+    with torch.compiler.set_stance("fail_on_recompile"):
+        assert (compiled(x) == 64).all()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

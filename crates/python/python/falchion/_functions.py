@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ._frameworks import run
+from ._frameworks import constant_when_compiled, run
 from ._gemm import Activation, Gemm, Options
 
 if TYPE_CHECKING:
@@ -13,6 +13,12 @@ if TYPE_CHECKING:
 
 direct_linears: dict[type, tuple[Callable[[Any, Any, Any, Any, str | None], Any], ...]] = {}
 """For a type of `x`, quicker forms of `linear` without options. Each gives None for a call that it leaves."""
+
+
+# A first call fills the table. Had the compiler read it by then, it would fail on the change.
+@constant_when_compiled
+def _has_direct_linears(kind: type) -> bool:
+    return kind in direct_linears
 
 
 def matmul(
@@ -60,8 +66,8 @@ def linear(
 
     `x` is (..., k), and `weight` is (n, k). The rest is as for `matmul`, whose `c` is the residual.
     """
-    if out is None and not options:
-        for direct in direct_linears.get(type(x), ()):
+    if out is None and not options and _has_direct_linears(type(x)):
+        for direct in direct_linears[type(x)]:
             result = direct(x, weight, bias, residual, activation)
             if result is not None:
                 return result
