@@ -76,6 +76,9 @@ fn the_choice_fits_the_shape() -> Outcome {
     assert_eq!(best([4096, 4096, 2048])?, ([128, 256], Schedule::Whole));
     // The widest tiles would leave a third wave nearly empty.
     assert_eq!(best([3072, 3072, 2048])?, ([128, 192], Schedule::Whole));
+    // With several waves of a short k, writing is worth hiding.
+    let shallow = choices([8192, 8192, 512])?[0];
+    assert!(shallow.kernel().name().contains("pingpong"), "{shallow}");
     for skinny in [[4, 4000, 2048], [4000, 4, 2048]] {
         assert!(matches!(best(skinny)?, ([16 | 64, 32], Schedule::Whole)));
     }

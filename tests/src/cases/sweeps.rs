@@ -12,6 +12,7 @@ const SWEPT_TERMS: usize = 1 << 25;
 
 pub(super) fn cutlass_sweep(subject: Subject) -> Outcome {
     let a = if subject.kernel.op_class() == OpClass::Simt { 1 } else { subject.unit() };
+    // Eight tiles each way meet every edge that more would, in less of the emulator's time.
     let most = (SWEPT_TERMS / subject.past_the_pipeline()).isqrt().clamp(4 * a, 512);
     let [rows, columns, _] = subject
         .kernel
