@@ -41,6 +41,31 @@ def test_a_compiled_step_appends_to_its_cache(log_sum_exp):
     assert torch.equal(caches[0][1][:, :, 3:], v)
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("is_sliced_inside", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_inductor_appends_to_caches_that_share_an_array(axis, is_sliced_inside, mode):
+    q, k, v = inputs()
+
+    def step(*caches):
+        pairs = zip(caches[::2], caches[1::2], strict=True)
+        return [falchion.attention(q, *pair, appending=(k, v)) for pair in pairs]
+
+    def run(prepare, whole):
+        if is_sliced_inside:
+            return prepare(lambda it: step(*(it.select(axis, at) for at in range(4))))(whole)
+        return prepare(step)(*whole.unbind(axis))
+
+    torch.compiler.reset()
+    with mode(), torch.compiler.config.patch(force_disable_caches=True):
+        whole = torch.stack([torch.randn(2, 2, 8, 16).to(k) for _ in range(4)], axis)
+        expected = run(lambda it: it, copy := whole.clone())
+        with torch.profiler.profile() as profile:
+            found = run(lambda it: torch.compile(it, fullgraph=True), whole)
+    torch.testing.assert_close((found, whole), (expected, copy), atol=0, rtol=0)
+    assert any(it.name == "falchion::copy" for it in profile.events()) != is_sliced_inside
+
+
 def test_autocast_and_autograd_know_that_a_cache_is_written():
     q, k, v = inputs(torch.float32)
     keys, values = k.new_zeros(2, *k.shape, dtype=torch.bfloat16)

@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from .. import _attention
 from . import _dispatch
@@ -65,16 +66,44 @@ def _(*arguments: Any) -> list[Tensor]:
 
 
 # The compiler takes no list from an operator that writes, so an unwanted log-sum-exp is empty.
-@torch.library.custom_op(
-    "falchion::attention_appending",
-    mutates_args=("k", "v"),
-    schema=f"(Tensor q, Tensor(a!) k, Tensor(b!) v, {_OPTIONAL}) -> (Tensor, Tensor)",
-)
-def _appending(*arguments: Any) -> tuple[Tensor, Tensor]:
+_WRITES = f"(Tensor q, Tensor(a!) k, Tensor(b!) v, {_OPTIONAL}) -> (Tensor, Tensor)"
+torch.library.define("falchion::attention_appending", _WRITES, tags=[torch.Tag.pt2_compliant_tag])
+_appending = torch.ops.falchion.attention_appending.default
+
+
+@torch.library.impl("falchion::attention_appending", "CompositeImplicitAutograd")
+def _(q: Tensor, k: Tensor, v: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+    """Inductor copies an input to be written if another shares its storage, and in PyTorch 2.11
+    reads that from the wrong place unless it starts the storage. So those are copied here."""
+    written = [_copy(it) if _is_in_offset_input(it) else it for it in (k, v)]
+    results: tuple[Tensor, Tensor] = _in_place(q, *written, *others)
+    for cache, copy in zip((k, v), written, strict=True):
+        if copy is not cache:
+            cache.copy_(copy)
+    return results
+
+
+def _is_in_offset_input(cache: Tensor) -> bool:
+    # While a graph is made functional, only a view that is taken inside it has a base.
+    whole = cache if cache._base is None else cache._base
+    return isinstance(cache, FunctionalTensor) and bool(whole.storage_offset() != 0)
+
+
+# The compiler would drop a `clone`.
+@torch.library.custom_op("falchion::copy", mutates_args=())
+def _copy(cache: Tensor) -> Tensor:
+    return cache.clone()
+
+
+_copy.register_fake(torch.empty_like)
+
+
+@torch.library.custom_op("falchion::attention_in_place", mutates_args=("k", "v"), schema=_WRITES)
+def _in_place(*arguments: Any) -> tuple[Tensor, Tensor]:
     return _pair(_launch(arguments))
 
 
-@_appending.register_fake
+@_in_place.register_fake
 def _(*arguments: Any) -> tuple[Tensor, Tensor]:
     return _pair(_attention.empty_results(_dispatch, arguments[0], arguments[_LOG_SUM_EXP]))
 
