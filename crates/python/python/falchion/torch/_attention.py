@@ -67,11 +67,11 @@ def _(*arguments: Any) -> list[Tensor]:
 
 # The compiler takes no list from an operator that writes, so an unwanted log-sum-exp is empty.
 _WRITES = f"(Tensor q, Tensor(a!) k, Tensor(b!) v, {_OPTIONAL}) -> (Tensor, Tensor)"
-torch.library.define("falchion::attention_appending", _WRITES, tags=[torch.Tag.pt2_compliant_tag])
-_appending = torch.ops.falchion.attention_appending.default
+torch.library.define("falchion::append_and_attend", _WRITES, tags=[torch.Tag.pt2_compliant_tag])
+_appending = torch.ops.falchion.append_and_attend.default
 
 
-@torch.library.impl("falchion::attention_appending", "CompositeImplicitAutograd")
+@torch.library.impl("falchion::append_and_attend", "CompositeImplicitAutograd")
 def _(q: Tensor, k: Tensor, v: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
     """Inductor copies an input to be written if another shares its storage, and in PyTorch 2.11
     reads that from the wrong place unless it starts the storage. So those are copied here."""
