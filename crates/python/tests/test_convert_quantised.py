@@ -65,6 +65,13 @@ def test_a_model_is_rounded_and_its_state_loads_into_the_dense_one(capsys):
         model.load_state_dict(other.state_dict())
 
 
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_export_is_refused_since_no_other_process_could_run_it(strict):
+    model = falchion.torch.convert(dense(), quantise=SCHEME)
+    with pytest.raises(Exception, match="a quantised layer cannot be exported"):
+        torch.export.export(model, (TOKENS,), strict=strict)
+
+
 def test_a_model_of_32_bits_is_refused_unchanged():
     model = Model().to(DEVICE)
     with pytest.raises(TypeError, match="`mlp.gate` is torch.float32"):

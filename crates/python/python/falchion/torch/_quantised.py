@@ -32,6 +32,12 @@ def _run(x: Tensor, words: Tensor, bias: Any, layout: str, batch_invariant: bool
 
 @torch.library.register_fake("falchion::quantised_linear")
 def _describe(x: Tensor, words: Tensor, bias: Any, layout: str, batch_invariant: bool) -> Tensor:
+    # Not in `forward`: in code that PyTorch 2.11 traces, this is true under `torch.compile` too.
+    if torch.compiler.is_exporting():
+        raise TypeError(
+            "a quantised layer cannot be exported, since its words may change with a release: "
+            "export the model before it is quantised"
+        )
     return x.new_empty((*x.shape[:-1], _LAYOUTS[layout].shape[0]))
 
 
