@@ -135,6 +135,7 @@ def test_a_refused_append_says_why_and_writes_nothing():
         ({"key_lengths": numpy.zeros(3, "int32")}, ValueError, "`key_lengths` has shape"),
         ({"key_lengths": numpy.zeros(2, "float32")}, TypeError, "`key_lengths` is f32"),
         ({"page_table": numpy.zeros((2, 1), "int32")}, ValueError, "`key_lengths` is not given"),
+        ({"window": [2, 0]}, TypeError, "`window` is .* needs to be one integer"),
         ({"window": -1}, ValueError, "`window` is -1"),
         ({"scale": -1}, ValueError, "`scale` is -1"),
         ({"attn_mask": None}, TypeError, "attn_mask"),

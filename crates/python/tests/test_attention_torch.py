@@ -174,3 +174,25 @@ def test_a_model_with_an_attention_of_its_own_is_an_error(kind):
     model = transformers.AutoModel.from_config(config, attn_implementation="falchion")
     with pytest.raises(NotImplementedError, match="an attention of its own"):
         model.to(DEVICE, torch.float16).eval()(TOKENS, attention_mask=LEFT)
+
+
+def test_a_mask_breaks_a_graph_and_says_why():
+    model = model_of("llama")
+    model.set_attn_implementation("falchion")
+    options = {"attention_mask": LEFT, "use_cache": False}
+    torch.compiler.reset()
+    with torch.no_grad():
+        with pytest.raises(Exception, match="allow a graph break"):
+            torch.compile(model, backend="aot_eager", fullgraph=True)(TOKENS, **options)
+        with pytest.raises(NotImplementedError, match="a mask cannot be exported"):
+            torch.export.export(model, (TOKENS,), options)
+        found = torch.compile(model, backend="aot_eager")(TOKENS, **options)
+        assert torch.equal(found.logits, model(TOKENS, **options).logits)
+
+
+def test_values_of_another_width_are_refused_in_a_model():
+    transformers = pytest.importorskip("transformers", reason="transformers is not installed")
+    falchion.torch.register_attention()
+    q, k, v = inputs()
+    with pytest.raises(NotImplementedError, match="values of another width"):
+        transformers.AttentionInterface()["falchion"](torch.nn.Module(), q, k, v[..., :8], None)

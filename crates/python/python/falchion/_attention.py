@@ -118,6 +118,8 @@ Settings = tuple[bool, float | None, int | None, bool, int | None, str | None, R
 
 
 def _count(name: str, value: int | None) -> int | None:
+    if value is not None and not hasattr(value, "__index__"):
+        raise TypeError(f"`{name}` is {value!r}, and needs to be one integer")
     if value is not None and not 1 <= operator.index(value) < 2**63:
         raise ValueError(f"`{name}` is {value}, and needs to be from 1 to 2^63")
     return None if value is None else operator.index(value)

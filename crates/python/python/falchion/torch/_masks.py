@@ -10,6 +10,7 @@ from transformers.masking_utils import eager_mask, sdpa_mask
 from .._attention import attention
 
 _ADVICE = "choose another `attn_implementation`"
+_UNTRACEABLE = f"Falchion reads a mask on the host: allow a graph break, or {_ADVICE}"
 _UNSUPPORTED = {
     "softcap": "a soft cap",
     "s_aux": "attention sinks",
@@ -47,7 +48,7 @@ def _calls_interface(config: type) -> bool:
     return True
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator, unused-ignore]
+@torch.compiler.disable(reason=_UNTRACEABLE)  # type: ignore[untyped-decorator, unused-ignore]
 def _shared(mask: Tensor) -> Tensor:
     """It lasts for one forward pass, so all its layers can share one wait for its contents."""
     vars(mask)["_falchion_options"] = {}
@@ -66,6 +67,7 @@ def _forward(
     **others: Any,
 ) -> tuple[Tensor, None]:
     given = [what for name, what in _UNSUPPORTED.items() if others.get(name) is not None]
+    given += ["values of another width than its keys"] if value.shape[3] != key.shape[3] else []
     given += ["dropout"] if dropout > 0 else []
     given += ["`output_attentions` set"] if others.get("output_attentions") else []
     if given:
@@ -88,8 +90,10 @@ def _forward(
     return attention(query, key, value, scale=scaling, **options).transpose(1, 2), None
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator, unused-ignore]
+@torch.compiler.disable(reason=_UNTRACEABLE)  # type: ignore[untyped-decorator, unused-ignore]
 def _options_of(mask: Tensor, shape: tuple[int, ...]) -> dict[str, Any]:
+    if torch.compiler.is_exporting():
+        raise NotImplementedError(f"a pass with a mask cannot be exported: {_ADVICE}")
     known: dict[tuple[int, ...], dict[str, Any]] = vars(mask).get("_falchion_options", {})
     if shape not in known:
         known[shape] = _express(mask, shape)
@@ -116,6 +120,6 @@ def _express(mask: Tensor, shape: tuple[int, ...]) -> dict[str, Any]:
         if torch.equal(inside & near, seen):
             return {"causal": causal, "window": reach, "left_padding": starts, "key_lengths": ends}
     raise NotImplementedError(
-        "the mask is more than padding, a causal mask and a sliding window: "
-        f"pad a causal model's batch on the left, or {_ADVICE}"
+        "the mask is more than padding, a causal mask and a sliding window, as are chunks and packed "
+        f"sequences: {_ADVICE}, or if a causal model's batch is padded on the right, pad it on the left"
     )
